@@ -1,0 +1,1 @@
+"""The outside: brokers, files, HTTP and systemd."""

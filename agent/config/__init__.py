@@ -1,0 +1,1 @@
+"""The site file as types. Defaults and limits stand here and nowhere else."""

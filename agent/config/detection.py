@@ -1,0 +1,73 @@
+"""The settings that apply to one device: `detect`, `alerts`, `limits` and `valid`."""
+
+from collections.abc import Iterator
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from agent.config.section import Duration, Problem, Section
+
+
+class Calibration(Section, frozen=True):
+    readings: Annotated[int, Meta(ge=10, le=100_000)] = 400
+
+
+class MahalanobisSettings(Section, frozen=True):
+    confidence: Annotated[float, Meta(ge=0.5, lt=1)] = 0.95
+    adapt: bool = True
+
+
+class StareSettings(Section, frozen=True):
+    window: Annotated[int, Meta(ge=10, le=100_000)] = 1000
+    slide: Annotated[int, Meta(ge=1)] = 50
+    top_n: Annotated[int, Meta(ge=0, le=1000)] = 5
+    skip_threshold: Annotated[float, Meta(ge=0, le=10)] = 0.1
+    neighbours: Annotated[int, Meta(ge=2, le=200)] | None = None
+    cell_size: Annotated[float, Meta(gt=0, le=100)] | None = None
+    score: Literal["log", "paper"] = "log"
+    slide_within: Duration = Duration(60)
+
+    def problems(self) -> Iterator[Problem]:
+        for key, value in (("slide", self.slide), ("top_n", self.top_n)):
+            if value > self.window:
+                yield key, f"{value} is more than the window of {self.window}; lower it"
+
+
+class Detect(Section, frozen=True):
+    sensitivity: Literal["low", "normal", "high"] = "normal"
+    calibration: Calibration = Calibration()
+    mahalanobis: MahalanobisSettings = MahalanobisSettings()
+    stare: StareSettings = StareSettings()
+
+
+class Alerts(Section, frozen=True):
+    max_per_minute: Annotated[int, Meta(ge=0)] = 10
+    digest_every: Duration | None = None
+    """Left out, a minute, or an hour on a metered link."""
+
+
+class Bounds(Section, frozen=True):
+    min: float | None = None
+    max: float | None = None
+
+    def holds(self, value: float) -> bool:
+        return (self.min is None or value >= self.min) and (self.max is None or value <= self.max)
+
+    def problems(self) -> Iterator[Problem]:
+        if self.min is None and self.max is None:
+            yield "max", "there is no bound; give min, max or both"
+        elif self.min is not None and self.max is not None and self.min > self.max:
+            yield "min", f"{self.min:g} is above max, {self.max:g}; swap them"
+
+
+class Limit(Bounds, frozen=True):
+    hold: Duration = field(name="for", default=Duration(0))
+
+
+class DeviceSettings(Section, frozen=True):
+    detect: Detect = Detect()
+    alerts: Alerts = Alerts()
+    limits: dict[str, Limit] = {}
+    valid: dict[str, Bounds] = {}
+    silent_after: Duration | None = None
+    """Left out, it is learned from the device's rhythm. 0 turns `silent` off."""

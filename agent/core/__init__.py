@@ -1,0 +1,1 @@
+"""Readings and time in, events out. Nothing here touches a socket, file, thread or clock."""

@@ -1,0 +1,36 @@
+"""The array types of the detectors, and the MessagePack encoding of state that holds them."""
+
+import io
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Bools = NDArray[np.bool_]
+
+_T = TypeVar("_T")
+
+
+def pack(state: msgspec.Struct) -> bytes:
+    """Encode a state struct. Each array in it becomes the bytes of a `.npy` file."""
+    return msgspec.msgpack.encode(state, enc_hook=_pack_array)
+
+
+def unpack(packed: bytes, kind: type[_T]) -> _T:
+    """Decode what `pack` wrote. Raises ValueError if it does not fit `kind`."""
+    return msgspec.msgpack.decode(packed, type=kind, dec_hook=_unpack_array)
+
+
+def _pack_array(value: Any) -> Any:
+    if isinstance(value, np.generic):
+        return value.item()
+    file = io.BytesIO()
+    np.lib.format.write_array(file, value, allow_pickle=False)
+    return file.getvalue()
+
+
+def _unpack_array(_kind: type, packed: bytes) -> Any:
+    return np.lib.format.read_array(io.BytesIO(packed), allow_pickle=False)

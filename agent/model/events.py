@@ -1,0 +1,69 @@
+"""What comes out of the engine. Each event is, as JSON, the payload of an upstream message."""
+
+from datetime import UTC, datetime
+from typing import Literal
+
+from msgspec import UNSET, Struct, UnsetType, field
+
+Kind = Literal["anomaly", "limit", "silent", "stuck", "sensor_fault"]
+Severity = Literal["warning", "critical"]
+Resolution = Literal["recovered", "adopted", "relearned", "reconfigured", "retired"]
+
+
+def utc(time_s: float) -> datetime:
+    return datetime.fromtimestamp(time_s, UTC)
+
+
+class Culprit(Struct, frozen=True):
+    """A field to blame. `low` and `high` are its usual range, or its configured bounds."""
+
+    name: str
+    value: float | None
+    expected: float | None
+    low: float | UnsetType = UNSET
+    high: float | UnsetType = UNSET
+
+
+class _Event(Struct, frozen=True, kw_only=True, tag_field="type"):
+    schema: Literal[1] = 1
+    id: str
+    site: str
+    device: str
+    time: datetime
+
+
+class Alert(_Event, frozen=True, kw_only=True, tag="alert"):
+    """One reading that exceeded the chi-square threshold or entered the top n."""
+
+    detector: Literal["mahalanobis", "stare"]
+    seq: int
+    values: dict[str, float]
+    score: float
+    threshold: float | UnsetType = UNSET
+    rank: int | UnsetType = UNSET
+    fields: list[Culprit]
+
+
+class Digest(_Event, frozen=True, kw_only=True, tag="digest"):
+    """Alerts that were counted instead of sent."""
+
+    count: int
+    first: datetime = field(name="from")
+    last: datetime = field(name="to")
+    worst: Alert
+
+
+class Incident(_Event, frozen=True, kw_only=True, tag="incident"):
+    """A condition worth waking someone for. It opens once and resolves once."""
+
+    incident: str
+    kind: Kind
+    state: Literal["open", "resolved"]
+    severity: Severity
+    since: datetime
+    summary: str
+    fields: list[Culprit]
+    resolution: Resolution | UnsetType = UNSET
+
+
+Event = Alert | Digest | Incident

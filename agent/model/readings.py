@@ -1,0 +1,79 @@
+"""What goes into the engine: stamped messages, and the readings that they decode to."""
+
+from enum import Enum
+
+from msgspec import Struct
+
+MAX_FIELDS = 128
+"""Fields a device."""
+
+MAX_NAME_CHARS = 128
+"""The length of a device's or a field's name."""
+
+
+class Stamp(Struct, frozen=True, gc=False):
+    """A moment on two clocks: `mono_s` decides, and `utc_s` is only shown."""
+
+    mono_s: float
+    utc_s: float
+
+
+class Message(Struct, frozen=True, gc=False):
+    topic: str
+    payload: bytes
+    retained: bool
+    stamp: Stamp
+
+
+class Extent(Enum):
+    """How much of a device's reading one part may be, which decides whether it is joined."""
+
+    WHOLE = "whole"  # a table's row: never joined
+    MESSAGE = "message"  # usually every field, but it may be a partial update
+    FIELD = "field"  # one of several topics, or a row of a long table
+
+
+class Reading(Struct, gc=False):
+    """One device's values as one message or row gave them, before joining."""
+
+    device: str
+    values: dict[str, float]
+    """Finite numbers only. Empty when every field is in `faults`."""
+    time_s: float | None = None
+    """UTC seconds, where the payload had a plausible and unambiguous time."""
+    faults: tuple[str, ...] = ()
+    """Fields that were null or not finite."""
+    extent: Extent = Extent.MESSAGE
+
+
+class Decoded(Struct, gc=False):
+    """A message's readings, in time order."""
+
+    readings: list[Reading]
+    source: str
+    """The entry under `sources` that read it, by its preset or its topic."""
+    repeat_s: float = 0.0
+    """The same values again within this time are a radio repeat."""
+
+
+class Ignored(Struct, gc=False):
+    """Ordinary traffic that is no reading."""
+
+    reason: str
+    """One of a fixed set of snake_case names: it is a metric's label."""
+    detail: str
+    alive: str | None = None
+    """The device that this message proves to be alive."""
+
+
+class Rejected(Struct, gc=False):
+    """A broken message."""
+
+    reason: str
+    """One of a fixed set of snake_case names: it is a metric's label."""
+    detail: str
+    faulty: Decoded | None = None
+    """Where every measurement was null or not finite: readings that hold only `faults`."""
+
+
+Outcome = Decoded | Ignored | Rejected

@@ -1,0 +1,77 @@
+"""The daemon's health: what `status --json`, `/api/status` and the status topic carry."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from agent.model.events import Incident
+from agent.model.views import Counts, DeviceView
+
+
+class LinkStatus(Struct, frozen=True):
+    address: str
+    connected: bool
+    problem: str | None
+    """The latest thing that went wrong and its fix, until it is put right."""
+    connects: int
+
+
+class OutboxStatus(Struct, frozen=True):
+    queued: int
+    queued_bytes: int
+    delivered: int
+    dropped: int
+    """Given up because the outbox was full."""
+    refused: int
+    """Refusals by the broker."""
+
+
+class InboxStatus(Struct, frozen=True):
+    queued: int
+    dropped: int
+
+
+class Status(Struct, frozen=True, kw_only=True):
+    site: str
+    agent: str | None
+    version: str
+    time: datetime
+    uptime_s: float
+    local: LinkStatus
+    upstream: LinkStatus
+    inbox: InboxStatus
+    outbox: OutboxStatus
+    problems: list[str]
+    """Faults of the agent itself, other than the links': a full disk, a refused reload."""
+    counts: Counts
+    incidents: list[Incident]
+    devices: list[DeviceView]
+
+
+class Headline(Struct, frozen=True):
+    """The counts that let a fleet be watched from upstream alone."""
+
+    devices: int
+    calibrating: int
+    open_incidents: int
+    readings: int
+    alerts: int
+    rejected: int
+    inbox_dropped: int
+    queued: int
+    outbox_dropped: int
+    local_connected: bool
+    problems: list[str]
+
+
+class StatusMessage(Struct, frozen=True, kw_only=True, tag_field="type", tag="status"):
+    """The retained status. As a last will it has no `time` and no `counts`."""
+
+    schema: Literal[1] = 1
+    site: str
+    agent: str | None
+    version: str
+    state: Literal["online", "offline"]
+    time: datetime | None = None
+    counts: Headline | None = None

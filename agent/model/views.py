@@ -1,0 +1,76 @@
+"""Read-only copies of what the engine knows, for pages, reports and traces."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from agent.model.events import Incident, Kind
+
+DeviceState = Literal["calibrating", "ok", "incident", "muted"]
+Band = tuple[float, float]
+"""A field's usual range: low, high."""
+
+
+class Row(Struct, frozen=True, gc=False):
+    """One joined reading and how it was judged."""
+
+    device: str
+    seq: int
+    time_s: float
+    values: dict[str, float]
+    """Fresh values only. A counter appears as its rate, under a name that says so."""
+    distance: float | None
+    """None while calibrating, and so is `threshold`."""
+    threshold: float | None
+    exceeds: bool
+    incidents: tuple[Kind, ...]
+    """The kinds open once this reading was handled."""
+
+
+class DeviceView(Struct, frozen=True):
+    device: str
+    state: DeviceState
+    readings: int
+    calibration: float
+    """From 0 to 1."""
+    last_time: datetime | None
+    values: dict[str, float]
+    distance: float | None
+    threshold: float | None
+    alerts: int
+    muted_until: datetime | None
+
+
+class DeviceDetail(Struct, frozen=True):
+    view: DeviceView
+    rows: list[Row]
+    """The most recent readings since the agent started, oldest first."""
+    outliers: list[int]
+    """The `seq` of each of those rows that entered STARE's top n."""
+    bands: dict[str, Band]
+    incidents: list[Incident]
+    """The latest message of each open or recent incident, oldest first."""
+
+
+class Counts(Struct):
+    """Totals since the agent started. Every key comes from a fixed set."""
+
+    messages: int = 0
+    readings: int = 0
+    ignored: dict[str, int] = {}
+    rejected: dict[str, int] = {}
+    alerts: dict[str, int] = {}
+    """By detector, those folded into a digest included."""
+    folded: int = 0
+    incidents: dict[str, int] = {}
+    """Opened, by kind."""
+    evicted: int = 0
+    model_errors: int = 0
+
+
+class EngineView(Struct, frozen=True):
+    counts: Counts
+    incidents: list[Incident]
+    """The open ones, oldest first."""
+    devices: list[DeviceView]
