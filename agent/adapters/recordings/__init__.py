@@ -1,0 +1,1 @@
+"""Recordings, as people save them: tables and captures."""
