@@ -1,0 +1,36 @@
+"""Asks each section of a built site for the mistakes that lie between its keys."""
+
+import re
+from collections.abc import Iterator
+
+from agent.adapters.site_file.mistakes import KeyPath, Mistakes
+from agent.config.section import Section
+from agent.config.site import Site
+
+
+def cross_check(site: Site, mistakes: Mistakes) -> None:
+    sections = list(_sections(site, ()))
+    for name in site.devices:
+        # An override may be partial, so it is judged together with those under it.
+        sections += _sections(site.settings_for(name), ("devices", name))
+    for path, section in sections:
+        if path not in mistakes.lines or (path and path[-1] in mistakes.doubted[path[:-1]]):
+            continue
+        problems = list(section.problems())
+        for key, text in problems:
+            # A problem that names a key which could not be read only echoes that mistake.
+            if mistakes.doubted[path].isdisjoint(re.findall(r"\w+", f"{key} {text}")):
+                mistakes.add((*path, key), text)
+
+
+def _sections(value: object, path: KeyPath) -> Iterator[tuple[KeyPath, Section]]:
+    if isinstance(value, Section):
+        yield path, value
+        for name, key in zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True):
+            yield from _sections(getattr(value, name), (*path, key))
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _sections(item, (*path, key))
+    elif isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            yield from _sections(item, (*path, index))
