@@ -1,0 +1,110 @@
+"""Finds the measurements in a payload's values, and names them."""
+
+import math
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from agent.config.sources import Source
+from agent.ingest.json_text import number_in, too_deep
+from agent.ingest.limits import CACHE_ENTRIES, MAX_DEPTH, MAX_MAGNITUDE
+from agent.ingest.names import checked_name
+from agent.ingest.reasons import BrokenMessage
+from agent.ingest.times import TIME_KEYS
+from agent.model.readings import MAX_FIELDS, MAX_NAME_CHARS
+
+UNNAMED = "value"
+"""The key of a number that has no name of its own."""
+
+
+def compile_globs(globs: Iterable[str]) -> re.Pattern[str]:
+    """A regex for `search`. A glob matches whole parts of a dotted name, in any case."""
+    escaped = (re.escape(glob).replace(r"\*", "[^.]*").replace(r"\?", "[^.]") for glob in globs)
+    return re.compile(rf"(?<![^.])(?:{'|'.join(escaped) or '(?!)'})(?![^.])", re.IGNORECASE)
+
+
+class FieldReader:
+    """Remembers the verdict on at most CACHE_ENTRIES names."""
+
+    def __init__(self, own: Source, preset: Source, labels: Iterable[str]) -> None:
+        """`labels` are the paths that give the device, the field or the time: never fields."""
+        self._labels = frozenset(labels)
+        self._exclude = compile_globs(own.exclude)
+        self._keep = compile_globs(own.keep)
+        self._include = compile_globs(own.include or ["*"])
+        self._named = frozenset(own.include)
+        self._preset_include = compile_globs(preset.include or ["*"])
+        self._preset_exclude = compile_globs(preset.exclude)
+        self._rename = preset.rename | own.rename
+        null_faults = preset.null_faults if own.null_faults is None else own.null_faults
+        self._null_faults = compile_globs(["*"] if null_faults is None else null_faults)
+        self._names: dict[str, str] = {}
+
+    def read(self, node: Any, prefix: str) -> tuple[dict[str, float], tuple[str, ...]]:
+        """The finite numbers, and the names of the fields that are null or not finite."""
+        values: dict[str, float] = {}
+        faults: dict[str, None] = {}
+        if type(node) is not dict and type(node) is not list:
+            node, prefix = {prefix or UNNAMED: node}, ""
+        elif prefix and type(node) is dict and UNNAMED in node:
+            node = {prefix if key == UNNAMED else f"{prefix}.{key}": node[key] for key in node}
+            prefix = ""
+        self._walk(node, prefix and f"{prefix}.", values, faults, 1)
+        return values, tuple(name for name in faults if name not in values) if faults else ()
+
+    def _walk(
+        self, node: Any, prefix: str, values: dict[str, float], faults: dict[str, None], depth: int
+    ) -> None:
+        if depth > MAX_DEPTH:
+            raise too_deep()
+        names = self._names
+        for key, value in node.items() if type(node) is dict else enumerate(node):
+            path = f"{prefix}{key}"
+            kind = type(value)
+            if kind is not float and kind is not int:
+                if kind is dict or kind is list:
+                    # Cut, so that a huge key is not copied for each child. It is still too long.
+                    self._walk(value, f"{path[: MAX_NAME_CHARS + 1]}.", values, faults, depth + 1)
+                    continue
+                if (value := self._other_value(path, value)) is None:
+                    continue
+            if (name := names.get(path)) is None:
+                name = self._learn(path)
+            if not name:
+                continue
+            if -MAX_MAGNITUDE <= value <= MAX_MAGNITUDE:
+                values[name] = float(value)
+            else:
+                faults[name] = None
+            if len(values) + len(faults) > MAX_FIELDS:
+                raise BrokenMessage(
+                    "too_many_fields", f"over {MAX_FIELDS} fields; choose some with include"
+                )
+
+    def _other_value(self, path: str, value: Any) -> float | None:
+        if value is None:
+            return math.nan if self._null_faults.search(path) else None
+        return number_in(value) if type(value) is str else None
+
+    def _learn(self, path: str) -> str:
+        """A path's field name, or "" if it is no measurement."""
+        checked_name(path)
+        is_label = any(path == label or path.endswith(f".{label}") for label in self._labels)
+        wanted = not is_label and self._wanted(path)
+        name = checked_name(self._rename.get(path, path or UNNAMED)) if wanted else ""
+        if len(self._names) >= CACHE_ENTRIES:
+            self._names.clear()
+        self._names[path] = name
+        return name
+
+    def _wanted(self, name: str) -> bool:
+        if self._exclude.search(name):
+            return False
+        if name in self._named or self._keep.search(name):
+            return True
+        return bool(
+            name.rpartition(".")[2] not in TIME_KEYS
+            and self._include.search(name)
+            and self._preset_include.search(name)
+            and not self._preset_exclude.search(name)
+        )

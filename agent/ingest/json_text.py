@@ -1,0 +1,72 @@
+"""JSON as devices write it, and bare numbers."""
+
+import json
+import math
+import re
+from typing import Any
+
+import msgspec
+
+from agent.ingest.limits import MAX_DEPTH
+from agent.ingest.names import excerpt
+from agent.ingest.reasons import BrokenMessage
+
+_strict = msgspec.json.Decoder().decode
+# Python refuses to make an int of thousands of digits; as a float it is merely infinite.
+_lenient = json.JSONDecoder(
+    strict=False, parse_int=lambda digits: int(digits) if len(digits) < 300 else float(digits)
+).decode
+
+_DECIMAL = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]+)?")
+_PADDED_ID = re.compile(r"0[0-9]{3,}")
+_NO_VALUE = re.compile(r"[+-]?(?:nan|inf|infinity)|null|unavailable", re.IGNORECASE)
+_STATE = re.compile(r"on|off|true|false|online|offline|open|closed?|unknown|none", re.IGNORECASE)
+# C's printf writes nan and inf, Arduino's print ovf. Strings are matched only to be skipped.
+_PRINTF = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|-?\b(?:nan|NaN|NAN|inf|INF|ovf)\b', re.DOTALL)
+
+
+def parse_json(payload: bytes) -> Any:
+    """The payload's value. Text that is not meant as a JSON object or array is a `BareText`."""
+    try:
+        try:
+            return _strict(payload)
+        except ValueError:
+            return _parse_leniently(payload_text(payload))
+    except RecursionError:
+        raise too_deep() from None
+
+
+class BareText(str):
+    """A payload such as `ON` or `21,5`, which is neither JSON nor a number."""
+
+    def is_state(self) -> bool:
+        return not self or _STATE.fullmatch(self) is not None
+
+
+def payload_text(payload: bytes) -> str:
+    # Firmware in C often sends a string's closing NUL with it.
+    return payload.decode("utf-8-sig", "replace").strip(" \t\r\n\0")
+
+
+def too_deep() -> BrokenMessage:
+    return BrokenMessage("too_deep", f"the payload is nested over {MAX_DEPTH} levels deep")
+
+
+def number_in(text: str) -> float | None:
+    """The number that a string holds: NaN where it says that there is none, None for other text."""
+    text = text.strip()
+    if _DECIMAL.fullmatch(text):
+        return None if _PADDED_ID.fullmatch(text) else float(text)
+    return math.nan if _NO_VALUE.fullmatch(text) else None
+
+
+def _parse_leniently(text: str) -> Any:
+    if not text.startswith(("{", "[", '"')):
+        number = float(text) if _DECIMAL.fullmatch(text) else number_in(text)
+        return BareText(text) if number is None else number
+    try:
+        return _lenient(_PRINTF.sub(lambda found: found[1] or "NaN", text))
+    except json.JSONDecodeError as error:
+        where = excerpt(error.doc[error.pos :]) if error.pos < len(error.doc) else "the end"
+        cause = error.msg.removesuffix(" at").lower()
+        raise BrokenMessage("not_json", f"not valid JSON: {cause} at {where}") from None

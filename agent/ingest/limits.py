@@ -1,0 +1,12 @@
+"""How large a message may be. The limits on names and fields are in `agent.model.readings`."""
+
+MAX_PAYLOAD_BYTES = 256 * 1024
+MAX_TOPIC_CHARS = 512
+MAX_DEPTH = 16
+"""Levels of objects and arrays around a value."""
+MAX_BATCH = 5000
+"""Items, records or lines in one message."""
+MAX_MAGNITUDE = 1e300
+"""A larger value counts as not finite, since sums of such values overflow."""
+CACHE_ENTRIES = 4096
+"""Topics that a decoder remembers, and field names that each of its rules does."""

@@ -1,0 +1,94 @@
+"""Paths into a payload, and the names that are made from what they lead to."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from agent.ingest.reasons import BrokenMessage
+from agent.model.readings import MAX_NAME_CHARS
+
+MISSING: Any = object()
+
+# Control characters, line separators, marks that reorder text, lone surrogates and non-characters.
+_UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
+
+
+def printable(text: str) -> str:
+    """Write as escapes the characters that could steer a terminal or break an encoder."""
+    return text if text.isprintable() else _UNSAFE.sub(lambda unsafe: ascii(unsafe[0])[1:-1], text)
+
+
+def excerpt(text: str) -> str:
+    """The start of a sender's text, quoted for a message."""
+    return repr(text[:40]) + "..." * (len(text) > 40)
+
+
+def checked_name(text: str) -> str:
+    name = printable(text[: MAX_NAME_CHARS + 1])
+    if len(name) > MAX_NAME_CHARS:
+        raise BrokenMessage(
+            "name_too_long", f"the name {excerpt(text)} has over {MAX_NAME_CHARS} characters"
+        )
+    return name
+
+
+def follow(node: Any, path: str) -> Any:
+    """What a dotted path leads to, or MISSING. Array items are numbered from 0."""
+    while True:
+        if type(node) is list:
+            node = {str(index): item for index, item in enumerate(node)}
+        if type(node) is not dict:
+            return MISSING
+        if path in node:
+            return node[path]
+        key, dot, path = path.partition(".")
+        if not dot:
+            return MISSING
+        node = node.get(key)
+
+
+def find_text(scopes: Sequence[Any], path: str) -> str | None:
+    """The first scope's value at a path, as text. An object or an array gives `{}`."""
+    for scope in scopes:
+        value = follow(scope, path)
+        if value is MISSING or value is None or value == "":
+            continue
+        if type(value) in (dict, list):
+            return "{}"
+        return str(value).lower() if type(value) is bool else str(value)
+    return None
+
+
+class Template:
+    """A name such as `{model}/{id}`. `{a|b}` is the first of a and b that is there.
+
+    A part between slashes is left out when a value that it needs is missing.
+    """
+
+    def __init__(self, text: str) -> None:
+        if not text or re.search("[{}]", _PLACEHOLDER.sub("", text)):
+            raise ValueError(
+                f'{text!r} is not a name; write plain text, or a path such as "{{id}}"'
+            )
+        self.text = text
+        self.paths = [path for found in _PLACEHOLDER.findall(text) for path in found.split("|")]
+        self._parts = [_PLACEHOLDER.split(part) for part in re.split(r"/(?![^{]*\})", text)]
+
+    def fill(self, scopes: Sequence[Any]) -> str:
+        """The name, or "" when nothing that it needs is there."""
+        parts, filled = [], not self.paths
+        for part in self._parts:
+            pieces = part.copy()
+            pieces[1::2] = values = [_first(scopes, paths) for paths in part[1::2]]
+            if all(values):
+                parts.append("".join(pieces))
+                filled |= bool(values)
+        return checked_name("/".join(parts)) if filled else ""
+
+
+def _first(scopes: Sequence[Any], paths: str) -> str:
+    for path in paths.split("|"):
+        if (text := find_text(scopes, path)) not in (None, "{}"):
+            return text or ""
+    return ""

@@ -1,0 +1,200 @@
+"""The general mapping: how one kind of message becomes readings."""
+
+import re
+from collections.abc import Sequence
+from fnmatch import translate
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from msgspec import Struct
+
+from agent.config.sources import Source
+from agent.ingest.fields import FieldReader
+from agent.ingest.json_text import BareText
+from agent.ingest.names import MISSING, Template, checked_name, excerpt, find_text, follow
+from agent.ingest.points import Point, check_batch
+from agent.ingest.presets import overlay, under
+from agent.ingest.reasons import BrokenMessage
+from agent.ingest.times import TIME_KEYS, plausible_time
+from agent.ingest.topics import compile_pattern
+from agent.model.readings import Extent, Reading
+
+_USUAL_DEVICE = "{device|device_id|deviceId|device_name|deviceName|sensor_id|sensorId}"
+_TIME_KEYS = frozenset(TIME_KEYS)
+
+
+class Match(Struct, gc=False):
+    """What a topic tells a rule."""
+
+    rule: "Rule"
+    parts: dict[str, str]
+    """The topic's named levels."""
+    device: str
+    """Empty where it depends on the payload."""
+    field: str | None
+    """None where it depends on the payload."""
+    stem: str
+    """The topic without its field: the device, when nothing else names one."""
+
+
+class Rule:
+    """A `sources` entry laid over one rule of its preset."""
+
+    def __init__(self, own: Source, preset: Source) -> None:
+        source = overlay(preset, own)
+        self.label = own.preset or own.topic or ""
+        self.topic = under(source.base, source.topic or "")
+        self.format = source.format or "json"
+        self.repeat_s = float(source.repeat or 0)
+        self._regex = compile_pattern(self.topic)
+        levels = self._regex.groupindex
+        self._needs_device = source.device is not None
+        self._device = Template(
+            source.device or ("{device}" if "device" in levels else _USUAL_DEVICE)
+        )
+        field = source.field or ("{field}" if "field" in levels else None)
+        self._field = Template(field) if field else None
+        self._extent = Extent.FIELD if field else Extent.MESSAGE
+        self._values = source.values
+        self._time_paths = source.time.split("|") if source.time else []
+        self._zone = ZoneInfo(source.timezone) if source.timezone else None
+        self._conditions = [
+            (path, re.compile(translate(glob)), wanted)
+            for wanted, globs in ((True, source.when), (False, source.unless))
+            for path, glob in globs.items()
+        ]
+        device_paths = [path for path in self._device.paths if path not in levels]
+        field_paths = (
+            [path for path in self._field.paths if path not in levels] if self._field else []
+        )
+        self._device_in_payload, self._field_in_payload = bool(device_paths), bool(field_paths)
+        self._fields = FieldReader(own, preset, [*device_paths, *field_paths, *self._time_paths])
+
+    def match(self, topic: str) -> Match | None:
+        found = self._regex.fullmatch(topic)
+        if found is None:
+            return None
+        parts = found.groupdict()
+        device = "" if self._device_in_payload else self._device.fill([parts])
+        field, stem = None if self._field_in_payload else "", topic
+        if "field" in parts:
+            stem = (topic[: found.start("field")] + topic[found.end("field") :]).strip("/") or topic
+            parts["field"] = parts["field"].replace("/", ".")
+        if self._field and not self._field_in_payload:
+            field = self._field.fill([parts])
+        return Match(self, parts, device, field, stem)
+
+    def read_json(self, document: Any, match: Match, arrival_s: float) -> list[Reading] | None:
+        """A reading for each item, with or without values. None if the rule does not apply."""
+        if type(document) is dict and self._values is None:
+            items = [document]
+        else:
+            items = self._items(document, match)
+        readings = []
+        for item in items:
+            scopes = (match.parts, item, document)
+            if self._conditions and not self._applies(scopes):
+                continue
+            field = match.field if match.field is not None else self._field_name(scopes)
+            values, faults = self._fields.read(item, field)
+            device = match.device or self._device_name(scopes, match.stem)
+            time_s = self._time(item, arrival_s)
+            if time_s is None and item is not document:
+                time_s = self._time(document, arrival_s)
+            readings.append(Reading(device, values, time_s, faults, self._extent))
+        return readings or None
+
+    def read_points(
+        self, points: list[Point], match: Match, arrival_s: float
+    ) -> list[Reading] | None:
+        """A reading for each device and instant. None if the rule does not apply."""
+        named = [
+            (match.device or self._device_name(scopes, point.series or match.stem), field, point)
+            for point in points
+            if self._applies(scopes := (match.parts, point.tags))
+            for field in [self._field_name(scopes)]
+        ]
+        series: dict[tuple[str, str, str], set[str]] = {}
+        for device, field, point in named:
+            for key in point.values:
+                series.setdefault((device, field, key), set()).add(point.series)
+        instants: dict[tuple[str, float | None], list[dict[str, Any]]] = {}
+        for device, field, point in named:
+            values = {
+                # Two series with one field's name are two fields, not one that jumps about.
+                ".".join(
+                    filter(None, [field, point.series * (len(series[device, field, key]) > 1), key])
+                ): value
+                for key, value in point.values.items()
+            }
+            rows = instants.setdefault((device, point.time), [{}])
+            if not rows[-1].keys().isdisjoint(values):
+                rows.append({})
+            rows[-1] |= values
+        readings = []
+        for (device, time), rows in instants.items():
+            time_s = None if self._time_paths else plausible_time(time, arrival_s, None)
+            for row in rows:
+                numbers, faults = self._fields.read(row, "")
+                readings.append(Reading(device, numbers, time_s, faults, self._extent))
+        return readings if readings or not points else None
+
+    def _items(self, document: Any, match: Match) -> list[Any]:
+        if self.format == "object" and type(document) is not dict:
+            return []
+        if type(document) is BareText and not document.is_state():
+            if match.field:
+                raise BrokenMessage("not_a_number", f"{excerpt(document)} is not a number")
+            raise BrokenMessage("not_json", f"{excerpt(document)} is neither JSON nor a number")
+        items = _batch(document)
+        if self._values is not None:
+            items = [item for outer in items for item in _values_at(outer, self._values)]
+            if not items and self._applies((match.parts, document)):
+                raise BrokenMessage("no_values", f"the payload has no {self._values}")
+        check_batch(len(items))
+        return items
+
+    def _applies(self, scopes: Sequence[Any]) -> bool:
+        for path, glob, wanted in self._conditions:
+            text = find_text(scopes, path)
+            if (text is not None and glob.match(text) is not None) != wanted:
+                return False
+        return True
+
+    def _device_name(self, scopes: Sequence[Any], default: str) -> str:
+        if name := self._device.fill(scopes):
+            return name
+        if self._needs_device:
+            raise BrokenMessage("no_device", f"the payload has nothing for {self._device.text}")
+        return checked_name(default)
+
+    def _field_name(self, scopes: Sequence[Any]) -> str:
+        return self._field.fill(scopes) if self._field else ""
+
+    def _time(self, item: Any, arrival_s: float) -> float | None:
+        if type(item) is not dict:
+            return None
+        paths = self._time_paths
+        if not paths:
+            if _TIME_KEYS.isdisjoint(item):
+                return None
+            paths = sorted(_TIME_KEYS.intersection(item), key=lambda key: (TIME_KEYS[key], key))
+        for path in paths:
+            if (time_s := plausible_time(follow(item, path), arrival_s, self._zone)) is not None:
+                return time_s
+        return None
+
+
+def _batch(node: Any) -> list[Any]:
+    """An array with objects in it is a batch of them. Anything else is one item."""
+    objects = [item for item in node if type(item) is dict] if type(node) is list else []
+    return objects or [node]
+
+
+def _values_at(document: Any, path: str) -> list[Any]:
+    if path == "*" or path.endswith(".*"):
+        parent = document if path == "*" else follow(document, path[:-2])
+        children = parent.values() if type(parent) is dict else ()
+        return [child for child in children if type(child) is dict]
+    node = follow(document, path)
+    return [] if node is MISSING else _batch(node)

@@ -1,0 +1,53 @@
+"""A payload's own time, where it is plausible and unambiguous."""
+
+import re
+from datetime import datetime, tzinfo
+from typing import Any
+
+EARLIEST_S = 1_072_915_200
+"""2004. Unset clocks start at 1970 or 2000, and an uptime in seconds stays far below it."""
+AHEAD_S = 86_400
+"""How far a time may lie after its arrival: the gateway's own clock can be behind."""
+
+_USUAL = (
+    "time timestamp ts datetime date_time time_stamp _time @timestamp time_utc timestamp_utc utc "
+    "epoch epoch_ms unixtime unix_time unix_timestamp time_ms timestamp_ms ts_ms measured_at "
+    "observed_at recorded_at created_at received_at last_seen date"
+)
+TIME_KEYS = {
+    spelling: rank
+    for rank, key in enumerate(_USUAL.split())
+    for pascal in [key.title().replace("_", "")]
+    for spelling in (key, key.upper(), key.title(), pascal, pascal[0].lower() + pascal[1:])
+}
+"""The usual keys in their usual spellings. The lowest rank is tried first."""
+
+_EPOCH = re.compile(r"[0-9]{10,19}(?:\.[0-9]+)?")
+_ZONE = re.compile(r" ?(?:UTC|GMT|z)$| (?=[+-][0-9:]+$)")
+
+
+def plausible_time(value: Any, arrival_s: float, zone: tzinfo | None) -> float | None:
+    """UTC seconds from ISO 8601 text, or from an epoch in s, ms, µs or ns."""
+    if type(value) is str and len(value) < 64:
+        value = float(value) if _EPOCH.fullmatch(value) else _iso_time(value, zone)
+    if type(value) not in (int, float) or not EARLIEST_S <= value < 1e19:
+        return None
+    unit = 1 if value < 1e11 else 10**3 if value < 1e14 else 10**6 if value < 1e17 else 10**9
+    time_s: float = value / unit
+    return time_s if EARLIEST_S <= time_s <= arrival_s + AHEAD_S else None
+
+
+def _iso_time(text: str, zone: tzinfo | None) -> float | None:
+    if not text.endswith("Z"):
+        text = _ZONE.sub(lambda found: found[0].strip() and "Z", text.strip())
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        return None
+    if moment.tzinfo is None:
+        if zone is None or len(text) <= len("2026-03-10"):
+            return None
+        moment = moment.replace(tzinfo=zone)
+        if moment.utcoffset() != moment.replace(fold=1).utcoffset():
+            return None  # the hour that a change of the clocks repeats or skips
+    return moment.timestamp()
