@@ -10,6 +10,7 @@ from agent.adapters.site_file.walk import Walk
 from agent.config.site import Site, build
 from agent.model.errors import ConfigError
 
+SERVICE_SITE_FILE = Path("/etc/stare-agent/config.yaml")
 SERVICE_STATE_DIR = Path("/var/lib/stare-agent")
 
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from agent.adapters.site_file.mistakes import KeyPath, Mistakes
 from agent.config.section import Section
 from agent.config.site import Site
+from agent.config.sources import Source
+from agent.ingest.problems import source_problems
 
 
 def cross_check(site: Site, mistakes: Mistakes) -> None:
@@ -17,6 +19,8 @@ def cross_check(site: Site, mistakes: Mistakes) -> None:
         if path not in mistakes.lines or (path and path[-1] in mistakes.doubted[path[:-1]]):
             continue
         problems = list(section.problems())
+        if isinstance(section, Source):
+            problems += source_problems(section)
         for key, text in problems:
             # A problem that names a key which could not be read only echoes that mistake.
             if mistakes.doubted[path].isdisjoint(re.findall(r"\w+", f"{key} {text}")):

@@ -82,6 +82,21 @@ class _Loader(yaml.SafeLoader):
         self._nodes = 0
         self._sizes: dict[Node, int] = {}
 
+    def scan_to_next_token(self) -> None:
+        # YAML forbids a tab only as indentation, but PyYAML also trips over one after a colon,
+        # before a comment and on a blank line.
+        reader: Any = super()
+        reader.scan_to_next_token()
+        while reader.peek() == "\t":
+            indents = self.allow_simple_key and not self.flow_level
+            length = 1
+            while reader.peek(length) in " \t":
+                length += 1
+            if indents and reader.peek(length) not in "#\r\n\0":
+                return
+            reader.forward(length)
+            reader.scan_to_next_token()
+
     def compose_node(self, parent: Node | None, index: Any) -> Node:
         event = self.peek_event()  # type: ignore[no-untyped-call]
         line, before = event.start_mark.line + 1, self._nodes
@@ -105,8 +120,11 @@ class _Loader(yaml.SafeLoader):
 
 
 def _unreadable(text: bytes, error: yaml.reader.ReaderError) -> NotYamlError:
+    if error.encoding == "unicode":  # decoded well, so the position counts characters
+        line = text.decode(errors="replace").count("\n", 0, error.position) + 1
+        return NotYamlError(line, "this holds a control character; save it as plain UTF-8 text")
     line = text.count(b"\n", 0, error.position) + 1
-    return NotYamlError(line, "this is not plain UTF-8 text; save the file as UTF-8")
+    return NotYamlError(line, "this is not UTF-8; save the file as UTF-8")
 
 
 def _explained(error: yaml.MarkedYAMLError) -> NotYamlError:

@@ -74,7 +74,7 @@ class Walk:
                 self._mistakes.lines[*path, key] = line_of(key_node)
                 values[key] = self._value(value_node, fields[key].type, (*path, key))
             else:
-                self._refuse_key(key_node, value_node, list(fields), path)
+                self._refuse_key(key_node, list(fields), path)
         for key, field in fields.items():
             if field.required and values.get(key, _LEFT_OUT) in (_LEFT_OUT, []):
                 if key not in self._mistakes.doubted[path]:
@@ -83,7 +83,7 @@ class Walk:
                 values[key] = _stand_in(self._members(field.type)[0])
         return {key: value for key, value in values.items() if value is not _LEFT_OUT}
 
-    def _refuse_key(self, key: Node, value: Node, keys: list[str], path: KeyPath) -> None:
+    def _refuse_key(self, key: Node, keys: list[str], path: KeyPath) -> None:
         if len(self._mistakes) > MAX_REPORTED:
             # It will only be counted, and looking for the nearest key is slow.
             self._mistakes.add((*path, key.value), "unknown key", line_of(key))
@@ -91,8 +91,7 @@ class Walk:
         if guess := nearest(re.split("[ :=]", key.value)[0], keys):
             self._mistakes.doubt((*path, guess))
         # A stray piece of a value, which may be a password, arrives as a key: do not repeat it.
-        bare = value.value == "" and not guess
-        if bare or not re.fullmatch(r"[\w.*/-]+( [a-z]+)?", key.value):
+        if not _colon_follows(key) or re.search("[:=]", key.value):
             advice = (
                 "this is no `key: value`; put a space after each colon, "
                 "use a point in numbers, and quote text that holds a comma"
@@ -147,6 +146,11 @@ class Walk:
             else:
                 own[key.value] = key, value
         return merged | own
+
+
+def _colon_follows(key: Node) -> bool:
+    end: Any = key.end_mark
+    return bool(end.buffer.startswith((":", " :"), end.pointer))
 
 
 def _is_scalar(kind: inspect.Type) -> bool:

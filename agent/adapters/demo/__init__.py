@@ -1,0 +1,1 @@
+"""The parts of `demo`: simulated machines, the processes around them, and the commentary."""

@@ -1,0 +1,69 @@
+"""Simulated machines and what goes wrong with them. The same step always gives the same values."""
+
+import math
+import random
+from collections.abc import Iterator
+from itertools import count
+from typing import NamedTuple
+
+READINGS_PER_S = 40
+"""From each machine. It is fast so that calibration takes seconds."""
+
+
+class Fault(NamedTuple):
+    device: str
+    start: int
+    end: int
+    cause: str
+    cure: str
+
+    def strength(self, step: int, ramp: int) -> float:
+        """From 0 to 1, reached `ramp` steps after the start."""
+        return min((step - self.start + 1) / ramp, 1) if self.start <= step < self.end else 0
+
+
+DOOR = Fault(
+    "freezer-3", 520, 720, "Someone leaves the door of freezer-3 open.", "The door is shut again."
+)
+FILTER = Fault(
+    "pump-1",
+    960,
+    1200,
+    "The filter of pump-1 clogs. Every value stays in its usual range, so no limit would see it.",
+    "The filter is cleaned.",
+)
+PROBE = Fault(
+    "boiler-room",
+    1440,
+    3840,
+    "A wire comes off the probe in the boiler room, which now reports null.",
+    "The wire is back on.",
+)
+FAULTS = (DOOR, FILTER, PROBE)
+
+
+def simulate() -> Iterator[dict[str, dict[str, float | None]]]:
+    """For each step, each machine's values."""
+    noise = random.Random(1).gauss
+    for step in count():
+        warmth = DOOR.strength(step, ramp=40)
+        clog = FILTER.strength(step, ramp=1)
+        load = math.sin(step / 13)
+        # A clogged pump works hard for little flow. It never idles, so the flow stays in range.
+        load = load * (1 - 0.6 * clog) + 0.4 * clog
+        loose = PROBE.strength(step, ramp=1)
+        yield {
+            "freezer-3": {
+                "temperature": round(-19.2 + 10 * warmth + noise(0, 0.25), 2),
+                "humidity": round(62 + noise(0, 1.2), 1),
+            },
+            "pump-1": {
+                "current": round(8 + 1.5 * load + noise(0, 0.06), 2),
+                "pressure": round(3.2 + 0.6 * load + noise(0, 0.03), 2),
+                "flow": round(120 + 30 * load - 22 * clog + noise(0, 1.2), 1),
+            },
+            "boiler-room": {
+                "temperature": None if loose else round(27 + noise(0, 0.2), 2),
+                "co2": round(520 + noise(0, 12)),
+            },
+        }

@@ -1,0 +1,106 @@
+"""`demo`: the whole product on this computer, with simulated sensors."""
+
+import argparse
+import json
+import math
+import signal
+import tempfile
+import time
+from contextlib import ExitStack
+from pathlib import Path
+from queue import SimpleQueue
+from types import FrameType
+
+from paho.mqtt.client import Client
+from paho.mqtt.enums import CallbackAPIVersion
+
+from agent.adapters.demo import processes
+from agent.adapters.demo.commentary import Commentary
+from agent.adapters.demo.machines import READINGS_PER_S, simulate
+from agent.config.section import Duration
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_SITE_FILE = """\
+site: demo
+sources:
+  - topic: sensors/{{device}}
+local: {{port: {port}, protocol: 3.1.1}}  # the embedded broker has no MQTT 5
+http: {{listen: "127.0.0.1:{http_port}"}}
+state_dir: {state_dir}
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--for",
+        dest="duration_s",
+        type=_duration,
+        default=math.inf,
+        metavar="TIME",
+        help="stop after this time, such as 45s (default: run until Ctrl-C)",
+    )
+
+
+def main(arguments: argparse.Namespace) -> int:
+    commentary = Commentary()
+    for number in _STOP_SIGNALS:
+        signal.signal(number, _stop)
+    with ExitStack() as stack:
+        try:
+            _run(stack, commentary, arguments.duration_s)
+        except KeyboardInterrupt:
+            pass
+        finally:
+            _ignore_signals()
+    commentary.conclude()
+    return 0
+
+
+def _run(stack: ExitStack, commentary: Commentary, duration_s: float) -> None:
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stare-demo-")))
+    port, http_port = processes.free_ports()
+    site_file = folder / "site.yaml"
+    state_dir = json.dumps(str(folder / "state"), ensure_ascii=False)
+    site_file.write_text(_SITE_FILE.format(port=port, http_port=http_port, state_dir=state_dir))
+    broker = stack.enter_context(processes.broker(folder, port))
+    daemon = stack.enter_context(processes.daemon(site_file, http_port))
+
+    heard: SimpleQueue[bytes] = SimpleQueue()
+    client = Client(CallbackAPIVersion.VERSION2)
+    client.on_message = lambda _client, _data, message: heard.put(message.payload)
+    client.connect("127.0.0.1", port)
+    client.subscribe("stare/#")
+    client.loop_start()
+    stack.callback(client.loop_stop)
+    stack.callback(client.disconnect)
+
+    commentary.introduce(broker.name, port, http_port, site_file)
+    for step, readings in enumerate(simulate()):
+        if step >= duration_s * READINGS_PER_S:
+            return
+        commentary.narrate(step)
+        for device, values in readings.items():
+            client.publish(f"sensors/{device}", json.dumps(values))
+        time.sleep(1 / READINGS_PER_S)
+        while not heard.empty():
+            commentary.hear(heard.get())
+        broker.check()
+        daemon.check()
+
+
+def _stop(_number: int, _frame: FrameType | None) -> None:
+    _ignore_signals()
+    raise KeyboardInterrupt
+
+
+def _ignore_signals() -> None:
+    """A second Ctrl-C must not cut the cleaning short."""
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+
+
+def _duration(text: str) -> Duration:
+    try:
+        return Duration.parse(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None

@@ -1,0 +1,69 @@
+# shellcheck shell=bash
+# Sourced by the other scripts. Nothing here needs root or changes the system: what is missing
+# is fetched with apt and unpacked inside the venv, so no package can start a service.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
+venv=$root/.venv
+
+fail() {
+    echo "$*" >&2
+    exit 1
+}
+
+# unpack FOLDER PACKAGE...: Debian's packages, and what they need that this system lacks.
+unpack() {
+    local folder=$1 apt=$1/apt archive options
+    shift
+    command -v apt-get >/dev/null || fail "There is no apt here. Install these, then try again: $*"
+    echo "Fetching from Debian: $*" >&2
+    mkdir -p "$apt/lists/partial" "$apt/archives/partial"
+    options=(-o "Dir::State::Lists=$apt/lists" -o "Dir::Cache=$apt" -o Debug::NoLocking=1
+        -o Acquire::Retries=3 -qq)
+    # One broken third-party source fails the update, yet leaves Debian's own lists usable.
+    apt-get "${options[@]}" update >"$apt/log" 2>&1 || true
+    apt-get "${options[@]}" install -y --download-only --reinstall --no-install-recommends "$@" \
+        >>"$apt/log" 2>&1 || fail "$(cat "$apt/log")"$'\n'"Could not fetch: $*"
+    for archive in "$apt"/archives/*.deb; do
+        dpkg-deb --extract "$archive" "$folder"
+    done
+    rm -r "$apt"
+}
+
+# make_venv PYTHON FOLDER
+make_venv() {
+    local python=$1 folder=$2 wheels
+    "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+        fail "stare-agent needs Python 3.11 or later, as $python."
+    if "$python" -c 'import ensurepip' 2>/dev/null; then
+        "$python" -m venv --clear "$folder"
+    else
+        # Debian keeps ensurepip in python3-venv, but pip can install itself from its wheel.
+        "$python" -m venv --clear --without-pip "$folder"
+        unpack "$folder/pip" python3-pip-whl
+        wheels=("$folder"/pip/usr/share/python-wheels/pip-*.whl)
+        "$folder/bin/python" "${wheels[0]}/pip" install --quiet --no-index "${wheels[0]}"
+        rm -r "$folder/pip"
+    fi
+}
+
+# pip_install FOLDER ARGUMENT...: wheels only, since a Pi would compile SciPy for hours.
+pip_install() {
+    "$1/bin/python" -m pip install --quiet --disable-pip-version-check --no-input \
+        --only-binary :all: "${@:2}"
+}
+
+# use_venv EXTRAS: this checkout in .venv, first on PATH. Quick when nothing has changed.
+use_venv() {
+    local wanted stamp=$venv/installed-$1
+    wanted="$root $(cksum <"$root/pyproject.toml")"
+    # A venv breaks when its folder moves, or when the system's Python is upgraded.
+    if ! "$venv/bin/pip" --version >/dev/null 2>&1; then
+        make_venv "${PYTHON:-python3}" "$venv"
+    fi
+    if [[ $(cat "$stamp" 2>/dev/null) != "$wanted" ]]; then
+        echo "Installing stare-agent[$1] into $venv" >&2
+        pip_install "$venv" --editable "${root}[$1]"
+        echo "$wanted" >"$stamp"
+    fi
+    export PATH=$venv/bin:$PATH:/usr/sbin
+}
