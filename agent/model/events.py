@@ -1,11 +1,12 @@
 """What comes out of the engine. Each event is, as JSON, the payload of an upstream message."""
 
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, get_args
 
 from msgspec import UNSET, Struct, UnsetType, field
 
 Kind = Literal["anomaly", "limit", "silent", "stuck", "sensor_fault"]
+KINDS: tuple[Kind, ...] = tuple(sorted(get_args(Kind)))
 Severity = Literal["warning", "critical"]
 Resolution = Literal["recovered", "adopted", "relearned", "reconfigured", "retired"]
 

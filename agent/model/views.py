@@ -1,5 +1,6 @@
 """Read-only copies of what the engine knows, for pages, reports and traces."""
 
+from copy import deepcopy
 from datetime import datetime
 from typing import Literal
 
@@ -65,8 +66,17 @@ class Counts(Struct):
     folded: int = 0
     incidents: dict[str, int] = {}
     """Opened, by kind."""
+    muted: int = 0
+    """Alerts withheld because their device was muted."""
+    faulty_values: int = 0
+    """Null, not finite or outside `valid`."""
+    refused_fields: int = 0
+    """Values of fields past the limit for one device."""
     evicted: int = 0
     model_errors: int = 0
+
+    def copy(self) -> "Counts":
+        return deepcopy(self)
 
 
 class EngineView(Struct, frozen=True):

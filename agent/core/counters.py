@@ -1,0 +1,93 @@
+"""Tells a counter from a measurement by its values alone, and turns it into a rate."""
+
+from math import isfinite
+
+from msgspec import Struct
+
+RISES_IN_CALIBRATION = 10
+RISES_LATER = 50
+"""A field that stood still while it was calibrated needs more: it may be drifting instead."""
+RISES_BETWEEN_RESETS = 5
+"""Fewer is a machine that switches on and off."""
+RATE_SUFFIX = " per hour"
+BURST_SHARE = 0.25
+"""Readings this much closer than usual are a backlog, and their spacing says nothing."""
+JITTER_S = 0.5
+"""Below this spacing, arrival times are mostly noise, so the usual spacing stands in."""
+
+
+class Counter(Struct, gc=False):
+    """A field that has so far only risen, or been reset."""
+
+    value: float
+    time_s: float
+    readings: int = 1
+    rises: int = 0
+    rises_since_fall: int = RISES_BETWEEN_RESETS
+    step_s: float = 0.0
+    confirmed: bool = False
+
+    def follow(self, value: float) -> bool:
+        """Whether the field can still be a counter with this value."""
+        self.readings += 1
+        if value > self.value:
+            self.rises += 1
+            self.rises_since_fall += 1
+        elif value < self.value:
+            reset = self.confirmed or value < self.value / 2
+            if not reset or self.rises_since_fall < RISES_BETWEEN_RESETS:
+                return False
+            self.rises_since_fall = 0
+        return value >= 0
+
+    def rate(self, value: float, time_s: float) -> float | None:
+        """The rise an hour since the last value. None across a reset or within a burst."""
+        rise, step_s, usual_s = value - self.value, time_s - self.time_s, self.step_s
+        self.value, self.time_s = value, time_s
+        if step_s <= 0:
+            return None
+        self.step_s = usual_s + (min(step_s, 4 * usual_s) - usual_s) / 16 if usual_s else step_s
+        if self.step_s < JITTER_S:
+            step_s = self.step_s
+        rate = rise / step_s * 3600
+        return rate if rise >= 0 and step_s >= BURST_SHARE * usual_s and isfinite(rate) else None
+
+
+class Counters(Struct):
+    """Memory: a Counter for each field that may be one. Most fall within a few readings.
+
+    While a field calibrates, its level and its rate are both learned, so that neither is late when
+    it turns out which of them is wanted.
+    """
+
+    watched: dict[str, Counter] = {}
+
+    def watch(self, name: str, value: float, time_s: float) -> None:
+        self.watched[name] = Counter(value, time_s, readings=0)
+
+    def convert(
+        self, values: dict[str, float], time_s: float, calibration_readings: int
+    ) -> tuple[dict[str, float], list[str]]:
+        """The values to model, and the names that are no longer modelled."""
+        modelled, dropped = dict(values), []
+        for name, counter in list(self.watched.items()):
+            value = values.get(name)
+            if value is None:
+                continue
+            if not counter.follow(value):
+                del self.watched[name]
+                dropped.append(name + RATE_SUFFIX)
+                continue
+            rate = counter.rate(value, time_s)
+            calibrating = counter.readings <= calibration_readings
+            needed = RISES_IN_CALIBRATION if calibrating else RISES_LATER
+            if not counter.confirmed and (counter.rises < needed or not counter.step_s):
+                continue
+            if not counter.confirmed and counter.readings >= calibration_readings:
+                counter.confirmed = True
+                dropped.append(name)
+            if counter.confirmed:
+                del modelled[name]
+            if rate is not None:
+                modelled[name + RATE_SUFFIX] = rate
+        return modelled, dropped

@@ -1,0 +1,302 @@
+"""One device: the way of its readings, and its deadlines.
+
+valid → limits → join → counters → judge
+"""
+
+from math import inf
+
+from agent.config.site import Site
+from agent.core.alerts import MINUTE_S, AlertGate
+from agent.core.counters import RATE_SUFFIX
+from agent.core.faults import Faults
+from agent.core.history import History
+from agent.core.join import Joined
+from agent.core.judge import Judge
+from agent.core.ledger import Ledger
+from agent.core.limits import Limits
+from agent.core.models import Models, ModelsState
+from agent.core.outlet import Outlet
+from agent.core.records import DEVICE_PREFIX, DeviceRecord
+from agent.model.arrays import pack, unpack
+from agent.model.events import KINDS, Resolution, utc
+from agent.model.readings import MAX_FIELDS, Reading, Stamp
+from agent.model.views import DeviceDetail, DeviceState, DeviceView
+
+METERED_DIGEST_S = 3600.0
+FORGET_AFTER_ROUNDS = 1000
+FORGET_AFTER_S = 7 * 86400.0
+"""A field is forgotten when it has missed both; at MAX_FIELDS, the rounds alone are enough."""
+
+
+class Device:
+    """Memory: each part's, and at most MAX_FIELDS fields."""
+
+    def __init__(
+        self,
+        name: str,
+        site: Site,
+        outlet: Outlet,
+        record: DeviceRecord,
+        now: Stamp,
+        history: History | None = None,
+    ) -> None:
+        """A new device, a restored one and a reconfigured one all start from a record."""
+        self.name = name
+        self.key = DEVICE_PREFIX + name
+        self.settings = settings = site.settings_for(name)
+        self.source = record.source
+        self.established = record.established
+        """It is known to belong here, so it keeps its place and its silence matters."""
+        self.changed = False
+        """Since its record was last taken."""
+        self.history = history or History(name)
+        self.ledger = ledger = Ledger(name, self.key, outlet, record.cases)
+        shift_s = now.mono_s - record.saved.mono_s
+        self.rhythm = record.rhythm
+        self.rhythm.shift(shift_s)
+        self._outlet = outlet
+        self._held = record.held
+        self._last_time_s = record.last_time_s
+        self._previous: Reading | None = None
+        self._previous_s = -inf
+        self._joiner = record.joiner
+        self._joiner.due_s += shift_s
+        self._counters = record.counters
+        self._faults = Faults(settings.valid, ledger, record.troubles, shift_s)
+        self._limits = Limits(settings.limits, ledger, record.breaches, shift_s)
+        self._limits.drop_outdated(now.utc_s)
+        per_minute = 0 if site.metered else settings.alerts.max_per_minute
+        digest_s = settings.alerts.digest_every or (METERED_DIGEST_S if site.metered else MINUTE_S)
+        self._gate = AlertGate(per_minute, digest_s, outlet, record.gate, shift_s)
+        self._judge = Judge(name, settings.detect, outlet, ledger, self._gate, self.history)
+        self._restore_models(record, shift_s, now)
+        self.calibrated = self._judge.models.monitor.progress >= 1
+        self._muted_until: Stamp | None = None
+        if until := record.muted_until:
+            # A mute runs on while the agent is stopped. A clock that went back cannot lengthen it.
+            left_s = min(until.utc_s - now.utc_s, until.mono_s - record.saved.mono_s)
+            self.mute(left_s, now)
+
+    def record(self, now: Stamp) -> DeviceRecord:
+        judge, until = self._judge, self._muted_until
+        return DeviceRecord(
+            now,
+            self.source,
+            self.rhythm,
+            self.established,
+            judge.readings,
+            judge.alerts,
+            self._held,
+            self._last_time_s,
+            until and Stamp(until.mono_s, now.utc_s + until.mono_s - now.mono_s),
+            judge.slide_due,
+            self._joiner,
+            self._counters,
+            self._gate.state(),
+            self.ledger.cases,
+            self._limits.breaches,
+            self._faults.troubles,
+            pack(judge.models.state()),
+        )
+
+    def is_repeat(self, reading: Reading, mono_s: float, within_s: float) -> bool:
+        """The same values at the same stated time, or again within a radio's burst."""
+        previous = self._previous
+        if (
+            previous is not None
+            and (
+                mono_s - self._previous_s < within_s
+                or (reading.time_s is not None and reading.time_s == previous.time_s)
+            )
+            and (reading.values, reading.faults) == (previous.values, previous.faults)
+        ):
+            return True
+        self._previous, self._previous_s = reading, mono_s
+        return False
+
+    def take(self, reading: Reading, arrival: Stamp) -> None:
+        now = arrival if reading.time_s is None else Stamp(arrival.mono_s, reading.time_s)
+        values, faults = reading.values, reading.faults
+        if faults or not values.keys() <= self._joiner.turns.keys():
+            values, faults = self._admit_fields(values, faults, now)
+        if faults or self.settings.valid or self._faults.troubles:
+            values, faults = self._faults.sift(values, faults, now, self._outlet.counts)
+        if self.settings.limits:
+            self._limits.check(values, now, self.rhythm)
+        part = Joined(values, now.utc_s)
+        for joined in self._joiner.add(part, faults, reading.extent, now.mono_s):
+            self._use(joined, now.mono_s)
+
+    @property
+    def due_s(self) -> float:
+        due_s = min(self._joiner.due_s, self._judge.due_s, self._gate.due_s)
+        if self._limits.breaches:
+            due_s = min(due_s, self._limits.due_s)
+        return min(due_s, self._muted_until.mono_s) if self._muted_until else due_s
+
+    def fire(self, now: Stamp) -> None:
+        if self.due_s > now.mono_s:
+            return
+        self.changed = True
+        if self._muted_until and self._muted_until.mono_s <= now.mono_s:
+            self.mute(0, now)
+        self._limits.fire(now)
+        self._finish(now, now.mono_s)
+
+    def flush(self, now: Stamp) -> None:
+        self.changed |= self.due_s < inf
+        self._finish(now, inf)
+
+    def mute(self, duration_s: float, now: Stamp) -> None:
+        if duration_s > 0:
+            self.ledger.muted = True
+            self._muted_until = Stamp(now.mono_s + duration_s, now.utc_s + duration_s)
+        else:
+            self._muted_until = None
+            self.ledger.unmute(now.utc_s)
+
+    def end(self, how: Resolution, now: Stamp) -> None:
+        """Count and resolve everything, before the device is replaced or removed."""
+        self.flush(now)
+        self.ledger.clear_all(KINDS, how, now.utc_s)
+
+    def relearn(self, now: Stamp) -> None:
+        """Limits and the validity of values are not learned, so their incidents stay."""
+        self.flush(now)
+        self._judge.start_afresh("relearned", now.utc_s)
+        self._counters.watched.clear()
+        for name in self._joiner.absent(rounds=FORGET_AFTER_ROUNDS):
+            self._forget(name, now.utc_s)
+        for name, value in self._held.items():
+            self._counters.watch(name, value, self._last_time_s or now.utc_s)
+        self.calibrated = False
+
+    def view(self) -> DeviceView:
+        judge, last = self._judge, self._judge.last
+        return DeviceView(
+            self.name,
+            self._state(),
+            judge.readings,
+            judge.models.monitor.progress,
+            None if self._last_time_s is None else utc(self._last_time_s),
+            dict(self._held),
+            last.distance if last else None,
+            last.threshold if last else None,
+            judge.alerts,
+            utc(self._muted_until.utc_s) if self._muted_until else None,
+        )
+
+    def detail(self) -> DeviceDetail:
+        incidents = [*self.ledger.recent, *self.ledger.open_incidents()]
+        return DeviceDetail(
+            self.view(),
+            self.history.rows(),
+            sorted(self.history.outliers),
+            self.models.bands(),
+            sorted(incidents, key=lambda incident: incident.since),
+        )
+
+    @property
+    def models(self) -> Models:
+        return self._judge.models
+
+    def _state(self) -> DeviceState:
+        if self.ledger.muted:
+            return "muted"
+        if self.ledger.kinds:
+            return "incident"
+        return "ok" if self.calibrated else "calibrating"
+
+    def _use(self, joined: Joined, mono_s: float) -> None:
+        values, time_s = joined.values, joined.time_s
+        self._held.update(values)
+        self._last_time_s = time_s
+        self._outlet.counts.readings += 1
+        judge = self._judge
+        try:
+            if self._counters.watched:
+                readings = self.settings.detect.calibration.readings
+                values, dropped = self._counters.convert(values, time_s, readings)
+                for name in dropped:
+                    self._drop_column(name, time_s)
+            judge.judge(values, self._held, Stamp(mono_s, time_s))
+        except Exception as error:
+            self._model_failed(error, time_s)
+        if not self.calibrated and judge.models.monitor.progress >= 1:
+            self.calibrated = True
+            self._outlet.urgent.add(self.key)
+        if not judge.readings % FORGET_AFTER_ROUNDS:
+            for name in self._joiner.absent(FORGET_AFTER_ROUNDS, time_s - FORGET_AFTER_S):
+                self._forget(name, time_s)
+
+    def _finish(self, now: Stamp, until_s: float) -> None:
+        """Close the reading, the slide and the digest that are due by `until_s`, in that order."""
+        if self._joiner.due_s <= until_s:
+            for joined in self._joiner.close():
+                self._use(joined, now.mono_s)
+        if self._judge.due_s <= until_s:
+            try:
+                self._judge.close_slide(now.mono_s)
+            except Exception as error:
+                self._model_failed(error, now.utc_s)
+        if self._gate.due_s <= until_s:
+            self._gate.send_digest(now.utc_s)
+
+    def _admit_fields(
+        self, values: dict[str, float], faults: tuple[str, ...], now: Stamp
+    ) -> tuple[dict[str, float], tuple[str, ...]]:
+        known, settings = self._joiner.turns, self.settings
+        if values:
+            # Beside good values, a field that has never been a number may well be unset text.
+            faults = tuple(
+                name
+                for name in faults
+                if name in known or name in settings.valid or name in settings.limits
+            )
+        new = [name for name in (*values, *faults) if name not in known]
+        if len(known) + len(new) > MAX_FIELDS:
+            for name in self._joiner.absent(rounds=FORGET_AFTER_ROUNDS):
+                self._forget(name, now.utc_s)
+        if refused := set(new[MAX_FIELDS - len(known) :]):
+            self._outlet.counts.refused_fields += len(refused)
+            values = {name: value for name, value in values.items() if name not in refused}
+            faults = tuple(name for name in faults if name not in refused)
+        for name in new:
+            if name in values:
+                self._counters.watch(name, values[name], now.utc_s)
+        return values, faults
+
+    def _forget(self, name: str, time_s: float) -> None:
+        del self._joiner.turns[name]
+        self._held.pop(name, None)
+        self._counters.watched.pop(name, None)
+        self._limits.forget(name, "retired", time_s)
+        self._faults.forget(name, time_s)
+        self._drop_column(name, time_s)
+        self._drop_column(name + RATE_SUFFIX, time_s)
+
+    def _drop_column(self, name: str, time_s: float) -> None:
+        self.models.drop(name)
+        self.ledger.clear("stuck", name, "retired", time_s)
+
+    def _restore_models(self, record: DeviceRecord, shift_s: float, now: Stamp) -> None:
+        judge = self._judge
+        judge.readings, judge.alerts = record.readings, record.alerts
+        if record.models is None:
+            return
+        try:
+            state = unpack(record.models, ModelsState)
+            judge.models = Models(self.settings.detect, record.readings, state)
+        except Exception as error:
+            self._model_failed(error, now.utc_s)
+            return
+        if not judge.models.monitor_kept:
+            judge.start_afresh("reconfigured", now.utc_s)
+        elif due := record.slide_due:
+            judge.slide_due = Stamp(due.mono_s + shift_s, due.utc_s)
+
+    def _model_failed(self, error: Exception, time_s: float) -> None:
+        """One device's model must not stop the others, nor this device's limits."""
+        self._outlet.report_error(f"the model of {self.name!r} failed and starts afresh: {error!r}")
+        self._judge.start_afresh("relearned", time_s)
+        self.calibrated = False

@@ -1,0 +1,42 @@
+"""What is stored of the engine. A change here, or in a part's state, needs a new format version."""
+
+from msgspec import Struct, field
+
+from agent.core.alerts import AlertsState
+from agent.core.counters import Counters
+from agent.core.faults import Trouble
+from agent.core.join import Joiner
+from agent.core.ledger import Case
+from agent.core.limits import Breach
+from agent.core.rhythm import Rhythm
+from agent.model.readings import Stamp
+
+SITE_KEY = "site"
+DEVICE_PREFIX = "device:"
+
+
+class DeviceRecord(Struct):
+    saved: Stamp
+    """Monotonic times in a record count from here, so time with the agent stopped is left out."""
+    source: str
+    rhythm: Rhythm
+    established: bool = False
+    readings: int = 0
+    alerts: int = 0
+    held: dict[str, float] = {}
+    last_time_s: float | None = None
+    muted_until: Stamp | None = None
+    slide_due: Stamp | None = None
+    joiner: Joiner = field(default_factory=Joiner)
+    counters: Counters = field(default_factory=Counters)
+    gate: AlertsState = field(default_factory=AlertsState)
+    cases: list[Case] = []
+    breaches: dict[str, Breach] = {}
+    troubles: dict[str, Trouble] = {}
+    models: bytes | None = None
+    """Packed apart, so that models that fail to load do not take open incidents with them."""
+
+
+class SiteRecord(Struct):
+    cases: dict[str, list[Case]] = {}
+    """The open incidents of the broker and of whole sources, by the name that they go under."""

@@ -1,0 +1,131 @@
+"""How often a device speaks, and so how long a silence has to be before it means something."""
+
+from math import inf
+
+from msgspec import Struct
+
+from agent.model.readings import Stamp
+
+DAY_S = 86400.0
+BEAT_S = 1.0
+"""Messages closer together than this are one beat."""
+KNOWN_AFTER = 10
+"""Messages."""
+RECENT_GAPS = 48
+MIN_ALLOWANCE_S = 120.0
+MAX_ALLOWANCE_S = 14 * DAY_S
+USUAL_GAPS = 4.5
+LONGEST_GAPS = 3.0
+MEMORY_S = 8 * DAY_S
+"""The longest gap is remembered for once to twice this, which always includes a weekend."""
+FIRST_NIGHT_S = 16 * 3600.0
+"""What a device that reports only on change is allowed until a whole day of it has been seen."""
+IRREGULAR = 0.2
+"""The squared variation of the gaps: 0 for a clock, and about 0.5 for reports at random times."""
+HABIT_MIN_S = 3600.0
+HABIT_SLACK_S = 7200.0
+HABIT_ROOM = 1.25
+OUTAGES = 8
+
+
+class Rhythm(Struct):
+    """Memory: RECENT_GAPS gaps and OUTAGES outages. Times are monotonic but for `last_utc_s`."""
+
+    first_s: float
+    last_s: float
+    last_utc_s: float
+    beat_s: float
+    messages: int = 0
+    beats: int = 1
+    gaps_s: list[float] = []
+    longest_s: tuple[float, float] = (0.0, 0.0)
+    """In the period before `period_s`, and since."""
+    period_s: float = -inf
+    outages: list[tuple[float, float]] = []
+    """The start and the length of each gap that was past the allowance."""
+    habit_s: float = 0.0
+    """The length of an outage that recurs at the same time of day, as when a shift ends."""
+    excused_s: float = -inf
+    """Silence before this is not held against the device."""
+
+    @classmethod
+    def starting(cls, now: Stamp) -> "Rhythm":
+        return cls(now.mono_s, now.mono_s, now.utc_s, now.mono_s)
+
+    def shift(self, by_s: float) -> None:
+        self.first_s += by_s
+        self.last_s += by_s
+        self.beat_s += by_s
+        self.period_s += by_s
+        self.excused_s += by_s
+        self.outages = [(start_s + by_s, length_s) for start_s, length_s in self.outages]
+
+    def hear(self, now: Stamp, trusted_s: float) -> None:
+        """A gap that began before `trusted_s` may be our own, and teaches nothing."""
+        gap_s = now.mono_s - self.beat_s
+        if gap_s >= BEAT_S:
+            if self.last_s >= trusted_s:
+                self._learn(gap_s, now.mono_s)
+            self.beats += 1
+            self.beat_s = now.mono_s
+        self.messages += 1
+        self.last_s, self.last_utc_s = now.mono_s, now.utc_s
+
+    @property
+    def known(self) -> bool:
+        return self.messages >= KNOWN_AFTER
+
+    @property
+    def span_s(self) -> float:
+        return self.last_s - self.first_s
+
+    def usual_gap_s(self) -> float:
+        """The gap that a random moment falls in, so a device's topics may come in clusters."""
+        gaps_s = self._ordinary_gaps_s()
+        return sum(gap_s * gap_s for gap_s in gaps_s) / sum(gaps_s) if gaps_s else BEAT_S
+
+    def irregular(self) -> bool:
+        gaps_s = self._ordinary_gaps_s()
+        if not gaps_s:
+            return False
+        square = sum(gap_s**3 for gap_s in gaps_s) / sum(gaps_s)
+        return square / self.usual_gap_s() ** 2 - 1 > IRREGULAR
+
+    def allowance_s(self) -> float:
+        allowance_s = max(
+            MIN_ALLOWANCE_S,
+            USUAL_GAPS * self.usual_gap_s(),
+            LONGEST_GAPS * max(self.longest_s),
+            HABIT_ROOM * self.habit_s,
+            FIRST_NIGHT_S if self.span_s < DAY_S and self.irregular() else 0,
+        )
+        return min(allowance_s, MAX_ALLOWANCE_S)
+
+    def _ordinary_gaps_s(self) -> list[float]:
+        """One hiccup does not make a device irregular."""
+        return sorted(self.gaps_s)[:-1] or self.gaps_s
+
+    def _learn(self, gap_s: float, now_s: float) -> None:
+        if now_s - self.period_s > MEMORY_S:
+            self.period_s, self.longest_s = now_s, (self.longest_s[1], 0.0)
+        usual_s = gap_s
+        if gap_s > max(MIN_ALLOWANCE_S, *self.longest_s) and len(self.gaps_s) > 2:
+            usual_s = self._discount(gap_s, now_s)
+        if usual_s > self.longest_s[1]:
+            self.longest_s = (self.longest_s[0], usual_s)
+        self.gaps_s.append(gap_s)
+        del self.gaps_s[:-RECENT_GAPS]
+
+    def _discount(self, gap_s: float, now_s: float) -> float:
+        """How much of a long gap to take as normal. An outage must not hide the next one."""
+        allowance_s = self.allowance_s()
+        if gap_s <= allowance_s:
+            return 0.0 if self.habit_s and gap_s > HABIT_MIN_S else gap_s
+        start_s = now_s - gap_s
+        for earlier_s, length_s in self.outages:
+            days = round((start_s - earlier_s) / DAY_S)
+            on_time = days > 0 and abs(start_s - earlier_s - days * DAY_S) < HABIT_SLACK_S
+            if on_time and gap_s > HABIT_MIN_S and abs(gap_s - length_s) < HABIT_SLACK_S:
+                self.habit_s = max(self.habit_s, gap_s)
+        self.outages = [*self.outages[1 - OUTAGES :], (start_s, gap_s)]
+        return allowance_s if self.irregular() else 0.0
