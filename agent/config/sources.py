@@ -5,7 +5,7 @@ from typing import Literal
 
 from agent.config.section import Duration, Problem, Section
 
-Format = Literal["json", "object", "senml", "influx"]
+Format = Literal["json", "object", "number", "senml", "influx"]
 
 
 class Source(Section, frozen=True):
@@ -20,7 +20,7 @@ class Source(Section, frozen=True):
     exclude_topics: list[str] = []
     """Patterns of topics that this entry does not read."""
     format: Format | None = None
-    """`json` covers bare numbers too; `object` passes over all but JSON objects."""
+    """`json` covers bare numbers too. `object` and `number` pass over all other payloads."""
     when: dict[str, str] = {}
     """Read only messages in which every one of these paths matches its glob."""
     unless: dict[str, str] = {}

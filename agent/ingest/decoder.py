@@ -42,7 +42,10 @@ class Decoder:
             for source in sources
         ]
         self._route = lru_cache(CACHE_ENTRIES)(self._find_route)
-        self.filters = subscriptions(rule.topic for rules, _ in self._sources for rule in rules)
+        all_rules = [rule for rules, _ in self._sources for rule in rules]
+        self.filters = subscriptions(rule.topic for rule in all_rules)
+        self.names = {rule.label for rule in all_rules}
+        """Every value that `Decoded.source` can take."""
 
     def decode(self, message: Message) -> Outcome:
         try:

@@ -34,6 +34,7 @@ class FieldReader:
         self._include = compile_globs(own.include or ["*"])
         self._named = frozenset(own.include)
         self._preset_include = compile_globs(preset.include or ["*"])
+        self._preset_keep = compile_globs(preset.keep)
         self._preset_exclude = compile_globs(preset.exclude)
         self._rename = preset.rename | own.rename
         null_faults = preset.null_faults if own.null_faults is None else own.null_faults
@@ -102,9 +103,8 @@ class FieldReader:
             return False
         if name in self._named or self._keep.search(name):
             return True
-        return bool(
-            name.rpartition(".")[2] not in TIME_KEYS
-            and self._include.search(name)
-            and self._preset_include.search(name)
-            and not self._preset_exclude.search(name)
-        )
+        if name.rpartition(".")[2] in TIME_KEYS or not self._include.search(name):
+            return False
+        if self._preset_keep.search(name):
+            return True
+        return bool(self._preset_include.search(name) and not self._preset_exclude.search(name))

@@ -19,8 +19,9 @@ _lenient = json.JSONDecoder(
 
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]+)?")
 _PADDED_ID = re.compile(r"0[0-9]{3,}")
-_NO_VALUE = re.compile(r"[+-]?(?:nan|inf|infinity)|null|unavailable", re.IGNORECASE)
-_STATE = re.compile(r"on|off|true|false|online|offline|open|closed?|unknown|none", re.IGNORECASE)
+_NOT_FINITE = re.compile(r"[+-]?(?:nan|inf|infinity)", re.IGNORECASE)
+_NO_VALUE = ("None", "null", "unavailable", "ovf")
+_STATE = re.compile(r"on|off|true|false|online|offline|open|closed?|unknown", re.IGNORECASE)
 # C's printf writes nan and inf, Arduino's print ovf. Strings are matched only to be skipped.
 _PRINTF = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|-?\b(?:nan|NaN|NAN|inf|INF|ovf)\b', re.DOTALL)
 
@@ -57,11 +58,13 @@ def number_in(text: str) -> float | None:
     text = text.strip()
     if _DECIMAL.fullmatch(text):
         return None if _PADDED_ID.fullmatch(text) else float(text)
-    return math.nan if _NO_VALUE.fullmatch(text) else None
+    return math.nan if _NOT_FINITE.fullmatch(text) else None
 
 
 def _parse_leniently(text: str) -> Any:
     if not text.startswith(("{", "[", '"')):
+        if text in _NO_VALUE:
+            return None
         number = float(text) if _DECIMAL.fullmatch(text) else number_in(text)
         return BareText(text) if number is None else number
     try:

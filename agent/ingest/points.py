@@ -1,10 +1,12 @@
 """What SenML and line protocol have in common: values that come a few at a time, with tags."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct
 
 from agent.ingest.limits import MAX_BATCH
+from agent.ingest.names import checked_name
 from agent.ingest.reasons import BrokenMessage
 
 
@@ -20,3 +22,26 @@ class Point(Struct):
 def check_batch(length: int) -> None:
     if length > MAX_BATCH:
         raise BrokenMessage("batch_too_long", f"{length} items, over the limit of {MAX_BATCH}")
+
+
+def gather(
+    placed: list[tuple[str, str, Point]],
+) -> Iterator[tuple[str, float | None, dict[str, Any]]]:
+    """Turn (device, field prefix, point) into (device, time, values), one for each instant."""
+    series: dict[tuple[str, str, str], set[str]] = {}
+    for device, prefix, point in placed:
+        for key in point.values:
+            series.setdefault((device, prefix, key), set()).add(point.series)
+    instants: dict[tuple[str, float | None], list[dict[str, Any]]] = {}
+    for device, prefix, point in placed:
+        values = {}
+        for key, value in point.values.items():
+            # One key in two series is two fields, not one that jumps about.
+            shared = len(series[device, prefix, key]) > 1
+            parts = (prefix, checked_name(point.series) if shared else "", key)
+            values[".".join(filter(None, parts))] = value
+        rows = instants.setdefault((device, point.time), [{}])
+        if any(name in rows[-1] for name in values):
+            rows.append({})
+        rows[-1] |= values
+    return ((device, time, row) for (device, time), rows in instants.items() for row in rows)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from fnmatch import translate
+from types import NoneType
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -12,7 +13,7 @@ from agent.config.sources import Source
 from agent.ingest.fields import FieldReader
 from agent.ingest.json_text import BareText
 from agent.ingest.names import MISSING, Template, checked_name, excerpt, find_text, follow
-from agent.ingest.points import Point, check_batch
+from agent.ingest.points import Point, check_batch, gather
 from agent.ingest.presets import overlay, under
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.times import TIME_KEYS, plausible_time
@@ -59,7 +60,7 @@ class Rule:
         self._time_paths = source.time.split("|") if source.time else []
         self._zone = ZoneInfo(source.timezone) if source.timezone else None
         self._conditions = [
-            (path, re.compile(translate(glob)), wanted)
+            (path, re.compile("|".join(map(translate, glob.split("|")))), wanted)
             for wanted, globs in ((True, source.when), (False, source.unless))
             for path, glob in globs.items()
         ]
@@ -108,39 +109,23 @@ class Rule:
         self, points: list[Point], match: Match, arrival_s: float
     ) -> list[Reading] | None:
         """A reading for each device and instant. None if the rule does not apply."""
-        named = [
-            (match.device or self._device_name(scopes, point.series or match.stem), field, point)
-            for point in points
-            if self._applies(scopes := (match.parts, point.tags))
-            for field in [self._field_name(scopes)]
-        ]
-        series: dict[tuple[str, str, str], set[str]] = {}
-        for device, field, point in named:
-            for key in point.values:
-                series.setdefault((device, field, key), set()).add(point.series)
-        instants: dict[tuple[str, float | None], list[dict[str, Any]]] = {}
-        for device, field, point in named:
-            values = {
-                # Two series with one field's name are two fields, not one that jumps about.
-                ".".join(
-                    filter(None, [field, point.series * (len(series[device, field, key]) > 1), key])
-                ): value
-                for key, value in point.values.items()
-            }
-            rows = instants.setdefault((device, point.time), [{}])
-            if not rows[-1].keys().isdisjoint(values):
-                rows.append({})
-            rows[-1] |= values
+        placed = []
+        for point in points:
+            scopes = (match.parts, point.tags)
+            if self._applies(scopes):
+                device = match.device or self._device_name(scopes, point.series or match.stem)
+                placed.append((device, self._field_name(scopes), point))
         readings = []
-        for (device, time), rows in instants.items():
+        for device, time, row in gather(placed):
             time_s = None if self._time_paths else plausible_time(time, arrival_s, None)
-            for row in rows:
-                numbers, faults = self._fields.read(row, "")
-                readings.append(Reading(device, numbers, time_s, faults, self._extent))
+            values, faults = self._fields.read(row, "")
+            readings.append(Reading(device, values, time_s, faults, self._extent))
         return readings if readings or not points else None
 
     def _items(self, document: Any, match: Match) -> list[Any]:
         if self.format == "object" and type(document) is not dict:
+            return []
+        if self.format == "number" and type(document) not in (float, int, NoneType):
             return []
         if type(document) is BareText and not document.is_state():
             if match.field:
@@ -197,4 +182,4 @@ def _values_at(document: Any, path: str) -> list[Any]:
         children = parent.values() if type(parent) is dict else ()
         return [child for child in children if type(child) is dict]
     node = follow(document, path)
-    return [] if node is MISSING else _batch(node)
+    return [] if node is MISSING or node is None else _batch(node)

@@ -1,0 +1,21 @@
+base: rtl_433
+topic: "{base}/+/events"
+device: "{model}/{subtype}/{channel}/{id}"
+when: {model: "*"}  # log lines and statistics have none
+unless: {type: TPMS}  # tyres that drive past
+repeat: 3s
+ignore:
+  duplicate: ["{base}/#/devices/#"]
+  availability: ["{base}/#/availability"]
+  housekeeping: ["{base}/#/states"]
+rules:
+  - {}
+  - topic: "{base}/events"
+# Remotes, alarms and the protocols themselves have hundreds of codes. So measurements are listed.
+include: [
+  "temperature*", "temp?_C", ambient_C, "humidity*", "moisture*", "pressure_*", "wind_*",
+  "rain_rate*", uv, uvi, uv_index, lux, "light_*", "*_ppm", "*_ppb", "*_ug_m3", voc_level,
+  conductivity, "depth_*", "*_W", "*_VA", "*_A", voltage_V, "*_Hz", flow_rate, "volume_*",
+  consumption, consumption_data,
+]
+exclude: ["*_last", "*_raw", "raw_*", "*_alert", "*_alarm", "*_LO_*", "*_HI_*"]

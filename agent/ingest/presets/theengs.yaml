@@ -1,0 +1,19 @@
+# Theengs Gateway and OpenMQTTGateway. The device is the sensor's address, whichever gateway hears it.
+base: home
+topic: "{base}/+/BTtoMQTT/{device}"
+unless: {type: RMAC|TIRE|BODY|SCALE}  # what people wear, drive or step on
+repeat: 3s
+ignore:
+  duplicate: ["{base}/+/BTtoMQTT/undecoded", "{base}/+/BTtoMQTT/+/+"]
+  availability: ["{base}/+/LWT"]
+  housekeeping: ["{base}/+/SYStoMQTT/#", "{base}/+/presence/#"]
+  command: ["{base}/+/commands/#"]
+rules:
+  - {when: {type: ENRG|BATT}, keep: [volt]}  # here it is what is measured, not the sensor's cell
+  - {}
+# Fahrenheit and inches are worked out from the metric values, and `distance` from the signal.
+include: [
+  "tempc*", "hum*", pres, pressure, lux, lightlevel, moi, fer, co2, for, "pm*", "*voc", radon,
+  lvl_cm, level, gravity, power, current, "acc?",
+]
+exclude: ["*_min", "*_max"]

@@ -1,0 +1,13 @@
+# The Things Stack. A device's values are those that its payload formatter gives.
+base: v3
+topic: "{base}/+/devices/{device}/up"
+values: uplink_message.decoded_payload
+time: received_at|uplink_message.received_at
+ignore:
+  command: ["{base}/+/devices/+/down/#"]
+  housekeeping: ["{base}/+/devices/+/join", "{base}/+/devices/+/service/#"]
+rules:
+  - when: {uplink_message.decoded_payload: "*"}
+  # Data that nothing decoded is rejected. An uplink with no port holds only network commands.
+  - when: {uplink_message.f_port: "*"}
+exclude: [port, fport, f_port, bytes, raw, payload, "*_mode", "*_type", "*_time", systimestamp]

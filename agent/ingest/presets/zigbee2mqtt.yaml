@@ -1,0 +1,42 @@
+base: zigbee2mqtt
+topic: "{base}/{device#}"  # a friendly name may hold slashes
+format: object  # `action`, and each value under `output: attribute_and_json`, is sent again bare
+time: last_seen
+repeat: 1s  # each attribute of a report sends the whole cached state again
+ignore:
+  housekeeping: ["{base}/bridge/#"]
+  command: ["{base}/+/#/set/#", "{base}/+/#/get/#"]
+  availability: ["{base}/+/#/availability"]
+rules:
+  # A battery device's `voltage` is its cell's, usually in millivolts.
+  - {when: {battery: "*"}, exclude: [voltage]}
+  - {when: {voltage: "[0-9][0-9][0-9][0-9]"}, exclude: [voltage]}
+  - {}
+# With Home Assistant on, whatever a device has not reported yet is null.
+null_faults: [temperature, humidity, pressure, local_temperature, co2, soil_moisture]
+# A device's state holds its settings too, under thousands of names. So measurements are listed.
+include: [
+  "*temperature*", "*_temp", "*humid*", "*pressure*", "*moisture*", "dew_point*", "vpd*",
+  heat_index, wind_chill, "illuminance*", "*lux", ambient_light, uv, uv_index,
+  "co", "co_*", "*co2*", "carbon_*", "*voc", "*voc_index", "nox*", "pm?", "pm??", "pm_*", "aqi*",
+  "formaldehyd*", hcho, ozone, "*_concentration", "*_density*", gas, gas_value, smoke_level,
+  smoke_value, noise, noise_level, "radiation_*", "radioactive_*",
+  power, "power_*", "*_power", "*_power_*", current, "current_?", "current_l?", "current_ch?",
+  "current_phase*", current_average, current_neutral, "rms_*", leakage_current, "voltage*",
+  mains_voltage, "*frequency", "ac_frequency_*",
+  "*flow", "*flow_rate", water_consumed, water_total, "*_depth", "liquid_level*", water_level,
+  tank_level, fill_percent, distance, weight, ph, ec, tds, orp, salinity, free_chlorine,
+  "*fertility", "wind_*", gust_speed, precipitation, "rain_*", "*_rpm", "pi_*_demand*",
+]
+exclude: [
+  "*.*", "action*", "*color*", "min_*", "*_min", "*_min_*", "*max*", "*minimum*", "*limit*",
+  "*offset*", "*correction*", "*compensation*", "*precision*", "*hysteresis*", "*delta*", "*_set",
+  "*_set_*", "set_*", "*setting*", "*target*", "*alarm*", "*alert*", "*warning*", "*protect*",
+  "*high*", "low_*", "*_low", "*_low_*", "*upper*", "*lower*", "*over_*", "*under_*", "comfort*", "eco_*", "*holiday*",
+  "away*", "boost*", "*frost*", "*freeze*", "*preset*", "*schedule*", "*program*", "manual*",
+  "*window*", "*deadzone*", "*deadband*", "*display*", "*report*", "*sampling*", "update*",
+  "*time*", "*period*", "*delay*", "*duration*", "*count", "*_on", "*_off", "*_on_*", "*_off_*",
+  "*mode*", "*_unit*", "*_scale", "*_type", "*_input", "external_measured*",
+  "remote*", "*default*", "*_raw", "raw_*", "*_f", "transmit*", "*_last", "*_in_hour", "*_today",
+  "*_trend", "*_cycle*", "*_source", "*_step*", "*trigger*", "*change*", "*_diff*", "*coeff*",
+]
