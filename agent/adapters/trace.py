@@ -5,21 +5,27 @@ database until the replay ends. Memory is bounded by one batch and SQLite's page
 """
 
 import csv
+import re
 import sqlite3
+from functools import lru_cache
 from typing import TextIO
 
+from agent.ingest.names import printable
 from agent.model.events import utc
 from agent.model.views import Row
 
 _BATCH_ROWS = 2000
 _HEADER = ("device", "seq", "time", "distance", "threshold", "exceeds", "top_n", "incident")
+# A spreadsheet set to semicolons starts a new cell at each one, quoted or not.
+_FORMULA_START = re.compile(r"""(?:^|(?<=;))(?=[\s"']*[-=+@＝＋－＠])""")
 
 
 class Trace:
     def __init__(self) -> None:
         self._database = sqlite3.connect("")
         self._database.executescript(
-            f"CREATE TABLE trace ({', '.join(_HEADER)}); CREATE INDEX reading ON trace (device, seq)"
+            f"CREATE TABLE trace ({', '.join(_HEADER)});"
+            " CREATE INDEX reading ON trace (device, seq)"
         )
         self._batch: list[tuple[str, int, float, float | None, float | None, bool, str]] = []
 
@@ -46,7 +52,7 @@ class Trace:
         writer.writerow(_HEADER)
         rows = self._database.execute("SELECT * FROM trace ORDER BY rowid")
         writer.writerows(
-            (device, seq, utc(time_s).isoformat().replace("+00:00", "Z"), *rest)
+            (_as_text(device), seq, utc(time_s).isoformat().replace("+00:00", "Z"), *rest)
             for device, seq, time_s, *rest in rows
         )
 
@@ -56,3 +62,9 @@ class Trace:
     def _store(self) -> None:
         self._database.executemany("INSERT INTO trace VALUES (?, ?, ?, ?, ?, ?, 0, ?)", self._batch)
         self._batch.clear()
+
+
+@lru_cache(maxsize=4096)
+def _as_text(name: str) -> str:
+    """An apostrophe keeps a spreadsheet from running what follows it."""
+    return _FORMULA_START.sub("'", printable(name))

@@ -1,25 +1,217 @@
-"""A table's rows as readings."""
+"""A table as readings, oldest first.
 
-import csv
-import math
-from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+The file is read twice: once to learn how it writes dates and numbers, and once into a spool that
+sorts it. Every mistake therefore shows before the first reading. Memory is one batch of rows and
+a few numbers for each series.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
-from agent.model.readings import Extent, Reading
+from agent.adapters.recordings import words
+from agent.adapters.recordings.layout import Cells, Line, find_layout, is_empty, read_rows
+from agent.adapters.recordings.measurements import Measurements
+from agent.adapters.recordings.roles import assign_roles
+from agent.adapters.recordings.source import Progress, Source
+from agent.adapters.recordings.spool import Entry, Spool
+from agent.adapters.recordings.timeline import Timeline
+from agent.model.readings import MAX_NAME_CHARS, Extent, Reading, Stamp
+from agent.model.recording import Account, TableOptions
+
+MAX_SERIES = 100_000
+"""Different devices, or pairs of a device and a field in a long table."""
+_BATCH_ROWS = 1000
+_tidy = lru_cache(maxsize=4096)(words.tidy)
 
 
-def read_table(path: Path, ignore: Sequence[str]) -> Iterator[tuple[float, Reading]]:
-    with path.open(newline="") as file:
-        rows = csv.reader(file)
-        names = next(rows)
-        for row in rows:
-            moment = datetime.fromisoformat(row[0])
-            time_s = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-            values = {
-                name: float(cell)
-                for name, cell in zip(names[1:], row[1:], strict=False)
-                if cell and name not in ignore and math.isfinite(float(cell))
-            }
-            if values:
-                yield time_s, Reading(path.stem, values, time_s, extent=Extent.WHOLE)
+class Table:
+    def __init__(self, source: Source, options: TableOptions, progress: Progress) -> None:
+        self.account = Account("row")
+        self._source = source
+        self._options = options
+        self._progress = progress
+        self._stem = words.tidy(Path(source.name).stem)[:MAX_NAME_CHARS]
+        self._layout = layout = find_layout(source, options.encoding or source.guess_encoding())
+        self._rows_of: Counter[tuple[str, str]] = Counter()
+        self._rises = 0
+
+        sample = list(islice(self._rows(Account("row")), _BATCH_ROWS))
+        if not sample:
+            raise self._nothing_to_read()
+        self._roles = roles = assign_roles(source, layout, sample, options)
+        self._timeline = roles.time and Timeline(source, roles.time, layout.names, options)
+        self._measurements = Measurements(source, layout, roles)
+        self._survey()
+        self._spool = Spool(self._entries())
+        if not self._spool.count:
+            raise self._nothing_to_read()
+        self._describe()
+
+    def readings(self) -> Iterator[tuple[int, Stamp, Reading]]:
+        """Each with its line and its time. Once only."""
+        fields = Counter(device for device, _ in self._rows_of)
+        for entry in self._joined():
+            whole = len(entry.values) + len(entry.faults) >= fields[entry.device]
+            extent = Extent.WHOLE if whole else Extent.FIELD
+            reading = Reading(entry.device, entry.values, entry.time_s, tuple(entry.faults), extent)
+            yield entry.line, Stamp(entry.time_s, entry.time_s), reading
+
+    def _joined(self) -> Iterator[Entry]:
+        """In a long table, a device's rows of one time are one reading."""
+        entries = self._spool.in_order(newest_first=self._rises < 0)
+        held = next(entries)
+        for done, entry in enumerate(entries):
+            if done % _BATCH_ROWS == 0:
+                self._progress("Replaying", done / self._spool.count)
+            if entry.time_s == held.time_s and entry.device == held.device:
+                if self._roles.field is not None and held.values.keys().isdisjoint(entry.values):
+                    held.values |= entry.values
+                    held.faults += entry.faults
+                    continue
+                self.account.note("the same device and time as another row", entry.line)
+            yield held
+            held = entry
+        yield held
+
+    def _rows(self, account: Account) -> Iterator[Line]:
+        """Those below the header that may hold a reading, each with one cell a column."""
+        layout = self._layout
+        width = len(layout.names)
+        names = {cell.strip() for cell in layout.header} - {""}
+        for line, cells in read_rows(self._source, layout.encoding, layout.separator):
+            if line == layout.header_line and names:
+                continue
+            if is_empty(cells):
+                account.skip("empty", line)
+            elif line <= layout.header_line:
+                account.skip("above the table", line, cells[0])
+            elif len(cells) > width and not is_empty(cells[width:]):
+                account.skip("more cells than the header", line, layout.separator.join(cells))
+            elif cells[0] in names and self._is_header(line, cells, names):
+                account.skip("the header again", line)
+            else:
+                yield line, cells if len(cells) == width else (cells + [""] * width)[:width]
+
+    def _is_header(self, line: int, cells: Cells, names: set[str]) -> bool:
+        found = [cell.strip() for cell in cells if cell.strip()]
+        if found == [cell.strip() for cell in self._layout.header if cell.strip()]:
+            return True
+        if len(found) > 1 and (words.means_time(found[0]) or names.issuperset(found)):
+            raise self._source.error(
+                "another table starts here, with other columns; save each as a file of its own",
+                line,
+            )
+        return False
+
+    def _data_rows(self, account: Account) -> Iterator[Line]:
+        """Without units, totals and footers, whose cells say nothing about the columns."""
+        time = self._roles.time
+        for line, cells in self._rows(account):
+            if time is None:
+                if words.TOTALS.fullmatch(next(filter(None, cells)).strip(" :")):
+                    account.skip("a total", line, next(filter(None, cells)))
+                    continue
+            elif not words.DIGIT.search(cells[time.columns[0]]):
+                account.skip("no time", line, next(filter(None, cells)))
+                continue
+            yield line, cells
+
+    def _survey(self) -> None:
+        rows = self._data_rows(Account("row"))
+        while batch := list(islice(rows, _BATCH_ROWS)):
+            lines, cells = zip(*batch, strict=True)
+            columns = list(zip(*cells, strict=True))
+            self._measurements.survey(lines, columns)
+            if self._timeline:
+                self._timeline.survey(lines, columns)
+            self._progress("Checking", self._source.share_read())
+        self._measurements.settle(self._options.decimal)
+        if self._timeline:
+            self._timeline.settle()
+
+    def _entries(self) -> Iterator[Entry]:
+        account, timeline = self.account, self._timeline
+        last_s = 0.0
+        for done, (line, cells) in enumerate(self._data_rows(account)):
+            if done % _BATCH_ROWS == 0:
+                self._progress("Reading", self._source.share_read())
+            series = self._series(line, cells)
+            if series is None:
+                continue
+            if timeline is None:
+                time_s: float | None = self._rows_of[series] * self._options.interval_s
+            else:
+                time_s = timeline.time_s(line, cells, series)
+            if time_s is None:
+                account.skip(
+                    "a time that cannot be read", line, timeline.text(cells) if timeline else ""
+                )
+                continue
+            values, faults = self._measurements.read(line, cells, account)
+            if not values:
+                account.skip("no numbers", line)
+                if not faults:
+                    continue
+            device, field = series
+            if field:
+                values, faults = {field: value for value in values.values()}, [field][: len(faults)]
+            self._rows_of[series] += 1
+            self._rises += (time_s > last_s) - (time_s < last_s) if done else 0
+            last_s = time_s
+            yield Entry(time_s, device, values, faults, line)
+
+    def _series(self, line: int, cells: Cells) -> tuple[str, str] | None:
+        """The row's device and, in a long table, its field."""
+        roles = self._roles
+        device = self._stem if roles.device is None else _tidy(cells[roles.device])
+        field = "" if roles.field is None else _tidy(cells[roles.field])
+        if (device, field) not in self._rows_of:
+            if not device or (roles.field is not None and not field):
+                self.account.skip("no field's name" if device else "no device's name", line)
+                return None
+            if max(len(device), len(field)) > MAX_NAME_CHARS:
+                self.account.skip(f"a name of over {MAX_NAME_CHARS} characters", line)
+                return None
+            if len(self._rows_of) == MAX_SERIES:
+                raise self._source.error(
+                    f"there are over {MAX_SERIES:,} different devices and fields;"
+                    " name the right column with --device-column",
+                    line,
+                )
+        return device, field
+
+    def _nothing_to_read(self) -> Exception:
+        account = self.account
+        if not account.skipped:
+            sum(1 for _ in self._rows(account))
+        if not account.skipped:
+            return self._source.error("there are no rows below the header")
+        reason, tally = max(account.skipped.items(), key=lambda item: item[1].count)
+        example = f" ({tally.example[:80]!r})" if tally.example else ""
+        return self._source.error(f"no row can be used; this one has {reason}{example}", tally.line)
+
+    def _describe(self) -> None:
+        names, roles, used = self._layout.names, self._roles, self.account.used
+        if self._timeline:
+            used["Time"] = self._timeline.describe()
+        else:
+            used["Time"] = (
+                f"no column, so rows are taken as {self._options.interval_s:g} s apart"
+                " from 1970-01-01 (--interval, --time-column)"
+            )
+        from_name = f"{self._stem} (the file's name)"
+        used["Device"] = from_name if roles.device is None else f"by column {names[roles.device]}"
+        used["Fields"] = ", ".join(self._measurements.names)
+        if roles.field is not None:
+            used["Fields"] = f"by column {names[roles.field]}, with values from {used['Fields']}"
+        by_reason: dict[str, list[str]] = {}
+        for column, reason in sorted(roles.unused.items()):
+            if reason == "row numbers" or not is_empty([self._layout.header[column]]):
+                by_reason.setdefault(reason, []).append(names[column])
+        if by_reason:
+            used["Not used"] = "; ".join(f"{', '.join(v)} ({k})" for k, v in by_reason.items())
+        if self._layout.encoding == "cp1252" and self._options.encoding is None:
+            used["Encoding"] = "Windows-1252; if names look wrong, add --encoding"

@@ -1,0 +1,187 @@
+"""Where the table is in a file: its separator, its header, and the rows below that."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from itertools import islice
+from typing import Literal
+
+from msgspec import Struct
+
+from agent.adapters.recordings import words
+from agent.adapters.recordings.dates import ORDERS
+from agent.adapters.recordings.moments import parse_clock, parse_written
+from agent.adapters.recordings.numbers import is_blank, is_fault, parse_number
+from agent.adapters.recordings.source import Source
+
+HEAD_LINES = 300
+"""The header and the first rows of data must be among this many lines that are not empty."""
+_MAX_ROW_LINES = 20
+_SEPARATORS = "\t;|,"
+
+Cells = list[str]
+Line = tuple[int, Cells]
+"""A row, and the number of the line on which it starts."""
+_Kind = Literal["blank", "number", "time", "text"]
+
+
+class Layout(Struct, frozen=True):
+    encoding: str
+    separator: str
+    header_line: int
+    """With no header, the line before the first row."""
+    header: Cells
+    """As written, with one cell a column. All are empty where there is no header."""
+    names: list[str]
+    """Tidy, different and never empty."""
+
+
+def find_layout(source: Source, encoding: str) -> Layout:
+    filled = (line for line in source.lines(encoding) if line.strip())
+    separator = _find_separator(list(islice(filled, HEAD_LINES)))
+    rows = read_rows(source, encoding, separator)
+    head = list(islice((row for row in rows if not is_empty(row[1])), HEAD_LINES))
+    kinds = _column_kinds([cells for _, cells in head])
+    if "number" not in kinds and "time" not in kinds:
+        raise source.error("there are no rows of numbers; replay reads a CSV table or a capture")
+    start = _first_data_row([cells for _, cells in head], kinds)
+    below = [cells for _, cells in head[start:]]
+    width = Counter(map(len, below)).most_common(1)[0][0]
+    line, header = max(
+        reversed(head[:start]), key=lambda row: _header_score(row[1], kinds), default=(0, [])
+    )
+    # A title has too few cells to name the columns.
+    if 2 * _header_score(header, kinds)[0] < kinds.count("number") or not header:
+        line, header = head[start][0] - 1, [""] * width
+    elif len(header) == width - 1 and _lacks_first_name(header, below, kinds):
+        header = ["", *header]
+    return Layout(encoding, separator, line, header, _names(header))
+
+
+def read_rows(source: Source, encoding: str, separator: str) -> Iterator[Line]:
+    reader = _reader(source.lines(encoding), separator)
+    line = 1
+    unclosed = 'a quote (") opens here and does not close; remove it'
+    try:
+        for cells in reader:
+            spans = reader.line_num - line
+            if spans and (spans > _MAX_ROW_LINES or _swallowed_rows(cells, separator)):
+                raise source.error(unclosed, line)
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error:
+        too_long = f"a cell has over {csv.field_size_limit():,} characters"
+        raise source.error(unclosed if reader.line_num > line else too_long, line) from None
+
+
+def is_empty(cells: Cells) -> bool:
+    """Stray separators of any kind are left by programs that took the file for another kind."""
+    return not "".join(cells).strip(",; \t\n\x1a")
+
+
+def _swallowed_rows(cells: Cells, separator: str) -> bool:
+    """Whether a cell holds a line break and then what looks like a row of readings."""
+    row = re.compile(rf"\n.*\d{re.escape(separator)}-?\d")
+    return any(row.search(cell[:1000]) for cell in cells)
+
+
+def _reader(lines: Iterable[str], separator: str) -> "csv.Reader":
+    if separator == " ":
+        lines = (line.strip() for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The one that leaves the most numbers and times whole in the last of these lines."""
+    last = lines[len(lines) // 2 :][-40:]
+    if lines and "," not in lines[0] and all(re.fullmatch(r"-?\d+(,\d+)?\s*", x) for x in last):
+        return ";"  # one column, whose commas are decimal
+
+    def values(separator: str) -> int:
+        rows = (next(_reader([line[:20_000]], separator)) for line in last)
+        return sum(
+            _kind(cell) in ("number", "time") for row in rows if len(row) > 1 for cell in row
+        )
+
+    best = max(_SEPARATORS, key=values)
+    if values(best) or sum(best in line for line in last) > len(last) / 2:
+        return best
+    return " " if values(" ") > len(last) else ","
+
+
+def _column_kinds(rows: list[Cells]) -> list[_Kind]:
+    """By the later rows, since the first may be titles."""
+    later = [cells for cells in rows[len(rows) // 3 :] if {"number", "time"} & {*map(_kind, cells)}]
+    kinds: list[_Kind] = []
+    for column in range(max(map(len, later), default=0)):
+        seen = Counter(_kind(cells[column]) for cells in later[-60:] if column < len(cells))
+        del seen["blank"]
+        kinds.append(seen.most_common(1)[0][0] if seen else "blank")
+    return kinds
+
+
+def _first_data_row(rows: list[Cells], kinds: list[_Kind]) -> int:
+    def fits(cells: Cells) -> bool:
+        pairs = set(zip(kinds, map(_kind, cells), strict=False))
+        if "time" in kinds:
+            return ("time", "time") in pairs and 2 * len(cells) > len(kinds)
+        return ("number", "number") in pairs and ("number", "text") not in pairs
+
+    # A line such as "Exported,2024-03-01" can fit by chance, but the header comes after it.
+    fitting = [index for index, cells in enumerate(rows) if fits(cells)]
+    return next(
+        (
+            index
+            for index in fitting
+            if index + 1 in fitting
+            or not any(_is_all_names(row, kinds) for row in rows[index:][:5])
+        ),
+        fitting[0] if fitting else len(rows) - 1,
+    )
+
+
+def _is_all_names(cells: Cells, kinds: list[_Kind]) -> bool:
+    return len(cells) >= len(kinds) > 1 and all(_kind(cell) == "text" for cell in cells)
+
+
+def _header_score(cells: Cells, kinds: list[_Kind]) -> tuple[float, bool]:
+    """A header has more different names than a title, a row of groups or a row of units has."""
+    names = {cell.strip() for cell in cells[: len(kinds)] if not is_blank(cell)}
+    units = sum(map(words.is_unit, names))
+    values = sum(_kind(name) != "text" for name in names)
+    return len(names) - 0.4 * units - 0.2 * values, any(map(words.mentions_time, names))
+
+
+def _lacks_first_name(header: Cells, below: list[Cells], kinds: list[_Kind]) -> bool:
+    """R writes no name above its row names, and one name may stand above a date and a time."""
+    if all(is_empty(cells[len(header) :]) for cells in below):
+        return False
+    if kinds[0] == "time":
+        return kinds[1] == "time" or not words.mentions_time(header[0])
+    labels = [cells[0] for cells in below]
+    if not all(label.isdecimal() for label in labels) or len(set(labels)) < len(labels):
+        return False
+    return kinds[1] == "time" or not words.mentions_time(header[0])
+
+
+def _names(header: Cells) -> list[str]:
+    names: dict[str, None] = {}
+    for column, cell in enumerate(header, 1):
+        name = words.tidy(cell) or f"column {column}"
+        while name in names:
+            name = f"{name} (column {column})"
+        names[name] = None
+    return list(names)
+
+
+@lru_cache(maxsize=4096)
+def _kind(cell: str) -> _Kind:
+    if is_blank(cell) or is_fault(cell):
+        return "blank"
+    if parse_number(cell):
+        return "number"
+    if parse_clock(cell) or any(parse_written(cell, order) for order in ORDERS):
+        return "time"
+    return "text"

@@ -1,0 +1,116 @@
+"""Which columns are measurements, by the whole file, and each row's values."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from agent.adapters.recordings import words
+from agent.adapters.recordings.layout import Cells, Layout
+from agent.adapters.recordings.numbers import (
+    NumberSurvey,
+    is_blank,
+    is_fault,
+    parse_number,
+    plain_comma_number,
+)
+from agent.adapters.recordings.roles import Roles
+from agent.adapters.recordings.source import Source
+from agent.ingest.limits import MAX_MAGNITUDE
+from agent.model.readings import MAX_FIELDS, MAX_NAME_CHARS
+from agent.model.recording import Account, DecimalMark
+
+
+class _Column(NamedTuple):
+    name: str
+    place: int
+    mark: DecimalMark
+    read_plain: Callable[[str], float]
+
+
+class Measurements:
+    """First `survey` every row, then `settle`, and then ask for values."""
+
+    def __init__(self, source: Source, layout: Layout, roles: Roles) -> None:
+        self._source = source
+        self._layout = layout
+        self._roles = roles
+        self._surveys = {column: NumberSurvey() for column in roles.free}
+        self._columns: list[_Column] = []
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self._columns]
+
+    def survey(self, lines: Sequence[int], columns: Sequence[Sequence[str]]) -> None:
+        for column, survey in self._surveys.items():
+            survey.add(lines, columns[column])
+
+    def settle(self, decimal: DecimalMark | None) -> None:
+        """Columns that turn out to hold no measurements are set aside in the roles."""
+        for column, survey in self._surveys.items():
+            # One column of values serves every series, and many of those may be text.
+            shared = words.key(self._layout.names[column]) in words.VALUES
+            if not survey.numbers or (survey.texts > survey.numbers and not shared):
+                self._roles.set_aside([column], "text" if survey.texts else "empty")
+        kept = self._roles.free
+        if not kept:
+            raise self._source.error("no column of numbers is left to replay")
+        if len(kept) > MAX_FIELDS:
+            raise self._source.error(
+                f"there are {len(kept):,} columns of numbers, and a device may have {MAX_FIELDS};"
+                " leave some out with --ignore, which takes patterns such as 'raw_*'"
+            )
+        file_marks = {mark for column in kept for mark in self._surveys[column].marks}
+        for column in kept:
+            name, survey = self._layout.names[column], self._surveys[column]
+            self._check(name, survey)
+            mark = decimal or survey.decimal_mark(file_marks, self._layout.separator)
+            if mark is None:
+                line, cell = min(survey.doubts.values())
+                raise self._source.error(
+                    f"{cell!r} in column {name!r} is ambiguous, as its mark may be decimal or may"
+                    " group thousands; add --decimal comma or --decimal point",
+                    line,
+                )
+            read_plain = float if mark == "point" else plain_comma_number
+            self._columns.append(_Column(name, column, mark, read_plain))
+
+    def read(self, line: int, cells: Cells, account: Account) -> tuple[dict[str, float], list[str]]:
+        """The row's finite values, and the fields whose sensor gave no usable one."""
+        values: dict[str, float] = {}
+        faults = []
+        for name, place, mark, read_plain in self._columns:
+            cell = cells[place]
+            if not cell:
+                continue
+            try:
+                value = read_plain(cell)
+            except ValueError:
+                if number := parse_number(cell):
+                    value = number.value(mark)
+                elif is_fault(cell):
+                    value = float("nan")
+                else:
+                    if not is_blank(cell):
+                        account.note("text in place of a number", line, cell)
+                    continue
+            if -MAX_MAGNITUDE <= value <= MAX_MAGNITUDE:
+                values[name] = value
+            else:
+                faults.append(name)
+                account.note("null, an error or not finite", line, cell)
+        return values, faults
+
+    def _check(self, name: str, survey: NumberSurvey) -> None:
+        if len(name) > MAX_NAME_CHARS:
+            raise self._source.error(
+                f"the name that starts {name[:40]!r} has over {MAX_NAME_CHARS} characters;"
+                " shorten it",
+                self._layout.header_line,
+            )
+        if len(survey.units) > 1:
+            (first_line, first), (line, cell) = survey.units.values()
+            raise self._source.error(
+                f"{cell!r} in column {name!r} has another unit than {first!r} on line {first_line};"
+                f" export plain numbers, or add --ignore {name!r}",
+                line,
+            )

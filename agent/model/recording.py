@@ -1,0 +1,50 @@
+"""How a recording was read: what the user chose, and what was made of the file."""
+
+from datetime import tzinfo
+from typing import Literal
+
+from msgspec import Struct
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+DecimalMark = Literal["point", "comma"]
+
+
+class TableOptions(Struct, frozen=True, kw_only=True):
+    """What a table cannot say about itself. None leaves a choice to the file."""
+
+    ignore: list[str] = []
+    time_column: str | None = None
+    device_column: str | None = None
+    field_column: str | None = None
+    date_order: DateOrder | None = None
+    decimal: DecimalMark | None = None
+    timezone: tzinfo | None = None
+    interval_s: float = 60.0
+    """Between a device's rows, where the table has no time."""
+    encoding: str | None = None
+
+
+class Tally(Struct):
+    """How often one thing happened, and where it did first."""
+
+    count: int
+    line: int
+    example: str
+
+
+class Account(Struct):
+    """What was used, what was left out and why. Reasons come from a fixed set."""
+
+    unit: Literal["row", "message"]
+    used: dict[str, str] = {}
+    """A heading such as "Time", and what served as that."""
+    skipped: dict[str, Tally] = {}
+    """Whole rows or messages, by reason."""
+    noted: dict[str, Tally] = {}
+    """Oddities in rows that were used."""
+
+    def skip(self, reason: str, line: int, example: str = "") -> None:
+        self.skipped.setdefault(reason, Tally(0, line, example)).count += 1
+
+    def note(self, oddity: str, line: int, example: str = "") -> None:
+        self.noted.setdefault(oddity, Tally(0, line, example)).count += 1
