@@ -1,11 +1,50 @@
 """Where an operator looks: the status page and Home Assistant."""
 
-from agent.config.section import Section
+import re
+from collections.abc import Iterator
+
+from agent.config.section import Problem, Section
+
+_HOST = r"\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_-]{1,63}(?:\.[A-Za-z0-9_-]{1,63})*"
+_LISTEN = re.compile(rf"({_HOST}):([0-9]{{1,5}})")
 
 
 class Http(Section, frozen=True):
     listen: str = "127.0.0.1:9471"
+    """Where the status page listens, as HOST:PORT, or `off`."""
+    hosts: list[str] = []
+    """Further names that a browser may reach the page by, such as a reverse proxy's."""
+
+    @property
+    def enabled(self) -> bool:
+        return self.listen.lower() not in ("off", "false", "no")
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]"), int(port)
+
+    def problems(self) -> Iterator[Problem]:
+        if self.enabled and not (_LISTEN.fullmatch(self.listen) and 0 < self.address[1] < 65536):
+            fix = "write 127.0.0.1:9471 for this computer only, 0.0.0.0:9471 for all, or off"
+            yield "listen", f"{self.listen!r} is not an address and a port; {fix}"
+        for host in self.hosts:
+            if not re.fullmatch(_HOST, host):
+                fix = "write one like pi.example.com, with no http://, port or wildcard"
+                yield "hosts", f"{host!r} is not a host name; {fix}"
 
 
 class HomeAssistant(Section, frozen=True):
     discovery: bool = False
+    """Announce a problem sensor for each device, on the broker that gets the alerts."""
+    prefix: str = "homeassistant"
+    """Home Assistant's discovery prefix."""
+
+    @property
+    def root(self) -> str:
+        """What any agent publishes for Home Assistant lies below this topic."""
+        return f"{self.prefix}/binary_sensor/stare-agent"
+
+    def problems(self) -> Iterator[Problem]:
+        if not re.fullmatch(r"[\w.-]+(/[\w.-]+)*", self.prefix):
+            yield "prefix", f"{self.prefix!r} is not a plain topic; write one like homeassistant"

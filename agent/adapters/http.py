@@ -1,0 +1,115 @@
+"""The read-only HTTP server: the pages, /api/status, /metrics and /healthz."""
+
+import io
+import ipaddress
+import re
+import socket
+from http import HTTPStatus
+from http.client import HTTPException, parse_headers
+from typing import NamedTuple
+from urllib.parse import parse_qsl
+
+import msgspec
+
+from agent.adapters.desk import Desk
+from agent.adapters.server import Server
+from agent.config.display import Http
+
+_REQUEST_LINE = re.compile(rb"([A-Z]+) (/[^ ?]*)(?:\?(\S*))? HTTP/1\.[01]")
+_HTML = "text/html; charset=utf-8"
+
+
+class _Reply(NamedTuple):
+    body: bytes
+    content_type: str = "text/plain; charset=utf-8"
+    status: HTTPStatus = HTTPStatus.OK
+
+
+class HttpServer:
+    """Serves from its own thread until closed. Raises OSError if it cannot listen."""
+
+    def __init__(self, settings: Http, desk: Desk) -> None:
+        self._desk = desk
+        host = settings.address[0]
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server(settings.address, family=family)
+        self._on_loopback = ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+        names = ["localhost", host, *settings.hosts]
+        if not self._on_loopback:
+            names += [socket.gethostname(), f"{socket.gethostname().partition('.')[0]}.local"]
+        self._names = {name.strip("[]").lower() for name in names}
+        self._server = Server(listener, b"\r\n\r\n", self._answer)
+
+    def close(self) -> None:
+        self._server.close()
+
+    def _answer(self, request: bytes) -> bytes:
+        try:
+            reply = self._reply(request)
+        except TimeoutError:
+            reply = _refusal(HTTPStatus.SERVICE_UNAVAILABLE, "The main loop does not answer.")
+        head = (
+            f"HTTP/1.1 {reply.status.value} {reply.status.phrase}\r\n"
+            f"Content-Type: {reply.content_type}\r\n"
+            f"Content-Length: {len(reply.body)}\r\n"
+            "Allow: GET, HEAD\r\n"
+            "Cache-Control: no-store\r\n"
+            "X-Content-Type-Options: nosniff\r\n"
+            "Connection: close\r\n\r\n"
+        ).encode()
+        return head if request.startswith(b"HEAD ") else head + reply.body
+
+    def _reply(self, request: bytes) -> _Reply:
+        first, _, rest = request.partition(b"\r\n")
+        line = _REQUEST_LINE.fullmatch(first)
+        try:
+            hosts = parse_headers(io.BytesIO(rest)).get_all("Host", [])
+        except HTTPException:
+            hosts = []
+        if line is None or len(hosts) != 1:
+            return _refusal(HTTPStatus.BAD_REQUEST, "This is not an HTTP request with one Host.")
+        if not self._expects(hosts[0]):
+            fix = "To reach the page by this name, add it to http.hosts in the site file."
+            return _refusal(HTTPStatus.FORBIDDEN, f"Unexpected Host header. {fix}")
+        method, path, query = (part.decode(errors="replace") for part in line.groups(b""))
+        if method not in ("GET", "HEAD"):
+            return _refusal(HTTPStatus.METHOD_NOT_ALLOWED, "This server is read-only.")
+        return self._get(path, dict(parse_qsl(query)))
+
+    def _expects(self, host: str) -> bool:
+        """A web page can point its own name at this computer, and so read what is served here."""
+        name = re.sub(r":\d+$", "", host.strip()).strip("[]").removesuffix(".").lower()
+        if name in self._names:
+            return True
+        try:
+            return ipaddress.ip_address(name).is_loopback or not self._on_loopback
+        except ValueError:
+            return False
+
+    def _get(self, path: str, query: dict[str, str]) -> _Reply:
+        # Jinja2 and prometheus-client take about 2 MB each, so each waits for its first use.
+        match path:
+            case "/":
+                from agent.render.pages import status_page
+
+                return _Reply(status_page(self._desk.status(), query).encode(), _HTML)
+            case "/device":
+                from agent.render.pages import device_page
+
+                detail = self._desk.detail(query.get("name", ""))
+                page = device_page(self._desk.status(), detail).encode()
+                return _Reply(page, _HTML, HTTPStatus.OK if detail else HTTPStatus.NOT_FOUND)
+            case "/metrics":
+                from agent.render.metrics import CONTENT_TYPE, metrics
+
+                return _Reply(metrics(self._desk.status(), self._server.dropped), CONTENT_TYPE)
+            case "/api/status":
+                return _Reply(msgspec.json.encode(self._desk.status()), "application/json")
+            case "/healthz":
+                self._desk.status()
+                return _Reply(b"ok\n")
+        return _refusal(HTTPStatus.NOT_FOUND, "Try /, /api/status, /metrics or /healthz.")
+
+
+def _refusal(status: HTTPStatus, text: str) -> _Reply:
+    return _Reply(f"{text}\n".encode(), status=status)

@@ -1,0 +1,147 @@
+"""A socket server that no client can stall or bloat: one thread, one request a connection.
+
+It holds at most MAX_CLIENTS requests of MAX_REQUEST_BYTES, and MAX_UNSENT_BYTES of replies besides
+the newest. Past either limit the oldest client goes, so idle ones cannot lock a new one out.
+"""
+
+import contextlib
+import logging
+import selectors
+import socket
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+MAX_CLIENTS = 32
+MAX_REQUEST_BYTES = 16_384
+MAX_UNSENT_BYTES = 2_000_000
+TIMEOUT_S = 30.0
+"""For a whole exchange, so that a client gains nothing by trickling."""
+
+CORE_SHARE = 0.2
+"""Answering takes the interpreter lock from detection, so it gets this much of a core at most."""
+BURST_S = 2.0
+"""The CPU time that a quiet server may spend at once."""
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass
+class _Client:
+    deadline_s: float
+    request: bytes = b""
+    unsent: memoryview | None = None
+
+
+class Server:
+    def __init__(
+        self, listener: socket.socket, request_end: bytes, answer: Callable[[bytes], bytes]
+    ) -> None:
+        """Serve on a listening socket. `answer` is given a request without its `request_end`."""
+        self.dropped = 0
+        """Clients that were cut off for being too slow, too many or too long."""
+        self._listener = listener
+        self._request_end = request_end
+        self._answer = answer
+        self._clients: dict[socket.socket, _Client] = {}
+        self._closing = threading.Event()
+        self._bell, self._bell_rope = socket.socketpair()
+        self._selector = selectors.DefaultSelector()
+        listener.setblocking(False)
+        self._selector.register(listener, selectors.EVENT_READ)
+        self._selector.register(self._bell, selectors.EVENT_READ)
+        self._thread = threading.Thread(target=self._serve, name="server", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._closing.set()
+        self._bell_rope.close()
+        # The thread may be waiting for an answer from the caller, so it is not waited for long.
+        self._thread.join(0.5)
+        self._listener.close()
+
+    def _serve(self) -> None:
+        paid_until_s = 0.0
+        while not self._closing.is_set():
+            started_cpu_s = time.thread_time()
+            self._turn()
+            now_s = time.monotonic()
+            paid_until_s = max(paid_until_s, now_s - BURST_S / CORE_SHARE)
+            paid_until_s += (time.thread_time() - started_cpu_s) / CORE_SHARE
+            self._closing.wait(paid_until_s - now_s)
+        self._selector.close()
+        for connection in (*self._clients, self._bell):
+            connection.close()
+
+    def _turn(self) -> None:
+        oldest = next(iter(self._clients.values()), None)
+        events = self._selector.select(oldest.deadline_s - time.monotonic() if oldest else None)
+        ready = {key.fileobj for key, _ in events}
+        # One client a turn, oldest first, so that the share of the core is settled after each.
+        connection = next((each for each in self._clients if each in ready), None)
+        if connection is not None:
+            self._attend(connection, self._clients[connection])
+        elif self._listener in ready:
+            self._accept()
+        self._enforce_limits()
+
+    def _accept(self) -> None:
+        try:
+            connection, _ = self._listener.accept()
+        except OSError:
+            # Out of descriptors, the listener stays ready, and trying again at once would spin.
+            self._closing.wait(0.1)
+            return
+        connection.setblocking(False)
+        self._clients[connection] = _Client(time.monotonic() + TIMEOUT_S)
+        self._selector.register(connection, selectors.EVENT_READ)
+
+    def _attend(self, connection: socket.socket, client: _Client) -> None:
+        try:
+            if client.unsent is None:
+                self._receive(connection, client)
+            else:
+                client.unsent = client.unsent[connection.send(client.unsent) :]
+                if not client.unsent:
+                    self._hang_up(connection)
+        except OSError:
+            self._hang_up(connection)
+        except Exception:
+            _log.exception("a request could not be answered")
+            self._hang_up(connection)
+
+    def _receive(self, connection: socket.socket, client: _Client) -> None:
+        received = connection.recv(MAX_REQUEST_BYTES - len(client.request))
+        client.request += received
+        request, ended, _ = client.request.partition(self._request_end)
+        if ended:
+            client.unsent = memoryview(self._answer(request))
+            self._selector.modify(connection, selectors.EVENT_WRITE)
+        elif len(client.request) == MAX_REQUEST_BYTES:
+            self._drop(connection)
+        elif not received:
+            self._hang_up(connection)
+
+    def _enforce_limits(self) -> None:
+        now_s = time.monotonic()
+        for connection, client in list(self._clients.items()):
+            if client.deadline_s <= now_s or len(self._clients) > MAX_CLIENTS:
+                self._drop(connection)
+        held = [(each, client.unsent) for each, client in self._clients.items() if client.unsent]
+        held_bytes = 0
+        for connection, unsent in reversed(held[:-1]):
+            # A view keeps all of its reply in memory, however little is left to send.
+            held_bytes += memoryview(unsent.obj).nbytes
+            if held_bytes > MAX_UNSENT_BYTES:
+                self._drop(connection)
+
+    def _drop(self, connection: socket.socket) -> None:
+        self.dropped += 1
+        self._hang_up(connection)
+
+    def _hang_up(self, connection: socket.socket) -> None:
+        del self._clients[connection]
+        self._selector.unregister(connection)
+        with contextlib.suppress(OSError):
+            connection.close()

@@ -1,0 +1,53 @@
+"""Fills the HTML templates. Whatever they print is escaped."""
+
+import base64
+import functools
+import hashlib
+from pathlib import Path
+from urllib.parse import urlencode
+
+import jinja2
+from markupsafe import Markup
+
+from agent import VERSION
+from agent.render import wording
+
+_TEMPLATES = Path(__file__).with_name("templates")
+
+
+def render(template: str, **values: object) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        auto_reload=False,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(
+        ago=wording.ago,
+        counted=wording.count,
+        device_state=wording.device_state,
+        device_url=lambda name: f"device?{urlencode({'name': name})}",
+        duration=wording.duration,
+        moment=wording.moment,
+        number=wording.number,
+        printable=wording.printable,
+        thousands="{:,}".format,
+    )
+    environment.globals.update(
+        version=VERSION, style=_inline("style.css"), script=_inline("refresh.js")
+    )
+    return environment
+
+
+def _inline(name: str) -> dict[str, str]:
+    """A file's text, and the hash by which the page's security policy lets it and no other run."""
+    text = (_TEMPLATES / name).read_text("utf-8")
+    digest = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+    return {"text": Markup(text), "hash": f"sha256-{digest}"}

@@ -1,0 +1,101 @@
+"""The status as Prometheus metrics. No label holds a device's name, so the series stay few."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import get_args
+
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
+
+from agent.model.events import Kind
+from agent.model.status import Status
+from agent.model.views import DeviceState
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+
+def metrics(status: Status, http_dropped: int) -> bytes:
+    registry = CollectorRegistry()
+    registry.register(_StatusCollector(status, http_dropped))
+    ProcessCollector(registry=registry)
+    return generate_latest(registry)
+
+
+class _StatusCollector:
+    def __init__(self, status: Status, http_dropped: int) -> None:
+        self._status = status
+        self._http_dropped = http_dropped
+
+    def collect(self) -> Iterator[Metric]:
+        status = self._status
+        info = Metric("stare_agent_info", "This agent's site, name and version.", "gauge")
+        names = {"site": status.site, "agent": status.agent or "", "version": status.version}
+        info.add_sample(info.name, names, 1)
+        yield info
+        yield _one("problems", "Faults of the agent itself.", len(status.problems))
+        yield _one("http_dropped_clients_total", "HTTP clients cut off.", self._http_dropped)
+        yield from _input(status)
+        yield from _detection(status)
+        yield from _delivery(status)
+
+
+def _input(status: Status) -> Iterator[Metric]:
+    counts, inbox = status.counts, status.inbox
+    yield _one("messages_total", "Messages handled.", counts.messages)
+    yield _each("ignored_messages_total", "Messages that are no reading.", "reason", counts.ignored)
+    yield _each("rejected_messages_total", "Broken messages.", "reason", counts.rejected)
+    yield _one("inbox_messages", "Messages waiting to be handled.", inbox.queued)
+    yield _one("inbox_dropped_messages_total", "Messages lost to a full inbox.", inbox.dropped)
+
+
+def _detection(status: Status) -> Iterator[Metric]:
+    counts = status.counts
+    states = _all(get_args(DeviceState), Counter(device.state for device in status.devices))
+    still_open = _all(get_args(Kind), Counter(incident.kind for incident in status.incidents))
+    opened = _all(get_args(Kind), counts.incidents)
+    alerts = _all(("mahalanobis", "stare"), counts.alerts)
+    yield _one("readings_total", "Readings judged.", counts.readings)
+    yield _each("devices", "Devices in each state.", "state", states)
+    yield _one("evicted_devices_total", "Devices that gave way at max_devices.", counts.evicted)
+    yield _each("alerts_total", "Alerts, those in digests included.", "detector", alerts)
+    yield _one("folded_alerts_total", "Alerts folded into a digest.", counts.folded)
+    yield _each("incidents_total", "Incidents opened.", "kind", opened)
+    yield _each("open_incidents", "Incidents open now.", "kind", still_open)
+    yield _one("model_errors_total", "Failures of a device's model.", counts.model_errors)
+
+
+def _delivery(status: Status) -> Iterator[Metric]:
+    links, outbox = {"local": status.local, "upstream": status.upstream}, status.outbox
+    up = {name: link.connected for name, link in links.items()}
+    troubled = {name: link.problem is not None for name, link in links.items()}
+    connects = {name: link.connects for name, link in links.items()}
+    yield _each("link_up", "1 while connected to the broker.", "link", up)
+    yield _each("link_problem", "1 while the status names a fault of the link.", "link", troubled)
+    yield _each("link_connects_total", "Connections made to the broker.", "link", connects)
+    yield _one("outbox_messages", "Messages waiting to go upstream.", outbox.queued)
+    yield _one("outbox_bytes", "Size of the messages waiting.", outbox.queued_bytes)
+    yield _one("outbox_delivered_messages_total", "Messages acknowledged.", outbox.delivered)
+    yield _one("outbox_dropped_messages_total", "Messages lost to a full outbox.", outbox.dropped)
+    yield _one("outbox_refusals_total", "Refusals by the upstream broker.", outbox.refused)
+
+
+def _all(keys: Iterable[str], counts: Mapping[str, int]) -> dict[str, int]:
+    """A series that starts at 0 lets `increase` see its first event."""
+    return {key: counts.get(key, 0) for key in keys}
+
+
+def _one(name: str, meaning: str, value: float) -> Metric:
+    metric = _family(name, meaning)
+    metric.add_sample(f"stare_{name}", {}, value)
+    return metric
+
+
+def _each(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    metric = _family(name, meaning)
+    for key, value in values.items():
+        metric.add_sample(f"stare_{name}", {label: key}, value)
+    return metric
+
+
+def _family(name: str, meaning: str) -> Metric:
+    kind = "counter" if name.endswith("_total") else "gauge"
+    return Metric(f"stare_{name.removesuffix('_total')}", meaning, kind)
