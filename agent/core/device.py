@@ -9,6 +9,7 @@ from agent.config.site import Site
 from agent.core.alerts import MINUTE_S, AlertGate
 from agent.core.counters import RATE_SUFFIX
 from agent.core.faults import Faults
+from agent.core.fields import FORGET_AFTER_ROUNDS, FORGET_AFTER_S
 from agent.core.history import History
 from agent.core.join import Joined
 from agent.core.judge import Judge
@@ -19,17 +20,14 @@ from agent.core.outlet import Outlet
 from agent.core.records import DEVICE_PREFIX, DeviceRecord
 from agent.model.arrays import pack, unpack
 from agent.model.events import KINDS, Resolution, utc
-from agent.model.readings import MAX_FIELDS, Reading, Stamp
+from agent.model.readings import Reading, Stamp
 from agent.model.views import DeviceDetail, DeviceState, DeviceView
 
 METERED_DIGEST_S = 3600.0
-FORGET_AFTER_ROUNDS = 1000
-FORGET_AFTER_S = 7 * 86400.0
-"""A field is forgotten when it has missed both; at MAX_FIELDS, the rounds alone are enough."""
 
 
 class Device:
-    """Memory: each part's, and at most MAX_FIELDS fields."""
+    """Memory: that of its parts."""
 
     def __init__(
         self,
@@ -55,13 +53,11 @@ class Device:
         self.rhythm = record.rhythm
         self.rhythm.shift(shift_s)
         self._outlet = outlet
-        self._held = record.held
-        self._last_time_s = record.last_time_s
         self._previous: Reading | None = None
         self._previous_s = -inf
-        self._joiner = record.joiner
+        self._fields = record.fields
+        self._joiner = record.fields.joiner
         self._joiner.due_s += shift_s
-        self._counters = record.counters
         self._faults = Faults(settings.valid, ledger, record.troubles, shift_s)
         self._limits = Limits(settings.limits, ledger, record.breaches, shift_s)
         self._limits.drop_outdated(now.utc_s)
@@ -86,12 +82,9 @@ class Device:
             self.established,
             judge.readings,
             judge.alerts,
-            self._held,
-            self._last_time_s,
             until and Stamp(until.mono_s, now.utc_s + until.mono_s - now.mono_s),
             judge.slide_due,
-            self._joiner,
-            self._counters,
+            self._fields,
             self._gate.state(),
             self.ledger.cases,
             self._limits.breaches,
@@ -164,22 +157,19 @@ class Device:
         """Limits and the validity of values are not learned, so their incidents stay."""
         self.flush(now)
         self._judge.start_afresh("relearned", now.utc_s)
-        self._counters.watched.clear()
-        for name in self._joiner.absent(rounds=FORGET_AFTER_ROUNDS):
-            self._forget(name, now.utc_s)
-        for name, value in self._held.items():
-            self._counters.watch(name, value, self._last_time_s or now.utc_s)
+        self._forget_absent(inf, now.utc_s)
+        self._fields.watch_afresh()
         self.calibrated = False
 
     def view(self) -> DeviceView:
-        judge, last = self._judge, self._judge.last
+        judge, last, fields = self._judge, self._judge.last, self._fields
         return DeviceView(
             self.name,
             self._state(),
             judge.readings,
             judge.models.monitor.progress,
-            None if self._last_time_s is None else utc(self._last_time_s),
-            dict(self._held),
+            None if fields.time_s is None else utc(fields.time_s),
+            dict(fields.held),
             last.distance if last else None,
             last.threshold if last else None,
             judge.alerts,
@@ -209,25 +199,24 @@ class Device:
 
     def _use(self, joined: Joined, mono_s: float) -> None:
         values, time_s = joined.values, joined.time_s
-        self._held.update(values)
-        self._last_time_s = time_s
+        judge, fields = self._judge, self._fields
+        fields.held.update(values)
+        fields.time_s = time_s
         self._outlet.counts.readings += 1
-        judge = self._judge
         try:
-            if self._counters.watched:
+            if fields.counters.watched:
                 readings = self.settings.detect.calibration.readings
-                values, dropped = self._counters.convert(values, time_s, readings)
+                values, dropped = fields.counters.convert(values, time_s, readings)
                 for name in dropped:
                     self._drop_column(name, time_s)
-            judge.judge(values, self._held, Stamp(mono_s, time_s))
+            judge.judge(values, fields.held, Stamp(mono_s, time_s))
         except Exception as error:
             self._model_failed(error, time_s)
         if not self.calibrated and judge.models.monitor.progress >= 1:
             self.calibrated = True
             self._outlet.urgent.add(self.key)
         if not judge.readings % FORGET_AFTER_ROUNDS:
-            for name in self._joiner.absent(FORGET_AFTER_ROUNDS, time_s - FORGET_AFTER_S):
-                self._forget(name, time_s)
+            self._forget_absent(time_s - FORGET_AFTER_S, time_s)
 
     def _finish(self, now: Stamp, until_s: float) -> None:
         """Close the reading, the slide and the digest that are due by `until_s`, in that order."""
@@ -245,35 +234,19 @@ class Device:
     def _admit_fields(
         self, values: dict[str, float], faults: tuple[str, ...], now: Stamp
     ) -> tuple[dict[str, float], tuple[str, ...]]:
-        known, settings = self._joiner.turns, self.settings
+        fields, settings = self._fields, self.settings
         if values:
-            # Beside good values, a field that has never been a number may well be unset text.
-            faults = tuple(
-                name
-                for name in faults
-                if name in known or name in settings.valid or name in settings.limits
-            )
-        new = [name for name in (*values, *faults) if name not in known]
-        if len(known) + len(new) > MAX_FIELDS:
-            for name in self._joiner.absent(rounds=FORGET_AFTER_ROUNDS):
-                self._forget(name, now.utc_s)
-        if refused := set(new[MAX_FIELDS - len(known) :]):
-            self._outlet.counts.refused_fields += len(refused)
-            values = {name: value for name, value in values.items() if name not in refused}
-            faults = tuple(name for name in faults if name not in refused)
-        for name in new:
-            if name in values:
-                self._counters.watch(name, values[name], now.utc_s)
-        return values, faults
+            faults = fields.real_faults(faults, settings.valid.keys() | settings.limits)
+        if fields.overflows([*values, *faults]):
+            self._forget_absent(inf, now.utc_s)
+        return fields.admit(values, faults, now.utc_s, self._outlet.counts)
 
-    def _forget(self, name: str, time_s: float) -> None:
-        del self._joiner.turns[name]
-        self._held.pop(name, None)
-        self._counters.watched.pop(name, None)
-        self._limits.forget(name, "retired", time_s)
-        self._faults.forget(name, time_s)
-        self._drop_column(name, time_s)
-        self._drop_column(name + RATE_SUFFIX, time_s)
+    def _forget_absent(self, before_s: float, time_s: float) -> None:
+        for name in self._fields.forget_absent(before_s):
+            self._limits.forget(name, "retired", time_s)
+            self._faults.forget(name, time_s)
+            self._drop_column(name, time_s)
+            self._drop_column(name + RATE_SUFFIX, time_s)
 
     def _drop_column(self, name: str, time_s: float) -> None:
         self.models.drop(name)

@@ -252,7 +252,8 @@ class Engine:
 
     def _adopt_site(self) -> None:
         site, now = self._site, self._now
-        self._decoder = Decoder(site.sources, site.topics.own_filters())
+        own_topics = [*site.topics.own_filters(), f"{site.home_assistant.root}/#"]
+        self._decoder = Decoder(site.sources, own_topics)
         self.filters = self._decoder.filters
         self._silence.keep_sources(self._decoder.names, now)
         for device in self._devices.values():

@@ -48,6 +48,8 @@ class Joiner(Struct):
     close_by_s: float = inf
     """By the readings' own times; `due_s` is the same limit on the monotonic clock."""
     due_s: float = inf
+    closed_s: float = -inf
+    """The time of the last reading."""
 
     def add(
         self, part: Joined, faults: tuple[str, ...], extent: Extent, mono_s: float
@@ -56,6 +58,10 @@ class Joiner(Struct):
         if self.steady and extent is not Extent.FIELD and part.values.keys() == self.turns.keys():
             return [part]
         names = [*part.values, *faults]
+        if self._just_missed(names, part.time_s):
+            for name in names:
+                self._note(name, self.round - 1, part.time_s)
+            return [part] if part.values else []
         apart = part.time_s > self.close_by_s or not self.heard.isdisjoint(names)
         done = self.close() if apart else []
         # After a new topic, others of the same device may be about to follow.
@@ -73,17 +79,28 @@ class Joiner(Struct):
         if waiting is None:
             return []
         self.round += 1
+        self.closed_s = waiting.time_s
         self.heard.clear()
         self.close_by_s = self.due_s = inf
         return [waiting] if waiting.values else []
 
-    def absent(self, rounds: int, before_s: float = inf) -> list[str]:
+    def absent(self, rounds: int, before_s: float) -> list[str]:
         """The fields that have missed that many readings, and last came before that time."""
         return [
             name
             for name, turn in self.turns.items()
             if self.round - turn.round > rounds and turn.time_s < before_s
         ]
+
+    def _just_missed(self, names: list[str], time_s: float) -> bool:
+        """Whether these belong to the reading that has just closed, which did not expect them."""
+        return (
+            self.waiting is None
+            and 0 <= time_s - self.closed_s < MIN_WAIT_S
+            and all(
+                name in self.turns and self.turns[name].round < self.round - 1 for name in names
+            )
+        )
 
     def _take(self, part: Joined, names: list[str], mono_s: float) -> None:
         if self.waiting is None:
@@ -93,21 +110,21 @@ class Joiner(Struct):
             self.waiting.time_s = max(self.waiting.time_s, part.time_s)
         self.steady = False
         self.heard.update(names)
-        period_s = min((self._note(name, part.time_s) for name in names), default=inf)
+        period_s = min((self._note(name, self.round, part.time_s) for name in names), default=inf)
         wait_s = min(max(WAIT_SHARE * period_s, MIN_WAIT_S), MAX_WAIT_S)
         self.close_by_s = min(self.close_by_s, part.time_s + wait_s)
         self.due_s = min(self.due_s, mono_s + wait_s)
 
-    def _note(self, name: str, time_s: float) -> float:
+    def _note(self, name: str, in_round: int, time_s: float) -> float:
         turn = self.turns.get(name)
         if turn is None:
-            self.turns[name] = Turn(self.round, time_s)
+            self.turns[name] = Turn(in_round, time_s)
             return inf
-        gap, period_s = self.round - turn.round, abs(time_s - turn.time_s)
+        gap, period_s = in_round - turn.round, abs(time_s - turn.time_s)
         # One long pause must not stretch the wait, so the lesser of the last two periods counts.
         usual_s = min(period_s, turn.period_s)
         turn.gap, turn.last_gap = min(gap, turn.last_gap), gap
-        turn.round, turn.time_s, turn.period_s = self.round, time_s, period_s
+        turn.round, turn.time_s, turn.period_s = in_round, time_s, period_s
         return usual_s
 
     def _expects_more(self) -> bool:

@@ -94,6 +94,7 @@ class Ledger:
         return None
 
     def _announce(self, case: Case, time_s: float) -> None:
+        case.since_s = min(case.since_s, time_s)  # the wall clock may have gone back
         summary = sentences.opening(self._device, case.what, case.since_s, time_s)
         case.opened = self._publish(case, time_s, summary, case.fields, UNSET)
         self.kinds = self._open_kinds()

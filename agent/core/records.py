@@ -3,9 +3,8 @@
 from msgspec import Struct, field
 
 from agent.core.alerts import AlertsState
-from agent.core.counters import Counters
 from agent.core.faults import Trouble
-from agent.core.join import Joiner
+from agent.core.fields import Fields
 from agent.core.ledger import Case
 from agent.core.limits import Breach
 from agent.core.rhythm import Rhythm
@@ -23,12 +22,9 @@ class DeviceRecord(Struct):
     established: bool = False
     readings: int = 0
     alerts: int = 0
-    held: dict[str, float] = {}
-    last_time_s: float | None = None
     muted_until: Stamp | None = None
     slide_due: Stamp | None = None
-    joiner: Joiner = field(default_factory=Joiner)
-    counters: Counters = field(default_factory=Counters)
+    fields: Fields = field(default_factory=Fields)
     gate: AlertsState = field(default_factory=AlertsState)
     cases: list[Case] = []
     breaches: dict[str, Breach] = {}

@@ -1,0 +1,136 @@
+"""The whole engine's CPU time a reading: beside River, and with ten times the work."""
+
+import argparse
+import gc
+import json
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from river.anomaly import HalfSpaceTrees
+
+from agent.config.site import Site, build
+from agent.core.engine import Engine
+from agent.model.readings import Message, Reading, Stamp
+
+EPOCH_S = 1_780_000_000.0
+MEASURED = 20_000
+
+
+def new_engine(window: int = 1000) -> Engine:
+    keys = {"sources": [{"topic": "s/{device}"}], "detect": {"stare": {"window": window}}}
+    return Engine(build({"site": "bench"} | keys, Site), run_id="bench", now=Stamp(0, EPOCH_S))
+
+
+def named(rows: np.ndarray) -> list[dict[str, float]]:
+    names = [f"field{column}" for column in range(rows.shape[1])]
+    return [dict(zip(names, row, strict=True)) for row in rows.tolist()]
+
+
+def messages(rows: np.ndarray, devices: int = 1, first: int = 0) -> list[Message]:
+    """Each device reports once a second, and they take turns."""
+    return [
+        Message(f"s/d{n % devices}", json.dumps(values).encode(), False, stamp(n / devices))
+        for n, values in enumerate(named(rows), first)
+    ]
+
+
+def stamp(seconds: float) -> Stamp:
+    return Stamp(seconds, EPOCH_S + seconds)
+
+
+def cost_us(step: Callable, items: list) -> float:
+    gc.collect()
+    start_s = time.process_time()
+    for item in items:
+        step(item)
+    return (time.process_time() - start_s) / len(items) * 1e6
+
+
+def handle(engine: Engine, message: Message) -> None:
+    engine.handle(message)
+    engine.take_events()
+
+
+def river_us(rows: np.ndarray) -> float:
+    """Its defaults. It wants values from 0 to 1, and the scaling is not charged to it."""
+    trees = HalfSpaceTrees(seed=1)
+
+    def step(values: dict[str, float]) -> None:
+        trees.score_one(values)
+        trees.learn_one(values)
+
+    return cost_us(step, named((rows - rows.min(0)) / np.ptp(rows, axis=0)))
+
+
+def from_values_us(rows: np.ndarray) -> float:
+    engine = new_engine()
+
+    def step(item: tuple[Reading, Stamp]) -> None:
+        engine.observe(*item)
+        engine.take_events()
+
+    return cost_us(step, [(Reading("d", values), stamp(n)) for n, values in enumerate(named(rows))])
+
+
+def from_json_us(rows: np.ndarray) -> float:
+    return cost_us(partial(handle, new_engine()), messages(rows))
+
+
+def beside_river(data: Path, runs: int) -> None:
+    rows = np.loadtxt(data / "stare" / "DLR.csv", delimiter=",")[:, :-1]
+    ways = {
+        "River HalfSpaceTrees": river_us,
+        "engine, from values": from_values_us,
+        "engine, from JSON bytes": from_json_us,
+    }
+    costs = np.array([[way(rows) for way in ways.values()] for _ in range(runs)])
+    print(f"DLR, {len(rows)} readings of {rows.shape[1]} fields; median of {runs} runs")
+    for name, cost in zip(ways, costs.T, strict=True):
+        speed = median(costs[:, 0] / cost)
+        print(f"  {name:26}{median(cost):7.1f} µs a reading{speed:7.2f}× River's speed")
+
+
+class Load:
+    """An engine with full windows, which goes on where it left off each time it is measured."""
+
+    def __init__(self, devices: int, window: int, fields: int) -> None:
+        self._engine, self._devices, self._sent = new_engine(window), devices, 0
+        self._random = np.random.default_rng(1)
+        self._mixing = np.eye(fields) + self._random.normal(size=(fields, fields)) / fields
+        for _ in range(devices * window // MEASURED + 1):
+            self.cost_us(MEASURED)
+
+    def cost_us(self, count: int) -> float:
+        rows = self._random.normal(size=(count, len(self._mixing))) @ self._mixing
+        batch = messages(rows.round(3), self._devices, self._sent)
+        self._sent += count
+        return cost_us(partial(handle, self._engine), batch)
+
+
+def ten_times(runs: int) -> None:
+    shapes = [(40, 1000, 4), (400, 1000, 4), (40, 10_000, 4), (40, 1000, 40)]
+    loads = [Load(*shape) for shape in shapes]
+    # 50 readings a device is one slide each, so every load pays for its share of slides.
+    costs = np.array([[load.cost_us(MEASURED) for load in loads] for _ in range(runs)])
+    print(f"Gaussian readings as JSON, full windows; median of {runs} runs")
+    print("  devices  window  fields  µs a reading  against the first")
+    for (devices, window, fields), cost in zip(shapes, costs.T, strict=True):
+        ratio = median(cost / costs[:, 0])
+        print(f"{devices:9}{window:8}{fields:8}{median(cost):14.1f}{ratio:18.2f}×")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", type=Path, required=True, help="the folder that holds stare/")
+    parser.add_argument("--runs", type=int, default=5)
+    arguments = parser.parse_args()
+    beside_river(arguments.data, arguments.runs)
+    ten_times(arguments.runs)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,62 @@
+import pytest
+
+from support.rig import Rig
+
+RATE = "energy per hour"
+
+
+def meter(rig, times, start=1000.0, rise=0.1):
+    for _ in range(times):
+        rig.wait(60)
+        start += rise * rig.noisy(1)
+        rig.send("meter", energy=start, volts=rig.noisy(230))
+    return start
+
+
+def test_a_counter_is_modelled_by_its_rate_and_stays_quiet():
+    rig = Rig(readings=100)
+    meter(rig, 900)
+    assert set(rig.rows[-1].values) == {RATE, "volts"}
+    assert rig.rows[-1].values[RATE] == pytest.approx(6, rel=0.4)
+    assert rig.incidents() == []
+    assert sum(row.exceeds for row in rig.rows) < 80
+
+
+def test_a_reset_is_no_fault():
+    rig = Rig(readings=100)
+    meter(rig, 300)
+    meter(rig, 200, start=0)
+    assert RATE not in rig.rows[300].values
+    assert all(3 < row.values[RATE] < 9 for row in rig.rows[301:])
+    assert rig.incidents() == []
+
+
+def test_a_lone_counter_survives_its_reset():
+    rig = Rig()
+    for number in range(300):
+        rig.wait(60)
+        rig.send("meter", pulses=number % 150 * 10 + rig.random.randrange(5))
+    assert (len(rig.rows), rig.errors, rig.incidents()) == (300, [], [])
+
+
+def test_a_changed_rate_is_an_incident_that_names_the_rate():
+    rig = Rig(readings=100)
+    meter(rig, 40, start=meter(rig, 400), rise=0.6)
+    [incident] = rig.incidents()
+    assert (incident.kind, incident.fields[0].name) == ("anomaly", RATE)
+
+
+def test_a_warm_up_is_not_taken_for_a_counter_for_good():
+    rig = Rig(readings=100)
+    for number in range(300):
+        rig.wait(60)
+        rig.send("oven", temperature=20 + number if number < 130 else rig.noisy(150))
+    assert set(rig.rows[-1].values) == {"temperature"}
+
+
+def test_a_switch_is_no_counter():
+    rig = Rig()
+    for number in range(300):
+        rig.wait(60)
+        rig.send("fan", power=40 * (number // 5 % 2))
+    assert all(set(row.values) == {"power"} for row in rig.rows)

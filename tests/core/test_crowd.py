@@ -1,0 +1,69 @@
+from itertools import count
+
+from support.rig import Rig
+
+
+def street(rig, *regulars, minutes, ids):
+    """Each minute the regulars report, and ten ids pass that are never seen again."""
+    for _ in range(minutes):
+        rig.feed(*regulars, times=1, every_s=50)
+        for _ in range(10):
+            rig.feed(f"car{next(ids)}", times=1, every_s=1)
+
+
+def test_passers_by_displace_nobody_and_raise_nothing():
+    rig, ids = Rig(max_devices=5), count()
+    rig.feed("a", "b", times=40)
+    street(rig, "a", "b", minutes=100, ids=ids)
+    devices = rig.devices()
+    assert len(devices) == 5
+    assert devices["a"].readings == devices["b"].readings == 140
+    assert rig.incidents() == []
+    rig.restart()
+    assert len(rig.stored) <= 5
+
+
+def test_passers_by_do_not_keep_out_a_new_regular():
+    rig, ids = Rig(max_devices=5), count()
+    street(rig, minutes=10, ids=ids)
+    street(rig, "new", minutes=80, ids=ids)
+    assert rig.devices()["new"].readings >= 78
+
+
+def test_a_phone_that_changes_its_id_raises_nothing():
+    rig = Rig(readings=400, max_devices=5)
+    for number in range(12):
+        rig.feed("a", f"phone{number}", times=30, every_s=30)
+    assert rig.devices()["a"].readings == 360
+    assert rig.incidents() == []
+
+
+def test_a_full_house_of_established_devices_refuses_and_counts():
+    rig = Rig(max_devices=2)
+    rig.feed("a", "b", times=40)
+    rig.feed("a", "b", "c", times=50)
+    assert list(rig.devices()) == ["a", "b"]
+    assert rig.engine.counts.rejected == {"too_many_devices": 50}
+
+
+def test_the_old_id_of_a_sensor_makes_room_for_its_new_one():
+    rig = Rig(max_devices=2)
+    rig.feed("a", "old", times=40)
+    rig.feed("a", "new", times=50)
+    assert list(rig.devices()) == ["a", "new"]
+    assert rig.story() == [("old", "open"), ("old", "retired")]
+
+
+def test_a_device_named_in_the_site_file_gets_in_at_once():
+    rig = Rig(max_devices=2, devices={"freezer": {"limits": {"temperature": {"max": -12}}}})
+    rig.feed("x", "y", times=5)
+    rig.feed("freezer", times=1)
+    assert rig.story() == [("freezer", "open")]
+
+
+def test_lowering_the_limit_keeps_the_established():
+    rig = Rig()
+    rig.feed("z", times=40)
+    rig.feed("a", "b", "z", times=2)
+    rig.reconfigure(max_devices=1)
+    assert list(rig.devices()) == ["z"]

@@ -1,0 +1,46 @@
+import math
+
+import pytest
+
+from support.rig import Rig
+
+VALID = {"*": {"valid": {"temperature": {"min": -60, "max": 60}}}}
+
+
+def report(rig, *values, **others):
+    for value in values:
+        rig.wait(10)
+        rig.send("probe", temperature=value, **others)
+
+
+@pytest.mark.parametrize("bad", [None, math.nan, math.inf, 85, -127])
+@pytest.mark.parametrize("others", [{}, {"humidity": 40}])
+def test_values_that_keep_being_bad_are_one_incident(bad, others):
+    rig = Rig(devices=VALID)
+    report(rig, 20, 21, 20, *[bad] * 30, **others)
+    assert rig.story() == [("probe", "open")]
+    report(rig, *[20, 21] * 5, **others)
+    assert rig.story("sensor_fault") == [("probe", "open"), ("probe", "recovered")]
+    assert rig.incidents()[0].fields[0].name == "temperature"
+
+
+def test_a_bad_value_now_and_then_is_counted_and_never_reaches_a_model():
+    rig = Rig(devices=VALID)
+    report(rig, *[85 if number % 20 == 7 else rig.noisy() for number in range(200)])
+    assert rig.incidents() == []
+    assert rig.engine.counts.faulty_values == 10
+    assert max(row.values["temperature"] for row in rig.rows) < 21
+
+
+def test_two_fields_of_a_dead_probe_are_one_incident():
+    rig = Rig()
+    for values in [(20, 40)] * 3 + [(None, None)] * 20:
+        report(rig, values[0], humidity=values[1], volts=3)
+    [incident] = rig.incidents()
+    assert "temperature and humidity keep giving no valid value" in incident.summary
+
+
+def test_a_field_that_was_never_a_number_is_no_fault():
+    rig = Rig()
+    report(rig, *[20, 21] * 20, action=None)
+    assert rig.incidents() == []
