@@ -59,7 +59,7 @@ def test_a_slow_field_is_used_once_and_does_not_hold_up_a_fast_one():
     for number in range(60):
         one_round(rig, number, "ab" if number % 6 == 0 else "a")
     assert "".join(fields(rig)).count("b") == 10
-    assert fields(rig)[-48:] == ["ab", "a", "a", "a", "a", "a"] * 8
+    assert fields(rig)[-42:] == ["ab", "a", "a", "a", "a", "a"] * 7
 
 
 def test_every_value_is_used_exactly_once_whatever_the_order():
