@@ -10,6 +10,7 @@ from agent.ingest.names import printable
 from agent.model.events import Alert, Digest, Event, Incident, utc
 from agent.model.recording import Account, Tally
 from agent.model.views import EngineView, Row
+from agent.render.wording import count
 
 SHOWN_INCIDENTS = 20
 _SHOWN_DEVICES = 5
@@ -21,7 +22,7 @@ class Summary:
 
     def __init__(self) -> None:
         self._first_s, self._last_s = inf, -inf
-        self._readings = self._judged = self._exceeding = 0
+        self._readings = self._judged = self._exceeding = self._outliers = 0
         self._sent: Counter[type[Event]] = Counter()
         self._opened: dict[str, Incident] = {}
         self._resolved: dict[str, Incident] = {}
@@ -31,6 +32,9 @@ class Summary:
         self._readings += 1
         self._judged += row.distance is not None
         self._exceeding += row.exceeds
+
+    def entered_top_n(self, device: str, seq: int) -> None:
+        self._outliers += 1
 
     def add_event(self, event: Event) -> None:
         self._sent[type(event)] += 1
@@ -52,7 +56,8 @@ class Summary:
         if not self._readings:
             return f"{name}: no readings"
         return (
-            f"{name}: {_count(self._readings, 'reading')} from {_count(len(view.devices), 'device')},"
+            f"{name}: {count(self._readings, 'reading')}"
+            f" from {count(len(view.devices), 'device')},"
             f" {_minute(utc(self._first_s))} to {_minute(utc(self._last_s))} UTC"
         )
 
@@ -63,8 +68,8 @@ class Summary:
             if not self._judged:
                 return ["No incidents, but the recording is too short to show much."]
             return [f"Nothing would have woken you in these {span}."]
-        by_kind = ", ".join(f"{count:,} {kind}" for kind, count in kinds.most_common())
-        lines = [f"{_count(kinds.total(), 'incident')} would have woken you in {span} ({by_kind}):"]
+        by_kind = ", ".join(f"{n:,} {kind}" for kind, n in kinds.most_common())
+        lines = [f"{count(kinds.total(), 'incident')} would have woken you in {span} ({by_kind}):"]
         for opened in self._opened.values():
             lines.append(f"  {_minute(opened.time)}  {opened.kind}, {self._ending(opened)}")
             lines += _wrapped(" " * 6, opened.summary, width)
@@ -84,9 +89,10 @@ class Summary:
         facts = []
         if self._judged:
             text = (
-                f"{self._exceeding / self._judged:.1%} of judged readings exceeded the threshold, and"
-                f" {view.counts.alerts.get('stare', 0):,} entered the top n. They wake nobody, and"
-                f" make {_count(self._sent[Alert], 'alert')} and {_count(self._sent[Digest], 'digest')}."
+                f"{self._exceeding / self._judged:.1%} of judged readings exceeded the threshold,"
+                f" and {self._outliers:,} entered the top n. These wake nobody: they go upstream"
+                f" as evidence, in {count(self._sent[Alert], 'alert')}"
+                f" and {count(self._sent[Digest], 'digest')}."
             )
             facts.append(("Alerts", text))
         early = [device for device in view.devices if device.calibration < 1]
@@ -102,9 +108,15 @@ class Summary:
         return facts
 
 
+def reading_notes(account: Account) -> list[str]:
+    """How the file was read, for the report."""
+    facts = [*account.used.items(), *_tallies(account)]
+    return [printable(f"{key}: {text}" if key else text) for key, text in facts]
+
+
 def _tallies(account: Account) -> list[tuple[str, str]]:
     skipped = sum(tally.count for tally in account.skipped.values())
-    facts = [("Skipped", _count(skipped, account.unit))]
+    facts = [("Skipped", count(skipped, account.unit))]
     by_count = sorted(account.skipped.items(), key=lambda item: -item[1].count)
     facts += [("", _tally(reason, tally)) for reason, tally in by_count]
     for index, (oddity, tally) in enumerate(account.noted.items()):
@@ -132,10 +144,6 @@ def _wrapped(lead: str, text: str, width: int) -> list[str]:
         break_long_words=False,
         break_on_hyphens=False,
     )
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _minute(time: datetime) -> str:

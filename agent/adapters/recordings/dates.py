@@ -1,7 +1,7 @@
 """The date in a cell, and whether a file puts the day or the month first."""
 
 import re
-from datetime import date, datetime
+from datetime import date
 from functools import lru_cache
 from typing import get_args
 
@@ -22,7 +22,7 @@ class _Names(parser.parserinfo):
 
     JUMP = [*parser.parserinfo.JUMP, "de"]
     MONTHS = [
-        tuple(names.split())
+        tuple(names.split())  # type: ignore[misc]  # the stubs allow only three names
         for names in (
             "jan january januar janv janvier ene enero gen gennaio januari",
             "feb february februar févr février febrero febbraio februari",
@@ -46,19 +46,18 @@ _PARSER = parser.parser(_Names())
 @lru_cache(maxsize=4096)
 def parse_day(text: str, order: DateOrder) -> int | None:
     """Days since 1970. Rows share their dates, so the cache makes this one call a day."""
+    if match := _YEAR_FIRST.fullmatch(text):
+        text, order = "-".join(filter(None, match.groups())), "ymd"
+    elif match := _OPEN_ORDER.fullmatch(text):
+        text = "-".join(match.group(1, 3, 4))
+    elif not (re.search(r"[^\W\d]{3}", text) and len(re.findall(r"\d+", text)) == 2):
+        return None  # dateutil would take the missing parts from today
     try:
-        if match := _YEAR_FIRST.fullmatch(text):
-            day = date(*(int(part) for part in match.groups() if part))
-        elif match := _OPEN_ORDER.fullmatch(text):
-            parts = dict(zip(order, map(int, match.group(1, 3, 4)), strict=True))
-            century = 0 if parts["y"] > 99 else 1900 if parts["y"] >= 69 else 2000
-            day = date(century + parts["y"], parts["m"], parts["d"])
-        elif re.search(r"[^\W\d]{3}", text) and len(re.findall(r"\d+", text)) == 2:
-            # With a day, a month's name and a year all there, nothing comes from the default.
-            day = _PARSER.parse(text, datetime.min, ignoretz=True, yearfirst=order == "ymd").date()
-        else:
-            return None
+        day = _PARSER.parse(text, ignoretz=True, dayfirst=order == "dmy", yearfirst=order == "ymd")
     except (ValueError, OverflowError):
+        return None
+    # Where a date does not fit the order, dateutil tries another without saying so.
+    if match and [day.day, day.month] != [int(text.split("-")[order.index(p)]) for p in "dm"]:
         return None
     return day.toordinal() - _EPOCH_DAY if FIRST_YEAR <= day.year <= LAST_YEAR else None
 

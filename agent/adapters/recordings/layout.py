@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
@@ -15,6 +15,9 @@ from agent.adapters.recordings.dates import ORDERS
 from agent.adapters.recordings.moments import parse_clock, parse_written
 from agent.adapters.recordings.numbers import is_blank, is_fault, parse_number
 from agent.adapters.recordings.source import Source
+
+if TYPE_CHECKING:
+    from _csv import Reader
 
 HEAD_LINES = 300
 """The header and the first rows of data must be among this many lines that are not empty."""
@@ -87,7 +90,7 @@ def _swallowed_rows(cells: Cells, separator: str) -> bool:
     return any(row.search(cell[:1000]) for cell in cells)
 
 
-def _reader(lines: Iterable[str], separator: str) -> "csv.Reader":
+def _reader(lines: Iterable[str], separator: str) -> "Reader":
     if separator == " ":
         lines = (line.strip() for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)

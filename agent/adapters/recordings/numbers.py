@@ -8,9 +8,9 @@ from typing import NamedTuple
 from agent.model.recording import DecimalMark
 
 UNIT = (
-    r"(?:[°º]|deg ?)[CF]?|[CFK]|%(?: ?r\.?[HF]\.?)?|RH|pp[mb]|lx|lux|rpm|psi|dB[mA]?|mph|kn|mmHg|inHg"
+    r"(?:[°º]|deg ?)[CF]?|[CFK]|%(?: ?r\.?[HF]\.?)?|RH|pp[mb]|lx|lux|rpm|psi|dB[mA]?|mph|kn"
     r"|[μumckhMG]?(?:Wh?|VA|var|V|Ah?|Pa|bar|Hz|J|N|Ω|B|[gmsLlS])[23]?(?:/(?:[smhLl]|min|cm|m[23]))?"
-    r"|min|sec|h"
+    r"|mmHg|inHg|min|sec|h"
 )
 BLANKS = frozenset(
     {"", "-", "--", "---", "—", "?", "na", "n/a", "n.a.", "#n/a", "#nv", "<na>", "\\n"}

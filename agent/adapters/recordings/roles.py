@@ -2,6 +2,7 @@
 
 import difflib
 from fnmatch import fnmatchcase
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -182,6 +183,6 @@ def _numbers_rows(layout: Layout, column: int, cells: list[str]) -> bool:
         return True
     if key == "id":
         return len(set(numbers)) == len(numbers)
-    steps = {after - before for before, after in zip(numbers, numbers[1:], strict=False)}
+    steps = {after - before for before, after in pairwise(numbers)}
     named = key in ("no", "n", "num", "number", "sample", "line", "")
     return steps in ({1}, {-1}) and (named or (column == 0 and len(numbers) >= 10))

@@ -7,6 +7,8 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import filterfalse
 from pathlib import Path
 from typing import BinaryIO
 
@@ -60,7 +62,9 @@ class Source:
         return self._file.tell() / self._size
 
     def guess_encoding(self) -> str:
-        sample = self.rewound().read(_SAMPLE_BYTES)
+        """By a sample, since the file may not fit in memory: the first that is not all ASCII."""
+        blocks = iter(partial(self.rewound().read, _SAMPLE_BYTES), b"")
+        sample = next(filterfalse(bytes.isascii, blocks), b"") or self.rewound().read(_SAMPLE_BYTES)
         while len(sample) > _SAMPLE_BYTES / 2 and sample[-1] >= 0x80:
             sample = sample[:-4]  # end on a whole character
         match = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1).best()

@@ -42,7 +42,7 @@ class Table:
         if not sample:
             raise self._nothing_to_read()
         self._roles = roles = assign_roles(source, layout, sample, options)
-        self._timeline = roles.time and Timeline(source, roles.time, layout.names, options)
+        self._timeline = Timeline(source, roles.time, layout.names, options) if roles.time else None
         self._measurements = Measurements(source, layout, roles)
         self._survey()
         self._spool = Spool(self._entries())
@@ -157,7 +157,7 @@ class Table:
                     continue
             device, field = series
             if field:
-                values, faults = {field: value for value in values.values()}, [field][: len(faults)]
+                values, faults = ({field: values.popitem()[1]}, []) if values else ({}, [field])
             self._rows_of[series] += 1
             self._rises += (time_s > last_s) - (time_s < last_s) if done else 0
             last_s = time_s
