@@ -1,6 +1,7 @@
-"""Both ends of the socket in the state folder, through which commands reach a running daemon.
+"""The socket in the state folder through which commands reach a running daemon.
 
-A request is one line of JSON, and so is its reply. File permissions are the only access control.
+A request is one line of JSON. So is its reply: the status afterwards, or a refusal's text.
+File permissions are the only access control.
 """
 
 import contextlib
@@ -8,9 +9,10 @@ import os
 import socket
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from agent.adapters.desk import Desk
 from agent.adapters.server import Server
@@ -18,9 +20,9 @@ from agent.model.errors import AgentError
 from agent.model.status import Status
 
 SOCKET_NAME = "control.sock"
-_MAX_ADDRESS_BYTES = 103  # Linux has room for 108 with the closing NUL, and macOS for 104
-_TIMEOUT_S = 20
-_HUNG = "stare-agent is running but does not answer. See its log: journalctl -u stare-agent"
+MAX_MUTE_S = 365 * 86_400
+HUNG = "stare-agent is running but does not answer. See its log: journalctl -u stare-agent"
+_MAX_ADDRESS_BYTES = 107
 
 
 class Show(Struct, tag=True):
@@ -29,7 +31,7 @@ class Show(Struct, tag=True):
 
 class Mute(Struct, tag=True):
     device: str
-    duration_s: float
+    duration_s: Annotated[float, Meta(ge=0, le=MAX_MUTE_S)]
 
 
 class Relearn(Struct, tag=True):
@@ -37,10 +39,6 @@ class Relearn(Struct, tag=True):
 
 
 Request = Show | Mute | Relearn
-
-
-class NotRunningError(AgentError):
-    pass
 
 
 class ControlServer:
@@ -53,12 +51,12 @@ class ControlServer:
         self._desk = desk
         self._path = state_dir / SOCKET_NAME
         self._path.unlink(missing_ok=True)
-        with socket.socket(socket.AF_UNIX) as listener, _address(self._path) as address:
+        with socket.socket(socket.AF_UNIX) as listener, socket_address(self._path) as address:
             listener.bind(address)
             # Nobody can connect before `listen`, so the socket is never open to others.
             self._path.chmod(0o600)
             listener.listen()
-            self._server = Server(listener.dup(), b"\n", self._answer)
+            self._server = Server(listener.dup(), b"\n", self._answer, b'"Too long."\n')
 
     def close(self) -> None:
         self._server.close()
@@ -75,45 +73,14 @@ class ControlServer:
                     self._desk.relearn(device)
             reply = self._desk.status()
         except TimeoutError:
-            reply = _HUNG
+            reply = HUNG
         except (AgentError, ValueError) as error:
             reply = str(error)
         return msgspec.json.encode(reply) + b"\n"
 
 
-def ask(state_dir: Path, request: Request) -> Status:
-    """Have the daemon carry out a request, and give its status. Raises AgentError."""
-    try:
-        with socket.socket(socket.AF_UNIX) as link, _address(state_dir / SOCKET_NAME) as address:
-            link.settimeout(_TIMEOUT_S)
-            link.connect(address)
-            link.sendall(msgspec.json.encode(request) + b"\n")
-            with link.makefile("rb") as stream:
-                line = stream.readline()
-    except (FileNotFoundError, NotADirectoryError, ConnectionRefusedError):
-        raise NotRunningError(
-            f"stare-agent is not running: nothing listens in {state_dir}.\n"
-            "Start it with `sudo systemctl start stare-agent`, or with `stare-agent run`."
-        ) from None
-    except PermissionError:
-        raise AgentError(f"{state_dir} belongs to the service. Run this with sudo.") from None
-    except (TimeoutError, BlockingIOError):
-        raise AgentError(_HUNG) from None
-    except ConnectionError:
-        line = b""
-    if not line.endswith(b"\n"):
-        raise AgentError("stare-agent hung up before it had answered. Try again.")
-    try:
-        reply: Status | str = msgspec.json.decode(line, type=Status | str)
-    except msgspec.DecodeError:
-        raise AgentError("The running stare-agent is another version. Restart it.") from None
-    if isinstance(reply, str):
-        raise AgentError(reply)
-    return reply
-
-
 @contextlib.contextmanager
-def _address(path: Path) -> Iterator[str]:
+def socket_address(path: Path) -> Iterator[str]:
     """A name for the socket that is short enough to be an address, however deep its folder is."""
     if len(os.fsencode(path)) <= _MAX_ADDRESS_BYTES:
         yield str(path)

@@ -24,6 +24,17 @@ class _Reply(NamedTuple):
     content_type: str = "text/plain; charset=utf-8"
     status: HTTPStatus = HTTPStatus.OK
 
+    def head(self) -> bytes:
+        return (
+            f"HTTP/1.1 {self.status.value} {self.status.phrase}\r\n"
+            f"Content-Type: {self.content_type}\r\n"
+            f"Content-Length: {len(self.body)}\r\n"
+            "Allow: GET, HEAD\r\n"
+            "Cache-Control: no-store\r\n"
+            "X-Content-Type-Options: nosniff\r\n"
+            "Connection: close\r\n\r\n"
+        ).encode()
+
 
 class HttpServer:
     """Serves from its own thread until closed. Raises OSError if it cannot listen."""
@@ -38,7 +49,8 @@ class HttpServer:
         if not self._on_loopback:
             names += [socket.gethostname(), f"{socket.gethostname().partition('.')[0]}.local"]
         self._names = {name.strip("[]").lower() for name in names}
-        self._server = Server(listener, b"\r\n\r\n", self._answer)
+        too_long = _Reply(b"", status=HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE).head()
+        self._server = Server(listener, b"\r\n\r\n", self._answer, too_long)
 
     def close(self) -> None:
         self._server.close()
@@ -48,16 +60,7 @@ class HttpServer:
             reply = self._reply(request)
         except TimeoutError:
             reply = _refusal(HTTPStatus.SERVICE_UNAVAILABLE, "The main loop does not answer.")
-        head = (
-            f"HTTP/1.1 {reply.status.value} {reply.status.phrase}\r\n"
-            f"Content-Type: {reply.content_type}\r\n"
-            f"Content-Length: {len(reply.body)}\r\n"
-            "Allow: GET, HEAD\r\n"
-            "Cache-Control: no-store\r\n"
-            "X-Content-Type-Options: nosniff\r\n"
-            "Connection: close\r\n\r\n"
-        ).encode()
-        return head if request.startswith(b"HEAD ") else head + reply.body
+        return reply.head() + (b"" if request.startswith(b"HEAD ") else reply.body)
 
     def _reply(self, request: bytes) -> _Reply:
         first, _, rest = request.partition(b"\r\n")

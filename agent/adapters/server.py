@@ -36,14 +36,22 @@ class _Client:
 
 class Server:
     def __init__(
-        self, listener: socket.socket, request_end: bytes, answer: Callable[[bytes], bytes]
+        self,
+        listener: socket.socket,
+        request_end: bytes,
+        answer: Callable[[bytes], bytes],
+        too_long: bytes,
     ) -> None:
-        """Serve on a listening socket. `answer` is given a request without its `request_end`."""
+        """Serve on a listening socket. `answer` is given a request without its `request_end`.
+
+        `too_long` is the reply to a request that has not ended within MAX_REQUEST_BYTES.
+        """
         self.dropped = 0
         """Clients that were cut off for being too slow, too many or too long."""
         self._listener = listener
         self._request_end = request_end
         self._answer = answer
+        self._too_long = too_long
         self._clients: dict[socket.socket, _Client] = {}
         self._closing = threading.Event()
         self._bell, self._bell_rope = socket.socketpair()
@@ -119,6 +127,7 @@ class Server:
             client.unsent = memoryview(self._answer(request))
             self._selector.modify(connection, selectors.EVENT_WRITE)
         elif len(client.request) == MAX_REQUEST_BYTES:
+            connection.send(self._too_long)
             self._drop(connection)
         elif not received:
             self._hang_up(connection)

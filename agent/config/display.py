@@ -2,15 +2,20 @@
 
 import re
 from collections.abc import Iterator
+from typing import Annotated
+
+from msgspec import Meta
 
 from agent.config.section import Problem, Section
 
 _HOST = r"\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_-]{1,63}(?:\.[A-Za-z0-9_-]{1,63})*"
 _LISTEN = re.compile(rf"({_HOST}):([0-9]{{1,5}})")
+# To some readers of YAML, `off` is a boolean.
+_Listen = Annotated[str, Meta(extra_json_schema={"anyOf": [{"type": "string"}, {"const": False}]})]
 
 
 class Http(Section, frozen=True):
-    listen: str = "127.0.0.1:9471"
+    listen: _Listen = "127.0.0.1:9471"
     """Where the status page listens, as HOST:PORT, or `off`."""
     hosts: list[str] = []
     """Further names that a browser may reach the page by, such as a reverse proxy's."""

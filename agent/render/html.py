@@ -10,6 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from agent import VERSION
+from agent.ingest.names import printable
 from agent.render import wording
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -37,7 +38,8 @@ def _environment() -> jinja2.Environment:
         duration=wording.duration,
         moment=wording.moment,
         number=wording.number,
-        printable=wording.printable,
+        printable=printable,
+        reasons=wording.reasons,
         thousands="{:,}".format,
     )
     environment.globals.update(

@@ -25,6 +25,7 @@ def status_page(status: Status, query: Mapping[str, str]) -> str:
     pages = max(1, math.ceil(len(listed) / DEVICES_A_PAGE))
     page = next((n for n in range(1, pages + 1) if str(n) == query.get("page")), 1)
     incidents = wording.by_urgency(status.incidents)
+    tone, verdict = wording.verdict(status)
     states = Counter(device.state for device in named)
 
     def url(**changed: object) -> str:
@@ -34,7 +35,9 @@ def status_page(status: Status, query: Mapping[str, str]) -> str:
     return render(
         "status.html",
         status=status,
-        verdict=wording.verdict(status),
+        tone=tone,
+        verdict=verdict,
+        totals=wording.totals(status),
         troubles=wording.troubles(status),
         incidents=incidents[:INCIDENTS_SHOWN],
         summaries={incident.device: incident.summary for incident in reversed(incidents)},

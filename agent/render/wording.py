@@ -1,21 +1,17 @@
 """The words that the page, the report and the `status` command share."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from datetime import datetime
+from typing import Literal
 
 from agent.model.events import Incident
 from agent.model.status import Status
 from agent.model.views import DeviceState, DeviceView
 
+Tone = Literal["good", "waiting", "bad"]
+
 STATES: tuple[DeviceState, ...] = ("incident", "muted", "calibrating", "ok")
 """In the order that they deserve attention."""
-
-
-def printable(text: str) -> str:
-    """Spell out what would steer a terminal or reorder a line."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 def number(value: float) -> str:
@@ -28,10 +24,15 @@ def count(how_many: int, noun: str) -> str:
     return f"{how_many:,} {noun}{'' if how_many == 1 else 's'}"
 
 
+def reasons(counts: Mapping[str, int]) -> str:
+    commonest_first = sorted(counts, key=lambda reason: -counts[reason])
+    return ", ".join(f"{counts[each]:,} {each.replace('_', ' ')}" for each in commonest_first)
+
+
 def duration(seconds: float) -> str:
     minutes, hours, days = int(seconds // 60), int(seconds // 3600), int(seconds // 86_400)
     if minutes < 1:
-        return f"{max(seconds, 0):.0f} s"
+        return f"{int(max(seconds, 0))} s"
     if hours < 1:
         return f"{minutes} min"
     if days < 1:
@@ -40,9 +41,10 @@ def duration(seconds: float) -> str:
 
 
 def ago(time: datetime | None, now: datetime) -> str:
-    return (
-        "not since the start" if time is None else f"{duration((now - time).total_seconds())} ago"
-    )
+    if time is None:
+        return "never"
+    seconds = (now - time).total_seconds()
+    return "just now" if seconds < 2 else f"{duration(seconds)} ago"
 
 
 def moment(time: datetime) -> str:
@@ -53,7 +55,7 @@ def device_state(device: DeviceView, now: datetime) -> str:
     if device.state == "calibrating":
         return f"calibrating {int(100 * device.calibration)}%"
     if device.state == "muted" and device.muted_until:
-        return f"muted for {duration((device.muted_until - now).total_seconds())}"
+        return f"muted, {duration((device.muted_until - now).total_seconds())} left"
     return device.state
 
 
@@ -76,15 +78,23 @@ def troubles(status: Status) -> list[str]:
     return found + status.problems
 
 
-def verdict(status: Status) -> str:
+def verdict(status: Status) -> tuple[Tone, str]:
     """The whole status in a few words."""
-    calibrating = sum(device.state == "calibrating" for device in status.devices)
     if status.incidents:
-        return count(len(status.incidents), "open incident")
+        return "bad", count(len(status.incidents), "open incident")
     if troubles(status):
-        return "The agent needs attention"
+        return "bad", "The agent needs attention"
     if not status.devices:
-        return "Waiting for the first reading"
-    if calibrating == len(status.devices):
-        return "Learning what is normal"
-    return "No open incidents"
+        return "waiting", "Waiting for the first reading"
+    if all(device.state == "calibrating" for device in status.devices):
+        return "waiting", "Learning what is normal"
+    return "good", "No open incidents"
+
+
+def totals(status: Status) -> str:
+    counts = status.counts
+    return (
+        f"{count(len(status.devices), 'device')}, with {count(counts.readings, 'reading')} and "
+        f"{count(sum(counts.alerts.values()), 'alert')} since the agent started "
+        f"{duration(status.uptime_s)} ago"
+    )

@@ -1,0 +1,25 @@
+"""`relearn`: forget what a device has learned, and calibrate it again."""
+
+import argparse
+
+from agent.adapters.control import Relearn
+from agent.adapters.remote import Remote, add_config_argument
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("device", metavar="DEVICE", help="its name, as `status` lists it")
+    add_config_argument(parser)
+    parser.epilog = (
+        "Its next readings become its new normal, so run this while the device is healthy. "
+        "A device that has gone silent is forgotten altogether, until it reports again."
+    )
+
+
+def main(arguments: argparse.Namespace) -> int:
+    remote = Remote(arguments.config)
+    name = remote.find(arguments.device)
+    if any(each.device == name for each in remote.ask(Relearn(name)).devices):
+        print(f"{name} is calibrating again. Its next readings become its new normal.")
+    else:
+        print(f"{name} was silent, and is now forgotten. It starts afresh if it reports again.")
+    return 0
