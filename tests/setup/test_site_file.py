@@ -1,6 +1,7 @@
 import codecs
 import contextlib
 from pathlib import Path
+from unicodedata import normalize
 
 import pytest
 from hypothesis import given, settings
@@ -128,6 +129,8 @@ def test_an_override_may_lean_on_a_glob_but_not_on_nothing():
         ("site: b", 4, "on line 1 too"),
         ("local:\n\thost: a", 5, "tab"),
         ("local:\n\xa0\xa0host: a", 5, "no-break"),
+        ("local:\xa0\n  # a note\n  host: a", 4, "no-break"),
+        ("```", 4, "code fence"),
         ("local:\n  host: a\n   port: 1", 6, "line this key up"),
         ("local:\n  host: a\n  port:1", 6, "a space after it"),
         ("local:\n  host: 'a\n  port: 1", 5, "never closes"),
@@ -162,16 +165,32 @@ def test_one_slip_is_one_message_that_names_its_line_and_fix(extra, line, advice
         CLEAN.replace("\n", "\r").encode(),
         codecs.BOM_UTF8 + CLEAN.encode(),
         CLEAN.encode("utf-16"),
+        normalize("NFD", CLEAN),
         CLEAN.rstrip(),
         CLEAN.replace("\n", " \t\n"),
         CLEAN.replace(": ", ":\t").replace("  #", "\t#"),
         f"---\n{CLEAN}---\n",
         "".join(f"    {line}\n" for line in CLEAN.splitlines()),
     ],
-    ids=["crlf", "cr", "bom", "utf-16", "no-end", "blanks", "tabs", "markers", "indented"],
+    ids=["crlf", "cr", "bom", "utf-16", "nfd", "no-end", "blanks", "tabs", "markers", "indented"],
 )
 def test_a_file_saved_another_way_is_the_same_site(saved):
     assert load(saved) == load(CLEAN)
+
+
+def test_accents_are_composed_in_names_but_not_in_secrets():
+    word = normalize("NFD", "Kühl")
+    site = load(
+        f"{BASE}local: {{username: a, password: {word}}}\n"
+        f"devices: {{{word}*: {{limits: {{t: {{max: 1}}}}}}}}"
+    )
+    assert site.local.password == word
+    assert site.settings_for("Kühlzelle").limits["t"].max == 1
+
+
+def test_too_many_globs():
+    globs = "".join(f"  d{n}*: {{silent_after: 1h}}\n" for n in range(501))
+    assert "over 500 globs" in mistakes(f"{BASE}devices:\n{globs}")[0]
 
 
 def test_a_legacy_encoding_is_named_rather_than_guessed():

@@ -22,6 +22,8 @@ def load_site(path: Path) -> Site:
         raise ConfigError(
             f"{path}: there is no such file; `stare-agent inspect` writes a site file for you"
         ) from None
+    except PermissionError:
+        raise ConfigError(f"{path}: you may not read this file; run this with sudo") from None
     except OSError as error:
         raise ConfigError(f"{path}: cannot read the site file: {error.strerror}") from None
     return parse_site(text, str(path))

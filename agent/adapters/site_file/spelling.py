@@ -8,6 +8,7 @@ from msgspec import inspect
 from yaml import Node, ScalarNode
 
 from agent.adapters.site_file.scalars import nearest
+from agent.adapters.site_file.syntax import ODD_SPACE, ODD_SPACE_ADVICE
 from agent.config.detection import DeviceSettings
 from agent.config.site import Site
 
@@ -29,9 +30,7 @@ def slip(node: Node) -> str | None:
         return "this runs on into the next line; give that line a `key: `, or indent it less"
     if node.value.startswith(tuple("“”„‘’‚«")):
         return "these are typographic quotes; use straight ones"
-    if re.search("[\xa0\u2000-\u200b\u202f\u2060\u3000\ufeff]", node.value):
-        return "this holds a no-break or invisible space, as pasted text can; type it again"
-    return None
+    return ODD_SPACE_ADVICE if ODD_SPACE.search(node.value) else None
 
 
 def unknown_key(key: str, keys: list[str]) -> str:

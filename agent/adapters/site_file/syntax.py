@@ -4,15 +4,20 @@ Nodes keep raw text, repeated keys and line numbers, all of which `safe_load` lo
 PyYAML's own messages quote the file, which may hold a password, so none is passed on.
 """
 
+import re
+import unicodedata
 from typing import Any
 
 import yaml
-from yaml import MappingNode, Node
+from yaml import MappingNode, Node, ScalarNode
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_NODES = 200_000
 """Counted with every alias written out."""
+
+ODD_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u2060\u3000\ufeff]")
+ODD_SPACE_ADVICE = "this holds a no-break or invisible space, as pasted text can; type it again"
 
 _QUOTE = "put the text in 'single quotes'"
 _ADVICE = {
@@ -39,6 +44,7 @@ _OTHERWISE = (
     "this does not fit the lines above; line it up with its neighbours, "
     "and quote a value that starts with { or ["
 )
+_VERBATIM_KEYS = ("password", "username", "client_id", "_file", "_dir")
 _BLAME_THE_OPENING = {"quoted scalar", "simple key", "flow"}
 
 
@@ -105,6 +111,9 @@ class _Loader(yaml.SafeLoader):
         self._depth += 1
         node = super().compose_node(parent, index)
         self._depth -= 1
+        if isinstance(node, ScalarNode) and not _is_verbatim(index):
+            # macOS can store ü as u and two dots, which no sensor's name would match.
+            node.value = unicodedata.normalize("NFC", node.value)
         if not isinstance(event, yaml.AliasEvent):
             self._nodes += 1
             self._sizes[node] = self._nodes - before
@@ -119,6 +128,10 @@ class _Loader(yaml.SafeLoader):
         return node
 
 
+def _is_verbatim(key: object) -> bool:
+    return isinstance(key, ScalarNode) and key.value.endswith(_VERBATIM_KEYS)
+
+
 def _unreadable(text: bytes, error: yaml.reader.ReaderError) -> NotYamlError:
     if error.encoding == "unicode":  # decoded well, so the position counts characters
         line = text.decode(errors="replace").count("\n", 0, error.position) + 1
@@ -131,4 +144,13 @@ def _explained(error: yaml.MarkedYAMLError) -> NotYamlError:
     said = f"{error.context} {error.problem}"
     sign = next((sign for sign in _ADVICE if sign in said), "")
     mark = (sign in _BLAME_THE_OPENING and error.context_mark) or error.problem_mark
-    return NotYamlError(mark.line + 1 if mark else 1, _ADVICE.get(sign, _OTHERWISE))
+    if mark is None:
+        return NotYamlError(1, _OTHERWISE)
+    # What pasting leaves behind often trips YAML only some lines later.
+    lines = str(mark.buffer).removeprefix("\ufeff").splitlines()
+    for number, line in enumerate(lines[: mark.line + 1], 1):
+        if line.lstrip().startswith("```"):
+            return NotYamlError(number, "this is a Markdown code fence; remove each ``` line")
+        if ODD_SPACE.search(re.split("[#'\"]", line)[0]):
+            return NotYamlError(number, ODD_SPACE_ADVICE)
+    return NotYamlError(mark.line + 1, _ADVICE.get(sign, _OTHERWISE))
