@@ -1,6 +1,5 @@
 # shellcheck shell=bash
-# Sourced by the other scripts. Nothing here needs root or changes the system: what is missing
-# is fetched with apt and unpacked inside the venv, so no package can start a service.
+# Sourced by the other scripts.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/.venv
@@ -10,7 +9,15 @@ fail() {
     exit 1
 }
 
+# apt_install PACKAGE...: as root, with no prompt.
+apt_install() {
+    apt-get -qq -o DPkg::Lock::Timeout=300 update || true
+    DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 install -y \
+        --no-install-recommends "$@"
+}
+
 # unpack FOLDER PACKAGE...: Debian's packages, and what they need that this system lacks.
+# Unlike installing them, this needs no root and starts no service.
 unpack() {
     local folder=$1 apt=$1/apt archive options
     shift
