@@ -16,7 +16,6 @@ MINUTE_S = 60.0
 class Folded(Struct):
     id: str
     """Given at the start, so that a digest that is restored after it was sent keeps its id."""
-    due_s: float
     count: int
     first_s: float
     last_s: float
@@ -27,6 +26,7 @@ class Folded(Struct):
 class AlertsState(Struct):
     sent: list[Stamp] = []
     folded: Folded | None = None
+    due_s: float = inf
 
 
 class AlertGate:
@@ -40,15 +40,11 @@ class AlertGate:
         self._outlet = outlet
         self._sent = deque(Stamp(at.mono_s + shift_s, at.utc_s) for at in state.sent)
         self._folded = state.folded
-        if self._folded:
-            self._folded.due_s += shift_s
+        self.due_s = state.due_s + shift_s
+        """When the digest is sent."""
 
     def state(self) -> AlertsState:
-        return AlertsState(list(self._sent), self._folded)
-
-    @property
-    def due_s(self) -> float:
-        return self._folded.due_s if self._folded else inf
+        return AlertsState(list(self._sent), self._folded, self.due_s)
 
     def offer(
         self, make: Callable[[], Alert], weight: tuple[bool, float], time_s: float, now: Stamp
@@ -68,8 +64,8 @@ class AlertGate:
         self._outlet.counts.folded += 1
         folded = self._folded
         if folded is None:
-            due_s = now.mono_s + self._digest_s
-            self._folded = Folded(self._outlet.new_id(), due_s, 1, time_s, time_s, make(), weight)
+            self.due_s = now.mono_s + self._digest_s
+            self._folded = Folded(self._outlet.new_id(), 1, time_s, time_s, make(), weight)
             return
         folded.count += 1
         folded.first_s = min(folded.first_s, time_s)
@@ -78,7 +74,7 @@ class AlertGate:
             folded.worst, folded.weight = make(), weight
 
     def send_digest(self, time_s: float) -> None:
-        folded, self._folded = self._folded, None
+        folded, self._folded, self.due_s = self._folded, None, inf
         if folded:
             digest = Digest(
                 id=folded.id,

@@ -12,7 +12,7 @@ from agent.core.faults import Faults
 from agent.core.fields import FORGET_AFTER_ROUNDS, FORGET_AFTER_S
 from agent.core.history import History
 from agent.core.join import Joined
-from agent.core.judge import Judge
+from agent.core.judge import NEVER, Judge
 from agent.core.ledger import Ledger
 from agent.core.limits import Limits
 from agent.core.models import Models, ModelsState
@@ -20,10 +20,11 @@ from agent.core.outlet import Outlet
 from agent.core.records import DEVICE_PREFIX, DeviceRecord
 from agent.model.arrays import pack, unpack
 from agent.model.events import KINDS, Resolution, utc
-from agent.model.readings import Reading, Stamp
+from agent.model.readings import Extent, Reading, Stamp
 from agent.model.views import DeviceDetail, DeviceState, DeviceView
 
 METERED_DIGEST_S = 3600.0
+_FIELD = Extent.FIELD
 
 
 class Device:
@@ -83,7 +84,7 @@ class Device:
             judge.readings,
             judge.alerts,
             until and Stamp(until.mono_s, now.utc_s + until.mono_s - now.mono_s),
-            judge.slide_due,
+            None if judge.slide_due is NEVER else judge.slide_due,
             self._fields,
             self._gate.state(),
             self.ledger.cases,
@@ -110,19 +111,29 @@ class Device:
     def take(self, reading: Reading, arrival: Stamp) -> None:
         now = arrival if reading.time_s is None else Stamp(arrival.mono_s, reading.time_s)
         values, faults = reading.values, reading.faults
-        if faults or not values.keys() <= self._joiner.turns.keys():
+        same_fields = not faults and values.keys() == self._joiner.turns.keys()
+        if not same_fields and (faults or not values.keys() <= self._joiner.turns.keys()):
             values, faults = self._admit_fields(values, faults, now)
         if faults or self.settings.valid or self._faults.troubles:
             values, faults = self._faults.sift(values, faults, now, self._outlet.counts)
         if self.settings.limits:
             self._limits.check(values, now, self.rhythm)
-        part = Joined(values, now.utc_s)
-        for joined in self._joiner.add(part, faults, reading.extent, now.mono_s):
-            self._use(joined, now.mono_s)
+        if same_fields and not faults and self._joiner.steady and reading.extent is not _FIELD:
+            self._use(values, now)
+            return
+        for joined in self._joiner.add(
+            Joined(values, now.utc_s), faults, reading.extent, now.mono_s
+        ):
+            self._use(joined.values, Stamp(now.mono_s, joined.time_s))
 
     @property
     def due_s(self) -> float:
-        due_s = min(self._joiner.due_s, self._judge.due_s, self._gate.due_s)
+        # This is asked after every reading, and `min` costs more than the rest of it.
+        due_s = self._judge.slide_due.mono_s
+        if self._gate.due_s < due_s:
+            due_s = self._gate.due_s
+        if self._joiner.due_s < due_s:
+            due_s = self._joiner.due_s
         if self._limits.breaches:
             due_s = min(due_s, self._limits.due_s)
         return min(due_s, self._muted_until.mono_s) if self._muted_until else due_s
@@ -197,9 +208,8 @@ class Device:
             return "incident"
         return "ok" if self.calibrated else "calibrating"
 
-    def _use(self, joined: Joined, mono_s: float) -> None:
-        values, time_s = joined.values, joined.time_s
-        judge, fields = self._judge, self._fields
+    def _use(self, values: dict[str, float], now: Stamp) -> None:
+        judge, fields, time_s = self._judge, self._fields, now.utc_s
         fields.held.update(values)
         fields.time_s = time_s
         self._outlet.counts.readings += 1
@@ -209,7 +219,7 @@ class Device:
                 values, dropped = fields.counters.convert(values, time_s, readings)
                 for name in dropped:
                     self._drop_column(name, time_s)
-            judge.judge(values, fields.held, Stamp(mono_s, time_s))
+            judge.judge(values, fields.held, now)
         except Exception as error:
             self._model_failed(error, time_s)
         if not self.calibrated and judge.models.monitor.progress >= 1:
@@ -222,8 +232,8 @@ class Device:
         """Close the reading, the slide and the digest that are due by `until_s`, in that order."""
         if self._joiner.due_s <= until_s:
             for joined in self._joiner.close():
-                self._use(joined, now.mono_s)
-        if self._judge.due_s <= until_s:
+                self._use(joined.values, Stamp(now.mono_s, joined.time_s))
+        if self._judge.slide_due.mono_s <= until_s:
             try:
                 self._judge.close_slide(now.mono_s)
             except Exception as error:

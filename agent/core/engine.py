@@ -178,19 +178,20 @@ class Engine:
         return outcome
 
     def _hear(self, device: Device, now: Stamp, reading: Reading | None = None) -> None:
-        self._silence.heard(device, now)
+        silent_s = self._silence.heard(device, now)
         if reading:
             device.take(reading, now)
         device.changed = True
         if not device.established and self._crowd.establish(device, self._named(device.name)):
             self._outlet.urgent.add(device.key)
-        self._deadlines.wake_by(device.name, min(device.due_s, self._silence.soonest_s(device)))
+        due_s = device.due_s
+        self._deadlines.wake_by(device.name, due_s if due_s < silent_s else silent_s)
 
     def _advance(self, now: Stamp) -> Stamp:
         if now.mono_s < self._now.mono_s:
             now = Stamp(self._now.mono_s, now.utc_s)
         silence, deadlines = self._silence, self._deadlines
-        while min(deadlines.next_s, silence.link_due_s) <= now.mono_s:
+        while deadlines.next_s <= now.mono_s or silence.link_due_s <= now.mono_s:
             if due := deadlines.pop(min(now.mono_s, silence.link_due_s)):
                 self._wake(self._devices[due[1]], _at(due[0], now))
             elif silence.link_due_s <= now.mono_s:

@@ -30,19 +30,15 @@ class History:
 
     def __init__(self, device: str) -> None:
         self._device = device
+        self._page = _Page([], 0)
         self._pages: deque[_Page] = deque(maxlen=PAGES)
         self.outliers: deque[int] = deque(maxlen=PAGE_ROWS)
 
     def add(self, row: Row, names: list[str], columns: list[float]) -> None:
-        """`names` is a new list whenever the columns have changed."""
-        page = self._pages[-1] if self._pages else None
-        if (
-            page is None
-            or page.names is not names
-            or len(page.times_s) == PAGE_ROWS
-            or page.first_seq + len(page.times_s) != row.seq
-        ):
-            page = _Page(names, row.seq)
+        """`names` is a new list whenever the columns have changed or a reading was left out."""
+        page = self._page
+        if page.names is not names or row.seq - page.first_seq == PAGE_ROWS:
+            page = self._page = _Page(names, row.seq)
             self._pages.append(page)
         flags = _EXCEEDS if row.exceeds else 0
         for kind in row.incidents:

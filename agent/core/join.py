@@ -41,7 +41,8 @@ class Joiner(Struct):
     turns: dict[str, Turn] = {}
     round: int = 0
     steady: bool = False
-    """The last message had every known field, and each of them comes every time."""
+    """The last message had every known field, and each of them comes every time. Another such
+    message is a reading as it stands, and need not be added."""
     waiting: Joined | None = None
     heard: set[str] = set()
     """The fields of `waiting`, with those that came without a usable value."""
@@ -55,8 +56,6 @@ class Joiner(Struct):
         self, part: Joined, faults: tuple[str, ...], extent: Extent, mono_s: float
     ) -> list[Joined]:
         """The readings that this part completes: none, one or two."""
-        if self.steady and extent is not Extent.FIELD and part.values.keys() == self.turns.keys():
-            return [part]
         names = [*part.values, *faults]
         if self._just_missed(names, part.time_s):
             for name in names:

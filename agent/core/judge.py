@@ -19,6 +19,8 @@ from agent.model.events import Alert, Resolution, utc
 from agent.model.readings import Stamp
 from agent.model.views import Row
 
+NEVER = Stamp(inf, inf)
+
 
 class Judge:
     """Memory: the models and the history."""
@@ -36,7 +38,7 @@ class Judge:
         self.readings = 0
         self.alerts = 0
         self.last: Row | None = None
-        self.slide_due: Stamp | None = None
+        self.slide_due = NEVER
         """When the open slide closes: by the monotonic clock, or by the readings' own times."""
         self._device = device
         self._detect = detect
@@ -45,16 +47,12 @@ class Judge:
         self._gate = gate
         self._history = history
 
-    @property
-    def due_s(self) -> float:
-        return self.slide_due.mono_s if self.slide_due else inf
-
     def judge(self, values: dict[str, float], held: dict[str, float], now: Stamp) -> None:
         """`values` are fresh evidence; `held`, each field's latest, only completes an alert.
 
         `now.utc_s` is the reading's time.
         """
-        if self.slide_due and now.utc_s >= self.slide_due.utc_s:
+        if now.utc_s >= self.slide_due.utc_s:
             self.close_slide(now.mono_s)
         models, ledger, time_s = self.models, self._ledger, now.utc_s
         columns = models.columns(values)
@@ -82,19 +80,19 @@ class Judge:
         if outliers:
             self._report(outliers, now)
         if not models.stare.pending:
-            self.slide_due = None
-        elif self.slide_due is None:
+            self.slide_due = NEVER
+        elif self.slide_due is NEVER:
             within_s = self._detect.stare.slide_within
             self.slide_due = Stamp(now.mono_s + within_s, time_s + within_s)
 
     def close_slide(self, mono_s: float) -> None:
-        due, self.slide_due = self.slide_due, None
-        if due:
+        due, self.slide_due = self.slide_due, NEVER
+        if due is not NEVER:
             self._report(self.models.stare.close_slide(), Stamp(mono_s, due.utc_s))
 
     def start_afresh(self, how: Resolution, time_s: float) -> None:
         self.models = Models(self._detect, self.readings)
-        self.slide_due = None
+        self.slide_due = NEVER
         self._ledger.clear_all(("anomaly", "stuck"), how, time_s)
 
     def _apply(self, change: Change, values: dict[str, float], time_s: float) -> None:

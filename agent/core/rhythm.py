@@ -109,12 +109,13 @@ class Rhythm(Struct):
         if now_s - self.period_s > MEMORY_S:
             self.period_s, self.longest_s = now_s, (self.longest_s[1], 0.0)
         usual_s = gap_s
-        if gap_s > max(MIN_ALLOWANCE_S, *self.longest_s) and len(self.gaps_s) > 2:
+        if gap_s > MIN_ALLOWANCE_S and gap_s > max(self.longest_s) and len(self.gaps_s) > 2:
             usual_s = self._discount(gap_s, now_s)
         if usual_s > self.longest_s[1]:
             self.longest_s = (self.longest_s[0], usual_s)
         self.gaps_s.append(gap_s)
-        del self.gaps_s[:-RECENT_GAPS]
+        if len(self.gaps_s) > RECENT_GAPS:
+            del self.gaps_s[0]
 
     def _discount(self, gap_s: float, now_s: float) -> float:
         """How much of a long gap to take as normal. An outage must not hide the next one."""

@@ -47,7 +47,8 @@ class Silence:
     def open_incidents(self) -> list[Incident]:
         return [found for ledger in self._outages.values() for found in ledger.open_incidents()]
 
-    def heard(self, device: Device, now: Stamp) -> None:
+    def heard(self, device: Device, now: Stamp) -> float:
+        """Gives a time no later than the device's `due_s`, which costs much more to work out."""
         device.rhythm.hear(now, self.trusted_s)
         self._heard_s[device.source] = now.mono_s
         if self._outages:
@@ -55,6 +56,7 @@ class Silence:
             self._end_outage(_scope(device.source), "recovered", now)
         if device.ledger.cases:
             device.ledger.clear("silent", "", "recovered", now.utc_s)
+        return now.mono_s + (device.settings.silent_after or MIN_ALLOWANCE_S)
 
     def set_link(self, up: bool, now: Stamp) -> None:
         if up:
@@ -78,10 +80,6 @@ class Silence:
 
     def forget(self, device: Device) -> None:
         self._waiting.pop(device.name, None)
-
-    def soonest_s(self, device: Device) -> float:
-        """No later than `due_s` for a device just heard, and much cheaper."""
-        return device.rhythm.last_s + (device.settings.silent_after or MIN_ALLOWANCE_S)
 
     def due_s(self, device: Device) -> float:
         after_s, rhythm = device.settings.silent_after, device.rhythm
