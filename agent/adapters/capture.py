@@ -1,16 +1,35 @@
-"""A capture: what `mosquitto_sub -t '#' -F %j` (or `%J`) writes, one JSON object a line."""
+"""A capture: what `mosquitto_sub -t '#' -F %j` (or `%J`) writes, one JSON object a line.
+
+Memory: one line, of at most MAX_LINE_BYTES.
+"""
 
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, BinaryIO
 
+from msgspec.structs import replace
+
+from agent.ingest.limits import MAX_PAYLOAD_BYTES
 from agent.model.readings import Message, Rejected, Stamp
+
+MAX_LINE_BYTES = 8 * MAX_PAYLOAD_BYTES
+"""JSON may write one byte as six."""
 
 # Mosquitto writes a local time, then a Z that is not true, then the right offset.
 _SPURIOUS_Z = re.compile(r"Z(?=[+-])")
 _YEAR_3000_S = 32_503_680_000
+
+
+def capture_lines(file: BinaryIO) -> Iterator[bytes]:
+    """A file's lines, each cut at MAX_LINE_BYTES."""
+    while line := file.readline(MAX_LINE_BYTES):
+        rest = line
+        while len(rest) == MAX_LINE_BYTES and not rest.endswith(b"\n"):
+            rest = file.readline(MAX_LINE_BYTES)
+        yield line
 
 
 def read_capture(lines: Iterable[bytes]) -> Iterator[Message | Rejected]:
@@ -21,7 +40,12 @@ def read_capture(lines: Iterable[bytes]) -> Iterator[Message | Rejected]:
         if not text:
             continue
         try:
-            yield _message(json.loads(text, strict=False))
+            if len(line) < MAX_LINE_BYTES:
+                yield _message(json.loads(text, strict=False))
+            else:
+                # The payload comes last. What was read of it is already too large to decode.
+                head = text.partition('"payload":')[0]
+                yield replace(_message(json.loads(head + '"payload":null}')), payload=line)
         except (ValueError, RecursionError) as error:
             cause = "not JSON" if isinstance(error, json.JSONDecodeError) else error
             yield Rejected("bad_capture_line", f"line {number}: {cause}")
@@ -49,8 +73,9 @@ def _payload(entry: dict[str, Any]) -> bytes:
 
 def _time(tst: Any) -> float:
     if isinstance(tst, str):
-        moment = datetime.fromisoformat(_SPURIOUS_Z.sub("", tst[:64]))
-        tst = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(_SPURIOUS_Z.sub("", tst[:64]))
+            tst = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     if not isinstance(tst, int | float) or not 0 <= tst < _YEAR_3000_S:
         raise ValueError("no time in tst")
     return float(tst)

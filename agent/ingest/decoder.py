@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
+from agent.config.site import Site
 from agent.config.sources import Source
+from agent.ingest.fields import LeftOut
 from agent.ingest.influx import parse_influx
 from agent.ingest.json_text import parse_json
 from agent.ingest.limits import CACHE_ENTRIES, MAX_PAYLOAD_BYTES, MAX_TOPIC_CHARS
@@ -22,18 +24,27 @@ _NO_SOURCE = Ignored("no_source", "no entry under sources has this topic")
 _RETAINED = Ignored("retained", "a retained message is of unknown age")
 _EMPTY = Ignored("empty", "the payload is empty")
 _FILTERED = Ignored("filtered", "not a kind of message that this source reads")
+_GONE = Ignored("availability", "the message says that the device is offline")
+_LAST_WILL = re.compile(rb'offline|disconnected|"online": ?false|\Afalse\Z', re.IGNORECASE)
 _OWN_TYPES = ("alert", "digest", "incident", "status")
+
+
+def own_filters(site: Site) -> list[str]:
+    """The topics that this agent, or any other with its settings, publishes on."""
+    return [*site.topics.own_filters(), f"{site.home_assistant.root}/#"]
 
 
 class Decoder:
     """Remembers the rules of at most CACHE_ENTRIES topics, and nothing of any payload."""
 
-    def __init__(self, sources: list[Source], own_topics: Sequence[str] = ()) -> None:
+    def __init__(
+        self, sources: list[Source], own_topics: Sequence[str] = (), left_out: LeftOut = None
+    ) -> None:
         own = "|".join(compile_pattern(topic).pattern for topic in own_topics)
         self._own = re.compile(own or "(?!)", re.DOTALL)
         self._sources = [
             (
-                [Rule(source, preset) for preset in preset_rules(source)],
+                [Rule(source, preset, left_out) for preset in preset_rules(source)],
                 [
                     (compile_pattern(pattern), Ignored(reason, f"the topic matches {pattern}"))
                     for reason, pattern in ignored_topics(source)
@@ -97,7 +108,7 @@ def _read(payload: bytes, route: list[Match], arrival_s: float) -> Outcome:
         if readings is not None:
             if len(readings) == 1 and readings[0].values:
                 return Decoded(readings, rule.label, rule.repeat_s)
-            return _sort_out(readings, match, arrival_s)
+            return _sort_out(readings, match, payload, arrival_s)
     return _FILTERED
 
 
@@ -106,9 +117,11 @@ def _is_own(document: dict[str, Any]) -> bool:
     return "site" in document and document.get("type") in _OWN_TYPES
 
 
-def _sort_out(readings: list[Reading], match: Match, arrival_s: float) -> Outcome:
+def _sort_out(readings: list[Reading], match: Match, payload: bytes, arrival_s: float) -> Outcome:
     kept = [reading for reading in readings if reading.values or reading.faults]
     if not kept:
+        if _LAST_WILL.search(payload):
+            return _GONE  # the broker sent it, so it is no sign of life
         alive = readings[0].device if readings else match.device or None
         return Ignored("no_measurement", "no field of the message is a measurement", alive)
     kept.sort(key=lambda reading: reading.time_s or arrival_s)

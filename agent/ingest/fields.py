@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from agent.config.sources import Source
@@ -16,6 +16,9 @@ from agent.model.readings import MAX_FIELDS, MAX_NAME_CHARS
 UNNAMED = "value"
 """The key of a number that has no name of its own."""
 
+LeftOut = Callable[[str], object] | None
+"""Told the name of each number that is taken for no measurement."""
+
 
 def compile_globs(globs: Iterable[str]) -> re.Pattern[str]:
     """A regex for `search`. A glob matches whole parts of a dotted name, in any case."""
@@ -26,9 +29,12 @@ def compile_globs(globs: Iterable[str]) -> re.Pattern[str]:
 class FieldReader:
     """Remembers the verdict on at most CACHE_ENTRIES names."""
 
-    def __init__(self, own: Source, preset: Source, labels: Iterable[str]) -> None:
+    def __init__(
+        self, own: Source, preset: Source, labels: Iterable[str], left_out: LeftOut
+    ) -> None:
         """`labels` are the paths that give the device, the field or the time: never fields."""
         self._labels = frozenset(labels)
+        self._left_out = left_out
         self._exclude = compile_globs(own.exclude)
         self._keep = compile_globs(own.keep)
         self._include = compile_globs(own.include or ["*"])
@@ -72,6 +78,8 @@ class FieldReader:
             if (name := names.get(path)) is None:
                 name = self._learn(path)
             if not name:
+                if self._left_out and not self._is_label(path) and not _is_time(path):
+                    self._left_out(path)
                 continue
             if -MAX_MAGNITUDE <= value <= MAX_MAGNITUDE:
                 values[name] = float(value)
@@ -90,21 +98,27 @@ class FieldReader:
     def _learn(self, path: str) -> str:
         """A path's field name, or "" if it is no measurement."""
         checked_name(path)
-        is_label = any(path == label or path.endswith(f".{label}") for label in self._labels)
-        wanted = not is_label and self._wanted(path)
+        wanted = not self._is_label(path) and self._wanted(path)
         name = checked_name(self._rename.get(path, path or UNNAMED)) if wanted else ""
         if len(self._names) >= CACHE_ENTRIES:
             self._names.clear()
         self._names[path] = name
         return name
 
+    def _is_label(self, path: str) -> bool:
+        return any(path == label or path.endswith(f".{label}") for label in self._labels)
+
     def _wanted(self, name: str) -> bool:
         if self._exclude.search(name):
             return False
         if name in self._named or self._keep.search(name):
             return True
-        if name.rpartition(".")[2] in TIME_KEYS or not self._include.search(name):
+        if _is_time(name) or not self._include.search(name):
             return False
         if self._preset_keep.search(name):
             return True
         return bool(self._preset_include.search(name) and not self._preset_exclude.search(name))
+
+
+def _is_time(path: str) -> bool:
+    return path.rpartition(".")[2] in TIME_KEYS

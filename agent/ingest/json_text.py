@@ -21,7 +21,9 @@ _DECIMAL = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]+)?
 _PADDED_ID = re.compile(r"0[0-9]{3,}")
 _NOT_FINITE = re.compile(r"[+-]?(?:nan|inf|infinity)", re.IGNORECASE)
 _NO_VALUE = ("None", "null", "unavailable", "ovf")
-_STATE = re.compile(r"on|off|true|false|online|offline|open|closed?|unknown", re.IGNORECASE)
+_STATE = re.compile(
+    r"on|off|true|false|online|offline|(?:dis)?connected|open|closed?|unknown", re.IGNORECASE
+)
 # C's printf writes nan and inf, Arduino's print ovf. Strings are matched only to be skipped.
 _PRINTF = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|-?\b(?:nan|NaN|NAN|inf|INF|ovf)\b', re.DOTALL)
 
@@ -31,7 +33,7 @@ def parse_json(payload: bytes) -> Any:
     try:
         try:
             return _strict(payload)
-        except ValueError:
+        except (msgspec.DecodeError, ValueError):
             return _parse_leniently(payload_text(payload))
     except RecursionError:
         raise too_deep() from None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from typing import Any
+from unicodedata import normalize
 
 from agent.ingest.reasons import BrokenMessage
 from agent.model.readings import MAX_NAME_CHARS
@@ -25,8 +26,9 @@ def excerpt(text: str) -> str:
 
 
 def checked_name(text: str) -> str:
-    name = printable(text[: MAX_NAME_CHARS + 1])
-    if len(name) > MAX_NAME_CHARS:
+    """The name as it is kept. An umlaut has two encodings; like the site file, we use NFC."""
+    name = printable(normalize("NFC", text[: MAX_NAME_CHARS + 1]))
+    if max(len(text), len(name)) > MAX_NAME_CHARS:
         raise BrokenMessage(
             "name_too_long", f"the name {excerpt(text)} has over {MAX_NAME_CHARS} characters"
         )
@@ -36,16 +38,17 @@ def checked_name(text: str) -> str:
 def follow(node: Any, path: str) -> Any:
     """What a dotted path leads to, or MISSING. Array items are numbered from 0."""
     while True:
-        if type(node) is list:
-            node = {str(index): item for index, item in enumerate(node)}
-        if type(node) is not dict:
-            return MISSING
-        if path in node:
+        if type(node) is dict and path in node:
             return node[path]
         key, dot, path = path.partition(".")
-        if not dot:
+        if type(node) is dict:
+            node = node.get(key, MISSING)
+        elif type(node) is list and key.isdecimal() and int(key[:9]) < len(node):
+            node = node[int(key[:9])]
+        else:
             return MISSING
-        node = node.get(key)
+        if not dot:
+            return node
 
 
 def find_text(scopes: Sequence[Any], path: str) -> str | None:

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from msgspec import Struct
 
 from agent.config.sources import Source
-from agent.ingest.fields import FieldReader
+from agent.ingest.fields import FieldReader, LeftOut
 from agent.ingest.json_text import BareText
 from agent.ingest.names import MISSING, Template, checked_name, excerpt, find_text, follow
 from agent.ingest.points import Point, check_batch, gather
@@ -20,7 +20,9 @@ from agent.ingest.times import TIME_KEYS, plausible_time
 from agent.ingest.topics import compile_pattern
 from agent.model.readings import Extent, Reading
 
-_USUAL_DEVICE = "{device|device_id|deviceId|device_name|deviceName|sensor_id|sensorId}"
+USUAL_DEVICE = "{device|device_id|deviceId|device_name|deviceName|sensor_id|sensorId}"
+_KEY = "*"
+"""Ends a path to the values of several objects. In each of them it then leads to that one's key."""
 _TIME_KEYS = frozenset(TIME_KEYS)
 
 
@@ -41,23 +43,25 @@ class Match(Struct, gc=False):
 class Rule:
     """A `sources` entry laid over one rule of its preset."""
 
-    def __init__(self, own: Source, preset: Source) -> None:
+    def __init__(self, own: Source, preset: Source, left_out: LeftOut = None) -> None:
         source = overlay(preset, own)
-        self.label = own.preset or own.topic or ""
+        self.label = " at ".join(filter(None, (own.preset, own.topic or own.base)))
         self.topic = under(source.base, source.topic or "")
         self.format = source.format or "json"
         self.repeat_s = float(source.repeat or 0)
         self._regex = compile_pattern(self.topic)
         levels = self._regex.groupindex
         self._needs_device = source.device is not None
-        self._device = Template(
-            source.device or ("{device}" if "device" in levels else _USUAL_DEVICE)
-        )
+        device = "{device}" if "device" in levels else USUAL_DEVICE
+        if (source.values or "").endswith(_KEY):
+            device += "/{*}"
+        self._device = Template(source.device or device)
         field = source.field or ("{field}" if "field" in levels else None)
         self._field = Template(field) if field else None
         self._extent = Extent.FIELD if field else Extent.MESSAGE
         self._values = source.values
-        self._time_paths = source.time.split("|") if source.time else []
+        self._timed = source.time != "arrival"
+        self._time_paths = source.time.split("|") if source.time and self._timed else []
         self._zone = ZoneInfo(source.timezone) if source.timezone else None
         self._conditions = [
             (path, re.compile("|".join(map(translate, glob.split("|")))), wanted)
@@ -69,7 +73,8 @@ class Rule:
             [path for path in self._field.paths if path not in levels] if self._field else []
         )
         self._device_in_payload, self._field_in_payload = bool(device_paths), bool(field_paths)
-        self._fields = FieldReader(own, preset, [*device_paths, *field_paths, *self._time_paths])
+        labels = [_KEY, *device_paths, *field_paths, *self._time_paths]
+        self._fields = FieldReader(own, preset, labels, left_out)
 
     def match(self, topic: str) -> Match | None:
         found = self._regex.fullmatch(topic)
@@ -117,7 +122,7 @@ class Rule:
                 placed.append((device, self._field_name(scopes), point))
         readings = []
         for device, time, row in gather(placed):
-            time_s = None if self._time_paths else plausible_time(time, arrival_s, None)
+            time_s = plausible_time(time, arrival_s, None) if self._timed else None
             values, faults = self._fields.read(row, "")
             readings.append(Reading(device, values, time_s, faults, self._extent))
         return readings if readings or not points else None
@@ -157,7 +162,7 @@ class Rule:
         return self._field.fill(scopes) if self._field else ""
 
     def _time(self, item: Any, arrival_s: float) -> float | None:
-        if type(item) is not dict:
+        if type(item) is not dict or not self._timed:
             return None
         paths = self._time_paths
         if not paths:
@@ -177,9 +182,9 @@ def _batch(node: Any) -> list[Any]:
 
 
 def _values_at(document: Any, path: str) -> list[Any]:
-    if path == "*" or path.endswith(".*"):
-        parent = document if path == "*" else follow(document, path[:-2])
-        children = parent.values() if type(parent) is dict else ()
-        return [child for child in children if type(child) is dict]
+    if path.rpartition(".")[2] == _KEY:
+        parent = document if path == _KEY else follow(document, path[:-2])
+        children = parent.items() if type(parent) is dict else ()
+        return [child | {_KEY: key} for key, child in children if type(child) is dict]
     node = follow(document, path)
     return [] if node is MISSING or node is None else _batch(node)

@@ -27,9 +27,9 @@ _ZONE = re.compile(r" ?(?:UTC|GMT|z)$| (?=[+-][0-9:]+$)")
 
 
 def plausible_time(value: Any, arrival_s: float, zone: tzinfo | None) -> float | None:
-    """UTC seconds from ISO 8601 text, or from an epoch in s, ms, µs or ns."""
+    """UTC seconds from ISO 8601 or RFC 5322 text, or from an epoch in s, ms, µs or ns."""
     if type(value) is str and len(value) < 64:
-        value = float(value) if _EPOCH.fullmatch(value) else _iso_time(value, zone)
+        value = float(value) if _EPOCH.fullmatch(value) else _text_time(value, zone)
     if type(value) not in (int, float) or not EARLIEST_S <= value < 1e19:
         return None
     unit = 1 if value < 1e11 else 10**3 if value < 1e14 else 10**6 if value < 1e17 else 10**9
@@ -37,11 +37,13 @@ def plausible_time(value: Any, arrival_s: float, zone: tzinfo | None) -> float |
     return time_s if EARLIEST_S <= time_s <= arrival_s + AHEAD_S else None
 
 
-def _iso_time(text: str, zone: tzinfo | None) -> float | None:
+def _text_time(text: str, zone: tzinfo | None) -> float | None:
     if not text.endswith("Z"):
         text = _ZONE.sub(lambda found: found[0].strip() and "Z", text.strip())
     try:
-        moment = datetime.fromisoformat(text)
+        if text[3:4] == ",":
+            return datetime.strptime(text, "%a, %d %b %Y %H:%M:%S%z").timestamp()
+        moment = datetime.fromisoformat(text.replace("/", "-"))
     except ValueError:
         return None
     if moment.tzinfo is None:

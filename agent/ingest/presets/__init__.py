@@ -7,11 +7,23 @@ from typing import Any
 import yaml
 from msgspec.structs import asdict, replace
 
+from agent.config.section import Section
 from agent.config.site import build
 from agent.config.sources import Source
 from agent.ingest.reasons import IgnoredReason
+from agent.ingest.topics import compile_pattern
 
 NAMES = ("zigbee2mqtt", "tasmota", "esphome", "shelly", "rtl_433", "theengs", "ttn", "chirpstack")
+
+
+class Sign(Section, frozen=True):
+    """A message by which `inspect` knows a vendor's traffic."""
+
+    topic: str
+    """A pattern. Where it has `{base}`, the message also gives the base."""
+    when: dict[str, str] = {}
+    reads: str | None = None
+    """The topic to read, where it is not the preset's."""
 
 
 class Preset(Source, frozen=True):
@@ -19,18 +31,21 @@ class Preset(Source, frozen=True):
     """Variants of the keys above. The first whose topic and conditions fit reads a message."""
     ignore: dict[IgnoredReason, list[str]] = {}
     """Patterns of the vendor's other topics, by what they carry."""
+    exclude_lists: tuple[str, ...] = ("housekeeping",)
+    """Files here that add to `exclude`."""
+    signs: list[Sign] = []
 
 
 @cache
 def load_preset(name: str) -> Preset:
     preset = build(_read(name), Preset)
-    return replace(preset, exclude=[*housekeeping(), *preset.exclude])
+    shared = [glob for file in preset.exclude_lists for glob in exclude_list(file)]
+    return replace(preset, exclude=[*shared, *preset.exclude])
 
 
 @cache
-def housekeeping() -> list[str]:
-    """Globs of the fields that are no measurement, whoever sends them."""
-    return list(_read("housekeeping"))
+def exclude_list(name: str) -> list[str]:
+    return list(_read(name))
 
 
 def preset_rules(source: Source) -> list[Source]:
@@ -47,8 +62,13 @@ def ignored_topics(source: Source) -> list[tuple[IgnoredReason, str]]:
     base = overlay(preset, source).base
     if source.topic and source.base is None and "/{" in source.topic:
         base = source.topic.partition("/{")[0]
-    ignore = {"excluded_topic": source.exclude_topics} | preset.ignore
-    pairs: list[Any] = [(why, under(base, topic)) for why in ignore for topic in ignore[why]]
+    pairs: list[tuple[IgnoredReason, str]] = []
+    pairs += [("excluded_topic", under(base, pattern)) for pattern in source.exclude_topics]
+    for reason, patterns in preset.ignore.items():
+        for pattern in (under(base, pattern) for pattern in patterns):
+            # A user who names one of these topics wants it read.
+            if not (source.topic and compile_pattern(pattern).fullmatch(source.topic)):
+                pairs.append((reason, pattern))
     return pairs
 
 

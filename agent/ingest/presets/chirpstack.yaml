@@ -1,4 +1,4 @@
-# ChirpStack 4, or 3, with JSON events. A device's values are those that its codec gives.
+# ChirpStack, with JSON events. A device's values are those that its codec gives.
 base: application
 topic: "{base}/+/device/{device}/event/up"
 device: "{deviceInfo.deviceName|deviceName|device}"
@@ -9,9 +9,12 @@ ignore:
   housekeeping: [
     "{base}/+/device/+/event/status", "{base}/+/device/+/event/join", "{base}/+/device/+/event/ack",
     "{base}/+/device/+/event/txack", "{base}/+/device/+/event/log",
+    "{base}/+/device/+/event/error", "{base}/+/device/+/event/location",
+    "{base}/+/device/+/event/integration",
   ]
 rules:
   - when: {object: "*"}
   # Data that nothing decoded is rejected. An uplink on port 0 holds only network commands.
   - when: {fPort: "[1-9]*"}
-exclude: [port, fport, f_port, bytes, raw, payload, "*_mode", "*_type", "*_time", systimestamp]
+exclude_lists: [housekeeping, lorawan]
+signs: [{topic: "{base}/+/device/+/event/+"}]

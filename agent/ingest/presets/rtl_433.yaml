@@ -16,6 +16,12 @@ include: [
   "temperature*", "temp?_C", ambient_C, "humidity*", "moisture*", "pressure_*", "wind_*",
   "rain_rate*", uv, uvi, uv_index, lux, "light_*", "*_ppm", "*_ppb", "*_ug_m3", voc_level,
   conductivity, "depth_*", "*_W", "*_VA", "*_A", voltage_V, "*_Hz", flow_rate, "volume_*",
-  consumption, consumption_data,
+  volume, consumption, consumption_data, power, "power?", current, heating_temp,
 ]
-exclude: ["*_last", "*_raw", "raw_*", "*_alert", "*_alarm", "*_LO_*", "*_HI_*"]
+exclude: [
+  "*_last", "*_history", "*_raw", "raw_*", "*_alert", "*_alarm", "*_LO_*", "*_HI_*", wind_approach,
+  wind_coef, wind_ratio,
+]
+signs:
+  - {topic: "rtl_433/#"}
+  - {topic: "{base}/events", when: {model: "*"}}

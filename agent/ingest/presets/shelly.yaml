@@ -12,8 +12,8 @@ rules:
     repeat: 1s  # a change can come both as an event and as a status
     null_faults: [tC, rh, "voltmeter:*"]  # elsewhere, null means that a key has gone
     include: [
-      apower, "*act_power", "*aprt_power", "*voltage", "*current", pf, "?_pf", "*freq", tC, rh, lux,
-      "input:*.percent", "input:*.xpercent", "bthomesensor:*.value",
+      apower, aprtpower, "*act_power", "*aprt_power", "*voltage", "*current", pf, "?_pf", "*freq",
+      tC, rh, lux, "input:*.percent", "input:*.xpercent", "bthomesensor:*.value",
     ]
     exclude: ["*data:*", "thermostat:*"]
   - {<<: *status, topic: "{base}/{device}/status/{field}"}
@@ -33,3 +33,13 @@ rules:
       ext_temperature, ext_humidity,
     ]
   - {<<: *number, topic: "{base}/{device}/{field#}"}
+  # Its radiator valves and motion sensors send an object, whose time is that of the last motion.
+  - topic: "{base}/{device}/status"
+    format: object
+    time: arrival
+    include: [tmp.value, lux]
+signs:
+  - {topic: "shellies/#"}
+  - {topic: "shelly{id}/online"}
+  - {topic: "{base}/+/events/rpc", when: {method: "Notify*"}}
+  - {topic: "{base}/+/status/{component}", when: {component: "*:[0-9]*"}}

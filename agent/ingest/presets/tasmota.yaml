@@ -1,34 +1,53 @@
 base: tele
 topic: "{base}/{device#}/SENSOR"
 ignore:
-  availability: ["{base}/#/LWT"]
-  housekeeping: ["{base}/#/STATE", "{base}/#/INFO1", "{base}/#/INFO2", "{base}/#/INFO3"]
-  command: ["cmnd/#", "stat/#"]
+  availability: ["{base}/#/LWT", "#/tele/LWT"]
+  housekeeping: [
+    "{base}/#/STATE", "{base}/#/INFO{n}", "{base}/#/RESULT", "{base}/#/HASS_STATE",
+    "{base}/#/UPTIME", "{base}/#/MARGINS", "#/tele/STATE", "#/tele/INFO{n}", "tasmota/discovery/#",
+  ]
+  command: ["#/cmnd/#", "stat/#", "#/stat/RESULT", "#/stat/STATUS{n}", "#/stat/POWER"]
 rules:
   # A Zigbee bridge speaks for other devices. Their `Power` is on or off, `Voltage` a battery's.
   - &zigbee
-    when: {ZbReceived: "*"}
-    values: ZbReceived.*
-    device: "{Name|Device|device}"
+    when: {ZbReceived.Endpoint: "*"}  # with SetOption119
+    values: ZbReceived
+    device: "{Name|*|Device|device}"
     include: [
       "Temperature*", "LocalTemperature*", "Humidity*", "Pressure*", "Illuminance*", "CO2*",
       "PM2*", "FlowRate*", "*Moisture*", "*ActivePower*", "ApparentPower*", "RMSVoltage*",
       "RMSCurrent*",
     ]
     exclude: ["*Min*Value", "*Max*Value", "*Tolerance", "*Scale*", "*Target"]
-  - {<<: *zigbee, when: {Endpoint: "*", LinkQuality: "*"}, values: "*"}  # with SetOption100
+  - {<<: *zigbee, when: {ZbReceived: "*"}, values: ZbReceived.*}
+  # SetOption100 and SetOption118 leave out ZbReceived, and SetOption119 the level below it.
+  - &bare {<<: *zigbee, when: {Endpoint: "*", LinkQuality: "*"}, values: null}
+  - {<<: *bare, values: "*"}
+  - {<<: *bare, topic: "{base}/{device#}/ZbReceived"}
+  - {<<: *bare, topic: "{base}/{device#}/ZbReceived", values: "*"}
   # So does a LoRaWAN bridge.
-  - when: {LwReceived: "*"}
+  - &lorawan
+    when: {LwReceived: "*"}
     values: LwReceived.*
-    device: "{Name|Device|device}"
-    exclude: [Node, FPort, Payload, Events, LastEvent]
+    device: "{Name|*}"
+    exclude: [Node, FPort, Payload, Events, LastEvent, Alarm, "Door*"]
+  - {<<: *lorawan, when: {LwDecoded: "*"}, values: LwDecoded.*}
   - exclude: ["Zb*"]
 # Here ENERGY is the meter, not a total.
 keep: [
   "ENERGY.Power*", "ENERGY.*Power", "ENERGY.*PowerTotal", ENERGY.Factor, ENERGY.Frequency,
-  "ENERGY.Voltage*", "ENERGY.Current*", ENERGY.PhaseAngle, ENERGY.Load,
+  "ENERGY.Voltage*", "ENERGY.Current*", ENERGY.PhaseAngle, ENERGY.Load, ENERGY.Temperature,
 ]
 exclude: [
   Total, Total_in, Total_out, Today, Yesterday, "Meter_number", "Switch*", "Shutter*", "MCP230*",
-  "PCF857*", IBEACON, PN532, RC522, RDM6300, HdmiReceived, ArtNet, "Thermostat*", PID,
+  "PCF857*", IBEACON, PN532, RC522, RDM6300, HdmiReceived, ArtNet, "Thermostat*", PID, Btn,
+  APDS9960.None, APDS9960.Left, APDS9960.Right, APDS9960.Up, APDS9960.Down, TIC.ADCO, TIC.ISOUSC,
+  TIC.MOTDETAT, OPENTHERM.settings, OPENTHERM.SLAVE,
 ]
+signs:
+  - {topic: "#/tele/SENSOR", reads: "{device#}/tele/SENSOR"}
+  - {topic: "#/tele/LWT", reads: "{device#}/tele/SENSOR"}
+  - {topic: "tele/#/LWT"}
+  - {topic: "tele/#/STATE"}
+  - {topic: "tele/#/SENSOR"}
+  - {topic: "{base}/+/SENSOR", when: {Time: "*"}}

@@ -6,14 +6,15 @@ repeat: 3s
 ignore:
   duplicate: ["{base}/+/BTtoMQTT/undecoded", "{base}/+/BTtoMQTT/+/+"]
   availability: ["{base}/+/LWT"]
-  housekeeping: ["{base}/+/SYStoMQTT/#", "{base}/+/presence/#"]
+  housekeeping: ["{base}/+/SYStoMQTT/#", "{base}/+/presence/#", "{base}/+/BTtoMQTT"]
   command: ["{base}/+/commands/#"]
 rules:
-  - {when: {type: ENRG|BATT}, keep: [volt]}  # here it is what is measured, not the sensor's cell
+  - {when: {type: ENRG|BATT}, keep: [volt, "volt_*", "current_*", avg]}  # here it is what is measured, not the sensor's cell
   - {}
 # Fahrenheit and inches are worked out from the metric values, and `distance` from the signal.
 include: [
   "tempc*", "hum*", pres, pressure, lux, lightlevel, moi, fer, co2, for, "pm*", "*voc", radon,
-  lvl_cm, level, gravity, power, current, "acc?",
+  lvl_cm, level, gravity, power, current, "acc?", "?_axis",
 ]
 exclude: ["*_min", "*_max"]
+signs: [{topic: "{base}/+/BTtoMQTT/+"}]

@@ -5,9 +5,13 @@ values: uplink_message.decoded_payload
 time: received_at|uplink_message.received_at
 ignore:
   command: ["{base}/+/devices/+/down/#"]
-  housekeeping: ["{base}/+/devices/+/join", "{base}/+/devices/+/service/#"]
+  housekeeping: [
+    "{base}/+/devices/+/join", "{base}/+/devices/+/service/#", "{base}/+/devices/+/location/#",
+  ]
+  duplicate: ["{base}/+/devices/+/up/normalized"]
 rules:
   - when: {uplink_message.decoded_payload: "*"}
   # Data that nothing decoded is rejected. An uplink with no port holds only network commands.
   - when: {uplink_message.f_port: "*"}
-exclude: [port, fport, f_port, bytes, raw, payload, "*_mode", "*_type", "*_time", systimestamp]
+exclude_lists: [housekeeping, lorawan]
+signs: [{topic: "{base}/+/devices/+/+", when: {end_device_ids: "*"}}]

@@ -27,16 +27,25 @@ include: [
   "*flow", "*flow_rate", water_consumed, water_total, "*_depth", "liquid_level*", water_level,
   tank_level, fill_percent, distance, weight, ph, ec, tds, orp, salinity, free_chlorine,
   "*fertility", "wind_*", gust_speed, precipitation, "rain_*", "*_rpm", "pi_*_demand*",
+  bar, "bar_?", "air_enthalpy*", "total_volatile*", uv_level, luminance_level, sound_value, leakage,
+  solar_panel_voltage, instantaneous_demand, "?_axis",
 ]
 exclude: [
   "*.*", "action*", "*color*", "min_*", "*_min", "*_min_*", "*max*", "*minimum*", "*limit*",
   "*offset*", "*correction*", "*compensation*", "*precision*", "*hysteresis*", "*delta*", "*_set",
   "*_set_*", "set_*", "*setting*", "*target*", "*alarm*", "*alert*", "*warning*", "*protect*",
-  "*high*", "low_*", "*_low", "*_low_*", "*upper*", "*lower*", "*over_*", "*under_*", "comfort*", "eco_*", "*holiday*",
+  "*high*", "low_*", "*_low", "*_low_*", "*upper*", "*lower*", "*over_*", "*under_*", "comfort*",
+  "eco_*", "*holiday*", "home_*", "sleep_*", "week*", "*auto_*", "override*", "anti_*", "tgt_*",
+  "*accuracy", "*deviation*", "*variation", "*_range", "*rating", "*sensibility", "*_trig", "*_v?",
+  "led_*", "*pwm*", "flicker*", external_air_temperature, "thermostat_outdoor*",
   "away*", "boost*", "*frost*", "*freeze*", "*preset*", "*schedule*", "*program*", "manual*",
   "*window*", "*deadzone*", "*deadband*", "*display*", "*report*", "*sampling*", "update*",
   "*time*", "*period*", "*delay*", "*duration*", "*count", "*_on", "*_off", "*_on_*", "*_off_*",
   "*mode*", "*_unit*", "*_scale", "*_type", "*_input", "external_measured*",
-  "remote*", "*default*", "*_raw", "raw_*", "*_f", "transmit*", "*_last", "*_in_hour", "*_today",
-  "*_trend", "*_cycle*", "*_source", "*_step*", "*trigger*", "*change*", "*_diff*", "*coeff*",
+  "remote*", "*default*", "*_raw", "raw_*", "*_f", "transmi*", "*_last", "*_in_hour", "*_today",
+  "*_trend", "*_cycle*", "*_source", "*_step*", "*trigger*", "*_change*", "*_diff*", "*coeff*",
 ]
+signs:
+  - {topic: "zigbee2mqtt/#"}
+  - {topic: "{base}/bridge/devices"}
+  - {topic: "{base}/+", when: {linkquality: "*"}}

@@ -1,0 +1,186 @@
+"""`inspect`: how each message is read or, with no site file, a site file for what is heard."""
+
+import argparse
+import math
+import re
+import socket
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext, suppress
+from itertools import chain, islice
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from agent.adapters.capture import capture_lines, read_capture
+from agent.adapters.credentials import locate
+from agent.adapters.mqtt.visits import listen
+from agent.adapters.site_file import load_site
+from agent.config.delivery import Broker
+from agent.config.section import Duration
+from agent.config.site import Site
+from agent.ingest.decoder import Decoder, own_filters
+from agent.ingest.guess import guess_sources
+from agent.model.errors import AgentError, UsageError
+from agent.model.readings import Message, Rejected
+from agent.render.inspection import Transcript, json_line
+from agent.render.suggested_site import suggested_site
+from agent.render.wording import count
+
+SURVEY_S = 30.0
+MAX_HELD = 200_000
+MAX_HELD_BYTES = 32 << 20
+"""With no site file, sources are guessed from the messages up to either of these limits."""
+
+_BROKER_KEYS = ("host", "port", "username", "password_file")
+Heard = Message | Rejected
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--config", type=Path, metavar="FILE", help="the site file; without one, print one")
+    add("--capture", type=Path, metavar="FILE", help="from mosquitto_sub -F %%j; - is stdin")
+    add("--jsonl", action="store_true", help="print one line of JSON for each message")
+    add(
+        "--for",
+        dest="duration_s",
+        type=_duration,
+        metavar="TIME",
+        help=f"how long to listen (until Ctrl-C; with no site file, {SURVEY_S:g}s)",
+    )
+    add = parser.add_argument_group("the broker, in place of the site file's `local`").add_argument
+    add("--host", help="(127.0.0.1)")
+    add("--port", type=_port, help="(1883)")
+    add("--username", metavar="NAME")
+    add("--password-file", type=lambda path: str(Path(path).absolute()), metavar="FILE")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    config, capture = arguments.config, arguments.capture
+    if capture and arguments.duration_s is not None:
+        raise UsageError("--for is how long to listen to a broker; leave it out with --capture")
+    site = locate(load_site(config), config) if config else Site(site=_site_name(), sources=[])
+    site = replace(site, local=_broker(site.local, arguments))
+    heard = _captured(capture) if capture else _live(site, arguments.duration_s)
+    if not config:
+        held = _hold(heard)
+        sources = guess_sources(each for each in held if isinstance(each, Message))
+        if not sources and not arguments.jsonl:
+            raise _nothing_found(len(held), live=not capture)
+        site, heard = replace(site, sources=sources), chain(held, heard if capture else ())
+    if arguments.jsonl:
+        _print_lines(site, heard)
+    elif config:
+        _print_transcript(site, heard)
+    else:
+        decoder = Decoder(site.sources, own_filters(site))
+        messages = (replace(each, retained=False) for each in heard if isinstance(each, Message))
+        print(suggested_site(site, map(decoder.decode, messages)), end="")
+    return 0
+
+
+def _print_lines(site: Site, heard: Iterable[Heard]) -> None:
+    decoder = Decoder(site.sources, own_filters(site))
+    with suppress(KeyboardInterrupt):
+        for each in heard:
+            if isinstance(each, Message):
+                line = json_line(each.topic, decoder.decode(each), each.stamp.utc_s)
+            else:
+                line = json_line(None, each, 0)
+            sys.stdout.buffer.write(line)
+            sys.stdout.buffer.flush()
+
+
+def _print_transcript(site: Site, heard: Iterable[Heard]) -> None:
+    left_out: set[str] = set()
+    decoder, transcript = Decoder(site.sources, own_filters(site), left_out.add), Transcript()
+    with suppress(KeyboardInterrupt):
+        for each in heard:
+            left_out.clear()
+            if isinstance(each, Message):
+                if_live = decoder.decode(replace(each, retained=False)) if each.retained else None
+                text = transcript.add(each.topic, decoder.decode(each), left_out, if_live)
+            else:
+                text = transcript.add(None, each)
+            print(text, end="", flush=True)
+    print(f"\n{transcript.summary()}")
+
+
+def _captured(path: Path) -> Iterator[Heard]:
+    any_message = False
+    with nullcontext(sys.stdin.buffer) if path == Path("-") else path.open("rb") as file:
+        for number, each in enumerate(read_capture(capture_lines(file))):
+            any_message |= isinstance(each, Message)
+            if not any_message and number >= 10:
+                break
+            yield each
+    if not any_message:
+        raise AgentError(
+            f"{path}: no captured message; a capture is what `mosquitto_sub -t '#' -F %j` writes: "
+            "in UTF-8, one JSON object a line, with tst, topic and payload"
+        )
+
+
+def _live(site: Site, duration_s: float | None) -> Iterator[Heard]:
+    if duration_s is None:
+        duration_s = math.inf if site.sources else SURVEY_S
+    until = "until Ctrl-C" if duration_s == math.inf else f"for {duration_s:g} s, or until Ctrl-C"
+    print(f"Listening to {site.local.address} {until}.", file=sys.stderr)
+    # Everything, so that a topic which no source has is shown too. `#` leaves out $SYS.
+    filters = Decoder(site.sources).filters
+    wide = ["#", *(each for each in filters if each.startswith("$"))]
+    messages = listen(site.local, wide, duration_s)
+    try:
+        first = list(islice(messages, 1))
+    except AgentError:
+        if not filters:
+            raise
+        # Some brokers refuse `#` to a login that may read its own sources.
+        first, messages = [], listen(site.local, filters, duration_s)
+    yield from chain(first, messages)
+
+
+def _hold(heard: Iterator[Heard]) -> list[Heard]:
+    held: list[Heard] = []
+    size = 0
+    with suppress(KeyboardInterrupt):
+        for each in heard:
+            held.append(each)
+            size += len(each.topic) + len(each.payload) if isinstance(each, Message) else 0
+            if len(held) >= MAX_HELD or size >= MAX_HELD_BYTES:
+                print(f"Guessing from the first {len(held):,} messages.", file=sys.stderr)
+                break
+    return held
+
+
+def _nothing_found(messages: int, *, live: bool) -> AgentError:
+    found = f"none of {count(messages, 'message')} held a reading" if messages else "heard nothing"
+    longer = "listen longer with --for 10m, or " if live else ""
+    return AgentError(f"{found}; {longer}write `sources` by hand, as in docs/sources.md")
+
+
+def _broker(broker: Broker, arguments: argparse.Namespace) -> Broker:
+    given = {key: value for key in _BROKER_KEYS if (value := getattr(arguments, key)) is not None}
+    if "password_file" in given:
+        given["password"] = None
+    broker = replace(broker, **given)
+    for key, problem in broker.problems():
+        raise UsageError(f"--{key}: {problem}")
+    return broker
+
+
+def _site_name() -> str:
+    return re.sub(r"[^\w-]", "", socket.gethostname().partition(".")[0]) or "site"
+
+
+def _duration(text: str) -> float:
+    try:
+        return Duration.parse(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _port(text: str) -> int:
+    if not (text.isdecimal() and 0 < int(text) < 65_536):
+        raise argparse.ArgumentTypeError("a port is a number from 1 to 65535")
+    return int(text)

@@ -1,0 +1,102 @@
+"""The source that one message suggests.
+
+Its pattern keeps the topic's first level and generalises the rest, so that it also covers the
+devices that were quiet while we listened.
+"""
+
+from typing import Any
+
+from agent.config.sources import Format, Source
+from agent.ingest.fields import UNNAMED
+from agent.ingest.influx import parse_influx
+from agent.ingest.json_text import BareText, parse_json
+from agent.ingest.names import Template
+from agent.ingest.reasons import BrokenMessage
+from agent.ingest.rule import USUAL_DEVICE
+from agent.ingest.times import TIME_KEYS
+from agent.model.readings import Message
+
+COMMANDS = frozenset(["set", "get", "cmd", "cmnd", "command", "commands", "config", "rpc"])
+_PLAIN_WORDS = frozenset(
+    [
+        *("data", "telemetry", "state", "status", "json", "up", "value", "values", "senml"),
+        *("reading", "readings", "measurement", "measurements", "metrics", "event", "events"),
+        *("sensor", "sensors", "device", "devices"),
+    ]
+)
+"""Levels that name no device and no field."""
+_USUAL_DEVICE = Template(USUAL_DEVICE)
+
+
+def source_for(message: Message) -> Source | None:
+    levels = message.topic.split("/")
+    if not COMMANDS.isdisjoint(level.lower() for level in levels):
+        return None
+    try:
+        document = parse_json(message.payload)
+        if type(document) is BareText:
+            points = parse_influx(message.payload)
+            named = any(point.tags.keys() != {"measurement"} for point in points)
+            return _source(levels, "influx", named=named) if points else None
+        return _json_source(levels, document)
+    except BrokenMessage:
+        return None
+
+
+def _json_source(levels: list[str], document: Any) -> Source | None:
+    if type(document) in (int, float):
+        return _source(levels, "number", by_field=True)
+    item = document[0] if type(document) is list and document else document
+    if type(item) is not dict:
+        return _source(levels, "json", by_field=True) if type(document) is list else None
+    if item is not document:
+        is_senml = any(type(each) is dict and "v" in each for each in document)
+        if is_senml and not {"n", "bn"}.isdisjoint(item):
+            return _source(levels, "senml")
+    numbers = [key for key in item if type(item[key]) in (int, float) and key not in TIME_KEYS]
+    return _source(
+        levels,
+        "object" if item is document else "json",
+        by_field=numbers == [UNNAMED],
+        named=bool(_USUAL_DEVICE.fill([item])),
+        values=None if numbers else _batch_key(item),
+    )
+
+
+def _batch_key(item: dict[str, Any]) -> str | None:
+    """The key of an array of readings that each carry a time."""
+    for key, value in item.items():
+        first = value[0] if type(value) is list and value else None
+        if type(first) is dict and not TIME_KEYS.keys().isdisjoint(first):
+            return key
+    return None
+
+
+def _source(
+    levels: list[str],
+    kind: Format,
+    *,
+    by_field: bool = False,
+    named: bool = False,
+    values: str | None = None,
+) -> Source:
+    """`named` says that the payload names the device."""
+    first = 2 if len(levels) > 1 and not levels[0] else 1  # a leading slash
+    head, middle, tail = levels[:first], levels[first:], []
+    if middle and middle[-1].lower() in _PLAIN_WORDS:
+        tail = [middle.pop()]
+    if by_field and len(middle) > (head[-1].lower() in _PLAIN_WORDS):
+        middle, tail = middle[:-1], ["{field}", *tail]
+    while len(middle) > 1 and middle[0].lower() in _PLAIN_WORDS:
+        head.append(middle.pop(0))
+    device = None
+    if named:
+        middle = ["+"] * len(middle)
+    elif len(middle) == 1:
+        middle = ["{device}"]
+    elif middle:
+        middle = [f"{{level{len(head) + index + 1}}}" for index in range(len(middle))]
+        device = "/".join(middle)
+    elif tail and tail != ["{field}"]:
+        device = head[-1]
+    return Source(topic="/".join(head + middle + tail), format=kind, device=device, values=values)
