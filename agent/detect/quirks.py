@@ -1,0 +1,55 @@
+"""What real sensors do to numbers: rounding, glitches and absurd values."""
+
+import math
+
+import numpy as np
+
+from agent.model.arrays import Bools, Floats
+
+LARGEST = 1e60
+"""Values are cut to this size, so that no square or product of them overflows."""
+
+_FINE_SHARE = 0.02
+_UNITS = np.array([*(10.0**-n for n in range(7)), *(2.0**-n for n in range(1, 8)), 0.2, 0.05])
+
+
+def tame(values: list[float]) -> list[float]:
+    """Infinities become gaps, and huge values `LARGEST`."""
+    return [
+        v if -LARGEST < v < LARGEST else math.copysign(LARGEST, v) if math.isfinite(v) else math.nan
+        for v in values
+    ]
+
+
+def finest_steps(rows: Floats) -> Floats:
+    """Each column's smallest difference between two values; infinite if it has only one value."""
+    ordered = np.sort(rows, 0)
+    steps = ordered[1:] - ordered[:-1]
+    finest: Floats = np.minimum.reduce(steps, 0, initial=np.inf, where=steps > 0)
+    return finest
+
+
+def resolution(finest: Floats, level: Floats) -> Floats:
+    """The finest steps that can be put down to rounding, and 0 for the others.
+
+    A constant 20 that once reads 20.1 has shown its resolution. One that reads 85 has not.
+    """
+    rounding = finest <= _FINE_SHARE * np.abs(level)
+    if np.count_nonzero(rounding) < len(finest):
+        rounding |= (np.abs(finest[:, None] / _UNITS - 1) < 1e-3).any(1)
+    return np.where(rounding, finest, 0)
+
+
+def far_out(rows: Floats, share: float, widths: float) -> Bools:
+    """The values more than `widths` of their column's bulk outside that bulk.
+
+    The bulk leaves out `share` of the values at each end.
+    """
+    ordered = np.sort(rows, 0)
+    last = np.maximum(np.count_nonzero(~np.isnan(rows), 0) - 1, 0)
+    cut = np.ceil(share * last).astype(int).clip(0, last // 3)
+    columns = np.arange(rows.shape[1])
+    low, high = ordered[cut, columns], ordered[last - cut, columns]
+    margin = widths * np.maximum(high - low, resolution(finest_steps(rows), high))
+    far: Bools = (rows < low - margin) | (rows > high + margin)
+    return far
