@@ -1,16 +1,40 @@
 """`check`: validate a site file and, with --connect, try both brokers."""
 
 import argparse
-from pathlib import Path
 
-from agent.adapters.site_file import load_site
+from agent.adapters.mqtt.visits import Finding, probe
+from agent.adapters.remote import add_config_argument
+from agent.adapters.site_file import load_located_site
+from agent.ingest.names import printable
+from agent.model.errors import AgentError
+
+_VERDICTS = {True: "ok", False: "FAILED", None: "unsure"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--config", type=Path, required=True, metavar="FILE", help="the site file")
+    add_config_argument(parser)
+    parser.add_argument(
+        "--connect",
+        action="store_true",
+        help="log in to both brokers, subscribe, and publish one `check` message on each topic",
+    )
 
 
 def main(arguments: argparse.Namespace) -> int:
-    load_site(arguments.config)
-    print(f"{arguments.config}: no mistakes")
+    site = load_located_site(arguments.config)
+    print(f"{arguments.config}: no mistakes", flush=True)
+    if not arguments.connect:
+        return 0
+    failed = []
+    for finding in probe(site):
+        print(_line(finding), flush=True)
+        if finding.passed is False:
+            failed.append(f"{finding.link} {finding.stage}")
+    if failed:
+        raise AgentError(f"Failed: {', '.join(dict.fromkeys(failed))}")
     return 0
+
+
+def _line(finding: Finding) -> str:
+    verdict = _VERDICTS[finding.passed]
+    return f"{verdict:<7} {finding.link:<9} {finding.stage:<11} {printable(finding.text)}"

@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from agent.adapters.credentials import credential_problems, locate
 from agent.adapters.site_file.cross_checks import cross_check
 from agent.adapters.site_file.mistakes import Mistakes
 from agent.adapters.site_file.syntax import MAX_BYTES, NotYamlError, compose
@@ -15,31 +16,24 @@ SERVICE_STATE_DIR = Path("/var/lib/stare-agent")
 
 
 def load_site(path: Path) -> Site:
-    try:
-        with path.open("rb") as file:
-            text = file.read(MAX_BYTES + 1)
-    except FileNotFoundError:
-        raise ConfigError(
-            f"{path}: there is no such file; `stare-agent inspect` writes a site file for you"
-        ) from None
-    except PermissionError:
-        raise ConfigError(f"{path}: you may not read this file; run this with sudo") from None
-    except OSError as error:
-        raise ConfigError(f"{path}: cannot read the site file: {error.strerror}") from None
-    return parse_site(text, str(path))
+    """The site as it is written. Its passwords and certificates need not be on this computer."""
+    return parse_site(_read(path), str(path))
+
+
+def load_located_site(path: Path) -> Site:
+    """A site to connect with: each file that it names has a whole path, and can be used."""
+    site, mistakes = _parse(_read(path), str(path))
+    site = locate(site, path)
+    for problem in credential_problems(site):
+        key, _, text = problem.partition(": ")
+        mistakes.add(tuple(key.split(".")), text)
+    mistakes.refuse(str(path))
+    return site
 
 
 def parse_site(text: bytes, name: str) -> Site:
-    try:
-        root = compose(text)
-    except NotYamlError as error:
-        raise ConfigError(f"{name}:{error.line}: {error.advice}") from None
-    mistakes = Mistakes()
-    # The walk leaves out what is wrong, so the rest can still be built and checked.
-    site = build(Walk(mistakes).document(root, Site), Site)
-    cross_check(site, mistakes)
-    if mistakes:
-        raise ConfigError(mistakes.report(name))
+    site, mistakes = _parse(text, name)
+    mistakes.refuse(name)
     return site
 
 
@@ -52,3 +46,28 @@ def state_dir(site: Site) -> Path:
     if os.geteuid() == 0:
         return SERVICE_STATE_DIR
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "stare-agent"
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        fix = "there is no such file; name one with --config, or let `stare-agent inspect` write it"
+    except PermissionError:
+        fix = "you may not read this file; run this with sudo"
+    except OSError as error:
+        fix = f"cannot read the site file: {error.strerror}"
+    raise ConfigError(f"{path}: {fix}")
+
+
+def _parse(text: bytes, name: str) -> tuple[Site, Mistakes]:
+    try:
+        root = compose(text)
+    except NotYamlError as error:
+        raise ConfigError(f"{name}:{error.line}: {error.advice}") from None
+    mistakes = Mistakes()
+    # The walk leaves out what is wrong, so the rest can still be built and checked.
+    site = build(Walk(mistakes).document(root, Site), Site)
+    cross_check(site, mistakes)
+    return site, mistakes

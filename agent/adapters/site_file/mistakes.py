@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 
+from agent.model.errors import ConfigError
+
 MAX_REPORTED = 100
 
 KeyPath = tuple[str | int, ...]
@@ -30,7 +32,8 @@ class Mistakes:
         if path:
             self.doubted[path[:-1]].add(path[-1])
 
-    def report(self, name: str) -> str:
+    def refuse(self, name: str) -> None:
+        """Raises ConfigError with one line for each mistake, if there are any."""
         found = sorted(self._found, key=lambda mistake: mistake[0])
         lines = [
             f"{name}:{line}: {_dotted(path)}: {text}" if path else f"{name}:{line}: {text}"
@@ -38,7 +41,8 @@ class Mistakes:
         ]
         if len(found) > MAX_REPORTED:
             lines.append(f"{name}: and {len(found) - MAX_REPORTED} more mistakes")
-        return "\n".join(map(_printable, lines))
+        if lines:
+            raise ConfigError("\n".join(map(_printable, lines)))
 
 
 def _dotted(path: KeyPath) -> str:
