@@ -111,6 +111,10 @@ class OutboxSettings(Section, frozen=True):
     max_megabytes: Annotated[float, Meta(gt=0, le=100_000)] = 100
     """The most that waiting messages may take. Past it, the oldest plain alerts are given up."""
 
+    @property
+    def max_bytes(self) -> int:
+        return int(self.max_megabytes * 1e6)
+
 
 def _is_host(text: str) -> bool:
     try:

@@ -1,7 +1,6 @@
 """The topic that each message is published on."""
 
 from agent.config.site import Site
-from agent.model.events import Event, Incident
 
 _UNSAFE = frozenset("/+#%$ *>{}")
 
@@ -11,9 +10,8 @@ def encode_level(name: str) -> str:
     return "".join(_encode(character) for character in name) or "%"
 
 
-def event_topic(site: Site, event: Event) -> str:
-    template = site.topics.incidents if isinstance(event, Incident) else site.topics.alerts
-    return _fill(template, site, event.device)
+def device_topic(site: Site, device: str, *, incident: bool) -> str:
+    return _fill(site.topics.incidents if incident else site.topics.alerts, site, device)
 
 
 def status_topic(site: Site) -> str:

@@ -1,0 +1,121 @@
+"""From the local broker to the engine."""
+
+import logging
+import time
+from collections.abc import Iterator
+
+from agent.adapters.inbox import Inbox
+from agent.adapters.log import sparingly
+from agent.adapters.mqtt.link import Link, Plan
+from agent.adapters.mqtt.subscriber import Subscriber
+from agent.adapters.store import Store
+from agent.adapters.waker import Waker
+from agent.core.engine import Engine
+from agent.model.readings import Message, Rejected, Stamp
+
+MAX_FORMER_FILTERS = 200
+NOTHING_HEARD_S = 900.0
+DROPS_SHOWN_S = 600.0
+
+
+class Intake:
+    def __init__(self, engine: Engine, store: Store, plan: Plan, waker: Waker) -> None:
+        self.inbox = Inbox()
+        self.handled = 0
+        """The arrival number up to which the engine has seen every message."""
+        self._engine = engine
+        self._store = store
+        self._subscriber = Subscriber(self.inbox, waker)
+        self._set_filters()
+        self.link = Link("local", plan, waker, self._subscriber)
+        self._link_state: tuple[bool, int] | None = None
+        self._connected_s = 0.0
+        self._dropped = 0
+        self._dropping_until_s = 0.0
+        self._logged_problem: str | None = None
+
+    @property
+    def is_subscribed(self) -> bool:
+        connection = self.link.connection
+        return connection is not None and len(connection.subscriptions) >= len(self._engine.filters)
+
+    def follow(self, plan: Plan) -> None:
+        self._set_filters()
+        self.link.follow(plan)
+
+    def feed(self) -> Stamp:
+        """Handle one batch. Returns the engine's time, which lags while there is a backlog."""
+        batch = self.inbox.take()
+        if self.inbox.dropped > self._dropped:
+            self._note_drops()
+        for message in batch.messages:
+            self._handle(message)
+        self.handled = batch.arrival
+        self._watch_link(batch.horizon)
+        try:
+            self._engine.advance(batch.horizon)
+        except Exception as error:
+            sparingly(logging.ERROR, "bug", f"a device's deadline failed: {error!r}")
+        for text in self._engine.take_errors():
+            sparingly(logging.ERROR, "model", text)
+        return batch.horizon
+
+    def acknowledge(self, arrival: int) -> None:
+        if arrival > self._subscriber.committed:
+            self._subscriber.committed = arrival
+            if self._subscriber.unacknowledged:
+                self.link.wake()
+
+    def link_problem(self) -> str | None:
+        connection = self.link.connection
+        if connection is None:
+            return self.link.problem
+        for topic_filter, refusal in list(connection.subscriptions.items()):
+            if refusal is not None:
+                return f"cannot subscribe to {topic_filter}: {refusal}"
+        if not self.inbox.arrivals and time.monotonic() > self._connected_s + NOTHING_HEARD_S:
+            return "nothing has arrived; check sources, and that the broker's ACL lets it be read"
+        return None
+
+    def problems(self) -> Iterator[str]:
+        if time.monotonic() < self._dropping_until_s:
+            yield "messages come faster than they are handled, so some are dropped; see the log"
+
+    def _handle(self, message: Message) -> None:
+        try:
+            outcome = self._engine.handle(message)
+        except Exception as error:
+            # Were the daemon to stop, the broker would send the same message to the next one.
+            self._engine.counts.model_errors += 1
+            sparingly(logging.ERROR, "bug", f"a message on {message.topic} failed: {error!r}")
+            return
+        if type(outcome) is Rejected:
+            text = f"rejected a message on {message.topic} ({outcome.reason}): {outcome.detail}"
+            sparingly(logging.WARNING, outcome.reason, text)
+
+    def _note_drops(self) -> None:
+        inbox = self.inbox
+        self._dropped = inbox.dropped
+        self._dropping_until_s = inbox.dropped_at.mono_s + DROPS_SHOWN_S
+        self._engine.note_loss(inbox.dropped_at)
+        text = f"the inbox is full: {inbox.dropped} dropped so far, last on {inbox.dropped_topic}"
+        sparingly(logging.WARNING, "inbox full", f"{text}; slow that sender, or exclude its topic")
+
+    def _watch_link(self, now: Stamp) -> None:
+        # The count shows a connection that was lost and made again between two turns.
+        state = (self.link.connection is not None, self.link.connects)
+        if state != self._link_state:
+            self._link_state, self._connected_s = state, now.mono_s
+            self._engine.set_link(state[0], now)
+        if state[0] and (problem := self.link_problem()) != self._logged_problem:
+            self._logged_problem = problem
+            if problem is not None:
+                sparingly(logging.WARNING, "subscription", f"local: {problem}")
+
+    def _set_filters(self) -> None:
+        """The broker's session keeps a filter until it is told otherwise, across restarts too."""
+        wanted = self._engine.filters
+        former = [each for each in self._store.note("filters") or [] if each not in wanted]
+        filters = dict.fromkeys(former[-MAX_FORMER_FILTERS:], False) | dict.fromkeys(wanted, True)
+        self._store.put_note("filters", list(filters))
+        self._subscriber.filters = filters

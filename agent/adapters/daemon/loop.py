@@ -1,0 +1,240 @@
+"""The main thread. It alone owns the engine, the database and the watchdog.
+
+Each turn runs one way: inbox → engine → commit → acknowledge the input → upstream.
+"""
+
+import os
+import time
+from collections.abc import Callable
+from math import inf
+from pathlib import Path
+
+from agent import VERSION
+from agent.adapters import systemd
+from agent.adapters.clock import now
+from agent.adapters.daemon.bulletin import Bulletin
+from agent.adapters.daemon.committer import Committer
+from agent.adapters.daemon.courier import Courier
+from agent.adapters.daemon.intake import Intake
+from agent.adapters.daemon.mail import Mail
+from agent.adapters.daemon.reception import Reception
+from agent.adapters.daemon.signals import Signals
+from agent.adapters.log import log
+from agent.adapters.mqtt.link import FAREWELL_S, Link
+from agent.adapters.mqtt.logins import local_plan, upstream_plan
+from agent.adapters.outbox import Outbox
+from agent.adapters.store import Store
+from agent.config.site import Site
+from agent.core.engine import Engine
+from agent.model.errors import AgentError, ConfigError
+from agent.model.events import utc
+from agent.model.status import InboxStatus, LinkStatus, OutboxStatus, Status
+from agent.model.views import DeviceDetail
+
+SUBSCRIBE_S = 2.0
+DRAIN_S = 0.75
+"""At shutdown, for the inbox and again for the outbox."""
+LONGEST_WAIT_S = 10.0
+STATUS_SHARE = 0.05
+"""However often it is asked for, making the status takes no more of the main thread's time."""
+
+
+class Daemon:
+    def __init__(
+        self, site: Site, state_dir: Path, load: Callable[[], Site], signals: Signals
+    ) -> None:
+        """`load` reads the site file again, or raises ConfigError."""
+        self._site, self._load, self._signals = site, load, signals
+        self._waker = waker = signals.waker
+        self._started = self._engine_now = started = now()
+        self._store = store = Store(state_dir)
+        self._identity: str = store.note("identity") or os.urandom(8).hex()
+        store.put_note("identity", self._identity)
+        self._outbox = Outbox(store, site.outbox.max_bytes)
+        self._engine = Engine(site, run_id=os.urandom(8).hex(), now=started, saved=store.records())
+        self._committer = Committer(self._engine, store, self._outbox, started.mono_s)
+        self._committer.commit_now(started.mono_s)
+        self._intake = Intake(self._engine, store, local_plan(site, self._identity), waker)
+        self._await_subscription()
+        self._upstream = Link("upstream", upstream_plan(site, self._identity), waker)
+        self._mail = Mail(site, self._outbox)
+        self._courier = Courier(self._mail, self._upstream)
+        self._bulletin = Bulletin(self._mail, self._make_status)
+        self._watchdog = systemd.Watchdog()
+        self._reloads = 0
+        self._reload_problem: str | None = None
+        self._status: Status | None = None
+        self._status_until_s = -inf
+        self._reception = Reception(self, waker, state_dir, site.http)
+
+    def run(self) -> None:
+        systemd.notify("READY=1")
+        try:
+            while not self._signals.stop:
+                if self._signals.take_reload():
+                    self._reload()
+                self._turn()
+                self._reception.answer()
+                self._feed_watchdog()
+                self._wait()
+        finally:
+            self._stop()
+
+    def _turn(self) -> None:
+        intake = self._intake
+        self._engine_now = intake.feed()
+        now_s = time.monotonic()
+        self._courier.collect(now_s)
+        if self._committer.turn(now_s, backlog=len(intake.inbox) > 0):
+            intake.acknowledge(intake.handled)
+        self._bulletin.turn(
+            now_s, self._courier.connection, self._news(), self._engine.counts.messages
+        )
+        self._courier.send(now_s)
+
+    def _wait(self) -> None:
+        if not self._intake.inbox:
+            jobs = (self._committer, self._courier, self._bulletin, self._watchdog)
+            due_s = min(self._engine.next_deadline_s() or inf, *(job.due_s for job in jobs))
+            self._waker.wait(min(due_s - time.monotonic(), LONGEST_WAIT_S))
+
+    def _feed_watchdog(self) -> None:
+        """A broker that is down is no reason for a restart. A thread that has stopped is."""
+        links = (self._intake.link, self._upstream)
+        for link in links:
+            if not link.is_alive:
+                raise AgentError(f"the thread of the {link.name} link has died; start again")
+        self._watchdog.turn(healthy=not any(link.is_hung for link in links))
+
+    def _await_subscription(self) -> None:
+        """So that whoever is told that the agent is ready may publish at once."""
+        intake, until_s = self._intake, time.monotonic() + SUBSCRIBE_S
+        while not (intake.is_subscribed or intake.link.problem) and time.monotonic() < until_s:
+            time.sleep(0.01)
+
+    def _reload(self) -> None:
+        self._reloads += 1
+        try:
+            site = self._load()
+        except ConfigError as error:
+            for line in filter(None, str(error).splitlines()):
+                log.error("%s", line)
+            self._reload_problem = (
+                "the site file was not reloaded, so the old one still runs; "
+                "`stare-agent check` shows its mistakes, and so does the log"
+            )
+            log.error("%s", self._reload_problem)
+            return
+        self._site = self._mail.site = site
+        self._reload_problem = self._status = None
+        self._engine.reconfigure(site, self._engine_now)
+        self._outbox.max_bytes = site.outbox.max_bytes
+        self._intake.follow(local_plan(site, self._identity))
+        self._upstream.follow(upstream_plan(site, self._identity))
+        self._courier.retry_now()
+        self._reception.follow(site.http)
+        log.info("reloaded the site file")
+
+    def _stop(self) -> None:
+        systemd.notify("STOPPING=1")
+        intake, courier = self._intake, self._courier
+        self._reception.answer()
+        self._reception.close()
+        # What waits at QoS 0 would be lost. What is not acknowledged, the broker sends again.
+        until_s = time.monotonic() + DRAIN_S
+        while intake.inbox and time.monotonic() < until_s:
+            self._turn()
+        self._committer.commit_now(time.monotonic())
+        intake.acknowledge(intake.handled)
+        intake.link.follow(None)
+        courier.send(time.monotonic())
+        self._committer.save_all(time.monotonic())
+        until_s = time.monotonic() + DRAIN_S
+        while courier.is_busy and (now_s := time.monotonic()) < until_s:
+            self._waker.wait(min(until_s - now_s, 0.05))
+            courier.collect(now_s)
+            courier.send(now_s)
+        self._upstream.follow(None)
+        until_s = time.monotonic() + FAREWELL_S
+        for link in (self._upstream, intake.link):
+            link.join(until_s - time.monotonic())
+        courier.collect(time.monotonic())
+        self._committer.commit_now(time.monotonic())
+        self._store.close()
+        saved = self._store.failure is None
+        where = "wait in the outbox" if saved else "were waiting, and the disk took no more"
+        log.info("stopped; %d messages %s", self._outbox.queued, where)
+
+    def status(self) -> Status:
+        if self._status is None or time.monotonic() >= self._status_until_s:
+            began_s = time.thread_time()
+            self._status = self._make_status()
+            pause_s = min((time.thread_time() - began_s) / STATUS_SHARE, 1)
+            self._status_until_s = time.monotonic() + pause_s
+        return self._status
+
+    def detail(self, device: str) -> DeviceDetail | None:
+        return self._engine.detail(device)
+
+    def mute(self, device: str, duration_s: float) -> None:
+        self._engine.mute(device, duration_s, self._engine_now)
+        self._carried_out(
+            f"muted {device} for {duration_s:g} s" if duration_s else f"unmuted {device}"
+        )
+
+    def relearn(self, device: str) -> None:
+        self._engine.relearn(device, self._engine_now)
+        self._carried_out(f"relearning {device}")
+
+    def _carried_out(self, what: str) -> None:
+        self._committer.commit_now(time.monotonic())
+        self._status = None
+        self._waker.wake()
+        log.info("%s", what)
+
+    def _news(self) -> object:
+        link = self._intake.link
+        problems = (link.problem, self._courier.refusals.problem, len(self._problems()))
+        return (self._committer.incidents, self._reloads, link.connection is None, problems)
+
+    def _problems(self) -> list[str]:
+        problems = [*self._store.problems(), *self._intake.problems()]
+        problems += self._reception.problems.values()
+        if self._outbox.is_overflowing:
+            problems.append(self._outbox.overflow)
+        if self._reload_problem is not None:
+            problems.append(self._reload_problem)
+        return problems
+
+    def _make_status(self) -> Status:
+        site, view, stamp = self._site, self._engine.view(), now()
+        intake, outbox, refusals = self._intake, self._outbox, self._courier.refusals
+        return Status(
+            site=site.site,
+            agent=site.agent,
+            version=VERSION,
+            time=utc(stamp.utc_s),
+            uptime_s=stamp.mono_s - self._started.mono_s,
+            local=_link_status(site.local.address, intake.link, intake.link_problem()),
+            upstream=_link_status(
+                (site.upstream or site.local).address,
+                self._upstream,
+                self._upstream.problem or refusals.problem,
+            ),
+            inbox=InboxStatus(len(intake.inbox), intake.inbox.dropped),
+            outbox=OutboxStatus(
+                outbox.queued,
+                outbox.queued_bytes,
+                self._mail.delivered,
+                outbox.dropped,
+                refusals.count,
+            ),
+            problems=self._problems(),
+            counts=view.counts,
+            incidents=view.incidents,
+            devices=view.devices,
+        )
+
+
+def _link_status(address: str, link: Link, problem: str | None) -> LinkStatus:
+    return LinkStatus(address, link.connection is not None, problem, link.connects)

@@ -1,0 +1,125 @@
+"""paho's client, with incoming messages read in bulk and a bound on what one may hold.
+
+paho makes three system calls to read a message and one to acknowledge it. Each gives up the GIL,
+and waits for it again while the engine is busy, so under load the socket would go unread and the
+broker would drop messages uncounted. So PUBLISH packets are cut from the stream here, and paho
+gets all the others. `_sock_recv` and `_sock_send` are the only private parts that we rely on.
+Memory: READ_BYTES, KEPT_BYTES, and the output that the caller's window allows.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from paho.mqtt.client import DISCONNECT, PUBACK, PUBLISH, Client, MQTTv5
+
+from agent.ingest.limits import MAX_PAYLOAD_BYTES
+
+READ_BYTES = 1 << 16
+KEPT_BYTES = MAX_PAYLOAD_BYTES + (1 << 17)
+"""The rest of a longer packet is read and thrown away. It is still too large for the decoder,
+so it is counted and acknowledged like any other broken message."""
+
+Received = tuple[str, bytes, bool, int]
+"""Topic, payload, retained, and the id to acknowledge, which is 0 at QoS 0."""
+
+
+class BulkClient(Client):
+    _unread = b""
+    _skip_bytes = 0
+    _for_paho = b""
+    _output = b""
+
+    @property
+    def has_input(self) -> bool:
+        """Bytes wait inside TLS, where select() would not show them."""
+        pending = getattr(self.socket(), "pending", None)
+        return bool(pending and pending())
+
+    @property
+    def has_output(self) -> bool:
+        return bool(self._output)
+
+    def read(self, messages: list[Received]) -> int:
+        """Read what waits, and count its bytes. Raises OSError if the connection has ended."""
+        chunks, size = [], 0
+        try:
+            with suppress(BlockingIOError):
+                while size < READ_BYTES:
+                    if not (chunk := super()._sock_recv(READ_BYTES)):
+                        raise ConnectionResetError
+                    chunks.append(chunk)
+                    size += len(chunk)
+        finally:
+            # A broker's last words say why it hung up.
+            self._split(b"".join(chunks), messages)
+            while self._for_paho and self.socket() is not None:
+                self.loop_read()
+        return size
+
+    def acknowledge(self, mids: Iterable[int]) -> None:
+        self._output += b"".join(bytes((PUBACK, 2)) + mid.to_bytes(2) for mid in mids)
+
+    def flush(self) -> None:
+        """Raises OSError if the connection has ended."""
+        self.loop_write()
+        with suppress(BlockingIOError):
+            while self._output and (sent := super()._sock_send(self._output)):
+                self._output = self._output[sent:]
+
+    def hang_up(self) -> None:
+        """paho's `disconnect` would close the socket before the buffer is written."""
+        self._output += bytes((DISCONNECT, 0))
+        self.flush()
+
+    def _split(self, fresh: bytes, messages: list[Received]) -> None:
+        data, v5 = self._unread + fresh, self.protocol == MQTTv5
+        at, size = self._skip_bytes, len(data)
+        while at < size:
+            try:
+                length, start = _varint(data, at + 1)
+            except IndexError:
+                break
+            end = start + min(length, KEPT_BYTES)
+            if end > size:
+                break
+            if data[at] & 0xF0 == PUBLISH:
+                messages.append(_message(data[at], data[start:end], v5))
+            else:
+                self._for_paho += data[at:end]
+            at = start + length
+        self._unread, self._skip_bytes = data[at:], max(at - size, 0)
+
+    def _sock_send(self, buf: bytes | bytearray) -> int:
+        self._output += buf
+        return len(buf)
+
+    def _sock_recv(self, bufsize: int) -> bytes:
+        if not self._for_paho:
+            raise BlockingIOError
+        taken, self._for_paho = self._for_paho[:bufsize], self._for_paho[bufsize:]
+        return taken
+
+
+def _message(flags: int, body: bytes, v5: bool) -> Received:
+    at = 2 + (body[0] << 8 | body[1])
+    topic, mid = body[2:at].decode(errors="replace"), 0
+    if flags & 0b110:
+        mid = body[at] << 8 | body[at + 1]
+        at += 2
+    if v5:
+        property_bytes, at = _varint(body, at)
+        at += property_bytes
+    return topic, body[at:], bool(flags & 1), mid
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    """MQTT's variable-length integer, and where it ends."""
+    if data[at] < 0x80:
+        return data[at], at + 1
+    value = 0
+    for place in range(4):
+        byte = data[at + place]
+        value |= (byte & 0x7F) << 7 * place
+        if byte < 0x80:
+            return value, at + place + 1
+    raise ConnectionAbortedError("this is not MQTT")

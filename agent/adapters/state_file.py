@@ -1,0 +1,145 @@
+"""The state file on disk: its lock, its format, and what happens to one that is corrupt."""
+
+import fcntl
+import os
+import sqlite3
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+from agent.model.errors import AgentError
+
+FORMAT = 1
+NAME = "state.db"
+
+_TABLES = {
+    "outbox": "key INTEGER PRIMARY KEY, device TEXT, incident TEXT, payload BLOB",
+    "notes": "key TEXT PRIMARY KEY, value BLOB",
+    "records": "key TEXT PRIMARY KEY, value BLOB",
+}
+_SETTINGS = (
+    "journal_mode = WAL",
+    "synchronous = FULL",
+    "cache_size = -512",
+    f"journal_size_limit = {8 << 20}",
+)
+_MAGIC = b"SQLite format 3\0"
+_CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class CorruptError(sqlite3.DatabaseError):
+    sqlite_errorcode = sqlite3.SQLITE_CORRUPT
+
+
+def is_corrupt(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _CORRUPT
+
+
+def lock(folder: Path) -> int:
+    """Make the folder and claim it. The claim ends with the descriptor, or with the process."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        os.close(descriptor)
+        raise AgentError(
+            f"{folder}: another agent is running on this state folder; "
+            "stop it, or give this one its own state_dir"
+        ) from None
+    return descriptor
+
+
+def attach(db: sqlite3.Connection, path: Path) -> bool:
+    """Open the file as the schema `disk`, check it, and make its tables if it is new.
+
+    False if it is new and the disk has no room for it: empty tables in memory then stand in.
+    """
+    _detach(db)
+    with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "rb") as file:
+        header = file.read(64)
+    # Read by hand, since SQLite would write to a file merely by opening and closing it.
+    if header.startswith(_MAGIC):
+        _refuse_newer(path, int.from_bytes(header[60:64]))
+    elif header:
+        raise CorruptError("it is not a database")
+    # With one user, SQLite needs no shared-memory file, which a full disk would refuse.
+    db.execute("PRAGMA locking_mode = EXCLUSIVE")
+    db.execute("ATTACH ? AS disk", (os.fsencode(path),))
+    (found,) = db.execute("PRAGMA disk.user_version").fetchone()
+    _refuse_newer(path, found)
+    if db.execute("PRAGMA disk.quick_check(1)").fetchone() != ("ok",):
+        raise CorruptError("it fails SQLite's check")
+    names = {name for (name,) in db.execute("SELECT name FROM disk.sqlite_schema")}
+    if names and not names >= _TABLES.keys():
+        raise CorruptError("it lacks our tables")
+    try:
+        for setting in _SETTINGS:
+            db.execute(f"PRAGMA disk.{setting}")
+        if not names:
+            _make_tables(db)
+            db.execute("PRAGMA disk.wal_checkpoint")
+    except sqlite3.OperationalError:
+        if names:
+            raise
+        _detach(db)
+        db.execute("ATTACH ':memory:' AS disk")
+        _make_tables(db)
+        return False
+    return True
+
+
+def set_aside(db: sqlite3.Connection, path: Path) -> Path:
+    """Give a corrupt file, and its log, a name that nothing will overwrite."""
+    _detach(db)
+    stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
+    aside = path.with_name(f"corrupt-{stamp}-{os.urandom(2).hex()}.db")
+    for suffix in ("-wal", ""):
+        with suppress(FileNotFoundError):
+            Path(f"{path}{suffix}").rename(f"{aside}{suffix}")
+    return aside
+
+
+def salvage(aside: Path, db: sqlite3.Connection) -> None:
+    """Copy over the rows that can still be read."""
+    with (
+        suppress(sqlite3.Error),
+        closing(sqlite3.connect(f"{aside.absolute().as_uri()}?mode=ro", uri=True)) as old,
+    ):
+        # This lets SQLite read a file that has been cut short.
+        old.execute("PRAGMA writable_schema = ON")
+        for table in _TABLES:
+            # From both ends, to reach the rows on either side of the damage.
+            for order in ("ASC", "DESC"):
+                _copy(old, db, table, order)
+
+
+def _detach(db: sqlite3.Connection) -> None:
+    with suppress(sqlite3.OperationalError):
+        db.execute("DETACH disk")
+
+
+def _make_tables(db: sqlite3.Connection) -> None:
+    with db:
+        db.execute("BEGIN")
+        for table, columns in _TABLES.items():
+            db.execute(f"CREATE TABLE disk.{table} ({columns})")
+        db.execute("CREATE INDEX disk.incidents ON outbox (incident) WHERE incident NOTNULL")
+        db.execute(f"PRAGMA disk.user_version = {FORMAT}")
+
+
+def _copy(old: sqlite3.Connection, db: sqlite3.Connection, table: str, order: str) -> None:
+    with db, suppress(sqlite3.DatabaseError):
+        db.execute("BEGIN")
+        for row in old.execute(f"SELECT * FROM {table} ORDER BY rowid {order}"):
+            if isinstance(row[-1], bytes):
+                marks = ", ".join("?" * len(row))
+                db.execute(f"INSERT OR IGNORE INTO disk.{table} VALUES ({marks})", row)
+
+
+def _refuse_newer(path: Path, found: int) -> None:
+    if found > FORMAT:
+        raise AgentError(
+            f"{path}: this state has format {found}, from a newer stare-agent, and this one reads "
+            f"format {FORMAT}; upgrade, or move the file away to start afresh"
+        )

@@ -1,0 +1,51 @@
+"""`run`: the daemon."""
+
+import argparse
+import gc
+from pathlib import Path
+
+from agent import VERSION
+from agent.adapters.credentials import credential_problems, locate
+from agent.adapters.daemon.loop import Daemon
+from agent.adapters.daemon.signals import Signals
+from agent.adapters.log import log, start_log
+from agent.adapters.site_file import SERVICE_SITE_FILE, load_site, state_dir
+from agent.config.site import Site
+from agent.model.errors import ConfigError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--config",
+        type=Path,
+        default=SERVICE_SITE_FILE,
+        metavar="FILE",
+        help="the site file (default: %(default)s)",
+    )
+
+
+def main(arguments: argparse.Namespace) -> int:
+    signals = Signals()
+    path = arguments.config
+    site = _load(path)
+    folder = state_dir(site)
+
+    def reload() -> Site:
+        site = _load(path)
+        if state_dir(site) != folder:
+            raise ConfigError(f"{path}: state_dir: this cannot change in a reload; restart instead")
+        return site
+
+    start_log()
+    log.info("stare-agent %s for site %s, with its state in %s", VERSION, site.site, folder)
+    # What is imported lives for ever, so the collector need not walk it again.
+    gc.freeze()
+    Daemon(site, folder, reload, signals).run()
+    return 0
+
+
+def _load(path: Path) -> Site:
+    site = locate(load_site(path), path)
+    if problems := list(credential_problems(site)):
+        raise ConfigError("\n".join(f"{path}: {problem}" for problem in problems))
+    return site
