@@ -14,14 +14,12 @@ from msgspec import Struct
 from agent.model.arrays import Floats
 from agent.model.events import utc
 from agent.render.axes import Tick, time_ticks, value_ticks
+from agent.render.marks import Marks, Span
 from agent.render.timeline import Series, Timeline, bucket_width_s, extremes
 
 SIZE = 1000
 _MAX_RATIO = 1e6
 _MAX_VALUE = 1e307
-
-Span = tuple[float, float]
-"""When an incident began and ended. An open one ends at infinity."""
 
 
 class Chart(Struct, kw_only=True):
@@ -32,9 +30,12 @@ class Chart(Struct, kw_only=True):
     line: str
     band: str
     outliers: str = ""
-    threshold_percent: float | None = None
+    learning_percent: float = 0
+    """How much of the axis comes before the first distance."""
     value_ticks: list[Tick]
     """Each with its place in per cent from the top."""
+    bounds: list[Tick]
+    """The threshold, or the limits that were broken, placed in the same way."""
 
 
 class Panel(Struct):
@@ -49,19 +50,22 @@ class Panel(Struct):
 
 
 def panel(
-    timeline: Timeline, fields: Sequence[str], incidents: Iterable[Span], buckets: int
+    timeline: Timeline, marks: Marks, fields: Sequence[str], buckets: int, now_s: float
 ) -> Panel | None:
     """The distance and the given fields, or None where there is no reading to draw."""
     times_s = timeline.seqs.points()[0]
     if not len(times_s):
         return None
     start_s, end_s = float(times_s.min()), float(times_s.max())
+    if any(until_s == math.inf for _, until_s in marks.spans()):
+        # Show a silence, but not so much of it that the readings before it are squeezed away.
+        end_s += min(max(now_s - end_s, 0), end_s - start_s)
     axis = _TimeAxis(start_s, max(end_s, start_s + 1), buckets)
-    charts = [_field_chart(name, timeline, axis) for name in fields]
+    charts = [_field_chart(name, timeline, marks.limits.get(name, set()), axis) for name in fields]
     if distance := _distance_chart(timeline, axis):
         charts.insert(0, distance)
     ticks = [(100 * (t - start_s) / axis.span_s, text) for t, text in time_ticks(start_s, end_s)]
-    shown = (span for span in incidents if span[0] <= end_s and span[1] >= start_s)
+    shown = (span for span in marks.spans() if span[0] <= end_s and span[1] >= start_s)
     shading = "".join(dict.fromkeys(axis.shade(span) for span in shown))
     return Panel(utc(start_s), utc(end_s), ticks, shading, charts)
 
@@ -85,10 +89,10 @@ class _TimeAxis:
         return f"M{min(left, SIZE - width):.0f} 0h{width:.0f}v{SIZE}h-{width:.0f}z"
 
 
-def _field_chart(name: str, timeline: Timeline, axis: _TimeAxis) -> Chart:
+def _field_chart(name: str, timeline: Timeline, limits: set[float], axis: _TimeAxis) -> Chart:
     xs, values = axis.points(timeline.fields[name])
     band_xs, edges = axis.points(timeline.bands[name])
-    both = np.append(values, edges)
+    both = np.concatenate([values, edges, np.clip([*limits], -_MAX_VALUE, _MAX_VALUE)])
     low, high = float(both.min()), float(both.max())
     margin = 0.08 * (high - low)
     if margin < max(1e-11 * abs(high), 1e-300):
@@ -98,13 +102,17 @@ def _field_chart(name: str, timeline: Timeline, axis: _TimeAxis) -> Chart:
     def y(value: Floats) -> Floats:
         return np.rint((high - value) / (high - low) * SIZE)
 
+    def percent(value: float) -> float:
+        return (high - value) / (high - low) * 100
+
     return Chart(
         field=name,
         low=float(values.min()),
         high=float(values.max()),
         line=_line(xs, y(values)),
         band=_band(band_xs, y(edges)),
-        value_ticks=[((high - v) / (high - low) * 100, text) for v, text in value_ticks(low, high)],
+        value_ticks=[(percent(value), text) for value, text in value_ticks(low, high)],
+        bounds=[(percent(limit), f"limit {limit:.7g}") for limit in sorted(limits)],
     )
 
 
@@ -127,9 +135,10 @@ def _distance_chart(timeline: Timeline, axis: _TimeAxis) -> Chart | None:
         field=None,
         high=float(ratios.max()),
         line=_line(xs, np.rint(SIZE * (1 - np.arcsinh(2 * ratios) / top))),
-        band=f"M{xs[0]:.0f} {threshold_y:.0f}H{SIZE}V{SIZE}H{xs[0]:.0f}z",
+        band=f"M{xs[0]:.0f} {threshold_y:.0f}H{xs[-1]:.0f}V{SIZE}H{xs[0]:.0f}z",
         outliers="".join(f"M{x:.0f} 60h0" for x in marks),
-        threshold_percent=percent(1),
+        learning_percent=100 * float(xs[0]) / SIZE,
+        bounds=[(percent(1), "")],
         value_ticks=[(percent(step), f"{step:,.0f}×") for step in steps if percent(step) > 0],
     )
 

@@ -32,11 +32,13 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters.update(
         ago=wording.ago,
+        band=wording.band,
         counted=wording.count,
         device_state=wording.device_state,
         device_url=lambda name: f"device?{urlencode({'name': name})}",
         duration=wording.duration,
         moment=wording.moment,
+        multiple=wording.multiple,
         number=wording.number,
         printable=printable,
         reasons=wording.reasons,

@@ -6,6 +6,7 @@ from typing import get_args
 
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
 
+from agent.ingest.reasons import RejectedReason
 from agent.model.events import Kind
 from agent.model.status import Status
 from agent.model.views import DeviceState
@@ -42,7 +43,10 @@ def _input(status: Status) -> Iterator[Metric]:
     counts, inbox = status.counts, status.inbox
     yield _one("messages_total", "Messages handled.", counts.messages)
     yield _each("ignored_messages_total", "Messages that are no reading.", "reason", counts.ignored)
-    yield _each("rejected_messages_total", "Broken messages.", "reason", counts.rejected)
+    rejected = _all(get_args(RejectedReason), counts.rejected)
+    yield _each("rejected_messages_total", "Broken messages.", "reason", rejected)
+    yield _one("faulty_values_total", "Values null, not finite or invalid.", counts.faulty_values)
+    yield _one("refused_values_total", "Values of fields past the limit.", counts.refused_fields)
     yield _one("inbox_messages", "Messages waiting to be handled.", inbox.queued)
     yield _one("inbox_dropped_messages_total", "Messages lost to a full inbox.", inbox.dropped)
 
@@ -58,6 +62,7 @@ def _detection(status: Status) -> Iterator[Metric]:
     yield _one("evicted_devices_total", "Devices that gave way at max_devices.", counts.evicted)
     yield _each("alerts_total", "Alerts, those in digests included.", "detector", alerts)
     yield _one("folded_alerts_total", "Alerts folded into a digest.", counts.folded)
+    yield _one("muted_alerts_total", "Alerts withheld by a mute.", counts.muted)
     yield _each("incidents_total", "Incidents opened.", "kind", opened)
     yield _each("open_incidents", "Incidents open now.", "kind", still_open)
     yield _one("model_errors_total", "Failures of a device's model.", counts.model_errors)
@@ -80,7 +85,7 @@ def _delivery(status: Status) -> Iterator[Metric]:
 
 def _all(keys: Iterable[str], counts: Mapping[str, int]) -> dict[str, int]:
     """A series that starts at 0 lets `increase` see its first event."""
-    return {key: counts.get(key, 0) for key in keys}
+    return dict.fromkeys(keys, 0) | dict(counts)
 
 
 def _one(name: str, meaning: str, value: float) -> Metric:

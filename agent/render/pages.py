@@ -8,8 +8,9 @@ from urllib.parse import urlencode
 from agent.model.status import Status
 from agent.model.views import DeviceDetail
 from agent.render import wording
-from agent.render.charts import Panel, Span, panel
+from agent.render.charts import Panel, panel
 from agent.render.html import render
+from agent.render.marks import Marks
 from agent.render.timeline import Timeline
 
 DEVICES_A_PAGE = 100
@@ -41,7 +42,7 @@ def status_page(status: Status, query: Mapping[str, str]) -> str:
         troubles=wording.troubles(status),
         incidents=incidents[:INCIDENTS_SHOWN],
         summaries={incident.device: incident.summary for incident in reversed(incidents)},
-        known={device.device for device in status.devices},
+        known={device.device: device for device in status.devices},
         states={name: states[name] for name in wording.STATES if states[name]},
         devices=listed[(page - 1) * DEVICES_A_PAGE : page * DEVICES_A_PAGE],
         search=search,
@@ -55,28 +56,33 @@ def status_page(status: Status, query: Mapping[str, str]) -> str:
 def device_page(status: Status, detail: DeviceDetail | None) -> str:
     if detail is None:
         return render("unknown.html", status=status)
+    incidents = wording.by_urgency(detail.incidents)
     return render(
         "device.html",
         status=status,
         troubles=wording.troubles(status),
         device=detail.view,
         bands=detail.bands,
-        incidents=wording.by_urgency(detail.incidents),
-        panel=_recent(detail),
+        incidents=[each for each in incidents if each.state == "open"],
+        earlier=[each for each in incidents if each.state != "open"],
+        panel=_recent(detail, status.time.timestamp()),
     )
 
 
-def _recent(detail: DeviceDetail) -> Panel | None:
-    timeline = Timeline(_BUCKETS)
+def _recent(detail: DeviceDetail, now_s: float) -> Panel | None:
+    if not detail.rows:
+        return None
+    timeline, marks = Timeline(_BUCKETS), Marks()
     for row in detail.rows:
         timeline.add(row)
-        timeline.add_bands(row.time_s, detail.bands)
     for seq in detail.outliers:
-        timeline.add_outlier(seq)
-    spans: list[Span] = [
-        (each.since.timestamp(), math.inf if each.state == "open" else each.time.timestamp())
-        for each in detail.incidents
-    ]
-    blamed = {c.name for each in detail.incidents if each.state == "open" for c in each.fields}
-    fields = sorted(timeline.fields, key=lambda name: name not in blamed)
-    return panel(timeline, fields, spans, _BUCKETS)
+        if seq >= detail.rows[0].seq:
+            timeline.add_outlier(seq)
+    times_s = [row.time_s for row in detail.rows]
+    for time_s in (min(times_s), max(times_s)):
+        timeline.add_bands(time_s, detail.bands)
+    for incident in detail.incidents:
+        if incident.state == "open" or incident.time.timestamp() >= min(times_s):
+            marks.note(incident)
+    fields = sorted(timeline.fields, key=lambda name: name not in marks.blamed)
+    return panel(timeline, marks, fields, _BUCKETS, now_s)

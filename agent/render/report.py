@@ -12,9 +12,10 @@ from agent.model.events import Alert, Digest, Event, Incident, utc
 from agent.model.readings import MAX_FIELDS
 from agent.model.views import Band, Row
 from agent.render.axes import DAY_S
-from agent.render.charts import Panel, Span, panel
+from agent.render.charts import Panel, panel
 from agent.render.days import day_bars
 from agent.render.html import render
+from agent.render.marks import Marks
 from agent.render.timeline import Timeline
 
 MAX_POINTS = 3_000_000
@@ -22,7 +23,6 @@ MAX_DEVICES = 5000
 MAX_INCIDENTS = 500
 MAX_CHARTS = 200
 MAX_LISTED_DEVICES = 1000
-_MAX_SPANS = 100
 _FINEST, _COARSEST = 1024, 32
 _MIN_FIELDS_CHARTED = 8
 
@@ -35,34 +35,14 @@ class _Device:
         self.peak = 0.0
         """The greatest distance, as a multiple of the threshold."""
         self.blamed: Counter[str] = Counter()
-        self.blamed_in_incidents: set[str] = set()
-        self.open_since_s: dict[str, float] = {}
-        self.closed: list[Span] = []
+        self.marks = Marks()
 
-    def note(self, incident: Incident) -> None:
-        if incident.state == "open":
-            self.incidents += 1
-            self.open_since_s[incident.incident] = incident.since.timestamp()
-            self.blamed_in_incidents |= {c.name for c in incident.fields} & self.fields()
-            return
-        self.open_since_s.pop(incident.incident, None)
-        spans = self.closed
-        spans.append((incident.since.timestamp(), incident.time.timestamp()))
-        if len(spans) > _MAX_SPANS:
-            spans.sort()
-            n = min(range(_MAX_SPANS), key=lambda n: spans[n + 1][0] - spans[n][1])
-            spans[n : n + 2] = [(spans[n][0], max(spans[n][1], spans[n + 1][1]))]
-
-    def fields(self) -> set[str]:
-        return set(self.timeline.fields)
-
-    def panel(self, max_fields: int, buckets: int) -> Panel | None:
+    def panel(self, max_fields: int, buckets: int, end_s: float) -> Panel | None:
         names = list(self.timeline.fields)
         if len(names) > max_fields:
             names.sort(key=lambda name: -self.blamed[name])
-        names.sort(key=lambda name: name not in self.blamed_in_incidents)
-        spans = self.closed + [(since_s, math.inf) for since_s in self.open_since_s.values()]
-        return panel(self.timeline, names[:max_fields], spans, buckets)
+        names.sort(key=lambda name: name not in self.marks.blamed)
+        return panel(self.timeline, self.marks, names[:max_fields], buckets, end_s)
 
 
 class Report:
@@ -88,7 +68,7 @@ class Report:
         self._readings += 1
         self._first_s, self._last_s = min(self._first_s, row.time_s), max(self._last_s, row.time_s)
         device = self._devices.get(row.device) or self._admit(row.device)
-        if device is None or (self._full() and not row.values.keys() <= device.fields()):
+        if device is None or (self._full() and row.values.keys() - device.timeline.fields):
             self._uncharted += 1
             return
         device.readings += 1
@@ -134,7 +114,7 @@ class Report:
             incident_bars=day_bars(self._incidents_by_day, days),
             device_count=len(devices),
             devices=devices[:MAX_LISTED_DEVICES],
-            panels=_panels(devices),
+            panels=_panels(devices, self._last_s),
         )
 
     def _full(self) -> bool:
@@ -163,7 +143,8 @@ class Report:
 
     def _add_incident(self, incident: Incident) -> None:
         if device := self._devices.get(incident.device):
-            device.note(incident)
+            device.marks.note(incident)
+            device.incidents += incident.state == "open"
         if incident.state == "open":
             self._incidents_by_day[int(incident.time.timestamp() // DAY_S)] += 1
             if len(self._incidents) < MAX_INCIDENTS:
@@ -172,7 +153,7 @@ class Report:
             self._incidents[incident.incident] = (self._incidents[incident.incident][0], incident)
 
 
-def _panels(devices: list[_Device]) -> dict[str, Panel]:
+def _panels(devices: list[_Device], end_s: float) -> dict[str, Panel]:
     """The charts of as many of the first devices as fit. The more charts, the coarser each is."""
     wanted = sum(len(device.timeline.fields) + 1 for device in devices)
     max_fields = MAX_FIELDS
@@ -181,7 +162,7 @@ def _panels(devices: list[_Device]) -> dict[str, Panel]:
     buckets = _FINEST if wanted <= 25 else _FINEST // 2 if wanted <= 75 else _FINEST // 4
     panels, room = {}, MAX_CHARTS
     for device in devices:
-        if drawn := device.panel(max_fields, buckets):
+        if drawn := device.panel(max_fields, buckets, end_s):
             room -= len(drawn.charts)
             if room < 0:
                 break

@@ -1,12 +1,13 @@
 """The words that the page, the report and the `status` command share."""
 
+import math
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Literal
 
 from agent.model.events import Incident
 from agent.model.status import Status
-from agent.model.views import DeviceState, DeviceView
+from agent.model.views import Band, DeviceState, DeviceView
 
 Tone = Literal["good", "waiting", "bad"]
 
@@ -15,9 +16,26 @@ STATES: tuple[DeviceState, ...] = ("incident", "muted", "calibrating", "ok")
 
 
 def number(value: float) -> str:
-    if 1e5 <= abs(value) < 1e12:
-        return f"{value:,.0f}"
-    return f"{value:.5g}" if abs(value) >= 100 else f"{value:.4g}"
+    """Enough digits to see a sensor move, whether it reads 0.0123 or 101325."""
+    if 1e4 <= abs(value) < 1e12:
+        return f"{value:.0f}"
+    return f"{value:z.5g}" if abs(value) >= 10 else f"{value:z.4g}"
+
+
+def band(edges: Band) -> str:
+    """With the digits that its width makes meaningful, as in an incident's summary."""
+    low, high = edges
+    if not 1e-6 < high - low < 1e9:
+        return number(low) if number(low) == number(high) else f"{number(low)} to {number(high)}"
+    decimals = max(0, 1 - math.floor(math.log10(high - low)))
+    return f"{low:z.{decimals}f} to {high:z.{decimals}f}"
+
+
+def multiple(ratio: float) -> str:
+    """A distance as a multiple of the threshold."""
+    if ratio >= 1e6:
+        return "over a million times"
+    return f"{ratio:,.{0 if ratio >= 10 else 1}f}×"
 
 
 def count(how_many: int, noun: str) -> str:
@@ -26,7 +44,10 @@ def count(how_many: int, noun: str) -> str:
 
 def reasons(counts: Mapping[str, int]) -> str:
     commonest_first = sorted(counts, key=lambda reason: -counts[reason])
-    return ", ".join(f"{counts[each]:,} {each.replace('_', ' ')}" for each in commonest_first)
+    return ", ".join(
+        f"{counts[each]:,} {each.replace('_', ' ').replace('json', 'JSON')}"
+        for each in commonest_first
+    )
 
 
 def duration(seconds: float) -> str:

@@ -1,6 +1,9 @@
 // Renews the parts marked data-live, and keeps the reader's place, focus and selection.
 const EVERY_MS = 5000;
 const PATIENCE_MS = 15000;
+// Time to copy a selection. One that was left behind must not freeze the page.
+const SELECTION_MS = 20000;
+let renewedMs = performance.now();
 
 function renew(fresh) {
   // The browser's own scroll anchoring cannot follow an element that is replaced.
@@ -12,6 +15,7 @@ function renew(fresh) {
     part.replaceWith(fresh.getElementById(part.id));
   }
   document.title = fresh.title;
+  renewedMs = performance.now();
   if (!focused.isConnected) document.getElementById(focused.id)?.focus({ preventScroll: true });
   // The median, because a row that changes state moves far from its neighbours.
   const shifts = marks
@@ -33,7 +37,7 @@ async function refresh() {
   const answered = Boolean(fresh?.getElementById("clock"));
   document.getElementById("stale").hidden = answered;
   if (!answered) document.title = "No answer · stare-agent";
-  else if (getSelection().isCollapsed) renew(fresh);
+  else if (getSelection().isCollapsed || performance.now() - renewedMs > SELECTION_MS) renew(fresh);
 }
 
 async function keepFresh() {
