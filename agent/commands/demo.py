@@ -25,6 +25,7 @@ site: demo
 sources:
   - topic: sensors/{{device}}
 local: {{port: {port}, protocol: 3.1.1}}  # the embedded broker has no MQTT 5
+alerts: {{max_per_minute: 10000}}  # these machines report fast
 http: {{listen: "127.0.0.1:{http_port}"}}
 state_dir: {state_dir}
 """
@@ -39,6 +40,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TIME",
         help="stop after this time, such as 45s (default: run until Ctrl-C)",
     )
+    parser.add_argument(
+        "--embedded-broker", action="store_true", help="use it even where Mosquitto is installed"
+    )
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -47,7 +51,7 @@ def main(arguments: argparse.Namespace) -> int:
         signal.signal(number, _stop)
     with ExitStack() as stack:
         try:
-            _run(stack, commentary, arguments.duration_s)
+            _run(stack, commentary, arguments)
         except KeyboardInterrupt:
             pass
         finally:
@@ -56,13 +60,13 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _run(stack: ExitStack, commentary: Commentary, duration_s: float) -> None:
+def _run(stack: ExitStack, commentary: Commentary, arguments: argparse.Namespace) -> None:
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stare-demo-")))
     port, http_port = processes.free_ports()
     site_file = folder / "site.yaml"
     state_dir = json.dumps(str(folder / "state"), ensure_ascii=False)
     site_file.write_text(_SITE_FILE.format(port=port, http_port=http_port, state_dir=state_dir))
-    broker = stack.enter_context(processes.broker(folder, port))
+    broker = stack.enter_context(processes.broker(folder, port, arguments.embedded_broker))
     daemon = stack.enter_context(processes.daemon(site_file, http_port))
 
     heard: SimpleQueue[bytes] = SimpleQueue()
@@ -75,13 +79,16 @@ def _run(stack: ExitStack, commentary: Commentary, duration_s: float) -> None:
     stack.callback(client.disconnect)
 
     commentary.introduce(broker.name, port, http_port, site_file)
+    due_s = time.monotonic()
     for step, readings in enumerate(simulate()):
-        if step >= duration_s * READINGS_PER_S:
+        if step >= arguments.duration_s * READINGS_PER_S:
             return
         commentary.narrate(step)
         for device, values in readings.items():
             client.publish(f"sensors/{device}", json.dumps(values))
-        time.sleep(1 / READINGS_PER_S)
+        # A busy computer catches up, but one that was suspended does not send a flood.
+        due_s = max(due_s + 1 / READINGS_PER_S, time.monotonic() - 1)
+        time.sleep(max(due_s - time.monotonic(), 0))
         while not heard.empty():
             commentary.hear(heard.get())
         broker.check()

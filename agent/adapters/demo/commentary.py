@@ -1,5 +1,7 @@
 """What the demo prints. Incidents and counts are the daemon's own, read back from the broker."""
 
+import os
+import sys
 import time
 from pathlib import Path
 
@@ -8,7 +10,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from agent.adapters.demo.machines import FAULTS, READINGS_PER_S
+from agent.adapters.demo.machines import FAULTS, LAST_STEP, READINGS_PER_S
 from agent.config.detection import Calibration
 from agent.model.events import Alert, Digest, Event, Incident
 
@@ -43,6 +45,14 @@ class Commentary:
                 f"the agent learns each one from its first {_CALIBRATION_READINGS} readings, "
                 f"which takes {_CALIBRATION_READINGS // READINGS_PER_S} seconds here.",
             )
+        elif step == LAST_STEP:
+            self._console.print()
+            self._say(
+                "done",
+                "cyan",
+                "That was the tour. The status page has each device's charts, with the incidents "
+                "shaded. The machines run on until Ctrl-C.",
+            )
         for fault in FAULTS:
             if step == fault.start:
                 self._console.print()
@@ -74,10 +84,14 @@ class Commentary:
                 self._say("RESOLVED", "bold green", event.summary)
 
     def conclude(self) -> None:
+        # In a checkout the command is in .venv, which is not on the user's PATH.
+        command = Path(sys.argv[0]).absolute()
+        name = os.path.relpath(command) if ".venv" in command.parts else "stare-agent"
         self._console.print(
             f"\nStopped, and cleaned up. Alerts: {self._alerts}. Incidents: {self._incidents}.\n"
-            "Next, `stare-agent inspect` writes a site file for your own sensors, and "
-            "`stare-agent replay FILE.csv` tries a recording."
+            f"  Try a recording of your own:         {name} replay FILE.csv\n"
+            f"  Write a site file for your sensors:  {name} inspect",
+            soft_wrap=True,
         )
 
     def _say(self, label: str, style: str, text: str) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import count
 from typing import NamedTuple
 
-READINGS_PER_S = 40
+READINGS_PER_S = 50
 """From each machine. It is fast so that calibration takes seconds."""
 
 
@@ -35,11 +35,13 @@ FILTER = Fault(
 PROBE = Fault(
     "boiler-room",
     1440,
-    3840,
+    2200,
     "A wire comes off the probe in the boiler room, which now reports null.",
     "The wire is back on.",
 )
 FAULTS = (DOOR, FILTER, PROBE)
+LAST_STEP = 2400
+"""Of the tour. The machines stay healthy from here on."""
 
 
 def simulate() -> Iterator[dict[str, dict[str, float | None]]]:

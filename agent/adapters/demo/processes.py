@@ -38,8 +38,9 @@ def free_ports() -> tuple[int, int]:
 
 
 @contextmanager
-def broker(folder: Path, port: int) -> Iterator[Child]:
-    if mosquitto := shutil.which("mosquitto", path=f"{os.environ.get('PATH', '')}:/usr/sbin"):
+def broker(folder: Path, port: int, embedded: bool) -> Iterator[Child]:
+    mosquitto = shutil.which("mosquitto", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
+    if mosquitto and not embedded:
         settings = folder / "mosquitto.conf"
         settings.write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\n")
         name, command = "Mosquitto", [mosquitto, "-c", str(settings)]
