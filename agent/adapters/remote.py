@@ -11,7 +11,7 @@ import msgspec
 
 from agent.adapters.control import HUNG, SOCKET_NAME, Request, Show, socket_address
 from agent.adapters.site_file import SERVICE_SITE_FILE, SERVICE_STATE_DIR, load_site, state_dir
-from agent.model.errors import AgentError
+from agent.model.errors import AgentError, ConfigError
 from agent.model.status import Status
 
 TIMEOUT_S = 20.0
@@ -31,10 +31,19 @@ class Remote:
     """The daemon that runs on a site file. Every method raises AgentError."""
 
     def __init__(self, site_file: Path) -> None:
-        site = load_site(site_file)
-        self._folder = state_dir(site)
-        # The same site file means one folder to the service and another to an ordinary user.
-        self._may_mean_service = site.state_dir is None and self._folder != SERVICE_STATE_DIR
+        try:
+            site = load_site(site_file)
+        except ConfigError:
+            # After a refused reload the service runs on its old file, and must stay within reach.
+            if site_file != SERVICE_SITE_FILE or not os.path.lexists(
+                SERVICE_STATE_DIR / SOCKET_NAME
+            ):
+                raise
+            self._folder, self._may_mean_service = SERVICE_STATE_DIR, False
+        else:
+            self._folder = state_dir(site)
+            # The same site file means one folder to the service and another to an ordinary user.
+            self._may_mean_service = site.state_dir is None and self._folder != SERVICE_STATE_DIR
 
     def ask(self, request: Request) -> Status:
         """Have the daemon carry out a request, and give its status afterwards."""

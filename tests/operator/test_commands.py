@@ -14,7 +14,7 @@ import pytest
 from agent.adapters import remote as remote_module
 from agent.adapters.control import SOCKET_NAME, ControlServer, Mute, Show
 from agent.adapters.remote import Remote
-from agent.model.errors import AgentError
+from agent.model.errors import AgentError, ConfigError
 from agent.model.status import LinkStatus
 from agent.render.status_table import status_lines
 from support.command import run
@@ -107,6 +107,17 @@ def test_an_ordinary_user_is_not_told_that_the_service_is_stopped(tmp_path, monk
     monkeypatch.setenv("STATE_DIRECTORY", str(tmp_path / "the user's"))
     with pytest.raises(AgentError, match="To reach the service, run this with sudo"):
         Remote(site_file(tmp_path, "null")).ask(Show())
+
+
+def test_the_service_is_reached_although_its_site_file_has_since_been_broken(
+    plant, config, tmp_path, monkeypatch
+):
+    config.write_text("sight: a")
+    monkeypatch.setattr(remote_module, "SERVICE_STATE_DIR", tmp_path)
+    with pytest.raises(ConfigError):
+        Remote(config)
+    monkeypatch.setattr(remote_module, "SERVICE_SITE_FILE", config)
+    assert Remote(config).ask(Show()).site == "cold-store"
 
 
 def test_a_deep_state_folder_works(tmp_path):
