@@ -7,7 +7,7 @@ from typing import Any
 
 from agent.config.sources import Source
 from agent.ingest.json_text import number_in, too_deep
-from agent.ingest.limits import CACHE_ENTRIES, MAX_DEPTH, MAX_MAGNITUDE
+from agent.ingest.limits import CACHE_ENTRIES, MAX_DEPTH, MAX_MAGNITUDE, MAX_VALUES
 from agent.ingest.names import checked_name
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.times import TIME_KEYS
@@ -46,11 +46,15 @@ class FieldReader:
         null_faults = preset.null_faults if own.null_faults is None else own.null_faults
         self._null_faults = compile_globs(["*"] if null_faults is None else null_faults)
         self._names: dict[str, str] = {}
+        self._room = MAX_VALUES
 
     def read(self, node: Any, prefix: str) -> tuple[dict[str, float], tuple[str, ...]]:
         """The finite numbers, and the names of the fields that are null or not finite."""
+        if not prefix and type(node) is dict and (known := self._read_known(node)) is not None:
+            return known, ()
         values: dict[str, float] = {}
         faults: dict[str, None] = {}
+        self._room = MAX_VALUES
         if type(node) is not dict and type(node) is not list:
             node, prefix = {prefix or UNNAMED: node}, ""
         elif prefix and type(node) is dict and UNNAMED in node:
@@ -59,20 +63,35 @@ class FieldReader:
         self._walk(node, prefix and f"{prefix}.", values, faults, 1)
         return values, tuple(name for name in faults if name not in values) if faults else ()
 
+    def _read_known(self, node: dict[str, Any]) -> dict[str, float] | None:
+        """The quick way, for a flat object of known names and good numbers. None for any other."""
+        if len(node) > MAX_FIELDS or self._left_out:
+            return None
+        values, names = {}, self._names
+        for key, value in node.items():
+            name, kind = names.get(key), type(value)
+            if name and (kind is float or kind is int) and abs(value) <= MAX_MAGNITUDE:
+                values[name] = float(value)
+            elif name != "" or kind is dict or kind is list:
+                return None
+        return values
+
     def _walk(
         self, node: Any, prefix: str, values: dict[str, float], faults: dict[str, None], depth: int
     ) -> None:
-        if depth > MAX_DEPTH:
-            raise too_deep()
+        if not self._may_enter(node, prefix, depth):
+            return
         names = self._names
         for key, value in node.items() if type(node) is dict else enumerate(node):
             path = f"{prefix}{key}"
             kind = type(value)
+            if kind is dict or kind is list:
+                # Cut, so that a huge key is not copied for each child. It is still too long.
+                self._walk(value, f"{path[: MAX_NAME_CHARS + 1]}.", values, faults, depth + 1)
+                continue
             if kind is not float and kind is not int:
-                if kind is dict or kind is list:
-                    # Cut, so that a huge key is not copied for each child. It is still too long.
-                    self._walk(value, f"{path[: MAX_NAME_CHARS + 1]}.", values, faults, depth + 1)
-                    continue
+                if path not in names and len(path) <= MAX_NAME_CHARS:
+                    self._learn(path)  # for the quick way
                 if (value := self._other_value(path, value)) is None:
                     continue
             if (name := names.get(path)) is None:
@@ -80,8 +99,7 @@ class FieldReader:
             if not name:
                 if self._left_out and not self._is_label(path) and not _is_time(path):
                     self._left_out(path)
-                continue
-            if -MAX_MAGNITUDE <= value <= MAX_MAGNITUDE:
+            elif abs(value) <= MAX_MAGNITUDE:
                 values[name] = float(value)
             else:
                 faults[name] = None
@@ -89,6 +107,18 @@ class FieldReader:
                 raise BrokenMessage(
                     "too_many_fields", f"over {MAX_FIELDS} fields; choose some with include"
                 )
+
+    def _may_enter(self, node: Any, prefix: str, depth: int) -> bool:
+        if depth > MAX_DEPTH:
+            raise too_deep()
+        if len(node) > MAX_FIELDS and self._exclude.search(prefix):
+            return False
+        self._room -= len(node)
+        if self._room < 0:
+            raise BrokenMessage(
+                "too_many_fields", f"over {MAX_VALUES} values; name long arrays under exclude"
+            )
+        return True
 
     def _other_value(self, path: str, value: Any) -> float | None:
         if value is None:

@@ -6,6 +6,8 @@ MAX_DEPTH = 16
 """Levels of objects and arrays around a value."""
 MAX_BATCH = 5000
 """Items, records or lines in one message."""
+MAX_VALUES = 4000
+"""Values in one item, those that are left out included."""
 MAX_MAGNITUDE = 1e300
 """A larger value counts as not finite, since sums of such values overflow."""
 CACHE_ENTRIES = 4096

@@ -54,7 +54,8 @@ def follow(node: Any, path: str) -> Any:
 def find_text(scopes: Sequence[Any], path: str) -> str | None:
     """The first scope's value at a path, as text. An object or an array gives `{}`."""
     for scope in scopes:
-        value = follow(scope, path)
+        is_key = type(scope) is dict and "." not in path
+        value = scope.get(path) if is_key else follow(scope, path)
         if value is MISSING or value is None or value == "":
             continue
         if type(value) in (dict, list):

@@ -92,7 +92,7 @@ class Rule:
 
     def read_json(self, document: Any, match: Match, arrival_s: float) -> list[Reading] | None:
         """A reading for each item, with or without values. None if the rule does not apply."""
-        if type(document) is dict and self._values is None:
+        if type(document) is dict and self._values is None and self.format != "number":
             items = [document]
         else:
             items = self._items(document, match)
@@ -168,7 +168,7 @@ class Rule:
         if not paths:
             if _TIME_KEYS.isdisjoint(item):
                 return None
-            paths = sorted(_TIME_KEYS.intersection(item), key=lambda key: (TIME_KEYS[key], key))
+            paths = sorted(filter(TIME_KEYS.__contains__, item), key=TIME_KEYS.__getitem__)
         for path in paths:
             if (time_s := plausible_time(follow(item, path), arrival_s, self._zone)) is not None:
                 return time_s

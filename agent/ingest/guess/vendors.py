@@ -26,11 +26,12 @@ def vendor_sources(messages: list[Message]) -> list[Source]:
     sources: list[Source] = []
     decoders: dict[str | None, Decoder] = {}
     for source, message in found:
-        if source in sources or len(sources) == MAX_SOURCES or any(source_problems(source)):
+        if source in sources or len(sources) == MAX_SOURCES:
             continue
         known = decoders.get(source.preset)
         outcome = known and known.decode(message)
-        if outcome is None or (isinstance(outcome, Ignored) and outcome.reason == "no_source"):
+        is_new = outcome is None or (isinstance(outcome, Ignored) and outcome.reason == "no_source")
+        if is_new and not any(source_problems(source)):
             sources.append(source)
             decoders[source.preset] = Decoder([s for s in sources if s.preset == source.preset])
     return sources

@@ -41,5 +41,7 @@ rules:
 signs:
   - {topic: "shellies/#"}
   - {topic: "shelly{id}/online"}
+  - {topic: "+/events/rpc", when: {method: "Notify*"}}
+  - {topic: "+/status/{component}", when: {component: "*:[0-9]*"}}
   - {topic: "{base}/+/events/rpc", when: {method: "Notify*"}}
   - {topic: "{base}/+/status/{component}", when: {component: "*:[0-9]*"}}

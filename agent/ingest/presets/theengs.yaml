@@ -2,7 +2,7 @@
 base: home
 topic: "{base}/+/BTtoMQTT/{device}"
 unless: {type: RMAC|TIRE|BODY|SCALE}  # what people wear, drive or step on
-repeat: 3s
+repeat: 10s  # a sensor advertises one value for seconds, and several gateways may hear it
 ignore:
   duplicate: ["{base}/+/BTtoMQTT/undecoded", "{base}/+/BTtoMQTT/+/+"]
   availability: ["{base}/+/LWT"]

@@ -48,4 +48,5 @@ exclude: [
 signs:
   - {topic: "zigbee2mqtt/#"}
   - {topic: "{base}/bridge/devices"}
+  - {topic: "{base}/bridge/groups"}
   - {topic: "{base}/+", when: {linkquality: "*"}}
