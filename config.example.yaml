@@ -19,14 +19,14 @@ local:
   host: 127.0.0.1
   port: 1883
 #  username: stare
-#  password_file: /etc/stare-agent/local-password
+#  password_file: local-password     # a file beside this one, or a systemd credential
 
 # Where alerts and incidents go. Left out, they go to the local broker, under stare/{site}/.
 #upstream:
 #  host: mqtt.example.com
 #  tls: true
 #  username: my-site
-#  password_file: /etc/stare-agent/upstream-password
+#  password_file: upstream-password
 #  metered: false                    # true sends incidents and digests only
 
 # Each device learns what is normal from its first readings, then keeps up with slow change.

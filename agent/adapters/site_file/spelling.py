@@ -34,7 +34,7 @@ def slip(node: Node) -> str | None:
 
 
 def unknown_key(key: str, keys: list[str]) -> str:
-    if homes := [home for home, name in _every_key() if name == key]:
+    if homes := [home for home, name in every_key() if name == key]:
         places = " or ".join(f"`{home}`" if home else "the top level" for home in homes[:3])
         return f"this key does not belong here; move it to {places}"
     if guess := nearest(key, keys):
@@ -43,7 +43,7 @@ def unknown_key(key: str, keys: list[str]) -> str:
 
 
 @cache
-def _every_key() -> list[tuple[str, str]]:
+def every_key() -> list[tuple[str, str]]:
     """Each key of the site file, after the section that it stands in."""
     site = list(_keys(inspect.type_info(Site), ""))
     return site + list(_keys(inspect.type_info(DeviceSettings), "devices.NAME"))
