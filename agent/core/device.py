@@ -18,6 +18,7 @@ from agent.core.limits import Limits
 from agent.core.models import Models, ModelsState
 from agent.core.outlet import Outlet
 from agent.core.records import DEVICE_PREFIX, DeviceRecord
+from agent.core.repeats import Repeats
 from agent.model.arrays import pack, unpack
 from agent.model.events import KINDS, Resolution, utc
 from agent.model.readings import Extent, Reading, Stamp
@@ -53,9 +54,8 @@ class Device:
         shift_s = now.mono_s - record.saved.mono_s
         self.rhythm = record.rhythm
         self.rhythm.shift(shift_s)
+        self.repeats = Repeats()
         self._outlet = outlet
-        self._previous: Reading | None = None
-        self._previous_s = -inf
         self._fields = record.fields
         self._joiner = record.fields.joiner
         self._joiner.due_s += shift_s
@@ -92,21 +92,6 @@ class Device:
             self._faults.troubles,
             pack(judge.models.state()),
         )
-
-    def is_repeat(self, reading: Reading, mono_s: float, within_s: float) -> bool:
-        """The same values at the same stated time, or again within a radio's burst."""
-        previous = self._previous
-        if (
-            previous is not None
-            and (
-                mono_s - self._previous_s < within_s
-                or (reading.time_s is not None and reading.time_s == previous.time_s)
-            )
-            and (reading.values, reading.faults) == (previous.values, previous.faults)
-        ):
-            return True
-        self._previous, self._previous_s = reading, mono_s
-        return False
 
     def take(self, reading: Reading, arrival: Stamp) -> None:
         now = arrival if reading.time_s is None else Stamp(arrival.mono_s, reading.time_s)

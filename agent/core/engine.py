@@ -15,7 +15,7 @@ from agent.core.outlet import Listener, Outlet, tally
 from agent.core.records import DEVICE_PREFIX, SITE_KEY, DeviceRecord, SiteRecord
 from agent.core.rhythm import Rhythm
 from agent.core.silence import Silence
-from agent.ingest.decoder import Decoder
+from agent.ingest.decoder import Decoder, own_filters
 from agent.model.arrays import pack, unpack
 from agent.model.errors import AgentError
 from agent.model.events import Event
@@ -171,9 +171,9 @@ class Engine:
             device = self._devices.get(name) or self._admit(name, decoded.source, now)
             if device is None:
                 outcome = self._no_room(name)
-            elif not device.is_repeat(reading, now.mono_s, decoded.repeat_s):
+            elif news := device.repeats.news(reading, now.mono_s, decoded.repeat_s):
                 device.source = decoded.source
-                self._hear(device, now, reading)
+                self._hear(device, now, news)
                 outcome = decoded if outcome is _REPEAT else outcome
         return outcome
 
@@ -253,8 +253,7 @@ class Engine:
 
     def _adopt_site(self) -> None:
         site, now = self._site, self._now
-        own_topics = [*site.topics.own_filters(), f"{site.home_assistant.root}/#"]
-        self._decoder = Decoder(site.sources, own_topics)
+        self._decoder = Decoder(site.sources, own_filters(site))
         self.filters = self._decoder.filters
         self._silence.keep_sources(self._decoder.names, now)
         for device in self._devices.values():

@@ -118,6 +118,24 @@ def test_radio_repeats_count_once():
     assert rig.engine.counts.ignored == {"repeat": 8}
 
 
+def test_one_change_told_in_two_shapes_counts_once():
+    rig = Rig(sources=[{"topic": "s/{device}", "repeat": "2s"}])
+    for number in range(1, 11):
+        rig.send("plug", power=-number)
+        rig.send("plug", power=-number, volts=230)
+        rig.wait(60)
+    assert [row.values for row in rig.rows[2:]] == [
+        {"power": -number, "volts": 230} for number in range(2, 11)
+    ]
+
+
+def test_a_backlog_of_equal_values_is_no_burst():
+    rig = Rig(sources=[{"topic": "s/{device}", "repeat": "2s"}])
+    for age_s in (120, 60, 0):
+        rig.send("garden", temperature=11.5, time=EPOCH_S - age_s)
+    assert len(rig.rows) == 3
+
+
 def test_a_redelivered_reading_counts_once():
     rig = Rig()
     for time_s in (EPOCH_S, EPOCH_S, EPOCH_S + 1):
