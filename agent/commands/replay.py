@@ -11,6 +11,7 @@ from itertools import chain
 from pathlib import Path
 
 import msgspec
+from msgspec.structs import replace
 
 from agent.adapters.progress import progress_bar
 from agent.adapters.recordings.captured import Capture
@@ -83,8 +84,11 @@ def _read(
         table = Table(source, options, progress)
         return site, table.readings(), table.account
     capture = Capture(source, progress)
-    steps = ((line, message.stamp, message) for line, message in capture.messages("Replaying"))
-    return site, steps, capture.account
+    sources = [
+        replace(each, exclude=each.exclude + options.ignore)
+        for each in site.sources or capture.guess_sources()
+    ]
+    return replace(site, sources=sources), capture.messages(), capture.account
 
 
 def _replay(

@@ -46,8 +46,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def table_options(arguments: argparse.Namespace, source: Source) -> TableOptions:
     names = TableOptions.__struct_fields__
     given = {name: value for name in names if (value := getattr(arguments, name)) is not None}
-    if given and source.is_capture:
-        option = next(iter(given)).removesuffix("_s").replace("_", "-")
+    if source.is_capture and (misplaced := given.keys() - {"ignore"}):
+        option = min(misplaced).removesuffix("_s").replace("_", "-")
         raise UsageError(
             f"--{option} is for tables, and {source.name} is a capture;"
             " say how to read its messages under `sources` in a file given to --config"

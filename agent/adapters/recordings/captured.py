@@ -4,13 +4,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from agent.adapters.capture import read_capture
+from agent.adapters.capture import capture_lines, read_capture
 from agent.adapters.recordings.source import Progress, Source
-from agent.ingest.limits import MAX_PAYLOAD_BYTES
+from agent.config import sources
+from agent.ingest.guess import guess_sources
 from agent.model.readings import Message, Rejected, Stamp
 from agent.model.recording import Account
 
-_MAX_LINE_BYTES = 8 * MAX_PAYLOAD_BYTES  # JSON may write one byte as six
 _PROGRESS_LINES = 1000
 
 
@@ -21,8 +21,15 @@ class Capture:
         self._progress = progress
         self._line = 0
 
-    def messages(self, doing: str) -> Iterator[tuple[int, Message]]:
-        """Each with its line, from the start. `account` begins afresh."""
+    def guess_sources(self) -> list[sources.Source]:
+        """Those that `inspect` would write into a site file."""
+        found = guess_sources(message for _, _, message in self.messages("Checking"))
+        names = ", ".join(each.preset or each.topic or "" for each in found)
+        self.account.used["Sources"] = f"{names or 'none'} (guessed; --config changes that)"
+        return found
+
+    def messages(self, doing: str = "Replaying") -> Iterator[tuple[int, Stamp, Message]]:
+        """Each with its line and its time, from the start. Skipped lines are counted afresh."""
         self.account.skipped.clear()
         last_s, lost_s = None, 0.0
         for message in read_capture(self._lines(doing)):
@@ -36,7 +43,7 @@ class Capture:
             last_s = time_s
             if lost_s:
                 message = replace(message, stamp=Stamp(time_s + lost_s, time_s))
-            yield self._line, message
+            yield self._line, message.stamp, message
         if last_s is None:
             first = next(iter(self.account.skipped.values()), None)
             raise self._source.error(
@@ -47,15 +54,8 @@ class Capture:
             )
 
     def _lines(self, doing: str) -> Iterator[bytes]:
-        file = self._source.rewound()
-        self._line = 0
-        while line := file.readline(_MAX_LINE_BYTES):
-            self._line += 1
-            if self._line % _PROGRESS_LINES == 0:
+        for number, line in enumerate(capture_lines(self._source.rewound()), 1):
+            self._line = number
+            if number % _PROGRESS_LINES == 0:
                 self._progress(doing, self._source.share_read())
-            if len(line) == _MAX_LINE_BYTES and not line.endswith(b"\n"):
-                while line and not line.endswith(b"\n"):
-                    line = file.readline(_MAX_LINE_BYTES)
-                self.account.skip("too large", self._line, "the line is too long")
-            else:
-                yield line
+            yield line

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 HEAD_LINES = 300
 """The header and the first rows of data must be among this many lines that are not empty."""
 _MAX_ROW_LINES = 20
+_MAX_TITLE_ROWS = 50
 _SEPARATORS = "\t;|,"
 
 Cells = list[str]
@@ -60,6 +61,8 @@ def find_layout(source: Source, encoding: str) -> Layout:
         line, header = head[start][0] - 1, [""] * width
     elif len(header) == width - 1 and _lacks_first_name(header, below, kinds):
         header = ["", *header]
+    elif len(header) == width - 2 and kinds[:3] == ["number", "time", "time"]:
+        header = ["", "", *header]
     return Layout(encoding, separator, line, header, _names(header))
 
 
@@ -99,16 +102,22 @@ def _reader(lines: Iterable[str], separator: str) -> "Reader":
 def _find_separator(lines: list[str]) -> str:
     """The one that leaves the most numbers and times whole in the last of these lines."""
     last = lines[len(lines) // 2 :][-40:]
-    if lines and "," not in lines[0] and all(re.fullmatch(r"-?\d+(,\d+)?\s*", x) for x in last):
+    if lines and "," not in lines[0] and all(re.fullmatch(r"-?\d+(,\d+)? *\n?", x) for x in last):
         return ";"  # one column, whose commas are decimal
 
-    def values(separator: str) -> int:
-        rows = (next(_reader([line[:20_000]], separator)) for line in last)
+    def values(separator: str, among: list[str] = last) -> int:
+        rows = (next(_reader([line[:20_000]], separator)) for line in among)
         return sum(
             _kind(cell) in ("number", "time") for row in rows if len(row) > 1 for cell in row
         )
 
-    best = max(_SEPARATORS, key=values)
+    def merit(separator: str) -> tuple[bool, int]:
+        """Decimal commas split into numbers too, but then no header has commas."""
+        found = values(separator)
+        headers = (x for x in lines if separator in x and not values(separator, [x]))
+        return found > 0 and any(headers), found
+
+    best = max(_SEPARATORS, key=merit)
     if values(best) or sum(best in line for line in last) > len(last) / 2:
         return best
     return " " if values(" ") > len(last) else ","
@@ -116,7 +125,7 @@ def _find_separator(lines: list[str]) -> str:
 
 def _column_kinds(rows: list[Cells]) -> list[_Kind]:
     """By the later rows, since the first may be titles."""
-    later = [cells for cells in rows[len(rows) // 3 :] if {"number", "time"} & {*map(_kind, cells)}]
+    later = [cells for cells in rows[len(rows) // 2 :] if {"number", "time"} & {*map(_kind, cells)}]
     kinds: list[_Kind] = []
     for column in range(max(map(len, later), default=0)):
         seen = Counter(_kind(cells[column]) for cells in later[-60:] if column < len(cells))
@@ -132,21 +141,22 @@ def _first_data_row(rows: list[Cells], kinds: list[_Kind]) -> int:
             return ("time", "time") in pairs and 2 * len(cells) > len(kinds)
         return ("number", "number") in pairs and ("number", "text") not in pairs
 
+    def is_reading(cells: Cells) -> bool:
+        pairs = set(zip(kinds, map(_kind, cells), strict=False))
+        return fits(cells) and ("number", "number") in pairs and ("number", "text") not in pairs
+
     # A line such as "Exported,2024-03-01" can fit by chance, but the header comes after it.
     fitting = [index for index, cells in enumerate(rows) if fits(cells)]
-    return next(
-        (
-            index
-            for index in fitting
-            if index + 1 in fitting
-            or not any(_is_all_names(row, kinds) for row in rows[index:][:5])
-        ),
-        fitting[0] if fitting else len(rows) - 1,
-    )
+    for index in fitting:
+        below = [row for row in rows[index:][:_MAX_TITLE_ROWS] if row not in rows[:index]]
+        if all(map(is_reading, below[:2])) or not any(_is_all_names(row, kinds) for row in below):
+            return index
+    return fitting[0] if fitting else len(rows) - 1
 
 
 def _is_all_names(cells: Cells, kinds: list[_Kind]) -> bool:
-    return len(cells) >= len(kinds) > 1 and all(_kind(cell) == "text" for cell in cells)
+    found = [kind for kind in map(_kind, cells) if kind != "blank"]
+    return {*found} == {"text"} and len(found) >= max(2, len(kinds) - kinds.count("blank") - 1)
 
 
 def _header_score(cells: Cells, kinds: list[_Kind]) -> tuple[float, bool]:

@@ -7,6 +7,7 @@ from agent.adapters.recordings import words
 from agent.adapters.recordings.layout import Cells, Layout
 from agent.adapters.recordings.numbers import (
     NumberSurvey,
+    in_base_unit,
     is_blank,
     is_fault,
     parse_number,
@@ -24,6 +25,8 @@ class _Column(NamedTuple):
     place: int
     mark: DecimalMark
     read_plain: Callable[[str], float]
+    scaled: bool
+    """It mixes prefixes, as in 950 W and 1.2 kW, so values are given in the base unit."""
 
 
 class Measurements:
@@ -35,6 +38,8 @@ class Measurements:
         self._roles = roles
         self._surveys = {column: NumberSurvey() for column in roles.free}
         self._columns: list[_Column] = []
+        self.assumed = ""
+        """What was made of a mark that no cell proved to be decimal."""
 
     @property
     def names(self) -> list[str]:
@@ -71,14 +76,17 @@ class Measurements:
                     " group thousands; add --decimal comma or --decimal point",
                     line,
                 )
+            if survey.doubts and not (decimal or file_marks) and self._layout.separator == ";":
+                cell = min(survey.doubts.values())[1]
+                self.assumed = f"the mark in {cell} is taken as decimal; --decimal changes that"
             read_plain = float if mark == "point" else plain_comma_number
-            self._columns.append(_Column(name, column, mark, read_plain))
+            self._columns.append(_Column(name, column, mark, read_plain, len(survey.units) > 1))
 
     def read(self, line: int, cells: Cells, account: Account) -> tuple[dict[str, float], list[str]]:
         """The row's finite values, and the fields whose sensor gave no usable one."""
         values: dict[str, float] = {}
         faults = []
-        for name, place, mark, read_plain in self._columns:
+        for name, place, mark, read_plain, scaled in self._columns:
             cell = cells[place]
             if not cell:
                 continue
@@ -86,7 +94,7 @@ class Measurements:
                 value = read_plain(cell)
             except ValueError:
                 if number := parse_number(cell):
-                    value = number.value(mark)
+                    value = number.value(mark) * (in_base_unit(number.unit)[0] if scaled else 1)
                 elif is_fault(cell):
                     value = float("nan")
                 else:
@@ -107,8 +115,9 @@ class Measurements:
                 " shorten it",
                 self._layout.header_line,
             )
-        if len(survey.units) > 1:
-            (first_line, first), (line, cell) = survey.units.values()
+        units = {in_base_unit(unit)[1]: first for unit, first in reversed(survey.units.items())}
+        if len(units) > 1:
+            (first_line, first), (line, cell) = sorted(units.values())[:2]
             raise self._source.error(
                 f"{cell!r} in column {name!r} has another unit than {first!r} on line {first_line};"
                 f" export plain numbers, or add --ignore {name!r}",

@@ -1,6 +1,7 @@
 """One cell as a moment: written out, a time of day, an epoch or a spreadsheet's serial number."""
 
 import re
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import lru_cache
 from typing import NamedTuple
@@ -18,7 +19,7 @@ _DOTTED_CLOCK = re.compile(
     rf"(?:^|(?<=[ T_]))(\d\d?)[.h-](\d\d)(?:[.-](\d\d)(?:[.,](\d+))?)?{_AFTER_CLOCK}$"
 )
 _COMPACT_CLOCK = re.compile(rf"(?<=^\d{{8}})[T_ -]?(\d\d)(\d\d)?(\d\d)?(?:\.(\d+))?{_AFTER_CLOCK}$")
-_REMARK = re.compile(r" ?[(\[].*")
+_NAME_AFTER_OFFSET = re.compile(r"(:[\d.]+ ?[A-Z]*[-+]\d\d:?\d\d) ?[(\[A-Z].*")
 _OFFSET = re.compile(r"([-+])(\d\d??):?(\d\d)?$")
 # Those that name one offset only: CST and IST each name three.
 _ZONE_HOURS = {
@@ -42,6 +43,9 @@ class Moment(NamedTuple):
     """The cell names a zone whose offset is not certain."""
 
 
+Parser = Callable[[str], Moment | None]
+
+
 def parse_written(cell: str, order: DateOrder) -> Moment | None:
     """A date, with or without a time of day."""
     if cell[13:14] == ":" and cell[4] == "-":
@@ -51,7 +55,7 @@ def parse_written(cell: str, order: DateOrder) -> Moment | None:
             pass
     if len(cell) > _MAX_CHARS:
         return None
-    text = _REMARK.sub("", " ".join(cell.split()))
+    text = " ".join(_NAME_AFTER_OFFSET.sub(r"\1", cell).replace("(", " ").replace(")", " ").split())
     match = _CLOCK.search(text) or _COMPACT_CLOCK.search(text) or _DOTTED_CLOCK.search(text, 6)
     if match is None:
         day = parse_day(text, order)
@@ -61,20 +65,45 @@ def parse_written(cell: str, order: DateOrder) -> Moment | None:
     return None if day is None else _on_day(day, match)
 
 
+@lru_cache(maxsize=2048)
 def parse_clock(cell: str) -> Moment | None:
     """A time of day alone, as a moment on 1 January 1970."""
     text = " ".join(cell.split())
     match = _CLOCK.fullmatch(text) or _DOTTED_CLOCK.fullmatch(text)
     # 10.30 is far more often a measurement.
-    if match is None or (":" not in text and match[3] is None):
+    if match is None or ("." in text and ":" not in text and match[3] is None):
         return None
     return _on_day(0, match)
+
+
+def _clock_by(pattern: str) -> Parser:
+    def parse(cell: str) -> Moment | None:
+        match = re.fullmatch(pattern, cell.strip())
+        return match and parse_clock(":".join([*match.groups("00"), "00"][:3]))
+
+    return parse
+
+
+def _parse_day_share(cell: str) -> Moment | None:
+    share = parse_count(cell)
+    return Moment(round(share * DAY_S)) if share is not None and 0 <= share < 1 else None
+
+
+NUMERIC_CLOCKS = (
+    _clock_by(r"(\d\d?)"),
+    _clock_by(r"(\d\d?)\.(\d\d)"),
+    _clock_by(r"(\d\d)(\d\d)"),
+    _clock_by(r"(\d\d)(\d\d)(\d\d)"),
+    _parse_day_share,
+)
+"""Times of day that look like measurements: 9, 9.30, 0930, 093000 and a spreadsheet's 0.39583."""
 
 
 def parse_epoch(cell: str) -> Moment | None:
     """Seconds, milliseconds, microseconds or nanoseconds since 1970, from 1973 to 2100."""
     count = parse_count(cell)
-    if count is not None:
+    # A spreadsheet shortens a long number to 1.71043E+12, which has lost the hours.
+    if count is not None and not ("E" in cell and len(cell) < 15):
         for per_second in (1, 1e3, 1e6, 1e9):
             if 1e8 <= count / per_second < 4.1e9:
                 return Moment(count / per_second, 0)

@@ -30,7 +30,10 @@ _PLAIN_COLUMN = {
     "point": re.compile(r"(?:(?:-?\d++(?:\.\d++)?)?\n)*+"),
     "comma": re.compile(r"(?:(?:-?\d++(?:,\d++)?)?\n)*+"),
 }
+_PREFIXED = re.compile(r"([μmkMG]?)(Wh?|VA|var|V|Ah?|Pa|bar|Hz|J|Ω|g|m|s)")
+_PREFIXES = {"μ": 1e-6, "m": 1e-3, "": 1.0, "k": 1e3, "M": 1e6, "G": 1e9}
 _MAX_CHARS = 400
+_MAX_UNITS = 8
 
 
 class Number(NamedTuple):
@@ -70,6 +73,12 @@ def plain_comma_number(cell: str) -> float:
     return float(cell.replace(".", "!").replace(",", "."))
 
 
+def in_base_unit(unit: str) -> tuple[float, str]:
+    """kW is 1000 W."""
+    match = _PREFIXED.fullmatch(unit)
+    return (_PREFIXES[match[1]], match[2]) if match else (1.0, unit)
+
+
 def is_blank(cell: str) -> bool:
     return cell.strip().lower() in BLANKS
 
@@ -90,7 +99,8 @@ class NumberSurvey:
         self.doubts: dict[DecimalMark, tuple[int, str]] = {}
         """The first line and cell like 1.234, and the first like 1,234."""
         self.units: dict[str, tuple[int, str]] = {}
-        """The first line and cell with each of the first two units."""
+        """The first line and cell with each unit."""
+        self._doubtful = 0
 
     def add(self, lines: Sequence[int], cells: Sequence[str]) -> None:
         joined = "\n".join(cells) + "\n"
@@ -110,8 +120,10 @@ class NumberSurvey:
         elif number.point is None:
             self.marks.add("comma")
         elif number.point != number.comma:
-            self.doubts.setdefault("point" if "." in cell else "comma", (line, cell))
-        if number.unit and len(self.units) < 2:
+            self._doubtful += 1
+            mark: DecimalMark = "point" if abs(number.point) < abs(number.comma) else "comma"
+            self.doubts.setdefault(mark, (line, cell))
+        if number.unit and len(self.units) < _MAX_UNITS:
             self.units.setdefault(number.unit, (line, cell))
 
     def decimal_mark(self, file_marks: set[DecimalMark], separator: str) -> DecimalMark | None:
@@ -119,7 +131,10 @@ class NumberSurvey:
         for marks in (self.marks, file_marks):
             if len(marks) == 1:
                 return next(iter(marks))
-        # Semicolons are the sign of a locale where a point may group thousands.
-        if "comma" in self.doubts or (self.doubts and separator == ";"):
-            return None
-        return "point"
+        if separator != ";":
+            return None if "comma" in self.doubts else "point"
+        # Semicolons are the sign of a locale where a comma is decimal and a point may group
+        # thousands, as in 987 and 1.013. A logger that always writes three decimals does not.
+        if "point" not in self.doubts:
+            return "comma"
+        return "point" if len(self.doubts) == 1 and self._doubtful == self.numbers else None

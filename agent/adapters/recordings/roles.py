@@ -7,6 +7,7 @@ from itertools import pairwise
 from msgspec import Struct
 
 from agent.adapters.recordings import words
+from agent.adapters.recordings.clashes import Clashes
 from agent.adapters.recordings.layout import Layout, Line
 from agent.adapters.recordings.numbers import is_blank, parse_number
 from agent.adapters.recordings.source import Source
@@ -15,7 +16,7 @@ from agent.model.errors import UsageError
 from agent.model.recording import TableOptions
 
 # Above whole numbers, these name a measurement as often as a device.
-_ALSO_MEASURED = ("sensor", "room", "meter", "location", "series", "name", "tag")
+_ALSO_MEASURED = ("sensor", "room", "meter", "location", "series", "name", "tag", "measurement")
 
 
 class Roles(Struct):
@@ -25,12 +26,23 @@ class Roles(Struct):
     """Each with its reason."""
     time: TimeColumns | None = None
     device: int | None = None
+    part: int | None = None
+    """Tells apart rows of one device and time, so it is added to the device's name."""
     field: int | None = None
     """In a long table. `free` is then the one column of values."""
 
     def set_aside(self, columns: list[int], reason: str) -> None:
         self.unused |= {column: reason for column in columns if column in self.free}
         self.take(*columns)
+
+    def tell_apart(self, clashes: Clashes) -> None:
+        known = [column for column in (self.device, self.field) if column is not None]
+        labels = [c for c, why in self.unused.items() if why in ("text", "ids", "beside the value")]
+        if (column := clashes.told_apart_by(known, labels)) is not None:
+            del self.unused[column]
+            self.device, self.part = (
+                (column, None) if self.device is None else (self.device, column)
+            )
 
     def take(self, *columns: int | None) -> None:
         self.free = [column for column in self.free if column not in columns]
@@ -52,6 +64,8 @@ def assign_roles(
         )
     )
     roles.take(roles.device, roles.field)
+    if "_time" in layout.names and "table" in layout.names:
+        roles.set_aside([layout.names.index("table")], "row numbers")  # InfluxDB's, of each series
     _assign_time(roles, source, layout, sample, time)
 
     columns = [
@@ -88,30 +102,38 @@ def _assign_time(
     roles: Roles, source: Source, layout: Layout, sample: list[Line], chosen: int | None
 ) -> None:
     found = find_time_columns(layout, [cells for _, cells in sample], roles.free, chosen)
+    read = {column for time in found if time.dated for column in time.columns}
+    unread = [column for column in roles.free if column not in read]
     roles.time = next((time for time in found if chosen in (None, *time.columns)), None)
     if roles.time is not None:
         roles.take(*roles.time.columns)
         roles.set_aside([column for time in found for column in time.columns], "other times")
     # Replaying without the file's own times, or with half of them, would be a wrong result.
-    if roles.time is None or (chosen is None and not roles.time.dated):
-        named = [
-            c for c in roles.free if words.means_time(layout.names[c]) and layout.names[c] != "t"
-        ]
-        for column in named if chosen is None else [chosen]:
-            line, cell = next(
-                (
-                    (line, cells[column])
-                    for line, cells in sample
-                    if any(map(str.isdigit, cells[column]))
-                ),
-                (sample[0][0], sample[0][1][column]),
-            )
-            name = layout.names[column]
-            raise source.error(
-                f"{cell!r} in column {name!r} is not a time that can be read; write it like"
-                f" 2024-03-01 14:30:00, name another with --time-column, or add --ignore {name!r}",
-                line,
-            )
+    doubtful = [c for c in unread if _seems_time(layout.names[c], roles.time, c)]
+    if chosen is not None:
+        doubtful = [] if roles.time else [chosen]
+    for column in doubtful:
+        shown = (row for row in sample if words.DIGIT.search(row[1][column]))
+        line, cells = next(shown, sample[0])
+        name = layout.names[column]
+        raise source.error(
+            f"{cells[column]!r} in column {name!r} is not a time that can be read; write it like"
+            f" 2024-03-01 14:30:00, name another with --time-column, or add --ignore {name!r}",
+            line,
+        )
+
+
+def _seems_time(name: str, time: TimeColumns | None, column: int) -> bool:
+    """Whether the name promises a part of the time that is still missing."""
+    if name == "t" or not words.means_time(name):
+        return False
+    if time is None:
+        return True
+    if column in time.columns:
+        return False
+    if words.mentions_date(name):
+        return not time.dated
+    return not time.timed
 
 
 def _assign_labels(roles: Roles, keys: list[str], columns: list[list[str]]) -> None:
@@ -130,16 +152,8 @@ def _assign_labels(roles: Roles, keys: list[str], columns: list[list[str]]) -> N
         roles.field = take_first(words.FIELDS + beside)
         if roles.field is not None:
             _keep_value_column(roles, keys, columns)
-    if roles.device is None and roles.time is not None and roles.time.timed:
-        moments = list(
-            zip(*(columns[c] for c in (*roles.time.columns, *_some(roles.field))), strict=True)
-        )
-        roles.device = next((c for c in roles.free if _tells_apart(columns[c], moments)), None)
-        roles.take(roles.device)
-
-
-def _some(column: int | None) -> list[int]:
-    return [] if column is None else [column]
+    ids = [c for c in roles.free if keys[c] in words.DEVICES and _are_ids(keys[c], columns[c])]
+    roles.set_aside(ids, "ids")
 
 
 def _keep_value_column(roles: Roles, keys: list[str], columns: list[list[str]]) -> bool:
@@ -158,20 +172,11 @@ def _is_text(cells: list[str]) -> bool:
 def _holds_labels(key: str, cells: list[str]) -> bool:
     if key in ("id", "name", "serial") and len(set(cells)) == len(cells):
         return False  # it names each row
-    filled = [cell for cell in cells if cell]
-    whole = bool(filled) and all(cell.isdecimal() for cell in filled)
-    return _is_text(cells) or (whole and key not in _ALSO_MEASURED and key != "measurement")
+    return 2 * cells.count("") < len(cells) and (_is_text(cells) or _are_ids(key, cells))
 
 
-def _tells_apart(labels: list[str], moments: list[tuple[str, ...]]) -> bool:
-    """Whether most times come more than once, and these few labels are what differs."""
-    rows = len(labels)
-    return (
-        len(set(moments)) <= 0.6 * rows
-        and len(set(labels)) <= rows / 2
-        and len(set(zip(labels, moments, strict=True))) >= 0.98 * rows
-        and _is_text(labels)
-    )
+def _are_ids(key: str, cells: list[str]) -> bool:
+    return key not in _ALSO_MEASURED and "".join(cells).isdecimal()
 
 
 def _numbers_rows(layout: Layout, column: int, cells: list[str]) -> bool:
@@ -181,8 +186,8 @@ def _numbers_rows(layout: Layout, column: int, cells: list[str]) -> bool:
     key = words.key(layout.header[column])
     if key in words.ROW_NUMBERS and (key or (column == 0 and any(layout.header))):
         return True
-    if key == "id":
-        return len(set(numbers)) == len(numbers)
     steps = {after - before for before, after in pairwise(numbers)}
     named = key in ("no", "n", "num", "number", "sample", "line", "")
-    return steps in ({1}, {-1}) and (named or (column == 0 and len(numbers) >= 10))
+    return steps in ({1}, {-1}) and (
+        named or (column == 0 and (numbers[0] == 1 or len(numbers) > 9))
+    )

@@ -67,7 +67,12 @@ class Source:
         sample = next(filterfalse(bytes.isascii, blocks), b"") or self.rewound().read(_SAMPLE_BYTES)
         while len(sample) > _SAMPLE_BYTES / 2 and sample[-1] >= 0x80:
             sample = sample[:-4]  # end on a whole character
-        match = from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1).best()
+        # The best comes first, but by its looks alone; bytes are not good UTF-8 by chance.
+        match = max(
+            from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1),
+            key=lambda match: match.encoding == "utf_8" and match.multi_byte_usage > 0,
+            default=None,
+        )
         if match is None:
             raise self.error(
                 "this is not text in UTF-8, UTF-16 or Windows-1252;"
@@ -84,6 +89,8 @@ class Source:
                     raise self.error(f"the line has over {MAX_LINE_CHARS:,} characters", number)
                 # A power cut leaves NULs in a log, and joined files have a BOM for each part.
                 yield line.replace("\0", "").lstrip("\ufeff")
+        except UnicodeError as error:
+            raise self.error(f"this is not {encoding} ({error}); change --encoding") from None
         finally:
             if not text.closed:
                 text.detach()  # or it would close the file

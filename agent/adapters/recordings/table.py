@@ -5,6 +5,7 @@ sorts it. Every mistake therefore shows before the first reading. Memory is one 
 a few numbers for each series.
 """
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
@@ -12,6 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from agent.adapters.recordings import words
+from agent.adapters.recordings.clashes import Clashes
 from agent.adapters.recordings.layout import Cells, Line, find_layout, is_empty, read_rows
 from agent.adapters.recordings.measurements import Measurements
 from agent.adapters.recordings.roles import assign_roles
@@ -24,6 +26,7 @@ from agent.model.recording import Account, TableOptions
 MAX_SERIES = 100_000
 """Different devices, or pairs of a device and a field in a long table."""
 _BATCH_ROWS = 1000
+_COMMENT = re.compile(r"#(?: [^\W\d]|(?:group|datatype|default)$)")  # the last three are InfluxDB's
 _tidy = lru_cache(maxsize=4096)(words.tidy)
 
 
@@ -88,9 +91,11 @@ class Table:
                 account.skip("empty", line)
             elif line <= layout.header_line:
                 account.skip("above the table", line, cells[0])
+            elif _COMMENT.match(cells[0]):
+                account.skip("a comment", line, cells[0])
             elif len(cells) > width and not is_empty(cells[width:]):
                 account.skip("more cells than the header", line, layout.separator.join(cells))
-            elif cells[0] in names and self._is_header(line, cells, names):
+            elif not names.isdisjoint(cells[:2]) and self._is_header(line, cells, names):
                 account.skip("the header again", line)
             else:
                 yield line, cells if len(cells) == width else (cells + [""] * width)[:width]
@@ -99,7 +104,7 @@ class Table:
         found = [cell.strip() for cell in cells if cell.strip()]
         if found == [cell.strip() for cell in self._layout.header if cell.strip()]:
             return True
-        if len(found) > 1 and (words.means_time(found[0]) or names.issuperset(found)):
+        if len(found) > 1 and (words.means_time(found[0]) or names.issuperset(found[:3])):
             raise self._source.error(
                 "another table starts here, with other columns; save each as a file of its own",
                 line,
@@ -120,17 +125,22 @@ class Table:
             yield line, cells
 
     def _survey(self) -> None:
-        rows = self._data_rows(Account("row"))
+        roles, rows = self._roles, self._data_rows(Account("row"))
+        clashes = Clashes(roles.time.columns) if roles.time and roles.time.timed else None
         while batch := list(islice(rows, _BATCH_ROWS)):
             lines, cells = zip(*batch, strict=True)
             columns = list(zip(*cells, strict=True))
             self._measurements.survey(lines, columns)
             if self._timeline:
                 self._timeline.survey(lines, columns)
+            if clashes:
+                clashes.survey(cells)
             self._progress("Checking", self._source.share_read())
         self._measurements.settle(self._options.decimal)
         if self._timeline:
             self._timeline.settle()
+        if clashes and self._options.device_column is None:
+            roles.tell_apart(clashes)
 
     def _entries(self) -> Iterator[Entry]:
         account, timeline = self.account, self._timeline
@@ -167,6 +177,8 @@ class Table:
         """The row's device and, in a long table, its field."""
         roles = self._roles
         device = self._stem if roles.device is None else _tidy(cells[roles.device])
+        if roles.part is not None:
+            device = f"{device} {_tidy(cells[roles.part])}".strip()
         field = "" if roles.field is None else _tidy(cells[roles.field])
         if (device, field) not in self._rows_of:
             if not device or (roles.field is not None and not field):
@@ -204,9 +216,13 @@ class Table:
             )
         from_name = f"{self._stem} (the file's name)"
         used["Device"] = from_name if roles.device is None else f"by column {names[roles.device]}"
+        if roles.part is not None:
+            used["Device"] += f" + {names[roles.part]}"
         used["Fields"] = ", ".join(self._measurements.names)
         if roles.field is not None:
             used["Fields"] = f"by column {names[roles.field]}, with values from {used['Fields']}"
+        if self._measurements.assumed:
+            used["Numbers"] = self._measurements.assumed
         by_reason: dict[str, list[str]] = {}
         for column, reason in sorted(roles.unused.items()):
             if reason == "row numbers" or not is_empty([self._layout.header[column]]):

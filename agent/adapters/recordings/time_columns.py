@@ -1,6 +1,6 @@
 """Which columns hold the time, and in what form, by the first rows of a table."""
 
-from collections.abc import Callable
+from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
@@ -10,7 +10,9 @@ from agent.adapters.recordings.dates import ORDERS, has_open_order
 from agent.adapters.recordings.layout import Cells, Layout
 from agent.adapters.recordings.moments import (
     DAY_S,
+    NUMERIC_CLOCKS,
     Moment,
+    Parser,
     parse_clock,
     parse_count,
     parse_epoch,
@@ -35,6 +37,8 @@ class TimeColumns(Struct, frozen=True):
     varies: bool = True
     zoned: bool = False
     open_order: bool = False
+    clock: Parser = parse_clock
+    """Reads the second of two columns."""
 
     def merit(self, names: list[str]) -> tuple[bool, ...]:
         """Of several, the best is a whole time that moves, has a zone and is not ambiguous."""
@@ -57,7 +61,7 @@ def find_time_columns(
 ) -> list[TimeColumns]:
     """Every way in which the `free` columns give a time, the best first."""
     step = len(sample) // _SAMPLE_CELLS + 1
-    singles = []
+    singles, clocks = [], []
     for column in free:
         filled = [row[column] for row in sample if not is_blank(row[column])]
         name = layout.header[column].strip()
@@ -65,6 +69,15 @@ def find_time_columns(
         # A column of remarks with a date now and then is not the time.
         if found and (column == chosen or 2 * len(filled) > len(sample) or words.means_time(name)):
             singles.append(found)
+        if found and found.form == "clock":
+            clocks.append(found)
+        elif filled and words.means_clock(name):
+            fit = (read for read in NUMERIC_CLOCKS if all(map(read, filled[::step])))
+            clocks += [TimeColumns("clock", (column,), clock=read) for read in fit][:1]
+    # Beside another time, `t` is a temperature.
+    singles = [
+        time for time in singles if time.dated or layout.names[time.columns[0]] != "t"
+    ] or singles
     pairs = [
         TimeColumns(
             day.form,
@@ -74,11 +87,11 @@ def find_time_columns(
             varies=day.varies or clock.varies,
             zoned=clock.zoned,
             open_order=day.open_order,
+            clock=clock.clock,
         )
         for day in singles
         if day.dated and not day.timed and day.form != "epoch"
-        for clock in singles
-        if clock.form == "clock"
+        for clock in clocks
     ]
     found_all = pairs + singles + _in_parts(layout, free)
     return sorted(found_all, key=lambda time: time.merit(layout.names), reverse=True)
@@ -104,9 +117,7 @@ def _examine(column: int, name: str, cells: list[str], chosen: bool) -> TimeColu
     )
 
 
-def _forms(
-    column: int, name: str, cells: list[str], chosen: bool
-) -> list[tuple[Form, Callable[[str], Moment | None]]]:
+def _forms(column: int, name: str, cells: list[str], chosen: bool) -> list[tuple[Form, Parser]]:
     """The forms that this column may have, the likelier first."""
     counts = [count for cell in cells if (count := parse_count(cell)) is not None]
     if 2 * len(counts) <= len(cells):
@@ -118,7 +129,7 @@ def _forms(
     if chosen or words.means_time(name):
         if words.per_second(name) and max(counts) < 1e9 * (words.per_second(name) or 1):
             return [("elapsed", _parse_elapsed)]
-        forms: list[tuple[Form, Callable[[str], Moment | None]]] = [
+        forms: list[tuple[Form, Parser]] = [
             ("written", _parse_in_any_order),
             ("epoch", parse_epoch),
             ("serial", parse_serial),
@@ -130,8 +141,10 @@ def _forms(
         )
         if dated:
             return forms
-        rises = counts == sorted(counts) and counts[0] < counts[-1]
-        return [("elapsed", _parse_elapsed)] if chosen or rises or name != "t" else []
+        falls = sum(after < before for before, after in pairwise(counts))
+        rises = sum(after > before for before, after in pairwise(counts))
+        runs = rises > 5 * falls or (name != "t" and falls > 5 * rises)
+        return [("elapsed", _parse_elapsed)] if chosen or runs else []
     if words.mentions_time(name) or (column == 0 and not name):
         return [("epoch", parse_epoch)]
     return []

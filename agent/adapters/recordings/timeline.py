@@ -107,7 +107,7 @@ class Timeline:
                 return Moment((count or 0) / self._per_second) if usable else None
         if moment is None or len(columns) == 1:
             return moment
-        clock = parse_clock(cells[columns[1]])
+        clock = self._time.clock(cells[columns[1]])
         return clock and clock._replace(wall_s=moment.wall_s // DAY_S * DAY_S + clock.wall_s)
 
 

@@ -25,7 +25,7 @@ _PER_SECOND |= {"h": 1 / 3600, "hours": 1 / 3600}
 DEVICES = (
     *("device", "devicename", "deviceid", "entityid", "deveui", "gerät", "machine", "machineid"),
     *("asset", "assetid", "node", "nodeid", "mote", "moteid", "station", "stationid", "host"),
-    *("hostname", "sensorid", "meter", "meterid", "topic", "mac", "serial", "serialnumber"),
+    *("hostname", "sensorid", "tags", "meter", "meterid", "topic", "mac", "serial", "serialnumber"),
     *("sensor", "sensorname", "location", "room", "id", "name", "tag", "tagname", "series"),
 )
 """Keys of the names of a device column, the most certain first."""
@@ -68,6 +68,12 @@ def means_time(name: str) -> bool:
     """True of "Time (s)" and "LinuxTime", but not of "response time"."""
     words = _words(re.sub(r"[(\[].*", "", name))
     return name == "t" or (bool(words & _TIME) and words <= _TIME | _BESIDE_TIME)
+
+
+def means_clock(name: str) -> bool:
+    """True of "Time" and "Hour", but not of "Date" or "Time (s)"."""
+    plain = means_time(name) and not (name == "t" or mentions_date(name) or per_second(name))
+    return plain or key(name) in ("hour", "stunde")
 
 
 def per_second(name: str) -> float | None:

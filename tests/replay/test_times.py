@@ -1,0 +1,158 @@
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from agent.model.errors import AgentError
+
+BERLIN = ZoneInfo("Europe/Berlin")
+
+
+def table(*times, header="time"):
+    return f"{header}\tlevel\n" + "".join(f"{time}\t{n}.5\n" for n, time in enumerate(times))
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "2024-03-14T15:04:05",
+        "2024-03-14T16:04:05+01:00",
+        "2024-03-14T15:04:05.000000000Z",
+        "2024-03-14 10:04:05 -0500",
+        "2024-03-14 16:04:05 +0100 CET",
+        "2024-03-14 15:04:05+00",
+        "2024-03-14 16:04:05 CET",
+        "2024-03-14 16:04:05 (UTC+1)",
+        "2024-03-14T16:04:05+01:00[Europe/Berlin]",
+        "2024-03-14_15-04-05",
+        "2024/3/14 15:04:05",
+        "2024年3月14日 15:04:05",
+        "20240314T150405Z",
+        "20240314150405",
+        "14.03.2024 15:04:05",
+        "14.03.24, 15:04:05 Uhr",
+        "14/03/2024 15.04.05",
+        "14-03-2024 15:04:05,000",
+        "3/14/2024 3:04:05 PM",
+        "3/14/24, 3:04:05\u202fp.m.",
+        "14-Mar-24 15:04:05",
+        "14MAR2024:15:04:05",
+        "14. März 2024 15:04:05",
+        "March 14th, 2024 at 3:04:05 pm",
+        "Mar 14, 2024 @ 15:04:05.000",
+        "Thu, 14 Mar 2024 15:04:05 GMT",
+        "Thu Mar 14 15:04:05 UTC 2024",
+        "Thu Mar 14 2024 16:04:05 GMT+0100 (Central European Standard Time)",
+        "15:04:05 14/03/2024",
+        "1710428645",
+        "1710428645000",
+        "1710428645000000000",
+        "45365.627835648",
+        "45365,62784",
+    ],
+)
+def test_a_spelling_of_a_time(read, written):
+    assert read(table(written, written)).times == ["2024-03-14 15:04:05"] * 2
+
+
+def test_an_ambiguous_date_names_the_option_that_settles_it(read):
+    content = table("01/02/2024 10:00", "01/02/2024 11:00")
+    with pytest.raises(AgentError, match=r"line 2: .*01/02/2024.* ambiguous.*--date-order dmy"):
+        read(content)
+    assert read(content, date_order="dmy").times[0] == "2024-02-01 10:00:00"
+    assert read(content, date_order="mdy").times[0] == "2024-01-02 10:00:00"
+
+
+@pytest.mark.parametrize("form", ["%d/%m/%Y %H:%M", "%m/%d/%Y %H:%M", "%d.%m.%y %H:%M"])
+def test_the_last_row_of_a_long_file_settles_the_order(read, form):
+    times = [datetime(2024, 2, 1, tzinfo=UTC) + timedelta(minutes=10 * n) for n in range(1729)]
+    assert times[-2].day == 12
+    assert read(table(*(t.strftime(form) for t in times))).times == [f"{t:%F %T}" for t in times]
+
+
+def test_dates_in_both_orders_are_refused(read):
+    content = table("13/02/2024 10:00", "02/14/2024 10:00")
+    with pytest.raises(AgentError, match=r"line 3: .*cannot have the day first"):
+        read(content)
+    found = read(content, date_order="dmy")
+    assert (found.times, found.skipped) == (
+        ["2024-02-13 10:00:00"],
+        {"a time that cannot be read": 1},
+    )
+
+
+def test_the_order_never_applies_to_a_date_that_starts_with_its_year(read):
+    assert read(table("2024/02/01 10:00"), date_order="dmy").times == ["2024-02-01 10:00:00"]
+
+
+def test_of_several_time_columns_one_with_a_zone_wins(read):
+    content = (
+        "Local,Date,Time,ISO,level\n"
+        "7/8/2022 4:00 PM,2022-07-08,16:00:00,2022-07-08T12:00:00Z,1\n"
+        "7/8/2022 4:01 PM,2022-07-08,16:01:00,2022-07-08T12:01:00Z,3\n"
+    )
+    assert read(content).rows[1] == ("log", "2022-07-08 12:01:00", {"level": 3})
+    assert read(content, time_column="date").times[1] == "2022-07-08 16:01:00"
+
+
+def test_daily_rows_may_have_two_time_columns(read):
+    found = read("date,timestamp,level\n2024-03-14,1710374400,1\n2024-03-15,1710460800,3\n")
+    assert found.rows[1] == ("log", "2024-03-15 00:00:00", {"level": 3})
+
+
+@pytest.mark.parametrize("clock", ["15", "15.00", "1500", "15.00.00", "3:00 PM", "0,625", "15h00"])
+def test_a_time_of_day_in_its_own_column(read, clock):
+    found = read(f"Date;Time;level\n2024-03-14;{clock};1\n2024-03-15;{clock};3\n")
+    assert found.rows[1] == ("log", "2024-03-15 15:00:00", {"level": 3})
+
+
+def test_a_timezone_applies_only_to_times_without_one(read):
+    found = read(table("2024-07-01 12:00:00", "2024-07-01T13:00:00Z"), timezone=BERLIN)
+    assert found.times == ["2024-07-01 10:00:00", "2024-07-01 13:00:00"]
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_the_hour_that_comes_twice(read, step):
+    times = [datetime(2024, 10, 26, 23, tzinfo=UTC) + timedelta(minutes=20 * n) for n in range(12)]
+    content = table(*(f"{time.astimezone(BERLIN):%F %T}" for time in times[::step]))
+    assert read(content, timezone=BERLIN).times == [f"{time:%F %T}" for time in times]
+
+
+def test_a_zone_with_several_meanings_is_refused(read):
+    content = table("2024-01-14 09:00:00 CST")
+    with pytest.raises(AgentError, match="--timezone"):
+        read(content)
+    assert read(content, timezone=ZoneInfo("America/Chicago")).times == ["2024-01-14 15:00:00"]
+
+
+def test_newest_first_is_read_from_the_end_even_among_equal_times(read):
+    found = read(table("2024-03-14 09:02", "2024-03-14 09:01", "2024-03-14 09:01"))
+    assert [values["level"] for values in found.values] == [2.5, 1.5, 0.5]
+
+
+def test_a_clock_with_no_date_runs_past_midnight(read):
+    assert read(table("23:59:00", "00:01:00")).times[1] == "1970-01-02 00:01:00"
+
+
+def test_time_since_a_start_takes_its_unit_from_the_header(read):
+    assert read(table(0, 1500, header="Time (ms)")).times[1] == "1970-01-01 00:00:01.500000"
+
+
+def test_with_no_time_column_each_device_has_its_own_steps(read):
+    found = read("device,level\na,1\nb,2\na,3\n", interval_s=5)
+    assert found.rows[2] == ("a", "1970-01-01 00:00:05", {"level": 3})
+    assert "--interval" in found.account.used["Time"]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        table("14:33.0", "14:34.0"),
+        table("1.71043E+12", "1.71043E+12", "1.71043E+12"),
+        "Date;Time;level\n2024-03-14;9 o'clock;1\n2024-03-15;9 o'clock;2\n",
+        "Date;Time;level\nweek 3;09:00;1\nweek 4;09:00;2\n",
+    ],
+)
+def test_a_time_that_was_mangled_is_not_passed_over(read, content):
+    with pytest.raises(AgentError, match=r"line 2: .* is not a time.*--ignore"):
+        read(content)
