@@ -41,6 +41,8 @@ class Source(Section, frozen=True):
     """New names for fields, by their whole old name."""
     null_faults: list[str] | None = None
     """The fields in which null is a sensor fault; in others it means not reported. Default: all."""
+    invalid: dict[str, float] = {}
+    """For a glob of fields, the number by which the sensor says that it has no value."""
     time: str | None = None
     """The path to the reading's time, or `arrival`. Default: the usual keys."""
     timezone: str | None = None

@@ -128,4 +128,4 @@ def _sort_out(readings: list[Reading], match: Match, payload: bytes, arrival_s: 
     decoded = Decoded(kept, match.rule.label, match.rule.repeat_s)
     if any(reading.values for reading in kept):
         return decoded
-    return Rejected("not_finite", f"null or not finite: {', '.join(kept[0].faults[:3])}", decoded)
+    return Rejected("not_finite", f"no usable value for {', '.join(kept[0].faults[:3])}", decoded)

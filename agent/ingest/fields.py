@@ -45,6 +45,8 @@ class FieldReader:
         self._rename = preset.rename | own.rename
         null_faults = preset.null_faults if own.null_faults is None else own.null_faults
         self._null_faults = compile_globs(["*"] if null_faults is None else null_faults)
+        invalid = preset.invalid | own.invalid
+        self._invalid = [(compile_globs([glob]), number) for glob, number in invalid.items()]
         self._names: dict[str, str] = {}
         self._room = MAX_VALUES
 
@@ -65,7 +67,7 @@ class FieldReader:
 
     def _read_known(self, node: dict[str, Any]) -> dict[str, float] | None:
         """The quick way, for a flat object of known names and good numbers. None for any other."""
-        if len(node) > MAX_FIELDS or self._left_out:
+        if len(node) > MAX_FIELDS or self._left_out or self._invalid:
             return None
         values, names = {}, self._names
         for key, value in node.items():
@@ -81,7 +83,7 @@ class FieldReader:
     ) -> None:
         if not self._may_enter(node, prefix, depth):
             return
-        names = self._names
+        names, invalid = self._names, self._invalid
         for key, value in node.items() if type(node) is dict else enumerate(node):
             path = f"{prefix}{key}"
             kind = type(value)
@@ -99,7 +101,7 @@ class FieldReader:
             if not name:
                 if self._left_out and not self._is_label(path) and not _is_time(path):
                     self._left_out(path)
-            elif abs(value) <= MAX_MAGNITUDE:
+            elif abs(value) <= MAX_MAGNITUDE and not (invalid and self._is_invalid(path, value)):
                 values[name] = float(value)
             else:
                 faults[name] = None
@@ -119,6 +121,9 @@ class FieldReader:
                 "too_many_fields", f"over {MAX_VALUES} values; name long arrays under exclude"
             )
         return True
+
+    def _is_invalid(self, path: str, value: float) -> bool:
+        return any(value == number and glob.search(path) for glob, number in self._invalid)
 
     def _other_value(self, path: str, value: Any) -> float | None:
         if value is None:

@@ -13,7 +13,7 @@ import pytest
 from agent.adapters.capture import MAX_LINE_BYTES, read_capture
 from agent.adapters.site_file import parse_site
 from agent.config.sources import Source
-from support.broker import Mosquitto, free_port, program, wait_for
+from support.broker import Client, Mosquitto, free_port, is_listening, program, wait_for
 from support.command import COMMAND, run
 
 PAYLOADS = Path(__file__).with_name("payloads.jsonl")
@@ -181,3 +181,19 @@ def test_a_broker_that_is_down_is_named():
     result = run("inspect", "--port", port)
     assert (result.returncode, result.stdout) == (1, "")
     assert result.stderr.splitlines()[-1].startswith(f"127.0.0.1:{port}: ")
+
+
+def test_a_broker_that_refuses_everything_is_asked_for_the_sources_alone(tmp_path):
+    port, live = free_port(), tmp_path / "live"
+    (tmp_path / "nats.conf").write_text(
+        f"server_name: test\nlisten: 127.0.0.1:{free_port()}\n"
+        f'jetstream {{ store_dir: "{tmp_path}" }}\nmqtt {{ listen: 127.0.0.1:{port} }}\n'
+        "authorization { users: [{user: u, password: p, permissions: {subscribe: "
+        '["sensors.*", "$MQTT.sub.>"]}}] }\nno_auth_user: u\n'
+    )
+    config = site_file(tmp_path, SENSORS, local={"port": port})
+    with running([program("nats-server"), "-c", tmp_path / "nats.conf"], tmp_path / "log"):
+        wait_for(lambda: is_listening(port), "nats-server")
+        assert "cannot subscribe to #" in run("inspect", "--port", port, "--for", "0").stderr
+        with Client(port) as client, running([COMMAND, "inspect", "--config", config], live):
+            wait_for(lambda: client.publish("sensors/a", "1") or "device a" in live.read_text())

@@ -99,6 +99,14 @@ def test_fields_are_chosen_and_renamed_the_same_way_every_time(keys, names):
         assert list(decoder.decode(message("s/d", payload)).readings[0].values) == names
 
 
+def test_a_sensors_own_code_for_no_value_is_a_fault():
+    decoder = Decoder([Source("s/{device}", invalid={"temp*": -127})])
+    for _ in range(2):
+        outcome = decoder.decode(message("s/d", {"temp1": -127, "temp2": 4, "power": -127}))
+        (reading,) = outcome.readings
+        assert (reading.values, reading.faults) == ({"temp2": 4, "power": -127}, ("temp1",))
+
+
 def test_conditions_and_excluded_topics():
     source = OBJECTS | {"when": {"kind": "a|b*"}, "unless": {"test": "true"}}
     assert read(source, "s/d", {"kind": "big", "t": 1}) == [("d", {"t": 1})]

@@ -100,6 +100,8 @@ TRAFFIC = {
     "shelly": [
         ("shellies/d/emeter/1/voltage", "4", "emeter.1.voltage"),
         ("shellies/d/ext_temperature/0", "4", "ext_temperature.0"),
+        ("shellies/d/ext_temperature/1", "999.00", "not_finite"),
+        ("shellies/d/ext_temperatures", {"0": {"hwID": "28ff", "tC": 4}}, "filtered"),
         ("shellies/d/sensor/lux", "4", "lux"),
         ("shellies/d/status", {"tmp": {"value": 4}, "target_t": {"value": 9}}, "tmp.value"),
         *(

@@ -28,6 +28,7 @@ rules:
   - &number
     topic: "{base}/{device}/sensor/{field}"
     format: number
+    invalid: {"ext_*": 999}  # the add-on's probe is missing
     include: [
       temperature, humidity, lux, concentration, power, reactive_power, voltage, current, pf, adc,
       ext_temperature, ext_humidity,
