@@ -225,6 +225,13 @@ def shelly_round(value):
         yield index / 100, f"shellies/d/{name}", value
 
 
+def shelly_gen2_round(value):
+    climate = {"humidity_0": {"rh": value}, "temperature_0": {"tC": value}}
+    yield 0, "d/events/rpc", notify("NotifyFullStatus", **climate)
+    yield 0.05, "d/status/humidity:0", {"rh": value}
+    yield 0.1, "d/status/temperature:0", {"tC": value}
+
+
 def rtl_433_round(value):
     for burst in range(3):
         yield burst * 0.4, "rtl_433/gw/events", {"model": "d", "humidity": value, "rssi": burst}
@@ -235,9 +242,11 @@ def theengs_round(value):
         yield advert, f"home/gw{advert % 2}/BTtoMQTT/d", {"tempc": value, "rssi": advert}
 
 
-@pytest.mark.parametrize("one_round", [esphome_round, shelly_round, rtl_433_round, theengs_round])
+@pytest.mark.parametrize(
+    "one_round", [esphome_round, shelly_round, shelly_gen2_round, rtl_433_round, theengs_round]
+)
 def test_a_round_of_traffic_is_one_reading(one_round):
-    site = Site(site="s", sources=[Source(preset=one_round.__name__.removesuffix("_round"))])
+    site = Site(site="s", sources=[Source(preset=name) for name in NAMES])
     engine = Engine(site, run_id="r", now=Stamp(0, ARRIVAL_S))
     for minute in range(30):
         for after_s, topic, payload in one_round(minute * 7 % 5):
