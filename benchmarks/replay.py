@@ -22,9 +22,9 @@ def write_table(path: Path, rows: int) -> None:
     with path.open("w") as file:
         file.write("Zeit;Gerät;Temperatur;Feuchte;Druck\n")
         for row in reversed(range(rows)):
-            time = datetime.fromtimestamp(_START_S + 60 * (row // _DEVICES), UTC)
+            time = datetime.fromtimestamp(_START_S + row // _DEVICES, UTC)
             values = ";".join(f"{noise.gauss(mean, 1):.2f}" for mean in (4, 60, 1013))
-            file.write(f"{time:%d.%m.%Y %H:%M};room {row % _DEVICES};{values.replace('.', ',')}\n")
+            file.write(f"{time:%d.%m.%Y %T};room {row % _DEVICES};{values.replace('.', ',')}\n")
 
 
 def measure(folder: Path, rows: int) -> str:

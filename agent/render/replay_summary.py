@@ -8,6 +8,7 @@ from math import inf
 from agent.core.sentences import duration
 from agent.ingest.names import printable
 from agent.model.events import Alert, Digest, Event, Incident, utc
+from agent.model.readings import MAX_FIELDS
 from agent.model.recording import Account, Tally
 from agent.model.views import EngineView, Row
 from agent.render.wording import count
@@ -95,6 +96,12 @@ class Summary:
                 f" and {count(self._sent[Digest], 'digest')}."
             )
             facts.append(("Alerts", text))
+        if refused := view.counts.refused_fields:
+            text = f"{count(refused, 'value')}, since a device may have {MAX_FIELDS} fields."
+            facts.append(("Left out", text))
+        if evicted := view.counts.evicted:
+            text = f"{count(evicted, 'device')} gave way to others; raise max_devices."
+            facts.append(("Crowded", text))
         early = [device for device in view.devices if device.calibration < 1]
         if early:
             named = [f"{d.device} ({d.calibration:.0%})" for d in early[:_SHOWN_DEVICES]]

@@ -133,6 +133,12 @@ def test_a_short_recording_does_not_pass_for_a_healthy_one():
     assert "Nothing would have woken" not in done.stdout
 
 
+def test_the_summary_counts_what_the_engine_had_no_room_for():
+    rows = "".join(f"2024-03-14 09:00,f{n},5\n" for n in range(130))
+    done = run("replay", "-", input="time,field,value\n" + rows)
+    assert "Left out  2 values" in done.stdout
+
+
 def test_names_stay_text_in_the_trace_and_the_terminal(tmp_path):
     names = ["=1+1", "+1", "-1+1", "@SUM(A1)", "\t=2+2", "a;=3+3", "\x1b[2J", "a-b"]
     content = "device,a\n" + "".join(f'"{name}",5\n' for name in names)

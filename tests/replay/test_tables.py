@@ -184,9 +184,10 @@ def test_another_encoding_by_name(read):
         ("time,a\n2024-03-13,1\n2024-03-14,1\ntime,b\n2024-03-15,2\n", "line 4: another table"),
         (",".join(f"f{n}" for n in range(129)) + "\n" + "5," * 128 + "5\n", "may have 128"),
         ("a," + "b" * 129 + "\n5,7\n", "over 128 characters"),
+        ("entity_id,2024-03-14,2024-03-15\nmeter,5,7\n", "line 1: .*transpose"),
         ("5," * 600_000, "line 1: .*over 1,000,000"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_refusal_names_its_cause(read, content, message):
     with pytest.raises(AgentError, match=message):

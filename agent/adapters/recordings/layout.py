@@ -63,6 +63,10 @@ def find_layout(source: Source, encoding: str) -> Layout:
         header = ["", *header]
     elif len(header) == width - 2 and kinds[:3] == ["number", "time", "time"]:
         header = ["", "", *header]
+    if "time" not in kinds and 2 * sum(_kind(cell) == "time" for cell in header) > len(header):
+        raise source.error(
+            "the times run along this line; transpose the table, so that each has a row", line
+        )
     return Layout(encoding, separator, line, header, _names(header))
 
 
