@@ -271,12 +271,14 @@ def test_no_edit_gives_anything_but_a_site_or_a_message(edits):
         assert load(text).sources
 
 
-def test_the_state_folder(monkeypatch):
+def test_the_state_folder(monkeypatch, tmp_path):
     site = load(BASE)
     monkeypatch.setenv("HOME", "/home/pi")
     monkeypatch.delenv("XDG_STATE_HOME", raising=False)
     monkeypatch.setenv("STATE_DIRECTORY", "/srv/a:/srv/b")
-    assert state_dir(load(f"{BASE}state_dir: ~/mine")) == Path("/home/pi/mine")
+    for written, meant in (("~/a", "/home/pi/a"), ("/b", "/b"), ("./c", tmp_path / "c")):
+        (tmp_path / "site.yaml").write_text(f"{BASE}state_dir: {written}")
+        assert state_dir(load_site(tmp_path / "site.yaml")) == Path(meant)
     assert state_dir(site) == Path("/srv/a")
     monkeypatch.delenv("STATE_DIRECTORY")
     monkeypatch.setattr("os.geteuid", lambda: 0)

@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from agent.adapters.credentials import credential_problems, locate
 from agent.adapters.site_file.cross_checks import cross_check
 from agent.adapters.site_file.mistakes import Mistakes
@@ -17,13 +19,13 @@ SERVICE_STATE_DIR = Path("/var/lib/stare-agent")
 
 def load_site(path: Path) -> Site:
     """The site as it is written. Its passwords and certificates need not be on this computer."""
-    return parse_site(_read(path), str(path))
+    return _anchored(parse_site(_read(path), str(path)), path)
 
 
 def load_located_site(path: Path) -> Site:
     """A site to connect with: each file that it names has a whole path, and can be used."""
     site, mistakes = _parse(_read(path), str(path))
-    site = locate(site, path)
+    site = locate(_anchored(site, path), path)
     for problem in credential_problems(site):
         key, _, text = problem.partition(": ")
         mistakes.add(tuple(key.split(".")), text)
@@ -40,12 +42,20 @@ def parse_site(text: bytes, name: str) -> Site:
 def state_dir(site: Site) -> Path:
     """The site file's choice, else systemd's, else the service's for root, else the user's own."""
     if site.state_dir is not None:
-        return Path(os.path.expanduser(site.state_dir))  # noqa: PTH111 (Path's can raise)
+        return Path(site.state_dir)
     if folders := os.environ.get("STATE_DIRECTORY"):
         return Path(folders.split(":")[0])
     if os.geteuid() == 0:
         return SERVICE_STATE_DIR
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "stare-agent"
+
+
+def _anchored(site: Site, path: Path) -> Site:
+    """A relative state folder lies beside the site file, so each command finds the same one."""
+    if site.state_dir is None:
+        return site
+    folder = os.path.expanduser(site.state_dir)  # noqa: PTH111 (Path's can raise)
+    return replace(site, state_dir=str(path.absolute().parent / folder))
 
 
 def _read(path: Path) -> bytes:
