@@ -9,7 +9,8 @@ import yaml
 
 from agent.adapters.site_file import parse_site
 from agent.adapters.site_file.spelling import every_key
-from agent.config.delivery import Broker
+from support.broker import Mosquitto, wait_for
+from support.daemon import Agent
 
 CHECKOUT = Path(__file__).parents[2]
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
@@ -53,7 +54,27 @@ def test_the_example_file_loads_with_every_line_switched_on():
     assert site.upstream.tls
     assert site.home_assistant.discovery
     assert site.settings_for("freezer-3").limits["temperature"].hold == 600
-    assert load(text).local.address == Broker().address
+
+
+def test_the_example_file_works_against_a_broker(tmp_path):
+    keys = yaml.safe_load((CHECKOUT / "config.example.yaml").read_bytes())
+    assert keys.pop("local") == {"host": "127.0.0.1", "port": 1883}
+    traffic = {
+        "zigbee2mqtt/cellar": {"temperature": 12.5},
+        "tele/plug/SENSOR": {"ENERGY": {"Power": 40}},
+        "sensors/freezer": {"temperature": -19.2},
+        "sensors/pump/flow": 120,
+    }
+    with (
+        Mosquitto(tmp_path / "broker") as broker,
+        Agent(tmp_path / "agent", broker, **keys) as agent,
+        broker.client("stare/#") as client,
+    ):
+        client.publish_all(traffic.items())
+        wait_for(lambda: client.payloads("stare/my-site/status", state="online"))
+        wait_for(lambda: len(agent.status()["devices"]) == 4, agent.log)
+        names = {device["device"] for device in agent.status()["devices"]}
+        assert names == {"cellar", "plug", "freezer", "pump"}
 
 
 def test_the_reference_has_every_key_and_no_other():
