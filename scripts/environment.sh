@@ -3,6 +3,8 @@
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/.venv
+# pip would leave out of a venv whatever it finds there.
+unset PYTHONPATH
 
 fail() {
     echo "$*" >&2

@@ -24,8 +24,9 @@ fi
 # The venv borrows pip and the dependencies from the tests' own, so nothing is downloaded.
 PYTHON = f"""
 [[ $2 == "import ensurepip" ]] && exit
-[[ $2 == venv ]] && set -- "$@" --without-pip
-exec "{sys.executable}" "$@"
+[[ $2 == venv ]] || exec "{sys.executable}" "$@"
+"{sys.executable}" "$@" --without-pip
+cd "$4"/lib/*/site-packages && echo "{sysconfig.get_path("purelib")}" >borrowed.pth
 """
 
 
@@ -52,7 +53,6 @@ class Gateway:
         environment = os.environ | {
             "STARE_AGENT_TOP": str(self.top),
             "PATH": f"{self.top}/usr/bin:{os.environ['PATH']}",
-            "PYTHONPATH": sysconfig.get_path("purelib"),
             "PIP_NO_INDEX": "1",
             "PIP_NO_DEPS": "1",
             "PIP_IGNORE_INSTALLED": "1",
