@@ -101,6 +101,11 @@ def test_an_ambiguous_mark_names_the_option_that_settles_it(read, content, decim
     assert read(content, decimal=decimal).values[0]["a"] == 1013
 
 
+def test_a_column_that_looks_grouped_against_the_files_own_mark_is_refused(read):
+    with pytest.raises(AgentError, match="ambiguous"):
+        read("a;b\n987;0,5\n" + "1,013;0,5\n" * 10)
+
+
 def test_the_whole_file_says_what_a_column_holds(read):
     found = read("a\tlate\n" + "1,013\t\n" * 1500 + "1,5\t7\n")
     assert (found.values[0], found.values[-1]) == ({"a": 1.013}, {"a": 1.5, "late": 7})
@@ -153,6 +158,10 @@ def test_ignoring_by_name_and_by_pattern(read):
         read(content, ignore=["Labl"])
 
 
+def test_a_spreadsheet_may_save_all_its_empty_columns(read):
+    assert read("a,b\n5,2\n".replace("\n", "," * 16382 + "\n")).values == [{"a": 5, "b": 2}]
+
+
 def test_columns_of_one_name_stay_apart(read):
     assert read("a,a\n5,2\n").values == [{"a": 5, "a (column 2)": 2}]
 
@@ -185,9 +194,11 @@ def test_another_encoding_by_name(read):
         (",".join(f"f{n}" for n in range(129)) + "\n" + "5," * 128 + "5\n", "may have 128"),
         ("a," + "b" * 129 + "\n5,7\n", "over 128 characters"),
         ("entity_id,2024-03-14,2024-03-15\nmeter,5,7\n", "line 1: .*transpose"),
-        ("5," * 600_000, "line 1: .*over 1,000,000"),
+        ("5," * 60_000, "line 1: .*over 100,000 characters"),
+        ("5," * 1001, "line 1: .*over 1,000 columns"),
+        ("it ran for 12 hours and then 3 more\n" * 5, "no rows of numbers"),
     ],
-    ids=range(11),
+    ids=range(13),
 )
 def test_a_refusal_names_its_cause(read, content, message):
     with pytest.raises(AgentError, match=message):

@@ -95,6 +95,15 @@ def test_of_several_time_columns_one_with_a_zone_wins(read):
     assert read(content, time_column="date").times[1] == "2022-07-08 16:01:00"
 
 
+def test_a_large_counter_is_no_time(read):
+    found = read("time,up_time\n2024-03-14 09:00,300000000\n2024-03-14 09:01,300060000\n")
+    assert found.rows[1] == ("log", "2024-03-14 09:01:00", {"up_time": 300060000})
+
+
+def test_unix_time_under_a_name_run_together(read):
+    assert read(table(1710428645, header="LINUXTIME")).times == ["2024-03-14 15:04:05"]
+
+
 def test_daily_rows_may_have_two_time_columns(read):
     found = read("date,timestamp,level\n2024-03-14,1710374400,1\n2024-03-15,1710460800,3\n")
     assert found.rows[1] == ("log", "2024-03-15 00:00:00", {"level": 3})

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 HEAD_LINES = 300
 """The header and the first rows of data must be among this many lines that are not empty."""
+MAX_COLUMNS = 1000
 _MAX_ROW_LINES = 20
 _MAX_TITLE_ROWS = 50
 _SEPARATORS = "\t;|,"
@@ -47,6 +48,10 @@ def find_layout(source: Source, encoding: str) -> Layout:
     separator = _find_separator(list(islice(filled, HEAD_LINES)))
     rows = read_rows(source, encoding, separator)
     head = list(islice((row for row in rows if not is_empty(row[1])), HEAD_LINES))
+    for line, cells in head:
+        if not is_empty(cells[MAX_COLUMNS:]):
+            raise source.error(f"there are over {MAX_COLUMNS:,} columns; export fewer", line)
+        del cells[MAX_COLUMNS:]
     kinds = _column_kinds([cells for _, cells in head])
     if "number" not in kinds and "time" not in kinds:
         raise source.error("there are no rows of numbers; replay reads a CSV table or a capture")
@@ -124,7 +129,8 @@ def _find_separator(lines: list[str]) -> str:
     best = max(_SEPARATORS, key=merit)
     if values(best) or sum(best in line for line in last) > len(last) / 2:
         return best
-    return " " if values(" ") > len(last) else ","
+    words_in_last = sum(len(line.split()) for line in last)
+    return " " if 2 * values(" ") >= words_in_last > len(last) else ","
 
 
 def _column_kinds(rows: list[Cells]) -> list[_Kind]:

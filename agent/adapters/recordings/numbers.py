@@ -34,6 +34,8 @@ _PREFIXED = re.compile(r"([μmkMG]?)(Wh?|VA|var|V|Ah?|Pa|bar|Hz|J|Ω|g|m|s)")
 _PREFIXES = {"μ": 1e-6, "m": 1e-3, "": 1.0, "k": 1e3, "M": 1e6, "G": 1e9}
 _MAX_CHARS = 400
 _MAX_UNITS = 8
+_CHANCE = 9
+"""Cells that may have just three decimals by chance, where trailing zeros are left off."""
 
 
 class Number(NamedTuple):
@@ -128,13 +130,15 @@ class NumberSurvey:
 
     def decimal_mark(self, file_marks: set[DecimalMark], separator: str) -> DecimalMark | None:
         """By the column's own cells, else by the file's. None where it matters and is unknown."""
-        for marks in (self.marks, file_marks):
-            if len(marks) == 1:
-                return next(iter(marks))
+        if len(self.marks) == 1:
+            return next(iter(self.marks))
+        # Thousands come mixed with smaller whole numbers, as in 987 and 1.013. A logger that
+        # writes three decimals always does.
+        mixed = not self.marks and 0 < self._doubtful < self.numbers
+        if len(file_marks) == 1:
+            mark = next(iter(file_marks))
+            return None if mixed and mark in self.doubts and self._doubtful > _CHANCE else mark
         if separator != ";":
             return None if "comma" in self.doubts else "point"
-        # Semicolons are the sign of a locale where a comma is decimal and a point may group
-        # thousands, as in 987 and 1.013. A logger that always writes three decimals does not.
-        if "point" not in self.doubts:
-            return "comma"
-        return "point" if len(self.doubts) == 1 and self._doubtful == self.numbers else None
+        # Semicolons are the sign of a locale where a point may group thousands.
+        return None if mixed or len(self.doubts) > 1 else next(iter(self.doubts), "comma")

@@ -17,7 +17,7 @@ from charset_normalizer import from_bytes
 from agent.ingest.names import printable
 from agent.model.errors import AgentError
 
-MAX_LINE_CHARS = 1_000_000
+MAX_LINE_CHARS = 100_000
 _SAMPLE_BYTES = 1 << 18
 # A table is nearly all digits, which is too little text to tell one old code page from another.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]

@@ -145,13 +145,19 @@ def _forms(column: int, name: str, cells: list[str], chosen: bool) -> list[tuple
         rises = sum(after > before for before, after in pairwise(counts))
         runs = rises > 5 * falls or (name != "t" and falls > 5 * rises)
         return [("elapsed", _parse_elapsed)] if chosen or runs else []
-    if words.mentions_time(name) or (column == 0 and not name):
-        return [("epoch", parse_epoch)]
+    if words.mentions_time(name) or "time" in name.lower() or (column == 0 and not name):
+        return [("epoch", _parse_recent_epoch)]
     return []
 
 
 def _parse_in_any_order(cell: str) -> Moment | None:
     return next(filter(None, (parse_written(cell, order) for order in ORDERS)), None)
+
+
+def _parse_recent_epoch(cell: str) -> Moment | None:
+    """From 2011 to 2039, which few counters such as an uptime reach."""
+    moment = parse_epoch(cell)
+    return moment if moment and 1.3e9 < moment.wall_s < 2.2e9 else None
 
 
 def _parse_elapsed(cell: str) -> Moment | None:
