@@ -1,6 +1,6 @@
 """STARE for one live device: it scales the fields, sizes the grid and reports new outliers.
 
-Memory: window × (fields + 1) floats for the readings, and a grid of at most four axes.
+Memory: (window + slide) × (fields + 1) floats for the readings, and a grid of at most four axes.
 """
 
 import math
@@ -12,12 +12,16 @@ from msgspec import Struct
 
 from agent.detect.stare.blame import blame
 from agent.detect.stare.density import Score
-from agent.detect.stare.frame import FINEST_CELL, Fields, Frame, fit, survey
+from agent.detect.stare.frame import FINEST_CELL, MAX_AXES, Frame, fit
 from agent.detect.stare.grid import Grid, GridState
+from agent.detect.stare.survey import Fields, fill, survey
 from agent.model.arrays import Floats
 
 NEIGHBOURS = 12
+"""A lone outlier scores about √(neighbours - 1), and with fewer, ordinary readings reach that."""
+
 _ENOUGH_VALUES = 30
+"""A field joins the grid once the window holds this many of its values."""
 
 
 class Outlier(Struct):
@@ -32,18 +36,27 @@ class Outlier(Struct):
 
 
 class LiveStareState(Struct):
-    rows: Floats
+    readings: Floats
+    """The window: a row for each column of the device, and a last one for the times."""
     waiting: Floats
+    """The open slide, in the same form."""
+    behind: int
+    """How many of the window's latest readings the grid has yet to take."""
+    expiry_seq: int
+    """The reading that pushes the first of the top n out of the window."""
     next_seq: int
     first_judged_seq: int
     surveyed_seq: int
     entered: list[int]
     held: Floats
+    """The last value of each field that the grid took."""
     frame: Frame | None
     grid: GridState | None
 
 
 class LiveStare:
+    """Readings are numbered from `first_seq`. Those of the calibration are never reported."""
+
     def __init__(
         self,
         *,
@@ -65,14 +78,19 @@ class LiveStare:
         self._neighbours = neighbours or NEIGHBOURS
         self._cell_size = cell_size
         self._score = score
-        self._enough = min(_ENOUGH_VALUES, calibration_readings // 2, window // 2)
+        self._enough = max(2, min(_ENOUGH_VALUES, calibration_readings // 2, window // 2))
         if state is None:
-            empty = np.empty((0, 1))
+            empty = np.empty((1, 0))
             judged = first_seq + calibration_readings
-            state = LiveStareState(empty, empty, first_seq, judged, 0, [], np.empty(0), None, None)
-        self._rows = state.rows
-        self._waiting = array("d", state.waiting.tobytes())
-        self._width = state.rows.shape[1] - 1
+            state = LiveStareState(
+                empty, empty, 0, 0, first_seq, judged, -window, [], empty, None, None
+            )
+        self._readings = state.readings
+        self._waiting = array("d", state.waiting.T.tobytes())
+        self._count = state.waiting.shape[1]
+        self._width = len(state.readings) - 1
+        self._behind = state.behind
+        self._expiry_seq = state.expiry_seq
         self._next_seq = state.next_seq
         self._first_judged_seq = state.first_judged_seq
         self._surveyed_seq = state.surveyed_seq
@@ -80,16 +98,18 @@ class LiveStare:
         self._held = state.held
         self._frame = state.frame
         self._grid = self._new_grid(state.frame, state.grid) if state.frame else None
-        self._count = len(state.waiting)
 
     @property
     def pending(self) -> int:
+        """How many readings wait for `close_slide`."""
         return self._count if self._next_seq > self._first_judged_seq else 0
 
     def state(self) -> LiveStareState:
         return LiveStareState(
-            self._rows,
-            self._waiting_rows(),
+            self._readings,
+            self._arrivals(),
+            self._behind,
+            self._expiry_seq,
             self._next_seq,
             self._first_judged_seq,
             self._surveyed_seq,
@@ -100,6 +120,7 @@ class LiveStare:
         )
 
     def add(self, values: list[float], time_s: float) -> Sequence[Outlier]:
+        """Take a reading, with NaN for what is not fresh. Returns what entered the top n."""
         if len(values) > self._width:
             self._keep_columns([*range(self._width), *[None] * (len(values) - self._width)])
         self._waiting.fromlist(values)
@@ -111,107 +132,123 @@ class LiveStare:
         return ()
 
     def close_slide(self) -> Sequence[Outlier]:
+        """Close the open slide although it is not full."""
         return self._close() if self.pending else ()
 
     def drop(self, column: int) -> None:
+        """Forget a column. Those after it move down by one."""
         if column >= self._width:
             return
         self._keep_columns([kept for kept in range(self._width) if kept != column])
         if self._frame:
-            self._rebuild(survey(self._rows[:, :-1], self._enough))
+            self._rebuild(survey(self._readings[:-1], self._enough))
 
     def _keep_columns(self, columns: list[int | None]) -> None:
         def rearrange(rows: Floats) -> Floats:
-            result = rows.take([-1 if c is None else c for c in columns] + [-1], 1)
-            result[:, [place for place, c in enumerate(columns) if c is None]] = np.nan
+            result = rows.take([-1 if c is None else c for c in columns] + [-1], 0)
+            result[[place for place, c in enumerate(columns) if c is None]] = np.nan
             return result
 
-        self._waiting = array("d", rearrange(self._waiting_rows()).tobytes())
-        self._rows = rearrange(self._rows)
+        self._waiting = array("d", rearrange(self._arrivals()).T.tobytes())
+        self._readings = rearrange(self._readings)
         self._width = len(columns)
 
-    def _waiting_rows(self) -> Floats:
-        return np.array(self._waiting).reshape(self._count, self._width + 1)
+    def _arrivals(self) -> Floats:
+        return np.frombuffer(self._waiting.tobytes()).reshape(self._count, self._width + 1).T
 
     def _close(self) -> Sequence[Outlier]:
-        arrivals = self._waiting_rows()
+        count = self._count
+        expired = max(0, self._readings.shape[1] + count - self._window)
+        self._readings = np.concatenate((self._readings[:, expired:], self._arrivals()), 1)
         self._waiting = array("d")
         self._count = 0
-        expired = max(0, len(self._rows) + len(arrivals) - self._window)
-        self._rows = np.concatenate((self._rows[expired:], arrivals))
         if self._next_seq < self._first_judged_seq or not self._top_n:
             return ()
-        if not self._review() and self._frame and self._grid:
-            values = self._fill(arrivals.take(self._frame.fields.columns, 1), self._frame.fields)
-            self._grid.slide(self._frame.locate(values))
+        self._behind += count
+        if not self._review() and not self._advance(count):
+            return ()
         return self._report()
 
-    def _review(self) -> bool:
-        age = self._next_seq - self._surveyed_seq
-        max_cells = self._max_cells()
-        crowded = False
-        if self._frame and self._grid:
-            crowded = self._cell_size is None and self._grid.occupied > 1.5 * max_cells
-            if age < (self._window // 20 if crowded else self._window // 2):
+    def _advance(self, count: int) -> bool:
+        """Bring the grid up to date, unless the last `count` readings leave the top n as it is."""
+        frame, grid = self._frame, self._grid
+        if frame is None or grid is None:
+            return False
+        latest = self._readings[:, -self._behind :].take(frame.fields.columns, 0)
+        values = fill(latest, self._held, frame.fields)
+        # Arrivals and expiries each change the weights, so this is about four times γ at most.
+        patience = min(2 * self._skip_threshold, 0.5) * self._window
+        if self._behind < self._slide or (
+            self._behind < patience and self._next_seq < self._expiry_seq
+        ):
+            crowd = max(self._top_n, len(grid) // 50)
+            if not grid.could_enter(frame.locate(values[:, -count:]), crowd):
                 return False
-        fields = survey(self._rows[:, :-1], self._enough)
+        self._held = values[:, -1:].copy()
+        self._behind = 0
+        grid.slide(frame.locate(values))
+        return True
+
+    def _review(self) -> bool:
+        """Rebuild the grid if it no longer suits the window, and say so."""
+        frame, grid, suits = self._frame, self._grid, False
+        age, length = self._next_seq - self._surveyed_seq, self._readings.shape[1]
+        if age < length // (5 if frame else 20):
+            return False
+        if frame and grid:
+            fullness = 1.0 if self._cell_size else grid.occupied / self._max_cells()
+            young = length < self._window and 2 * age >= length
+            unused_columns = len(frame.fields.columns) < self._width
+            if age < self._window and not (fullness > 1.5 or young or unused_columns):
+                return False
+            suits = fullness <= 1.5 and (fullness > 0.5 or frame.cell_size <= FINEST_CELL)
+        fields = survey(self._readings[:-1], self._enough)
         self._surveyed_seq = self._next_seq
-        if self._frame and self._grid and not crowded:
-            old = self._frame.fields
-            coarse = self._frame.cell_size > FINEST_CELL and self._grid.occupied < max_cells / 2
-            if (
-                np.array_equal(old.columns, fields.columns)
-                and not (coarse and self._cell_size is None)
-                and np.abs(np.log(fields.spread) - np.log(old.spread)).max() < math.log(2)
-            ):
+        if frame and suits and np.array_equal(frame.fields.columns, fields.columns):
+            growth = np.log(fields.spread) - np.log(frame.fields.spread)
+            if np.abs(growth).max() < math.log(2):
                 return False
         self._rebuild(fields)
         return True
 
     def _max_cells(self) -> int:
-        return int(3.5 * math.sqrt(len(self._rows)))
+        return int(2 * math.sqrt(self._readings.shape[1]))
 
     def _rebuild(self, fields: Fields) -> None:
         self._frame = self._grid = None
+        self._behind = 0
         if len(fields.columns):
-            self._held = fields.middle
-            values = self._fill(self._rows.take(fields.columns, 1), fields)
+            values = fill(self._readings.take(fields.columns, 0), fields.middle, fields)
+            self._held = values[:, -1:].copy()
             self._frame = fit(fields, values, self._cell_size, self._max_cells())
             self._grid = self._new_grid(self._frame, None)
             self._grid.slide(self._frame.locate(values))
 
     def _new_grid(self, frame: Frame, state: GridState | None) -> Grid:
         return Grid(
-            len(frame.sides),
+            min(len(frame.axes), MAX_AXES),
             window=self._window,
             neighbours=self._neighbours,
             skip_threshold=self._skip_threshold,
             score=self._score,
-            precision="f2",
+            compact=True,
             state=state,
         )
-
-    def _fill(self, values: Floats, fields: Fields) -> Floats:
-        missing = np.isnan(values)
-        if missing.any():
-            last = np.maximum.accumulate(np.arange(1, len(values) + 1)[:, None] * ~missing)
-            held = np.take_along_axis(np.vstack((self._held, values)), last, 0)
-            values = np.where(missing, held.clip(fields.low, fields.high), values)
-        self._held = values[-1].copy()
-        return values
 
     def _report(self) -> Sequence[Outlier]:
         if not (self._frame and self._grid):
             return ()
-        oldest = self._next_seq - len(self._rows)
-        rows, scores = self._grid.top(self._top_n)
+        fields, oldest = self._frame.fields, self._next_seq - len(self._grid)
+        places, scores = self._grid.top(self._top_n)
+        self._expiry_seq = oldest + min(places.tolist()) + self._window + 1
         outliers = []
-        for rank, (row, score) in enumerate(zip(rows.tolist(), scores.tolist(), strict=True), 1):
-            seq = oldest + row
+        ranked = enumerate(zip(places.tolist(), scores.tolist(), strict=True), 1)
+        for rank, (place, score) in ranked:
+            seq = oldest + place
             if score <= 0 or seq < self._first_judged_seq or seq in self._entered:
                 continue
             self._entered = array("q", [*(old for old in self._entered if old >= oldest), seq])
-            if worst := blame(self._frame.fields, self._rows[:, :-1], row):
-                *values, time_s = self._rows[row].tolist()
+            if worst := blame(fields, self._readings.take(fields.columns, 0), place):
+                *values, time_s = self._readings[:, place].tolist()
                 outliers.append(Outlier(seq, time_s, values, score, rank, worst))
         return outliers

@@ -2,40 +2,44 @@
 
 import numpy as np
 
-from agent.detect.stare.frame import Fields
+from agent.detect.stare.survey import Fields
 from agent.model.arrays import Floats
 
+_FAR = 1e10
 _PEERS = 11
 _ORDINARY = 5
 """A reading with this many others within one step of the sensor is only a rounding of them."""
 
 
-def blame(fields: Fields, values: Floats, row: int) -> list[tuple[int, float]]:
-    """The 1 to 3 worst fields of `values[row]` as (column, expected), or none if it is ordinary.
+@np.errstate(over="ignore")
+def blame(fields: Fields, values: Floats, place: int) -> list[tuple[int, float]]:
+    """The 1 to 3 worst fields of a reading as (column, expected), or none if it is ordinary.
 
-    `values` is the window, with NaN for what was not fresh. Only fresh fields are blamed. What is
-    expected of a field is its median among the most similar readings.
+    `values` is the window, a row for each of `fields`, with NaN for what was not fresh. Only fresh
+    fields are blamed. What is expected of a field is its median among the most similar readings.
     """
-    fresh = ~np.isnan(values[row, fields.columns])
-    if not fresh.any():
+    own = values[:, place, None]
+    gaps = values - own
+    gaps *= 1.0 / fields.spread
+    gaps *= gaps
+    distances = np.add.reduce(gaps)
+    if not distances.item(distances.argmax()) < _FAR:
+        # One missing or wild value must not hide what the other fields have in common.
+        distances = np.add.reduce(np.fmin(gaps, _FAR, gaps))
+    distances[place] = np.inf
+    count = min(_PEERS, len(distances) - 1)
+    peers = values.take(distances.argpartition(count - 1)[:count], 1)
+    alike = (np.abs(peers - own) <= 1.5 * fields.resolution) | np.isnan(own)
+    if np.count_nonzero(np.logical_and.reduce(alike)) >= _ORDINARY:
         return []
-    fields = Fields(fields.columns[fresh], fields.table[:, fresh])
-    window = values.T[fields.columns]
-    with np.errstate(over="ignore"):
-        gaps = np.abs(window - window[:, row, None]) / fields.spread[:, None]
-    gaps[:, row] = np.nan
-    step = 1.5 * fields.resolution / fields.spread
-    if np.count_nonzero((gaps <= step[:, None]).all(0)) >= _ORDINARY:
-        return []
-    # fmin puts a missing value as far away as any.
-    np.fmin(gaps, 1e6, out=gaps)
-    count = min(_PEERS, len(values) - 1)
-    peers = np.einsum("dp,dp->p", gaps, gaps).argpartition(count - 1)[:count]
+    peers.sort()
     found = []
-    for place, others in enumerate(window[:, peers].tolist()):
-        known = sorted(other for other in others if other == other)
-        expected = known[len(known) // 2] if known else float(fields.middle[place])
-        error = abs(float(window[place, row]) - expected) / float(fields.spread[place])
-        found.append((error, int(fields.columns[place]), expected))
+    for field, (others, [value]) in enumerate(zip(peers.tolist(), own.tolist(), strict=True)):
+        if value == value:
+            while others and others[-1] != others[-1]:
+                others.pop()
+            expected = others[len(others) // 2] if others else fields.middle.item(field)
+            found.append((abs(value - expected) / fields.spread.item(field), field, expected))
     found.sort(key=lambda item: -item[0])
-    return [(column, expected) for error, column, expected in found[:3] if error >= found[0][0] / 2]
+    worst = [item for item in found[:3] if item[0] >= found[0][0] / 2]
+    return [(fields.columns.item(field), expected) for _, field, expected in worst]

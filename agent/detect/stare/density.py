@@ -1,8 +1,11 @@
 """STARE's local density and score, for many neighbourhoods at once.
 
-Lengths are in cell sides and densities are logarithms, less a constant that every score cancels.
+Lengths are in cell sides. Densities are logarithms, less a constant that every score cancels.
 `gaps` is (dimensions, neighbours, places): each neighbour's centre less the centre of the place's
-own cell. `weights` is (neighbours, places), with 0 where a neighbourhood is short.
+own cell. `weights` is (neighbours, places). `offsets` is (dimensions, places), from that centre.
+
+A surface describes the density over a cell, in a column for each: the rows named below, then
+-1/2h² for each axis, then the slope at the centre along each axis.
 """
 
 from typing import Literal
@@ -13,75 +16,104 @@ from agent.model.arrays import Floats
 
 Score = Literal["log", "paper"]
 
-MIN_BANDWIDTH = 0.5
-"""A cell's readings lie up to half a side from its centre, so no kernel is narrower."""
+CENTRE = 0
+"""The density at the centre."""
+LOWEST = 1
+"""A bound below the density anywhere in the cell."""
+_DIVISOR = 2
+_BENDS = 3
+
+MIN_BANDWIDTH = 1.5
+"""With narrower kernels, a point's place in its cell counts for more than the cells around it."""
 
 MIN_DEVIATION = 0.1
 """Densities that differ by less than this share are alike, however little they vary."""
 
 
-def centre_density(gaps: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """The density at each cell's centre, and a bound below the density anywhere in the cell.
+def surfaces(gaps: Floats, weights: Floats, total: Floats) -> Floats:
+    """The surface of each cell. `total` is the sum of its `weights`.
 
-    At an offset u from the centre, the logarithm of the density is -|u/h|²/2 plus a convex
-    function of u, which lies above its tangent. The worst corner of that tangent gives the bound.
+    At an offset u, the logarithm of the density is -|u/h|²/2 plus a convex function of u, which
+    lies above its tangent at the centre. The worst corner of that tangent gives LOWEST.
     """
-    total, bandwidth = _bandwidth(gaps, weights)
-    precision = 1 / (bandwidth * bandwidth)
-    kernels = np.einsum("dkp,dp->kp", gaps * gaps, -0.5 * precision)
-    np.exp(kernels, out=kernels)
+    dimensions = len(gaps)
+    result = np.empty((_BENDS + 2 * dimensions, len(total)))
+    spans = np.abs(gaps)
+    bandwidth = np.maximum(np.einsum("dkp,kp->dp", spans, weights) / total, MIN_BANDWIDTH)
+    bends = np.divide(-0.5, bandwidth * bandwidth, result[_BENDS:-dimensions])
+    spans *= spans
+    kernels = np.einsum("dkp,dp->kp", spans, bends)
+    np.exp(kernels, kernels)
     kernels *= weights
     # The cell's own kernel adds at least 1, so this cannot underflow.
-    mass = kernels.sum(0)
-    density = np.log(mass / total) - np.log(bandwidth).sum(0)
-    slope = np.abs(np.einsum("dkp,kp->dp", gaps, kernels)) / mass
-    return density, density - np.einsum("dp,dp->p", slope / 2 + 1 / 8, precision)
+    mass = np.add.reduce(kernels)
+    divisor = np.add(np.add.reduce(np.log(bandwidth)), np.log(total), result[_DIVISOR])
+    centre = np.subtract(np.log(mass), divisor, result[CENTRE])
+    pull = np.einsum("dkp,kp->dp", gaps, kernels) / mass
+    np.multiply(pull, -2.0 * bends, result[-dimensions:])
+    np.add(centre, np.add.reduce((np.abs(pull) + 0.25) * bends), result[LOWEST])
+    return result
 
 
-def point_density(gaps: Floats, weights: Floats, offsets: Floats) -> Floats:
-    """The density at `offsets` (dimensions, places) from the centres. Overwrites `gaps`."""
-    total, bandwidth = _bandwidth(gaps, weights)
+def at_least(surface: Floats, offsets: Floats) -> Floats:
+    """A close bound below the density at `offsets`, from the tangent. It needs no neighbours."""
+    dimensions = len(offsets)
+    rise = surface[_BENDS:-dimensions] * offsets
+    rise += surface[-dimensions:]
+    rise *= offsets
+    bound: Floats = surface[CENTRE] + np.add.reduce(rise)
+    return bound
+
+
+def at(surface: Floats, offsets: Floats, gaps: Floats, weights: Floats) -> Floats:
+    """The density at `offsets`. Overwrites `gaps`."""
     gaps -= offsets[:, None]
     gaps *= gaps
-    kernels = np.einsum("dkp,dp->kp", gaps, -0.5 / (bandwidth * bandwidth))
-    peak = kernels.max(0)
+    kernels = np.einsum("dkp,dp->kp", gaps, surface[_BENDS : -len(offsets)])
+    # Over hundreds of axes every kernel would underflow.
+    peak = np.maximum.reduce(kernels)
     kernels -= peak
-    np.exp(kernels, out=kernels)
-    mass = np.einsum("kp,kp->p", kernels, weights)
-    density: Floats = peak + np.log(mass / total) - np.log(bandwidth).sum(0)
+    np.exp(kernels, kernels)
+    density: Floats = np.log(np.einsum("kp,kp->p", kernels, weights)) + peak - surface[_DIVISOR]
     return density
 
 
-def _bandwidth(gaps: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    total = weights.sum(0)
-    bandwidth = np.einsum("dkp,kp->dp", np.abs(gaps), weights) / total
-    return total, np.maximum(bandwidth, MIN_BANDWIDTH, out=bandwidth)
+def norms(around: Floats, own: Floats, sizes: Floats, score: Score) -> tuple[Floats, Floats]:
+    """μ and σ of each neighbourhood. For the paper's score, whose densities overflow, μ/σ and ln σ.
 
-
-def norms(around: Floats, own: Floats, sizes: Floats, score: Score) -> Floats:
-    """What the score compares with: rows of a reference density, a mean and a deviation.
-
-    `around` is (cells, neighbours): the densities in each neighbourhood, of which the first
-    `sizes` count and the rest repeat `own`. It is overwritten. The mean and the deviation are
-    relative to the reference, which keeps the paper's plain densities from overflowing.
+    `around` is (cells, neighbours): the densities at the neighbours' centres, of which the first
+    `sizes` count and the rest repeat `own`. It is overwritten.
     """
-    result = np.empty((3, len(own)))
-    reference = result[0] = own if score == "log" else around.max(1)
-    around -= reference[:, None]
-    filler: Floats | float = 0.0
-    if score == "paper":
-        filler = np.exp(own - reference)
-        around = np.exp(around) - filler[:, None]
+    if score == "log":
+        around -= own[:, None]
+        mean, variance = _moments(around, sizes)
+        return mean + own, np.sqrt(np.maximum(variance, MIN_DEVIATION**2))
+    peak = around.max(1)
+    own = np.exp(own - peak)
+    mean, variance = _moments(np.exp(around - peak[:, None]) - own[:, None], sizes)
+    mean += own
+    deviation = np.sqrt(np.maximum(variance, (MIN_DEVIATION * mean) ** 2))
+    return mean / deviation, np.log(deviation) + peak
+
+
+def _moments(around: Floats, sizes: Floats) -> tuple[Floats, Floats]:
     mean = np.einsum("ck->c", around) / sizes
-    variance = np.einsum("ck,ck->c", around, around) / sizes - mean * mean
-    result[1] = mean + filler
-    floor = MIN_DEVIATION if score == "log" else MIN_DEVIATION * result[1]
-    result[2] = np.sqrt(np.maximum(variance, floor * floor))
-    return result
+    return mean, np.einsum("ck,ck->c", around, around) / sizes - mean * mean
 
 
-def scores(density: Floats, norms: Floats, score: Score) -> Floats:
-    """How many deviations each density lies below the mean of its neighbourhood."""
-    relative = density - norms[0]
-    result: Floats = (norms[1] - (relative if score == "log" else np.exp(relative))) / norms[2]
-    return result
+def to_score(density: Floats, norms: Floats, score: Score) -> Floats:
+    """How many deviations each density lies below the mean. `norms` has two rows, as above."""
+    if score == "log":
+        scores: Floats = (norms[0] - density) / norms[1]
+    else:
+        scores = norms[0] - np.exp(np.minimum(density - norms[1], 600.0))
+    return scores
+
+
+def from_score(value: float, norms: Floats, score: Score) -> Floats:
+    """The density that has this score in each neighbourhood."""
+    if score == "log":
+        density: Floats = norms[0] - value * norms[1]
+    else:
+        density = np.log(np.maximum(norms[0] - value, 1e-300)) + norms[1]
+    return density

@@ -1,125 +1,85 @@
-"""Turns a device's readings, in any units, into points that are measured in cell sides."""
+"""Turns a device's readings, in any units, into points that are measured in cell sides.
+
+Readings are columns, with a row for each field.
+"""
 
 import math
 
 import numpy as np
 from msgspec import Struct
 
-from agent.detect.stare.spread import quantiles, resolution, spread
-from agent.model.arrays import Floats, Ints
+from agent.detect.stare.survey import Fields, quantiles, spreads
+from agent.model.arrays import Floats
 
 MAX_AXES = 4
 """A grid of more axes has a cell for each reading, and one bad field hardly moves its density."""
 
 FINEST_CELL = 0.25
-_FAR = 1e5
-"""In spreads or in cells. Values further out are all alike, and are clamped."""
-
-
-class Fields(Struct):
-    """What the window says of each field that has enough values to be scaled."""
-
-    columns: Ints
-    table: Floats
-    """A column for each field; the rows are the properties below."""
-
-    @property
-    def middle(self) -> Floats:
-        return self.table[0]
-
-    @property
-    def spread(self) -> Floats:
-        return self.table[1]
-
-    @property
-    def resolution(self) -> Floats:
-        return self.table[2]
-
-    @property
-    def low(self) -> Floats:
-        return self.table[3]
-
-    @property
-    def high(self) -> Floats:
-        return self.table[4]
-
-    def standardise(self, values: Floats) -> Floats:
-        """The values of these fields, in spreads from their middles."""
-        with np.errstate(over="ignore"):
-            standard: Floats = (values - self.middle) / self.spread
-        return np.minimum(np.maximum(standard, -_FAR), _FAR)
-
-
-def survey(values: Floats, least: int) -> Fields:
-    """Describe the columns that hold at least `least` values other than NaN."""
-    ordered = np.sort(values.T.clip(-1e305, 1e305))
-    counts = np.count_nonzero(ordered == ordered, axis=1)
-    columns = (counts >= least).nonzero()[0]
-    table = np.empty((5, len(columns)))
-    for place, column in enumerate(columns):
-        fresh = ordered[column, : counts[column]]
-        levels, step = quantiles(fresh), resolution(fresh)
-        middle = levels[len(levels) // 2]
-        table[:, place] = middle, max(spread(levels), step), step, levels[0], levels[-1]
-    return Fields(columns, table)
+_COARSEST_CELL = 8.0
+_IRRATIONAL = np.sqrt([1.0, 2.0, 3.0, 5.0])
+"""As factors of its coordinates, these give each cell a number of its own."""
+_FAR = 1e4
+"""In spreads. Values further out are all alike, and are clamped."""
+_LEAST_SIDE = 1e-3
+"""In spreads. It keeps a clamped value within the edge of the grid."""
 
 
 class Frame(Struct):
     fields: Fields
-    axes: Floats | None
-    """With more than MAX_AXES fields: their mean, then their main directions, one a row."""
-    sides: Floats
+    least: Floats
+    most: Floats
+    origin: Floats
+    axes: Floats
+    """A row for each axis. Past the first MAX_AXES - 1, only the distance along them all counts."""
     cell_size: float
 
     def locate(self, values: Floats) -> Floats:
-        """Where readings lie in the grid. `values` has one column for each of `fields`."""
-        points = _reduce(self.fields.standardise(values), self.axes) / self.sides
-        return points + 0.5
+        """Where readings lie in the grid."""
+        points: Floats = self.axes.dot(
+            np.minimum(np.maximum(values, self.least), self.most) - self.origin
+        )
+        if len(points) > MAX_AXES:
+            rest = points[MAX_AXES - 1 :]
+            np.sqrt(np.add.reduce(rest * rest), rest[0])
+        return points[:MAX_AXES]
 
 
 def fit(fields: Fields, values: Floats, cell_size: float | None, max_cells: int) -> Frame:
     """Lay a grid over `values`: unless told a size, the finest with at most `max_cells` in use."""
-    points = fields.standardise(values)
-    steps = fields.resolution / fields.spread
-    axes, spreads = None, np.ones(len(steps))
-    if len(steps) > MAX_AXES:
-        axes = _main_axes(fields.standardise(values.clip(fields.low, fields.high)))
-        points = _reduce(points, axes)
-        spreads = np.array([max(spread(quantiles(axis)), 0.5) for axis in np.sort(points.T)])
-        steps = np.append(np.abs(axes[1:] * steps).max(1), steps.max())
+    count, reach = len(fields.columns), _FAR * fields.spread
+    origin, turn = fields.middle, np.eye(count)
+    if count > MAX_AXES:
+        usual = (values.clip(fields.low, fields.high) - origin) / fields.spread
+        mean = usual.mean(1, keepdims=True)
+        usual -= mean
+        origin = origin + mean * fields.spread
+        turn = np.linalg.eigh(usual.dot(usual.T))[1].T[::-1]
+    axes = turn / fields.spread.T
+    points = Frame(fields, origin - reach, origin + reach, origin, axes, 1.0).locate(values)
+    steps = np.abs(axes * fields.resolution.T).max(1, keepdims=True)
+    widths = np.ones((len(points), 1))
+    if count > MAX_AXES:
+        levels = quantiles(np.sort(points), np.full(MAX_AXES, points.shape[1]))
+        widths = np.maximum(spreads(levels), 0.5)[:, None]
+        steps[MAX_AXES - 1] = (fields.resolution / fields.spread).max()
+    steps = np.maximum(steps[:MAX_AXES], _LEAST_SIDE)
+    # The middle is the centre of a cell, so that rounded values do not lie on the edges.
+    centred = (np.arange(len(points)) < (MAX_AXES - 1 if count > MAX_AXES else count))[:, None] / 2
     if cell_size is None:
-        fine, coarse = FINEST_CELL / 1.1, 16.0
-        for _ in range(6):
-            size = math.sqrt(fine * coarse)
-            if _count_cells(points / np.maximum(size * spreads, steps)) > max_cells:
+        fine, cell_size = FINEST_CELL / 1.2, _COARSEST_CELL
+        for _ in range(5):
+            size = math.sqrt(fine * cell_size)
+            if _count_cells(points / np.maximum(size * widths, steps) + centred) > max_cells:
                 fine = size
             else:
-                coarse = size
-        cell_size = coarse
-    return Frame(fields, axes, np.maximum(cell_size * spreads, steps), cell_size)
-
-
-def _main_axes(points: Floats) -> Floats:
-    mean = points.mean(0)
-    centred = points - mean
-    directions = np.linalg.eigh(centred.T @ centred)[1]
-    return np.vstack((mean, directions[:, 1 - MAX_AXES :].T))
-
-
-def _reduce(points: Floats, axes: Floats | None) -> Floats:
-    """Each point's place along the main axes, and then its distance from them."""
-    if axes is None:
-        return points
-    points = points - axes[0]
-    reduced = np.empty((len(points), MAX_AXES))
-    along = reduced[:, :-1] = points @ axes[1:].T
-    points -= along @ axes[1:]
-    reduced[:, -1] = np.sqrt(np.einsum("pd,pd->p", points, points))
-    return reduced
+                cell_size = size
+    sides = np.maximum(cell_size * widths, steps)
+    corner = origin - turn[:MAX_AXES].T.dot(centred * sides) * fields.spread
+    axes /= sides.take(np.arange(count), 0, mode="clip")
+    return Frame(fields, origin - reach, origin + reach, corner, axes, cell_size)
 
 
 def _count_cells(points: Floats) -> int:
-    # Irrational factors give each cell a number of its own.
-    codes = np.einsum("pd,d->p", np.floor(points + 0.5), np.sqrt([1, 2, 3, 5][: points.shape[1]]))
+    codes = np.einsum("dp,d->p", np.floor(points), _IRRATIONAL[: len(points)])
     codes.sort()
     return 1 + int(np.count_nonzero(codes[1:] != codes[:-1]))

@@ -1,7 +1,6 @@
-"""The three phases of a STARE slide, on points that are measured in cell sides.
+"""The three phases of a STARE slide, on points that are columns, measured in cell sides.
 
-Memory: window × dimensions for the readings, and cells × (dimensions + neighbours) for the cells.
-At most `window` cells are occupied, and emptied ones are swept away before they outnumber those.
+Memory: window × dimensions for the points, and cells × (dimensions + neighbours) for the cells.
 """
 
 import copy
@@ -12,66 +11,54 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from agent.detect.stare import density
+from agent.detect.stare.cells import STALE, Places, Table, admit, cell_type, centres, keys_of
 from agent.detect.stare.density import Score
-from agent.detect.stare.nearest import Distances, blocks
+from agent.detect.stare.nearest import Distances, blocks, distances
+from agent.detect.stare.ranking import Ranking
 from agent.model.arrays import Floats, Ints
-
-_EDGE = 2.0**50
-"""Points are clamped this many cells from the origin, where a float still tells cells apart."""
-
-_STALE = -1
 
 
 class GridState(Struct):
     cells: NDArray[Any]
     homes: NDArray[Any]
     offsets: NDArray[Any]
-
-
-def _cell_type(dimensions: int, neighbours: int, index: np.dtype[Any]) -> np.dtype[Any]:
-    return np.dtype(
-        [
-            ("key", f"S{8 * dimensions}"),
-            ("density", "f8"),
-            ("lowest", "f8"),
-            ("reach", "f8"),
-            ("slack", "f4"),
-            ("weight", index),
-            ("size", index),
-            ("neighbours", index, (neighbours,)),
-            ("weights", index, (neighbours,)),
-        ],
-        align=True,
-    )
+    cut: float
 
 
 class Grid:
+    """`compact` keeps a point to 1/254 of a cell and densities as 32-bit floats, to save memory.
+
+    Callers keep their points within `cells.EDGE`.
+    """
+
     def __init__(
         self,
         dimensions: int,
         *,
         window: int,
         neighbours: int,
-        skip_threshold: float,
+        skip_threshold: float | None,
         score: Score,
-        precision: str = "f8",
+        compact: bool = False,
         state: GridState | None = None,
     ) -> None:
         self._window = window
         self._neighbours = min(neighbours, window)
         self._skip_threshold = skip_threshold
         self._score = score
+        self._steps = 254.0 if compact else 1.0
         self.computed = 0
+        kind = cell_type(dimensions, self._neighbours, window, 4 if compact else 8)
         if state is None:
-            index = np.min_scalar_type(max(4 * window, 256))
-            state = GridState(
-                np.empty(0, _cell_type(dimensions, self._neighbours, index)),
-                np.empty(0, index),
-                np.empty((0, dimensions), precision),
-            )
-        self._cells = state.cells.copy()
-        self._homes = state.homes
+            cells, homes = np.empty(0, np.uint8), np.empty(0, kind["weight"])
+            offsets = np.empty((dimensions, 0), np.int8 if compact else np.float64)
+            state = GridState(cells, homes, offsets, 0.0)
+        self._cells: Table = state.cells.view(kind).copy()
+        self._homes: Places = state.homes
+        """The cell of each point in the window, oldest first."""
         self._offsets = state.offsets
+        self._cut = state.cut
+        """The last score of the last `top`."""
 
     def __len__(self) -> int:
         return len(self._homes)
@@ -81,7 +68,7 @@ class Grid:
         return int(np.count_nonzero(self._cells["weight"]))
 
     def state(self) -> GridState:
-        return GridState(self._cells.copy(), self._homes, self._offsets)
+        return GridState(self._cells.view(np.uint8).copy(), self._homes, self._offsets, self._cut)
 
     def copy(self) -> "Grid":
         twin = copy.copy(self)
@@ -89,140 +76,79 @@ class Grid:
         return twin
 
     def slide(self, points: Floats) -> None:
-        points = np.minimum(np.maximum(points, -_EDGE), _EDGE)
+        """Phase 1: change the weights by the arrivals less the expiries."""
         corners = np.floor(points)
-        arrivals = self._find(corners)
-        cells = self._cells
-        expired = max(0, len(self._homes) + len(points) - self._window)
-        change = np.bincount(arrivals, minlength=len(cells))
-        change -= np.bincount(self._homes[:expired], minlength=len(cells))
-        self._homes = _shift(self._homes, expired, arrivals)
-        self._offsets = _shift(self._offsets, expired, points - corners - 0.5)
+        cells, homes, arrivals = admit(self._cells, self._homes, keys_of(self._cells, corners))
+        expired = max(0, len(homes) + len(arrivals) - self._window)
+        change = np.bincount(arrivals, None, len(cells))
+        change -= np.bincount(homes[:expired], None, len(cells))
+        self._cells = cells
+        self._homes = np.concatenate((homes[expired:], arrivals.astype(homes.dtype)))
+        offsets = points - corners - 0.5
+        if self._steps > 1:
+            offsets = (offsets * self._steps).astype(self._offsets.dtype)
+        self._offsets = np.concatenate((self._offsets[:, expired:], offsets), 1)
         changed = change.nonzero()[0]
-        if len(changed):
+        if len(changed) or self._skip_threshold is None:
             self._update(changed, change)
 
     def _update(self, changed: Ints, change: Ints) -> None:
+        """Phase 2: compute the cells that are new, or around which too much has changed."""
         cells = self._cells
-        weight = cells["weight"] + change
-        cells["weight"] = weight
-        centres = self._centres()
-        distances = Distances(centres)
-        slack = cells["slack"] - distances.sum_within(
-            cells["reach"], changed, np.abs(change[changed])
-        )
-        slack[weight == 0] = _STALE
-        cells["slack"] = slack
-        occupied = weight.nonzero()[0]
-        stale = occupied[slack[occupied] < 0]
+        before, slack = cells["weight"].astype(np.intp), cells["slack"]
+        slack[before == 0] = STALE
+        cells["weight"] = after = before + change
+        stale = occupied = after.nonzero()[0]
+        places = centres(cells)
+        between = distances(places)
+        if self._skip_threshold is not None:
+            slack -= between.sum_within(cells["reach"], changed, np.abs(change.take(changed)))
+            stale = occupied[slack.take(occupied) < 0.0]
         self.computed += len(stale)
-        size = min(self._neighbours, len(occupied))
-        loads = weight.astype(np.float64)
-        for block in blocks(len(stale), size * len(centres)):
-            rows = stale[block]
-            neighbours, reach = distances.nearest(rows, occupied, size)
-            weights = loads.take(neighbours)
-            gaps = centres.take(neighbours, 1)
-            gaps -= centres.take(rows, 1)[:, None]
-            cells["density"][rows], cells["lowest"][rows] = density.centre_density(gaps, weights)
-            cells["slack"][rows] = np.floor(self._skip_threshold * weights.sum(0))
-            cells["size"][rows] = size
-            cells["neighbours"][rows, :size] = neighbours.T
-            cells["weights"][rows, :size] = weights.T
-            cells["reach"][rows] = reach if size < len(occupied) else np.inf
-            if size < self._neighbours:
-                cells["neighbours"][rows, size:] = rows[:, None]
-                cells["weights"][rows, size:] = 0
+        if len(stale):
+            for block in blocks(len(stale), min(self._neighbours, len(occupied)) * len(places)):
+                self._compute(stale[block], occupied, places, between)
+
+    def _compute(self, rows: Ints, occupied: Ints, places: Floats, between: Distances) -> None:
+        cells, size = self._cells, min(self._neighbours, len(occupied))
+        neighbours, reach = between.nearest(rows, occupied, size)
+        weights = cells["weight"].astype(np.float64).take(neighbours)
+        total = np.add.reduce(weights)
+        gaps = places.take(neighbours, 1)
+        gaps -= places.take(rows, 1)[:, None]
+        cells["surface"][rows] = density.surfaces(gaps, weights, total).T
+        cells["slack"][rows] = (self._skip_threshold or 0.0) * total
+        cells["size"][rows] = size
+        if size < self._neighbours:
+            # Any new cell, however far, joins a neighbourhood that is short.
+            reach.fill(np.inf)
+            cells["neighbours"][rows] = rows[:, None]
+            cells["weights"][rows] = 0
+        cells["reach"][rows] = reach
+        cells["neighbours"][rows, :size] = neighbours.T
+        cells["weights"][rows, :size] = weights.T
 
     def top(self, count: int) -> tuple[Ints, Floats]:
-        cells = self._cells
+        """Phase 3: the places in the window and the scores of the strangest points, in order."""
         count = min(count, len(self._homes))
         if not count:
             return np.empty(0, np.int64), np.empty(0)
-        width = int(cells["size"].max())
-        own = cells["density"].copy()
-        norms = np.empty((3, len(cells)))
-        for block in blocks(len(cells), width):
-            around = own.take(cells["neighbours"][block, :width])
-            norms[:, block] = density.norms(around, own[block], cells["size"][block], self._score)
-        highest = density.scores(cells["lowest"], norms, self._score) + 1e-6
-        ceiling = highest.take(self._homes)
-        first = max(0, len(ceiling) - 4 * count - 16)
-        bar = np.partition(ceiling, first)[first]
-        rows = (ceiling >= bar).nonzero()[0]
-        scores = self._scores(rows, norms, width)
-        cut = np.partition(scores, -count)[-count]
-        if cut < bar:
-            rest = ((ceiling >= cut) & (ceiling < bar)).nonzero()[0]
-            if len(rest):
-                rows = np.concatenate((rows, rest))
-                scores = np.concatenate((scores, self._scores(rest, norms, width)))
-        keep = (scores >= cut).nonzero()[0]
-        best = keep[np.lexsort((rows[keep], -scores[keep]))[:count]]
-        return rows[best], scores[best]
+        ranking = Ranking(self._cells, self._homes, self._offsets, self._steps, self._score)
+        places, scores = ranking.top(count, self._cut - 0.2)
+        self._cut = scores.item(-1)
+        self._cells["bar"] = ranking.bar(self._cut)
+        return places, scores
 
-    def _scores(self, rows: Ints, norms: Floats, width: int) -> Floats:
-        centres = self._centres()
-        homes = self._homes.take(rows)
-        found = np.empty(len(rows))
-        for block in blocks(len(rows), width * len(centres)):
-            cells = self._cells.take(homes[block])
-            gaps = centres.take(cells["neighbours"][:, :width].T, 1)
-            gaps -= centres.take(homes[block], 1)[:, None]
-            weights = cells["weights"][:, :width].T.astype(np.float64, order="C")
-            offsets = self._offsets.take(rows[block], 0).T.astype(np.float64, order="C")
-            found[block] = density.point_density(gaps, weights, offsets)
-        return density.scores(found, norms.take(homes, 1), self._score).round(9)
-
-    def _centres(self) -> Floats:
-        keys = self._cells["key"].copy()
-        return keys.view(">i8").reshape(len(keys), -1).T.astype(np.float64, order="C")
-
-    def _find(self, corners: Floats) -> Ints:
-        known = self._cells["key"].copy()
-        keys = (corners + _EDGE).astype(">i8", order="C").view(known.dtype).ravel()
-        places = known.searchsorted(keys)
-        new = keys[known.take(places, mode="clip") != keys] if len(known) else keys
-        if not len(new):
-            return places
-        return self._insert(np.array(sorted(set(new.tolist())), known.dtype), keys).searchsorted(
-            keys
-        )
-
-    def _insert(self, new: NDArray[Any], wanted: NDArray[Any]) -> NDArray[Any]:
-        old = self._cells
-        keep = old["weight"] > 0
-        occupied = np.count_nonzero(keep)
-        if 8 * occupied < 7 * len(old):
-            needed = keep.copy()
-            needed[old["neighbours"][keep].astype(np.intp).ravel()] = True
-            if np.count_nonzero(needed) <= 2 * occupied:
-                keep = needed
-            else:
-                old["slack"] = _STALE
-            keep.put(old["key"].searchsorted(wanted), True, mode="clip")
-        else:
-            keep[:] = True
-        kept = keep.nonzero()[0]
-        keys = np.concatenate((old["key"][kept], new))
-        order = keys.argsort(kind="stable")
-        moved = np.empty(len(keys), self._homes.dtype)
-        moved[order] = np.arange(len(keys))
-        renumber = np.zeros(len(old), self._homes.dtype)
-        renumber[kept] = moved[: len(kept)]
-        fresh = moved[len(kept) :]
-        cells = np.zeros(len(keys), old.dtype)
-        raw = f"V{old.itemsize}"
-        survivors = old.take(kept)
-        survivors["neighbours"] = renumber.take(survivors["neighbours"])
-        cells.view(raw)[moved[: len(kept)]] = survivors.view(raw)
-        keys = keys.take(order)
-        cells["key"] = keys
-        cells["slack"][fresh] = _STALE
-        self._cells = cells
-        self._homes = renumber.take(self._homes)
-        return keys
-
-
-def _shift(window: NDArray[Any], expired: int, arrivals: NDArray[Any]) -> NDArray[Any]:
-    return np.concatenate((window[expired:], arrivals), dtype=window.dtype, casting="unsafe")
+    def could_enter(self, points: Floats, crowd: int) -> bool:
+        """Whether a point might beat the last `top`, in a cell of no more than `crowd` points."""
+        corners = np.floor(points)
+        keys = keys_of(self._cells, corners)
+        cells = self._cells.take(self._cells["key"].searchsorted(keys), mode="clip")
+        if cells["key"].tobytes() != keys.tobytes():
+            return True
+        lightest = min(cells["weight"].tolist())
+        if not 0 < lightest <= crowd:
+            return not lightest
+        surface = cells["surface"].T.astype(np.float64, order="C")
+        reaches = density.at_least(surface, points - corners - 0.5) <= cells["bar"]
+        return bool(np.count_nonzero(cells["weight"][reaches] <= crowd))

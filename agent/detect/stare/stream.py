@@ -1,11 +1,12 @@
 """STARE for any stream of points, in the caller's own units."""
 
 import math
-from numbers import Integral, Real
+from numbers import Real
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from agent.detect.stare.cells import EDGE
 from agent.detect.stare.density import Score
 from agent.detect.stare.grid import Grid
 from agent.model.arrays import Floats
@@ -29,7 +30,7 @@ class Stare:
         cell_diagonal: The diagonal of a grid cell. Columns are not scaled, so give them like units.
         neighbours: How many cells make a neighbourhood, the cell itself included.
         skip_threshold: The share of a neighbourhood's weight that may change before its density is
-            computed again. With 0 the result is exact.
+            computed again. With 0 the result is exact. None computes every cell at every slide.
         origin: A corner of the grid: one number, or one for each column. Zero if left out.
         score: "log" compares the logarithms of densities. "paper" compares the densities, and so
             cannot tell a gross outlier from a mild one.
@@ -42,7 +43,7 @@ class Stare:
         slide: int = 50,
         cell_diagonal: float,
         neighbours: int = 20,
-        skip_threshold: float = 0.1,
+        skip_threshold: float | None = 0.1,
         origin: ArrayLike | None = None,
         score: Score = "log",
     ) -> None:
@@ -50,15 +51,15 @@ class Stare:
         self._slide = _whole("slide", slide, least=1)
         if slide > window:
             raise ValueError(f"slide must be at most the window of {window}, not {slide}")
-        if not (isinstance(cell_diagonal, Real) and 0 < cell_diagonal < math.inf):
+        if not 0 < _number(cell_diagonal) < math.inf:
             raise ValueError(f"cell_diagonal must be a number above 0, not {cell_diagonal!r}")
-        if not (isinstance(skip_threshold, Real) and 0 <= skip_threshold < math.inf):
+        if skip_threshold is not None and not 0 <= _number(skip_threshold) < math.inf:
             raise ValueError(f"skip_threshold must be a number from 0 up, not {skip_threshold!r}")
         if score not in ("log", "paper"):
             raise ValueError(f'score must be "log" or "paper", not {score!r}')
         self._cell_diagonal = float(cell_diagonal)
         self._neighbours = _whole("neighbours", neighbours, least=2)
-        self._skip_threshold = float(skip_threshold)
+        self._skip_threshold = None if skip_threshold is None else float(skip_threshold)
         self._score = score
         self._origin = _numbers("origin", 0 if origin is None else origin).copy()
         if self._origin.ndim > 1 or not np.isfinite(self._origin).all():
@@ -72,6 +73,7 @@ class Stare:
         """How many times a cell's density has been computed. Skipping keeps this down."""
         return self._grid.computed if self._grid else 0
 
+    @np.errstate(over="ignore")
     def push(self, points: ArrayLike) -> None:
         """Add an (m, d) array of points. Results do not depend on how a stream is split.
 
@@ -80,8 +82,13 @@ class Stare:
         array = _numbers("points", points)
         if array.ndim and not len(array):
             return
-        self._check(array)
+        self._check_shape(array)
         columns = array.shape[1]
+        scaled = (array - self._origin) / (self._cell_diagonal / math.sqrt(columns))
+        sizes = np.abs(scaled)
+        if not sizes.item(sizes.argmax()) <= EDGE[8]:
+            _check_finite(array)
+            scaled = scaled.clip(-EDGE[8], EDGE[8])
         if self._grid is None:
             self._grid = Grid(
                 columns,
@@ -90,15 +97,13 @@ class Stare:
                 skip_threshold=self._skip_threshold,
                 score=self._score,
             )
-        with np.errstate(over="ignore"):  # The grid clamps what overflows.
-            array = (array - self._origin) / (self._cell_diagonal / math.sqrt(columns))
-        self._pushed += len(array)
+        self._pushed += len(scaled)
         if len(self._waiting):
-            array = np.concatenate((self._waiting, array))
-        whole = len(array) - len(array) % self._slide
+            scaled = np.concatenate((self._waiting, scaled))
+        whole = len(scaled) - len(scaled) % self._slide
         for start in range(0, whole, self._slide):
-            self._grid.slide(array[start : start + self._slide])
-        self._waiting = array[whole:].copy()
+            self._grid.slide(scaled[start : start + self._slide].T)
+        self._waiting = scaled[whole:].copy()
 
     def top(self, n: int) -> list[tuple[int, float]]:
         """The `n` strangest points of the window as (seq, score), strangest first.
@@ -108,15 +113,15 @@ class Stare:
         """
         n = _whole("n", n, least=0)
         grid = self._grid
-        if grid is None:
+        if grid is None or not n:
             return []
         if len(self._waiting):
             grid = grid.copy()
-            grid.slide(self._waiting)
+            grid.slide(self._waiting.T)
         rows, scores = grid.top(n)
         return list(zip((rows + (self._pushed - len(grid))).tolist(), scores.tolist(), strict=True))
 
-    def _check(self, points: Floats) -> None:
+    def _check_shape(self, points: Floats) -> None:
         if points.ndim != 2 or not points.shape[1]:
             raise ValueError(
                 f"points must have the shape (points, columns), not {points.shape}; "
@@ -129,21 +134,31 @@ class Stare:
             )
         if self._origin.ndim and columns != len(self._origin):
             raise ValueError(f"points have {columns} columns, but origin has {len(self._origin)}")
-        if not np.isfinite(points).all():
-            row, column = np.argwhere(~np.isfinite(points))[0]
-            raise ValueError(
-                f"points must be finite, but row {row}, column {column} is {points[row, column]}"
-            )
+
+
+def _check_finite(points: Floats) -> None:
+    if not np.isfinite(points).all():
+        row, column = np.argwhere(~np.isfinite(points))[0]
+        raise ValueError(
+            f"points must be finite, but row {row}, column {column} is {points[row, column]}"
+        )
 
 
 def _whole(name: str, value: object, *, least: int) -> int:
-    if not isinstance(value, Integral) or int(value) < least:
+    if isinstance(value, bool) or not isinstance(value, (int, np.integer)) or value < least:
         raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}")
     return int(value)
 
 
+def _number(value: object) -> float:
+    return float(value) if isinstance(value, Real) else math.nan
+
+
 def _numbers(name: str, values: ArrayLike) -> Floats:
     try:
-        return np.asarray(values, np.float64)
+        array = np.asarray(values)
+        if array.dtype.kind not in "biufO":
+            raise TypeError(f"it holds {array.dtype.name}")
+        return array.astype(np.float64, copy=False)
     except (TypeError, ValueError, OverflowError) as error:
         raise ValueError(f"{name} must be an array of numbers: {error}") from None

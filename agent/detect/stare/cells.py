@@ -1,0 +1,94 @@
+"""The table of a grid's cells, kept in the order of their coordinates.
+
+An emptied cell stays while a skipped cell still counts it as a neighbour, but never so long that
+the table grows past three times the occupied cells, plus one slide.
+"""
+
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from agent.model.arrays import Floats, Ints
+
+Table = NDArray[np.void]
+Places = NDArray[np.unsignedinteger[Any]]
+
+STALE = -1
+"""The slack of a cell that must be computed."""
+
+EDGE = {4: 2.0**29, 8: 2.0**50}
+"""How far from the origin a point may lie, in cells, by the bytes in a coordinate."""
+_COORDINATE = {width: np.dtype(f">i{width}") for width in EDGE}
+
+
+@lru_cache(maxsize=32)
+def cell_type(dimensions: int, neighbours: int, window: int, width: int) -> np.dtype[np.void]:
+    """`width` is the bytes in a coordinate and in a density."""
+    index = np.min_scalar_type(4 * window + 8)
+    fields: list[Any] = [
+        # Big-endian coordinates, so that comparing bytes compares one axis after the other.
+        ("key", f"S{width * dimensions}"),
+        ("reach", "f8"),  # The squared distance of the furthest neighbour.
+        ("surface", f"f{width}", (3 + 2 * dimensions,)),  # See density.py.
+        ("bar", f"f{width}"),  # No denser point in this cell was in the last top n.
+        ("slack", "f4"),  # The weight that may yet change within reach.
+        ("weight", index),
+        ("size", index),  # Places past this many hold the cell itself, with no weight.
+        ("neighbours", index, (neighbours,)),
+        ("weights", index, (neighbours,)),  # The neighbours', when the cell was last computed.
+    ]
+    return np.dtype(fields, align=True)
+
+
+def admit(cells: Table, homes: Places, keys: NDArray[np.bytes_]) -> tuple[Table, Places, Ints]:
+    """Give each key a cell. Returns the table, `homes` renumbered, and the place of each key."""
+    if not len(cells):
+        cells = np.zeros(1, cells.dtype)
+        cells["key"], cells["bar"] = keys[0], np.inf
+    known = cells["key"].copy()
+    places = known.searchsorted(keys)
+    if known.take(places, mode="clip").tobytes() == keys.tobytes():
+        return cells, homes, places
+    if 4 * np.count_nonzero(cells["weight"]) < 3 * len(cells) - 16:
+        cells, homes = _sweep(cells, homes)
+        known = cells["key"]
+    new = set(keys.tolist()).difference(known.tolist())
+    known = np.concatenate((known, np.array(list(new), known.dtype)))
+    order = known.argsort(kind="stable")
+    renumber = order.argsort(kind="stable").astype(homes.dtype)
+    fresh = renumber[len(cells) :]
+    cells = cells.take(order, mode="clip")
+    cells["key"] = known = known.take(order)
+    cells["weight"][fresh] = 0
+    cells["neighbours"] = renumber.take(cells["neighbours"])
+    return cells, renumber.take(homes), known.searchsorted(keys)
+
+
+def _sweep(cells: Table, homes: Places) -> tuple[Table, Places]:
+    occupied = cells["weight"] > 0
+    keep = occupied.copy()
+    keep.put(cells["neighbours"][occupied], True)
+    crowded = np.count_nonzero(keep) > 2 * np.count_nonzero(occupied)
+    kept = (occupied if crowded else keep).nonzero()[0]
+    renumber = np.zeros(len(cells), homes.dtype)
+    renumber[kept] = np.arange(len(kept))
+    cells = cells.take(kept)
+    cells["neighbours"] = renumber.take(cells["neighbours"])
+    if crowded:
+        cells["slack"] = STALE
+    return cells, renumber.take(homes)
+
+
+def keys_of(cells: Table, corners: Floats) -> NDArray[np.bytes_]:
+    """The keys of the cells with these corners, which are whole numbers in a column for each."""
+    width = cells.dtype["bar"].itemsize
+    coordinates = (corners + EDGE[width]).T.astype(_COORDINATE[width], order="C")
+    return coordinates.view(cells.dtype["key"]).ravel()
+
+
+def centres(cells: Table) -> Floats:
+    """The cells' coordinates, less a constant, in a column for each."""
+    coordinates = cells["key"][:, None].view(_COORDINATE[cells.dtype["bar"].itemsize])
+    return coordinates.T.astype(np.float64, order="C")
