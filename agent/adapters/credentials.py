@@ -2,7 +2,7 @@
 
 import os
 import ssl
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
@@ -28,14 +28,9 @@ def locate(site: Site, site_file: Path) -> Site:
 
 def credential_problems(site: Site) -> Iterator[str]:
     """A sentence for each file of a located site that cannot be used."""
-    readers: list[Callable[[Broker], object]] = [password, tls_context]
     for name, broker in (("local", site.local), ("upstream", site.upstream)):
-        for read in readers:
-            try:
-                if broker is not None:
-                    read(broker)
-            except ConfigError as error:
-                yield f"{name}.{error}"
+        if broker is not None:
+            yield from (f"{name}.{problem}" for problem in _problems(broker))
 
 
 def password(broker: Broker) -> str | None:
@@ -59,12 +54,8 @@ def password(broker: Broker) -> str | None:
 def tls_context(broker: Broker) -> ssl.SSLContext | None:
     if not broker.tls:
         return None
-    for key in _FILE_KEYS[1:]:
-        if (path := getattr(broker, key)) is not None:
-            try:
-                Path(path).open("rb").close()
-            except OSError as error:
-                raise _unreadable(key, path, error) from None
+    for error in _unreadable_pem_files(broker):
+        raise error
     try:
         context = ssl.create_default_context(cafile=broker.ca_file)
     except ssl.SSLError:
@@ -85,6 +76,24 @@ def tls_context(broker: Broker) -> ssl.SSLContext | None:
                 "they must be a pair, in PEM form, with no pass phrase"
             ) from None
     return context
+
+
+def _problems(broker: Broker) -> Iterator[ConfigError]:
+    yield from (unreadable := list(_unreadable_pem_files(broker)))
+    for read in (password,) if unreadable else (password, tls_context):
+        try:
+            read(broker)
+        except ConfigError as error:
+            yield error
+
+
+def _unreadable_pem_files(broker: Broker) -> Iterator[ConfigError]:
+    for key in _FILE_KEYS[1:]:
+        if (path := getattr(broker, key)) is not None:
+            try:
+                Path(path).open("rb").close()
+            except OSError as error:
+                yield _unreadable(key, path, error)
 
 
 def _locate(broker: _B, folder: Path) -> _B:

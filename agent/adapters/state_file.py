@@ -4,8 +4,11 @@ import fcntl
 import os
 import sqlite3
 import time
+from collections.abc import Iterator
 from contextlib import closing, suppress
+from itertools import product
 from pathlib import Path
+from typing import Any
 
 from agent.model.errors import AgentError
 
@@ -23,6 +26,7 @@ _SETTINGS = (
     "cache_size = -512",
     f"journal_size_limit = {8 << 20}",
 )
+_MAX_ROWID = 1 << 50
 _MAGIC = b"SQLite format 3\0"
 _CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
@@ -108,10 +112,14 @@ def salvage(aside: Path, db: sqlite3.Connection) -> None:
     ):
         # This lets SQLite read a file that has been cut short.
         old.execute("PRAGMA writable_schema = ON")
-        for table in _TABLES:
-            # From both ends, to reach the rows on either side of the damage.
-            for order in ("ASC", "DESC"):
-                _copy(old, db, table, order)
+        with db:
+            db.execute("BEGIN")
+            # From both ends, to reach the rows that a jump in one direction passes over.
+            for table, backwards in product(_TABLES, (False, True)):
+                for row in _readable_rows(old, table, backwards=backwards):
+                    if isinstance(row[-1], bytes):
+                        marks = ", ".join("?" * len(row))
+                        db.execute(f"INSERT OR IGNORE INTO disk.{table} VALUES ({marks})", row)
 
 
 def _detach(db: sqlite3.Connection) -> None:
@@ -128,13 +136,23 @@ def _make_tables(db: sqlite3.Connection) -> None:
         db.execute(f"PRAGMA disk.user_version = {FORMAT}")
 
 
-def _copy(old: sqlite3.Connection, db: sqlite3.Connection, table: str, order: str) -> None:
-    with db, suppress(sqlite3.DatabaseError):
-        db.execute("BEGIN")
-        for row in old.execute(f"SELECT * FROM {table} ORDER BY rowid {order}"):
-            if isinstance(row[-1], bytes):
-                marks = ", ".join("?" * len(row))
-                db.execute(f"INSERT OR IGNORE INTO disk.{table} VALUES ({marks})", row)
+def _readable_rows(old: sqlite3.Connection, table: str, *, backwards: bool) -> Iterator[list[Any]]:
+    """At damage, go on row by row, and then in ever longer jumps until it is passed."""
+    beyond, order, sign = ("<", "DESC", -1) if backwards else (">", "ASC", 1)
+    query = f"SELECT rowid, * FROM {table} WHERE rowid {beyond} ? ORDER BY rowid {order} LIMIT ?"
+    at, count, jump = _MAX_ROWID if backwards else 0, 1, 1
+    while 0 <= at <= _MAX_ROWID:
+        try:
+            rows = old.execute(query, (at, count)).fetchall()
+        except sqlite3.DatabaseError:
+            if count == 1:
+                at, jump = at + sign * jump, 2 * jump
+            count = 1
+            continue
+        if not rows or sign * (rows[-1][0] - at) <= 0:
+            return
+        yield from (row for _, *row in rows)
+        at, count, jump = rows[-1][0], min(2 * count, 16), 1
 
 
 def _refuse_newer(path: Path, found: int) -> None:

@@ -5,11 +5,10 @@ import gc
 from pathlib import Path
 
 from agent import VERSION
-from agent.adapters.credentials import credential_problems, locate
-from agent.adapters.daemon.loop import Daemon
+from agent.adapters.daemon.footprint import defer_unused_numpy
 from agent.adapters.daemon.signals import Signals
 from agent.adapters.log import log, start_log
-from agent.adapters.site_file import SERVICE_SITE_FILE, load_site, state_dir
+from agent.adapters.site_file import SERVICE_SITE_FILE, load_located_site, state_dir
 from agent.config.site import Site
 from agent.model.errors import ConfigError
 
@@ -27,25 +26,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     signals = Signals()
     path = arguments.config
-    site = _load(path)
+    site = load_located_site(path)
     folder = state_dir(site)
 
     def reload() -> Site:
-        site = _load(path)
+        site = load_located_site(path)
         if state_dir(site) != folder:
             raise ConfigError(f"{path}: state_dir: this cannot change in a reload; restart instead")
         return site
 
     start_log()
     log.info("stare-agent %s for site %s, with its state in %s", VERSION, site.site, folder)
+    defer_unused_numpy()
+    from agent.adapters.daemon.loop import Daemon
+
     # What is imported lives for ever, so the collector need not walk it again.
     gc.freeze()
     Daemon(site, folder, reload, signals).run()
     return 0
-
-
-def _load(path: Path) -> Site:
-    site = locate(load_site(path), path)
-    if problems := list(credential_problems(site)):
-        raise ConfigError("\n".join(f"{path}: {problem}" for problem in problems))
-    return site

@@ -10,6 +10,7 @@ from msgspec import Meta
 from agent.config.section import Duration, Problem, Section
 
 _HOST_NAME = re.compile(r"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?")
+_TLS_PORTS = (443, 8084, 8883, 8884)
 _PLACEHOLDER = re.compile(r"\{[^{}/]*\}")
 
 
@@ -71,6 +72,11 @@ class Broker(Section, frozen=True):
             yield "password", "password_file is given too; keep one of them"
         if self.username is None and (self.password, self.password_file) != (None, None):
             yield "username", "a password needs a user name; add username"
+        if self.port in _TLS_PORTS and not self.tls and (self.password or self.password_file):
+            yield (
+                "port",
+                "this port is for TLS, and the password would go in clear; add `tls: true`",
+            )
         if not 1 <= self.keepalive <= 65535:
             yield "keepalive", "this must be from 1s to 18h"
 

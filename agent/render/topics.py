@@ -2,7 +2,8 @@
 
 from agent.config.site import Site
 
-_UNSAFE = frozenset("/+#%$ *>{}")
+_UNSAFE = frozenset("/+#%$ .*>{}")
+"""MQTT's own, and those that nats-server and RabbitMQ turn into their separators and wildcards."""
 
 
 def encode_level(name: str) -> str:

@@ -174,3 +174,24 @@ class Agent:
 
     def __exit__(self, *_):
         self.kill()
+
+
+def spikes(count, first=1000):
+    """Readings that each raise a Mahalanobis alert, and can be told apart by their temperature."""
+    return [{"temperature": first + i, "humidity": 40} for i in range(count)]
+
+
+def spikes_heard(client, device="+", site="test"):
+    """The temperature of each spike whose alert has arrived, in order of arrival."""
+    alerts = client.payloads(f"stare/{site}/alerts/{device}", detector="mahalanobis")
+    temperatures = (alert["values"].get("temperature", 0) for alert in alerts)
+    return [temperature for temperature in temperatures if temperature >= 1000]
+
+
+def await_spikes(agent, client, count, device="+"):
+    wait_for(lambda: len(set(spikes_heard(client, device))) >= count, agent.log)
+    assert set(spikes_heard(client, device)) == set(range(1000, 1000 + count))
+
+
+FROZEN = {"calibration": {"readings": 50}, "mahalanobis": {"adapt": False}}
+"""A model that learns nothing after calibration, so that every spike is an alert."""

@@ -3,6 +3,7 @@
 Each turn runs one way: inbox → engine → commit → acknowledge the input → upstream.
 """
 
+import logging
 import os
 import time
 from collections.abc import Callable
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from agent import VERSION
 from agent.adapters import systemd
-from agent.adapters.clock import now
+from agent.adapters.clock import now, pause
 from agent.adapters.daemon.bulletin import Bulletin
 from agent.adapters.daemon.committer import Committer
 from agent.adapters.daemon.courier import Courier
@@ -19,7 +20,7 @@ from agent.adapters.daemon.intake import Intake
 from agent.adapters.daemon.mail import Mail
 from agent.adapters.daemon.reception import Reception
 from agent.adapters.daemon.signals import Signals
-from agent.adapters.log import log
+from agent.adapters.log import log, sparingly
 from agent.adapters.mqtt.link import FAREWELL_S, Link
 from agent.adapters.mqtt.logins import local_plan, upstream_plan
 from agent.adapters.outbox import Outbox
@@ -104,13 +105,15 @@ class Daemon:
         for link in links:
             if not link.is_alive:
                 raise AgentError(f"the thread of the {link.name} link has died; start again")
+            if link.is_hung:
+                sparingly(logging.ERROR, "hung", f"the thread of the {link.name} link hangs")
         self._watchdog.turn(healthy=not any(link.is_hung for link in links))
 
     def _await_subscription(self) -> None:
         """So that whoever is told that the agent is ready may publish at once."""
         intake, until_s = self._intake, time.monotonic() + SUBSCRIBE_S
         while not (intake.is_subscribed or intake.link.problem) and time.monotonic() < until_s:
-            time.sleep(0.01)
+            pause(0.01)
 
     def _reload(self) -> None:
         self._reloads += 1

@@ -56,6 +56,8 @@ def connect(login: Login, waker: Waker) -> "Connection":
         for _ in range(2):
             try:
                 return Connection(login, waker, v5=True)
+            except failures.VersionError:
+                break
             except LinkError as error:
                 if error.stage != "protocol":
                     raise

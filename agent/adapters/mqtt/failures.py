@@ -32,6 +32,10 @@ class LinkError(AgentError):
         self.stage = stage
 
 
+class VersionError(LinkError):
+    pass
+
+
 def unreachable(error: Exception, broker: Broker) -> LinkError:
     """For an exception raised while opening the socket."""
     match error:
@@ -70,7 +74,9 @@ def turned_away(reason: ReasonCode | None, socket_error: str, broker: Broker) ->
             "protocol", f"the broker hung up before the login; check port, {keys} and websocket"
         )
     if reason.value == _BAD_VERSION:
-        return LinkError("protocol", "the broker refuses this MQTT version; set protocol to auto")
+        return VersionError(
+            "protocol", "the broker refuses this MQTT version; set protocol to auto"
+        )
     fixes = dict.fromkeys(_BAD_LOGIN, "check username and password") | {
         _BAD_CLIENT_ID: "set client_id to one that it accepts",
         _NO_RETAIN: "set retain to false",

@@ -6,6 +6,7 @@ Memory: one pair of numbers for each unacknowledged message, of which MQTT allow
 import time
 from collections import deque
 
+from agent.adapters.clock import pause
 from agent.adapters.inbox import Inbox
 from agent.adapters.mqtt.connection import Connection
 from agent.adapters.waker import Waker
@@ -54,7 +55,7 @@ class Subscriber:
         catching_up = connection.resumed and time.monotonic() < self._catch_up_until_s
         if catching_up and self._inbox.is_crowded:
             self._main.wake()
-            time.sleep(GATHER_S)
+            pause(GATHER_S)
             return
         try:
             size = connection.pump(0 if connection.received else timeout_s)
@@ -62,7 +63,7 @@ class Subscriber:
             self._hand_over(connection)
         # On 3.1.1 a broker sends only a few messages ahead of our acknowledgements.
         if 0 < size < BEHIND_BYTES and (connection.v5 or not self._unacknowledged):
-            time.sleep(GATHER_S)
+            pause(GATHER_S)
 
     def _hand_over(self, connection: Connection) -> None:
         if received := connection.received:

@@ -1,0 +1,85 @@
+"""Is any alert lost? Spikes are published at QoS 1 through 50 random kills and link faults."""
+
+import argparse
+import random
+import tempfile
+import time
+from collections import Counter
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from support.broker import Mosquitto, wait_for
+from support.daemon import FROZEN, Agent, healthy, spikes, spikes_heard
+from support.relay import Relay
+
+FAULTS = 50
+SPIKES_A_FAULT = 210
+DEVICES = 10
+KINDS = ("kill -9",) * 4 + ("cut", "half-open", "deaf", "upstream restart", "local restart")
+
+
+def strike(kind, agent, local, upstream, relay, draw):
+    """Called just after readings were published, so some are at every stage of their way."""
+    time.sleep(draw.uniform(0, 0.03))
+    if kind == "kill -9":
+        agent.kill()
+        agent.start()
+    elif kind.endswith("restart"):
+        broker = local if kind.startswith("local") else upstream
+        broker.stop()
+        broker.start()
+    else:
+        relay.mode = kind
+
+
+def run(stack, seed):
+    folder, draw = Path(stack.enter_context(tempfile.TemporaryDirectory())), random.Random(seed)
+    # A broker's own queue must not be what loses a message.
+    local, upstream = (
+        stack.enter_context(Mosquitto(folder / name, settings="max_queued_messages 0"))
+        for name in ("local", "upstream")
+    )
+    relay = stack.enter_context(Relay(upstream.port))
+    sensors = stack.enter_context(local.client())
+    cloud = stack.enter_context(upstream.client("stare/#"))
+    link, alerts = {"port": relay.port, "keepalive": "1s"}, {"max_per_minute": 1_000_000}
+    agent = stack.enter_context(Agent(folder / "agent", local, link, detect=FROZEN, alerts=alerts))
+    for device in range(DEVICES):
+        agent.feed(sensors, device, healthy(50))
+    kinds = draw.choices(KINDS, k=FAULTS)
+    total = FAULTS * SPIKES_A_FAULT
+    messages = [(f"sensors/{i % DEVICES}", spike) for i, spike in enumerate(spikes(total))]
+    for number, kind in enumerate(kinds):
+        part = messages[number * SPIKES_A_FAULT :][:SPIKES_A_FAULT]
+        sensors.publish_all(part[:150])
+        strike(kind, agent, local, upstream, relay, draw)
+        sensors.publish_all(part[150:])
+        time.sleep(draw.uniform(0, 2.5))
+        # Now and then a link stays bad, so that faults overlap.
+        if draw.random() < 0.8:
+            relay.mode = "open"
+    relay.mode = "open"
+    with suppress(TimeoutError):
+        wait_for(lambda: time.sleep(1) or len(set(spikes_heard(cloud))) >= total, timeout_s=300)
+    agent.drained()
+    return Counter(kinds), total, cloud
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    with ExitStack() as stack:
+        kinds, total, cloud = run(stack, parser.parse_known_args()[0].seed)
+    alerts = cloud.payloads(type="alert", detector="mahalanobis")
+    by_id = {alert["id"]: alert for alert in alerts}
+    changed = sum(by_id[alert["id"]] != alert for alert in alerts)
+    heard = len(set(spikes_heard(cloud)))
+    print(f"faults                   {', '.join(f'{n} {kind}' for kind, n in kinds.most_common())}")
+    print(f"alerts due               {total:,}")
+    print(f"lost                     {total - heard} (target: 0)")
+    print(f"duplicates, same id      {len(alerts) - len(by_id)}, of which {changed} differ")
+    print(f"raised again, a new id   {len(by_id) - heard}")
+
+
+if __name__ == "__main__":
+    main()

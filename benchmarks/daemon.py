@@ -1,0 +1,139 @@
+"""The running daemon: CPU beside a bare subscriber, latency, idling and peak memory."""
+
+import argparse
+import json
+import random
+import statistics
+import subprocess
+import sys
+import time
+from collections import Counter
+from urllib.request import urlopen
+
+from benchmarks.fleet import await_handled, cpu_s, gateway, in_turn, peak_mb, rush
+
+FULL_WINDOW = 1100
+BARE = """
+import json, sys
+import paho.mqtt.client as mqtt
+client = mqtt.Client(mqtt.CallbackAPIVersion.VERSION2)
+client.on_message = lambda _client, _data, message: json.loads(message.payload)
+client.on_subscribe = lambda *_: print(flush=True)
+client.connect("127.0.0.1", int(sys.argv[1]))
+client.subscribe("sensors/+", qos=1)
+client.loop_forever()
+"""
+
+
+def row(what, measured, target):
+    print(f"{what:<58}{measured:<48}{target}", flush=True)
+
+
+def cpu(site, readings, qos, runs=5, run_s=6):
+    """Both hear the same messages at the same time. The bare one has MQTT 3.1.1, the cheaper."""
+    command = [sys.executable, "-c", BARE, str(site.local.port)]
+    costs = []
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as bare:
+        try:
+            bare.stdout.readline()
+            both = (site.agent.process, bare)
+            for _ in range(runs):
+                before = [cpu_s(process) for process in both]
+                site.sensors.pace(readings, 2000, run_s, qos)
+                dropped = await_handled(site, site.sensors.sent)
+                spent = [cpu_s(process) - was for process, was in zip(both, before, strict=True)]
+                costs.append([1e6 * each / (2000 * run_s) for each in spent])
+        finally:
+            bare.kill()
+    ours, theirs = (statistics.median(each) for each in zip(*costs, strict=True))
+    ratio = statistics.median(ours / theirs for ours, theirs in costs)
+    measured = f"{ratio:.2f}× ({ours:.0f} to {theirs:.0f} µs), {dropped} dropped"
+    row(f"CPU against bare paho, 2,000 a second, QoS {qos}", measured, "3×, 0")
+
+
+def latency(site, readings, what, beside=lambda: [], run_s=40):
+    """From publishing a reading to receiving its Mahalanobis alert upstream."""
+    seq = Counter({each["device"]: each["readings"] for each in site.agent.status()["devices"]})
+    sent_s = {}
+    with site.upstream.client("stare/+/alerts/#") as cloud:
+        began_s = time.monotonic()
+        for tick in range(100 * run_s):
+            time.sleep(max(began_s + tick / 100 - time.monotonic(), 0))
+            device, payload = next(readings)
+            sent_s[device, seq[device]] = time.monotonic()
+            seq[device] += 1
+            site.sensors.send([*beside(), (device, payload)])
+        await_handled(site, site.sensors.sent)
+        site.agent.drained()
+        arrivals = [(json.loads(each.payload), each.timestamp) for each in cloud.messages]
+    delays = [
+        1000 * (at_s - sent_s[key])
+        for alert, at_s in arrivals
+        if alert.get("detector") == "mahalanobis"
+        and (key := (alert["device"], alert["seq"])) in sent_s
+    ]
+    cuts = statistics.quantiles(delays, n=100, method="inclusive")
+    measured = (
+        f"{cuts[98]:.0f} ms (median {cuts[49]:.0f}, worst {max(delays):.0f}, of {len(delays)})"
+    )
+    row(what, measured, "250 ms")
+
+
+def wide(draw):
+    """No two readings of 50 uniform fields share a cell."""
+    return "wide", json.dumps({f"f{i}": round(draw.random(), 4) for i in range(50)}).encode()
+
+
+def idle(site, run_s=60):
+    before = cpu_s(site.agent.process)
+    time.sleep(run_s)
+    share = (cpu_s(site.agent.process) - before) / run_s
+    row("Idle, 100 known devices", f"{share:.3%} of a core", "0.5%")
+
+
+def memory(devices, target_mb):
+    with gateway() as site:
+        agent = site.agent
+        rush(site, in_turn(devices), devices * FULL_WINDOW)
+        plain_mb = peak_mb(agent.process)
+        for path in ("/", "/device?name=device-0", "/metrics"):
+            urlopen(agent.url + path).read()
+        measured = f"{plain_mb:.1f} MB; {peak_mb(agent.process):.1f} with pages and metrics"
+        row(f"Peak memory, {devices:,} devices with full windows", measured, f"{target_mb} MB")
+        began_s = time.monotonic()
+        agent.stop()
+        size_mb = (agent.state_dir / "state.db").stat().st_size / 1e6
+        measured = f"{time.monotonic() - began_s:.2f} s, for {size_mb:.1f} MB of state"
+        row(f"SIGTERM to exit, {devices:,} devices", measured, "5 s")
+
+
+def speed():
+    with gateway() as site:
+        readings = in_turn(100)
+        rush(site, readings, 100 * FULL_WINDOW)
+        for qos in (0, 1):
+            cpu(site, readings, qos)
+        # This also lets each device's allowance of alerts fill again.
+        idle(site)
+        latency(site, readings, "Latency at 100 a second, 99th percentile")
+        draw = random.Random(0)
+        rush(site, iter(lambda: wide(draw), None), FULL_WINDOW)
+        what = "The same beside a device of 50 fields, 100 a second"
+        latency(site, readings, what, lambda: [wide(draw)])
+
+
+PARTS = {"speed": speed, "100": lambda: memory(100, 72), "1000": lambda: memory(1000, 160)}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", choices=PARTS, help="speed, or memory with so many devices")
+    only = parser.parse_known_args()[0].only
+    row("", "measured", "at most")
+    for name, part in PARTS.items():
+        if only in (None, name):
+            part()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,92 @@
+"""Clock jumps, floods and faulty models."""
+
+import time
+
+import pytest
+
+from support.broker import wait_for
+from support.daemon import await_spikes, healthy, spikes
+from support.machine import Clock
+
+SLOW_AND_SMALL = """
+import time, agent.adapters.inbox, agent.core.engine
+agent.adapters.inbox.MAX_BYTES = 400_000
+handle = agent.core.engine.Engine.handle
+agent.core.engine.Engine.handle = lambda *each: time.sleep(0.001) or handle(*each)
+"""
+FAULTY = """
+import agent.{module} as module
+method = module.{method}
+def faulty(self, first, *others):
+    if {condition}:
+        raise ZeroDivisionError
+    return method(self, first, *others)
+module.{method} = faulty
+"""
+
+
+@pytest.mark.parametrize("jump_s", [86_400, -86_400])
+def test_the_wall_clock_may_jump_by_a_day(agent, upstream, sensors, cloud, tmp_path, jump_s):
+    clock = Clock(tmp_path / "clock", monotonic=False)
+    devices = {"*": {"silent_after": "10m", "limits": {"level": {"max": 10, "for": "10m"}}}}
+    alerts = {"max_per_minute": 2, "digest_every": "1s"}
+    daemon = agent(upstream, env=clock.env, devices=devices, alerts=alerts).start()
+    daemon.feed(sensors, "a", healthy(50))
+    daemon.feed(sensors, "tank", [{"level": 20}])
+    clock.jump(jump_s)
+    daemon.feed(sensors, "tank", [{"level": 21}])
+    daemon.feed(sensors, "a", spikes(3))
+    await_spikes(daemon, cloud, 2)
+    (digest,) = wait_for(lambda: cloud.payloads(type="digest"), daemon.log)
+    day = time.strftime("%Y-%m-%d", time.gmtime())
+    assert (digest["time"][:10] > day) == (jump_s > 0)
+    assert digest["time"][:10] != day
+    status = daemon.status()
+    assert set(status["counts"]["incidents"]) <= {"anomaly"}
+    assert status["local"]["connects"] == status["upstream"]["connects"] == 1
+
+
+def test_a_dead_local_broker_is_one_incident(agent, local, upstream, sensors, cloud, tmp_path):
+    clock = Clock(tmp_path / "clock", monotonic=True)
+    daemon = agent(upstream, env=clock.env, devices={"*": {"silent_after": "5m"}}).start()
+    for name in "abc":
+        daemon.feed(sensors, name, healthy(1))
+    local.stop()
+    daemon.until(lambda status: status["local"]["problem"])
+    daemon.status()
+    clock.jump(3600)
+    daemon.until(lambda status: status["incidents"])
+    local.start()
+    wait_for(lambda: cloud.payloads(state="resolved"), daemon.log)
+    assert len({each["incident"] for each in cloud.payloads(type="incident")}) == 1
+
+
+def test_a_noisy_device_does_not_starve_a_quiet_one(agent, upstream, sensors, cloud):
+    daemon = agent(upstream, prelude=SLOW_AND_SMALL).start()
+    daemon.feed(sensors, "quiet", healthy(50))
+    noise = [("sensors/noisy", each) for each in healthy(400)]
+    for spike in spikes(20):
+        sensors.publish_all([*noise, ("sensors/quiet", spike)], qos=0)
+        assert daemon.status()["inbox"]["queued"] <= 500
+    await_spikes(daemon, cloud, 20, "quiet")
+    status = daemon.until(lambda status: not status["inbox"]["queued"])
+    assert status["inbox"]["dropped"] == 50 + 20 * 401 - status["counts"]["messages"] > 0
+    assert "dropped" in status["problems"][0]
+    assert "sensors/noisy" in daemon.log()
+
+
+@pytest.mark.parametrize(
+    "fault",
+    [
+        {"module": "core.judge", "method": "Judge.judge", "condition": "'bad' in first"},
+        {"module": "core.engine", "method": "Engine.handle", "condition": "'bad' in first.topic"},
+    ],
+)
+def test_an_exception_for_one_device_stops_no_other(agent, upstream, sensors, cloud, fault):
+    daemon = agent(upstream, prelude=FAULTY.format(**fault)).start()
+    daemon.feed(sensors, "good", healthy(50))
+    sensors.publish_all([("sensors/bad", {"bad": number}) for number in range(30)])
+    daemon.feed(sensors, "good", spikes(5))
+    await_spikes(daemon, cloud, 5)
+    assert daemon.status()["counts"]["model_errors"] == 30
+    assert 1 <= daemon.log().count("ZeroDivisionError") <= 5
