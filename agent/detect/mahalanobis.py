@@ -162,6 +162,14 @@ class Mahalanobis:
             if sizes[i] >= 0.7 * sizes[order[0]]
         ]
 
+    def adopt(self, rows: Floats) -> None:
+        """Take these readings as the new normal of the fields that they have, unless frozen."""
+        if self._adapt:
+            s, moments = self._s, Moments.of(_without_glitches(rows))
+            s.moments = s.moments.plus(moments, np.where(moments.count > len(rows) / 8, 0, np.inf))
+            self._waiting, self._count, s.scale = array("d"), 0, 1.0
+            self._prepare()
+
     def rearrange(self, columns: list[int]) -> None:
         """Keep these columns. Column -1 is a new field."""
         s = self.state()

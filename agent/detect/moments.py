@@ -36,7 +36,7 @@ class Moments(Struct):
             off = np.where(gaps, 0, rows - mean)
         return cls(count, mean, off.T.dot(off))
 
-    def plus(self, newer: "Moments", memory: float = np.inf) -> "Moments":
+    def plus(self, newer: "Moments", memory: float | Floats) -> "Moments":
         """Both together, in which this one weighs at most `memory` readings of each field."""
         kept = np.minimum(self.count, memory)
         fade = np.sqrt(kept / np.maximum(self.count, 1))

@@ -53,3 +53,17 @@ def far_out(rows: Floats, share: float, widths: float) -> Bools:
     margin = widths * np.maximum(high - low, resolution(finest_steps(rows), high))
     far: Bools = (rows < low - margin) | (rows > high + margin)
     return far
+
+
+def without_spikes(values: Floats, fill: float | None = None) -> Floats:
+    """One column's values, but for wild ones that do not last and a few absurd ones that do.
+
+    These are left out, or replaced by `fill`.
+    """
+    if len(values) < 5:
+        return values
+    column = values[:, None]
+    wild = far_out(column, 0.05, 1.25)[:, 0]
+    lasting = np.convolve(np.convolve(wild, [1, 1, 1], "same") == 3, [1, 1, 1], "same") > 0
+    spikes = (wild & ~lasting) | far_out(column, 0.025, 30)[:, 0]
+    return values[~spikes] if fill is None else np.where(spikes, fill, values)

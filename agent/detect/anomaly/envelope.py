@@ -1,0 +1,128 @@
+"""The furthest that each sign has gone in health, and the limits that follow from it.
+
+What is seen counts only after an epoch or two, so that a fault cannot raise its own limit.
+
+Memory: about 70 floats a channel, and a new channel's first values.
+"""
+
+import numpy as np
+from msgspec import Struct
+
+from agent.detect.anomaly import margins
+from agent.detect.anomaly.signs import LEVEL, NEGATED, ROUGHNESS, ROWS, SLOW, VALUE, survey
+from agent.detect.moments import rearrange
+from agent.detect.quirks import without_spikes
+from agent.model.arrays import Bools, Floats
+
+_MEMORY_S = 60 * 86400
+_TYPICAL_READINGS = 5000
+_SLOW_ROWS = [SLOW, NEGATED + SLOW]
+_SLOW_RISE = 3.0
+
+
+class Envelope(Struct):
+    peaks: Floats
+    waiting: Floats
+    """The peaks with those of the last epoch."""
+    seen: Floats
+    """The peaks with those of the last epoch and this one."""
+    margin: Floats
+    """Infinite until the channel is calibrated."""
+    typical: Floats
+    """Rows: the mean, the mean distance from it, and the mean step."""
+    readings: Floats
+    age_s: Floats
+
+    @classmethod
+    def empty(cls) -> "Envelope":
+        signs = np.empty((ROWS, 0))
+        return cls(signs, signs, signs, signs, np.empty((3, 0)), np.empty(0), np.empty(0))
+
+    def rearranged(self, channels: list[int]) -> "Envelope":
+        return Envelope(
+            rearrange(self.peaks, channels, 0),
+            rearrange(self.waiting, channels, 0),
+            rearrange(self.seen, channels, 0),
+            rearrange(self.margin, channels, np.inf),
+            rearrange(self.typical, channels, 0),
+            rearrange(self.readings, channels, 0),
+            rearrange(self.age_s, channels, 0),
+        )
+
+    @property
+    def centre(self) -> Floats:
+        return np.minimum(np.maximum(self.typical[0], -self.peaks[NEGATED]), self.peaks[VALUE])
+
+    def band(self, channel: int) -> tuple[float, float]:
+        """Where about 95% of a channel's values lie."""
+        centre, reach = float(self.centre[channel]), 2.5 * float(self.typical[1, channel])
+        low, high = -float(self.peaks[NEGATED, channel]), float(self.peaks[VALUE, channel])
+        return max(low, centre - reach), min(high, centre + reach)
+
+    def calibrate(self, channel: int, values: Floats, age_s: float) -> Floats:
+        """Learn a channel from its first values. Returns its last signs."""
+        values = without_spikes(values)
+        peaks, signs = survey(values)
+        self.peaks[:, channel] = self.waiting[:, channel] = self.seen[:, channel] = peaks
+        self.typical[:, channel] = _typical(values)
+        self.readings[channel], self.age_s[channel] = len(values), age_s
+        return signs
+
+    def adopt(self, channel: int, values: Floats) -> Floats:
+        """Move a channel's peaks to these values, and take them in. Returns the last signs."""
+        values = without_spikes(values)
+        peaks, signs = survey(values)
+        mean, spread, step = _typical(values)
+        self.peaks[:, channel] += LEVEL[:, 0] * (mean - self.centre[channel])
+        self.typical[:, channel] = mean, *np.maximum(self.typical[1:, channel], (spread, step))
+        peaks = np.maximum(self.peaks[:, channel], peaks)
+        self.peaks[:, channel] = self.waiting[:, channel] = self.seen[:, channel] = peaks
+        return signs
+
+    def reset(self, channels: Bools, peaks: Floats) -> None:
+        """Give these channels these peaks, and forget what they have done lately."""
+        self.peaks = np.where(channels, peaks, self.peaks)
+        self.waiting = np.where(channels, peaks, self.waiting)
+        self.seen = np.where(channels, peaks, self.seen)
+
+    def sample(self, signs: Floats, readings: Floats, span_s: float) -> None:
+        """Take in signs that stand for so many `readings` of each channel."""
+        self.readings += readings
+        self.age_s += span_s
+        weight = readings / self.readings.clip(1, _TYPICAL_READINGS)
+        value = signs[VALUE]
+        now = np.array((value, np.abs(value - self.typical[0]), signs[ROUGHNESS]))
+        self.typical += weight * (now - self.typical)
+
+    def end_epoch(self, readings: int, span_s: float) -> None:
+        base = LEVEL * self.centre
+        fade = min(span_s / _MEMORY_S, 0.5)
+        # Steady channels take in a new slow level over a third of their age, or slow drift
+        # would pass unseen.
+        rise = np.ones_like(self.peaks)
+        share = np.maximum(readings / np.maximum(self.readings, 1), 2 * fade)
+        rise[_SLOW_ROWS] = np.minimum(1, _SLOW_RISE * (share + self._wander()))
+        self.peaks += rise * np.maximum(self.waiting - self.peaks, 0) + fade * (base - self.peaks)
+        self.waiting = self.seen + fade * (base - self.seen)
+        self.seen = self.waiting.copy()
+
+    def set_margins(self, resolution: Floats) -> None:
+        margin = margins.margins(
+            self.peaks,
+            self.centre,
+            self.typical[2],
+            resolution,
+            self._wander(),
+            self.readings,
+            self.age_s,
+        )
+        self.margin = np.where(self.readings > 0, margin, np.inf)
+
+    def _wander(self) -> Floats:
+        return margins.wander(self.peaks, self.typical[1], self.typical[2])
+
+
+def _typical(values: Floats) -> tuple[float, float, float]:
+    mean = float(values.mean())
+    steps = np.abs(np.diff(values, prepend=values[0]))
+    return mean, float(np.abs(values - mean).mean()), float(steps.mean())

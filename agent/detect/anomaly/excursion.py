@@ -1,0 +1,138 @@
+"""One excursion, from the reading that opens it until it has calmed down or settled.
+
+Memory: about 40 floats a channel, and up to 300 rows.
+"""
+
+import numpy as np
+from msgspec import Struct
+
+from agent.detect.anomaly.habits import Sighting
+from agent.detect.anomaly.signs import NEGATED, SLOW, STEP, VALUE, Smoother
+from agent.detect.moments import Moments, rearrange
+from agent.model.arrays import Bools, Floats
+
+CALM = 0.85
+"""A sign that passed its limit is calm again below this share of the way to it."""
+_CALM_READINGS = 8
+_CALM_SHARE = 0.03
+_JUMP_READINGS = 30
+_SPAN_READINGS = 300
+_SHORTEST_SPAN_S, _LONGEST_SPAN_S = 900, 36 * 3600
+_MOST_SPANS = 10
+
+
+class Jump(Struct):
+    channel: int
+    before: float
+    size: float
+    hold: int
+    """For how many readings the jump alone keeps the excursion going."""
+
+    @classmethod
+    def of(cls, channel: int, before: float, after: float, score: float) -> "Jump":
+        hold = _JUMP_READINGS * min(score * score, 2 * _SPAN_READINGS / _JUMP_READINGS)
+        return cls(channel, before, after - before, int(hold))
+
+    def stands(self, signs: Floats) -> bool:
+        return bool((signs[VALUE, self.channel] - self.before) / self.size > 0.5)
+
+
+class Excursion(Struct):
+    since_s: float
+    lead: int
+    """The channel most to blame."""
+    jump: Jump | None
+    patience: int
+    """Calm readings needed on top of the usual ones."""
+    smoothed: Floats
+    """Unlike the device's own smoother, this one is not held near the limits."""
+    peaks: Floats
+    passed: Bools
+    """The signs that have passed their limit."""
+    rows: Floats
+    """The latest readings, in a ring."""
+    span_mean: Floats
+    span_s: float
+    readings: int = 0
+    calm: int = 0
+    span_readings: int = 0
+    spans: int = 0
+
+    @classmethod
+    def start(
+        cls, since_s: float, clock_s: float, lead: int, jump: Jump | None, signs: Floats
+    ) -> "Excursion":
+        passed = np.zeros(signs.shape, bool)
+        if jump:
+            passed[STEP, jump.channel] = True
+        rows = np.full((_SPAN_READINGS, signs.shape[1] // 2), np.nan)
+        mean = np.full(signs.shape[1], np.nan)
+        return cls(since_s, lead, jump, 0, signs[:STEP], signs.copy(), passed, rows, mean, clock_s)
+
+    def rearrange(self, columns: list[int], channels: list[int]) -> None:
+        self.lead = channels.index(self.lead) if self.lead in channels else 0
+        if self.jump and self.jump.channel in channels:
+            self.jump.channel = channels.index(self.jump.channel)
+        else:
+            self.jump = None
+        self.smoothed = rearrange(self.smoothed, channels, 0)
+        self.peaks = rearrange(self.peaks, channels, -np.inf)
+        self.passed = rearrange(self.passed.astype(float), channels, 0) > 0
+        self.rows = rearrange(self.rows, columns, np.nan)
+        self.span_mean = rearrange(self.span_mean, channels, np.nan)
+
+    @property
+    def involved(self) -> Bools:
+        involved: Bools = np.logical_or.reduce(self.passed)
+        return involved
+
+    def follow(self, values: list[float], channels: Floats, scores: Floats, held: bool) -> None:
+        """`scores` are 1 at the limits. `held` is evidence from elsewhere."""
+        smoother = Smoother(self.smoothed)
+        smoother.new[:] = channels
+        signs = smoother.peek_with_gaps()
+        self.smoothed = signs[:STEP]
+        np.maximum(self.peaks, signs, out=self.peaks)
+        self.rows[self.readings % _SPAN_READINGS] = values
+        self.readings += 1
+        self.span_readings += 1
+        scores[STEP] = 0
+        self.passed |= scores > 1
+        jump = self.jump
+        held = held or bool(jump and self.readings < jump.hold and jump.stands(signs))
+        if held or np.count_nonzero(self.passed & (scores > CALM)):
+            self.patience, self.calm = max(self.patience, self.calm), 0
+        elif np.count_nonzero(self.involved & ~np.isnan(channels)) or not self.passed.any():
+            self.calm += 1
+
+    @property
+    def over(self) -> bool:
+        return self.calm >= _CALM_READINGS + _CALM_SHARE * self.readings + self.patience
+
+    def recent_rows(self) -> Floats:
+        """Oldest first."""
+        rows = np.roll(self.rows, -self.readings, 0)
+        return rows[-min(self.span_readings or self.readings, self.readings) :]
+
+    def span_is_full(self, clock_s: float) -> bool:
+        span_s = clock_s - self.span_s
+        if span_s >= _LONGEST_SPAN_S:
+            return self.span_readings >= _JUMP_READINGS
+        return self.span_readings >= (_SPAN_READINGS if span_s >= _SHORTEST_SPAN_S else 900)
+
+    def settled(self, channels: Floats, margin: Floats, clock_s: float) -> bool:
+        """Whether this span lies where the last one did. If not, the next one starts."""
+        moments = Moments.of(channels)
+        spread = np.sqrt(moments.covariance().diagonal())
+        still = np.abs(moments.mean - self.span_mean) <= np.maximum(margin[SLOW] / 2, 0.3 * spread)
+        self.spans += 1
+        if self.spans >= _MOST_SPANS or (self.spans > 1 and still[self.involved].all()):
+            return True
+        self.span_mean, self.span_readings, self.span_s = moments.mean, 0, clock_s
+        return False
+
+    def sighting(self, centre: float) -> tuple[Sighting, bool]:
+        """The excursion in short, and whether it was abrupt."""
+        peaks = self.peaks[:, self.lead].tolist()
+        size = max(peaks[VALUE] - centre, -peaks[NEGATED] - centre, key=abs)
+        return Sighting(self.lead, size, self.since_s), peaks[STEP] > 0.4 * abs(size)

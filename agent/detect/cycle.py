@@ -1,0 +1,53 @@
+"""A field that swings in a regular cycle, as a compressor's does, and then stops swinging.
+
+A swing is a move of `height` back from the last extreme, so noise and drift do not count.
+
+Memory: ten numbers.
+"""
+
+from msgspec import Struct
+
+_REGULAR = 0.7
+_LEAST_PERIODS = 6
+_TIMES_LONGEST = 2.5
+_LEAST_READINGS = 48
+_LONGEST_PERIOD_S = 6 * 3600
+_FADE = 0.997
+
+
+class Cycle(Struct, array_like=True):
+    """Periods are counted in the device's readings."""
+
+    height: float = 0.0
+    extreme: float = 0.0
+    direction: float = 1.0
+    began: int = 0
+    began_s: float = 0.0
+    period: int = 0
+    periods: int = 0
+    regularity: float = 0.0
+    longest: float = 0.0
+    last_halt: int = 0
+    due: float = float("inf")
+    """The reading by which the next period must have begun."""
+
+    def begin_period(self, reading: int, time_s: float, caution: float) -> None:
+        period = usual = reading - self.began
+        if reading > self.due:
+            usual, self.last_halt = min(period, self.last_halt), period
+        alike = abs(period - self.period) <= max(1, 0.25 * period)
+        alike = alike and time_s - self.began_s < _LONGEST_PERIOD_S
+        self.periods += 1
+        if self.periods > 2:
+            self.regularity += (alike - self.regularity) / min(self.periods - 2, 20)
+        if self.periods > 1:
+            self.longest = max(self.longest * _FADE, usual)
+        self.began, self.began_s, self.period = reading, time_s, period
+        self.due = float("inf")
+        if self.periods >= _LEAST_PERIODS and self.regularity >= _REGULAR:
+            wait = max(_LEAST_READINGS, _TIMES_LONGEST * self.longest)
+            self.due = reading + wait * max(caution, 0.75)
+
+    def fits(self, height: float) -> bool:
+        """A cycle that is known keeps its height, or a fault could talk it out of it."""
+        return self.due < float("inf") or self.height / 1.5 <= height <= self.height * 1.5
