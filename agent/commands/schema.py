@@ -10,7 +10,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "name",
         choices=SCHEMAS,
-        metavar="NAME",
         help="; ".join(f"{name}: {title}" for name, (_, title) in SCHEMAS.items()),
     )
 

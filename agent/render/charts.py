@@ -18,6 +18,7 @@ from agent.render.marks import Marks, Span
 from agent.render.timeline import Series, Timeline, bucket_width_s, extremes
 
 SIZE = 1000
+_MAX_DOTS = 30
 _MAX_RATIO = 1e6
 _MAX_VALUE = 1e307
 
@@ -29,6 +30,8 @@ class Chart(Struct, kw_only=True):
     high: float | None = None
     line: str
     band: str
+    dots: str = ""
+    """Each reading, while there are too few to make a line that can be seen."""
     outliers: str = ""
     learning_percent: float = 0
     """How much of the axis comes before the first distance."""
@@ -110,6 +113,7 @@ def _field_chart(name: str, timeline: Timeline, limits: set[float], axis: _TimeA
         low=float(values.min()),
         high=float(values.max()),
         line=_line(xs, y(values)),
+        dots=_dots(xs, y(values)) if len(xs) <= _MAX_DOTS else "",
         band=_band(band_xs, y(edges)),
         value_ticks=[(percent(value), text) for value, text in value_ticks(low, high)],
         bounds=[(percent(limit), f"limit {limit:.7g}") for limit in sorted(limits)],
@@ -130,13 +134,13 @@ def _distance_chart(timeline: Timeline, axis: _TimeAxis) -> Chart | None:
 
     steps = (1, 3, 10) if highest < 30 else (1, 10, 100) if highest < 1000 else (1, 1e3, 1e6)
     threshold_y = percent(1) * SIZE / 100
-    marks = dict.fromkeys(axis.points(timeline.outliers)[0])
+    outlier_xs = axis.points(timeline.outliers)[0]
     return Chart(
         field=None,
         high=float(ratios.max()),
         line=_line(xs, np.rint(SIZE * (1 - np.arcsinh(2 * ratios) / top))),
         band=f"M{xs[0]:.0f} {threshold_y:.0f}H{xs[-1]:.0f}V{SIZE}H{xs[0]:.0f}z",
-        outliers="".join(f"M{x:.0f} 60h0" for x in marks),
+        outliers=_dots(outlier_xs, np.full_like(outlier_xs, 60)),
         learning_percent=100 * float(xs[0]) / SIZE,
         bounds=[(percent(1), "")],
         value_ticks=[(percent(step), f"{step:,.0f}×") for step in steps if percent(step) > 0],
@@ -160,6 +164,10 @@ def _path(xs: Floats, ys: Floats) -> str:
 
 def _line(xs: Floats, ys: Floats) -> str:
     return "".join(_path(*run) for run in _runs(xs, ys))
+
+
+def _dots(xs: Floats, ys: Floats) -> str:
+    return "".join(dict.fromkeys(f"M{x:.0f} {y:.0f}h0" for x, y in zip(xs, ys, strict=True)))
 
 
 def _band(xs: Floats, ys: Floats) -> str:

@@ -14,7 +14,7 @@ from agent.render.marks import Marks
 from agent.render.timeline import Timeline
 
 DEVICES_A_PAGE = 100
-INCIDENTS_SHOWN = 10
+INCIDENTS_SHOWN = 6
 _BUCKETS = 1024
 
 

@@ -1,6 +1,7 @@
 """The words that the page, the report and the `status` command share."""
 
 import math
+import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Literal
@@ -81,7 +82,12 @@ def device_state(device: DeviceView, now: datetime) -> str:
 
 
 def by_attention(devices: Iterable[DeviceView]) -> list[DeviceView]:
-    return sorted(devices, key=lambda each: (STATES.index(each.state), each.device.casefold()))
+    return sorted(devices, key=lambda each: (STATES.index(each.state), _natural(each.device)))
+
+
+def _natural(name: str) -> str:
+    """Sorts freezer-2 before freezer-10."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(12), name.casefold())
 
 
 def by_urgency(incidents: Iterable[Incident]) -> list[Incident]:
@@ -102,7 +108,8 @@ def troubles(status: Status) -> list[str]:
 def verdict(status: Status) -> tuple[Tone, str]:
     """The whole status in a few words."""
     if status.incidents:
-        return "bad", count(len(status.incidents), "open incident")
+        also = ", and the agent needs attention" if troubles(status) else ""
+        return "bad", count(len(status.incidents), "open incident") + also
     if troubles(status):
         return "bad", "The agent needs attention"
     if not status.devices:

@@ -65,6 +65,13 @@ def test_a_broken_link_is_named_and_fails(plant, config):
     assert json.loads(as_json.stdout)["upstream"]["problem"] == "bad login"
 
 
+def test_an_incident_does_not_hide_a_fault_of_the_agent():
+    plant = Plant()
+    plant.run([GERMAN], 1, warm=[GERMAN])
+    plant.problems = ["the disk is full"]
+    assert "1 open incident, and the agent needs attention" in status_lines(plant.status())[0]
+
+
 def test_names_stay_text_and_columns_line_up():
     plant = Plant()
     plant.run([*AWKWARD, "冷凍庫"], 1)

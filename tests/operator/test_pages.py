@@ -6,6 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from agent.model.status import LinkStatus
+from support.broker import wait_for
 from support.plant import AWKWARD, GERMAN, SCRIPT, Plant
 
 PHONE = {"width": 360, "height": 700}
@@ -39,18 +40,23 @@ def overflows(page):
     return page.evaluate("document.documentElement.scrollWidth > innerWidth")
 
 
+def open_live(page, url):
+    """With a clock that moves only when `refresh` turns it."""
+    page.clock.install(time=0)
+    page.clock.pause_at(3600)
+    page.goto(url)
+    page.evaluate("""() => {
+        const setTimer = setTimeout;
+        window.timers = 0;
+        window.setTimeout = (...timer) => (timers++, setTimer(...timer));
+    }""")
+
+
 def refresh(page):
     """Let the page's own timer fire, and wait until it has set the next one."""
-    with page.expect_request(lambda request: request.resource_type == "fetch"):
-        while not any(url == page.url.partition("#")[0] for url in page.requests[page.seen :]):
-            page.clock.run_for(5000)
-    page.seen = len(page.requests)
-
-
-def open_live(page, url):
-    page.clock.install()
-    page.goto(url)
-    page.seen = len(page.requests)
+    timers = page.evaluate("timers")
+    page.clock.run_for(3000)
+    wait_for(lambda: page.evaluate("timers") > timers, "the page to refresh")
 
 
 def test_incidents_come_first_then_the_gateway_then_the_devices(page, serve, store):
@@ -168,16 +174,17 @@ def test_a_forgotten_selection_does_not_freeze_the_page(page, serve):
     page.locator("h1").select_text()
     plant.run(["freezer-1"], 2, warm=["freezer-1"])
 
-    for _ in range(6):
+    for _ in range(8):
         refresh(page)
     expect(page.locator("h1")).to_have_text("1 open incident")
 
 
 def test_a_refresh_keeps_the_readers_place(page, serve):
     plant = Plant()
-    freezers = [f"freezer-{n:02}" for n in range(60)]
+    freezers = [f"freezer-{n}" for n in range(60)]
     plant.run(freezers, 2)
     open_live(page, serve(plant).url)
+    assert names(page) == freezers
     row = page.locator("tr", has_text="freezer-30")
     row.scroll_into_view_if_needed()
     before = row.bounding_box()["y"]
@@ -200,7 +207,7 @@ def test_a_thousand_devices_can_be_paged_filtered_and_searched(page, serve, crow
     pages = "".join(page.request.get(f"{server.url}?page={n}").text() for n in range(1, 11))
     assert len(set(re.findall(r">(freezer-\d+)</a>", pages))) == 1000
 
-    page.locator("a", has_text="20 more").click()
+    page.locator("a", has_text="24 more").click()
     expect(page.locator("tbody tr", has_text="above its limit")).to_have_count(30)
     page.goto(server.url)
     page.fill("input", "ZER-051")

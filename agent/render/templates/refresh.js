@@ -1,5 +1,5 @@
 // Renews the parts marked data-live, and keeps the reader's place, focus and selection.
-const EVERY_MS = 5000;
+const EVERY_MS = 3000;
 const PATIENCE_MS = 15000;
 // Time to copy a selection. One that was left behind must not freeze the page.
 const SELECTION_MS = 20000;

@@ -1,0 +1,76 @@
+"""What serving costs the real daemon: CPU time and size a request, and memory at first use."""
+
+import argparse
+import tempfile
+import time
+from pathlib import Path
+from urllib.request import urlopen
+
+import psutil
+
+from support.broker import Mosquitto
+from support.daemon import Agent, healthy
+
+FIELDS = ("temperature", "humidity", "pressure", "current")
+PATHS = ("/api/status", "/metrics", "/", "/device?name=device-0")
+REQUESTS = 20
+FLOOD_S = 20
+
+
+def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    print(f"{'devices':>7}  {'path':<22}{'CPU ms':>7}{'size kB':>9}{'MB added':>10}")
+    for devices in (100, 1000):
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            Mosquitto(Path(folder, "broker")) as broker,
+            broker.client() as client,
+            Agent(Path(folder, "agent"), broker) as agent,
+        ):
+            agent.feed(client, "device-0", healthy(1200, fields=FIELDS))
+            (reading,) = healthy(1, fields=FIELDS)
+            client.publish_all([(f"sensors/device-{n}", reading) for n in range(1, devices)])
+            agent.until(
+                lambda status, devices=devices: status["counts"]["messages"] > 1198 + devices
+            )
+            daemon = psutil.Process(agent.process.pid)
+            for path in PATHS:
+                print(f"{devices:>7}  {path:<22}{_cost(daemon, agent.url + path)}")
+            if devices == 1000:
+                share = _flood(daemon, agent.url)
+                print(f"A client that asks for / without pause takes {share:.0%} of a core.")
+
+
+def _cost(daemon: psutil.Process, url: str) -> str:
+    before_bytes = daemon.memory_info().rss
+    size_bytes = len(_get(url))
+    before_s = _cpu_s(daemon)
+    for _ in range(REQUESTS):
+        # Longer than the daemon keeps a status, so that each request pays for its own.
+        time.sleep(0.25)
+        _get(url)
+    cpu_ms = 1000 * (_cpu_s(daemon) - before_s) / REQUESTS
+    added_mb = (daemon.memory_info().rss - before_bytes) / 1e6
+    return f"{cpu_ms:>7.1f}{size_bytes / 1000:>9.0f}{added_mb:>10.1f}"
+
+
+def _flood(daemon: psutil.Process, url: str) -> float:
+    """The first round uses up the burst that a quiet server is allowed."""
+    for _ in range(2):
+        before_s, began_s = _cpu_s(daemon), time.monotonic()
+        while time.monotonic() < began_s + FLOOD_S:
+            _get(url)
+    return (_cpu_s(daemon) - before_s) / (time.monotonic() - began_s)
+
+
+def _get(url: str) -> bytes:
+    with urlopen(url) as reply:
+        return reply.read()
+
+
+def _cpu_s(daemon: psutil.Process) -> float:
+    return sum(daemon.cpu_times()[:2])
+
+
+if __name__ == "__main__":
+    main()
