@@ -5,7 +5,6 @@ sorts it. Every mistake therefore shows before the first reading. Memory is one 
 a few numbers for each series.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
@@ -14,9 +13,10 @@ from pathlib import Path
 
 from agent.adapters.recordings import words
 from agent.adapters.recordings.clashes import Clashes
-from agent.adapters.recordings.layout import Cells, Line, find_layout, is_empty, read_rows
+from agent.adapters.recordings.layout import Cells, Line, find_layout, is_empty
 from agent.adapters.recordings.measurements import Measurements
 from agent.adapters.recordings.roles import assign_roles
+from agent.adapters.recordings.rows import data_rows, table_rows
 from agent.adapters.recordings.source import Progress, Source
 from agent.adapters.recordings.spool import Entry, Spool
 from agent.adapters.recordings.timeline import Timeline
@@ -26,7 +26,6 @@ from agent.model.recording import Account, TableOptions
 MAX_SERIES = 100_000
 """Different devices, or pairs of a device and a field in a long table."""
 _BATCH_ROWS = 1000
-_COMMENT = re.compile(r"#(?: [^\W\d]|(?:group|datatype|default)$)")  # the last three are InfluxDB's
 _tidy = lru_cache(maxsize=4096)(words.tidy)
 
 
@@ -80,49 +79,10 @@ class Table:
         yield held
 
     def _rows(self, account: Account) -> Iterator[Line]:
-        """Those below the header that may hold a reading, each with one cell a column."""
-        layout = self._layout
-        width = len(layout.names)
-        names = {cell.strip() for cell in layout.header} - {""}
-        for line, cells in read_rows(self._source, layout.encoding, layout.separator):
-            if line == layout.header_line and names:
-                continue
-            if is_empty(cells):
-                account.skip("empty", line)
-            elif line <= layout.header_line:
-                account.skip("above the table", line, cells[0])
-            elif _COMMENT.match(cells[0]):
-                account.skip("a comment", line, cells[0])
-            elif len(cells) > width and not is_empty(cells[width:]):
-                account.skip("more cells than the header", line, layout.separator.join(cells))
-            elif not names.isdisjoint(cells[:2]) and self._is_header(line, cells, names):
-                account.skip("the header again", line)
-            else:
-                yield line, cells if len(cells) == width else (cells + [""] * width)[:width]
-
-    def _is_header(self, line: int, cells: Cells, names: set[str]) -> bool:
-        found = [cell.strip() for cell in cells if cell.strip()]
-        if found == [cell.strip() for cell in self._layout.header if cell.strip()]:
-            return True
-        if len(found) > 1 and (words.means_time(found[0]) or names.issuperset(found[:3])):
-            raise self._source.error(
-                "another table starts here, with other columns; save each as a file of its own",
-                line,
-            )
-        return False
+        return table_rows(self._source, self._layout, account)
 
     def _data_rows(self, account: Account) -> Iterator[Line]:
-        """Without units, totals and footers, whose cells say nothing about the columns."""
-        time = self._roles.time
-        for line, cells in self._rows(account):
-            if time is None:
-                if words.TOTALS.fullmatch(next(filter(None, cells)).strip(" :")):
-                    account.skip("a total", line, next(filter(None, cells)))
-                    continue
-            elif not words.DIGIT.search(cells[time.columns[0]]):
-                account.skip("no time", line, next(filter(None, cells)))
-                continue
-            yield line, cells
+        return data_rows(self._rows(account), self._roles.time, account)
 
     def _survey(self) -> None:
         roles, rows = self._roles, self._data_rows(Account("row"))
