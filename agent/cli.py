@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 
@@ -24,6 +25,8 @@ COMMANDS = {
 def main() -> int:
     # The matrices are tiny, so BLAS threads would only spin. This must be set before NumPy loads.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         arguments = _parser(sys.argv[1:2]).parse_args()
         status: int = arguments.command(arguments)

@@ -56,7 +56,7 @@ class Device:
         self.rhythm.shift(shift_s)
         self.repeats = Repeats()
         self._outlet = outlet
-        self._fields = record.fields
+        self.fields = record.fields
         self._joiner = record.fields.joiner
         self._joiner.due_s += shift_s
         self._faults = Faults(settings.valid, ledger, record.troubles, shift_s)
@@ -85,7 +85,7 @@ class Device:
             judge.alerts,
             until and Stamp(until.mono_s, now.utc_s + until.mono_s - now.mono_s),
             None if judge.slide_due is NEVER else judge.slide_due,
-            self._fields,
+            self.fields,
             self._gate.state(),
             self.ledger.cases,
             self._limits.breaches,
@@ -154,11 +154,11 @@ class Device:
         self.flush(now)
         self._judge.start_afresh("relearned", now.utc_s)
         self._forget_absent(inf, now.utc_s)
-        self._fields.watch_afresh()
+        self.fields.watch_afresh()
         self.calibrated = False
 
     def view(self) -> DeviceView:
-        judge, last, fields = self._judge, self._judge.last, self._fields
+        judge, last, fields = self._judge, self._judge.last, self.fields
         return DeviceView(
             self.name,
             self._state(),
@@ -194,7 +194,7 @@ class Device:
         return "ok" if self.calibrated else "calibrating"
 
     def _use(self, values: dict[str, float], now: Stamp) -> None:
-        judge, fields, time_s = self._judge, self._fields, now.utc_s
+        judge, fields, time_s = self._judge, self.fields, now.utc_s
         fields.held.update(values)
         fields.time_s = time_s
         self._outlet.counts.readings += 1
@@ -229,7 +229,7 @@ class Device:
     def _admit_fields(
         self, values: dict[str, float], faults: tuple[str, ...], now: Stamp
     ) -> tuple[dict[str, float], tuple[str, ...]]:
-        fields, settings = self._fields, self.settings
+        fields, settings = self.fields, self.settings
         if values:
             faults = fields.real_faults(faults, settings.valid.keys() | settings.limits)
         if fields.overflows([*values, *faults]):
@@ -237,7 +237,7 @@ class Device:
         return fields.admit(values, faults, now.utc_s, self._outlet.counts)
 
     def _forget_absent(self, before_s: float, time_s: float) -> None:
-        for name in self._fields.forget_absent(before_s):
+        for name in self.fields.forget_absent(before_s):
             self._limits.forget(name, "retired", time_s)
             self._faults.forget(name, time_s)
             self._drop_column(name, time_s)

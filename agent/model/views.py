@@ -46,7 +46,7 @@ class DeviceView(Struct, frozen=True):
 class DeviceDetail(Struct, frozen=True):
     view: DeviceView
     rows: list[Row]
-    """The most recent readings since the agent started, oldest first."""
+    """Recent readings since the agent started, oldest first. Older ones may be thinned."""
     outliers: list[int]
     """The `seq` of each of those rows that entered STARE's top n."""
     bands: dict[str, Band]
@@ -84,3 +84,5 @@ class EngineView(Struct, frozen=True):
     incidents: list[Incident]
     """The open ones, oldest first."""
     devices: list[DeviceView]
+    problems: list[str] = []
+    """Mistakes in the site file that only the traffic shows."""

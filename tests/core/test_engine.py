@@ -175,12 +175,3 @@ def test_an_unknown_device_is_named():
     rig = Rig()
     with pytest.raises(AgentError, match="no device is called 'typo'"):
         rig.engine.mute("typo", 60, rig.now)
-
-
-def test_a_devices_detail_holds_its_latest_rows():
-    rig = Rig()
-    rig.feed("a", times=700)
-    rows = rig.engine.detail("a").rows
-    assert [row.seq for row in rows] == list(range(400, 700))
-    assert [row.exceeds for row in rows] == [row.exceeds for row in rig.rows[400:]]
-    assert rows[-1].values == pytest.approx(rig.rows[-1].values)

@@ -91,6 +91,17 @@ def test_removing_the_limit_ends_its_incident():
     assert rig.story() == [("freezer-3", "open"), ("freezer-3", "reconfigured")]
 
 
+def test_a_limit_on_a_field_that_never_comes_is_pointed_out():
+    rig = Rig(devices={"freezer*": {"limits": {"temp": {"max": -12}}}})
+    rig.feed("freezer-3", times=5)
+    assert rig.engine.view().problems == []
+    rig.feed("freezer-3", times=30)
+    [problem] = rig.engine.view().problems
+    assert "'temp' protects nothing: 'freezer-3' sends only 'temperature'" in problem
+    rig.send("freezer-4", temp=-18)
+    assert rig.engine.view().problems == []
+
+
 def test_an_invalid_value_breaks_no_limit():
     rules = {"limits": {"temperature": {"max": -12}}, "valid": {"temperature": {"max": 60}}}
     rig = Rig(devices={"freezer-3": rules})

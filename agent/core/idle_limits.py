@@ -1,0 +1,28 @@
+"""Finds limits that protect nothing, since `check` cannot know a misspelt field's name."""
+
+from agent.core.device import Device
+
+NAMED_FIELDS = 8
+
+
+def idle_limits(devices: list[Device]) -> list[str]:
+    """A sentence for each limited field that none of its established devices has sent."""
+    lacking: dict[str, Device] = {}
+    sent: set[str] = set()
+    for device in devices:
+        for name in device.settings.limits:
+            if name in device.fields.joiner.turns:
+                sent.add(name)
+            elif device.established and device.rhythm.known:
+                lacking.setdefault(name, device)
+    return [
+        f"the limit on {name!r} protects nothing: {device.name!r} sends only "
+        f"{_some_fields(device)}; correct it under devices"
+        for name, device in lacking.items()
+        if name not in sent
+    ]
+
+
+def _some_fields(device: Device) -> str:
+    names = sorted(device.fields.held)
+    return ", ".join(map(repr, names[:NAMED_FIELDS])) + " and more" * (len(names) > NAMED_FIELDS)
