@@ -1,6 +1,10 @@
 """One device's readings in; distances, and changes to its incidents, out.
 
-Memory: that of its parts, and `calibration_readings` rows while it calibrates.
+A distance is immediate. Incidents are judged on blocks of readings, because NumPy costs by the
+call. A block ends at 32 readings, after 15 seconds, or as soon as something looks wrong, so only
+fast devices have blocks of more than one reading.
+
+Memory: that of its parts and a block; `calibration_readings` rows while it calibrates.
 """
 
 import math
@@ -10,52 +14,29 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
-from agent.detect.anomaly.explain import usual
-from agent.detect.anomaly.watch import Watch, WatchState
+from agent.detect.anomaly.signs import BLOCK
 from agent.detect.findings import Blame, Change, Sensitivity, Verdict
+from agent.detect.incidents import Incidents, IncidentsState
 from agent.detect.mahalanobis import Mahalanobis, MahalanobisState
 from agent.detect.moments import rearrange
-from agent.detect.motion import Motion
 from agent.detect.quirks import LARGEST, tame
 from agent.model.arrays import Floats
 
 __all__ = ["Blame", "Change", "Monitor", "MonitorState", "Verdict"]
 
-_CAUTION = {"low": 1.6, "normal": 1.0, "high": 0.65}
-"""Multiplies every margin."""
-_OUTAGE_GAPS = 20
-_HEIGHTS_EVERY = 128
-_CALIBRATING = Verdict(None, None, False, ())
-
-
-class Clock(Struct):
-    """Counts the time that readings cover, without outages or jumps of the wall clock."""
-
-    time_s: float = math.nan
-    gap_s: float = 0.0
-    clock_s: float = 0.0
-
-    def advance(self, time_s: float) -> bool:
-        """Returns whether there was an outage."""
-        gap_s, self.time_s = time_s - self.time_s, time_s
-        if not gap_s > 0:
-            return False
-        longest_s = max(_OUTAGE_GAPS * self.gap_s, 60) if self.gap_s else gap_s
-        outage = gap_s > longest_s
-        if outage:
-            gap_s = longest_s
-        self.gap_s += 0.05 * (gap_s - self.gap_s) if self.gap_s else gap_s
-        self.clock_s += gap_s
-        return outage
+_BLOCK_S = 15.0
+_HURRY_AT = 3
+"""A block ends early at this many readings in a row that are far out."""
 
 
 class MonitorState(Struct):
     model: MahalanobisState
-    watch: WatchState
-    motion: Motion
-    clock: Clock
-    rows: Floats | None
-    """The readings so far, while it calibrates."""
+    incidents: IncidentsState
+    rows: Floats
+    """The readings of the calibration, and then of the block."""
+    times: list[float]
+    judged_s: float
+    far_run: int
 
 
 class Monitor:
@@ -70,24 +51,28 @@ class Monitor:
         sensitivity: Sensitivity,
         state: MonitorState | None = None,
     ) -> None:
-        self._caution = _CAUTION[sensitivity]
         self._model = Mahalanobis(
             calibration_readings=calibration_readings,
             confidence=confidence,
             adapt=adapt,
             state=state.model if state else None,
         )
-        self._watch = Watch(calibration_readings, self._caution, state.watch if state else None)
-        self._motion = state.motion if state else Motion()
-        self._clock = state.clock if state else Clock()
-        self._width = len(self._motion.repeats)
-        rows = state.rows if state else np.empty(0)
-        self._rows = None if rows is None else array("d", rows.tobytes())
+        self._incidents = Incidents(calibration_readings, sensitivity, state and state.incidents)
+        self._calibrated = self._model.progress >= 1
+        self._open = self._incidents.watch.is_open
+        self._times = array("d", state.times if state else ())
+        self._judged_s = state.judged_s if state else 0.0
+        self._far_run = state.far_run if state else 0
+        self._hold(state.rows if state else np.empty((0, 0)))
 
     def state(self) -> MonitorState:
-        rows = None if self._rows is None else self._early_rows()
         return MonitorState(
-            self._model.state(), self._watch.state(), self._motion, self._clock, rows
+            self._model.state(),
+            self._incidents.state(),
+            self._held_rows(),
+            self._times.tolist(),
+            self._judged_s,
+            self._far_run,
         )
 
     @property
@@ -99,23 +84,37 @@ class Monitor:
         """Without `learn`, a reading gets its distance, but teaches nothing and opens nothing."""
         if len(values) > self._width:
             self._rearrange([*range(self._width), *[-1] * (len(values) - self._width)])
-        whole = math.hypot(*values) < LARGEST
-        if not whole:
+        gaps = None
+        if not math.hypot(*values) < LARGEST:
             values = tame(values)
-            if all(map(math.isnan, values)):
-                return _CALIBRATING
-        model, watch = self._model, self._watch
-        distance = model.observe(values, learn and not watch.is_open)
+            gaps = _gaps(values)
+            if gaps and all(gaps):
+                return Verdict(None, None, False, ())
+        model = self._model
+        distance = model.observe(values, learn and not self._open)
+        threshold = None if distance is None else model.threshold
+        exceeds = distance is not None and distance > model.threshold
         changes: Sequence[Change] = ()
-        if self._clock.advance(time_s) or not learn:
-            watch.evidence.interrupt()
-        if learn and self._rows is None:
-            changes = self._judge(values, whole, time_s)
-        elif learn:
-            self._calibrate(values, time_s)
-        if distance is None:
-            return Verdict(None, None, False, changes)
-        return Verdict(distance, model.threshold, distance > model.threshold, changes)
+        if not learn:
+            self._incidents.watch.evidence.interrupt()
+            return Verdict(distance, threshold, exceeds, changes)
+        times = self._times
+        if gaps != self._gaps:
+            changes = self._judge() if times and self._calibrated else ()
+            self._gaps = gaps
+        self._rows.fromlist(values)
+        times.append(time_s)
+        far = exceeds and distance > 2 * threshold  # type: ignore[operator]
+        self._far_run = self._far_run + 1 if far else 0
+        if not self._calibrated:
+            self._calibrate()
+        elif (
+            len(times) >= BLOCK
+            or not 0 <= time_s - self._judged_s < _BLOCK_S
+            or (self._far_run == _HURRY_AT and not self._open)
+        ):
+            changes = [*changes, *self._judge()]
+        return Verdict(distance, threshold, exceeds, changes)
 
     def blame(self) -> list[Blame]:
         """The fields most to blame for the last reading's distance."""
@@ -123,7 +122,7 @@ class Monitor:
 
     def bands(self) -> list[tuple[float, float] | None]:
         """Each field's usual range, once it is known."""
-        envelope = self._watch.evidence.envelope
+        envelope = self._incidents.watch.evidence.envelope
         return [envelope.band(c) if envelope.readings[c] else None for c in range(self._width)]
 
     def drop(self, column: int) -> None:
@@ -131,55 +130,40 @@ class Monitor:
             self._rearrange([kept for kept in range(self._width) if kept != column])
 
     def _rearrange(self, columns: list[int]) -> None:
-        if self._rows is not None:
-            self._rows = array("d", rearrange(self._early_rows(), columns, np.nan).tobytes())
+        self._hold(rearrange(self._held_rows(), columns, np.nan))
         self._model.rearrange(columns)
-        self._watch.rearrange(columns)
-        self._motion.rearrange(columns)
-        self._width = len(columns)
+        self._incidents.rearrange(columns)
 
-    def _early_rows(self) -> Floats:
-        rows = np.array(self._rows)
-        return rows.reshape(len(rows) // max(self._width, 1), self._width)
+    def _hold(self, rows: Floats) -> None:
+        self._rows, self._width = array("d", rows.tobytes()), rows.shape[1]
+        self._gaps = _gaps(rows[-1].tolist()) if len(rows) else None
 
-    def _calibrate(self, values: list[float], time_s: float) -> None:
-        assert self._rows is not None
-        self._rows.fromlist(values)
-        if self._model.progress < 1:
-            return
-        rows, self._rows = self._early_rows(), None
-        self._watch.evidence.calibrate(rows, self._clock.clock_s)
-        self._set_heights()
-        gap_s = self._clock.clock_s / max(len(rows), 1)
-        for age, row in zip(range(len(rows) - 1, -1, -1), rows.tolist(), strict=True):
-            self._motion.follow(row, time_s - age * gap_s, self._caution)
+    def _held_rows(self) -> Floats:
+        return np.array(self._rows).reshape(len(self._times), self._width)
 
-    def _set_heights(self) -> None:
-        self._motion.set_heights(self._watch.evidence.envelope.typical[1, : self._width].tolist())
+    def _take(self) -> tuple[Floats, list[float]]:
+        rows, times = self._held_rows(), self._times.tolist()
+        del self._rows[:], self._times[:]
+        self._judged_s = times[-1]
+        return rows, times
 
-    def _judge(self, values: list[float], whole: bool, time_s: float) -> Sequence[Change]:
-        motion, watch = self._motion, self._watch
-        repeating, freed, halted = motion.follow(values, time_s, self._caution)
-        changes = [self._stuck(column, False) for column in freed] if freed else []
-        for column in repeating:
-            # One fault is one incident: a frozen value is either an anomaly or stuck.
-            if not watch.involves(column):
-                values, whole = [*values[:column], math.nan, *values[column + 1 :]], False
-                repeats = motion.repeats[column]
-                if not repeats.stuck and repeats.is_stuck(time_s, self._caution):
-                    repeats.stuck = True
-                    changes.append(self._stuck(column, True))
-        if change := watch.observe(values, whole, time_s, self._clock.clock_s, halted):
-            changes.append(change)
+    def _calibrate(self) -> None:
+        if self._model.progress >= 1:
+            self._incidents.calibrate(*self._take())
+            self._calibrated = True
+
+    def _judge(self) -> list[Change]:
+        rows, times = self._take()
+        changes = self._incidents.judge(rows, self._gaps is None, times)
+        if changes:
+            watch = self._incidents.watch
+            self._open = watch.is_open
             if watch.adopted_rows is not None:
                 self._model.adopt(watch.adopted_rows)
                 watch.adopted_rows = None
-                motion.forget_halted()
-        if not motion.readings % _HEIGHTS_EVERY:
-            self._set_heights()
         return changes
 
-    def _stuck(self, column: int, opens: bool) -> Change:
-        repeats = self._motion.repeats[column]
-        blame = [usual(self._watch.evidence.envelope, column, repeats.value)]
-        return Change("stuck", "open" if opens else "recovered", repeats.since_s, blame, "level")
+
+def _gaps(values: list[float]) -> list[bool] | None:
+    gaps = list(map(math.isnan, values))
+    return gaps if any(gaps) else None

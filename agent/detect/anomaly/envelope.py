@@ -82,14 +82,18 @@ class Envelope(Struct):
     def reset(self, channels: Bools, peaks: Floats) -> None:
         """Give these channels these peaks, and forget what they have done lately."""
         self.peaks = np.where(channels, peaks, self.peaks)
-        self.waiting = np.where(channels, peaks, self.waiting)
-        self.seen = np.where(channels, peaks, self.seen)
+        self.forget_lately(channels)
+
+    def forget_lately(self, channels: Bools) -> None:
+        """What these channels did on their way to an incident was not health."""
+        np.copyto(self.waiting, self.peaks, where=channels)
+        np.copyto(self.seen, self.peaks, where=channels)
 
     def sample(self, signs: Floats, readings: Floats, span_s: float) -> None:
         """Take in signs that stand for so many `readings` of each channel."""
         self.readings += readings
         self.age_s += span_s
-        weight = readings / self.readings.clip(1, _TYPICAL_READINGS)
+        weight = readings / np.minimum(self.readings + 1, _TYPICAL_READINGS)
         value = signs[VALUE]
         now = np.array((value, np.abs(value - self.typical[0]), signs[ROUGHNESS]))
         self.typical += weight * (now - self.typical)

@@ -1,9 +1,8 @@
-"""Puts readings through the relation, the smoother and the envelope, and lets these learn.
+"""Turns readings into signs and limits, and lets the relation and the envelope learn.
 
 Memory: theirs, and up to 200 values of each channel that is not calibrated yet.
 """
 
-import math
 from array import array
 
 import numpy as np
@@ -11,19 +10,29 @@ from msgspec import Struct
 
 from agent.detect.anomaly.envelope import Envelope
 from agent.detect.anomaly.relation import Relation
-from agent.detect.anomaly.signs import LEVEL, NEGATED, ROWS, STEP, VALUE, Smoother
+from agent.detect.anomaly.signs import LEVEL, NEGATED, STEP, VALUE, advance
 from agent.detect.moments import rearrange
 from agent.detect.quirks import without_spikes
 from agent.model.arrays import Bools, Floats
 
-_SAMPLE_EVERY = 13
+_SAMPLE_EVERY = 23
 """Readings. A prime, so that it does not keep step with a cycle."""
+_RELATION_EVERY = 5
 _RELATION_ROWS = 32
-_LEAST_EPOCH_READINGS = 50
+_LEAST_EPOCH_READINGS = 45
 _EPOCHS_IN_AGE = 10
 _LONGEST_EPOCH_S = 12 * 3600
 _STALE_READINGS = 30
 _ENOUGH_VALUES = 200
+
+
+class Block(Struct):
+    """Some readings, and the signs after each."""
+
+    rows: Floats
+    channels: Floats
+    gaps: Bools | None
+    signs: Floats
 
 
 class EvidenceState(Struct):
@@ -41,6 +50,7 @@ class EvidenceState(Struct):
     early: dict[int, list[float]] = {}
     """The values so far of the channels that are not calibrated."""
     readings: int = 0
+    unsampled: int = 0
     sampled_s: float = 0.0
     epoch_readings: int = 0
     epoch_s: float = 0.0
@@ -48,7 +58,7 @@ class EvidenceState(Struct):
     @classmethod
     def empty(cls) -> "EvidenceState":
         none = np.empty(0)
-        smoothed, rows = np.empty((STEP, 0)), np.empty((0, 0))
+        smoothed, rows = np.empty((NEGATED, 0)), np.empty((0, 0))
         return cls(Relation.empty(), Envelope.empty(), smoothed, rows, none, none, none)
 
 
@@ -63,18 +73,15 @@ class Evidence:
         self._restore(state)
 
     def state(self) -> EvidenceState:
-        self._s.smoothed = self.smoother.kept
         self._s.rows = np.array(self._rows).reshape(-1, max(self.width, 1))[:, : self.width]
         return self._s
 
     def _restore(self, state: EvidenceState) -> None:
         self._s, self.envelope, self.relation = state, state.envelope, state.relation
         self.width = len(state.relation.bias)
-        self.smoother = Smoother(state.smoothed)
         self._rows = array("d", state.rows.tobytes())
         self._gappy = bool(state.early or state.missed.any())
-        self._all_within = bytes(ROWS * 2 * self.width)
-        self._matrix = state.relation.matrix()
+        self._matrix, self._offset = state.relation.as_affine()
         self.set_limits()
 
     def rearrange(self, columns: list[int]) -> list[int]:
@@ -108,60 +115,63 @@ class Evidence:
             s.early[channel] = values[~np.isnan(values)].tolist()
             self._ripen(channel, clock_s)
         self._gappy = bool(s.early)
-        self._matrix = self.relation.matrix()
+        self._matrix, self._offset = self.relation.as_affine()
         self.set_margins()
 
-    def peek(self, values: list[float], whole: bool) -> Floats:
-        """The signs if this reading were kept. It is `whole` if it has no NaN."""
-        smoother = self.smoother
+    def channels(self, rows: Floats, whole: bool = False) -> Floats:
+        """`whole` rows have no NaN."""
+        if whole and not self._s.early:
+            channels: Floats = rows.dot(self._matrix)
+            channels += self._offset
+            return channels
+        return np.concatenate((rows, self.relation.remainders(rows)), 1)
+
+    def peek(self, rows: Floats, whole: bool) -> Block:
+        """What the signs would be with these readings. A field is in all of them or in none."""
+        s = self._s
+        channels = self.channels(rows, whole)
         if whole and not self._gappy:
-            self._matrix.dot([*values, 1.0], smoother.new)
-            return smoother.peek()
-        self._gappy = True
-        smoother.new[:] = self.channels(np.array(values))
-        stale = self._s.missed > _STALE_READINGS
+            return Block(rows, channels, None, advance(s.smoothed, channels))
+        gaps, new = np.isnan(channels[0]), channels[0]
+        stale = s.missed > _STALE_READINGS
         if np.count_nonzero(stale):
             # A channel may have gone anywhere within its limits while nobody looked.
-            new, step = smoother.new, smoother.new - smoother.kept[VALUE]
+            step = new - s.smoothed[VALUE]
             moved = stale & (np.abs(step) > self.envelope.peaks[STEP])
             moved &= (new < self.limits[VALUE]) & (-new < self.limits[NEGATED])
-            smoother.kept += LEVEL[:STEP] * np.where(moved, step, 0)
-        return smoother.peek_with_gaps()
+            s.smoothed = s.smoothed + LEVEL[:NEGATED] * np.where(moved, step, 0)
+        return Block(rows, channels, gaps, advance(s.smoothed, channels, gaps))
 
-    def channels(self, rows: Floats) -> Floats:
-        return np.concatenate((rows, self.relation.remainders(rows)), -1)
-
-    def familiar(self, signs: Floats) -> bool:
-        """Whether no sign is higher than it has been. Most readings need no more than this."""
-        return (signs > self.envelope.seen).tobytes() == self._all_within
-
-    def keep(self, signs: Floats, values: list[float]) -> bool:
+    def keep(self, block: Block, last: Floats) -> bool:
         """Returns whether it is time to `learn`."""
-        s = self._s
-        self.smoother.keep(signs)
-        if self._gappy:
-            self._note_gaps()
-        s.readings += 1
-        if not s.readings % 3:
-            self._rows.fromlist(values)
-        return not s.readings % _SAMPLE_EVERY
+        s, count = self._s, len(block.rows)
+        s.smoothed = last
+        if block.gaps is not None:
+            self._note_gaps(block.channels, block.gaps)
+        if (first := -s.readings % _RELATION_EVERY) < count:
+            self._rows.frombytes(block.rows[first::_RELATION_EVERY].tobytes())
+        s.readings += count
+        s.unsampled += count
+        return s.unsampled >= _SAMPLE_EVERY
 
-    def learn(self, signs: Floats, time_s: float, clock_s: float, paused: Bools | None) -> None:
-        """In an incident, the relation and the `paused` channels stand."""
+    def learn(self, peaks: Floats, time_s: float, clock_s: float, paused: Bools | None) -> None:
+        """In an incident, the relation and the `paused` channels learn nothing."""
         s, envelope = self._s, self.envelope
-        readings = (_SAMPLE_EVERY - s.absent).clip(0) * (envelope.readings > 0)
+        readings = (s.unsampled - s.absent) * (envelope.readings > 0)
         s.absent.fill(0)
-        if paused is not None:
+        if paused is None:
+            outside = np.logical_or.reduce(peaks > envelope.peaks)
+            s.outside_s = np.where(outside, np.minimum(s.outside_s, time_s), np.inf)
+        else:
             readings[paused] = 0
+            s.outside_s.fill(np.inf)
             del self._rows[:]
-        envelope.sample(signs, readings, clock_s - s.sampled_s)
-        s.sampled_s = clock_s
-        outside = (signs > envelope.peaks).any(0)
-        s.outside_s = np.where(outside, np.minimum(s.outside_s, time_s), np.inf)
+        envelope.sample(s.smoothed, readings, clock_s - s.sampled_s)
         if len(self._rows) >= _RELATION_ROWS * self.width:
             self.relation.learn(np.array(self._rows).reshape(-1, self.width))
             del self._rows[:]
-        s.epoch_readings += _SAMPLE_EVERY
+        s.epoch_readings += s.unsampled
+        s.sampled_s, s.unsampled = clock_s, 0
         span_s = clock_s - s.epoch_s
         if s.epoch_readings >= _LEAST_EPOCH_READINGS and (
             s.epoch_readings * _EPOCHS_IN_AGE >= s.readings or span_s >= _LONGEST_EPOCH_S
@@ -169,7 +179,7 @@ class Evidence:
             envelope.end_epoch(s.epoch_readings, span_s)
             s.epoch_readings, s.epoch_s = 0, clock_s
             self.relation.refit()
-            self._matrix = self.relation.matrix()
+            self._matrix, self._offset = self.relation.as_affine()
             self.set_margins()
 
     def interrupt(self) -> None:
@@ -193,6 +203,11 @@ class Evidence:
             self.relation.finest = np.where(first, step, finest)
             self.set_margins()
 
+    @property
+    def smoothed(self) -> Floats:
+        """The last signs."""
+        return self._s.smoothed
+
     def outside_since_s(self, channel: int) -> float:
         return float(self._s.outside_s[channel])
 
@@ -205,15 +220,20 @@ class Evidence:
         if self.excused is not None:
             limits = np.maximum(limits, self.excused)
         self.limits: Floats = np.where(self.relation.judged(), limits, np.inf)
+        self.base: Floats = LEVEL * self.envelope.centre
 
-    def _note_gaps(self) -> None:
-        s, new = self._s, self.smoother.new
-        gaps = np.isnan(new)
-        s.missed = (s.missed + 1) * gaps
-        s.absent += gaps
+    def scores(self, peaks: Floats) -> Floats:
+        """0 at the centre, and 1 at the limit."""
+        scores: Floats = (peaks - self.base) / (self.limits - self.base)
+        return scores
+
+    def _note_gaps(self, channels: Floats, gaps: Bools) -> None:
+        s = self._s
+        s.missed = (s.missed + len(channels)) * gaps
+        s.absent += len(channels) * gaps
         for channel in list(s.early):
-            if not math.isnan(value := float(new[channel])):
-                s.early[channel].append(value)
+            if not gaps[channel]:
+                s.early[channel] += channels[:, channel].tolist()
                 if self._ripen(channel, 0):
                     self.set_margins()
         self._gappy = bool(s.early or np.count_nonzero(gaps))
@@ -222,5 +242,5 @@ class Evidence:
         if len(self._s.early[channel]) < self._enough:
             return False
         signs = self.envelope.calibrate(channel, np.array(self._s.early.pop(channel)), age_s)
-        self.smoother.kept[:, channel] = signs[:STEP]
+        self._s.smoothed[:, channel] = signs
         return True

@@ -6,13 +6,12 @@ Memory: about 40 floats a channel, and up to 300 rows.
 import numpy as np
 from msgspec import Struct
 
+from agent.detect.anomaly.evidence import Block
 from agent.detect.anomaly.habits import Sighting
-from agent.detect.anomaly.signs import NEGATED, SLOW, STEP, VALUE, Smoother
+from agent.detect.anomaly.signs import NEGATED, ROUGHNESS, SLOW, STEP, VALUE, advance, highest
 from agent.detect.moments import Moments, rearrange
 from agent.model.arrays import Bools, Floats
 
-CALM = 0.85
-"""A sign that passed its limit is calm again below this share of the way to it."""
 _CALM_READINGS = 8
 _CALM_SHARE = 0.03
 _JUMP_READINGS = 30
@@ -45,12 +44,12 @@ class Excursion(Struct):
     patience: int
     """Calm readings needed on top of the usual ones."""
     smoothed: Floats
-    """Unlike the device's own smoother, this one is not held near the limits."""
+    """Unlike the device's own signs, these are not held near the limits."""
     peaks: Floats
     passed: Bools
     """The signs that have passed their limit."""
     rows: Floats
-    """The latest readings, in a ring."""
+    """The latest readings."""
     span_mean: Floats
     span_s: float
     readings: int = 0
@@ -65,9 +64,11 @@ class Excursion(Struct):
         passed = np.zeros(signs.shape, bool)
         if jump:
             passed[STEP, jump.channel] = True
-        rows = np.full((_SPAN_READINGS, signs.shape[1] // 2), np.nan)
+        rows = np.empty((0, signs.shape[1] // 2))
         mean = np.full(signs.shape[1], np.nan)
-        return cls(since_s, lead, jump, 0, signs[:STEP], signs.copy(), passed, rows, mean, clock_s)
+        return cls(
+            since_s, lead, jump, 0, signs[:NEGATED], signs.copy(), passed, rows, mean, clock_s
+        )
 
     def rearrange(self, columns: list[int], channels: list[int]) -> None:
         self.lead = channels.index(self.lead) if self.lead in channels else 0
@@ -86,33 +87,39 @@ class Excursion(Struct):
         involved: Bools = np.logical_or.reduce(self.passed)
         return involved
 
-    def follow(self, values: list[float], channels: Floats, scores: Floats, held: bool) -> None:
-        """`scores` are 1 at the limits. `held` is evidence from elsewhere."""
-        smoother = Smoother(self.smoothed)
-        smoother.new[:] = channels
-        signs = smoother.peek_with_gaps()
-        self.smoothed = signs[:STEP]
-        np.maximum(self.peaks, signs, out=self.peaks)
-        self.rows[self.readings % _SPAN_READINGS] = values
-        self.readings += 1
-        self.span_readings += 1
+    def follow(self, block: Block, scores: Floats, calm: Floats, held: bool) -> None:
+        """`scores` are the block's peaks, 1 at the limits. `held` is evidence from elsewhere."""
+        count = len(block.rows)
+        signs = advance(self.smoothed, block.channels, block.gaps)
+        self.smoothed = signs[-1].copy()
+        np.maximum(self.peaks, highest(signs), out=self.peaks)
+        self.rows = np.concatenate((self.rows[count - _SPAN_READINGS :], block.rows))
+        self.readings += count
+        self.span_readings += count
         scores[STEP] = 0
         self.passed |= scores > 1
-        jump = self.jump
-        held = held or bool(jump and self.readings < jump.hold and jump.stands(signs))
-        if held or np.count_nonzero(self.passed & (scores > CALM)):
+        if held or (self.jump and self.readings < self.jump.hold and self.jump.stands(signs[-1])):
+            calm_readings = 0
+        elif block.gaps is not None and block.gaps[self.lead]:
+            return
+        else:
+            calm_readings = self._calm_at_end(block.signs, calm)
+        if calm_readings < count:
             self.patience, self.calm = max(self.patience, self.calm), 0
-        elif np.count_nonzero(self.involved & ~np.isnan(channels)) or not self.passed.any():
-            self.calm += 1
+        self.calm += calm_readings
+
+    def _calm_at_end(self, signs: Floats, calm: Floats) -> int:
+        calm = np.where(self.passed, calm, np.inf)
+        far = (signs > calm[:NEGATED]).reshape(len(signs), -1).any(1)
+        far |= (signs[:, :ROUGHNESS] < -calm[NEGATED:]).reshape(len(signs), -1).any(1)
+        return len(far) - 1 - far.tobytes().rfind(1)
 
     @property
     def over(self) -> bool:
         return self.calm >= _CALM_READINGS + _CALM_SHARE * self.readings + self.patience
 
     def recent_rows(self) -> Floats:
-        """Oldest first."""
-        rows = np.roll(self.rows, -self.readings, 0)
-        return rows[-min(self.span_readings or self.readings, self.readings) :]
+        return self.rows[-self.span_readings :]
 
     def span_is_full(self, clock_s: float) -> bool:
         span_s = clock_s - self.span_s

@@ -10,7 +10,7 @@ from agent.detect.moments import rearrange
 from agent.model.arrays import Floats
 
 _KEPT_S = 14 * 86400
-_BACK_SAMPLES = 3
+_BACK_SAMPLES = 2
 
 
 class Former(Struct):

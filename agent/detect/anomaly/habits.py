@@ -10,7 +10,7 @@ from msgspec import Struct
 _DAY_S = 86400
 _KEPT = 16
 _REMEMBERED_S = 21 * _DAY_S
-_LONG_READINGS = 60
+_LONG_READINGS = 100
 
 
 class Sighting(Struct, array_like=True):

@@ -80,13 +80,11 @@ class Relation(Struct):
         leaning: Bools = ~(lost <= 0.25 * self.unexplained * variance)
         return leaning
 
-    def matrix(self) -> Floats:
-        """Turns a full reading, with a 1 appended, into its values and then its remainders."""
+    def as_affine(self) -> tuple[Floats, Floats]:
+        """rows @ the first + the second gives full readings' values, and then their remainders."""
         width = len(self.bias)
-        matrix = np.eye(2 * width, width + 1)
-        matrix[width:, :width] = self.weights
-        matrix[width:, width] = self.bias - self.weights.dot(self.anchor)
-        return matrix
+        offset = np.concatenate((np.zeros(width), self.bias - self.weights.dot(self.anchor)))
+        return np.concatenate((np.eye(width), self.weights.T), 1), offset
 
     def judged(self) -> Bools:
         """Of the channels: every value, and the remainders that say more than their value."""

@@ -4,89 +4,72 @@ A channel is a field, or what is left of a field once the other fields have expl
 Signs are an array with a row for each sign and a column for each channel. Those that matter in
 both directions come twice, the second time negated, so that "too high" is the only test.
 
-Memory: 7 floats a channel.
+Memory: under 1.2 MB of matrices, shared by all devices.
 """
+
+from functools import cache
 
 import numpy as np
 
-from agent.model.arrays import Floats
+from agent.model.arrays import Bools, Floats
 
 VALUE, MEDIUM, SLOW, TREND, ROUGHNESS, STEP = range(6)
 NEGATED = 6
 ROWS = 10
+BLOCK = 32
+"""The most readings that are taken in at once."""
 MIRROR = [6, 7, 8, 9, ROUGHNESS, STEP, VALUE, MEDIUM, SLOW, TREND]
 LEVEL = np.array([1.0, 1, 1, 0, 0, 0, -1, -1, -1, 0])[:, None]
 """How each sign changes when 1 is added to all of a channel's values."""
 
 _MEDIUM_RATE, _SLOW_RATE, _ROUGHNESS_RATE = 0.15, 0.03, 0.05
-_KEPT = 5
-_NEW = 6
 
 
-def _recurrence() -> Floats:
-    value, medium, slow, trend, roughness, step, new = np.eye(7)
-    slow = slow + _SLOW_RATE * (new - slow)
-    rows = [
-        new,
-        medium + _MEDIUM_RATE * (new - medium),
-        slow,
-        trend + _MEDIUM_RATE * (new - slow - trend),
-        roughness + _ROUGHNESS_RATE * (step - roughness),
-        step,
-    ]
-    return np.vstack([*rows, -np.array(rows[:4])])
+def advance(last: Floats, channels: Floats, gaps: Bools | None = None) -> Floats:
+    """The signs after each of n readings, as an (n, signs, channels) array, without the negated.
+
+    `last` are the signs before them. The channels in `gaps` stay as they were.
+    """
+    count = len(channels)
+    inputs = np.concatenate((last[:STEP], channels, last[:1], channels[:-1]))
+    steps = inputs[STEP + count :]
+    np.abs(np.subtract(channels, steps, steps), steps)
+    signs = _recurrence(count).dot(inputs).reshape(count, NEGATED, -1)
+    if gaps is not None:
+        np.copyto(signs, last, where=gaps)
+        signs[:, STEP, gaps] = 0
+    return signs
 
 
-_RECURRENCE = _recurrence()
+def highest(signs: Floats) -> Floats:
+    """The peaks of what `advance` gives, with the negated signs."""
+    if len(signs) == 1:
+        return np.concatenate((signs[0], -signs[0, :ROUGHNESS]))
+    return np.concatenate((np.maximum.reduce(signs), -np.minimum.reduce(signs)[:ROUGHNESS]))
 
 
-class Smoother:
-    """Write a reading's channels into `new`, `peek` at its signs, and `keep` them or not."""
-
-    __slots__ = ("_step", "_value", "_work", "kept", "new")
-
-    def __init__(self, kept: Floats) -> None:
-        self._work = np.zeros((7, kept.shape[1]))
-        self.kept: Floats = self._work[:_KEPT]
-        self.new: Floats = self._work[_NEW]
-        self._value, self._step = self._work[VALUE], self._work[STEP]
-        self.keep(kept)
-
-    def peek(self) -> Floats:
-        step = self._step
-        np.subtract(self.new, self._value, step)
-        np.abs(step, step)
-        return _RECURRENCE.dot(self._work)
-
-    def peek_with_gaps(self) -> Floats:
-        """A channel that is NaN in `new` stays as it was."""
-        gaps = np.isnan(self.new)
-        signs = np.where(gaps, self.signs(), self.peek())
-        return signs
-
-    def keep(self, signs: Floats) -> None:
-        self.kept[...] = signs[:_KEPT]
-
-    def signs(self) -> Floats:
-        return np.concatenate((self.kept, np.zeros((1, len(self.new))), -self.kept[:4]))
+@cache
+def _recurrence(count: int) -> Floats:
+    """Every sign is linear in the last signs, the new values and the sizes of their steps."""
+    inputs = np.eye(STEP + 2 * count)
+    _, medium, slow, trend, roughness = inputs[:STEP]
+    rows = []
+    for value, step in zip(inputs[STEP : STEP + count], inputs[STEP + count :], strict=True):
+        medium = medium + _MEDIUM_RATE * (value - medium)
+        slow = slow + _SLOW_RATE * (value - slow)
+        trend = trend + _MEDIUM_RATE * (value - slow - trend)
+        roughness = roughness + _ROUGHNESS_RATE * (step - roughness)
+        rows += [value, medium, slow, trend, roughness, step]
+    return np.array(rows)
 
 
 def survey(values: Floats) -> tuple[Floats, Floats]:
     """The peak of each sign over one channel's values, and the last signs."""
-    start = float(values[:30].mean())
-    steps = np.abs(np.diff(values, prepend=values[0]))
-    slow = _smooth(values, _SLOW_RATE, start)
-    rows = [
-        values,
-        _smooth(values, _MEDIUM_RATE, start),
-        slow,
-        _smooth(values - slow, _MEDIUM_RATE, 0),
-        _smooth(steps, _ROUGHNESS_RATE, float(steps[:30].mean())),
-        steps,
-    ]
-    signs = np.vstack([*rows, -np.array(rows[:4])])
-    return signs.max(1), signs[:, -1]
-
-
-def _smooth(values: Floats, rate: float, level: float) -> Floats:
-    return np.array([level := level + rate * (value - level) for value in values.tolist()])
+    first = values[:BLOCK]
+    level, step = first.mean(), np.abs(np.diff(first, prepend=first[0])).mean()
+    last = np.array([first[0], level, level, 0, step])[:, None]
+    peaks = np.full((ROWS, 1), -np.inf)
+    for start in range(0, len(values), BLOCK):
+        signs = advance(last, values[start : start + BLOCK, None])
+        peaks, last = np.maximum(peaks, highest(signs)), signs[-1]
+    return peaks[:, 0], last[:, 0]

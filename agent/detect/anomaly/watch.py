@@ -6,20 +6,23 @@ Memory: the evidence; in an incident or for two weeks after an adoption, an excu
 import numpy as np
 from msgspec import Struct
 
-from agent.detect.anomaly.evidence import Evidence, EvidenceState
+from agent.detect.anomaly.evidence import Block, Evidence, EvidenceState
 from agent.detect.anomaly.excursion import Excursion, Jump
 from agent.detect.anomaly.explain import explain, suspects, usual
 from agent.detect.anomaly.former import Former
 from agent.detect.anomaly.habits import Sighting, is_habit
-from agent.detect.anomaly.signs import LEVEL, MIRROR, NEGATED, STEP, VALUE
+from agent.detect.anomaly.signs import MEDIUM, NEGATED, ROUGHNESS, STEP, VALUE, highest
 from agent.detect.findings import Change, Pattern
 from agent.model.arrays import Bools, Floats
 
 _CONFIRM_READINGS = 3
 """A wild value that lasts for fewer is a glitch: it is neither evidence nor learned."""
+_CALM = 0.9
+"""A sign that passed its limit is calm again below this share of the way to it."""
 _HELD_AT = 1.1
 """Smoothed signs are held this near their limits, so a large fault ends as soon as a small one."""
 _RELAPSE_READINGS = 100
+_SLIGHT = 1.5
 _SUDDEN = [VALUE, NEGATED + VALUE, STEP]
 
 
@@ -54,6 +57,12 @@ class Watch:
         excursion = self._s.excursion
         return bool(excursion and (excursion.lead == column or excursion.involved[column]))
 
+    def within(self, column: int, value: float) -> bool:
+        """Whether a value is inside a field's limits, and was not reached by a jump."""
+        limits = self.evidence.limits[:, column]
+        jumped = abs(value - self.evidence.smoothed[VALUE, column]) > limits[STEP]
+        return bool(-limits[NEGATED] <= value <= limits[VALUE] and not jumped)
+
     def rearrange(self, columns: list[int]) -> None:
         """Keep these columns. Column -1 is a new field."""
         s = self._s
@@ -73,50 +82,54 @@ class Watch:
         self._remember(s.former)
 
     def observe(
-        self, values: list[float], whole: bool, time_s: float, clock_s: float, halted: int | None
-    ) -> Change | None:
-        """`whole` values have no NaN. `halted` is a column whose cycle has stopped."""
+        self, rows: Floats, whole: bool, times: list[float], clock_s: float, halted: int | None
+    ) -> list[Change]:
+        """A field is in all `rows` or in none. `halted` is a column whose cycle has stopped."""
         s, evidence = self._s, self.evidence
-        signs = evidence.peek(values, whole)
+        block = evidence.peek(rows, whole)
+        peaks, time_s = highest(block.signs), times[-1]
         if s.excursion:
-            return self._go_on(s.excursion, signs, values, time_s, clock_s, halted is not None)
-        if s.strikes or halted is not None or not evidence.familiar(signs):
-            passed = signs > evidence.limits
-            if np.count_nonzero(passed):
-                evidence.notice_rounding(signs)
-                passed = signs > evidence.limits
-            if (s.strikes or np.count_nonzero(passed)) and self._unconfirmed(passed, time_s):
-                return None
+            return self._go_on(s.excursion, block, peaks, time_s, clock_s, halted is not None)
+        if s.strikes or halted is not None or np.count_nonzero(peaks > evidence.limits):
+            if len(rows) > 1:
+                return self._halve(rows, whole, times, clock_s, halted)
+            evidence.notice_rounding(peaks)
+            passed = peaks > evidence.limits
+            if self._unconfirmed(passed, block.gaps, time_s):
+                return []
             if halted is not None or np.count_nonzero(passed):
-                return self._open(signs, values, time_s, clock_s, halted)
-            np.maximum(evidence.envelope.seen, signs, out=evidence.envelope.seen)
-        s.quiet_readings += 1
-        if evidence.keep(signs, values):
-            evidence.learn(signs, time_s, clock_s, None)
+                return [self._open(block, peaks, time_s, clock_s, halted)]
+        np.maximum(evidence.envelope.seen, peaks, out=evidence.envelope.seen)
+        s.quiet_readings += len(rows)
+        if evidence.keep(block, block.signs[-1].copy()):
+            evidence.learn(peaks, time_s, clock_s, None)
             if s.former:
-                self._look_back(s.former, signs, clock_s)
-        return None
+                self._look_back(s.former, peaks, clock_s)
+        return []
 
-    def _unconfirmed(self, passed: Bools, time_s: float) -> bool:
-        s, gaps = self._s, np.isnan(self.evidence.smoother.new)
-        wild = np.flatnonzero(passed[_SUDDEN].any(0) & ~gaps).tolist()
+    def _halve(
+        self, rows: Floats, whole: bool, times: list[float], clock_s: float, halted: int | None
+    ) -> list[Change]:
+        """Halves the block until the readings that pass a limit stand alone."""
+        half = len(rows) // 2
+        changes = self.observe(rows[:half], whole, times[:half], clock_s, halted)
+        return changes + self.observe(rows[half:], whole, times[half:], clock_s, halted)
+
+    def _unconfirmed(self, passed: Bools, gaps: Bools | None, time_s: float) -> bool:
+        s = self._s
+        missing = [] if gaps is None else np.flatnonzero(gaps).tolist()
+        wild = [c for c in np.flatnonzero(passed[_SUDDEN].any(0)).tolist() if c not in missing]
         if not s.strikes:
             s.struck_s = time_s
-        waiting = {channel: count for channel, count in s.strikes.items() if gaps[channel]}
+        waiting = {channel: count for channel, count in s.strikes.items() if channel in missing}
         s.strikes = waiting | {channel: s.strikes.get(channel, 0) + 1 for channel in wild}
         return bool(wild) and max(s.strikes.values()) < _CONFIRM_READINGS
 
-    def _scores(self, signs: Floats) -> Floats:
-        """0 at the centre and 1 at the limit."""
-        base = LEVEL * self.evidence.envelope.centre
-        scores: Floats = (signs - base) / (self.evidence.limits - base)
-        return scores
-
     def _open(
-        self, signs: Floats, values: list[float], time_s: float, clock_s: float, halted: int | None
+        self, block: Block, signs: Floats, time_s: float, clock_s: float, halted: int | None
     ) -> Change:
         s, evidence = self._s, self.evidence
-        scores, jump = self._scores(signs), None
+        scores, jump = evidence.scores(signs), None
         pattern: Pattern
         if halted is not None and scores.max() <= 1:
             lead, pattern = halted, "rhythm"
@@ -125,7 +138,7 @@ class Watch:
             channels = suspects(scores)
             lead = channels[0]
             if scores[STEP, lead] > 1:
-                before, after = evidence.smoother.kept[VALUE, lead], signs[VALUE, lead]
+                before, after = evidence.smoothed[VALUE, lead], signs[VALUE, lead]
                 jump = Jump.of(lead, float(before), float(after), float(scores[STEP, lead]))
             explained = [explain(evidence.envelope, c, signs, scores, jump) for c in channels]
             blame, pattern = [each for each, _ in explained], explained[0][1]
@@ -134,51 +147,48 @@ class Watch:
         excursion = s.excursion = Excursion.start(since_s, clock_s, lead, jump, signs)
         excursion.patience = _RELAPSE_READINGS // 2 if s.quiet_readings < _RELAPSE_READINGS else 0
         s.strikes = {}
-        self._go_on(excursion, signs, values, time_s, clock_s, True)
+        self._go_on(excursion, block, signs, time_s, clock_s, True)
         return Change("anomaly", "open", since_s, blame, pattern)
 
     def _go_on(
         self,
         excursion: Excursion,
-        signs: Floats,
-        values: list[float],
+        block: Block,
+        peaks: Floats,
         time_s: float,
         clock_s: float,
         held: bool,
-    ) -> Change | None:
+    ) -> list[Change]:
         evidence, envelope = self.evidence, self.evidence.envelope
-        scores = self._scores(signs)
-        excursion.follow(values, evidence.smoother.new, scores.copy(), held)
+        reach = evidence.limits - evidence.base
+        scores = (peaks - evidence.base) / reach
+        excursion.follow(block, scores.copy(), evidence.base + _CALM * reach, held)
         involved = excursion.involved
         # Other channels go on learning, or those that wander would keep the incident open.
-        envelope.seen = np.maximum(envelope.seen, np.where(scores < 1, signs, -np.inf))
-        envelope.reset(involved, envelope.peaks)
-        if evidence.keep(self._held_at(_HELD_AT, signs, scores), values):
-            evidence.learn(signs, time_s, clock_s, involved)
+        np.maximum(envelope.seen, peaks, out=envelope.seen, where=scores < 1)
+        envelope.forget_lately(involved)
+        last, most = block.signs[-1].copy(), evidence.base + _HELD_AT * reach
+        np.minimum(last[MEDIUM:STEP], most[MEDIUM:STEP], out=last[MEDIUM:STEP])
+        np.maximum(last[MEDIUM:ROUGHNESS], -most[NEGATED + MEDIUM :], out=last[MEDIUM:ROUGHNESS])
+        if evidence.keep(block, last):
+            evidence.learn(peaks, time_s, clock_s, involved)
         if excursion.over:
-            if excursion.jump and excursion.jump.stands(signs):
-                return self._adopt(excursion, clock_s, move=False)
+            if excursion.jump and excursion.jump.stands(last):
+                return [self._adopt(excursion, clock_s, move=False)]
             self._judge_habit(excursion)
-            return self._close(excursion, False)
+            return [self._close(excursion, False)]
         if excursion.span_is_full(clock_s):
             channels = evidence.channels(excursion.recent_rows())
             if excursion.settled(channels, envelope.margin, clock_s):
                 self.adopted_rows = excursion.recent_rows()
-                return self._adopt(excursion, clock_s, move=True)
-        return None
-
-    def _held_at(self, score: float, signs: Floats, scores: Floats) -> Floats:
-        base = LEVEL * self.evidence.envelope.centre
-        excess = np.maximum(np.maximum(scores, scores[MIRROR]) / score, 1)
-        held: Floats = np.where(excess > 1, base + (signs - base) / excess, signs)
-        held[VALUE] = signs[VALUE]
-        return held
+                return [self._adopt(excursion, clock_s, move=True)]
+        return []
 
     def _close(self, excursion: Excursion, adopted: bool) -> Change:
         s, evidence = self._s, self.evidence
         s.excursion, s.quiet_readings = None, 0
         column = excursion.lead % evidence.width
-        blame = [usual(evidence.envelope, column, float(evidence.smoother.kept[VALUE, column]))]
+        blame = [usual(evidence.envelope, column, float(evidence.smoothed[VALUE, column]))]
         state = "adopted" if adopted else "recovered"
         return Change("anomaly", state, excursion.since_s, blame, "level")
 
@@ -191,7 +201,7 @@ class Watch:
                 values = channels[~np.isnan(channels[:, channel]), channel]
                 if len(values):
                     signs = evidence.envelope.adopt(channel, values)
-                    evidence.smoother.kept[:, channel] = signs[:STEP]
+                    evidence.smoothed[:, channel] = signs
             evidence.recentre()
         self._remember(former if excursion.passed.any() else None)
         return self._close(excursion, True)
@@ -212,6 +222,8 @@ class Watch:
     def _judge_habit(self, excursion: Excursion) -> None:
         envelope = self.evidence.envelope
         sighting, abrupt = excursion.sighting(float(envelope.centre[excursion.lead]))
-        if is_habit(self._s.sightings, sighting, abrupt, excursion.readings):
+        # What barely passed a limit says more about the limit than about the machine.
+        slight = self.evidence.scores(excursion.peaks)[:, excursion.lead].max() < _SLIGHT
+        if is_habit(self._s.sightings, sighting, abrupt and not slight, excursion.readings):
             envelope.reset(excursion.involved, np.maximum(envelope.peaks, excursion.peaks))
             self.evidence.set_margins()
