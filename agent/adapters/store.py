@@ -9,6 +9,7 @@ import logging
 import os
 import shutil
 import sqlite3
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,7 @@ from agent.model.errors import AgentError
 
 RESERVE_BYTES = 4 << 20
 """A file of this size is deleted when the disk fills, so that alerts can still be committed."""
+RESERVE_RETRY_S = 30.0
 
 
 class Store:
@@ -44,6 +46,7 @@ class Store:
             raise AgentError(f"{self._path}: {error}; check the disk and its free space") from None
         self._notes = dict(self.query("SELECT key, value FROM notes"))
         self._has_reserve = self._reserve.exists()
+        self._reserve_due_s = 0.0
         self._keep_reserve()
 
     @property
@@ -104,6 +107,7 @@ class Store:
             return False
         if self.failure is not None:
             sparingly(logging.INFO, "store recovered", f"{self._path} can be written again")
+            self._reserve_due_s = 0.0
         self.failure = None
         self._changes.clear()
         return True
@@ -169,7 +173,8 @@ class Store:
         )
 
     def _keep_reserve(self) -> bool:
-        if not self._has_reserve:
+        if not self._has_reserve and time.monotonic() >= self._reserve_due_s:
+            self._reserve_due_s = time.monotonic() + RESERVE_RETRY_S
             try:
                 if shutil.disk_usage(self._path.parent).free > 2 * RESERVE_BYTES:
                     with self._reserve.open("wb") as file:

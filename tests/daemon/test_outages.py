@@ -148,7 +148,7 @@ def test_a_full_outbox_gives_up_the_oldest_alerts(agent, upstream, sensors, clou
     upstream.start()
     daemon.start()
     wait_for(lambda: 1499 in spikes_heard(cloud))
-    assert spikes_heard(cloud) == list(range(spikes_heard(cloud)[0], 1500))
+    assert spikes_heard(cloud) == list(range(int(spikes_heard(cloud)[0]), 1500))
     assert cloud.payloads(device="tank", state="open")
     assert cloud.payloads(state="online")[0]["counts"]["outbox_dropped"] == outbox["dropped"]
 

@@ -6,6 +6,7 @@ import pytest
 
 from support.broker import wait_for
 from support.daemon import await_spikes, healthy, spikes, spikes_heard
+from support.machine import Clock
 
 ALL_BUT_BARRED = "topic readwrite #\ntopic deny stare/test/alerts/barred"
 WIDE = {f"field_with_a_long_name_{index}": index for index in range(40)}
@@ -96,3 +97,12 @@ def test_a_quota_is_kept_to(agent, upstream, sensors, cloud):
     daemon.feed(sensors, "a", spikes(21))
     await_spikes(daemon, cloud, 21)
     assert time.monotonic() - began_s >= 1
+
+
+def test_a_local_acl_that_withholds_everything_is_named(agent, broker, tmp_path):
+    guarded, clock = broker("guarded", acl="topic write #"), Clock(tmp_path / "t", monotonic=True)
+    daemon = agent(local={"port": guarded.guarded_port, "keepalive": "1h"}, env=clock.env).start()
+    assert daemon.drained()["local"]["problem"] is None
+    clock.jump(301)
+    daemon.until(lambda status: "ACL" in (status["local"]["problem"] or ""))
+    wait_for(lambda: daemon.status() and "nothing has arrived" in daemon.log(), daemon.log)

@@ -14,7 +14,8 @@ from agent.core.engine import Engine
 from agent.model.readings import Message, Rejected, Stamp
 
 MAX_FORMER_FILTERS = 200
-NOTHING_HEARD_S = 900.0
+NOTHING_HEARD_S = 300.0
+"""Mosquitto grants a subscription that its ACL forbids, and then sends nothing."""
 DROPS_SHOWN_S = 600.0
 
 
@@ -29,7 +30,9 @@ class Intake:
         self._set_filters()
         self.link = Link("local", plan, waker, self._subscriber)
         self._link_state: tuple[bool, int] | None = None
-        self._connected_s = 0.0
+        self._connected_s = time.monotonic()
+        # Known devices that are not heard raise `silent`, each by its own rhythm.
+        self._knew_devices = bool(engine.view().devices)
         self._dropped = 0
         self._dropping_until_s = 0.0
         self._logged_problem: str | None = None
@@ -73,7 +76,8 @@ class Intake:
         for topic_filter, refusal in list(connection.subscriptions.items()):
             if refusal is not None:
                 return f"cannot subscribe to {topic_filter}: {refusal}"
-        if not self.inbox.arrivals and time.monotonic() > self._connected_s + NOTHING_HEARD_S:
+        has_heard = self.inbox.arrivals or self._knew_devices
+        if not has_heard and time.monotonic() > self._connected_s + NOTHING_HEARD_S:
             return "nothing has arrived; check sources, and that the broker's ACL lets it be read"
         return None
 

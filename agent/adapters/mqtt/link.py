@@ -21,7 +21,8 @@ STABLE_AFTER_S = 5.0
 FAREWELL_S = 1.5
 HUNG_AFTER_S = 30.0
 CONNECT_HUNG_AFTER_S = 600.0
-"""Looking up a name has no time-out of ours, and each of its addresses is tried in turn."""
+"""Looking up a name has no time-out of ours, and each of its addresses is tried in turn.
+Beyond this, paho allows a handshake as long as the keepalive."""
 
 
 class Plan(Struct, frozen=True):
@@ -84,7 +85,7 @@ class Link:
 
     def _serve(self, login: Login) -> float:
         """Connect, and pump until the connection ends. Returns how long it lasted."""
-        self._hung_at_s = time.monotonic() + CONNECT_HUNG_AFTER_S
+        self._hung_at_s = time.monotonic() + CONNECT_HUNG_AFTER_S + 2 * login.broker.keepalive
         try:
             connection = connect(login, self._waker)
         except LinkError as error:
