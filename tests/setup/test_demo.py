@@ -20,7 +20,7 @@ from support.rig import Rig
 def test_each_fault_is_one_incident_that_opens_and_resolves_in_its_time():
     rig = Rig(readings=400)
     steps = []
-    for step, machines in enumerate(islice(simulate(), 2 * LAST_STEP)):
+    for step, machines in enumerate(islice(simulate(), LAST_STEP + 500)):
         rig.wait(1 / READINGS_PER_S)
         for device, values in machines.items():
             rig.send(device, **values)

@@ -17,30 +17,31 @@ class Fault(NamedTuple):
     cause: str
     cure: str
 
-    def strength(self, step: int, ramp: int) -> float:
-        """From 0 to 1, reached `ramp` steps after the start."""
-        return min((step - self.start + 1) / ramp, 1) if self.start <= step < self.end else 0
+    def strength(self, step: int) -> float:
+        """From 0 to 1. It takes a second to rise after the start, and to fall after the end."""
+        steps = min(step - self.start, self.end + READINGS_PER_S - step)
+        return min(max(steps / READINGS_PER_S, 0), 1)
 
 
 DOOR = Fault(
-    "freezer-3", 520, 720, "Someone leaves the door of freezer-3 open.", "The door is shut again."
+    "freezer-3", 520, 820, "Someone leaves the door of freezer-3 open.", "The door is shut again."
 )
 FILTER = Fault(
     "pump-1",
-    960,
-    1200,
+    1100,
+    2100,
     "The filter of pump-1 clogs. Every value stays in its usual range, so no limit would see it.",
     "The filter is cleaned.",
 )
 PROBE = Fault(
     "boiler-room",
-    1440,
-    2200,
+    2400,
+    3400,
     "A wire comes off the probe in the boiler room, which now reports null.",
     "The wire is back on.",
 )
 FAULTS = (DOOR, FILTER, PROBE)
-LAST_STEP = 2400
+LAST_STEP = 3550
 """Of the tour. The machines stay healthy from here on."""
 
 
@@ -48,12 +49,12 @@ def simulate() -> Iterator[dict[str, dict[str, float | None]]]:
     """For each step, each machine's values."""
     noise = random.Random(1).gauss
     for step in count():
-        warmth = DOOR.strength(step, ramp=40)
-        clog = FILTER.strength(step, ramp=1)
+        warmth = DOOR.strength(step)
+        clog = FILTER.strength(step)
         load = math.sin(step / 13)
         # A clogged pump works hard for little flow. It never idles, so the flow stays in range.
         load = load * (1 - 0.6 * clog) + 0.4 * clog
-        loose = PROBE.strength(step, ramp=1)
+        loose = PROBE.start <= step < PROBE.end
         yield {
             "freezer-3": {
                 "temperature": round(-19.2 + 10 * warmth + noise(0, 0.25), 2),
