@@ -136,6 +136,7 @@ def test_an_override_may_lean_on_a_glob_but_not_on_nothing():
         ("local:\n  host: 'a\n  port: 1", 5, "never closes"),
         ("upstream:\nhost: a", 5, "move it to `local` or `upstream`"),
         ("limits: {t: {max: 1}}", 4, "move it to `devices.NAME`"),
+        ("upstream:\n  tls:\n    ca_file: a", 5, "true or false goes here"),
         ("Max_Devices: 5", 4, "did you mean `max_devices`?"),
         ("max_devices: 1.000", 4, "whole number"),
         ("local: {tls: ture, ca_file: a}", 4, "did you mean `true`?"),

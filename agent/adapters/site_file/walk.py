@@ -187,7 +187,10 @@ def _wanted(kind: inspect.Type) -> str:
         return "names go here, not a value or a list; write each as `NAME: ...`"
     if isinstance(kind, inspect.CollectionType):
         return "a list goes here; start each entry with `- `, or write [one, two]"
-    return "one value goes here; put it in quotes if it starts with { or ["
+    if isinstance(kind, inspect.StrType):
+        return "one value goes here; put it in quotes if it starts with { or ["
+    wanted = "true or false" if isinstance(kind, inspect.BoolType) else "one value"
+    return f"{wanted} goes here; put any further keys beside this one, not under it"
 
 
 def _needed(key: str, field: inspect.Field) -> str:
