@@ -176,7 +176,6 @@ class LiveStare:
             return False
         latest = self._readings[:, -self._behind :].take(frame.fields.columns, 0)
         values = fill(latest, self._held, frame.fields)
-        # Arrivals and expiries each change the weights, so this is about four times γ at most.
         patience = min(2 * self._skip_threshold, 0.5) * self._window
         if self._behind < self._slide or (
             self._behind < patience and self._next_seq < self._expiry_seq

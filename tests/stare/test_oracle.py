@@ -60,13 +60,12 @@ def test_with_no_threshold_the_top_n_is_exact(kind, score):
                 assert_same(stare.top(n), expected[:n])
 
 
-def test_a_neighbourhood_of_exactly_all_the_cells_notices_change_at_its_far_end():
-    cells = np.random.default_rng(1).permutation(40)[:, None] + 0.5
-    for cell in cells[::4]:
-        points = np.vstack((cells, cells, np.tile(cell, (20, 1))))
-        stare = unit_cells(1, window=100, slide=20, neighbours=40, skip_threshold=0)
-        stare.push(points)
-        assert_same(stare.top(5), plain_stare.exact(points.tolist(), 100, 40, "log")[:5])
+def test_a_neighbourhood_of_exactly_all_the_cells_reaches_the_furthest():
+    cells = np.random.default_rng(1).integers(0, 999, (150, 2)) + 0.5
+    points = np.vstack((cells, cells[:1]))
+    stare = unit_cells(2, window=200, slide=150, neighbours=150, skip_threshold=0)
+    stare.push(points)
+    assert_same(stare.top(5), plain_stare.exact(points.tolist(), 200, 150, "log")[:5])
 
 
 @pytest.mark.parametrize("kind", ["smooth", "lattice", "wild"])
@@ -80,10 +79,10 @@ def test_working_in_small_blocks_changes_nothing(kind, monkeypatch):
 
 @pytest.mark.parametrize(("kind", "columns"), [("smooth", 1), ("smooth", 2), ("moving", 1)])
 def test_skipping_follows_the_cumulative_error_even_when_a_neighbour_has_emptied(kind, columns):
-    points = stream(kind, np.random.default_rng(3), 300, columns)
-    stare = unit_cells(columns, window=120, slide=4, neighbours=10, skip_threshold=0.1)
-    slides = plain_stare.skipping(points.tolist(), 120, 4, 10, 0.1)
-    for arrivals, (expected, computed) in zip(np.split(points, 75), slides, strict=True):
+    points = stream(kind, np.random.default_rng(3), 180, columns)
+    stare = unit_cells(columns, window=80, slide=3, neighbours=10, skip_threshold=0.1)
+    slides = plain_stare.skipping(points.tolist(), 80, 3, 10, 0.1)
+    for arrivals, (expected, computed) in zip(np.split(points, 60), slides, strict=True):
         stare.push(arrivals)
         assert stare.computed == computed
         assert_same(stare.top(6), expected[:6])

@@ -5,7 +5,6 @@ from collections import Counter
 from statistics import fmean, pstdev
 
 MIN_BANDWIDTH = 1.5
-MIN_DEVIATION = 0.1
 
 
 def cell_of(point):
@@ -51,7 +50,7 @@ def rank(points, first_seq, neighbourhoods, score):
         cell = cell_of(point)
         around = [centres[other] for other in neighbourhoods[cell]]
         mean = fmean(around)
-        deviation = max(pstdev(around), MIN_DEVIATION * (1 if score == "log" else mean))
+        deviation = max(pstdev(around), 0.4 if score == "log" else 0.1 * mean)
         own = scale(density(point, cell, neighbourhoods[cell]))
         ranked.append((seq, round((mean - own) / deviation, 9)))
     return sorted(ranked, key=lambda item: (-item[1], item[0]))

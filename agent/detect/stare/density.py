@@ -26,8 +26,11 @@ _BENDS = 3
 MIN_BANDWIDTH = 1.5
 """With narrower kernels, a point's place in its cell counts for more than the cells around it."""
 
+MIN_LOG_DEVIATION = 0.4
+"""A lone outlier scores about √(neighbours - 1). This keeps a ripple in a flat region below it."""
+
 MIN_DEVIATION = 0.1
-"""Densities that differ by less than this share are alike, however little they vary."""
+"""For the paper's score, as a share of the mean."""
 
 
 def surfaces(gaps: Floats, weights: Floats, total: Floats) -> Floats:
@@ -87,7 +90,7 @@ def norms(around: Floats, own: Floats, sizes: Floats, score: Score) -> tuple[Flo
     if score == "log":
         around -= own[:, None]
         mean, variance = _moments(around, sizes)
-        return mean + own, np.sqrt(np.maximum(variance, MIN_DEVIATION**2))
+        return mean + own, np.sqrt(np.maximum(variance, MIN_LOG_DEVIATION**2))
     peak = around.max(1)
     own = np.exp(own - peak)
     mean, variance = _moments(np.exp(around - peak[:, None]) - own[:, None], sizes)

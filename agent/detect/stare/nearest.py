@@ -1,6 +1,7 @@
 """Exact distances between cells, in blocks, so that no cells × cells matrix ever exists.
 
-Centres are the columns of a (dimensions, cells) array of whole numbers. Distances are squared.
+Centres are the columns of a (dimensions, cells) array of whole numbers, in sorted order.
+Distances are squared.
 """
 
 from typing import Any
@@ -97,12 +98,36 @@ class RankedDistances:
         return found, reach
 
 
-Distances = PlainDistances | RankedDistances
+class LineDistances:
+    """Answers them for one axis, where the centres are sorted and a neighbourhood is a run."""
+
+    def __init__(self, line: Floats) -> None:
+        self._line = line
+
+    def sum_within(self, reach: Floats, sources: Ints, amounts: Ints) -> NDArray[Any]:
+        places, radius = self._line.take(sources), np.sqrt(reach)
+        running = np.zeros(len(sources) + 1, np.float32)
+        np.add.accumulate(amounts.astype(np.float32), out=running[1:])
+        total = running.take(places.searchsorted(self._line + radius, "right"))
+        total -= running.take(places.searchsorted(self._line - radius))
+        return total
+
+    def nearest(self, rows: Ints, among: Ints, count: int) -> tuple[Ints, Floats]:
+        line, own = self._line.take(among), self._line.take(rows)
+        # A run moves up by one for as long as the centre past its end is nearer than its first.
+        first = (line[:-count] + line[count:]).searchsorted(own + own)
+        radius = np.maximum(own - line.take(first), line[count - 1 :].take(first) - own)
+        return among.take(np.arange(count)[:, None] + first), radius * radius
+
+
+Distances = PlainDistances | RankedDistances | LineDistances
 
 
 def distances(centres: Floats) -> Distances:
     """Whichever is quicker for these centres, and exact."""
-    count = centres.shape[1]
+    dimensions, count = centres.shape
+    if dimensions == 1:
+        return LineDistances(centres[0])
     if count <= _FEW_CENTRES:
         return PlainDistances(centres)
     stride = 1 << count.bit_length()

@@ -18,7 +18,7 @@ class Stare:
     Yoon, Lee and Lee, "Ultrafast Local Outlier Detection from a Data Stream with Stationary
     Region Skipping", KDD 2020. docs/stare.md says where this departs from the paper.
 
-    >>> stare = Stare(window=200, slide=20, cell_diagonal=0.5, neighbours=10)
+    >>> stare = Stare(window=200, slide=20, cell_diagonal=0.5)
     >>> stare.push(np.random.default_rng(0).normal(size=(199, 2)))
     >>> stare.push([[9.0, -9.0]])
     >>> [seq for seq, score in stare.top(1)]
