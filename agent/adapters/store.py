@@ -57,7 +57,7 @@ class Store:
         if self.failure is not None:
             yield self.failure
         elif not self._keep_reserve():
-            yield f"the disk that holds {self._path.parent} is nearly full; free some space"
+            yield self._nearly_full()
         if self.set_aside is not None and self.set_aside.exists():
             yield self._corruption()
 
@@ -172,6 +172,9 @@ class Store:
             "what could be read was kept; check the disk, and then remove that file"
         )
 
+    def _nearly_full(self) -> str:
+        return f"the disk that holds {self._path.parent} is nearly full; free some space"
+
     def _keep_reserve(self) -> bool:
         if not self._has_reserve and time.monotonic() >= self._reserve_due_s:
             self._reserve_due_s = time.monotonic() + RESERVE_RETRY_S
@@ -183,4 +186,6 @@ class Store:
             except OSError:
                 with suppress(OSError):
                     self._reserve.unlink()
+            if not self._has_reserve:
+                sparingly(logging.WARNING, "nearly full", self._nearly_full())
         return self._has_reserve

@@ -98,7 +98,7 @@ def test_a_bad_file_leaves_the_old_one_running(agent, upstream, sensors, cloud):
         good = daemon.site
         daemon.reload(**mistake)
         assert key in daemon.log()
-        assert "not reloaded" in daemon.status()["problems"][0]
+        assert key in daemon.status()["problems"][0].partition("not reloaded")[2]
         daemon.site = good
     daemon.feed(sensors, "a", healthy(50) + spikes(3))
     await_spikes(daemon, cloud, 3)

@@ -10,12 +10,12 @@ from collections.abc import Callable
 from math import inf
 from pathlib import Path
 
-from agent import VERSION
 from agent.adapters import systemd
 from agent.adapters.clock import now, pause
 from agent.adapters.daemon.bulletin import Bulletin
 from agent.adapters.daemon.committer import Committer
 from agent.adapters.daemon.courier import Courier
+from agent.adapters.daemon.health import Health
 from agent.adapters.daemon.intake import Intake
 from agent.adapters.daemon.mail import Mail
 from agent.adapters.daemon.reception import Reception
@@ -28,26 +28,25 @@ from agent.adapters.store import Store
 from agent.config.site import Site
 from agent.core.engine import Engine
 from agent.model.errors import AgentError, ConfigError
-from agent.model.events import utc
-from agent.model.status import InboxStatus, LinkStatus, OutboxStatus, Status
+from agent.model.status import Status
 from agent.model.views import DeviceDetail
 
 SUBSCRIBE_S = 2.0
 DRAIN_S = 0.75
 """At shutdown, for the inbox and again for the outbox."""
 LONGEST_WAIT_S = 10.0
-STATUS_SHARE = 0.05
-"""However often it is asked for, making the status takes no more of the main thread's time."""
 
 
 class Daemon:
+    """It is also the Desk to which `Reception` puts other threads' questions."""
+
     def __init__(
         self, site: Site, state_dir: Path, load: Callable[[], Site], signals: Signals
     ) -> None:
         """`load` reads the site file again, or raises ConfigError."""
-        self._site, self._load, self._signals = site, load, signals
+        self._load, self._signals = load, signals
         self._waker = waker = signals.waker
-        self._started = self._engine_now = started = now()
+        self._engine_now = started = now()
         self._store = store = Store(state_dir)
         self._identity: str = store.note("identity") or os.urandom(8).hex()
         store.put_note("identity", self._identity)
@@ -60,13 +59,14 @@ class Daemon:
         self._upstream = Link("upstream", upstream_plan(site, self._identity), waker)
         self._mail = Mail(site, self._outbox)
         self._courier = Courier(self._mail, self._upstream)
-        self._bulletin = Bulletin(self._mail, self._make_status)
+        self._health = Health(
+            self._engine, store, self._intake, self._upstream, self._mail, self._courier.refusals
+        )
+        self._bulletin = Bulletin(self._mail, self._health.status)
         self._watchdog = systemd.Watchdog()
         self._reloads = 0
-        self._reload_problem: str | None = None
-        self._status: Status | None = None
-        self._status_until_s = -inf
-        self._reception = Reception(self, waker, state_dir, site.http)
+        self._reception = Reception(self, waker, state_dir, self._health.set_fault)
+        self._reception.follow(site.http)
 
     def run(self) -> None:
         systemd.notify("READY=1")
@@ -88,9 +88,8 @@ class Daemon:
         self._courier.collect(now_s)
         if self._committer.turn(now_s, backlog=len(intake.inbox) > 0):
             intake.acknowledge(intake.handled)
-        self._bulletin.turn(
-            now_s, self._courier.connection, self._news(), self._engine.counts.messages
-        )
+        news = (self._committer.incidents, self._reloads, self._health.news())
+        self._bulletin.turn(now_s, self._courier.connection, news, self._engine.counts.messages)
         self._courier.send(now_s)
 
     def _wait(self) -> None:
@@ -120,16 +119,14 @@ class Daemon:
         try:
             site = self._load()
         except ConfigError as error:
-            for line in filter(None, str(error).splitlines()):
+            first, *others = filter(None, str(error).splitlines())
+            text = f"the site file was not reloaded, so the old one still runs: {first}"
+            self._health.set_fault("reload", text)
+            for line in others:
                 log.error("%s", line)
-            self._reload_problem = (
-                "the site file was not reloaded, so the old one still runs; "
-                "`stare-agent check` shows its mistakes, and so does the log"
-            )
-            log.error("%s", self._reload_problem)
             return
-        self._site = self._mail.site = site
-        self._reload_problem = self._status = None
+        self._health.set_fault("reload", None)
+        self._mail.site = site
         self._engine.reconfigure(site, self._engine_now)
         self._outbox.max_bytes = site.outbox.max_bytes
         self._intake.follow(local_plan(site, self._identity))
@@ -169,12 +166,7 @@ class Daemon:
         log.info("stopped; %d messages %s", self._outbox.queued, where)
 
     def status(self) -> Status:
-        if self._status is None or time.monotonic() >= self._status_until_s:
-            began_s = time.thread_time()
-            self._status = self._make_status()
-            pause_s = min((time.thread_time() - began_s) / STATUS_SHARE, 1)
-            self._status_until_s = time.monotonic() + pause_s
-        return self._status
+        return self._health.recent_status()
 
     def detail(self, device: str) -> DeviceDetail | None:
         return self._engine.detail(device)
@@ -191,53 +183,6 @@ class Daemon:
 
     def _carried_out(self, what: str) -> None:
         self._committer.commit_now(time.monotonic())
-        self._status = None
+        self._health.forget_status()
         self._waker.wake()
         log.info("%s", what)
-
-    def _news(self) -> object:
-        link = self._intake.link
-        problems = (link.problem, self._courier.refusals.problem, len(self._problems()))
-        return (self._committer.incidents, self._reloads, link.connection is None, problems)
-
-    def _problems(self) -> list[str]:
-        problems = [*self._store.problems(), *self._intake.problems()]
-        problems += self._reception.problems.values()
-        if self._outbox.is_overflowing:
-            problems.append(self._outbox.overflow)
-        if self._reload_problem is not None:
-            problems.append(self._reload_problem)
-        return problems
-
-    def _make_status(self) -> Status:
-        site, view, stamp = self._site, self._engine.view(), now()
-        intake, outbox, refusals = self._intake, self._outbox, self._courier.refusals
-        return Status(
-            site=site.site,
-            agent=site.agent,
-            version=VERSION,
-            time=utc(stamp.utc_s),
-            uptime_s=stamp.mono_s - self._started.mono_s,
-            local=_link_status(site.local.address, intake.link, intake.link_problem()),
-            upstream=_link_status(
-                (site.upstream or site.local).address,
-                self._upstream,
-                self._upstream.problem or refusals.problem,
-            ),
-            inbox=InboxStatus(len(intake.inbox), intake.inbox.dropped),
-            outbox=OutboxStatus(
-                outbox.queued,
-                outbox.queued_bytes,
-                self._mail.delivered,
-                outbox.dropped,
-                refusals.count,
-            ),
-            problems=self._problems(),
-            counts=view.counts,
-            incidents=view.incidents,
-            devices=view.devices,
-        )
-
-
-def _link_status(address: str, link: Link, problem: str | None) -> LinkStatus:
-    return LinkStatus(address, link.connection is not None, problem, link.connects)

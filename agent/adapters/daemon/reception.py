@@ -26,8 +26,14 @@ class _Server(Protocol):
 class Reception:
     """A Desk for other threads, in front of one that only the main thread may use."""
 
-    def __init__(self, inner: Desk, waker: Waker, state_dir: Path, http: Http) -> None:
-        self.problems: dict[str, str] = {}
+    def __init__(
+        self,
+        inner: Desk,
+        waker: Waker,
+        state_dir: Path,
+        set_fault: Callable[[str, str | None], None],
+    ) -> None:
+        self._set_fault = set_fault
         self._inner = inner
         self._waker = waker
         self._requests: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
@@ -37,8 +43,9 @@ class Reception:
         try:
             self._control = ControlServer(state_dir, self)
         except OSError as error:
-            self._fail("control", f"no control socket in {state_dir} ({error.strerror}); restart")
-        self.follow(http)
+            self._set_fault(
+                "control", f"no control socket in {state_dir} ({error.strerror}); restart"
+            )
 
     def follow(self, http: Http) -> None:
         if http == self._http_settings:
@@ -46,7 +53,7 @@ class Reception:
         if self._http is not None:
             self._http.close()
         self._http = self._http_settings = None
-        self.problems.pop("http", None)
+        self._set_fault("http", None)
         if http.enabled:
             from agent.adapters.http import HttpServer
 
@@ -54,7 +61,7 @@ class Reception:
                 self._http = HttpServer(http, self)
             except OSError as error:
                 cause = f"cannot listen on {http.listen} ({error.strerror})"
-                self._fail("http", f"the status page {cause}; change http.listen, and reload")
+                self._set_fault("http", f"the status page {cause}; change http.listen, and reload")
                 return
             log.info("the status page is at http://%s/", http.listen)
         self._http_settings = http
@@ -94,7 +101,3 @@ class Reception:
             return future.result(ANSWER_S)
         finally:
             future.cancel()
-
-    def _fail(self, what: str, text: str) -> None:
-        self.problems[what] = text
-        log.error("%s", text)
