@@ -71,7 +71,7 @@ def _run(stack: ExitStack, commentary: Commentary, arguments: argparse.Namespace
 
     heard: SimpleQueue[bytes] = SimpleQueue()
     client = Client(CallbackAPIVersion.VERSION2)
-    client.on_message = lambda _client, _data, message: heard.put(message.payload)
+    client.on_message = lambda _client, _data, message: heard.put(bytes(message.payload))
     client.connect("127.0.0.1", port)
     client.subscribe("stare/#")
     client.loop_start()
