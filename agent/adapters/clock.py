@@ -1,7 +1,6 @@
 """The time now, and pauses that grow."""
 
 import random
-import select
 import time
 
 from agent.model.readings import Stamp
@@ -9,11 +8,6 @@ from agent.model.readings import Stamp
 
 def now() -> Stamp:
     return Stamp(time.monotonic(), time.time())
-
-
-def pause(duration_s: float) -> None:
-    """Unlike time.sleep, this works under libfaketime, with which jumps of the clock are tried."""
-    select.select([], [], [], duration_s)
 
 
 class Backoff:

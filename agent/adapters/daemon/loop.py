@@ -11,7 +11,7 @@ from math import inf
 from pathlib import Path
 
 from agent.adapters import systemd
-from agent.adapters.clock import now, pause
+from agent.adapters.clock import now
 from agent.adapters.daemon.bulletin import Bulletin
 from agent.adapters.daemon.committer import Committer
 from agent.adapters.daemon.courier import Courier
@@ -112,7 +112,7 @@ class Daemon:
         """So that whoever is told that the agent is ready may publish at once."""
         intake, until_s = self._intake, time.monotonic() + SUBSCRIBE_S
         while not (intake.is_subscribed or intake.link.problem) and time.monotonic() < until_s:
-            pause(0.01)
+            self._waker.wait(0.01)
 
     def _reload(self) -> None:
         self._reloads += 1

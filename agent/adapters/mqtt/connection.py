@@ -134,6 +134,12 @@ class Connection:
             raise self.ended
         return size
 
+    def rest(self, timeout_s: float) -> None:
+        """Write, and then wait for a wake without reading. The next `pump` finds any error."""
+        with suppress(OSError):
+            self._client.flush()
+        self._waker.wait(timeout_s)
+
     def wait(self, done: Callable[[], object], timeout_s: float) -> bool:
         """Pump until `done`. False if the time ran out first."""
         deadline_s = time.monotonic() + timeout_s

@@ -6,7 +6,6 @@ Memory: one pair of numbers for each unacknowledged message, of which MQTT allow
 import time
 from collections import deque
 
-from agent.adapters.clock import pause
 from agent.adapters.inbox import Inbox
 from agent.adapters.mqtt.connection import Connection
 from agent.adapters.waker import Waker
@@ -55,7 +54,7 @@ class Subscriber:
         catching_up = connection.resumed and time.monotonic() < self._catch_up_until_s
         if catching_up and self._inbox.is_crowded:
             self._main.wake()
-            pause(GATHER_S)
+            self._gather(connection)
             return
         try:
             size = connection.pump(0 if connection.received else timeout_s)
@@ -63,7 +62,14 @@ class Subscriber:
             self._hand_over(connection)
         # On 3.1.1 a broker sends only a few messages ahead of our acknowledgements.
         if 0 < size < BEHIND_BYTES and (connection.v5 or not self._unacknowledged):
-            pause(GATHER_S)
+            self._gather(connection)
+
+    def _gather(self, connection: Connection) -> None:
+        """Acknowledgements do not wait: a kill before them has the readings handled twice."""
+        until_s = time.monotonic() + GATHER_S
+        while (left_s := until_s - time.monotonic()) > 0:
+            self.acknowledge(connection)
+            connection.rest(left_s)
 
     def _hand_over(self, connection: Connection) -> None:
         if received := connection.received:
