@@ -121,7 +121,7 @@ def test_an_unreadable_record_costs_only_its_own_device():
 
 def test_broken_messages_are_counted_and_reach_no_model():
     rig = Rig()
-    for payload in (b"{", b'{"a": NaN}', b"[" * 5000, b" " * 2_000_000):
+    for payload in (b"{", b'{"a": NaN}', b"[" * 5000 + b"]" * 5000, b" " * 2_000_000):
         rig.engine.handle(Message("s/a", payload, False, Stamp(1000, 0)))
     assert sum(rig.engine.counts.rejected.values()) == len(rig.engine.counts.rejected) == 4
     assert rig.rows == []
