@@ -15,6 +15,7 @@ from agent.detect.stare.density import Score
 from agent.detect.stare.frame import FINEST_CELL, MAX_AXES, Frame, fit
 from agent.detect.stare.grid import Grid, GridState
 from agent.detect.stare.survey import Fields, fill, survey
+from agent.detect.stare.window import Window
 from agent.model.arrays import Floats
 
 NEIGHBOURS = 12
@@ -37,9 +38,7 @@ class Outlier(Struct):
 
 class LiveStareState(Struct):
     readings: Floats
-    """The window: a row for each column of the device, and a last one for the times."""
     waiting: Floats
-    """The open slide, in the same form."""
     behind: int
     """How many of the window's latest readings the grid has yet to take."""
     expiry_seq: int
@@ -71,7 +70,6 @@ class LiveStare:
         first_seq: int = 0,
         state: LiveStareState | None = None,
     ) -> None:
-        self._window = window
         self._slide = slide
         self._top_n = top_n
         self._skip_threshold = skip_threshold
@@ -85,10 +83,7 @@ class LiveStare:
             state = LiveStareState(
                 empty, empty, 0, 0, first_seq, judged, -window, [], empty, None, None
             )
-        self._readings = state.readings
-        self._waiting = array("d", state.waiting.T.tobytes())
-        self._count = state.waiting.shape[1]
-        self._width = len(state.readings) - 1
+        self._window = Window(window, state.readings, state.waiting)
         self._behind = state.behind
         self._expiry_seq = state.expiry_seq
         self._next_seq = state.next_seq
@@ -102,12 +97,12 @@ class LiveStare:
     @property
     def pending(self) -> int:
         """How many readings wait for `close_slide`."""
-        return self._count if self._next_seq > self._first_judged_seq else 0
+        return self._window.open if self._next_seq > self._first_judged_seq else 0
 
     def state(self) -> LiveStareState:
         return LiveStareState(
-            self._readings,
-            self._arrivals(),
+            self._window.readings,
+            self._window.waiting(),
             self._behind,
             self._expiry_seq,
             self._next_seq,
@@ -121,13 +116,9 @@ class LiveStare:
 
     def add(self, values: list[float], time_s: float) -> Sequence[Outlier]:
         """Take a reading, with NaN for what is not fresh. Returns what entered the top n."""
-        if len(values) > self._width:
-            self._keep_columns([*range(self._width), *[None] * (len(values) - self._width)])
-        self._waiting.fromlist(values)
-        self._waiting.append(time_s)
-        self._count += 1
         self._next_seq += 1
-        if self._count >= self._slide or self._next_seq == self._first_judged_seq:
+        size = self._window.add(values, time_s)
+        if size >= self._slide or self._next_seq == self._first_judged_seq:
             return self._close()
         return ()
 
@@ -137,31 +128,13 @@ class LiveStare:
 
     def drop(self, column: int) -> None:
         """Forget a column. Those after it move down by one."""
-        if column >= self._width:
-            return
-        self._keep_columns([kept for kept in range(self._width) if kept != column])
+        self._window.drop(column)
         if self._frame:
-            self._rebuild(survey(self._readings[:-1], self._enough))
-
-    def _keep_columns(self, columns: list[int | None]) -> None:
-        def rearrange(rows: Floats) -> Floats:
-            result = rows.take([-1 if c is None else c for c in columns] + [-1], 0)
-            result[[place for place, c in enumerate(columns) if c is None]] = np.nan
-            return result
-
-        self._waiting = array("d", rearrange(self._arrivals()).T.tobytes())
-        self._readings = rearrange(self._readings)
-        self._width = len(columns)
-
-    def _arrivals(self) -> Floats:
-        return np.frombuffer(self._waiting.tobytes()).reshape(self._count, self._width + 1).T
+            self._rebuild(survey(self._window.readings[:-1], self._enough))
 
     def _close(self) -> Sequence[Outlier]:
-        count = self._count
-        expired = max(0, self._readings.shape[1] + count - self._window)
-        self._readings = np.concatenate((self._readings[:, expired:], self._arrivals()), 1)
-        self._waiting = array("d")
-        self._count = 0
+        count = self._window.open
+        self._window.slide()
         if self._next_seq < self._first_judged_seq or not self._top_n:
             return ()
         self._behind += count
@@ -174,12 +147,14 @@ class LiveStare:
         frame, grid = self._frame, self._grid
         if frame is None or grid is None:
             return False
-        latest = self._readings[:, -self._behind :].take(frame.fields.columns, 0)
+        latest = self._window.readings[:, -self._behind :].take(frame.fields.columns, 0)
         values = fill(latest, self._held, frame.fields)
-        patience = min(2 * self._skip_threshold, 0.5) * self._window
+        # Waiting is skipping too: with a threshold of 0, every full slide moves the grid.
+        patience = min(2 * self._skip_threshold, 0.5) * self._window.length
         if self._behind < self._slide or (
             self._behind < patience and self._next_seq < self._expiry_seq
         ):
+            # Identical readings tie with the top n, and would otherwise never wait.
             crowd = max(self._top_n, len(grid) // 50)
             if not grid.could_enter(frame.locate(values[:, -count:]), crowd):
                 return False
@@ -191,17 +166,17 @@ class LiveStare:
     def _review(self) -> bool:
         """Rebuild the grid if it no longer suits the window, and say so."""
         frame, grid, suits = self._frame, self._grid, False
-        age, length = self._next_seq - self._surveyed_seq, self._readings.shape[1]
+        age, length = self._next_seq - self._surveyed_seq, self._window.readings.shape[1]
         if age < length // (5 if frame else 20):
             return False
         if frame and grid:
             fullness = 1.0 if self._cell_size else grid.occupied / self._max_cells()
-            young = length < self._window and 2 * age >= length
-            unused_columns = len(frame.fields.columns) < self._width
-            if age < self._window and not (fullness > 1.5 or young or unused_columns):
+            young = length < self._window.length and 2 * age >= length
+            unused_columns = len(frame.fields.columns) < self._window.width
+            if age < self._window.length and not (fullness > 1.5 or young or unused_columns):
                 return False
             suits = fullness <= 1.5 and (fullness > 0.5 or frame.cell_size <= FINEST_CELL)
-        fields = survey(self._readings[:-1], self._enough)
+        fields = survey(self._window.readings[:-1], self._enough)
         self._surveyed_seq = self._next_seq
         if frame and suits and np.array_equal(frame.fields.columns, fields.columns):
             growth = np.log(fields.spread) - np.log(frame.fields.spread)
@@ -211,13 +186,13 @@ class LiveStare:
         return True
 
     def _max_cells(self) -> int:
-        return int(2 * math.sqrt(self._readings.shape[1]))
+        return int(2 * math.sqrt(self._window.readings.shape[1]))
 
     def _rebuild(self, fields: Fields) -> None:
         self._frame = self._grid = None
         self._behind = 0
         if len(fields.columns):
-            values = fill(self._readings.take(fields.columns, 0), fields.middle, fields)
+            values = fill(self._window.readings.take(fields.columns, 0), fields.middle, fields)
             self._held = values[:, -1:].copy()
             self._frame = fit(fields, values, self._cell_size, self._max_cells())
             self._grid = self._new_grid(self._frame, None)
@@ -226,7 +201,7 @@ class LiveStare:
     def _new_grid(self, frame: Frame, state: GridState | None) -> Grid:
         return Grid(
             min(len(frame.axes), MAX_AXES),
-            window=self._window,
+            window=self._window.length,
             neighbours=self._neighbours,
             skip_threshold=self._skip_threshold,
             score=self._score,
@@ -239,7 +214,7 @@ class LiveStare:
             return ()
         fields, oldest = self._frame.fields, self._next_seq - len(self._grid)
         places, scores = self._grid.top(self._top_n)
-        self._expiry_seq = oldest + min(places.tolist()) + self._window + 1
+        self._expiry_seq = oldest + min(places.tolist()) + self._window.length + 1
         outliers = []
         ranked = enumerate(zip(places.tolist(), scores.tolist(), strict=True), 1)
         for rank, (place, score) in ranked:
@@ -247,7 +222,7 @@ class LiveStare:
             if score <= 0 or seq < self._first_judged_seq or seq in self._entered:
                 continue
             self._entered = array("q", [*(old for old in self._entered if old >= oldest), seq])
-            if worst := blame(fields, self._readings.take(fields.columns, 0), place):
-                *values, time_s = self._readings[:, place].tolist()
+            if worst := blame(fields, self._window.readings.take(fields.columns, 0), place):
+                *values, time_s = self._window.readings[:, place].tolist()
                 outliers.append(Outlier(seq, time_s, values, score, rank, worst))
         return outliers
