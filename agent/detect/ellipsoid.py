@@ -1,5 +1,7 @@
 """A covariance made ready to measure distances with, however singular it is."""
 
+from functools import lru_cache
+
 import numpy as np
 from scipy.special import chdtri, fdtri
 
@@ -9,26 +11,33 @@ _FLAT = 1e-8
 """A direction with less than this share of a field's variance is taken to have none."""
 
 
-def invert(covariance: Floats, mean: Floats, resolution: Floats) -> tuple[Floats, int]:
-    """The precision matrix, and the degrees of freedom.
+def whitener(covariance: Floats, mean: Floats, resolution: Floats) -> tuple[Floats, int]:
+    """The matrix W for which d² is |W (x - mean)|², and the degrees of freedom.
 
     A constant field and the difference of two twins add no degree of freedom, but keep a tiny
     variance, so that any move there is noticed. One step of rounding is never far.
     """
-    variance = np.maximum(covariance.diagonal(), 0.5 * resolution * resolution)
+    spread = np.sqrt(np.maximum(covariance.diagonal(), 0.5 * resolution * resolution))
     size = np.abs(mean)
-    moves = variance > (1e-12 * size) ** 2
-    spread = np.where(moves, np.sqrt(variance), 1e-3 * size + 1e-3 * (size == 0))
-    spreads = spread * spread[:, None]
-    correlation = covariance / spreads
+    moves = spread > 1e-12 * size
+    if np.count_nonzero(moves) < len(moves):
+        spread = np.where(moves, spread, size + (size == 0))
+    correlation = covariance / (spread * spread[:, None])
     correlation.flat[:: len(mean) + 1] = moves
     lengths, axes = np.linalg.eigh(correlation)
-    precision = (axes / np.maximum(lengths, _FLAT)).dot(axes.T) / spreads
-    return precision, max(1, int(np.count_nonzero(lengths > _FLAT)))
+    matrix = (axes / np.sqrt(np.maximum(lengths, _FLAT))).T / spread
+    return matrix, max(1, int(np.count_nonzero(lengths > _FLAT)))
 
 
-def hotelling(rank: int, readings: float, confidence: float) -> float:
+@lru_cache(256)
+def chi_square(rank: int, tail: float) -> float:
+    """The value that a share `tail` of chi-square lies above."""
+    return float(chdtri(rank, tail))
+
+
+@lru_cache(256)
+def hotelling(rank: int, readings: int, tail: float) -> float:
     """How far the quantile of d² lies above chi-square's when the model has seen few readings."""
     spare = max(readings - rank, 1)
-    quantile = (readings + 1) * rank / spare * fdtri(rank, spare, confidence)
-    return float(quantile / chdtri(rank, 1 - confidence))
+    quantile = (readings + 1) * rank / spare * fdtri(rank, spare, 1 - tail)
+    return float(quantile) / chi_square(rank, tail)

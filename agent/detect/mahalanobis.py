@@ -1,34 +1,32 @@
 """The calibrated Mahalanobis model.
 
-Memory: `calibration_readings` rows while calibrating; then 64 rows, and one matrix of fields²
+Memory: `calibration_readings` rows while calibrating; then 128 rows, and 2 × fields²
 floats for each of at most 8 combinations of fields that readings come with.
 """
 
 import math
 from array import array
-from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike
-from scipy.special import chdtri
 
-from agent.detect.ellipsoid import hotelling, invert
+from agent.detect.ellipsoid import chi_square, whitener
 from agent.detect.findings import Blame
+from agent.detect.gauge import Gauge
 from agent.detect.moments import Moments, rearrange
 from agent.detect.quirks import LARGEST, far_out, finest_steps, resolution, tame
 from agent.model.arrays import Floats
 
-_REFIT_READINGS = 64
+_REFIT_READINGS = 128
 _MEMORY_READINGS = 400
 _SCALE_STEP = 0.08
 _GLITCH_READINGS = 3
 _WILD = 6.0
 """A reading this many thresholds out is not learned, unless it lasts."""
-_ONE_FIELD_SHARE = 0.2
-"""The share of the alerts on healthy readings that goes to judging each field alone."""
 _FARTHEST = 1e12
-_VIEWS = 8
+_NO_ROWS = np.empty((0, 0))
+_GAUGES = 8
 
 
 class MahalanobisState(Struct):
@@ -38,20 +36,6 @@ class MahalanobisState(Struct):
     calibrated: bool = False
     scale: float = 1.0
     wild_run: int = 0
-
-
-class _View(NamedTuple):
-    """The model of the fields that a reading has."""
-
-    columns: list[int]
-    mean: Floats
-    precision: Floats
-    alone: Floats
-    """Turns precision × deviation into each field's deviation given the others, in σ."""
-    threshold: float
-    alone_threshold: float
-    correction: float
-    least_scale: float
 
 
 class Mahalanobis:
@@ -102,65 +86,40 @@ class Mahalanobis:
 
     def observe(self, values: list[float], learn: bool = True) -> float | None:
         """One reading's d², or None if none of its fields is calibrated."""
-        s = self._s
         if len(values) != self._width:
             self.rearrange([*range(self._width), *[-1] * (len(values) - self._width)])
-            s = self._s
-        view, known = self._whole, values
-        if view is None or not math.hypot(*values) < LARGEST:
+        s, gauge, known = self._s, self._whole, values
+        if gauge is None or not math.hypot(*values) < LARGEST:
             values = tame(values)
-            view = self._last_view = self._view_of(values)
-            if view is None:
-                if learn and not all(map(math.isnan, values)):
-                    self._learn(values)
-                return None
-            known = [values[column] for column in view.columns]
-        _, mean, precision, alone, threshold, alone_threshold, correction, least_scale = view
-        off = np.array(known) - mean
-        pull = precision.dot(off)
-        distance = float(pull.dot(off))
-        self._last_view, self._last_values, self.threshold = view, known, threshold
-        scale = max(s.scale, least_scale)
-        distance = min(max(distance, 0.0) / (scale * correction), _FARTHEST)
-        if alone_threshold < distance <= threshold:
-            worst = max(map(abs, (pull * alone).tolist())) ** 2 / (scale * correction)
-            distance = max(distance, worst * threshold / alone_threshold)
-        if not learn:
-            return distance
-        if self._adapt:
-            s.wild_run = s.wild_run + 1 if distance > _WILD * threshold else 0
-            if not 0 < s.wild_run <= _GLITCH_READINGS:
-                s.scale = scale * (self._rise if distance > threshold else self._fall)
+            gauge = self._gauge_for(values)
+            known = [values[column] for column in gauge.columns] if gauge else []
+            if learn and not (gauge and self._adapt) and self._has_news(values):
                 self._learn(values)
-        elif len(known) < len(values) and self._has_news(values):
-            self._learn(values)
+            if gauge is None:
+                self._last = None
+                return None
+        both, count = gauge.matrix.dot([*known, 1.0]).tolist(), len(known)
+        sigmas, threshold = both[count:], gauge.threshold
+        self._last, self.threshold = (gauge, known, sigmas), threshold
+        scale = s.scale if s.scale > gauge.least_scale else gauge.least_scale
+        length: float = math.hypot(*both[:count])
+        distance = length * length / (scale * gauge.correction)
+        if distance > _FARTHEST:
+            distance = _FARTHEST
+        elif gauge.alone_threshold < distance <= threshold:
+            worst = max(max(sigmas), -min(sigmas)) ** 2 / (scale * gauge.correction)
+            distance = max(distance, worst * threshold / gauge.alone_threshold)
+        if learn and self._adapt:
+            s.wild_run = s.wild_run + 1 if distance > _WILD * threshold else 0
+            if not s.wild_run:
+                s.scale = scale * (self._rise if distance > threshold else self._fall)
+            if not 0 < s.wild_run <= _GLITCH_READINGS:
+                self._learn(values)
         return distance
 
     def blame(self) -> list[Blame]:
         """Up to three fields of the last reading, by how far each is from what the rest suggest."""
-        view = self._last_view
-        if view is None:
-            return []
-        values, alone = self._last_values, view.alone.tolist()
-        sigmas = (view.precision.dot(values - view.mean) * view.alone).tolist()
-        # Twins disagree by the same amount. The one that left its own range is to blame.
-        means, spreads = view.mean.tolist(), [self._spreads[column] for column in view.columns]
-        sizes = [
-            abs(sigma) * (1 + 0.1 * abs(value - mean) / (abs(value - mean) + spread + 1e-300))
-            for sigma, value, mean, spread in zip(sigmas, values, means, spreads, strict=True)
-        ]
-        order = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)[:3]
-        return [
-            Blame(
-                view.columns[i],
-                values[i],
-                values[i] - sigmas[i] * alone[i],
-                means[i] - 2 * spreads[i],
-                means[i] + 2 * spreads[i],
-            )
-            for i in order
-            if sizes[i] >= 0.7 * sizes[order[0]]
-        ]
+        return Gauge.blame(*self._last) if self._last else []
 
     def adopt(self, rows: Floats) -> None:
         """Take these readings as the new normal of the fields that they have, unless frozen."""
@@ -190,8 +149,7 @@ class Mahalanobis:
         self._s = MahalanobisState(
             state.moments, state.finest, _NO_ROWS, state.calibrated, state.scale, state.wild_run
         )
-        self._last_view: _View | None = None
-        self._last_values: list[float] = []
+        self._last: tuple[Gauge, list[float], list[float]] | None = None
         self._prepare()
 
     def _waiting_rows(self) -> Floats:
@@ -203,10 +161,9 @@ class Mahalanobis:
     def _learn(self, values: list[float]) -> None:
         self._waiting.fromlist(values)
         self._count += 1
-        s = self._s
-        if self._count < (_REFIT_READINGS if s.calibrated else self._calibration_readings):
+        if self._count < self._due:
             return
-        rows = self._waiting_rows()
+        s, rows = self._s, self._waiting_rows()
         self._waiting, self._count = array("d"), 0
         if not s.calibrated:
             rows = _without_glitches(rows)
@@ -226,45 +183,25 @@ class Mahalanobis:
         # Fields that take turns share the calibration's readings between them.
         enough = min(self._calibration_readings / 2, 100, max(counts, default=0) / 4)
         self._ready = [count > max(enough, 1) for count in counts]
-        self._spreads: list[float] = np.sqrt(moments.covariance().diagonal()).tolist()
-        self._views: dict[tuple[int, ...], _View] = {}
+        self._gauges: dict[tuple[int, ...], Gauge] = {}
         whole = self._width and all(self._ready)
-        self._whole = self._view(list(range(self._width))) if whole else None
+        self._whole = self._gauge(list(range(self._width))) if whole else None
+        self._due = self._calibration_readings
+        if self._s.calibrated:
+            self._due = min(_REFIT_READINGS, 1 + int(max(counts, default=0) / 3))
 
-    def _view_of(self, values: list[float]) -> _View | None:
+    def _gauge_for(self, values: list[float]) -> Gauge | None:
         key = tuple(i for i, ready in enumerate(self._ready) if ready and values[i] == values[i])
-        if key and key not in self._views:
-            if len(self._views) >= _VIEWS:
-                del self._views[next(iter(self._views))]
-            self._views[key] = self._view(list(key))
-        return self._views.get(key)
+        if key and key not in self._gauges:
+            if len(self._gauges) >= _GAUGES:
+                del self._gauges[next(iter(self._gauges))]
+            self._gauges[key] = self._gauge(list(key))
+        return self._gauges.get(key)
 
-    def _view(self, columns: list[int]) -> _View:
-        s, tail = self._s, 1 - self._confidence
-        mean, covariance, count = s.moments.mean, s.moments.covariance(), s.moments.count
-        step = resolution(s.finest, mean)
-        if len(columns) < self._width:
-            mean, step, count = mean[columns], step[columns], count[columns]
-            covariance = covariance[np.ix_(columns, columns)]
-        precision, rank = invert(covariance, mean, step)
-        threshold = float(chdtri(rank, tail))
-        alone = 1 / np.sqrt(precision.diagonal())
-        each = self._adapt and rank > 2
-        alone_threshold = float(chdtri(1, _ONE_FIELD_SHARE * tail / rank)) if each else math.inf
-        one_step = 1.5 * max((step / alone).tolist()) ** 2 / min(threshold, alone_threshold)
-        return _View(
-            columns,
-            mean,
-            precision,
-            alone,
-            threshold,
-            alone_threshold,
-            hotelling(rank, min(count.tolist()), self._confidence),
-            min(1.0, max(0.1, one_step)),
-        )
-
-
-_NO_ROWS = np.empty((0, 0))
+    def _gauge(self, columns: list[int]) -> Gauge:
+        s = self._s
+        step = resolution(s.finest, s.moments.mean)
+        return Gauge.of(s.moments, step, columns, 1 - self._confidence, self._adapt)
 
 
 def _without_glitches(rows: Floats) -> Floats:
@@ -275,7 +212,7 @@ def _without_glitches(rows: Floats) -> Floats:
     rows = rows[~spoiled] if spoiled.mean() < 0.25 else np.where(wild, np.nan, rows)
     moments = Moments.of(rows)
     step = resolution(finest_steps(rows), moments.mean)
-    precision, rank = invert(moments.covariance(), moments.mean, step)
+    whiten, rank = whitener(moments.covariance(), moments.mean, step)
     off = np.nan_to_num(rows - moments.mean)
-    far = (off.dot(precision) * off).sum(1) > chdtri(rank, 1e-6)
+    far = np.square(off.dot(whiten.T)).sum(1) > chi_square(rank, 1e-6)
     return rows[~far] if far.mean() < 0.05 else rows

@@ -1,7 +1,7 @@
 """One device's readings in; distances, and changes to its incidents, out.
 
 A distance is immediate. Incidents are judged on blocks of readings, because NumPy costs by the
-call. A block ends at 32 readings, after 15 seconds, or as soon as something looks wrong, so only
+call. A block ends at 32 readings, after 30 seconds, or as soon as something looks wrong, so only
 fast devices have blocks of more than one reading.
 
 Memory: that of its parts and a block; `calibration_readings` rows while it calibrates.
@@ -9,7 +9,6 @@ Memory: that of its parts and a block; `calibration_readings` rows while it cali
 
 import math
 from array import array
-from collections.abc import Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -24,7 +23,7 @@ from agent.model.arrays import Floats
 
 __all__ = ["Blame", "Change", "Monitor", "MonitorState", "Verdict"]
 
-_BLOCK_S = 15.0
+_BLOCK_S, _BLOCK_NEAR_AN_END_S = 30.0, 12.0
 _HURRY_AT = 3
 """A block ends early at this many readings in a row that are far out."""
 
@@ -59,7 +58,7 @@ class Monitor:
         )
         self._incidents = Incidents(calibration_readings, sensitivity, state and state.incidents)
         self._calibrated = self._model.progress >= 1
-        self._open = self._incidents.watch.is_open
+        self._note_incident()
         self._times = array("d", state.times if state else ())
         self._judged_s = state.judged_s if state else 0.0
         self._far_run = state.far_run if state else 0
@@ -92,29 +91,30 @@ class Monitor:
                 return Verdict(None, None, False, ())
         model = self._model
         distance = model.observe(values, learn and not self._open)
-        threshold = None if distance is None else model.threshold
-        exceeds = distance is not None and distance > model.threshold
-        changes: Sequence[Change] = ()
+        if distance is None:
+            verdict = Verdict(None, None, False, ())
+        else:
+            verdict = Verdict(distance, model.threshold, distance > model.threshold, ())
         if not learn:
             self._incidents.watch.evidence.interrupt()
-            return Verdict(distance, threshold, exceeds, changes)
+            return verdict
         times = self._times
         if gaps != self._gaps:
-            changes = self._judge() if times and self._calibrated else ()
+            verdict.changes = self._judge() if times and self._calibrated else ()
             self._gaps = gaps
         self._rows.fromlist(values)
         times.append(time_s)
-        far = exceeds and distance > 2 * threshold  # type: ignore[operator]
+        far = distance is not None and distance > 2 * model.threshold
         self._far_run = self._far_run + 1 if far else 0
         if not self._calibrated:
             self._calibrate()
         elif (
             len(times) >= BLOCK
-            or not 0 <= time_s - self._judged_s < _BLOCK_S
+            or not 0 <= time_s - self._judged_s < self._block_s
             or (self._far_run == _HURRY_AT and not self._open)
         ):
-            changes = [*changes, *self._judge()]
-        return Verdict(distance, threshold, exceeds, changes)
+            verdict.changes = [*verdict.changes, *self._judge()]
+        return verdict
 
     def blame(self) -> list[Blame]:
         """The fields most to blame for the last reading's distance."""
@@ -155,13 +155,17 @@ class Monitor:
     def _judge(self) -> list[Change]:
         rows, times = self._take()
         changes = self._incidents.judge(rows, self._gaps is None, times)
-        if changes:
-            watch = self._incidents.watch
-            self._open = watch.is_open
-            if watch.adopted_rows is not None:
-                self._model.adopt(watch.adopted_rows)
-                watch.adopted_rows = None
+        watch = self._incidents.watch
+        if watch.adopted_rows is not None:
+            self._model.adopt(watch.adopted_rows)
+            watch.adopted_rows = None
+        self._note_incident()
         return changes
+
+    def _note_incident(self) -> None:
+        watch = self._incidents.watch
+        self._open = watch.is_open
+        self._block_s = _BLOCK_NEAR_AN_END_S if watch.is_ending else _BLOCK_S
 
 
 def _gaps(values: list[float]) -> list[bool] | None:

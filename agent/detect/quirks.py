@@ -10,7 +10,7 @@ LARGEST = 1e60
 """Values are cut to this size, so that no square or product of them overflows."""
 
 _FINE_SHARE = 0.02
-_UNITS = np.array([*(10.0**-n for n in range(7)), *(2.0**-n for n in range(1, 8)), 0.2, 0.05])
+_UNITS = {1, 0.1, 0.01, 1e-3, 1e-4, 1e-5, 1e-6, 0.5, 0.25, 0.125, 0.0625, 0.03125, 0.2, 0.05}
 
 
 def tame(values: list[float]) -> list[float]:
@@ -34,10 +34,12 @@ def resolution(finest: Floats, level: Floats) -> Floats:
 
     A constant 20 that once reads 20.1 has shown its resolution. One that reads 85 has not.
     """
-    rounding = finest <= _FINE_SHARE * np.abs(level)
-    if np.count_nonzero(rounding) < len(finest):
-        rounding |= (np.abs(finest[:, None] / _UNITS - 1) < 1e-3).any(1)
-    return np.where(rounding, finest, 0)
+    pairs = zip(finest.tolist(), level.tolist(), strict=True)
+    return np.array([step if _is_rounding(step, size) else 0.0 for step, size in pairs])
+
+
+def _is_rounding(step: float, level: float) -> bool:
+    return step <= _FINE_SHARE * abs(level) or float(f"{step:.4g}") in _UNITS
 
 
 def far_out(rows: Floats, share: float, widths: float) -> Bools:

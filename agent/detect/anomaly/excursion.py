@@ -26,6 +26,8 @@ class Jump(Struct):
     size: float
     hold: int
     """For how many readings the jump alone keeps the excursion going."""
+    held: bool = True
+    """Whether it has stood all the time."""
 
     @classmethod
     def of(cls, channel: int, before: float, after: float, score: float) -> "Jump":
@@ -56,6 +58,8 @@ class Excursion(Struct):
     calm: int = 0
     span_readings: int = 0
     spans: int = 0
+    ending: bool = False
+    """Whether the last reading looked as if the excursion may soon be over."""
 
     @classmethod
     def start(
@@ -98,21 +102,18 @@ class Excursion(Struct):
         self.span_readings += count
         scores[STEP] = 0
         self.passed |= scores > 1
-        if held or (self.jump and self.readings < self.jump.hold and self.jump.stands(signs[-1])):
+        if self.jump:
+            self.jump.held = self.jump.held and self.jump.stands(signs[-1])
+        if held or (self.jump and self.jump.held and self.readings < self.jump.hold):
             calm_readings = 0
         elif block.gaps is not None and block.gaps[self.lead]:
             return
         else:
-            calm_readings = self._calm_at_end(block.signs, calm)
+            watched = self.passed if block.gaps is None else self.passed & ~block.gaps
+            calm_readings = _calm_at_end(block.signs, np.where(watched, calm, np.inf))
         if calm_readings < count:
             self.patience, self.calm = max(self.patience, self.calm), 0
         self.calm += calm_readings
-
-    def _calm_at_end(self, signs: Floats, calm: Floats) -> int:
-        calm = np.where(self.passed, calm, np.inf)
-        far = (signs > calm[:NEGATED]).reshape(len(signs), -1).any(1)
-        far |= (signs[:, :ROUGHNESS] < -calm[NEGATED:]).reshape(len(signs), -1).any(1)
-        return len(far) - 1 - far.tobytes().rfind(1)
 
     @property
     def over(self) -> bool:
@@ -143,3 +144,11 @@ class Excursion(Struct):
         peaks = self.peaks[:, self.lead].tolist()
         size = max(peaks[VALUE] - centre, -peaks[NEGATED] - centre, key=abs)
         return Sighting(self.lead, size, self.since_s), peaks[STEP] > 0.4 * abs(size)
+
+
+def _calm_at_end(signs: Floats, calm: Floats) -> int:
+    """How many of the last readings have every sign below `calm`."""
+    size = signs[0].size
+    high = (signs > calm[:NEGATED]).tobytes().rfind(1) // size
+    low = (signs[:, :ROUGHNESS] < -calm[NEGATED:]).tobytes().rfind(1) // calm[NEGATED:].size
+    return len(signs) - 1 - max(high, low)

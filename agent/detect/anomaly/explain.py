@@ -19,7 +19,7 @@ def suspects(scores: Floats) -> list[int]:
     if own.max() > 1:
         return [c for c in np.argsort(-own)[:_BLAMED].tolist() if own[c] > 1]
     # One bad field spoils the remainders of all that lean on it, but only it has moved itself.
-    guilt = np.minimum(remainder / remainder.max(), 1) ** 2 * (0.5 + own)
+    guilt = np.where(remainder > 0.7 * remainder.max(), remainder * remainder * (0.5 + own), 0)
     return [width + int(np.argmax(guilt))]
 
 

@@ -53,7 +53,7 @@ class Former(Struct):
 
     def is_back(self, signs: Floats) -> bool:
         jump = self.excursion.jump
-        away = (signs > self.home).any() or (jump and jump.stands(signs))
+        away = (signs > self.home).any() or (jump and jump.held and jump.stands(signs))
         self.back = 0 if away else self.back + 1
         return self.back >= _BACK_SAMPLES
 

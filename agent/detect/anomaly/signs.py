@@ -22,6 +22,8 @@ MIRROR = [6, 7, 8, 9, ROUGHNESS, STEP, VALUE, MEDIUM, SLOW, TREND]
 LEVEL = np.array([1.0, 1, 1, 0, 0, 0, -1, -1, -1, 0])[:, None]
 """How each sign changes when 1 is added to all of a channel's values."""
 
+_NOISE_PEAKS = np.array([0, 0.6, 0.18, 0.55, 1.35, 3.3, 0, 0.6, 0.18, 0.55])
+"""In σ, over a few hundred Gaussian values."""
 _MEDIUM_RATE, _SLOW_RATE, _ROUGHNESS_RATE = 0.15, 0.03, 0.05
 
 
@@ -72,4 +74,14 @@ def survey(values: Floats) -> tuple[Floats, Floats]:
     for start in range(0, len(values), BLOCK):
         signs = advance(last, values[start : start + BLOCK, None])
         peaks, last = np.maximum(peaks, highest(signs)), signs[-1]
-    return peaks[:, 0], last[:, 0]
+    return np.maximum(peaks[:, 0], _least_peaks(values)), last[:, 0]
+
+
+def _least_peaks(values: Floats) -> Floats:
+    """Where noise alone would soon take the signs, so that a few values are enough to go by."""
+    noise = float(np.abs(np.diff(values, prepend=values[0])).mean()) / 1.13
+    reach = noise * (_NOISE_PEAKS + np.abs(LEVEL[:, 0]) * 1.5 / len(values) ** 0.5)
+    # A field that is either on or off never goes beyond its two values.
+    reach[[VALUE, NEGATED + VALUE]] = -np.inf
+    peaks: Floats = LEVEL[:, 0] * values.mean() + reach
+    return peaks

@@ -11,7 +11,7 @@ from agent.detect.anomaly.excursion import Excursion, Jump
 from agent.detect.anomaly.explain import explain, suspects, usual
 from agent.detect.anomaly.former import Former
 from agent.detect.anomaly.habits import Sighting, is_habit
-from agent.detect.anomaly.signs import MEDIUM, NEGATED, ROUGHNESS, STEP, VALUE, highest
+from agent.detect.anomaly.signs import MEDIUM, NEGATED, ROUGHNESS, SLOW, STEP, VALUE, highest
 from agent.detect.findings import Change, Pattern
 from agent.model.arrays import Bools, Floats
 
@@ -52,6 +52,10 @@ class Watch:
     @property
     def is_open(self) -> bool:
         return self._s.excursion is not None
+
+    @property
+    def is_ending(self) -> bool:
+        return bool(self._s.excursion and self._s.excursion.ending)
 
     def involves(self, column: int) -> bool:
         excursion = self._s.excursion
@@ -168,12 +172,14 @@ class Watch:
         np.maximum(envelope.seen, peaks, out=envelope.seen, where=scores < 1)
         envelope.forget_lately(involved)
         last, most = block.signs[-1].copy(), evidence.base + _HELD_AT * reach
+        quick = (last[:SLOW] > most[:SLOW]) | (last[:SLOW] < -most[NEGATED : NEGATED + SLOW])
+        excursion.ending = not np.count_nonzero(quick)
         np.minimum(last[MEDIUM:STEP], most[MEDIUM:STEP], out=last[MEDIUM:STEP])
         np.maximum(last[MEDIUM:ROUGHNESS], -most[NEGATED + MEDIUM :], out=last[MEDIUM:ROUGHNESS])
         if evidence.keep(block, last):
             evidence.learn(peaks, time_s, clock_s, involved)
         if excursion.over:
-            if excursion.jump and excursion.jump.stands(last):
+            if excursion.jump and excursion.jump.held:
                 return [self._adopt(excursion, clock_s, move=False)]
             self._judge_habit(excursion)
             return [self._close(excursion, False)]
