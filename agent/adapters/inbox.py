@@ -26,21 +26,28 @@ _LEAST_COST = MAX_BYTES // MAX_MESSAGES + 1
 class Batch(Struct):
     messages: list[Message]
     arrival: int
-    """Every message up to this arrival number has now been taken or dropped."""
+    """The messages taken so far, these included."""
     horizon: Stamp
     """No message that is yet to be taken is older."""
+
+
+class _Share(Struct, gc=False):
+    topic: str
+    """One copy for all of its messages."""
+    held_bytes: int = 0
 
 
 class Inbox:
     def __init__(self) -> None:
         self.arrivals = 0
+        """The messages queued so far."""
         self.dropped = 0
         self.dropped_topic = ""
         self.dropped_at = now()
         self._lock = threading.Lock()
-        self._queue: deque[tuple[int, int, Message]] = deque()
+        self._queue: deque[Message] = deque()
         self._free_bytes = MAX_BYTES
-        self._held_bytes: dict[str, int] = {}
+        self._shares: dict[str, _Share] = {}
 
     def __len__(self) -> int:
         return len(self._queue)
@@ -49,35 +56,41 @@ class Inbox:
     def is_crowded(self) -> bool:
         return self._free_bytes < MAX_BYTES * 7 // 8
 
-    def put(self, received: Sequence[Received]) -> int:
-        """Queue each message or count it as dropped. Returns the first one's arrival number."""
-        held_bytes = self._held_bytes
+    def put(self, received: Sequence[Received]) -> list[tuple[int, int]]:
+        """Queue each message, or count it as dropped.
+
+        For each one that needs an acknowledgement, returns the arrival that must be handled first,
+        and its id.
+        """
+        shares, owed = self._shares, []
         with self._lock:
-            stamp, first = now(), self.arrivals + 1
-            for arrival, (topic, payload, retained, _) in enumerate(received, first):
+            stamp = now()
+            for topic, payload, retained, mid in received:
                 cost = max(len(topic) + len(payload), _LEAST_COST)
-                held = held_bytes.get(topic, 0) + cost
-                if held > self._free_bytes:
+                share = shares.get(topic) or _Share(topic)
+                if share.held_bytes + cost > self._free_bytes:
                     self.dropped_topic, self.dropped_at = topic, stamp
                     self.dropped += 1
                 else:
-                    held_bytes[topic] = held
+                    shares[topic] = share
+                    share.held_bytes += cost
                     self._free_bytes -= cost
-                    self._queue.append((arrival, cost, Message(topic, payload, retained, stamp)))
-            self.arrivals += len(received)
-            return first
+                    self.arrivals += 1
+                    self._queue.append(Message(share.topic, payload, retained, stamp))
+                if mid:
+                    owed.append((self.arrivals, mid))
+        return owed
 
     def take(self) -> Batch:
-        queue, held_bytes, messages, taken = self._queue, self._held_bytes, [], 0
+        queue, shares, messages, taken = self._queue, self._shares, [], 0
         with self._lock:
             while queue and taken < BATCH_BYTES:
-                _, cost, message = queue.popleft()
-                messages.append(message)
+                messages.append(message := queue.popleft())
+                cost = max(len(message.topic) + len(message.payload), _LEAST_COST)
                 taken += cost
-                if held := held_bytes.pop(message.topic) - cost:
-                    held_bytes[message.topic] = held
+                share = shares[message.topic]
+                share.held_bytes -= cost
+                if not share.held_bytes:
+                    del shares[message.topic]
             self._free_bytes += taken
-            if queue:
-                arrival, _, oldest = queue[0]
-                return Batch(messages, arrival - 1, oldest.stamp)
-            return Batch(messages, self.arrivals, now())
+            return Batch(messages, self.arrivals - len(queue), queue[0].stamp if queue else now())

@@ -88,10 +88,10 @@ def test_the_inbox_is_bounded_in_count_and_bytes(size, topics):
     assert len(queue) * size <= inbox.MAX_BYTES
     assert queue.dropped == 50_000 - len(queue)
     if topics < 100:
-        queue.put([("quiet", b"1", False, 0)])
+        ((arrival, mid),) = queue.put([("quiet", b"1", False, 9)])
         taken = [message.topic for _ in range(1000) for message in queue.take().messages]
         assert taken[-1] == "quiet"
-        assert queue.take().arrival == 50_001
+        assert (queue.take().arrival, mid) == (arrival, 9) == (len(taken), 9)
 
 
 @given(st.text(), st.text())

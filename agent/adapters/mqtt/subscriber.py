@@ -74,8 +74,7 @@ class Subscriber:
     def _hand_over(self, connection: Connection) -> None:
         if received := connection.received:
             connection.received = []
-            numbered = enumerate(received, self._inbox.put(received))
-            self._unacknowledged += [(arrival, each[3]) for arrival, each in numbered if each[3]]
+            self._unacknowledged += self._inbox.put(received)
             self._main.wake()
 
     def _subscribe(self, connection: Connection) -> None:
