@@ -1,4 +1,4 @@
-"""The manual's examples load, and its reference has each key with its true default."""
+"""The manual's examples load, its links hold, and its reference has each key and true default."""
 
 import re
 from pathlib import Path
@@ -46,6 +46,21 @@ def reference():
 @pytest.mark.parametrize("example", list(examples()))
 def test_an_example_loads(example):
     assert load(example).sources
+
+
+def test_links_between_pages_lead_somewhere():
+    broken = []
+    for page in PAGES:
+        for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
+            target = page.parent / name if name else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {name}#{anchor}")
+    assert not broken, "\n".join(broken)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.+)", page.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 def test_the_example_file_loads_with_every_line_switched_on():
