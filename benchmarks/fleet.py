@@ -17,6 +17,7 @@ from support.daemon import Agent
 
 FIELDS = ("temperature", "humidity", "pressure", "current")
 TICK_S = 0.01
+CHUNK = 2000
 
 
 class Sensors:
@@ -85,10 +86,10 @@ def gateway(**options):
 
 
 def rush(site, readings, count):
-    """Send as fast as the daemon takes them."""
-    for start in range(0, count, 4000):
-        site.sensors.send(islice(readings, min(4000, count - start)))
-        await_handled(site, site.sensors.sent - 4000)
+    """Send as fast as the daemon takes them, with a backlog of up to two chunks."""
+    for start in range(0, count, CHUNK):
+        site.sensors.send(islice(readings, min(CHUNK, count - start)))
+        await_handled(site, site.sensors.sent - CHUNK)
     await_handled(site, site.sensors.sent)
 
 

@@ -85,6 +85,10 @@ class Outbox:
         rows = self._select("*", "key > ?1 AND key <= ?2", after, up_to)
         return Entry(*rows[0]) if rows else None
 
+    def all_keys(self) -> set[int]:
+        rows = "SELECT key FROM outbox WHERE key NOT IN gone UNION ALL SELECT key FROM added"
+        return {key for (key,) in self._store.query(rows)}
+
     def first_of(self, incident: str) -> int | None:
         """The key of the incident's oldest waiting message."""
         rows = self._select("key", "incident = ?1", incident)

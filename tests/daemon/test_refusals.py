@@ -17,10 +17,10 @@ def test_a_wrong_password_is_named_and_a_new_one_is_picked_up(agent, broker, sen
     cloud = stack.enter_context(upstream.client("#"))
     daemon = agent({"port": upstream.guarded_port, "username": "pi", "password_file": "password"})
     (daemon.folder / "password").write_text("wrong-secret\n")
-    began_s = time.monotonic()
     daemon.start().feed(sensors, "a", healthy(50) + spikes(3))
-    wait_for(lambda: upstream.log().count("not authorised") >= 4)
-    assert time.monotonic() - began_s > 0.8
+    began_s, tries = time.monotonic(), upstream.log().count("not authorised")
+    wait_for(lambda: upstream.log().count("not authorised") >= tries + 3)
+    assert time.monotonic() - began_s > 0.35
     assert "password" in daemon.status()["upstream"]["problem"]
     assert daemon.log().count("check username and password") == 1
     (daemon.folder / "password").write_text("right-secret\n")
@@ -106,3 +106,18 @@ def test_a_local_acl_that_withholds_everything_is_named(agent, broker, tmp_path)
     clock.jump(301)
     daemon.until(lambda status: "ACL" in (status["local"]["problem"] or ""))
     wait_for(lambda: daemon.status() and "nothing has arrived" in daemon.log(), daemon.log)
+
+
+def test_refused_messages_give_way_in_a_full_outbox(agent, broker, sensors, stack):
+    upstream = broker("upstream", acl=ALL_BUT_BARRED)
+    cloud = stack.enter_context(upstream.client("#"))
+    daemon = agent({"port": upstream.guarded_port}, outbox={"max_megabytes": 0.02}).start()
+    daemon.feed(sensors, "barred", healthy(50))
+    for first in range(1000, 1300, 20):
+        daemon.feed(sensors, "barred", spikes(20, first))
+    assert daemon.status()["outbox"]["dropped"] > 200
+    upstream.stop()
+    upstream.guard(acl="topic readwrite #")
+    upstream.start()
+    daemon.drained()
+    wait_for(lambda: 1299 in spikes_heard(cloud))

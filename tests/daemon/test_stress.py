@@ -1,6 +1,7 @@
 """Clock jumps, floods and faulty models."""
 
 import time
+from datetime import datetime
 
 import pytest
 
@@ -38,9 +39,7 @@ def test_the_wall_clock_may_jump_by_a_day(agent, upstream, sensors, cloud, tmp_p
     daemon.feed(sensors, "a", spikes(3))
     await_spikes(daemon, cloud, 2)
     (digest,) = wait_for(lambda: cloud.payloads(type="digest"), daemon.log)
-    day = time.strftime("%Y-%m-%d", time.gmtime())
-    assert (digest["time"][:10] > day) == (jump_s > 0)
-    assert digest["time"][:10] != day
+    assert abs(datetime.fromisoformat(digest["time"]).timestamp() - time.time() - jump_s) < 600
     status = daemon.status()
     assert set(status["counts"]["incidents"]) <= {"anomaly"}
     assert status["local"]["connects"] == status["upstream"]["connects"] == 1

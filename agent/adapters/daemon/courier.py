@@ -71,6 +71,8 @@ class Courier:
         connection, self.due_s = self._connection, inf
         if connection is None or connection.ended is not None:
             return
+        if self.refusals.held > 2 * (self._mail.outbox.queued + self._mail.notices):
+            self.refusals.keep_only(self._mail.all_keys())
         sent = len(self._flights)
         while self._has_room(connection, now_s) and self._send_one(connection, now_s):
             pass

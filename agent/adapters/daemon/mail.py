@@ -75,6 +75,9 @@ class Mail:
         """None if the outbox has given it up."""
         return self._notices.get(key) or self._row(key - 1, key)
 
+    def all_keys(self) -> set[int]:
+        return self.outbox.all_keys() | self._notices.keys()
+
     def put_back(self, *keys: int) -> None:
         for key in keys:
             heapq.heappush(self._ready, key)

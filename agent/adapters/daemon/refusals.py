@@ -1,9 +1,10 @@
 """Messages that the broker refused. They wait aside, and are tried again one at a time.
 
-Memory: one number for each such message, of which the outbox's budget bounds the count.
+Memory: one number for each such message, and at most as many again that the outbox has given up.
 """
 
 import logging
+from collections.abc import Container
 from math import inf
 
 from msgspec import Struct
@@ -28,6 +29,7 @@ class Refusals:
 
     def __init__(self) -> None:
         self.count = 0
+        self.held = 0
         self._due_s = 0.0
         self._groups: dict[str, _Group] = {}
         self._backoff = Backoff(FIRST_PAUSE_S, LONGEST_PAUSE_S)
@@ -49,6 +51,14 @@ class Refusals:
 
     def hold(self, topic: str, key: int) -> None:
         self._groups.setdefault(topic, _Group([])).keys.append(key)
+        self.held += 1
+
+    def keep_only(self, keys: Container[int]) -> None:
+        for topic, group in list(self._groups.items()):
+            group.keys = [key for key in group.keys if key in keys]
+            if not group.keys:
+                del self._groups[topic]
+        self.held = sum(len(group.keys) for group in self._groups.values())
 
     def refuse(self, topic: str, key: int, size_bytes: int, reason: str) -> None:
         self.count += 1
@@ -74,6 +84,7 @@ class Refusals:
             group = self._groups.pop(topic)
             if group.keys:
                 self._groups[topic] = group
+                self.held -= 1
                 return topic, group.keys.pop(0)
         return None
 
@@ -81,4 +92,6 @@ class Refusals:
         """The keys of one topic, or of all, now that the broker may take them."""
         self.hurry()
         topics = list(self._groups) if topic is None else [topic]
-        return [key for each in topics for key in self._groups.pop(each, _Group([])).keys]
+        keys = [key for each in topics for key in self._groups.pop(each, _Group([])).keys]
+        self.held -= len(keys)
+        return keys
