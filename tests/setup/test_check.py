@@ -1,3 +1,4 @@
+import gc
 import socket
 from pathlib import Path
 
@@ -30,7 +31,9 @@ def connect(site_file, monkeypatch, capsys):
         assert "hunter2" not in said.out + said.err
         return status, [" ".join(x.split()) for x in said.out.splitlines() if "FAILED" in x]
 
-    return connect
+    yield connect
+    # The command leaves its sockets to the end of the process, which here is a later test's.
+    gc.collect()
 
 
 @pytest.fixture
