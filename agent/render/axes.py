@@ -52,4 +52,4 @@ def _month_ticks(start: datetime, end: datetime) -> list[Tick]:
     months = range(start.year * 12 + start.month, end.year * 12 + end.month)
     step = next(step for step in _STEPS_MONTHS if len(months) / step < _MAX_TIME_TICKS)
     firsts = [datetime(n // 12, n % 12 + 1, 1, tzinfo=UTC) for n in months if n % step == 0]
-    return [(day.timestamp(), day.strftime("%b %Y" if step < 12 else "%Y")) for day in firsts]
+    return [(day.timestamp(), day.strftime("%Y" if day.month == 1 else "%b")) for day in firsts]

@@ -23,7 +23,6 @@ class Bar(Struct):
 
 class DayBars(Struct):
     days_a_bar: int
-    daily_mean: float
     bars: list[Bar]
     value_ticks: list[Tick]
     time_ticks: list[Tick]
@@ -57,7 +56,6 @@ def day_bars(counts: Counter[int], days: Sequence[int]) -> DayBars | None:
     time_ticks = [((n + 0.5) * slot, day.strftime(label)) for n, day in enumerate(dates)]
     return DayBars(
         days_a_bar,
-        counts.total() / (last - first + 1),
         bars,
         [(100 - 100 * value / top, text) for value, text in value_ticks(0, top)],
         time_ticks[:: (len(totals) - 1) // 4 + 1],

@@ -106,6 +106,7 @@ class Report:
             readings=self._readings,
             uncharted=self._uncharted,
             period=(utc(self._first_s), utc(self._last_s)) if self._readings else None,
+            span_days=(self._last_s - self._first_s) / DAY_S,
             judged=any(device.peak for device in devices),
             alert_count=self._alerts_by_day.total(),
             incident_count=self._incidents_by_day.total(),

@@ -72,6 +72,7 @@ def test_ticks_are_round():
     assert [text for _, text in value_ticks(-20.3, -8.7)] == ["-20", "-16", "-12"]
     assert [text for _, text in value_ticks(0.0251, 0.0268)][:2] == ["0.0252", "0.0256"]
     assert [text for _, text in time_ticks(80_000, 95_000)] == ["23:00", "2 Jan", "01:00", "02:00"]
+    assert [text for _, text in time_ticks(1, 3.3e7)] == ["Apr", "Jul", "Oct", "1971"]
     assert [text for _, text in time_ticks(1, 3.3e7 * 3)] == ["1971", "1972", "1973"]
 
 
@@ -80,7 +81,6 @@ def test_long_recordings_share_bars_and_lose_no_count():
     days = day_bars(counts, list(counts))
     assert len(days.bars) <= 120
     assert sum(bar.count for bar in days.bars) == counts.total()
-    assert days.daily_mean == 2
 
 
 @pytest.mark.parametrize(

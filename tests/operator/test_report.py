@@ -51,6 +51,7 @@ def test_the_command_writes_one_page_that_needs_nothing_else(page, tmp_path):
     assert page.inner_text("h1") == "1 incident would have woken you"
     assert f"{GERMAN}: temperature" in page.inner_text("#incidents")
     assert page.locator("#incident-bars title").all_text_contents() == ["3 Mar 2026: 1 incident"]
+    assert "0.33 a day on average" in page.inner_text("#incident-bars")
     days = page.locator("#alert-bars title").all_text_contents()
     alerts = sum(int(re.search(r": (\d+)", day)[1]) for day in days)
     assert alerts == result.stdout.count('{"type":"alert"') > 0
