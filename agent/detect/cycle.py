@@ -11,8 +11,8 @@ from msgspec import Struct
 
 _REGULAR = 0.7
 _LEAST_PERIODS = 6
-_TIMES_LONGEST = 2.5
-_LEAST_READINGS = 48
+_TIMES_LONGEST = 2.2
+_LEAST_READINGS, _LEAST_BLOCKS = 32, 16
 _LONGEST_PERIOD_S = 6 * 3600
 _FADE = 0.997
 
@@ -21,7 +21,7 @@ class Cycle(Struct, array_like=True):
     """Periods are counted in the device's readings."""
 
     height: float = 0.0
-    extreme: float = 0.0
+    extreme: float = -math.inf
     direction: float = 1.0
     began: int = 0
     began_s: float = 0.0
@@ -47,7 +47,7 @@ class Cycle(Struct, array_like=True):
 
     def _begin_period(self, reading: int, stride: int, time_s: float, caution: float) -> None:
         period = usual = reading - self.began
-        if reading > self.due:
+        if self.halted(reading, stride):
             usual, self.last_halt = min(period, self.last_halt), period
         alike = abs(period - self.period) <= max(stride, 0.25 * period)
         alike = alike and time_s - self.began_s < _LONGEST_PERIOD_S
@@ -59,8 +59,11 @@ class Cycle(Struct, array_like=True):
         self.began, self.began_s, self.period = reading, time_s, period
         self.due = math.inf
         if self.periods >= _LEAST_PERIODS and self.regularity >= _REGULAR:
-            wait = max(_LEAST_READINGS, 16 * stride, _TIMES_LONGEST * self.longest)
+            wait = max(_LEAST_READINGS, _TIMES_LONGEST * self.longest)
             self.due = reading + wait * max(caution, 0.75)
+
+    def halted(self, reading: int, stride: int) -> bool:
+        return reading > self.due + _LEAST_BLOCKS * stride
 
     def fits(self, height: float) -> bool:
         """A cycle that is known keeps its height, or a fault could talk it out of it."""

@@ -111,10 +111,11 @@ class Mahalanobis:
             distance = max(distance, worst * threshold / gauge.alone_threshold)
         if learn and self._adapt:
             s.wild_run = s.wild_run + 1 if distance > _WILD * threshold else 0
-            if not s.wild_run:
-                s.scale = scale * (self._rise if distance > threshold else self._fall)
             if not 0 < s.wild_run <= _GLITCH_READINGS:
+                s.scale = scale * (self._rise if distance > threshold else self._fall)
                 self._learn(values)
+            elif s.wild_run == 1:
+                self._notice_rounding(values)
         return distance
 
     def blame(self) -> list[Blame]:
@@ -157,6 +158,16 @@ class Mahalanobis:
 
     def _has_news(self, values: list[float]) -> bool:
         return any(not (math.isnan(v) or r) for v, r in zip(values, self._ready, strict=True))
+
+    def _notice_rounding(self, values: list[float]) -> None:
+        """A field that never moved shows its resolution with its first step."""
+        s = self._s
+        if math.inf in s.finest.tolist():
+            step = resolution(np.abs(values - s.moments.mean), s.moments.mean)
+            first = np.isinf(s.finest) & (step > 1e-9 * np.abs(s.moments.mean))
+            if first.any():
+                s.finest = np.where(first, step, s.finest)
+                self._prepare()
 
     def _learn(self, values: list[float]) -> None:
         self._waiting.fromlist(values)

@@ -24,8 +24,8 @@ from agent.model.arrays import Floats
 __all__ = ["Blame", "Change", "Monitor", "MonitorState", "Verdict"]
 
 _BLOCK_S, _BLOCK_NEAR_AN_END_S = 30.0, 12.0
-_HURRY_AT = 3
-"""A block ends early at this many readings in a row that are far out."""
+_HURRY_AT = (3, 6, 12, 24)
+"""A block ends early at this many readings in a row that exceed the threshold."""
 
 
 class MonitorState(Struct):
@@ -104,14 +104,13 @@ class Monitor:
             self._gaps = gaps
         self._rows.fromlist(values)
         times.append(time_s)
-        far = distance is not None and distance > 2 * model.threshold
-        self._far_run = self._far_run + 1 if far else 0
+        self._far_run = self._far_run + 1 if verdict.exceeds else 0
         if not self._calibrated:
             self._calibrate()
         elif (
             len(times) >= BLOCK
             or not 0 <= time_s - self._judged_s < self._block_s
-            or (self._far_run == _HURRY_AT and not self._open)
+            or (self._far_run in _HURRY_AT and not self._open)
         ):
             verdict.changes = [*verdict.changes, *self._judge()]
         return verdict

@@ -36,7 +36,7 @@ class Motion(Struct):
                 repeating.append(column)
                 continue
             cycle.follow(last, self.readings, stride, time_s, caution)
-            if self.readings > cycle.due:
+            if self.readings > cycle.due and cycle.halted(self.readings, stride):
                 halted = column
         return repeating, halted
 
@@ -44,9 +44,9 @@ class Motion(Struct):
         """`spreads` are the fields' mean distances from their means."""
         for column, spread in enumerate(spreads):
             if not self.cycles[column].fits(height := 1.3 * spread):
-                self.cycles[column] = Cycle(height, self.repeats[column].value)
+                self.cycles[column] = Cycle(height)
 
     def forget_halted(self) -> None:
         for column, cycle in enumerate(self.cycles):
             if self.readings > cycle.due:
-                self.cycles[column] = Cycle(cycle.height, cycle.extreme)
+                self.cycles[column] = Cycle(cycle.height)

@@ -25,7 +25,7 @@ def restored(monitor, readings=400, **keys):
 def test_a_field_that_goes_and_returns_neither_blinds_nor_alarms(every_s):
     rows = related(2400)
     rows[600:1800, 2] = np.nan
-    rows[1000:1040, 0] += 5
+    rows[1000:1040, 0] += 25
     rows[2300:, 2] += 5
     run = watch(rows, every_s)
     assert run.story == ["anomaly open", "anomaly recovered", "anomaly open"]

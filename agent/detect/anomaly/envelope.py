@@ -5,6 +5,8 @@ What is seen counts only after an epoch or two, so that a fault cannot raise its
 Memory: about 70 floats a channel, and a new channel's first values.
 """
 
+import math
+
 import numpy as np
 from msgspec import Struct
 
@@ -17,7 +19,8 @@ from agent.model.arrays import Bools, Floats
 _MEMORY_S = 60 * 86400
 _TYPICAL_READINGS = 5000
 _SLOW_ROWS = [SLOW, NEGATED + SLOW]
-_SLOW_RISE = 3.0
+_SLOW_RISE = 2.5
+_MOST_GROWTH, _GROWTH_MEMORY_S = 0.5, 1.2 * 86400
 
 
 class Envelope(Struct):
@@ -32,11 +35,13 @@ class Envelope(Struct):
     """Rows: the mean, the mean distance from it, and the mean step."""
     readings: Floats
     age_s: Floats
+    growth: Floats
+    """How much the range has grown in an epoch lately, as a share of itself."""
 
     @classmethod
     def empty(cls) -> "Envelope":
-        signs = np.empty((ROWS, 0))
-        return cls(signs, signs, signs, signs, np.empty((3, 0)), np.empty(0), np.empty(0))
+        signs, none = np.empty((ROWS, 0)), np.empty(0)
+        return cls(signs, signs, signs, signs, np.empty((3, 0)), none, none, none)
 
     def rearranged(self, channels: list[int]) -> "Envelope":
         return Envelope(
@@ -47,6 +52,7 @@ class Envelope(Struct):
             rearrange(self.typical, channels, 0),
             rearrange(self.readings, channels, 0),
             rearrange(self.age_s, channels, 0),
+            rearrange(self.growth, channels, _MOST_GROWTH),
         )
 
     @property
@@ -92,13 +98,15 @@ class Envelope(Struct):
     def sample(self, signs: Floats, readings: Floats, span_s: float) -> None:
         """Take in signs that stand for so many `readings` of each channel."""
         self.readings += readings
-        self.age_s += span_s
+        self.age_s += span_s * (self.readings > 0)
         weight = readings / np.minimum(self.readings + 1, _TYPICAL_READINGS)
         value = signs[VALUE]
         now = np.array((value, np.abs(value - self.typical[0]), signs[ROUGHNESS]))
         self.typical += weight * (now - self.typical)
 
     def end_epoch(self, readings: int, span_s: float) -> None:
+        faded = self.growth * math.exp(-span_s / _GROWTH_MEMORY_S)
+        self.growth = margins.growth(self.peaks, self.waiting).clip(faded, _MOST_GROWTH)
         base = LEVEL * self.centre
         fade = min(span_s / _MEMORY_S, 0.5)
         # Steady channels take in a new slow level over a third of their age, or slow drift
@@ -117,13 +125,14 @@ class Envelope(Struct):
             self.typical[2],
             resolution,
             self._wander(),
+            margins.novelty(self.age_s, self.growth),
             self.readings,
-            self.age_s,
         )
         self.margin = np.where(self.readings > 0, margin, np.inf)
 
     def _wander(self) -> Floats:
-        return margins.wander(self.peaks, self.typical[1], self.typical[2])
+        gap_s = self.age_s / np.maximum(self.readings, 1)
+        return margins.wander(self.peaks, self.typical[1], self.typical[2], gap_s)
 
 
 def _typical(values: Floats) -> tuple[float, float, float]:

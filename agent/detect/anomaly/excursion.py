@@ -12,9 +12,9 @@ from agent.detect.anomaly.signs import NEGATED, ROUGHNESS, SLOW, STEP, VALUE, ad
 from agent.detect.moments import Moments, rearrange
 from agent.model.arrays import Bools, Floats
 
-_CALM_READINGS = 8
-_CALM_SHARE = 0.03
-_JUMP_READINGS = 30
+_CALM_READINGS = 6
+_CALM_SHARE = 0.02
+_JUMP_READINGS = 25
 _SPAN_READINGS = 300
 _SHORTEST_SPAN_S, _LONGEST_SPAN_S = 900, 36 * 3600
 _MOST_SPANS = 10
@@ -31,7 +31,7 @@ class Jump(Struct):
 
     @classmethod
     def of(cls, channel: int, before: float, after: float, score: float) -> "Jump":
-        hold = _JUMP_READINGS * min(score * score, 2 * _SPAN_READINGS / _JUMP_READINGS)
+        hold = min(_JUMP_READINGS * score, 2 * _SPAN_READINGS)
         return cls(channel, before, after - before, int(hold))
 
     def stands(self, signs: Floats) -> bool:
@@ -54,6 +54,7 @@ class Excursion(Struct):
     """The latest readings."""
     span_mean: Floats
     span_s: float
+    least_readings: int = 0
     readings: int = 0
     calm: int = 0
     span_readings: int = 0
@@ -117,7 +118,8 @@ class Excursion(Struct):
 
     @property
     def over(self) -> bool:
-        return self.calm >= _CALM_READINGS + _CALM_SHARE * self.readings + self.patience
+        needed = _CALM_READINGS + _CALM_SHARE * self.readings + self.patience
+        return self.calm >= needed and self.readings >= self.least_readings
 
     def recent_rows(self) -> Floats:
         return self.rows[-self.span_readings :]
@@ -144,6 +146,10 @@ class Excursion(Struct):
         peaks = self.peaks[:, self.lead].tolist()
         size = max(peaks[VALUE] - centre, -peaks[NEGATED] - centre, key=abs)
         return Sighting(self.lead, size, self.since_s), peaks[STEP] > 0.4 * abs(size)
+
+    def glitches(self, peaks: Floats, limits: Floats) -> Bools:
+        """The channels with a step far larger than any that this excursion has had."""
+        return peaks[STEP] > 1.5 * np.maximum(limits[STEP], self.peaks[STEP])
 
 
 def _calm_at_end(signs: Floats, calm: Floats) -> int:

@@ -11,7 +11,7 @@ from agent.detect.quirks import finest_steps, resolution
 from agent.model.arrays import Bools, Floats
 
 _RIDGE = 0.005
-_RELATED = 0.35
+_RELATED = 0.33
 """A field has a relation if the others leave less than this share of its variance."""
 _MEMORY_ROWS = 5000
 _FOLDS = 4

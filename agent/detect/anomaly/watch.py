@@ -19,10 +19,12 @@ _CONFIRM_READINGS = 3
 """A wild value that lasts for fewer is a glitch: it is neither evidence nor learned."""
 _CALM = 0.9
 """A sign that passed its limit is calm again below this share of the way to it."""
-_HELD_AT = 1.1
+_HELD_AT = 1.05
 """Smoothed signs are held this near their limits, so a large fault ends as soon as a small one."""
 _RELAPSE_READINGS = 100
-_SLIGHT = 1.5
+_PATIENCE_READINGS = 40
+_DRIFT_READINGS = 80
+_SLIGHT = 2.5
 _SUDDEN = [VALUE, NEGATED + VALUE, STEP]
 
 
@@ -93,16 +95,23 @@ class Watch:
         block = evidence.peek(rows, whole)
         peaks, time_s = highest(block.signs), times[-1]
         if s.excursion:
-            return self._go_on(s.excursion, block, peaks, time_s, clock_s, halted is not None)
-        if s.strikes or halted is not None or np.count_nonzero(peaks > evidence.limits):
+            passed = s.excursion.glitches(peaks, evidence.limits)
+        else:
+            passed = peaks > evidence.limits
+        opens = halted is not None and not s.excursion
+        if s.strikes or opens or np.count_nonzero(passed):
             if len(rows) > 1:
                 return self._halve(rows, whole, times, clock_s, halted)
-            evidence.notice_rounding(peaks)
-            passed = peaks > evidence.limits
+            if not s.excursion:
+                evidence.notice_rounding(peaks)
+                passed = peaks > evidence.limits
+                opens, passed = opens or bool(passed.any()), passed[_SUDDEN].any(0)
             if self._unconfirmed(passed, block.gaps, time_s):
                 return []
-            if halted is not None or np.count_nonzero(passed):
+            if opens:
                 return [self._open(block, peaks, time_s, clock_s, halted)]
+        if s.excursion:
+            return self._go_on(s.excursion, block, peaks, time_s, clock_s, halted is not None)
         np.maximum(evidence.envelope.seen, peaks, out=evidence.envelope.seen)
         s.quiet_readings += len(rows)
         if evidence.keep(block, block.signs[-1].copy()):
@@ -122,7 +131,7 @@ class Watch:
     def _unconfirmed(self, passed: Bools, gaps: Bools | None, time_s: float) -> bool:
         s = self._s
         missing = [] if gaps is None else np.flatnonzero(gaps).tolist()
-        wild = [c for c in np.flatnonzero(passed[_SUDDEN].any(0)).tolist() if c not in missing]
+        wild = [c for c in np.flatnonzero(passed).tolist() if c not in missing]
         if not s.strikes:
             s.struck_s = time_s
         waiting = {channel: count for channel, count in s.strikes.items() if channel in missing}
@@ -149,7 +158,10 @@ class Watch:
         sudden = max(s.strikes.values(), default=0) >= _CONFIRM_READINGS
         since_s = min(time_s, s.struck_s if sudden else evidence.outside_since_s(lead))
         excursion = s.excursion = Excursion.start(since_s, clock_s, lead, jump, signs)
-        excursion.patience = _RELAPSE_READINGS // 2 if s.quiet_readings < _RELAPSE_READINGS else 0
+        if pattern == "drift":  # It hovers about its limit at first.
+            excursion.least_readings = _DRIFT_READINGS
+        if s.quiet_readings < _RELAPSE_READINGS:
+            excursion.patience = _PATIENCE_READINGS
         s.strikes = {}
         self._go_on(excursion, block, signs, time_s, clock_s, True)
         return Change("anomaly", "open", since_s, blame, pattern)
@@ -228,8 +240,11 @@ class Watch:
     def _judge_habit(self, excursion: Excursion) -> None:
         envelope = self.evidence.envelope
         sighting, abrupt = excursion.sighting(float(envelope.centre[excursion.lead]))
-        # What barely passed a limit says more about the limit than about the machine.
-        slight = self.evidence.scores(excursion.peaks)[:, excursion.lead].max() < _SLIGHT
-        if is_habit(self._s.sightings, sighting, abrupt and not slight, excursion.readings):
+        # What stayed near a limit says more about the limit than about the machine.
+        scores = self.evidence.scores(excursion.peaks)[:, excursion.lead]
+        slight = not excursion.jump and scores[[SLOW, NEGATED + SLOW]].max() < _SLIGHT
+        slight = slight and excursion.readings >= _DRIFT_READINGS
+        habit = is_habit(self._s.sightings, sighting, abrupt and not slight, excursion.readings)
+        if habit or (slight and excursion.spans > 1):
             envelope.reset(excursion.involved, np.maximum(envelope.peaks, excursion.peaks))
             self.evidence.set_margins()
