@@ -4,7 +4,7 @@ import json
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 
 import pytest
@@ -77,6 +77,19 @@ def test_only_expected_hosts_are_served(serve, plant):
             status, body = get(server, path, Host=host)
             assert status == 403, host
             assert "http.hosts" in body
+
+
+def test_on_a_network_any_address_and_the_computers_name_are_expected(plant, monkeypatch):
+    # The server believes that it listens everywhere, while the test stays on loopback.
+    listener = socket.create_server(("127.0.0.1", 0))
+    port = listener.getsockname()[1]
+    monkeypatch.setattr(socket, "create_server", lambda *_, **__: listener)
+    monkeypatch.setattr(socket.socket, "getsockname", lambda _: ("0.0.0.0", port))
+    monkeypatch.setattr(socket, "gethostname", lambda: "pi")
+    with closing(HttpServer(Http(listen=f"0.0.0.0:{port}"), plant)) as server:
+        server.port = port
+        for host, status in {"192.0.2.1:9471": 200, "pi.local": 200, "pi.example": 403}.items():
+            assert get(server, "/healthz", Host=host)[0] == status
 
 
 def test_it_is_read_only_and_serves_no_files(serve, plant):
