@@ -17,18 +17,9 @@ from agent.model.readings import Message, Stamp
 MAX_MESSAGES = 20_000
 MAX_BYTES = 8 << 20
 BATCH_BYTES = 64 << 10
-"""Small enough that the main loop soon turns to its other work."""
 
 _LEAST_COST = MAX_BYTES // MAX_MESSAGES + 1
 """A message is charged at least this many bytes, which makes one limit of the two."""
-
-
-class Batch(Struct):
-    messages: list[Message]
-    arrival: int
-    """The messages taken so far, these included."""
-    horizon: Stamp
-    """No message that is yet to be taken is older."""
 
 
 class _Share(Struct, gc=False):
@@ -81,11 +72,12 @@ class Inbox:
                     owed.append((self.arrivals, mid))
         return owed
 
-    def take(self) -> Batch:
-        queue, shares, messages, taken = self._queue, self._shares, [], 0
+    def take(self, batch: deque[Message]) -> Stamp:
+        """Move the oldest messages to `batch`. Returns a time that no later one comes before."""
+        queue, shares, taken = self._queue, self._shares, 0
         with self._lock:
             while queue and taken < BATCH_BYTES:
-                messages.append(message := queue.popleft())
+                batch.append(message := queue.popleft())
                 cost = max(len(message.topic) + len(message.payload), _LEAST_COST)
                 taken += cost
                 share = shares[message.topic]
@@ -93,4 +85,4 @@ class Inbox:
                 if not share.held_bytes:
                     del shares[message.topic]
             self._free_bytes += taken
-            return Batch(messages, self.arrivals - len(queue), queue[0].stamp if queue else now())
+            return queue[0].stamp if queue else now()

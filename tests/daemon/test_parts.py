@@ -3,6 +3,7 @@
 import random
 import socket
 import tracemalloc
+from collections import deque
 from datetime import UTC, datetime
 
 import msgspec
@@ -89,9 +90,10 @@ def test_the_inbox_is_bounded_in_count_and_bytes(size, topics):
     assert queue.dropped == 50_000 - len(queue)
     if topics < 100:
         ((arrival, mid),) = queue.put([("quiet", b"1", False, 9)])
-        taken = [message.topic for _ in range(1000) for message in queue.take().messages]
-        assert taken[-1] == "quiet"
-        assert (queue.take().arrival, mid) == (arrival, 9) == (len(taken), 9)
+        taken = deque()
+        while queue:
+            queue.take(taken)
+        assert (taken[-1].topic, arrival, mid) == ("quiet", len(taken), 9)
 
 
 @given(st.text(), st.text())

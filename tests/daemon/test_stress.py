@@ -66,7 +66,7 @@ def test_a_noisy_device_does_not_starve_a_quiet_one(agent, upstream, sensors, cl
     noise = [("sensors/noisy", each) for each in healthy(400)]
     for spike in spikes(20):
         sensors.publish_all([*noise, ("sensors/quiet", spike)], qos=0)
-        assert daemon.status()["inbox"]["queued"] <= 500
+        assert daemon.status()["inbox"]["queued"] <= 700
     await_spikes(daemon, cloud, 20, "quiet")
     status = daemon.until(lambda status: not status["inbox"]["queued"])
     assert status["inbox"]["dropped"] == 50 + 20 * 401 - status["counts"]["messages"] > 0
@@ -89,3 +89,10 @@ def test_an_exception_for_one_device_stops_no_other(agent, upstream, sensors, cl
     await_spikes(daemon, cloud, 5)
     assert daemon.status()["counts"]["model_errors"] == 30
     assert 1 <= daemon.log().count("ZeroDivisionError") <= 5
+
+
+def test_the_main_loop_answers_between_slow_messages(agent, sensors):
+    daemon = agent(prelude=SLOW_AND_SMALL.replace("0.001", "0.5")).start()
+    sensors.publish_all([("sensors/a", each) for each in healthy(100)], qos=0)
+    assert daemon.until(lambda status: status["counts"]["messages"] > 2)["inbox"]["queued"] > 60
+    assert daemon.stop() == 0

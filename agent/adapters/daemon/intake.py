@@ -2,8 +2,10 @@
 
 import logging
 import time
+from collections import deque
 from collections.abc import Iterator
 
+from agent.adapters.clock import now
 from agent.adapters.inbox import Inbox
 from agent.adapters.log import sparingly
 from agent.adapters.mqtt.link import Link, Plan
@@ -13,6 +15,8 @@ from agent.adapters.waker import Waker
 from agent.core.engine import Engine
 from agent.model.readings import Message, Rejected, Stamp
 
+TURN_S = 0.05
+"""Then the main loop does its other work, even if a thousand calibrations end together."""
 MAX_FORMER_FILTERS = 200
 NOTHING_HEARD_S = 300.0
 """Mosquitto grants a subscription that its ACL forbids, and then sends nothing."""
@@ -23,9 +27,11 @@ class Intake:
     def __init__(self, engine: Engine, store: Store, plan: Plan, waker: Waker) -> None:
         self.inbox = Inbox()
         self.handled = 0
-        """The arrival number up to which the engine has seen every message."""
+        """How many of the inbox's arrivals the engine has seen."""
         self._engine = engine
         self._store = store
+        self._batch: deque[Message] = deque()
+        self._batch_end = now()
         self._subscriber = Subscriber(self.inbox, waker)
         self._set_filters()
         self.link = Link("local", plan, waker, self._subscriber)
@@ -46,22 +52,29 @@ class Intake:
         self._set_filters()
         self.link.follow(plan)
 
+    @property
+    def backlog(self) -> int:
+        return len(self.inbox) + len(self._batch)
+
     def feed(self) -> Stamp:
-        """Handle one batch. Returns the engine's time, which lags while there is a backlog."""
-        batch = self.inbox.take()
+        """Work for up to TURN_S. Returns the engine's time, which lags while there is a backlog."""
+        batch, until_s = self._batch, time.monotonic() + TURN_S
+        if not batch:
+            self._batch_end = self.inbox.take(batch)
         if self.inbox.dropped > self._dropped:
             self._note_drops()
-        for message in batch.messages:
-            self._handle(message)
-        self.handled = batch.arrival
-        self._watch_link(batch.horizon)
+        while batch and time.monotonic() < until_s:
+            self._handle(batch.popleft())
+            self.handled += 1
+        horizon = batch[0].stamp if batch else self._batch_end
         try:
-            self._engine.advance(batch.horizon)
+            self._engine.advance(horizon)
         except Exception as error:
             sparingly(logging.ERROR, "bug", f"a device's deadline failed: {error!r}")
+        self._watch_link(horizon)
         for text in self._engine.take_errors():
             sparingly(logging.ERROR, "model", text)
-        return batch.horizon
+        return horizon
 
     def acknowledge(self, arrival: int) -> None:
         if arrival > self._subscriber.committed:
@@ -105,12 +118,12 @@ class Intake:
         text = f"the inbox is full: {inbox.dropped} dropped so far, last on {inbox.dropped_topic}"
         sparingly(logging.WARNING, "inbox full", f"{text}; slow that sender, or exclude its topic")
 
-    def _watch_link(self, now: Stamp) -> None:
+    def _watch_link(self, at: Stamp) -> None:
         # The count shows a connection that was lost and made again between two turns.
         state = (self.link.connection is not None, self.link.connects)
         if state != self._link_state:
-            self._link_state, self._connected_s = state, now.mono_s
-            self._engine.set_link(state[0], now)
+            self._link_state, self._connected_s = state, at.mono_s
+            self._engine.set_link(state[0], at)
         if state[0] and (problem := self.link_problem()) != self._logged_problem:
             self._logged_problem = problem
             if problem is not None:

@@ -86,14 +86,14 @@ class Daemon:
         self._engine_now = intake.feed()
         now_s = time.monotonic()
         self._courier.collect(now_s)
-        if self._committer.turn(now_s, backlog=len(intake.inbox) > 0):
+        if self._committer.turn(now_s, backlog=intake.backlog > 0):
             intake.acknowledge(intake.handled)
         news = (self._committer.incidents, self._reloads, self._health.news())
         self._bulletin.turn(now_s, self._courier.connection, news, self._engine.counts.messages)
         self._courier.send(now_s)
 
     def _wait(self) -> None:
-        if not self._intake.inbox:
+        if not self._intake.backlog:
             jobs = (self._committer, self._courier, self._bulletin, self._watchdog)
             due_s = min(self._engine.next_deadline_s() or inf, *(job.due_s for job in jobs))
             self._waker.wait(min(due_s - time.monotonic(), LONGEST_WAIT_S))
@@ -142,7 +142,7 @@ class Daemon:
         self._reception.close()
         # What waits at QoS 0 would be lost. What is not acknowledged, the broker sends again.
         until_s = time.monotonic() + DRAIN_S
-        while intake.inbox and time.monotonic() < until_s:
+        while intake.backlog and time.monotonic() < until_s:
             self._turn()
         self._committer.commit_now(time.monotonic())
         intake.acknowledge(intake.handled)
