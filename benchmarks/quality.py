@@ -129,7 +129,8 @@ def measure(method: str, recordings: list[Recording]) -> str:
     return (
         f"{len(delays):>4}/{total['events']:<4}{median(delays) if delays else math.nan:>6.0f}"
         f"{total['false']:>7}{30 * total['false'] / total['days']:>9.2f}"
-        f"{total['alarms'] / total['healthy']:>9.2%}{f1:>7.3f}{min(shares):>8.1%}{max(shares):>7.1%}"
+        f"{total['alarms'] / total['healthy']:>9.2%}{f1:>7.3f}"
+        f"{min(shares):>8.1%}{max(shares):>7.1%}"
     )
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from agent.detect.anomaly.explain import usual
+from agent.detect.anomaly.signs import NEGATED, VALUE
 from agent.detect.anomaly.watch import Watch, WatchState
 from agent.detect.findings import Change, Sensitivity
 from agent.detect.motion import Motion
@@ -18,7 +19,7 @@ from agent.model.arrays import Floats
 _CAUTION = {"low": 1.6, "normal": 1.0, "high": 0.65}
 """Multiplies every margin."""
 _OUTAGE_GAPS = 20
-_HEIGHTS_EVERY = 128
+_FIT_EVERY = 256
 
 
 class Clock(Struct):
@@ -62,11 +63,15 @@ class Incidents:
         self.watch.rearrange(columns)
         self._motion.rearrange(columns)
 
-    def calibrate(self, rows: Floats, times: list[float]) -> None:
-        for time_s in times:
-            self._clock.advance([time_s])
-        self.watch.evidence.calibrate(rows, self._clock.clock_s)
-        self._set_heights()
+    def wait(self, time_s: float) -> None:
+        """Note the time of a reading of the calibration."""
+        self._clock.advance([time_s])
+
+    def calibrate(self, rows: Floats) -> None:
+        clock = self._clock
+        self.watch.evidence.calibrate(rows, clock.clock_s)
+        self._fit_motion()
+        times = np.linspace(clock.time_s - clock.clock_s, clock.time_s, len(rows)).tolist()
         for row, time_s in zip(rows[:, :, None].tolist(), times, strict=True):
             self._motion.follow(row, [time_s], self._caution)
 
@@ -92,15 +97,16 @@ class Incidents:
                 repeats.stuck = True
                 changes.append(self._stuck(column, "open", repeats.since_s))
         changes += watch.observe(rows, whole, times, self._clock.clock_s, halted)
-        if watch.adopted_rows is not None:
-            motion.forget_halted()
-        if motion.readings % _HEIGHTS_EVERY < len(times):
-            self._set_heights()
+        if watch.adopted_rows is not None and halted is not None:
+            motion.forget(halted)
+        if motion.readings % _FIT_EVERY < len(times):
+            self._fit_motion()
         return changes
 
-    def _set_heights(self) -> None:
-        evidence = self.watch.evidence
-        self._motion.set_heights(evidence.envelope.typical[1, : evidence.width].tolist())
+    def _fit_motion(self) -> None:
+        envelope, width = self.watch.evidence.envelope, self.watch.evidence.width
+        lowest, highest = -envelope.peaks[NEGATED, :width], envelope.peaks[VALUE, :width]
+        self._motion.fit(envelope.typical[1, :width].tolist(), lowest.tolist(), highest.tolist())
 
     def _stuck(self, column: int, state: Literal["open", "recovered"], since_s: float) -> Change:
         value = self._motion.repeats[column].value

@@ -70,6 +70,10 @@ class Mahalanobis:
         self._fall = math.exp(-_SCALE_STEP * (1 - confidence))
         self.threshold = math.nan
         """The chi-square quantile for the last reading that was judged."""
+        self._last: tuple[Gauge, list[float], list[float]] | None
+        self._s: MahalanobisState
+        self.first_rows: Floats | None = None
+        """The readings that it has just calibrated on, for a caller that wants them too."""
         self._restore(state or MahalanobisState(Moments.empty(0), np.empty(0), np.empty((0, 0))))
 
     @property
@@ -150,7 +154,7 @@ class Mahalanobis:
         self._s = MahalanobisState(
             state.moments, state.finest, _NO_ROWS, state.calibrated, state.scale, state.wild_run
         )
-        self._last: tuple[Gauge, list[float], list[float]] | None = None
+        self._last = None
         self._prepare()
 
     def _waiting_rows(self) -> Floats:
@@ -177,7 +181,7 @@ class Mahalanobis:
         s, rows = self._s, self._waiting_rows()
         self._waiting, self._count = array("d"), 0
         if not s.calibrated:
-            rows = _without_glitches(rows)
+            self.first_rows, rows = rows, _without_glitches(rows)
         elif self._whole is None:
             ready = np.array(self._ready)
             rows[far_out(rows, 0.05, 1.5) & ~ready] = np.nan

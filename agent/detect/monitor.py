@@ -4,7 +4,7 @@ A distance is immediate. Incidents are judged on blocks of readings, because Num
 call. A block ends at 32 readings, after 30 seconds, or as soon as something looks wrong, so only
 fast devices have blocks of more than one reading.
 
-Memory: that of its parts and a block; `calibration_readings` rows while it calibrates.
+Memory: that of its parts, and a block.
 """
 
 import math
@@ -32,7 +32,7 @@ class MonitorState(Struct):
     model: MahalanobisState
     incidents: IncidentsState
     rows: Floats
-    """The readings of the calibration, and then of the block."""
+    """The readings of the open block."""
     times: list[float]
     judged_s: float
     far_run: int
@@ -56,12 +56,15 @@ class Monitor:
             adapt=adapt,
             state=state.model if state else None,
         )
-        self._incidents = Incidents(calibration_readings, sensitivity, state and state.incidents)
+        self._incidents = Incidents(
+            calibration_readings, sensitivity, state.incidents if state else None
+        )
         self._calibrated = self._model.progress >= 1
         self._note_incident()
         self._times = array("d", state.times if state else ())
         self._judged_s = state.judged_s if state else 0.0
         self._far_run = state.far_run if state else 0
+        self._gaps: list[bool] | None
         self._hold(state.rows if state else np.empty((0, 0)))
 
     def state(self) -> MonitorState:
@@ -98,16 +101,17 @@ class Monitor:
         if not learn:
             self._incidents.watch.evidence.interrupt()
             return verdict
+        if not self._calibrated:
+            self._calibrate(time_s)
+            return verdict
         times = self._times
         if gaps != self._gaps:
-            verdict.changes = self._judge() if times and self._calibrated else ()
+            verdict.changes = self._judge() if times else ()
             self._gaps = gaps
         self._rows.fromlist(values)
         times.append(time_s)
         self._far_run = self._far_run + 1 if verdict.exceeds else 0
-        if not self._calibrated:
-            self._calibrate()
-        elif (
+        if (
             len(times) >= BLOCK
             or not 0 <= time_s - self._judged_s < self._block_s
             or (self._far_run in _HURRY_AT and not self._open)
@@ -140,19 +144,16 @@ class Monitor:
     def _held_rows(self) -> Floats:
         return np.array(self._rows).reshape(len(self._times), self._width)
 
-    def _take(self) -> tuple[Floats, list[float]]:
+    def _calibrate(self, time_s: float) -> None:
+        self._incidents.wait(time_s)
+        if self._model.first_rows is not None:
+            self._incidents.calibrate(self._model.first_rows)
+            self._model.first_rows, self._calibrated, self._judged_s = None, True, time_s
+
+    def _judge(self) -> list[Change]:
         rows, times = self._held_rows(), self._times.tolist()
         del self._rows[:], self._times[:]
         self._judged_s = times[-1]
-        return rows, times
-
-    def _calibrate(self) -> None:
-        if self._model.progress >= 1:
-            self._incidents.calibrate(*self._take())
-            self._calibrated = True
-
-    def _judge(self) -> list[Change]:
-        rows, times = self._take()
         changes = self._incidents.judge(rows, self._gaps is None, times)
         watch = self._incidents.watch
         if watch.adopted_rows is not None:

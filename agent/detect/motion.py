@@ -1,27 +1,30 @@
-"""Follows each field's repeats and swings.
+"""Follows each field's repeats, swings and modes.
 
-Memory: two small structs a field.
+Memory: three small structs a field.
 """
 
 from msgspec import Struct
 
 from agent.detect.cycle import Cycle
+from agent.detect.modes import Modes
 from agent.detect.stuck import Repeats
 
 
 class Motion(Struct):
     repeats: list[Repeats] = []
     cycles: list[Cycle] = []
+    modes: list[Modes] = []
     readings: int = 0
 
     def rearrange(self, columns: list[int]) -> None:
         self.repeats = [Repeats() if c < 0 else self.repeats[c] for c in columns]
         self.cycles = [Cycle() if c < 0 else self.cycles[c] for c in columns]
+        self.modes = [Modes.of(0, 0) if c < 0 else self.modes[c] for c in columns]
 
     def follow(
         self, columns: list[list[float]], times: list[float], caution: float
     ) -> tuple[list[int], int | None]:
-        """The columns that repeat unusually, and one whose cycle has halted."""
+        """The columns that repeat unusually, and one that has left its cycle or its modes."""
         stride, time_s = len(times), times[-1]
         self.readings += stride
         repeating, halted = [], None
@@ -36,17 +39,19 @@ class Motion(Struct):
                 repeating.append(column)
                 continue
             cycle.follow(last, self.readings, stride, time_s, caution)
-            if self.readings > cycle.due and cycle.halted(self.readings, stride):
+            if self.modes[column].follow(last, stride, caution) or (
+                self.readings > cycle.due and cycle.halted(self.readings, stride)
+            ):
                 halted = column
         return repeating, halted
 
-    def set_heights(self, spreads: list[float]) -> None:
+    def fit(self, spreads: list[float], lowest: list[float], highest: list[float]) -> None:
         """`spreads` are the fields' mean distances from their means."""
         for column, spread in enumerate(spreads):
             if not self.cycles[column].fits(height := 1.3 * spread):
                 self.cycles[column] = Cycle(height)
+            if not self.modes[column].fits(modes := Modes.of(lowest[column], highest[column])):
+                self.modes[column] = modes
 
-    def forget_halted(self) -> None:
-        for column, cycle in enumerate(self.cycles):
-            if self.readings > cycle.due:
-                self.cycles[column] = Cycle(cycle.height)
+    def forget(self, column: int) -> None:
+        self.cycles[column], self.modes[column] = Cycle(), Modes.of(0, 0)

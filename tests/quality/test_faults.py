@@ -145,6 +145,15 @@ def test_a_compressor_that_stops_for_good_is_an_incident(every_s, hours, column)
     assert len([seq for seq in run.opened if seq > stop]) == 1
 
 
+@pytest.mark.parametrize("every_s", [1, 60])
+def test_a_machine_that_stays_between_its_two_modes_is_an_incident(every_s):
+    spells = np.random.default_rng(0).integers(3, 120, 60)
+    level = np.repeat(np.arange(60) % 2 * 10.0, spells)
+    level[3000:3300] = 5
+    run = watch(level[:, None] + noise(len(level), 2) * 0.3, every_s)
+    assert run.story == ONE_INCIDENT and 3000 < run.at[0] < 3200
+
+
 def test_sensitivity_orders_what_is_found():
     def smallest_found(sensitivity):
         for shift in np.arange(0.4, 4, 0.2):

@@ -16,7 +16,7 @@ from agent.detect.moments import rearrange
 from agent.detect.quirks import without_spikes
 from agent.model.arrays import Bools, Floats
 
-_MEMORY_S = 60 * 86400
+_MEMORY_S = 70 * 86400
 _TYPICAL_READINGS = 5000
 _SLOW_ROWS = [SLOW, NEGATED + SLOW]
 _SLOW_RISE = 2.5
@@ -57,7 +57,9 @@ class Envelope(Struct):
 
     @property
     def centre(self) -> Floats:
-        return np.minimum(np.maximum(self.typical[0], -self.peaks[NEGATED]), self.peaks[VALUE])
+        low, high = -self.peaks[NEGATED], self.peaks[VALUE]
+        centre: Floats = np.minimum(np.maximum(self.typical[0], low), high)
+        return centre
 
     def band(self, channel: int) -> tuple[float, float]:
         """Where about 95% of a channel's values lie."""

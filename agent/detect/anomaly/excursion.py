@@ -14,7 +14,7 @@ from agent.model.arrays import Bools, Floats
 
 _CALM_READINGS = 6
 _CALM_SHARE = 0.02
-_JUMP_READINGS = 25
+_JUMP_READINGS = 20
 _SPAN_READINGS = 300
 _SHORTEST_SPAN_S, _LONGEST_SPAN_S = 900, 36 * 3600
 _MOST_SPANS = 10
@@ -149,7 +149,8 @@ class Excursion(Struct):
 
     def glitches(self, peaks: Floats, limits: Floats) -> Bools:
         """The channels with a step far larger than any that this excursion has had."""
-        return peaks[STEP] > 1.5 * np.maximum(limits[STEP], self.peaks[STEP])
+        wild: Bools = peaks[STEP] > 1.5 * np.maximum(limits[STEP], self.peaks[STEP])
+        return wild
 
 
 def _calm_at_end(signs: Floats, calm: Floats) -> int:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from agent.detect.anomaly.envelope import Envelope
+from agent.detect.anomaly.evidence import Evidence
 from agent.detect.anomaly.excursion import Jump
 from agent.detect.anomaly.signs import MEDIUM, NEGATED, ROUGHNESS, SLOW, STEP, VALUE
 from agent.detect.findings import Blame, Pattern
@@ -11,7 +12,23 @@ from agent.model.arrays import Floats
 _BLAMED = 3
 
 
-def suspects(scores: Floats) -> list[int]:
+def diagnose(
+    evidence: Evidence, signs: Floats, halted: int | None
+) -> tuple[int, Jump | None, list[Blame], Pattern]:
+    """The channel most to blame, its jump if it made one, and what to tell the user."""
+    scores, envelope, jump = evidence.scores(signs), evidence.envelope, None
+    if halted is not None and scores.max() <= 1:
+        return halted, None, [usual(envelope, halted, float(signs[VALUE, halted]))], "rhythm"
+    channels = _suspects(scores)
+    lead = channels[0]
+    if scores[STEP, lead] > 1:
+        before, after = evidence.smoothed[VALUE, lead], signs[VALUE, lead]
+        jump = Jump.of(lead, float(before), float(after), float(scores[STEP, lead]))
+    explained = [_explain(envelope, channel, signs, scores, jump) for channel in channels]
+    return lead, jump, [blame for blame, _ in explained], explained[0][1]
+
+
+def _suspects(scores: Floats) -> list[int]:
     """Up to three channels, worst first. A value comes before any remainder."""
     worst = scores.max(0)
     width = len(worst) // 2
@@ -27,15 +44,14 @@ def usual(envelope: Envelope, column: int, value: float) -> Blame:
     return Blame(column, value, float(envelope.centre[column]), *envelope.band(column))
 
 
-def explain(
+def _explain(
     envelope: Envelope, channel: int, signs: Floats, scores: Floats, jump: Jump | None
 ) -> tuple[Blame, Pattern]:
     column = channel % (signs.shape[1] // 2)
     blame = usual(envelope, column, float(signs[VALUE, column]))
     looks_usual = blame.low <= blame.value <= blame.high
     if channel != column:
-        expected = blame.value - float(signs[VALUE, channel] - envelope.centre[channel])
-        blame.expected = expected
+        blame.expected = blame.value - float(signs[VALUE, channel] - envelope.centre[channel])
         return blame, "relation"
     if jump and jump.channel == channel:
         if looks_usual:

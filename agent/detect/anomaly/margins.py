@@ -19,6 +19,7 @@ _WANDER_AT_FIRST, _WANDER_FOR_GOOD = 13.0, 0.22
 """Of a level's range, for a channel that wanders, before and after it has shown its days."""
 _MOVES_AT_FIRST, _MOVES_IN_BURSTS = 7.0, 4.5
 """Of a movement's peak, for a channel that wanders."""
+_PROVEN = 0.55
 _SETTLING_S = 2.6 * 86400
 _FEW_READINGS = 30
 _ROUNDING_STEPS, _DITHERED_STEPS = 2.5, 0.6
@@ -39,7 +40,7 @@ def wander(peaks: Floats, spread: Floats, step: Floats, gap_s: Floats) -> Floats
 
 def novelty(age_s: Floats, growth: Floats) -> Floats:
     """1 for a new channel. It falls with age, and faster once the range has stopped growing."""
-    result: Floats = np.minimum(1, 0.3 + 3.5 * growth) / (1 + (age_s / _SETTLING_S) ** 2)
+    result: Floats = np.minimum(1, 0.2 + 4 * growth) / (1 + (age_s / _SETTLING_S) ** 2)
     return result
 
 
@@ -72,7 +73,9 @@ def margins(
         (_MOVES_AT_FIRST * new + _MOVES_IN_BURSTS * bursts) * reach,
     )
     unsure = 1 + _FEW_READINGS / np.maximum(readings, 1)
-    margin = _OF_REACH * unsure * reach + _OF_RANGE * width[VALUE] + wandering * allowance
+    # Peaks that took weeks to reach are already far out, so they need less on top.
+    proven = 1 - _PROVEN * _IS_LEVEL * wandering * (1 - new)
+    margin = _OF_REACH * unsure * proven * reach + _OF_RANGE * width[VALUE] + wandering * allowance
     # The average of a value that flickers between two steps shows changes of less than a step.
     rounding = _ROUNDING_STEPS * resolution
     dithered = np.maximum(_DITHERED_STEPS * resolution, rounding - 10 * step)

@@ -59,6 +59,8 @@ class Relation(Struct):
 
     def learn(self, rows: Floats) -> None:
         self.finest = np.minimum(self.finest, finest_steps(rows))
+        # A gap weakens correlations, so a long absence would unlearn a relation.
+        rows = rows[~np.isnan(rows[:, self.unexplained < _RELATED]).any(1)]
         self.moments = self.moments.plus(Moments.of(rows), _MEMORY_ROWS)
 
     def refit(self) -> None:

@@ -3,11 +3,7 @@
 A channel is a field, or what is left of a field once the other fields have explained it.
 Signs are an array with a row for each sign and a column for each channel. Those that matter in
 both directions come twice, the second time negated, so that "too high" is the only test.
-
-Memory: under 1.2 MB of matrices, shared by all devices.
 """
-
-from functools import cache
 
 import numpy as np
 
@@ -33,10 +29,15 @@ def advance(last: Floats, channels: Floats, gaps: Bools | None = None) -> Floats
     `last` are the signs before them. The channels in `gaps` stay as they were.
     """
     count = len(channels)
-    inputs = np.concatenate((last[:STEP], channels, last[:1], channels[:-1]))
-    steps = inputs[STEP + count :]
-    np.abs(np.subtract(channels, steps, steps), steps)
-    signs = _recurrence(count).dot(inputs).reshape(count, NEGATED, -1)
+    inputs = np.empty((STEP + 2 * count, channels.shape[1]))
+    inputs[:STEP], inputs[STEP::2] = last[:STEP], channels
+    steps = inputs[STEP + 1 :: 2]
+    np.subtract(channels[0], last[VALUE], steps[0])
+    if count > 1:
+        np.subtract(channels[1:], channels[:-1], steps[1:])
+    np.abs(steps, steps)
+    signs: Floats = _RECURRENCE[: count * NEGATED, : len(inputs)] @ inputs
+    signs = signs.reshape(count, NEGATED, -1)
     if gaps is not None:
         np.copyto(signs, last, where=gaps)
         signs[:, STEP, gaps] = 0
@@ -50,19 +51,32 @@ def highest(signs: Floats) -> Floats:
     return np.concatenate((np.maximum.reduce(signs), -np.minimum.reduce(signs)[:ROUGHNESS]))
 
 
-@cache
-def _recurrence(count: int) -> Floats:
+def held_near(last: Floats, most: Floats) -> Floats:
+    """The smoothed signs cut to `most`, so that a large fault ends as soon as a small one."""
+    held = last.copy()
+    # A slow level that is left behind would make the way back look like a trend.
+    np.maximum(held[SLOW], held[MEDIUM] - most[TREND], out=held[SLOW])
+    np.minimum(held[SLOW], held[MEDIUM] + most[NEGATED + TREND], out=held[SLOW])
+    np.minimum(held[MEDIUM:STEP], most[MEDIUM:STEP], out=held[MEDIUM:STEP])
+    np.maximum(held[MEDIUM:ROUGHNESS], -most[NEGATED + MEDIUM :], out=held[MEDIUM:ROUGHNESS])
+    return held
+
+
+def _recurrence() -> Floats:
     """Every sign is linear in the last signs, the new values and the sizes of their steps."""
-    inputs = np.eye(STEP + 2 * count)
+    inputs = np.eye(STEP + 2 * BLOCK)
     _, medium, slow, trend, roughness = inputs[:STEP]
     rows = []
-    for value, step in zip(inputs[STEP : STEP + count], inputs[STEP + count :], strict=True):
+    for value, step in zip(inputs[STEP::2], inputs[STEP + 1 :: 2], strict=True):
         medium = medium + _MEDIUM_RATE * (value - medium)
         slow = slow + _SLOW_RATE * (value - slow)
         trend = trend + _MEDIUM_RATE * (value - slow - trend)
         roughness = roughness + _ROUGHNESS_RATE * (step - roughness)
         rows += [value, medium, slow, trend, roughness, step]
     return np.array(rows)
+
+
+_RECURRENCE = _recurrence()
 
 
 def survey(values: Floats) -> tuple[Floats, Floats]:

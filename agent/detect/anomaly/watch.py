@@ -3,26 +3,27 @@
 Memory: the evidence; in an incident or for two weeks after an adoption, an excursion too.
 """
 
+from typing import Literal
+
 import numpy as np
 from msgspec import Struct
 
 from agent.detect.anomaly.evidence import Block, Evidence, EvidenceState
-from agent.detect.anomaly.excursion import Excursion, Jump
-from agent.detect.anomaly.explain import explain, suspects, usual
+from agent.detect.anomaly.excursion import Excursion
+from agent.detect.anomaly.explain import diagnose, usual
 from agent.detect.anomaly.former import Former
 from agent.detect.anomaly.habits import Sighting, is_habit
-from agent.detect.anomaly.signs import MEDIUM, NEGATED, ROUGHNESS, SLOW, STEP, VALUE, highest
-from agent.detect.findings import Change, Pattern
-from agent.model.arrays import Bools, Floats
+from agent.detect.anomaly.signs import NEGATED, SLOW, STEP, VALUE, held_near, highest
+from agent.detect.anomaly.strikes import Strikes
+from agent.detect.findings import Change
+from agent.model.arrays import Floats
 
-_CONFIRM_READINGS = 3
-"""A wild value that lasts for fewer is a glitch: it is neither evidence nor learned."""
 _CALM = 0.9
 """A sign that passed its limit is calm again below this share of the way to it."""
 _HELD_AT = 1.05
-"""Smoothed signs are held this near their limits, so a large fault ends as soon as a small one."""
 _RELAPSE_READINGS = 100
 _PATIENCE_READINGS = 40
+"""An incident that follows another so soon must be calm for this much longer."""
 _DRIFT_READINGS = 80
 _SLIGHT = 2.5
 _SUDDEN = [VALUE, NEGATED + VALUE, STEP]
@@ -30,9 +31,7 @@ _SUDDEN = [VALUE, NEGATED + VALUE, STEP]
 
 class WatchState(Struct):
     evidence: EvidenceState
-    strikes: dict[int, int] = {}
-    """For each channel, its wild values in a row."""
-    struck_s: float = 0.0
+    strikes: Strikes
     excursion: Excursion | None = None
     former: Former | None = None
     sightings: list[Sighting] = []
@@ -41,7 +40,7 @@ class WatchState(Struct):
 
 class Watch:
     def __init__(self, calibration_readings: int, caution: float, state: WatchState | None) -> None:
-        s = self._s = state or WatchState(EvidenceState.empty())
+        s = self._s = state or WatchState(EvidenceState.empty(), Strikes())
         self.evidence = Evidence(calibration_readings, caution, s.evidence)
         self.adopted_rows: Floats | None = None
         """The readings of the new normal, from an adoption until the caller takes them."""
@@ -75,7 +74,7 @@ class Watch:
         self.evidence.excused = None
         channels = self.evidence.rearrange(columns)
         moved = {old: new for new, old in enumerate(channels)}
-        s.strikes = {moved[old]: count for old, count in s.strikes.items() if old in moved}
+        s.strikes.counts = {moved[old]: n for old, n in s.strikes.counts.items() if old in moved}
         s.sightings = [
             Sighting(moved[old.channel], old.size, old.start_s)
             for old in s.sightings
@@ -99,14 +98,14 @@ class Watch:
         else:
             passed = peaks > evidence.limits
         opens = halted is not None and not s.excursion
-        if s.strikes or opens or np.count_nonzero(passed):
+        if s.strikes.counts or opens or np.count_nonzero(passed):
             if len(rows) > 1:
                 return self._halve(rows, whole, times, clock_s, halted)
             if not s.excursion:
                 evidence.notice_rounding(peaks)
                 passed = peaks > evidence.limits
-                opens, passed = opens or bool(passed.any()), passed[_SUDDEN].any(0)
-            if self._unconfirmed(passed, block.gaps, time_s):
+                opens, passed = opens or bool(passed.any()), np.logical_or.reduce(passed[_SUDDEN])
+            if s.strikes.hold_back(passed, block.gaps, time_s):
                 return []
             if opens:
                 return [self._open(block, peaks, time_s, clock_s, halted)]
@@ -128,41 +127,19 @@ class Watch:
         changes = self.observe(rows[:half], whole, times[:half], clock_s, halted)
         return changes + self.observe(rows[half:], whole, times[half:], clock_s, halted)
 
-    def _unconfirmed(self, passed: Bools, gaps: Bools | None, time_s: float) -> bool:
-        s = self._s
-        missing = [] if gaps is None else np.flatnonzero(gaps).tolist()
-        wild = [c for c in np.flatnonzero(passed).tolist() if c not in missing]
-        if not s.strikes:
-            s.struck_s = time_s
-        waiting = {channel: count for channel, count in s.strikes.items() if channel in missing}
-        s.strikes = waiting | {channel: s.strikes.get(channel, 0) + 1 for channel in wild}
-        return bool(wild) and max(s.strikes.values()) < _CONFIRM_READINGS
-
     def _open(
         self, block: Block, signs: Floats, time_s: float, clock_s: float, halted: int | None
     ) -> Change:
         s, evidence = self._s, self.evidence
-        scores, jump = evidence.scores(signs), None
-        pattern: Pattern
-        if halted is not None and scores.max() <= 1:
-            lead, pattern = halted, "rhythm"
-            blame = [usual(evidence.envelope, halted, float(signs[VALUE, halted]))]
-        else:
-            channels = suspects(scores)
-            lead = channels[0]
-            if scores[STEP, lead] > 1:
-                before, after = evidence.smoothed[VALUE, lead], signs[VALUE, lead]
-                jump = Jump.of(lead, float(before), float(after), float(scores[STEP, lead]))
-            explained = [explain(evidence.envelope, c, signs, scores, jump) for c in channels]
-            blame, pattern = [each for each, _ in explained], explained[0][1]
-        sudden = max(s.strikes.values(), default=0) >= _CONFIRM_READINGS
-        since_s = min(time_s, s.struck_s if sudden else evidence.outside_since_s(lead))
+        lead, jump, blame, pattern = diagnose(evidence, signs, halted)
+        since_s = s.strikes.since_s if s.strikes.confirmed else evidence.outside_since_s(lead)
+        since_s = min(since_s, time_s)
         excursion = s.excursion = Excursion.start(since_s, clock_s, lead, jump, signs)
         if pattern == "drift":  # It hovers about its limit at first.
             excursion.least_readings = _DRIFT_READINGS
         if s.quiet_readings < _RELAPSE_READINGS:
             excursion.patience = _PATIENCE_READINGS
-        s.strikes = {}
+        s.strikes = Strikes()
         self._go_on(excursion, block, signs, time_s, clock_s, True)
         return Change("anomaly", "open", since_s, blame, pattern)
 
@@ -183,18 +160,17 @@ class Watch:
         # Other channels go on learning, or those that wander would keep the incident open.
         np.maximum(envelope.seen, peaks, out=envelope.seen, where=scores < 1)
         envelope.forget_lately(involved)
-        last, most = block.signs[-1].copy(), evidence.base + _HELD_AT * reach
-        quick = (last[:SLOW] > most[:SLOW]) | (last[:SLOW] < -most[NEGATED : NEGATED + SLOW])
-        excursion.ending = not np.count_nonzero(quick)
-        np.minimum(last[MEDIUM:STEP], most[MEDIUM:STEP], out=last[MEDIUM:STEP])
-        np.maximum(last[MEDIUM:ROUGHNESS], -most[NEGATED + MEDIUM :], out=last[MEDIUM:ROUGHNESS])
-        if evidence.keep(block, last):
+        last = block.signs[-1]
+        limits = evidence.limits
+        far = (last[:SLOW] > limits[:SLOW]) | (last[:SLOW] < -limits[NEGATED : NEGATED + SLOW])
+        excursion.ending = not np.count_nonzero(far)
+        if evidence.keep(block, held_near(last, evidence.base + _HELD_AT * reach)):
             evidence.learn(peaks, time_s, clock_s, involved)
         if excursion.over:
             if excursion.jump and excursion.jump.held:
                 return [self._adopt(excursion, clock_s, move=False)]
             self._judge_habit(excursion)
-            return [self._close(excursion, False)]
+            return [self._close(excursion, "recovered")]
         if excursion.span_is_full(clock_s):
             channels = evidence.channels(excursion.recent_rows())
             if excursion.settled(channels, envelope.margin, clock_s):
@@ -202,12 +178,11 @@ class Watch:
                 return [self._adopt(excursion, clock_s, move=True)]
         return []
 
-    def _close(self, excursion: Excursion, adopted: bool) -> Change:
+    def _close(self, excursion: Excursion, state: Literal["recovered", "adopted"]) -> Change:
         s, evidence = self._s, self.evidence
         s.excursion, s.quiet_readings = None, 0
         column = excursion.lead % evidence.width
         blame = [usual(evidence.envelope, column, float(evidence.smoothed[VALUE, column]))]
-        state = "adopted" if adopted else "recovered"
         return Change("anomaly", state, excursion.since_s, blame, "level")
 
     def _adopt(self, excursion: Excursion, clock_s: float, move: bool) -> Change:
@@ -222,7 +197,7 @@ class Watch:
                     evidence.smoothed[:, channel] = signs
             evidence.recentre()
         self._remember(former if excursion.passed.any() else None)
-        return self._close(excursion, True)
+        return self._close(excursion, "adopted")
 
     def _look_back(self, former: Former, signs: Floats, clock_s: float) -> None:
         if former.expired(clock_s):
