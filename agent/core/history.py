@@ -5,104 +5,118 @@ instead of dropped, until they reach back SPAN_S.
 """
 
 from array import array
-from collections import deque
 from math import isfinite, nan
 
 import numpy as np
+from numpy.typing import NDArray
 
-from agent.model.arrays import Floats, Ints
+from agent.model.arrays import Ints
 from agent.model.events import KINDS
 from agent.model.views import Row
 
-KEPT_ROWS = 240
-MAX_ROWS = 340
+KEPT_ROWS = 200
+MAX_ROWS = 280
 UNTHINNED_ROWS = 60
 SPAN_S = 2 * 3600.0
-MAX_STRIDE = 16
+MAX_STRIDE = 32
 FAR = 4.0
 """Thresholds. Thinning keeps a reading that was this far out, or a STARE outlier, before others."""
-_LEAD = 3
-"""The distance, the threshold and the flags come before a row's values."""
+_SEQ, _TIME, _DISTANCE, _THRESHOLD, _FLAGS, _VALUES = range(6)
+_BITS = {kind: 1 << place for place, kind in enumerate(KINDS)}
 _EXCEEDS = 1 << len(KINDS)
 _FLOAT32_MAX = 3.4e38
 
 
 class History:
-    """Memory: MAX_ROWS readings, at 28 bytes and 4 more a field. It is not stored."""
+    """Memory: MAX_ROWS readings, at 20 bytes and 4 more a field. It is not stored."""
 
     def __init__(self, device: str) -> None:
-        self.outliers: deque[int] = deque(maxlen=UNTHINNED_ROWS)
+        self.outliers = array("q")
+        """The `seq` of the latest readings that entered STARE's top n."""
         self._device = device
         self._names: list[str] = []
-        self._places = array("d")
-        """Each row's seq and time."""
         self._numbers = array("f")
+        """Row after row. Seq and time count from a recent row's, so that they fit."""
+        self._seq, self._time_s = 0, 0.0
+        self._room = MAX_ROWS
         self._stride = 1
 
     def add(self, row: Row, names: list[str], columns: list[float]) -> None:
         """`names` is a new list whenever the columns have changed."""
         if names is not self._names:
-            self._rearrange(names)
+            self._rearrange(names, row)
         flags = _EXCEEDS if row.exceeds else 0
         for kind in row.incidents:
-            flags |= 1 << KINDS.index(kind)
+            flags |= _BITS[kind]
         distance = nan if row.distance is None else row.distance
-        self._numbers.fromlist([distance, row.threshold or nan, flags, *columns])
-        self._places.fromlist([row.seq, row.time_s])
-        if len(self._places) == 2 * MAX_ROWS:
-            self._make_room()
+        seq, time_s = row.seq - self._seq, row.time_s - self._time_s
+        self._numbers.fromlist([seq, time_s, distance, row.threshold or nan, flags, *columns])
+        self._room -= 1
+        if not self._room:
+            self._make_room(row)
+
+    def mark_outlier(self, seq: int) -> None:
+        self.outliers.append(seq)
+        del self.outliers[:-UNTHINNED_ROWS]
 
     def rows(self) -> list[Row]:
-        places, numbers = self._tables()
-        return list(map(self._row, places.tolist(), numbers.tolist()))
+        return list(map(self._row, self._table().tolist()))
 
-    def _tables(self) -> tuple[Floats, Floats]:
-        places = np.array(self._places).reshape(-1, 2)
-        return places, np.array(self._numbers).reshape(-1, _LEAD + len(self._names))
+    def _table(self) -> NDArray[np.float32]:
+        return np.frombuffer(self._numbers, np.float32).reshape(-1, _VALUES + len(self._names))
 
-    def _rearrange(self, names: list[str]) -> None:
-        _, old = self._tables()
-        new = np.full((len(old), _LEAD + len(names)), nan, np.float32)
-        new[:, :_LEAD] = old[:, :_LEAD]
+    def _keep(self, table: NDArray[np.float32], latest: Row) -> None:
+        table[:, :_DISTANCE] -= (latest.seq - self._seq, latest.time_s - self._time_s)
+        self._seq, self._time_s = latest.seq, latest.time_s
+        self._numbers, self._room = array("f", table.tobytes()), MAX_ROWS - len(table)
+
+    def _rearrange(self, names: list[str], latest: Row) -> None:
+        old = self._table()
+        new = np.full((len(old), _VALUES + len(names)), nan, np.float32)
+        new[:, :_VALUES] = old[:, :_VALUES]
         for column, name in enumerate(names):
             if name in self._names:
-                new[:, _LEAD + column] = old[:, _LEAD + self._names.index(name)]
-        self._names, self._numbers = names, array("f", new.tobytes())
+                new[:, _VALUES + column] = old[:, _VALUES + self._names.index(name)]
+        self._names = names
+        self._keep(new, latest)
 
-    def _make_room(self) -> None:
-        places, numbers = self._tables()
-        span_s = abs(places[-1, 1] - places[-KEPT_ROWS, 1])
+    def _make_room(self, latest: Row) -> None:
+        table = self._table()
+        span_s = abs(table.item(-1, _TIME) - table.item(-KEPT_ROWS, _TIME))
         if span_s > 2 * SPAN_S:
             self._stride = max(self._stride // 2, 1)
-        kept = self._thinned(places[:, 0], numbers)
+        kept = self._thinned(table)
         if len(kept) > KEPT_ROWS and span_s < SPAN_S and self._stride < MAX_STRIDE:
             self._stride *= 2
-            kept = self._thinned(places[:, 0], numbers)
-        self._places = array("d", places[kept[-KEPT_ROWS:]].tobytes())
-        self._numbers = array("f", numbers[kept[-KEPT_ROWS:]].tobytes())
+            kept = self._thinned(table)
+        self._keep(table.take(kept[-KEPT_ROWS:], 0), latest)
 
-    def _thinned(self, seqs: Floats, numbers: Floats) -> Ints:
+    def _thinned(self, table: NDArray[np.float32]) -> Ints:
         """One row of each stride, and all of the latest."""
         older = MAX_ROWS - UNTHINNED_ROWS
-        weight = np.where(numbers[:, 0] > FAR * numbers[:, 1], numbers[:, 0], 0)
-        found = seqs.searchsorted(self.outliers)
-        weight[found[seqs[found] == np.array(self.outliers)]] += 1
-        strides = seqs[:older] // self._stride
-        firsts = np.flatnonzero(np.append(True, strides[1:] != strides[:-1]))
-        return np.append(np.lexsort((-weight[:older], strides))[firsts], np.arange(older, MAX_ROWS))
+        seqs = table[:older, _SEQ].astype(np.int64) + self._seq
+        distances = table[:older, _DISTANCE]
+        weight = np.where(distances > FAR * table[:older, _THRESHOLD], distances, 0)
+        outliers = np.array(self.outliers)
+        found = seqs.searchsorted(outliers)
+        weight[found[seqs.take(found, mode="clip") == outliers]] += 1
+        strides = seqs // self._stride
+        kept = np.ones(MAX_ROWS, np.bool_)
+        kept[np.lexsort((-weight, strides))[1:]] = strides[1:] != strides[:-1]
+        return kept.nonzero()[0]
 
-    def _row(self, place: list[float], numbers: list[float]) -> Row:
-        distance, threshold, flags, *columns = map(_as_written, numbers)
-        bits = int(flags or 0)
+    def _row(self, numbers: list[float]) -> Row:
+        distance, threshold, _, *columns = map(_as_written, numbers[_DISTANCE:])
+        flags = int(numbers[_FLAGS])
         return Row(
             self._device,
-            int(place[0]),
-            place[1],
+            self._seq + int(numbers[_SEQ]),
+            self._time_s + numbers[_TIME],
             {name: x for name, x in zip(self._names, columns, strict=True) if x is not None},
             distance,
             threshold,
-            bool(bits & _EXCEEDS),
-            tuple(kind for bit, kind in enumerate(KINDS) if bits >> bit & 1),
+            bool(flags & _EXCEEDS),
+            tuple(kind for kind, bit in _BITS.items() if flags & bit),
         )
 
 

@@ -109,7 +109,7 @@ class Judge:
 
     def _report(self, outliers: Sequence[Outlier], now: Stamp) -> None:
         for outlier in outliers:
-            self._history.outliers.append(outlier.seq)
+            self._history.mark_outlier(outlier.seq)
             if self._outlet.listener:
                 self._outlet.listener.entered_top_n(self._device, outlier.seq)
             make = partial(self._outlier_alert, outlier)

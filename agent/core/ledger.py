@@ -1,7 +1,5 @@
 """The life of incidents: each opens once and resolves once. Every transition is in this file."""
 
-from collections import deque
-
 from msgspec import UNSET, Struct, UnsetType
 
 from agent.core import sentences
@@ -33,7 +31,7 @@ class Ledger:
         self.cases = cases
         self.muted = False
         self.kinds: tuple[Kind, ...] = self._open_kinds()
-        self.recent: deque[Incident] = deque(maxlen=RECENT)
+        self.recent: list[Incident] = []
         self._device = device
         self._record_key = record_key
         self._outlet = outlet
@@ -113,6 +111,7 @@ class Ledger:
         ]
         summary = sentences.closing(self._device, case.kind, how, fields, time_s - case.since_s)
         self.recent.append(self._publish(case, time_s, summary, fields, how))
+        del self.recent[:-RECENT]
 
     def _publish(
         self,

@@ -1,6 +1,6 @@
 """STARE for one live device: it scales the fields, sizes the grid and reports new outliers.
 
-Memory: (window + slide) × (fields + 1) floats for the readings, and a grid of at most four axes.
+Memory: the window's, and a grid of at most four axes.
 """
 
 import math
@@ -15,7 +15,7 @@ from agent.detect.stare.density import Score
 from agent.detect.stare.frame import FINEST_CELL, MAX_AXES, Frame, fit
 from agent.detect.stare.grid import Grid, GridState
 from agent.detect.stare.survey import Fields, fill, survey
-from agent.detect.stare.window import Window
+from agent.detect.stare.window import Window, WindowState
 from agent.model.arrays import Floats
 
 NEIGHBOURS = 12
@@ -37,8 +37,7 @@ class Outlier(Struct):
 
 
 class LiveStareState(Struct):
-    readings: Floats
-    waiting: Floats
+    window: WindowState | None
     behind: int
     """How many of the window's latest readings the grid has yet to take."""
     expiry_seq: int
@@ -80,10 +79,8 @@ class LiveStare:
         if state is None:
             empty = np.empty((1, 0))
             judged = first_seq + calibration_readings
-            state = LiveStareState(
-                empty, empty, 0, 0, first_seq, judged, -window, [], empty, None, None
-            )
-        self._window = Window(window, state.readings, state.waiting)
+            state = LiveStareState(None, 0, 0, first_seq, judged, -window, [], empty, None, None)
+        self._window = Window(window, state.window)
         self._behind = state.behind
         self._expiry_seq = state.expiry_seq
         self._next_seq = state.next_seq
@@ -101,8 +98,7 @@ class LiveStare:
 
     def state(self) -> LiveStareState:
         return LiveStareState(
-            self._window.readings,
-            self._window.waiting(),
+            self._window.state(),
             self._behind,
             self._expiry_seq,
             self._next_seq,
@@ -130,24 +126,24 @@ class LiveStare:
         """Forget a column. Those after it move down by one."""
         self._window.drop(column)
         if self._frame:
-            self._rebuild(survey(self._window.readings[:-1], self._enough))
+            self._rebuild(survey(self._window.values(), self._enough))
 
     def _close(self) -> Sequence[Outlier]:
         count = self._window.open
-        self._window.slide()
+        arrivals = self._window.slide()
         if self._next_seq < self._first_judged_seq or not self._top_n:
             return ()
         self._behind += count
         if not self._review() and not self._advance(count):
             return ()
-        return self._report()
+        return self._report(arrivals)
 
     def _advance(self, count: int) -> bool:
         """Bring the grid up to date, unless the last `count` readings leave the top n as it is."""
         frame, grid = self._frame, self._grid
         if frame is None or grid is None:
             return False
-        latest = self._window.readings[:, -self._behind :].take(frame.fields.columns, 0)
+        latest = self._window.values(frame.fields.columns, self._behind)
         values = fill(latest, self._held, frame.fields)
         # Waiting is skipping too: with a threshold of 0, every full slide moves the grid.
         patience = min(2 * self._skip_threshold, 0.5) * self._window.length
@@ -166,7 +162,7 @@ class LiveStare:
     def _review(self) -> bool:
         """Rebuild the grid if it no longer suits the window, and say so."""
         frame, grid, suits = self._frame, self._grid, False
-        age, length = self._next_seq - self._surveyed_seq, self._window.readings.shape[1]
+        age, length = self._next_seq - self._surveyed_seq, self._window.size
         if age < length // (5 if frame else 20):
             return False
         if frame and grid:
@@ -176,7 +172,7 @@ class LiveStare:
             if age < self._window.length and not (fullness > 1.5 or young or unused_columns):
                 return False
             suits = fullness <= 1.5 and (fullness > 0.5 or frame.cell_size <= FINEST_CELL)
-        fields = survey(self._window.readings[:-1], self._enough)
+        fields = survey(self._window.values(), self._enough)
         self._surveyed_seq = self._next_seq
         if frame and suits and np.array_equal(frame.fields.columns, fields.columns):
             growth = np.log(fields.spread) - np.log(frame.fields.spread)
@@ -186,13 +182,13 @@ class LiveStare:
         return True
 
     def _max_cells(self) -> int:
-        return int(2 * math.sqrt(self._window.readings.shape[1]))
+        return int(2 * math.sqrt(self._window.size))
 
     def _rebuild(self, fields: Fields) -> None:
         self._frame = self._grid = None
         self._behind = 0
         if len(fields.columns):
-            values = fill(self._window.readings.take(fields.columns, 0), fields.middle, fields)
+            values = fill(self._window.values(fields.columns), fields.middle, fields)
             self._held = values[:, -1:].copy()
             self._frame = fit(fields, values, self._cell_size, self._max_cells())
             self._grid = self._new_grid(self._frame, None)
@@ -209,20 +205,25 @@ class LiveStare:
             state=state,
         )
 
-    def _report(self) -> Sequence[Outlier]:
+    def _report(self, arrivals: Floats) -> Sequence[Outlier]:
         if not (self._frame and self._grid):
             return ()
         fields, oldest = self._frame.fields, self._next_seq - len(self._grid)
         places, scores = self._grid.top(self._top_n)
         self._expiry_seq = oldest + min(places.tolist()) + self._window.length + 1
-        outliers = []
+        outliers, window = [], None
         ranked = enumerate(zip(places.tolist(), scores.tolist(), strict=True), 1)
         for rank, (place, score) in ranked:
             seq = oldest + place
             if score <= 0 or seq < self._first_judged_seq or seq in self._entered:
                 continue
             self._entered = array("q", [*(old for old in self._entered if old >= oldest), seq])
-            if worst := blame(fields, self._window.readings.take(fields.columns, 0), place):
-                *values, time_s = self._window.readings[:, place].tolist()
+            window = self._window.values(fields.columns) if window is None else window
+            if worst := blame(fields, window, place):
+                age = self._next_seq - seq
+                is_new = age <= arrivals.shape[1]
+                *values, time_s = (
+                    arrivals[:, -age].tolist() if is_new else self._window.reading(place)
+                )
                 outliers.append(Outlier(seq, time_s, values, score, rank, worst))
         return outliers

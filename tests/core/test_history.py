@@ -7,12 +7,13 @@ def test_a_slow_devices_latest_readings_are_all_there():
     rig = Rig()
     rig.feed("a", times=700)
     rows = rig.engine.detail("a").rows
-    assert [row.seq for row in rows] == list(range(400, 700))
-    assert [row.exceeds for row in rows] == [row.exceeds for row in rig.rows[400:]]
+    assert [row.seq for row in rows] == list(range(480, 700))
+    assert [row.exceeds for row in rows] == [row.exceeds for row in rig.rows[480:]]
+    assert [row.time_s for row in rows] == [row.time_s for row in rig.rows[480:]]
     assert rows[-1].values == pytest.approx(rig.rows[-1].values)
 
 
-def test_a_fast_devices_spike_is_still_there_an_hour_later():
+def test_a_fast_devices_spike_is_still_there_40_minutes_later():
     rig = Rig()
     rig.feed("a", times=203, every_s=1)
     rig.feed("a", times=1, every_s=1, level=25)
@@ -21,7 +22,7 @@ def test_a_fast_devices_spike_is_still_there_an_hour_later():
     assert 203 in seqs
     assert seqs == sorted(set(seqs))
     assert seqs[-60:] == list(range(2644, 2704))
-    assert len(seqs) < 340
+    assert len(seqs) < 280
 
 
 def test_rows_keep_their_values_when_a_field_is_added():

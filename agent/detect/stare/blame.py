@@ -3,6 +3,7 @@
 import numpy as np
 
 from agent.detect.stare.survey import Fields
+from agent.detect.stare.window import as_written
 from agent.model.arrays import Floats
 
 _FAR = 1e10
@@ -42,4 +43,4 @@ def blame(fields: Fields, values: Floats, place: int) -> list[tuple[int, float]]
             found.append((abs(value - expected) / fields.spread.item(field), field, expected))
     found.sort(key=lambda item: -item[0])
     worst = [item for item in found[:3] if item[0] >= found[0][0] / 2]
-    return [(fields.columns.item(field), expected) for _, field, expected in worst]
+    return [(fields.columns.item(field), as_written(expected)) for _, field, expected in worst]

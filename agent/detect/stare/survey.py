@@ -63,8 +63,8 @@ def quantiles(ordered: Floats, counts: Ints) -> Floats:
 def _resolutions(ordered: Floats, middles: Floats) -> list[float]:
     """The step of each sensor: tiny, unless it rounds its values."""
     steps = ordered[:, 1:] - ordered[:, :-1]
-    # Less than this is the noise of arithmetic, as in 0.1 + 0.2.
-    steps[~(steps > 1e-12 * np.abs(ordered[:, 1:]))] = np.inf
+    # Less than this is the noise of arithmetic, as in 0.1 + 0.2, or of the window's last digit.
+    steps[~(steps > 1e-10 * np.abs(ordered[:, 1:]))] = np.inf
     least = steps.min(1, initial=np.inf)
     repeats = np.count_nonzero(steps < 1.5 * least[:, None], axis=1)
     found = zip(least.tolist(), repeats.tolist(), np.abs(middles).tolist(), strict=True)

@@ -1,29 +1,57 @@
-"""A device's latest readings as they came, while its columns come and go.
+"""A device's latest readings, while its columns come and go.
 
-Memory: (length + the open slide) × (columns + 1) floats.
+The windows are most of the daemon's memory. So a value keeps only the first 6 of its 8 bytes,
+which is 10 digits at any size, and a time is 4 bytes: the gap since the one before.
+Memory: length × (6 × columns + 4) bytes, and the open slide.
 """
 
 from array import array
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
 
-from agent.model.arrays import Floats
+from agent.model.arrays import Floats, Ints
+
+_NAN_HIGH = 0x7FF80000
+
+
+def as_written(value: float) -> float:
+    """A value from the window, without the noise of its missing bytes."""
+    return float(f"{value:.10g}") if abs(value) < 1e308 else value
+
+
+class WindowState(Struct):
+    """`high` and `low` have a row for each column. Their last `size` places are in use."""
+
+    high: NDArray[Any]
+    low: NDArray[Any]
+    gaps_s: NDArray[Any]
+    last_s: float
+    size: int
+    waiting: Floats
 
 
 class Window:
-    """`readings` and `waiting` have a row for each column, and a last one for the times."""
-
-    def __init__(self, length: int, readings: Floats, waiting: Floats) -> None:
+    def __init__(self, length: int, state: WindowState | None) -> None:
+        if state is None:
+            high, low, gaps_s = (np.empty((0, 0), kind) for kind in ("u4", "u2", "f4"))
+            state = WindowState(high, low, gaps_s, 0.0, 0, np.empty((1, 0)))
         self.length = length
-        self.readings = readings
-        self.width = len(readings) - 1
-        self.open: int = waiting.shape[1]
+        self.width = len(state.high)
+        self.size = state.size
+        self.open: int = state.waiting.shape[1]
         """How many readings the open slide holds."""
+        self._high, self._low, self._gaps_s = state.high, state.low, state.gaps_s
+        self._last_s = state.last_s
         # Appending to a plain array costs a fraction of writing into a NumPy one.
-        self._waiting = array("d", waiting.T.tobytes())
+        self._waiting = array("d", state.waiting.T.tobytes())
 
-    def waiting(self) -> Floats:
-        return np.frombuffer(self._waiting.tobytes()).reshape(self.open, self.width + 1).T
+    def state(self) -> WindowState:
+        first = self._high.shape[1] - self.size
+        high, low, gaps_s = (a[:, first:].copy() for a in (self._high, self._low, self._gaps_s))
+        return WindowState(high, low, gaps_s, self._last_s, self.size, self._open_slide())
 
     def add(self, values: list[float], time_s: float) -> int:
         """Add a reading to the open slide, and return that slide's size."""
@@ -34,23 +62,66 @@ class Window:
         self.open += 1
         return self.open
 
-    def slide(self) -> None:
-        expired = max(0, self.readings.shape[1] + self.open - self.length)
-        self.readings = np.concatenate((self.readings[:, expired:], self.waiting()), 1)
-        self._waiting = array("d")
-        self.open = 0
+    def slide(self) -> Floats:
+        """Close the open slide. Gives it back exactly: a row for each column, then the times."""
+        arrivals, count = self._open_slide(), self.open
+        bits, times_s = arrivals[:-1].view(np.uint64), arrivals[-1]
+        gaps_s = times_s.copy()
+        gaps_s[1:] -= times_s[:-1]
+        gaps_s[0] -= self._last_s
+        self._high = self._append(self._high, bits >> 32)
+        self._low = self._append(self._low, bits >> 16)
+        self._gaps_s = self._append(self._gaps_s, gaps_s[None])
+        self._last_s, self.size = times_s.item(-1), min(self.size + count, self.length)
+        self._waiting, self.open = array("d"), 0
+        return arrivals
+
+    def values(self, columns: Ints | slice = slice(None), last: int | None = None) -> Floats:
+        """A row for each of these columns, oldest first: all the window, or its `last` readings."""
+        first = self._high.shape[1] - min(last or self.size, self.size)
+        bits = self._high[:, first:][columns].astype(np.uint64)
+        bits <<= 16
+        bits |= self._low[:, first:][columns]
+        bits <<= 16
+        values: Floats = bits.view(np.float64)
+        return values
+
+    def reading(self, place: int) -> list[float]:
+        """Its values, then its time to the millisecond."""
+        age = self.size - place
+        values = map(as_written, self.values(last=age)[:, 0].tolist())
+        since_s = self._gaps_s[0, -age:][1:].sum(dtype=np.float64).item()
+        return [*values, round(self._last_s - since_s, 3)]
 
     def drop(self, column: int) -> None:
         self._keep([kept for kept in range(self.width) if kept != column])
 
+    def _open_slide(self) -> Floats:
+        return np.frombuffer(self._waiting.tobytes()).reshape(self.open, self.width + 1).T
+
+    def _append(self, table: NDArray[Any], new: NDArray[Any]) -> NDArray[Any]:
+        if table.shape[1] < self.length:
+            # It takes its full size at once: growing would leave holes all over the heap.
+            old, table = table, np.zeros((len(new), self.length), table.dtype)
+            if old.size:
+                table[:, -old.shape[1] :] = old
+        count = new.shape[1]
+        flat = table.reshape(-1)
+        flat[:-count] = flat[count:]
+        table[:, -count:] = new
+        return table
+
     def _keep(self, columns: list[int | None]) -> None:
         """None is a new column, which has no values yet."""
 
-        def rearrange(rows: Floats) -> Floats:
-            result = rows.take([-1 if c is None else c for c in columns] + [-1], 0)
-            result[[place for place, c in enumerate(columns) if c is None]] = np.nan
+        def rearrange(rows: NDArray[Any], blank: float) -> NDArray[Any]:
+            result = np.full((len(columns), rows.shape[1]), blank, rows.dtype)
+            for place, column in enumerate(columns):
+                if column is not None:
+                    result[place] = rows[column]
             return result
 
-        self._waiting = array("d", rearrange(self.waiting()).T.tobytes())
-        self.readings = rearrange(self.readings)
+        waiting = self._open_slide()
+        self._waiting = array("d", np.vstack((rearrange(waiting, np.nan), waiting[-1])).T.tobytes())
+        self._high, self._low = rearrange(self._high, _NAN_HIGH), rearrange(self._low, 0)
         self.width = len(columns)
