@@ -1,10 +1,11 @@
 """`check`: validate a site file and, with --connect, try both brokers."""
 
 import argparse
+import os
 
 from agent.adapters.mqtt.visits import Finding, probe
 from agent.adapters.remote import add_config_argument
-from agent.adapters.site_file import load_located_site
+from agent.adapters.site_file import load_located_site, load_site
 from agent.ingest.names import printable
 from agent.model.errors import AgentError
 
@@ -21,7 +22,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    site = load_located_site(arguments.config)
+    # systemd 252 keeps a service's credentials from its ExecReload. The daemon still checks them.
+    withheld = not os.access(os.environ.get("CREDENTIALS_DIRECTORY", "/"), os.X_OK)
+    load = load_site if withheld and not arguments.connect else load_located_site
+    site = load(arguments.config)
     print(f"{arguments.config}: no mistakes", flush=True)
     if not arguments.connect:
         return 0

@@ -122,3 +122,10 @@ def test_both_brokers_are_tried_although_the_first_fails(connect, monkeypatch):
 
 def brokers(broker, upstream):
     return f"local: {{port: {broker.port}}}\nupstream: {{port: {broker.guarded_port}, {upstream}}}"
+
+
+@pytest.mark.parametrize(("folder", "status"), [("withheld", 0), (".", 78)])
+def test_a_reload_is_not_failed_for_a_credential_that_it_may_not_see(site_file, folder, status):
+    site_file.write_text(BASE + "upstream: {username: gateway, password_file: secret}\n")
+    environment = {"CREDENTIALS_DIRECTORY": str(site_file.parent / folder)}
+    assert run("check", "--config", site_file, env=environment).returncode == status
