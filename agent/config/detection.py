@@ -10,22 +10,33 @@ from agent.config.section import Duration, Problem, Section
 
 class Calibration(Section, frozen=True):
     readings: Annotated[int, Meta(ge=10, le=100_000)] = 400
+    """How many of a device's first readings it is calibrated on."""
 
 
 class MahalanobisSettings(Section, frozen=True):
     confidence: Annotated[float, Meta(ge=0.5, lt=1)] = 0.95
+    """The share of healthy readings that stay below the chi-square threshold."""
     adapt: bool = True
+    """Follow slow change. Off, it is the textbook model, frozen after calibration."""
 
 
 class StareSettings(Section, frozen=True):
     window: Annotated[int, Meta(ge=10, le=100_000)] = 1000
+    """How many recent readings are compared."""
     slide: Annotated[int, Meta(ge=1)] = 50
+    """The window moves after this many readings."""
     top_n: Annotated[int, Meta(ge=0, le=1000)] = 5
+    """A reading alerts when it enters the window's n strangest. 0 turns these alerts off."""
     skip_threshold: Annotated[float, Meta(ge=0, le=10)] = 0.1
+    """How much change a region may gather before it is scored again. 0 is exact."""
     neighbours: Annotated[int, Meta(ge=2, le=200)] | None = None
+    """How many cells a density is estimated from. Below 10, a spike may be missed."""
     cell_size: Annotated[float, Meta(gt=0, le=100)] | None = None
+    """A cell's width, in units of each field's spread. Left out, it is chosen from the data."""
     score: Literal["log", "paper"] = "log"
+    """Compare the logarithms of densities or, as the paper does, the densities themselves."""
     slide_within: Duration = Duration(60)
+    """The window also moves after this time, if readings are slow to come."""
 
     def problems(self) -> Iterator[Problem]:
         for key, value in (("slide", self.slide), ("top_n", self.top_n)):
@@ -35,6 +46,7 @@ class StareSettings(Section, frozen=True):
 
 class Detect(Section, frozen=True):
     sensitivity: Literal["low", "normal", "high"] = "normal"
+    """How readily an anomaly becomes an incident."""
     calibration: Calibration = Calibration()
     mahalanobis: MahalanobisSettings = MahalanobisSettings()
     stare: StareSettings = StareSettings()
@@ -42,6 +54,7 @@ class Detect(Section, frozen=True):
 
 class Alerts(Section, frozen=True):
     max_per_minute: Annotated[int, Meta(ge=0)] = 10
+    """For each device. Further alerts are counted in a digest."""
     digest_every: Duration | None = None
     """Left out, a minute, or an hour on a metered link."""
 
@@ -62,12 +75,15 @@ class Bounds(Section, frozen=True):
 
 class Limit(Bounds, frozen=True):
     hold: Duration = field(name="for", default=Duration(0))
+    """How long the value must stay outside before the incident opens."""
 
 
 class DeviceSettings(Section, frozen=True):
     detect: Detect = Detect()
     alerts: Alerts = Alerts()
     limits: dict[str, Limit] = {}
+    """By field: the bounds outside which a `limit` incident opens."""
     valid: dict[str, Bounds] = {}
+    """By field: the bounds outside which a value is the sensor's fault, and is not used."""
     silent_after: Duration | None = None
     """Left out, it is learned from the device's rhythm. 0 turns `silent` off."""

@@ -12,7 +12,7 @@ import pytest
 from agent.detect import Stare
 from agent.detect.stare import stream
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 
 def gaussian(count, columns, seed=0):

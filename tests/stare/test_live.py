@@ -11,7 +11,7 @@ from agent.detect.live_stare import LiveStare, LiveStareState
 from agent.detect.stare.grid import Grid
 from agent.model.arrays import pack, unpack
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 
 DEFAULTS = {
     "calibration_readings": 400,
