@@ -32,7 +32,6 @@ class Store:
         """Why the last commit failed."""
         self.set_aside: Path | None = None
         """The corrupt file that was last replaced."""
-        self._lock = state_file.lock(folder)
         self._path = folder / state_file.NAME
         self._reserve = folder / "reserve"
         self._changes: dict[tuple[str, str], bytes | None] = {}
@@ -41,7 +40,13 @@ class Store:
         self._db.execute("PRAGMA temp_store = MEMORY")
         self._on_disk = False
         try:
+            self._lock = state_file.lock(folder)
             self._open()
+        except OSError as error:
+            raise AgentError(
+                f"{error.filename or folder}: cannot keep state here ({error.strerror}); "
+                "set state_dir to a folder that this user may write"
+            ) from None
         except sqlite3.Error as error:
             raise AgentError(f"{self._path}: {error}; check the disk and its free space") from None
         self._notes = dict(self.query("SELECT key, value FROM notes"))

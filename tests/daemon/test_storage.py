@@ -127,3 +127,9 @@ def test_models_are_saved_after_calibration_at_intervals_and_at_shutdown(agent, 
     wait_for(lambda: daemon.status()["uptime_s"] > 600)
     daemon.status()
     assert readings_after(daemon.kill) == 120
+
+
+def test_a_state_folder_that_cannot_be_made_names_its_key(agent):
+    result = run("run", "--config", agent(state_dir="site.yaml/state").site_file)
+    assert result.returncode == 1
+    assert "set state_dir" in result.stderr.splitlines()[-1]
