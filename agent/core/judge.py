@@ -13,8 +13,8 @@ from agent.core.history import History
 from agent.core.ledger import Case, Ledger
 from agent.core.models import Models
 from agent.core.outlet import Outlet, tally
-from agent.detect.live_stare import Outlier
 from agent.detect.monitor import Change
+from agent.detect.stare.outlier import Outlier
 from agent.model.events import Alert, Resolution, utc
 from agent.model.readings import Stamp
 from agent.model.views import Row

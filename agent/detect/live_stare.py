@@ -10,10 +10,10 @@ from collections.abc import Sequence
 import numpy as np
 from msgspec import Struct
 
-from agent.detect.stare.blame import blame
 from agent.detect.stare.density import Score
 from agent.detect.stare.frame import FINEST_CELL, MAX_AXES, Frame, fit
 from agent.detect.stare.grid import Grid, GridState
+from agent.detect.stare.outlier import Outlier
 from agent.detect.stare.survey import Fields, fill, survey
 from agent.detect.stare.window import Window, WindowState
 from agent.model.arrays import Floats
@@ -23,17 +23,6 @@ NEIGHBOURS = 12
 
 _ENOUGH_VALUES = 30
 """A field joins the grid once the window holds this many of its values."""
-
-
-class Outlier(Struct):
-    seq: int
-    time_s: float
-    values: list[float]
-    score: float
-    rank: int
-    """From 1, at the time when the reading entered the top n."""
-    blame: list[tuple[int, float]]
-    """One to three of (column, expected value), worst first."""
 
 
 class LiveStareState(Struct):
@@ -218,12 +207,13 @@ class LiveStare:
             if score <= 0 or seq < self._first_judged_seq or seq in self._entered:
                 continue
             self._entered = array("q", [*(old for old in self._entered if old >= oldest), seq])
-            window = self._window.values(fields.columns) if window is None else window
-            if worst := blame(fields, window, place):
-                age = self._next_seq - seq
-                is_new = age <= arrivals.shape[1]
-                *values, time_s = (
-                    arrivals[:, -age].tolist() if is_new else self._window.reading(place)
-                )
-                outliers.append(Outlier(seq, time_s, values, score, rank, worst))
+            window = self._window.values() if window is None else window
+            age = self._next_seq - seq
+            if age <= arrivals.shape[1]:
+                exact, time_s = arrivals[:-1, -age], arrivals.item(-1, -age)
+            else:
+                exact, time_s = None, self._window.time_s(place)
+            outlier = Outlier(seq, time_s, score, rank, fields, window, place, exact)
+            if not outlier.is_ordinary():
+                outliers.append(outlier)
         return outliers

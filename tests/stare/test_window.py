@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from agent.detect.stare.window import Window
+from agent.detect.stare.window import Window, as_written
 
 
 @pytest.mark.parametrize("slide", [1, 7, 40])
@@ -14,7 +14,8 @@ def test_it_gives_back_the_latest_readings_as_they_were_written(slide):
         sent.append([*values, time_s])
         if window.add(values, time_s) == slide:
             assert window.slide().T.tolist() == sent[-slide:]
-            assert [window.reading(place) for place in range(window.size)] == sent[-40:]
+            rows = enumerate(window.values().T.tolist())
+            assert [[*map(as_written, row), window.time_s(at)] for at, row in rows] == sent[-40:]
         if count % 11 == 0:
             window = Window(40, window.state())
 

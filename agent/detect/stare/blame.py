@@ -8,7 +8,8 @@ from agent.model.arrays import Floats
 
 _FAR = 1e10
 _PEERS = 11
-_ORDINARY = 5
+STEPS_ALIKE = 1.5
+ORDINARY = 5
 """A reading with this many others within one step of the sensor is only a rounding of them."""
 
 
@@ -30,8 +31,8 @@ def blame(fields: Fields, values: Floats, place: int) -> list[tuple[int, float]]
     distances[place] = np.inf
     count = min(_PEERS, len(distances) - 1)
     peers = values.take(distances.argpartition(count - 1)[:count], 1)
-    alike = (np.abs(peers - own) <= 1.5 * fields.resolution) | np.isnan(own)
-    if np.count_nonzero(np.logical_and.reduce(alike)) >= _ORDINARY:
+    alike = (np.abs(peers - own) <= STEPS_ALIKE * fields.resolution) | np.isnan(own)
+    if np.count_nonzero(np.logical_and.reduce(alike)) >= ORDINARY:
         return []
     peers.sort()
     found = []

@@ -86,12 +86,10 @@ class Window:
         values: Floats = bits.view(np.float64)
         return values
 
-    def reading(self, place: int) -> list[float]:
-        """Its values, then its time to the millisecond."""
-        age = self.size - place
-        values = map(as_written, self.values(last=age)[:, 0].tolist())
-        since_s = self._gaps_s[0, -age:][1:].sum(dtype=np.float64).item()
-        return [*values, round(self._last_s - since_s, 3)]
+    def time_s(self, place: int) -> float:
+        """To the millisecond."""
+        since_s: float = self._gaps_s[0, place - self.size :][1:].sum(dtype=np.float64).item()
+        return round(self._last_s - since_s, 3)
 
     def drop(self, column: int) -> None:
         self._keep([kept for kept in range(self.width) if kept != column])

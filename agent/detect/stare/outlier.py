@@ -1,0 +1,45 @@
+"""A reading that has entered the top n."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from agent.detect.stare.blame import ORDINARY, STEPS_ALIKE, blame
+from agent.detect.stare.survey import Fields
+from agent.detect.stare.window import as_written
+from agent.model.arrays import Floats
+
+
+@dataclass
+class Outlier:
+    """It is explained only when asked, since a busy device's alerts are mostly just counted."""
+
+    seq: int
+    time_s: float
+    score: float
+    rank: int
+    """From 1, at the time when it entered."""
+    _fields: Fields = field(compare=False, repr=False)
+    _window: Floats = field(compare=False, repr=False)
+    _place: int
+    _exact: Floats | None = field(compare=False, repr=False)
+    """Its values, if it came with the slide that has just closed."""
+
+    @cached_property
+    def values(self) -> list[float]:
+        if self._exact is not None:
+            return list(self._exact.tolist())
+        return list(map(as_written, self._window[:, self._place].tolist()))
+
+    @cached_property
+    def blame(self) -> list[tuple[int, float]]:
+        """Up to three of (column, expected value), worst first."""
+        return blame(self._fields, self._window.take(self._fields.columns, 0), self._place)
+
+    @np.errstate(over="ignore")
+    def is_ordinary(self) -> bool:
+        """Whether it is only a rounding of other readings. One field can usually rule that out."""
+        row = self._window[self._fields.columns.item(0)]
+        alike = np.abs(row - row[self._place]) <= STEPS_ALIKE * self._fields.resolution.item(0)
+        return not (0 < np.count_nonzero(alike) <= ORDINARY or self.blame)
