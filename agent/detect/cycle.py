@@ -10,7 +10,7 @@ import math
 from msgspec import Struct
 
 _REGULAR = 0.7
-_LEAST_PERIODS = 6
+_LEAST_PERIODS, _MEMORY_PERIODS = 6, 100
 _TIMES_LONGEST = 2.2
 _LEAST_READINGS, _LEAST_BLOCKS = 12, 14
 _LONGEST_PERIOD_S = 6 * 3600
@@ -53,7 +53,7 @@ class Cycle(Struct, array_like=True):
         alike = alike and time_s - self.began_s < _LONGEST_PERIOD_S
         self.periods += 1
         if self.periods > 2:
-            self.regularity += (alike - self.regularity) / min(self.periods - 2, 20)
+            self.regularity += (alike - self.regularity) / min(self.periods - 2, _MEMORY_PERIODS)
         if self.periods > 1:
             self.longest = max(self.longest * _FADE, usual)
         self.began, self.began_s, self.period = reading, time_s, period

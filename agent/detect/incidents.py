@@ -96,17 +96,23 @@ class Incidents:
             if not repeats.stuck and repeats.is_stuck(times[-1], self._caution):
                 repeats.stuck = True
                 changes.append(self._stuck(column, "open", repeats.since_s))
-        changes += watch.observe(rows, whole, times, self._clock.clock_s, halted)
-        if watch.adopted_rows is not None and halted is not None:
-            motion.forget(halted)
+        anomalies = watch.observe(rows, whole, times, self._clock.clock_s, halted)
+        if watch.adopted_rows is not None:
+            motion.forget()
+        elif anomalies and not watch.is_open:
+            motion.resume()
         if motion.readings % _FIT_EVERY < len(times):
             self._fit_motion()
-        return changes
+        return changes + anomalies
 
     def _fit_motion(self) -> None:
-        envelope, width = self.watch.evidence.envelope, self.watch.evidence.width
-        lowest, highest = -envelope.peaks[NEGATED, :width], envelope.peaks[VALUE, :width]
-        self._motion.fit(envelope.typical[1, :width].tolist(), lowest.tolist(), highest.tolist())
+        evidence = self.watch.evidence
+        peaks, width = evidence.envelope.peaks, evidence.width
+        lowest, highest = -peaks[NEGATED, :width], peaks[VALUE, :width]
+        # Flicker between two rounded values is no cycle, but switching between 0 and 1 is.
+        flicker = 1.5 * evidence.relation.resolution()[:width] * (np.abs(lowest) > 0.1 * highest)
+        heights = np.maximum(1.3 * evidence.envelope.typical[1, :width], flicker)
+        self._motion.fit(heights.tolist(), lowest.tolist(), highest.tolist())
 
     def _stuck(self, column: int, state: Literal["open", "recovered"], since_s: float) -> Change:
         value = self._motion.repeats[column].value

@@ -1,8 +1,8 @@
 """One device's readings in; distances, and changes to its incidents, out.
 
 A distance is immediate. Incidents are judged on blocks of readings, because NumPy costs by the
-call. A block ends at 32 readings, after 30 seconds, or as soon as something looks wrong, so only
-fast devices have blocks of more than one reading.
+call. A block ends after about 30 readings or 30 seconds, or as soon as something looks wrong, so
+only fast devices have blocks of more than one reading.
 
 Memory: that of its parts, and a block.
 """
@@ -13,7 +13,6 @@ from array import array
 import numpy as np
 from msgspec import Struct
 
-from agent.detect.anomaly.signs import BLOCK
 from agent.detect.findings import Blame, Change, Sensitivity, Verdict
 from agent.detect.incidents import Incidents, IncidentsState
 from agent.detect.mahalanobis import Mahalanobis, MahalanobisState
@@ -23,7 +22,6 @@ from agent.model.arrays import Floats
 
 __all__ = ["Blame", "Change", "Monitor", "MonitorState", "Verdict"]
 
-_BLOCK_S, _BLOCK_NEAR_AN_END_S = 30.0, 12.0
 _HURRY_AT = (3, 6, 12, 24)
 """A block ends early at this many readings in a row that exceed the threshold."""
 
@@ -112,8 +110,8 @@ class Monitor:
         times.append(time_s)
         self._far_run = self._far_run + 1 if verdict.exceeds else 0
         if (
-            len(times) >= BLOCK
-            or not 0 <= time_s - self._judged_s < self._block_s
+            len(times) >= self._pace
+            or not 0 <= time_s - self._judged_s < self._pace
             or (self._far_run in _HURRY_AT and not self._open)
         ):
             verdict.changes = [*verdict.changes, *self._judge()]
@@ -165,7 +163,7 @@ class Monitor:
     def _note_incident(self) -> None:
         watch = self._incidents.watch
         self._open = watch.is_open
-        self._block_s = _BLOCK_NEAR_AN_END_S if watch.is_ending else _BLOCK_S
+        self._pace = watch.pace
 
 
 def _gaps(values: list[float]) -> list[bool] | None:

@@ -45,13 +45,20 @@ class Motion(Struct):
                 halted = column
         return repeating, halted
 
-    def fit(self, spreads: list[float], lowest: list[float], highest: list[float]) -> None:
-        """`spreads` are the fields' mean distances from their means."""
-        for column, spread in enumerate(spreads):
-            if not self.cycles[column].fits(height := 1.3 * spread):
+    def fit(self, heights: list[float], lowest: list[float], highest: list[float]) -> None:
+        """`heights` are the moves that count as a swing."""
+        for column, height in enumerate(heights):
+            if not self.cycles[column].fits(height):
                 self.cycles[column] = Cycle(height)
             if not self.modes[column].fits(modes := Modes.of(lowest[column], highest[column])):
                 self.modes[column] = modes
 
-    def forget(self, column: int) -> None:
-        self.cycles[column], self.modes[column] = Cycle(), Modes.of(0, 0)
+    def forget(self) -> None:
+        """The cycles and modes from before an adoption no longer apply."""
+        self.cycles = [Cycle() for _ in self.cycles]
+        self.modes = [Modes.of(0, 0) for _ in self.modes]
+
+    def resume(self) -> None:
+        """After an incident, a cycle gets the time to start again."""
+        for cycle in self.cycles:
+            cycle.due = max(cycle.due, self.readings + 2 * cycle.longest)

@@ -58,6 +58,26 @@ def test_a_drift_on_top_of_a_daily_cycle_is_found():
     assert run.story == ONE_INCIDENT and 1440 < run.at[0] < 1584
 
 
+def test_the_way_back_from_a_jump_is_no_second_incident():
+    for start in range(1450, 1700, 50):
+        rows = room(8, 300)[:, :1]
+        rows[start : start + 100] += 3
+        assert watch(rows, 300).opened == [start + 2]
+
+
+def test_a_jump_that_stays_on_top_of_a_daily_cycle_is_adopted():
+    for start in range(1450, 1700, 50):
+        rows = room(10, 300)[:, :1]
+        rows[start:] += 3
+        assert watch(rows, 300).story == ["anomaly open", "anomaly adopted"]
+
+
+def test_a_jump_that_fades_has_recovered():
+    rows = room(8, 300)[:, :1]
+    rows[1500:, 0] += 6 * np.exp(-np.arange(len(rows) - 1500) / 10)
+    assert watch(rows, 300).story == ONE_INCIDENT
+
+
 def test_a_jump_within_the_daily_range_is_found():
     rows = room(6, 300)[:, :1]
     coldest = 1000 + int(rows[1000:1288, 0].argmin())
@@ -152,6 +172,11 @@ def test_a_machine_that_stays_between_its_two_modes_is_an_incident(every_s):
     level[3000:3300] = 5
     run = watch(level[:, None] + noise(len(level), 2) * 0.3, every_s)
     assert run.story == ONE_INCIDENT and 3000 < run.at[0] < 3200
+
+
+def test_a_stopped_machine_that_is_adopted_stays_quiet():
+    run = watch(freezer(72, 60, stops_at_h=12))
+    assert run.story == ["anomaly open", "anomaly adopted"]
 
 
 def test_sensitivity_orders_what_is_found():

@@ -11,7 +11,17 @@ import numpy as np
 from msgspec import Struct
 
 from agent.detect.anomaly import margins
-from agent.detect.anomaly.signs import LEVEL, NEGATED, ROUGHNESS, ROWS, SLOW, VALUE, survey
+from agent.detect.anomaly.signs import (
+    LEVEL,
+    NEGATED,
+    ROUGHNESS,
+    ROWS,
+    SLOW,
+    SLOW_RATE,
+    TREND,
+    VALUE,
+    survey,
+)
 from agent.detect.moments import rearrange
 from agent.detect.quirks import without_spikes
 from agent.model.arrays import Bools, Floats
@@ -66,6 +76,11 @@ class Envelope(Struct):
         centre, reach = float(self.centre[channel]), 2.5 * float(self.typical[1, channel])
         low, high = -float(self.peaks[NEGATED, channel]), float(self.peaks[VALUE, channel])
         return max(low, centre - reach), min(high, centre + reach)
+
+    def slope(self, channel: int) -> float:
+        """About how far a channel's level can move in one reading."""
+        trend = self.peaks[[TREND, NEGATED + TREND], channel].max()
+        return float(SLOW_RATE * trend * self._wander()[channel])
 
     def calibrate(self, channel: int, values: Floats, age_s: float) -> Floats:
         """Learn a channel from its first values. Returns its last signs."""

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from agent.detect.anomaly.envelope import Envelope
+from agent.detect.anomaly.jump import Jump
 from agent.detect.anomaly.relation import Relation
 from agent.detect.anomaly.signs import LEVEL, NEGATED, STEP, VALUE, advance
 from agent.detect.moments import rearrange
@@ -70,6 +71,8 @@ class Evidence:
         self._caution = caution
         self.excused: Floats | None = None
         """Limits that apply wherever they are wider than the envelope's."""
+        self.jumped: Jump | None = None
+        """The limits of its channel make room for it."""
         self._restore(state)
 
     def state(self) -> EvidenceState:
@@ -139,8 +142,12 @@ class Evidence:
             step = new - s.smoothed[VALUE]
             moved = stale & (np.abs(step) > self.envelope.peaks[STEP])
             moved &= (new < self.limits[VALUE]) & (-new < self.limits[NEGATED])
-            s.smoothed = s.smoothed + LEVEL[:NEGATED] * np.where(moved, step, 0)
+            self.shift(np.where(moved, step, 0))
         return Block(rows, channels, gaps, advance(s.smoothed, channels, gaps))
+
+    def shift(self, steps: Floats) -> None:
+        """Move the channels' levels, as if they had been there all along."""
+        self._s.smoothed = self._s.smoothed + LEVEL[:NEGATED] * steps
 
     def keep(self, block: Block, last: Floats) -> bool:
         """Returns whether it is time to `learn`."""
@@ -217,6 +224,8 @@ class Evidence:
 
     def set_limits(self) -> None:
         limits = self.envelope.peaks + self._caution * self.envelope.margin
+        if self.jumped:
+            limits[:, self.jumped.channel] += np.maximum(LEVEL[:, 0] * self.jumped.size, 0)
         if self.excused is not None:
             limits = np.maximum(limits, self.excused)
         self.limits: Floats = np.where(self.relation.judged(), limits, np.inf)

@@ -8,34 +8,17 @@ from msgspec import Struct
 
 from agent.detect.anomaly.evidence import Block
 from agent.detect.anomaly.habits import Sighting
+from agent.detect.anomaly.jump import Jump
 from agent.detect.anomaly.signs import NEGATED, ROUGHNESS, SLOW, STEP, VALUE, advance, highest
 from agent.detect.moments import Moments, rearrange
 from agent.model.arrays import Bools, Floats
 
 _CALM_READINGS = 6
 _CALM_SHARE = 0.02
-_JUMP_READINGS = 20
-_SPAN_READINGS = 300
+_SPAN_READINGS, _LEAST_SPAN_READINGS, _MOST_SPAN_READINGS = 300, 20, 900
+"""A level is adopted when two spans in a row agree. Time stretches or shortens a span."""
 _SHORTEST_SPAN_S, _LONGEST_SPAN_S = 900, 36 * 3600
 _MOST_SPANS = 10
-
-
-class Jump(Struct):
-    channel: int
-    before: float
-    size: float
-    hold: int
-    """For how many readings the jump alone keeps the excursion going."""
-    held: bool = True
-    """Whether it has stood all the time."""
-
-    @classmethod
-    def of(cls, channel: int, before: float, after: float, score: float) -> "Jump":
-        hold = min(_JUMP_READINGS * score, 2 * _SPAN_READINGS)
-        return cls(channel, before, after - before, int(hold))
-
-    def stands(self, signs: Floats) -> bool:
-        return bool((signs[VALUE, self.channel] - self.before) / self.size > 0.5)
 
 
 class Excursion(Struct):
@@ -94,7 +77,7 @@ class Excursion(Struct):
 
     def follow(self, block: Block, scores: Floats, calm: Floats, held: bool) -> None:
         """`scores` are the block's peaks, 1 at the limits. `held` is evidence from elsewhere."""
-        count = len(block.rows)
+        count, before = len(block.rows), self.smoothed[VALUE]
         signs = advance(self.smoothed, block.channels, block.gaps)
         self.smoothed = signs[-1].copy()
         np.maximum(self.peaks, highest(signs), out=self.peaks)
@@ -104,8 +87,8 @@ class Excursion(Struct):
         scores[STEP] = 0
         self.passed |= scores > 1
         if self.jump:
-            self.jump.held = self.jump.held and self.jump.stands(signs[-1])
-        if held or (self.jump and self.jump.held and self.readings < self.jump.hold):
+            self.jump.follow(before, signs, self.readings)
+        if held or (self.jump and self.jump.stands and self.readings < self.jump.hold):
             calm_readings = 0
         elif block.gaps is not None and block.gaps[self.lead]:
             return
@@ -127,8 +110,10 @@ class Excursion(Struct):
     def span_is_full(self, clock_s: float) -> bool:
         span_s = clock_s - self.span_s
         if span_s >= _LONGEST_SPAN_S:
-            return self.span_readings >= _JUMP_READINGS
-        return self.span_readings >= (_SPAN_READINGS if span_s >= _SHORTEST_SPAN_S else 900)
+            return self.span_readings >= _LEAST_SPAN_READINGS
+        return self.span_readings >= (
+            _SPAN_READINGS if span_s >= _SHORTEST_SPAN_S else _MOST_SPAN_READINGS
+        )
 
     def settled(self, channels: Floats, margin: Floats, clock_s: float) -> bool:
         """Whether this span lies where the last one did. If not, the next one starts."""

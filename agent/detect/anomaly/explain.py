@@ -4,7 +4,7 @@ import numpy as np
 
 from agent.detect.anomaly.envelope import Envelope
 from agent.detect.anomaly.evidence import Evidence
-from agent.detect.anomaly.excursion import Jump
+from agent.detect.anomaly.jump import Jump
 from agent.detect.anomaly.signs import MEDIUM, NEGATED, ROUGHNESS, SLOW, STEP, VALUE
 from agent.detect.findings import Blame, Pattern
 from agent.model.arrays import Floats
@@ -23,7 +23,8 @@ def diagnose(
     lead = channels[0]
     if scores[STEP, lead] > 1:
         before, after = evidence.smoothed[VALUE, lead], signs[VALUE, lead]
-        jump = Jump.of(lead, float(before), float(after), float(scores[STEP, lead]))
+        score, slope = float(scores[STEP, lead]), envelope.slope(lead)
+        jump = Jump.of(lead, float(before), float(after), score, slope)
     explained = [_explain(envelope, channel, signs, scores, jump) for channel in channels]
     return lead, jump, [blame for blame, _ in explained], explained[0][1]
 

@@ -52,9 +52,7 @@ class Former(Struct):
         return clock_s > self.until_s
 
     def is_back(self, signs: Floats) -> bool:
-        jump = self.excursion.jump
-        away = (signs > self.home).any() or (jump and jump.held and jump.stands(signs))
-        self.back = 0 if away else self.back + 1
+        self.back = 0 if (signs > self.home).any() else self.back + 1
         return self.back >= _BACK_SAMPLES
 
     def restore(self, evidence: Evidence) -> None:

@@ -12,7 +12,7 @@ from agent.model.arrays import Bools, Floats
 VALUE, MEDIUM, SLOW, TREND, ROUGHNESS, STEP = range(6)
 NEGATED = 6
 ROWS = 10
-BLOCK = 32
+BLOCK = 48
 """The most readings that are taken in at once."""
 MIRROR = [6, 7, 8, 9, ROUGHNESS, STEP, VALUE, MEDIUM, SLOW, TREND]
 LEVEL = np.array([1.0, 1, 1, 0, 0, 0, -1, -1, -1, 0])[:, None]
@@ -20,7 +20,7 @@ LEVEL = np.array([1.0, 1, 1, 0, 0, 0, -1, -1, -1, 0])[:, None]
 
 _NOISE_PEAKS = np.array([0, 0.6, 0.18, 0.55, 1.35, 3.3, 0, 0.6, 0.18, 0.55])
 """In σ, over a few hundred Gaussian values."""
-_MEDIUM_RATE, _SLOW_RATE, _ROUGHNESS_RATE = 0.15, 0.03, 0.05
+_MEDIUM_RATE, SLOW_RATE, _ROUGHNESS_RATE = 0.15, 0.03, 0.05
 
 
 def advance(last: Floats, channels: Floats, gaps: Bools | None = None) -> Floats:
@@ -55,8 +55,8 @@ def held_near(last: Floats, most: Floats) -> Floats:
     """The smoothed signs cut to `most`, so that a large fault ends as soon as a small one."""
     held = last.copy()
     # A slow level that is left behind would make the way back look like a trend.
-    np.maximum(held[SLOW], held[MEDIUM] - most[TREND], out=held[SLOW])
-    np.minimum(held[SLOW], held[MEDIUM] + most[NEGATED + TREND], out=held[SLOW])
+    np.maximum(held[SLOW], held[MEDIUM] - most[TREND] / 2, out=held[SLOW])
+    np.minimum(held[SLOW], held[MEDIUM] + most[NEGATED + TREND] / 2, out=held[SLOW])
     np.minimum(held[MEDIUM:STEP], most[MEDIUM:STEP], out=held[MEDIUM:STEP])
     np.maximum(held[MEDIUM:ROUGHNESS], -most[NEGATED + MEDIUM :], out=held[MEDIUM:ROUGHNESS])
     return held
@@ -69,7 +69,7 @@ def _recurrence() -> Floats:
     rows = []
     for value, step in zip(inputs[STEP::2], inputs[STEP + 1 :: 2], strict=True):
         medium = medium + _MEDIUM_RATE * (value - medium)
-        slow = slow + _SLOW_RATE * (value - slow)
+        slow = slow + SLOW_RATE * (value - slow)
         trend = trend + _MEDIUM_RATE * (value - slow - trend)
         roughness = roughness + _ROUGHNESS_RATE * (step - roughness)
         rows += [value, medium, slow, trend, roughness, step]
@@ -81,7 +81,7 @@ _RECURRENCE = _recurrence()
 
 def survey(values: Floats) -> tuple[Floats, Floats]:
     """The peak of each sign over one channel's values, and the last signs."""
-    first = values[:BLOCK]
+    first = values[:30]
     level, step = first.mean(), np.abs(np.diff(first, prepend=first[0])).mean()
     last = np.array([first[0], level, level, 0, step])[:, None]
     peaks = np.full((ROWS, 1), -np.inf)

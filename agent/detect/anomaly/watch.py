@@ -13,7 +13,8 @@ from agent.detect.anomaly.excursion import Excursion
 from agent.detect.anomaly.explain import diagnose, usual
 from agent.detect.anomaly.former import Former
 from agent.detect.anomaly.habits import Sighting, is_habit
-from agent.detect.anomaly.signs import NEGATED, SLOW, STEP, VALUE, held_near, highest
+from agent.detect.anomaly.jump import Jump
+from agent.detect.anomaly.signs import BLOCK, NEGATED, SLOW, STEP, VALUE, held_near, highest
 from agent.detect.anomaly.strikes import Strikes
 from agent.detect.findings import Change
 from agent.model.arrays import Floats
@@ -21,9 +22,11 @@ from agent.model.arrays import Floats
 _CALM = 0.9
 """A sign that passed its limit is calm again below this share of the way to it."""
 _HELD_AT = 1.05
+_PACE, _PACE_NEAR_AN_END = 30, 12
 _RELAPSE_READINGS = 100
 _PATIENCE_READINGS = 40
 """An incident that follows another so soon must be calm for this much longer."""
+_OWED_READINGS = 2000
 _DRIFT_READINGS = 80
 _SLIGHT = 2.5
 _SUDDEN = [VALUE, NEGATED + VALUE, STEP]
@@ -34,6 +37,10 @@ class WatchState(Struct):
     strikes: Strikes
     excursion: Excursion | None = None
     former: Former | None = None
+    owed: Jump | None = None
+    """The last incident's jump, if it may yet be undone. That would be no new fault."""
+    repaid: bool = False
+    """Whether one was undone since. If that was a new fault after all, the next is not excused."""
     sightings: list[Sighting] = []
     quiet_readings: int = _RELAPSE_READINGS
 
@@ -55,8 +62,13 @@ class Watch:
         return self._s.excursion is not None
 
     @property
-    def is_ending(self) -> bool:
-        return bool(self._s.excursion and self._s.excursion.ending)
+    def pace(self) -> int:
+        """How many readings, or seconds, the next block may take."""
+        excursion = self._s.excursion
+        if excursion is None:
+            return _PACE
+        least = _PACE_NEAR_AN_END if excursion.ending else _PACE
+        return min(max(least, excursion.readings // 25), BLOCK)
 
     def involves(self, column: int) -> bool:
         excursion = self._s.excursion
@@ -71,7 +83,7 @@ class Watch:
     def rearrange(self, columns: list[int]) -> None:
         """Keep these columns. Column -1 is a new field."""
         s = self._s
-        self.evidence.excused = None
+        self.evidence.excused = self.evidence.jumped = None
         channels = self.evidence.rearrange(columns)
         moved = {old: new for new, old in enumerate(channels)}
         s.strikes.counts = {moved[old]: n for old, n in s.strikes.counts.items() if old in moved}
@@ -80,6 +92,7 @@ class Watch:
             for old in s.sightings
             if old.channel in moved
         ]
+        s.owed = None
         if s.excursion:
             s.excursion.rearrange(columns, channels)
         if s.former:
@@ -107,6 +120,8 @@ class Watch:
                 opens, passed = opens or bool(passed.any()), np.logical_or.reduce(passed[_SUDDEN])
             if s.strikes.hold_back(passed, block.gaps, time_s):
                 return []
+            if opens and self._settles_a_jump(block):
+                return self.observe(rows, whole, times, clock_s, halted)
             if opens:
                 return [self._open(block, peaks, time_s, clock_s, halted)]
         if s.excursion:
@@ -117,6 +132,9 @@ class Watch:
             evidence.learn(peaks, time_s, clock_s, None)
             if s.former:
                 self._look_back(s.former, peaks, clock_s)
+            if s.owed and s.quiet_readings > _OWED_READINGS:
+                s.owed = None
+                self._remember(s.former)
         return []
 
     def _halve(
@@ -126,6 +144,16 @@ class Watch:
         half = len(rows) // 2
         changes = self.observe(rows[:half], whole, times[:half], clock_s, halted)
         return changes + self.observe(rows[half:], whole, times[half:], clock_s, halted)
+
+    def _settles_a_jump(self, block: Block) -> bool:
+        s = self._s
+        steps = block.signs[0, VALUE] - self.evidence.smoothed[VALUE]
+        if not (s.owed and s.owed.is_undone_by(steps)):
+            return False
+        s.owed, s.repaid = None, True
+        self._remember(s.former)
+        self.evidence.shift(np.where(np.abs(steps) > self.evidence.envelope.peaks[STEP], steps, 0))
+        return True
 
     def _open(
         self, block: Block, signs: Floats, time_s: float, clock_s: float, halted: int | None
@@ -167,35 +195,35 @@ class Watch:
         if evidence.keep(block, held_near(last, evidence.base + _HELD_AT * reach)):
             evidence.learn(peaks, time_s, clock_s, involved)
         if excursion.over:
-            if excursion.jump and excursion.jump.held:
-                return [self._adopt(excursion, clock_s, move=False)]
+            if excursion.jump and excursion.jump.stands:
+                return [self._close(excursion, "adopted")]
             self._judge_habit(excursion)
             return [self._close(excursion, "recovered")]
         if excursion.span_is_full(clock_s):
             channels = evidence.channels(excursion.recent_rows())
             if excursion.settled(channels, envelope.margin, clock_s):
-                self.adopted_rows = excursion.recent_rows()
-                return [self._adopt(excursion, clock_s, move=True)]
+                return [self._adopt(excursion, channels, clock_s)]
         return []
 
     def _close(self, excursion: Excursion, state: Literal["recovered", "adopted"]) -> Change:
         s, evidence = self._s, self.evidence
         s.excursion, s.quiet_readings = None, 0
+        jump = excursion.jump
+        s.owed = jump if jump and jump.stands and not (s.repaid or excursion.spans) else None
+        s.repaid = False
+        self._remember(s.former)
         column = excursion.lead % evidence.width
         blame = [usual(evidence.envelope, column, float(evidence.smoothed[VALUE, column]))]
         return Change("anomaly", state, excursion.since_s, blame, "level")
 
-    def _adopt(self, excursion: Excursion, clock_s: float, move: bool) -> Change:
-        evidence = self.evidence
+    def _adopt(self, excursion: Excursion, channels: Floats, clock_s: float) -> Change:
+        evidence, self.adopted_rows = self.evidence, excursion.recent_rows()
         former = Former.of(excursion, evidence, clock_s)
-        if move:
-            channels = evidence.channels(excursion.recent_rows())
-            for channel in np.flatnonzero(excursion.involved).tolist():
-                values = channels[~np.isnan(channels[:, channel]), channel]
-                if len(values):
-                    signs = evidence.envelope.adopt(channel, values)
-                    evidence.smoothed[:, channel] = signs
-            evidence.recentre()
+        for channel in np.flatnonzero(excursion.involved).tolist():
+            values = channels[~np.isnan(channels[:, channel]), channel]
+            if len(values):
+                evidence.smoothed[:, channel] = evidence.envelope.adopt(channel, values)
+        evidence.recentre()
         self._remember(former if excursion.passed.any() else None)
         return self._close(excursion, "adopted")
 
@@ -210,6 +238,7 @@ class Watch:
     def _remember(self, former: Former | None) -> None:
         self._s.former = former
         self.evidence.excused = former.excused if former else None
+        self.evidence.jumped = self._s.owed
         self.evidence.set_limits()
 
     def _judge_habit(self, excursion: Excursion) -> None:
