@@ -203,3 +203,72 @@ def test_another_encoding_by_name(read):
 def test_a_refusal_names_its_cause(read, content, message):
     with pytest.raises(AgentError, match=message):
         read(content)
+
+
+def minutes(header, rows):
+    """Each row starts with its minute."""
+    return f"{header}\n" + "".join(f"2024-03-14 09:{row}\n" for row in rows)
+
+
+def test_a_title_does_not_make_two_columns_one(read):
+    assert read("My log\nx,y\n7,5\n2,7\n4,4\n").values[0] == {"x": 7, "y": 5}
+    assert read("Log, hall 2\nx\n7,5\n2,7\n4,4\n").values[0] == {"x": 7.5}
+
+
+@pytest.mark.parametrize("text", [",0,1\n0,7,5\n1,3,4\n", "0,1\n7.0,5.0\n3.0,4.0\n"])
+def test_columns_that_pandas_numbered_have_a_header(read, text):
+    assert read(text).values == [{"0": 7, "1": 5}, {"0": 3, "1": 4}]
+
+
+@pytest.mark.parametrize(
+    ("name", "numbers", "measured"),
+    [
+        ("temperature", range(20, 35), True),
+        ("index", [3, 5, 2, 3, 6, 4, 5, 2], True),
+        ("index", [3, 5, 9, 10], False),
+        ("Logger 7", range(1, 15), False),
+        ("Logger 7", range(15, 0, -1), False),
+    ],
+)
+def test_row_numbers_are_told_from_measurements(read, name, numbers, measured):
+    values = read(f"{name},h\n" + "".join(f"{n},0.5\n" for n in numbers)).values
+    assert (name in values[0]) == measured
+
+
+def test_states_that_are_times_leave_the_numbers_among_them(read):
+    rows = [f"0{n},sun.dawn,2024-03-1{n}T05:00:00+00:00" for n in range(5)]
+    found = read(minutes("last_changed,entity_id,state", [*rows, "07,sensor.t,4.5"]))
+    assert found.rows == [("sensor.t", "2024-03-14 09:07:00", {"state": 4.5})]
+
+
+def test_a_state_beside_measurements_makes_no_long_table(read):
+    found = read(minutes("time,device,type,state,t", ["00,a,pump,1,4.5", "01,a,pump,0,4.6"]))
+    assert found.values[0] == {"state": 1, "t": 4.5}
+
+
+def test_each_series_in_one_column_has_its_own_unit(read):
+    rows = ["00,a,21.5 °C", "00,b,45%", "00,c,1.2 kW", "01,a,21.6 °C"]
+    found = read(minutes("time,series,value", rows))
+    assert [values["value"] for values in found.values] == [21.5, 45, 1.2, 21.6]
+    with pytest.raises(AgentError, match=r"line 6: '70 °F'.*'21.5 °C' on line 2"):
+        read(minutes("time,series,value", [*rows, "02,a,70 °F"]))
+
+
+@pytest.mark.parametrize(
+    ("header", "rows_a_minute", "devices"),
+    [
+        ("time,pump,t", 2, {"1", "2"}),
+        ("time,sensor,value", 1, {"1", "2"}),
+        ("time,Machine Name,t", 1, {"1", "2"}),
+        ("time,pump,t", 1, {"log"}),
+        ("time,Millis,t", 2, {"log"}),
+    ],
+)
+def test_devices_may_be_numbered(read, header, rows_a_minute, devices):
+    rows = [f"{n // rows_a_minute:02},{n % 2 + 1},4.{n}" for n in range(10)]
+    assert {device for device, _, _ in read(minutes(header, rows)).rows} == devices
+
+
+def test_whole_measurements_at_shared_times_are_no_devices(read):
+    rows = [f"{n // 2:02},{40 + n * 3 % 7},4.{n}" for n in range(40)]
+    assert read(minutes("time,h,t", rows)).rows[0][::2] == ("log", {"h": 40, "t": 4})

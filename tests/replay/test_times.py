@@ -165,3 +165,29 @@ def test_with_no_time_column_each_device_has_its_own_steps(read):
 def test_a_time_that_was_mangled_is_not_passed_over(read, content):
     with pytest.raises(AgentError, match=r"line 2: .* is not a time.*--ignore"):
         read(content)
+
+
+def test_unix_times_under_a_name_that_only_hints_at_time(read):
+    assert read("when_utc,t\n1710410400,4\n1710410460,5\n").times[0] == "2024-03-14 10:00:00"
+
+
+def test_dates_that_cannot_be_read_are_refused_under_any_name(read):
+    with pytest.raises(AgentError, match="in column '일시' is not a time"):
+        read("일시,t\n2024-03-14 오후 3:00:00,4\n2024-03-14 오후 3:01:00,5\n")
+
+
+def test_an_abbreviation_in_the_header_counts_unless_a_zone_is_named(read):
+    text = "Time (CET),t\n2024-07-14 10:00,4\n"
+    assert read(text).times == ["2024-07-14 09:00:00"]
+    assert read(text, timezone=ZoneInfo("Europe/Berlin")).times == ["2024-07-14 08:00:00"]
+
+
+def test_a_column_that_is_no_measurement_can_still_be_the_time(read):
+    found = read("at,t\n2024-07-14 10:00,4\n", ignore=["at"], time_column="at")
+    assert found.times == ["2024-07-14 10:00:00"]
+    assert "Not used" not in found.account.used
+
+
+def test_a_rising_t_is_the_time_only_from_zero(read):
+    assert read("t,h\n20.1,4\n20.2,5\n20.4,4\n").values[0] == {"t": 20.1, "h": 4}
+    assert read("t,h\n0,4\n5,5\n10,4\n").times[1] == "1970-01-01 00:00:05"

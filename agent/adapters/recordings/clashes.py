@@ -37,5 +37,11 @@ class Clashes:
                 return column
         return None
 
+    def is_roll_call(self, known: list[int], column: int) -> bool:
+        """Whether the same few whole numbers come at each time, as devices' numbers do."""
+        labels = {cells[column].strip() for cells in self._rows}
+        times = self._different(*self._time_columns, *known)
+        return all(map(str.isdecimal, labels)) and len(labels) * times <= 1.2 * len(self._rows)
+
     def _different(self, *columns: int) -> int:
         return len(set(map(itemgetter(*columns), self._rows)))

@@ -25,6 +25,7 @@ MAX_COLUMNS = 1000
 _MAX_ROW_LINES = 20
 _MAX_TITLE_ROWS = 50
 _SEPARATORS = "\t;|,"
+_COMMA_NUMBER = re.compile(r"-?\d+(,\d+)? *\n?")
 
 Cells = list[str]
 Line = tuple[int, Cells]
@@ -111,7 +112,8 @@ def _reader(lines: Iterable[str], separator: str) -> "Reader":
 def _find_separator(lines: list[str]) -> str:
     """The one that leaves the most numbers and times whole in the last of these lines."""
     last = lines[len(lines) // 2 :][-40:]
-    if lines and "," not in lines[0] and all(re.fullmatch(r"-?\d+(,\d+)? *\n?", x) for x in last):
+    names = [line for line in lines if not _COMMA_NUMBER.fullmatch(line)]
+    if names and "," not in names[-1] and all(map(_COMMA_NUMBER.fullmatch, last)):
         return ";"  # one column, whose commas are decimal
 
     def values(separator: str, among: list[str] = last) -> int:
@@ -145,16 +147,22 @@ def _column_kinds(rows: list[Cells]) -> list[_Kind]:
 
 
 def _first_data_row(rows: list[Cells], kinds: list[_Kind]) -> int:
+    def found_under(kind: _Kind, cells: Cells) -> set[_Kind]:
+        return {_kind(cell) for cell, usual in zip(cells, kinds, strict=False) if usual == kind}
+
+    def has_numbers(cells: Cells) -> bool:
+        return found_under("number", cells) & {"number", "text"} == {"number"}
+
     def fits(cells: Cells) -> bool:
-        pairs = set(zip(kinds, map(_kind, cells), strict=False))
         if "time" in kinds:
-            return ("time", "time") in pairs and 2 * len(cells) > len(kinds)
-        return ("number", "number") in pairs and ("number", "text") not in pairs
+            return "time" in found_under("time", cells) and 2 * len(cells) > len(kinds)
+        return has_numbers(cells)
 
     def is_reading(cells: Cells) -> bool:
-        pairs = set(zip(kinds, map(_kind, cells), strict=False))
-        return fits(cells) and ("number", "number") in pairs and ("number", "text") not in pairs
+        return fits(cells) and has_numbers(cells)
 
+    if len(rows) > 1 and _numbers_columns(rows[0], rows[1]):
+        return 1
     # A line such as "Exported,2024-03-01" can fit by chance, but the header comes after it.
     fitting = [index for index, cells in enumerate(rows) if fits(cells)]
     for index in fitting:
@@ -162,6 +170,14 @@ def _first_data_row(rows: list[Cells], kinds: list[_Kind]) -> int:
         if all(map(is_reading, below[:2])) or not any(_is_all_names(row, kinds) for row in below):
             return index
     return fitting[0] if fitting else len(rows) - 1
+
+
+def _numbers_columns(first: Cells, second: Cells) -> bool:
+    """pandas names unnamed columns 0, 1, 2, after an empty cell if it numbers the rows too."""
+    names = first[not first[0] :]
+    if names != [str(column) for column in range(len(names))]:
+        return False
+    return second[0] == "0" if names != first else len(names) > 1 and all("." in x for x in second)
 
 
 def _is_all_names(cells: Cells, kinds: list[_Kind]) -> bool:

@@ -1,6 +1,7 @@
 """Which columns are measurements, by the whole file, and each row's values."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from agent.adapters.recordings import words
@@ -25,12 +26,15 @@ class _Column(NamedTuple):
     place: int
     mark: DecimalMark
     read_plain: Callable[[str], float]
-    scaled: bool
-    """It mixes prefixes, as in 950 W and 1.2 kW, so values are given in the base unit."""
+    factors: dict[str, float]
+    """Where it mixes prefixes, as in 950 W and 1.2 kW, values are given in the base unit."""
 
 
 class Measurements:
-    """First `survey` every row, then `settle`, and then ask for values."""
+    """First `survey` every row, then `set_aside_text` and `settle`, and then ask for values.
+
+    Keeps one cell for each column, or for each series where all share one column.
+    """
 
     def __init__(self, source: Source, layout: Layout, roles: Roles) -> None:
         self._source = source
@@ -38,6 +42,7 @@ class Measurements:
         self._roles = roles
         self._surveys = {column: NumberSurvey() for column in roles.free}
         self._columns: list[_Column] = []
+        self._first_unit: dict[Hashable, tuple[str, int, str]] = {}
         self.assumed = ""
         """What was made of a mark that no cell proved to be decimal."""
 
@@ -49,13 +54,16 @@ class Measurements:
         for column, survey in self._surveys.items():
             survey.add(lines, columns[column])
 
-    def settle(self, decimal: DecimalMark | None) -> None:
+    def set_aside_text(self) -> None:
         """Columns that turn out to hold no measurements are set aside in the roles."""
         for column, survey in self._surveys.items():
             # One column of values serves every series, and many of those may be text.
             shared = words.key(self._layout.names[column]) in words.VALUES
             if not survey.numbers or (survey.texts > survey.numbers and not shared):
                 self._roles.set_aside([column], "text" if survey.texts else "empty")
+
+    def settle(self, decimal: DecimalMark | None) -> None:
+        """Decide how to read each column that the roles leave free."""
         kept = self._roles.free
         if not kept:
             raise self._source.error("no column of numbers is left to replay")
@@ -67,7 +75,7 @@ class Measurements:
         file_marks = {mark for column in kept for mark in self._surveys[column].marks}
         for column in kept:
             name, survey = self._layout.names[column], self._surveys[column]
-            self._check(name, survey)
+            self._check_name(name)
             mark = decimal or survey.decimal_mark(file_marks, self._layout.separator)
             if mark is None:
                 line, cell = min(survey.doubts.values())
@@ -80,13 +88,15 @@ class Measurements:
                 cell = min(survey.doubts.values())[1]
                 self.assumed = f"the mark in {cell} is taken as decimal; --decimal changes that"
             read_plain = float if mark == "point" else plain_comma_number
-            self._columns.append(_Column(name, column, mark, read_plain, len(survey.units) > 1))
+            self._columns.append(_Column(name, column, mark, read_plain, _factors(survey.units)))
 
-    def read(self, line: int, cells: Cells, account: Account) -> tuple[dict[str, float], list[str]]:
+    def read(
+        self, line: int, cells: Cells, series: Hashable, account: Account
+    ) -> tuple[dict[str, float], list[str]]:
         """The row's finite values, and the fields whose sensor gave no usable one."""
         values: dict[str, float] = {}
         faults = []
-        for name, place, mark, read_plain, scaled in self._columns:
+        for name, place, mark, read_plain, factors in self._columns:
             cell = cells[place]
             if not cell:
                 continue
@@ -94,7 +104,9 @@ class Measurements:
                 value = read_plain(cell)
             except ValueError:
                 if number := parse_number(cell):
-                    value = number.value(mark) * (in_base_unit(number.unit)[0] if scaled else 1)
+                    value = number.value(mark) * factors.get(number.unit, 1)
+                    if number.unit:
+                        self._check_unit(name, series, number.unit, line, cell)
                 elif is_fault(cell):
                     value = float("nan")
                 else:
@@ -108,18 +120,27 @@ class Measurements:
                 account.note("null, an error or not finite", line, cell)
         return values, faults
 
-    def _check(self, name: str, survey: NumberSurvey) -> None:
+    def _check_name(self, name: str) -> None:
         if len(name) > MAX_NAME_CHARS:
             raise self._source.error(
                 f"the name that starts {name[:40]!r} has over {MAX_NAME_CHARS} characters;"
                 " shorten it",
                 self._layout.header_line,
             )
-        units = {in_base_unit(unit)[1]: first for unit, first in reversed(survey.units.items())}
-        if len(units) > 1:
-            (first_line, first), (line, cell) = sorted(units.values())[:2]
+
+    def _check_unit(self, name: str, series: Hashable, unit: str, line: int, cell: str) -> None:
+        base = in_base_unit(unit)[1]
+        key = series if len(self._columns) == 1 else name
+        first_base, first_line, first = self._first_unit.setdefault(key, (base, line, cell))
+        if base != first_base:
             raise self._source.error(
                 f"{cell!r} in column {name!r} has another unit than {first!r} on line {first_line};"
                 f" export plain numbers, or add --ignore {name!r}",
                 line,
             )
+
+
+def _factors(units: set[str]) -> dict[str, float]:
+    scales = {unit: in_base_unit(unit) for unit in units}
+    spellings = Counter(base for _, base in scales.values())
+    return {unit: factor for unit, (factor, base) in scales.items() if spellings[base] > 1}

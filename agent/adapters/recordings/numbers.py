@@ -33,7 +33,6 @@ _PLAIN_COLUMN = {
 _PREFIXED = re.compile(r"([μmkMG]?)(Wh?|VA|var|V|Ah?|Pa|bar|Hz|J|Ω|g|m|s)")
 _PREFIXES = {"μ": 1e-6, "m": 1e-3, "": 1.0, "k": 1e3, "M": 1e6, "G": 1e9}
 _MAX_CHARS = 400
-_MAX_UNITS = 8
 _CHANCE = 9
 """Cells that may have just three decimals by chance, where trailing zeros are left off."""
 
@@ -100,8 +99,7 @@ class NumberSurvey:
         """Those that some cell proves to be decimal."""
         self.doubts: dict[DecimalMark, tuple[int, str]] = {}
         """The first line and cell like 1.234, and the first like 1,234."""
-        self.units: dict[str, tuple[int, str]] = {}
-        """The first line and cell with each unit."""
+        self.units: set[str] = set()
         self._doubtful = 0
 
     def add(self, lines: Sequence[int], cells: Sequence[str]) -> None:
@@ -125,8 +123,7 @@ class NumberSurvey:
             self._doubtful += 1
             mark: DecimalMark = "point" if abs(number.point) < abs(number.comma) else "comma"
             self.doubts.setdefault(mark, (line, cell))
-        if number.unit and len(self.units) < _MAX_UNITS:
-            self.units.setdefault(number.unit, (line, cell))
+        self.units.add(number.unit)
 
     def decimal_mark(self, file_marks: set[DecimalMark], separator: str) -> DecimalMark | None:
         """By the column's own cells, else by the file's. None where it matters and is unknown."""

@@ -1,6 +1,7 @@
 """What each column is for: the time, the device, a long table's field, or perhaps a measurement."""
 
 import difflib
+import re
 from fnmatch import fnmatchcase
 from itertools import pairwise
 
@@ -17,6 +18,7 @@ from agent.model.recording import TableOptions
 
 # Above whole numbers, these name a measurement as often as a device.
 _ALSO_MEASURED = ("sensor", "room", "meter", "location", "series", "name", "tag", "measurement")
+_FULL_DATE = re.compile(r"(?:19|20)\d\d[-/.] ?\d\d?[-/.] ?\d|(?:\d\d?[-/.] ?){2}(?:19|20)\d\d")
 
 
 class Roles(Struct):
@@ -35,11 +37,15 @@ class Roles(Struct):
         self.unused |= {column: reason for column in columns if column in self.free}
         self.take(*columns)
 
-    def tell_apart(self, clashes: Clashes) -> None:
+    def tell_apart(self, clashes: Clashes, names: list[str]) -> None:
         known = [column for column in (self.device, self.field) if column is not None]
         labels = [c for c, why in self.unused.items() if why in ("text", "ids", "beside the value")]
+        # Milliseconds tell rows apart too, but they count time.
+        numbers = [c for c in self.free if len(self.free) > 1 and not words.counts_time(names[c])]
+        labels += [column for column in numbers if clashes.is_roll_call(known, column)]
         if (column := clashes.told_apart_by(known, labels)) is not None:
-            del self.unused[column]
+            self.unused.pop(column, None)
+            self.take(column)
             self.device, self.part = (
                 (column, None) if self.device is None else (self.device, column)
             )
@@ -63,6 +69,8 @@ def assign_roles(
             ("field", options.field_column),
         )
     )
+    chosen = (time, roles.device, roles.field)
+    roles.unused = {column: why for column, why in roles.unused.items() if column not in chosen}
     roles.take(roles.device, roles.field)
     if "_time" in layout.names and "table" in layout.names:
         roles.set_aside([layout.names.index("table")], "row numbers")  # InfluxDB's, of each series
@@ -101,7 +109,11 @@ def _named(layout: Layout, wanted: str, option: str) -> list[int]:
 def _assign_time(
     roles: Roles, source: Source, layout: Layout, sample: list[Line], chosen: int | None
 ) -> None:
-    found = find_time_columns(layout, [cells for _, cells in sample], roles.free, chosen)
+    # Among Home Assistant's states are times, such as the next sunrise.
+    able = [c for c in roles.free if words.key(layout.names[c]) not in words.VALUES]
+    if chosen is not None:
+        able = sorted({chosen, *able})
+    found = find_time_columns(layout, [cells for _, cells in sample], able, chosen)
     read = {column for time in found if time.dated for column in time.columns}
     unread = [column for column in roles.free if column not in read]
     roles.time = next((time for time in found if chosen in (None, *time.columns)), None)
@@ -110,6 +122,8 @@ def _assign_time(
         roles.set_aside([column for time in found for column in time.columns], "other times")
     # Replaying without the file's own times, or with half of them, would be a wrong result.
     doubtful = [c for c in unread if _seems_time(layout.names[c], roles.time, c)]
+    if not read:
+        doubtful += [c for c in able if all(_FULL_DATE.match(row[c]) for _, row in sample[-5:])]
     if chosen is not None:
         doubtful = [] if roles.time else [chosen]
     for column in doubtful:
@@ -140,14 +154,17 @@ def _assign_labels(roles: Roles, keys: list[str], columns: list[list[str]]) -> N
     def take_first(wanted: tuple[str, ...]) -> int | None:
         for key in wanted:
             for column in roles.free:
-                if keys[column] == key and _holds_labels(key, columns[column]):
+                if keys[column] == key and _holds_labels(key, columns[column], "value" in keys):
                     roles.take(column)
                     return column
         return None
 
     if roles.device is None:
         roles.device = take_first(words.DEVICES)
-    if roles.field is None and any(keys[column] in words.VALUES for column in roles.free):
+    # Beside other numbers, `state` is a machine's and not the value of a long table.
+    numbers = sum(not _is_text(columns[c]) for c in roles.free if keys[c] != "state")
+    values = {keys[c] for c in roles.free} & {*words.VALUES} - ({"state"} if numbers else set())
+    if roles.field is None and values:
         beside = () if roles.device is None else words.FIELDS_BESIDE_A_DEVICE
         roles.field = take_first(words.FIELDS + beside)
         if roles.field is not None:
@@ -169,10 +186,13 @@ def _is_text(cells: list[str]) -> bool:
     return 2 * sum(parse_number(cell) is None for cell in filled) > len(filled)
 
 
-def _holds_labels(key: str, cells: list[str]) -> bool:
+def _holds_labels(key: str, cells: list[str], beside_value: bool) -> bool:
     if key in ("id", "name", "serial") and len(set(cells)) == len(cells):
         return False  # it names each row
-    return 2 * cells.count("") < len(cells) and (_is_text(cells) or _are_ids(key, cells))
+    numbered = beside_value and "".join(cells).isdecimal() and 2 * len(set(cells)) <= len(cells)
+    return 2 * cells.count("") < len(cells) and (
+        numbered or _is_text(cells) or _are_ids(key, cells)
+    )
 
 
 def _are_ids(key: str, cells: list[str]) -> bool:
@@ -184,10 +204,17 @@ def _numbers_rows(layout: Layout, column: int, cells: list[str]) -> bool:
     if len(numbers) <= len(cells) / 2:
         return False
     key = words.key(layout.header[column])
-    if key in words.ROW_NUMBERS and (key or (column == 0 and any(layout.header))):
+    if not key and column == 0 and any(layout.header):
         return True
-    steps = {after - before for before, after in pairwise(numbers)}
-    named = key in ("no", "n", "num", "number", "sample", "line", "")
-    return steps in ({1}, {-1}) and (
-        named or (column == 0 and (numbers[0] == 1 or len(numbers) > 9))
-    )
+    steps = [after - before for before, after in pairwise(numbers)]
+    if key and key in words.ROW_NUMBERS:
+        # An index of air quality wanders, and comes back to the same values.
+        rises, falls = sum(step > 0 for step in steps), sum(step < 0 for step in steps)
+        return 5 * min(rises, falls) <= max(rises, falls) or len(set(numbers)) == len(numbers)
+    if set(steps) not in ({1}, {-1}):
+        return False
+    if key in ("no", "n", "num", "number", "sample", "line"):
+        return True
+    # Some loggers write their own name above the numbers. A ramp from 20 is a measurement.
+    from_start = min(numbers) == 1 or (min(numbers) == 0 and (len(numbers) > 9 or not key))
+    return from_start and (column == 0 or not key)

@@ -96,11 +96,12 @@ class Table:
             if clashes:
                 clashes.survey(cells)
             self._progress("Checking", self._source.share_read())
-        self._measurements.settle(self._options.decimal)
+        self._measurements.set_aside_text()
         if self._timeline:
             self._timeline.settle()
         if clashes and self._options.device_column is None:
-            roles.tell_apart(clashes)
+            roles.tell_apart(clashes, self._layout.names)
+        self._measurements.settle(self._options.decimal)
 
     def _entries(self) -> Iterator[Entry]:
         account, timeline = self.account, self._timeline
@@ -120,7 +121,7 @@ class Table:
                     "a time that cannot be read", line, timeline.text(cells) if timeline else ""
                 )
                 continue
-            values, faults = self._measurements.read(line, cells, account)
+            values, faults = self._measurements.read(line, cells, series, account)
             if not values:
                 account.skip("no numbers", line)
                 if not faults:

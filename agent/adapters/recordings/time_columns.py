@@ -134,7 +134,8 @@ def _forms(column: int, name: str, cells: list[str], chosen: bool) -> list[tuple
             ("epoch", parse_epoch),
             ("serial", parse_serial),
         ]
-        # Counted from a start, unless most values are dates; `t` may be a temperature.
+        # Counted from a start, unless most values are dates. A `t` that does not start within a
+        # step of zero is a temperature.
         dated = any(
             2 * sum(bool(parse(cell)) for cell in cells) > len(cells) and min(counts) > 1e4
             for _, parse in forms
@@ -143,9 +144,11 @@ def _forms(column: int, name: str, cells: list[str], chosen: bool) -> list[tuple
             return forms
         falls = sum(after < before for before, after in pairwise(counts))
         rises = sum(after > before for before, after in pairwise(counts))
-        runs = rises > 5 * falls or (name != "t" and falls > 5 * rises)
+        runs = rises > 5 * falls or falls > 5 * rises
+        if name == "t":
+            runs = rises > 5 * falls and 0 <= counts[0] <= counts[1] - counts[0]
         return [("elapsed", _parse_elapsed)] if chosen or runs else []
-    if words.mentions_time(name) or "time" in name.lower() or (column == 0 and not name):
+    if words.hints_at_time(name) or (column == 0 and not name):
         return [("epoch", _parse_recent_epoch)]
     return []
 

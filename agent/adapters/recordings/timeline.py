@@ -17,7 +17,7 @@ from agent.adapters.recordings.moments import (
 )
 from agent.adapters.recordings.source import Source
 from agent.adapters.recordings.time_columns import TimeColumns
-from agent.adapters.recordings.zones import Days, LocalTime, zone_in_header
+from agent.adapters.recordings.zones import Days, LocalTime, abbreviation_in_header, zone_in_header
 from agent.model.recording import DateOrder, TableOptions
 
 _FORM_TEXT = {
@@ -44,7 +44,8 @@ class Timeline:
         self._order: DateOrder = options.date_order or "dmy"
         self._per_second = words.per_second(self._names[0]) or 1
         self._days = Days()
-        self._zone = zone_in_header(" ".join(self._names)) or options.timezone
+        header = " ".join(self._names)
+        self._zone = zone_in_header(header) or options.timezone or abbreviation_in_header(header)
         self._local = LocalTime(self._zone) if self._zone and time.dated else None
 
     def survey(self, lines: Sequence[int], columns: Sequence[Sequence[str]]) -> None:

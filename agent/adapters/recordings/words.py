@@ -22,11 +22,13 @@ _PER_SECOND = {"ms": 1e3, "millis": 1e3, "us": 1e6, "μs": 1e6, "ns": 1e9}
 _PER_SECOND |= {"s": 1, "sec": 1, "secs": 1, "seconds": 1, "min": 1 / 60, "minutes": 1 / 60}
 _PER_SECOND |= {"h": 1 / 3600, "hours": 1 / 3600}
 
+_THINGS = ("machine", "asset", "equipment", "node", "mote", "station", "logger", "thing", "host")
 DEVICES = (
-    *("device", "devicename", "deviceid", "entityid", "deveui", "gerät", "machine", "machineid"),
-    *("asset", "assetid", "node", "nodeid", "mote", "moteid", "station", "stationid", "host"),
-    *("hostname", "sensorid", "tags", "meter", "meterid", "topic", "mac", "serial", "serialnumber"),
-    *("sensor", "sensorname", "location", "room", "id", "name", "tag", "tagname", "series"),
+    *("device", "devicename", "deviceid", "entityid", "entity", "deveui", "devid", "gerät"),
+    *(thing + ending for thing in _THINGS for ending in ("", "id", "name")),
+    *("sensorid", "tags", "meter", "meterid", "topic", "mac", "serial", "serialnumber"),
+    *("clientid", "unitid", "probeid", "sensor", "sensorname", "location", "room", "id", "name"),
+    *("tag", "tagname", "series"),
 )
 """Keys of the names of a device column, the most certain first."""
 FIELDS = ("field", "metric", "variable", "parameter", "measurement", "quantity", "key", "channel")
@@ -60,6 +62,11 @@ def mentions_time(name: str) -> bool:
     return bool(_words(name) & _TIME)
 
 
+def hints_at_time(name: str) -> bool:
+    """Enough to believe numbers that are Unix times, as under "logtime" or "when_utc"."""
+    return mentions_time(name) or bool(re.search("time|stamp|utc|posix|millis|when", name.lower()))
+
+
 def mentions_date(name: str) -> bool:
     return bool(_words(name) & _DATE)
 
@@ -74,6 +81,12 @@ def means_clock(name: str) -> bool:
     """True of "Time" and "Hour", but not of "Date" or "Time (s)"."""
     plain = means_time(name) and not (name == "t" or mentions_date(name) or per_second(name))
     return plain or key(name) in ("hour", "stunde")
+
+
+def counts_time(name: str) -> bool:
+    """True of "Millis", "minute" and "sample", which may order the rows of one timestamp."""
+    steps = {"msec", "millisecond", "milliseconds", "second", "minute", "hour", "sample", "frame"}
+    return per_second(name) is not None or mentions_time(name) or bool(_words(name) & steps)
 
 
 def per_second(name: str) -> float | None:

@@ -28,6 +28,14 @@ def zone_in_header(name: str) -> tzinfo | None:
     return parse_zone(match[0]) if match else None
 
 
+def abbreviation_in_header(name: str) -> tzinfo | None:
+    """As in "Time (CET)". People write that in summer too, so a zone that they name wins."""
+    for word in re.findall(r"(?<![A-Za-z])[A-Z]{3,4}(?![A-Za-z])", name):
+        if (offset_s := zone_offset_s(word)) is not None:
+            return timezone(timedelta(seconds=offset_s), word)
+    return None
+
+
 class LocalTime:
     """Turns local time into UTC. Keeps two numbers for each of at most 100,000 series.
 
