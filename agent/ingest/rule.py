@@ -16,14 +16,13 @@ from agent.ingest.names import MISSING, Template, checked_name, excerpt, find_te
 from agent.ingest.points import Point, check_batch, gather
 from agent.ingest.presets import overlay, under
 from agent.ingest.reasons import BrokenMessage
-from agent.ingest.times import TIME_KEYS, plausible_time
+from agent.ingest.times import plausible_time, usual_time
 from agent.ingest.topics import compile_pattern
 from agent.model.readings import Extent, Reading
 
 USUAL_DEVICE = "{device|device_id|deviceId|device_name|deviceName|sensor_id|sensorId}"
 _KEY = "*"
 """Ends a path to the values of several objects. In each of them it then leads to that one's key."""
-_TIME_KEYS = frozenset(TIME_KEYS)
 
 
 class Match(Struct, gc=False):
@@ -102,11 +101,13 @@ class Rule:
             if self._conditions and not self._applies(scopes):
                 continue
             field = match.field if match.field is not None else self._field_name(scopes)
-            values, faults = self._fields.read(item, field)
-            device = match.device or self._device_name(scopes, match.stem)
             time_s = self._time(item, arrival_s)
             if time_s is None and item is not document:
                 time_s = self._time(document, arrival_s)
+            if time_s is not None and self._is_timed_by_t(item, arrival_s):
+                item = {key: value for key, value in item.items() if key != "t"}
+            values, faults = self._fields.read(item, field)
+            device = match.device or self._device_name(scopes, match.stem)
             readings.append(Reading(device, values, time_s, faults, self._extent))
         return readings or None
 
@@ -164,15 +165,17 @@ class Rule:
     def _time(self, item: Any, arrival_s: float) -> float | None:
         if type(item) is not dict or not self._timed:
             return None
-        paths = self._time_paths
-        if not paths:
-            if _TIME_KEYS.isdisjoint(item):
-                return None
-            paths = sorted(filter(TIME_KEYS.__contains__, item), key=TIME_KEYS.__getitem__)
-        for path in paths:
+        if not self._time_paths:
+            return usual_time(item, arrival_s, self._zone)
+        for path in self._time_paths:
             if (time_s := plausible_time(follow(item, path), arrival_s, self._zone)) is not None:
                 return time_s
         return None
+
+    def _is_timed_by_t(self, item: Any, arrival_s: float) -> bool:
+        """Other time keys are never fields, but `t` is more often a temperature."""
+        has_t = type(item) is dict and "t" in item and not self._time_paths
+        return has_t and plausible_time(item["t"], arrival_s, None) is not None
 
 
 def _batch(node: Any) -> list[Any]:

@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime, tzinfo
+from itertools import chain
 from typing import Any
 
 EARLIEST_S = 1_072_915_200
@@ -22,8 +23,22 @@ TIME_KEYS = {
 }
 """The usual keys in their usual spellings. The lowest rank is tried first."""
 
+_ENVELOPES = ("meta", "metadata", "header", "data", "payload", "body")
+"""Objects whose time is the message's. That of any other, such as `last_alarm`, need not be."""
+_LEADS = frozenset([*TIME_KEYS, *_ENVELOPES])
 _EPOCH = re.compile(r"[0-9]{10,19}(?:\.[0-9]+)?")
 _ZONE = re.compile(r" ?(?:UTC|GMT|z)$| (?=[+-][0-9:]+$)")
+
+
+def usual_time(item: dict[str, Any], arrival_s: float, zone: tzinfo | None) -> float | None:
+    """The time under a usual key, in the object or else in an envelope of it, or else under `t`."""
+    if not _LEADS.isdisjoint(item):
+        for scope in chain([item], map(item.get, _ENVELOPES)):
+            if type(scope) is dict:
+                for key in sorted(filter(TIME_KEYS.__contains__, scope), key=TIME_KEYS.__getitem__):
+                    if (time_s := plausible_time(scope[key], arrival_s, zone)) is not None:
+                        return time_s
+    return plausible_time(item["t"], arrival_s, zone) if "t" in item else None
 
 
 def plausible_time(value: Any, arrival_s: float, zone: tzinfo | None) -> float | None:

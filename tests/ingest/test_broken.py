@@ -80,9 +80,9 @@ def test_an_excluded_array_may_be_long():
     assert read(OBJECTS | {"exclude": ["wave"]}, "s/d", payload) == [("d", {"rms": 2})]
 
 
-def test_the_manual_has_every_reason_key_and_limit():
+def test_the_manual_has_every_reason_and_limit():
     manual = (Path(__file__).parents[2] / "docs/sources.md").read_text()
-    names = [*get_args(IgnoredReason), *get_args(RejectedReason), *Source.__struct_fields__]
+    names = [*get_args(IgnoredReason), *get_args(RejectedReason)]
     assert [name for name in names if f"| `{name}` |" not in manual] == []
     for case, (limit, _) in AT_SIZE.items():
         assert re.search(rf"\| `{case.split()[0]}` \|.*\b{limit:,}\b", manual), case

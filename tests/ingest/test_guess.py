@@ -55,6 +55,22 @@ def test_vendors_are_known_under_any_base(heard, source):
             ("s/b", {"t": 1, "rssi": 2, "at": ARRIVAL_S}),
             [("b", {"t": 1})],
         ),
+        ([("humidity/hall", "1")], ("humidity/attic", "1"), [("attic", {"humidity": 1})]),
+        (
+            [("g/data", {"id": n % 2, "t": 1}) for n in range(4)],
+            ("g/data", {"id": 7, "t": 1}),
+            [("g/7", {"t": 1})],
+        ),
+        (
+            [("g/data", {"id": n, "t": 1}) for n in range(4)],
+            ("g/data", {"id": 7, "t": 1}),
+            [("g", {"t": 1})],
+        ),
+        (
+            [("s/a", {"sensor": name, "value": 1}) for name in "th"],
+            ("s/b", {"sensor": "t", "value": 1}),
+            [("b/t", {"value": 1})],
+        ),
         ([("s/a/t", "1"), ("s/a/set", "1")], ("s/b/set", "1"), "excluded_topic"),
         ([("s/a/t", "1"), ("s/a/mode", "heat")], ("s/b/mode", "cool"), "filtered"),
         ([("s/a", {"t": 1}), ("s/b", '{"t')], ("s/b", '{"t'), "not_json"),

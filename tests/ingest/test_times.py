@@ -79,3 +79,19 @@ def test_a_batch_is_in_time_order_and_inherits_the_time_around_it():
     outcome = decode(SOURCE | {"values": "rows"}, "s/d", {"ts": QUARTER_PAST_S, "rows": rows})
     assert [reading.values["t"] for reading in outcome.readings] == [1, 2, 3]
     assert outcome.readings[1].time_s == QUARTER_PAST_S
+
+
+@pytest.mark.parametrize(
+    ("payload", "values", "time_s"),
+    [
+        ({"t": QUARTER_PAST_S, "v": 1}, {"v": 1}, QUARTER_PAST_S),
+        ({"t": "2026-03-10T08:15:00Z", "v": 1}, {"v": 1}, QUARTER_PAST_S),
+        ({"t": 21.5, "v": 1}, {"t": 21.5, "v": 1}, None),
+        ({"meta": {"ts": QUARTER_PAST_S}, "t": 1}, {"t": 1}, QUARTER_PAST_S),
+        ({"data": {"ts": QUARTER_PAST_S, "t": 1}}, {"data.t": 1}, QUARTER_PAST_S),
+        ({"last_alarm": {"ts": QUARTER_PAST_S}, "t": 1}, {"t": 1}, None),
+    ],
+)
+def test_a_time_under_t_or_in_an_envelope(payload, values, time_s):
+    (reading,) = decode(SOURCE, "s/d", payload).readings
+    assert (reading.values, reading.time_s) == (values, time_s)

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from agent.config.sources import Source
 from agent.ingest.decoder import Decoder
 from agent.ingest.fields import compile_globs
-from agent.ingest.guess.shapes import COMMANDS, source_for
+from agent.ingest.guess.shapes import COMMANDS, names_device, source_for
+from agent.ingest.json_text import parse_json
 from agent.ingest.presets import exclude_list
 from agent.ingest.problems import source_problems
 from agent.ingest.times import AHEAD_S, plausible_time
@@ -17,6 +18,7 @@ from agent.model.readings import Decoded, Message, Rejected
 MAX_SOURCES = 100
 MAX_EXCLUDED = 50
 
+_SENDERS = ("machine", "node", "station", "sensor", "serial", "mac", "name", "id")
 _ORDER = ("object", "number", "json", "senml", "influx")
 """The first two pass over what is not theirs, so they can share a pattern with a later one."""
 
@@ -31,10 +33,34 @@ def pattern_sources(messages: list[Message]) -> list[Source]:
     for source, own in sorted(groups.values(), key=lambda group: -len(group[1])):
         if len(sources) == MAX_SOURCES:
             break
+        source = _with_senders(source, own)
         if not any(source_problems(source)) and (tried := _with_fields(source, own)):
             sources.append(_with_neighbours(tried, own, messages))
     sources.sort(key=_narrow_first)
     return [source for index, source in enumerate(sources) if source not in sources[:index]]
+
+
+def _with_senders(source: Source, messages: list[Message]) -> Source:
+    """The source, with devices that share a topic told apart by the key that names them."""
+    if source.format != "object":
+        return source
+    documents = [(message.topic, parse_json(message.payload)) for message in messages]
+    if any(names_device(document) for _, document in documents):
+        return source
+    for key in _SENDERS:
+        # Under the other keys, a number may be a measurement.
+        kinds = (str, int) if key == "id" else (str,)
+        heard = {(topic, each[key]) for topic, each in documents if type(each.get(key)) in kinds}
+        shared = len(heard) > len({topic for topic, _ in heard})
+        # An id that never comes again is the message's.
+        recurs = key != "id" or len(heard) < len(documents)
+        if shared and recurs and all(key in each for _, each in documents):
+            pattern = source.topic or ""
+            if not source.device and "{device}" not in pattern:
+                pattern = pattern.replace("{field}", "{device}")  # the key names what is measured
+            by_topic = source.device or ("{device}" if "{device}" in pattern else "")
+            return replace(source, topic=pattern, device=f"{by_topic}/{{{key}}}".lstrip("/"))
+    return source
 
 
 def _with_fields(source: Source, messages: list[Message]) -> Source | None:

@@ -25,6 +25,9 @@ _PLAIN_WORDS = frozenset(
     ]
 )
 """Levels that name no device and no field."""
+_QUANTITIES = frozenset(
+    ["temperature", "temp", "humidity", "pressure", "co2", "voltage", "current", "flow", "level"]
+)
 _USUAL_DEVICE = Template(USUAL_DEVICE)
 
 
@@ -43,6 +46,10 @@ def source_for(message: Message) -> Source | None:
         return None
 
 
+def names_device(item: dict[str, Any]) -> bool:
+    return bool(_USUAL_DEVICE.fill([item]))
+
+
 def _json_source(levels: list[str], document: Any) -> Source | None:
     if type(document) in (int, float):
         return _source(levels, "number", by_field=True)
@@ -58,7 +65,7 @@ def _json_source(levels: list[str], document: Any) -> Source | None:
         levels,
         "object" if item is document else "json",
         by_field=numbers == [UNNAMED],
-        named=bool(_USUAL_DEVICE.fill([item])),
+        named=names_device(item),
         values=None if numbers else _batch_key(item),
     )
 
@@ -81,6 +88,9 @@ def _source(
     values: str | None = None,
 ) -> Source:
     """`named` says that the payload names the device."""
+    if by_field and _names_field_first(levels):
+        topic = "/".join([*levels[:-1], "{device}"])
+        return Source(topic=topic, format=kind, field=levels[-2])
     first = 2 if len(levels) > 1 and not levels[0] else 1  # a leading slash
     head, middle, tail = levels[:first], levels[first:], []
     if middle and middle[-1].lower() in _PLAIN_WORDS:
@@ -100,3 +110,11 @@ def _source(
     elif tail and tail != ["{field}"]:
         device = head[-1]
     return Source(topic="/".join(head + middle + tail), format=kind, device=device, values=values)
+
+
+def _names_field_first(levels: list[str]) -> bool:
+    """As in `temperature/kitchen` and `sensors/humidity/hall`."""
+    *before, last = (level.lower() for level in levels)
+    words = [word for word in before if word not in _PLAIN_WORDS]
+    named = last not in _PLAIN_WORDS | _QUANTITIES
+    return named and len(words) == 1 and before[-1] in _QUANTITIES
