@@ -17,6 +17,10 @@ from agent.model.readings import Message, Rejected, Stamp
 
 MAX_LINE_BYTES = 8 * MAX_PAYLOAD_BYTES
 """JSON may write one byte as six."""
+HOW_TO_CAPTURE = (
+    "a capture is what `mosquitto_sub -t '#' -F %j` writes: in UTF-8, one JSON object a line,"
+    " with tst, topic and payload"
+)
 
 # Mosquitto writes a local time, then a Z that is not true, then the right offset.
 _SPURIOUS_Z = re.compile(r"Z(?=[+-])")

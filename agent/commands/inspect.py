@@ -12,7 +12,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from agent.adapters.capture import capture_lines, read_capture
+from agent.adapters.capture import HOW_TO_CAPTURE, capture_lines, read_capture
 from agent.adapters.credentials import locate
 from agent.adapters.mqtt.visits import listen
 from agent.adapters.site_file import load_site
@@ -115,10 +115,7 @@ def _captured(path: Path) -> Iterator[Heard]:
                 break
             yield each
     if not any_message:
-        raise AgentError(
-            f"{path}: no captured message; a capture is what `mosquitto_sub -t '#' -F %j` writes: "
-            "in UTF-8, one JSON object a line, with tst, topic and payload"
-        )
+        raise AgentError(f"{path}: no captured message; {HOW_TO_CAPTURE}")
 
 
 def _live(site: Site, duration_s: float | None) -> Iterator[Heard]:

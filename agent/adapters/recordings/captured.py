@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from agent.adapters.capture import capture_lines, read_capture
+from agent.adapters.capture import HOW_TO_CAPTURE, capture_lines, read_capture
 from agent.adapters.recordings.source import Progress, Source
 from agent.config import sources
 from agent.ingest.guess import guess_sources
@@ -47,9 +47,7 @@ class Capture:
         if last_s is None:
             first = next(iter(self.account.skipped.values()), None)
             raise self._source.error(
-                f"{first.example if first else 'no messages'}; a capture is what"
-                " `mosquitto_sub -t '#' -F %j` writes: in UTF-8, one JSON object a line,"
-                " with tst, topic and payload",
+                f"{first.example if first else 'no messages'}; {HOW_TO_CAPTURE}",
                 first.line if first else None,
             )
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from operator import itemgetter
 
-from agent.adapters.recordings.layout import Cells
+from agent.adapters.recordings.cells import Cells
 
 _MAX_TIMES = 200
 _MAX_CELLS = 200_000

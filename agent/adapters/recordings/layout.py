@@ -1,36 +1,26 @@
-"""Where the table is in a file: its separator, its header, and the rows below that."""
+"""Where the table is in a file: its header, below any titles, and the names of its columns."""
 
-import csv
-import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from itertools import islice
-from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
 from agent.adapters.recordings import words
-from agent.adapters.recordings.dates import ORDERS
-from agent.adapters.recordings.moments import parse_clock, parse_written
-from agent.adapters.recordings.numbers import is_blank, is_fault, parse_number
+from agent.adapters.recordings.cells import (
+    Cells,
+    Kind,
+    find_separator,
+    is_empty,
+    kind_of,
+    read_rows,
+)
+from agent.adapters.recordings.numbers import is_blank
 from agent.adapters.recordings.source import Source
-
-if TYPE_CHECKING:
-    from _csv import Reader
 
 HEAD_LINES = 300
 """The header and the first rows of data must be among this many lines that are not empty."""
 MAX_COLUMNS = 1000
-_MAX_ROW_LINES = 20
 _MAX_TITLE_ROWS = 50
-_SEPARATORS = "\t;|,"
-_COMMA_NUMBER = re.compile(r"-?\d+(,\d+)? *\n?")
-
-Cells = list[str]
-Line = tuple[int, Cells]
-"""A row, and the number of the line on which it starts."""
-_Kind = Literal["blank", "number", "time", "text"]
 
 
 class Layout(Struct, frozen=True):
@@ -46,7 +36,7 @@ class Layout(Struct, frozen=True):
 
 def find_layout(source: Source, encoding: str) -> Layout:
     filled = (line for line in source.lines(encoding) if line.strip())
-    separator = _find_separator(list(islice(filled, HEAD_LINES)))
+    separator = find_separator(list(islice(filled, HEAD_LINES)))
     rows = read_rows(source, encoding, separator)
     head = list(islice((row for row in rows if not is_empty(row[1])), HEAD_LINES))
     for line, cells in head:
@@ -69,86 +59,29 @@ def find_layout(source: Source, encoding: str) -> Layout:
         header = ["", *header]
     elif len(header) == width - 2 and kinds[:3] == ["number", "time", "time"]:
         header = ["", "", *header]
-    if "time" not in kinds and 2 * sum(_kind(cell) == "time" for cell in header) > len(header):
+    if "time" not in kinds and 2 * sum(kind_of(cell) == "time" for cell in header) > len(header):
         raise source.error(
             "the times run along this line; transpose the table, so that each has a row", line
         )
     return Layout(encoding, separator, line, header, _names(header))
 
 
-def read_rows(source: Source, encoding: str, separator: str) -> Iterator[Line]:
-    reader = _reader(source.lines(encoding), separator)
-    line = 1
-    unclosed = 'a quote (") opens here and does not close; remove it'
-    try:
-        for cells in reader:
-            spans = reader.line_num - line
-            if spans and (spans > _MAX_ROW_LINES or _swallowed_rows(cells, separator)):
-                raise source.error(unclosed, line)
-            yield line, cells
-            line = reader.line_num + 1
-    except csv.Error:
-        too_long = f"a cell has over {csv.field_size_limit():,} characters"
-        raise source.error(unclosed if reader.line_num > line else too_long, line) from None
-
-
-def is_empty(cells: Cells) -> bool:
-    """Stray separators of any kind are left by programs that took the file for another kind."""
-    return not "".join(cells).strip(",; \t\n\x1a")
-
-
-def _swallowed_rows(cells: Cells, separator: str) -> bool:
-    """Whether a cell holds a line break and then what looks like a row of readings."""
-    row = re.compile(rf"\n.*\d{re.escape(separator)}-?\d")
-    return any(row.search(cell[:1000]) for cell in cells)
-
-
-def _reader(lines: Iterable[str], separator: str) -> "Reader":
-    if separator == " ":
-        lines = (line.strip() for line in lines)
-    return csv.reader(lines, delimiter=separator, skipinitialspace=True)
-
-
-def _find_separator(lines: list[str]) -> str:
-    """The one that leaves the most numbers and times whole in the last of these lines."""
-    last = lines[len(lines) // 2 :][-40:]
-    names = [line for line in lines if not _COMMA_NUMBER.fullmatch(line)]
-    if names and "," not in names[-1] and all(map(_COMMA_NUMBER.fullmatch, last)):
-        return ";"  # one column, whose commas are decimal
-
-    def values(separator: str, among: list[str] = last) -> int:
-        rows = (next(_reader([line[:20_000]], separator)) for line in among)
-        return sum(
-            _kind(cell) in ("number", "time") for row in rows if len(row) > 1 for cell in row
-        )
-
-    def merit(separator: str) -> tuple[bool, int]:
-        """Decimal commas split into numbers too, but then no header has commas."""
-        found = values(separator)
-        headers = (x for x in lines if separator in x and not values(separator, [x]))
-        return found > 0 and any(headers), found
-
-    best = max(_SEPARATORS, key=merit)
-    if values(best) or sum(best in line for line in last) > len(last) / 2:
-        return best
-    words_in_last = sum(len(line.split()) for line in last)
-    return " " if 2 * values(" ") >= words_in_last > len(last) else ","
-
-
-def _column_kinds(rows: list[Cells]) -> list[_Kind]:
+def _column_kinds(rows: list[Cells]) -> list[Kind]:
     """By the later rows, since the first may be titles."""
-    later = [cells for cells in rows[len(rows) // 2 :] if {"number", "time"} & {*map(_kind, cells)}]
-    kinds: list[_Kind] = []
+    later = [
+        cells for cells in rows[len(rows) // 2 :] if {"number", "time"} & {*map(kind_of, cells)}
+    ]
+    kinds: list[Kind] = []
     for column in range(max(map(len, later), default=0)):
-        seen = Counter(_kind(cells[column]) for cells in later[-60:] if column < len(cells))
+        seen = Counter(kind_of(cells[column]) for cells in later[-60:] if column < len(cells))
         del seen["blank"]
         kinds.append(seen.most_common(1)[0][0] if seen else "blank")
     return kinds
 
 
-def _first_data_row(rows: list[Cells], kinds: list[_Kind]) -> int:
-    def found_under(kind: _Kind, cells: Cells) -> set[_Kind]:
-        return {_kind(cell) for cell, usual in zip(cells, kinds, strict=False) if usual == kind}
+def _first_data_row(rows: list[Cells], kinds: list[Kind]) -> int:
+    def found_under(kind: Kind, cells: Cells) -> set[Kind]:
+        return {kind_of(cell) for cell, usual in zip(cells, kinds, strict=False) if usual == kind}
 
     def has_numbers(cells: Cells) -> bool:
         return found_under("number", cells) & {"number", "text"} == {"number"}
@@ -180,20 +113,20 @@ def _numbers_columns(first: Cells, second: Cells) -> bool:
     return second[0] == "0" if names != first else len(names) > 1 and all("." in x for x in second)
 
 
-def _is_all_names(cells: Cells, kinds: list[_Kind]) -> bool:
-    found = [kind for kind in map(_kind, cells) if kind != "blank"]
+def _is_all_names(cells: Cells, kinds: list[Kind]) -> bool:
+    found = [kind for kind in map(kind_of, cells) if kind != "blank"]
     return {*found} == {"text"} and len(found) >= max(2, len(kinds) - kinds.count("blank") - 1)
 
 
-def _header_score(cells: Cells, kinds: list[_Kind]) -> tuple[float, bool]:
+def _header_score(cells: Cells, kinds: list[Kind]) -> tuple[float, bool]:
     """A header has more different names than a title, a row of groups or a row of units has."""
     names = {cell.strip() for cell in cells[: len(kinds)] if not is_blank(cell)}
     units = sum(map(words.is_unit, names))
-    values = sum(_kind(name) != "text" for name in names)
+    values = sum(kind_of(name) != "text" for name in names)
     return len(names) - 0.4 * units - 0.2 * values, any(map(words.mentions_time, names))
 
 
-def _lacks_first_name(header: Cells, below: list[Cells], kinds: list[_Kind]) -> bool:
+def _lacks_first_name(header: Cells, below: list[Cells], kinds: list[Kind]) -> bool:
     """R writes no name above its row names, and one name may stand above a date and a time."""
     if all(is_empty(cells[len(header) :]) for cells in below):
         return False
@@ -213,14 +146,3 @@ def _names(header: Cells) -> list[str]:
             name = f"{name} (column {column})"
         names[name] = None
     return list(names)
-
-
-@lru_cache(maxsize=4096)
-def _kind(cell: str) -> _Kind:
-    if is_blank(cell) or is_fault(cell):
-        return "blank"
-    if parse_number(cell):
-        return "number"
-    if parse_clock(cell) or any(parse_written(cell, order) for order in ORDERS):
-        return "time"
-    return "text"

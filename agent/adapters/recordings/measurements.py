@@ -5,7 +5,8 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 from agent.adapters.recordings import words
-from agent.adapters.recordings.layout import Cells, Layout
+from agent.adapters.recordings.cells import Cells
+from agent.adapters.recordings.layout import Layout
 from agent.adapters.recordings.numbers import (
     NumberSurvey,
     in_base_unit,

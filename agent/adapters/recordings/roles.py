@@ -3,21 +3,19 @@
 import difflib
 import re
 from fnmatch import fnmatchcase
-from itertools import pairwise
 
 from msgspec import Struct
 
 from agent.adapters.recordings import words
+from agent.adapters.recordings.cells import Line
 from agent.adapters.recordings.clashes import Clashes
-from agent.adapters.recordings.layout import Layout, Line
-from agent.adapters.recordings.numbers import is_blank, parse_number
+from agent.adapters.recordings.labels import are_ids, holds_labels, is_text, numbers_rows
+from agent.adapters.recordings.layout import Layout
 from agent.adapters.recordings.source import Source
 from agent.adapters.recordings.time_columns import TimeColumns, find_time_columns
 from agent.model.errors import UsageError
 from agent.model.recording import TableOptions
 
-# Above whole numbers, these name a measurement as often as a device.
-_ALSO_MEASURED = ("sensor", "room", "meter", "location", "series", "name", "tag", "measurement")
 _FULL_DATE = re.compile(r"(?:19|20)\d\d[-/.] ?\d\d?[-/.] ?\d|(?:\d\d?[-/.] ?){2}(?:19|20)\d\d")
 
 
@@ -86,7 +84,7 @@ def assign_roles(
             "--field-column needs one column of values; name it 'value', or --ignore the others"
         )
     if len(roles.free) > 1:
-        numbering = [c for c in roles.free if _numbers_rows(layout, c, columns[c])]
+        numbering = [c for c in roles.free if numbers_rows(layout, c, columns[c])]
         roles.set_aside(numbering, "row numbers")
     return roles
 
@@ -154,7 +152,7 @@ def _assign_labels(roles: Roles, keys: list[str], columns: list[list[str]]) -> N
     def take_first(wanted: tuple[str, ...]) -> int | None:
         for key in wanted:
             for column in roles.free:
-                if keys[column] == key and _holds_labels(key, columns[column], "value" in keys):
+                if keys[column] == key and holds_labels(key, columns[column], "value" in keys):
                     roles.take(column)
                     return column
         return None
@@ -162,59 +160,20 @@ def _assign_labels(roles: Roles, keys: list[str], columns: list[list[str]]) -> N
     if roles.device is None:
         roles.device = take_first(words.DEVICES)
     # Beside other numbers, `state` is a machine's and not the value of a long table.
-    numbers = sum(not _is_text(columns[c]) for c in roles.free if keys[c] != "state")
+    numbers = sum(not is_text(columns[c]) for c in roles.free if keys[c] != "state")
     values = {keys[c] for c in roles.free} & {*words.VALUES} - ({"state"} if numbers else set())
     if roles.field is None and values:
         beside = () if roles.device is None else words.FIELDS_BESIDE_A_DEVICE
         roles.field = take_first(words.FIELDS + beside)
         if roles.field is not None:
             _keep_value_column(roles, keys, columns)
-    ids = [c for c in roles.free if keys[c] in words.DEVICES and _are_ids(keys[c], columns[c])]
+    ids = [c for c in roles.free if keys[c] in words.DEVICES and are_ids(keys[c], columns[c])]
     roles.set_aside(ids, "ids")
 
 
 def _keep_value_column(roles: Roles, keys: list[str], columns: list[list[str]]) -> bool:
     named = [column for key in words.VALUES for column in roles.free if keys[column] == key]
-    values = named[:1] or [column for column in roles.free if not _is_text(columns[column])]
-    others = [c for c in roles.free if c not in values and not _is_text(columns[c])]
+    values = named[:1] or [column for column in roles.free if not is_text(columns[column])]
+    others = [c for c in roles.free if c not in values and not is_text(columns[c])]
     roles.set_aside(others, "beside the value")
     return len(values) == 1
-
-
-def _is_text(cells: list[str]) -> bool:
-    filled = [cell for cell in cells if not is_blank(cell)]
-    return 2 * sum(parse_number(cell) is None for cell in filled) > len(filled)
-
-
-def _holds_labels(key: str, cells: list[str], beside_value: bool) -> bool:
-    if key in ("id", "name", "serial") and len(set(cells)) == len(cells):
-        return False  # it names each row
-    numbered = beside_value and "".join(cells).isdecimal() and 2 * len(set(cells)) <= len(cells)
-    return 2 * cells.count("") < len(cells) and (
-        numbered or _is_text(cells) or _are_ids(key, cells)
-    )
-
-
-def _are_ids(key: str, cells: list[str]) -> bool:
-    return key not in _ALSO_MEASURED and "".join(cells).isdecimal()
-
-
-def _numbers_rows(layout: Layout, column: int, cells: list[str]) -> bool:
-    numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 19]
-    if len(numbers) <= len(cells) / 2:
-        return False
-    key = words.key(layout.header[column])
-    if not key and column == 0 and any(layout.header):
-        return True
-    steps = [after - before for before, after in pairwise(numbers)]
-    if key and key in words.ROW_NUMBERS:
-        # An index of air quality wanders, and comes back to the same values.
-        rises, falls = sum(step > 0 for step in steps), sum(step < 0 for step in steps)
-        return 5 * min(rises, falls) <= max(rises, falls) or len(set(numbers)) == len(numbers)
-    if set(steps) not in ({1}, {-1}):
-        return False
-    if key in ("no", "n", "num", "number", "sample", "line"):
-        return True
-    # Some loggers write their own name above the numbers. A ramp from 20 is a measurement.
-    from_start = min(numbers) == 1 or (min(numbers) == 0 and (len(numbers) > 9 or not key))
-    return from_start and (column == 0 or not key)

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 
 from agent.adapters.recordings import words
-from agent.adapters.recordings.layout import Cells, Layout, Line, is_empty, read_rows
+from agent.adapters.recordings.cells import Cells, Line, is_empty, read_rows
+from agent.adapters.recordings.layout import Layout
 from agent.adapters.recordings.source import Source
 from agent.adapters.recordings.time_columns import TimeColumns
 from agent.model.recording import Account

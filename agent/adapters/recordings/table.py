@@ -12,8 +12,9 @@ from itertools import islice
 from pathlib import Path
 
 from agent.adapters.recordings import words
+from agent.adapters.recordings.cells import Cells, Line, is_empty
 from agent.adapters.recordings.clashes import Clashes
-from agent.adapters.recordings.layout import Cells, Line, find_layout, is_empty
+from agent.adapters.recordings.layout import find_layout
 from agent.adapters.recordings.measurements import Measurements
 from agent.adapters.recordings.roles import assign_roles
 from agent.adapters.recordings.rows import data_rows, table_rows

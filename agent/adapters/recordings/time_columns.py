@@ -6,8 +6,9 @@ from typing import Literal
 from msgspec import Struct
 
 from agent.adapters.recordings import words
+from agent.adapters.recordings.cells import Cells
 from agent.adapters.recordings.dates import ORDERS, has_open_order
-from agent.adapters.recordings.layout import Cells, Layout
+from agent.adapters.recordings.layout import Layout
 from agent.adapters.recordings.moments import (
     DAY_S,
     NUMERIC_CLOCKS,

@@ -4,8 +4,8 @@ from collections.abc import Hashable, Sequence
 from datetime import UTC, datetime
 
 from agent.adapters.recordings import words
+from agent.adapters.recordings.cells import Cells
 from agent.adapters.recordings.dates import FIRST_YEAR, LAST_YEAR, OrderSurvey
-from agent.adapters.recordings.layout import Cells
 from agent.adapters.recordings.moments import (
     DAY_S,
     Moment,
