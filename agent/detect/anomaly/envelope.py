@@ -135,13 +135,17 @@ class Envelope(Struct):
         self.waiting = self.seen + fade * (base - self.seen)
         self.seen = self.waiting.copy()
 
-    def set_margins(self, resolution: Floats) -> None:
+    def set_margins(self, resolution: Floats, looseness: Floats) -> None:
+        """`looseness` is that of each field's relation, from 0 to 1."""
+        # Fields that wander may drift together by chance, so a loose relation wanders with them.
+        own, remainder = self._wander().reshape(2, -1)
+        wandering = np.concatenate((own, np.maximum(remainder, own * looseness)))
         margin = margins.margins(
             self.peaks,
             self.centre,
             self.typical[2],
             resolution,
-            self._wander(),
+            wandering,
             margins.novelty(self.age_s, self.growth),
             self.readings,
         )

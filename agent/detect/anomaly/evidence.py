@@ -219,7 +219,7 @@ class Evidence:
         return float(self._s.outside_s[channel])
 
     def set_margins(self) -> None:
-        self.envelope.set_margins(self.relation.resolution())
+        self.envelope.set_margins(self.relation.resolution(), self.relation.looseness())
         self.set_limits()
 
     def set_limits(self) -> None:

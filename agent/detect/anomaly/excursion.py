@@ -14,7 +14,7 @@ from agent.detect.moments import Moments, rearrange
 from agent.model.arrays import Bools, Floats
 
 _CALM_READINGS = 6
-_CALM_SHARE = 0.02
+_CALM_SHARE = 0.01
 _SPAN_READINGS, _LEAST_SPAN_READINGS, _MOST_SPAN_READINGS = 300, 20, 900
 """A level is adopted when two spans in a row agree. Time stretches or shortens a span."""
 _SHORTEST_SPAN_S, _LONGEST_SPAN_S = 900, 36 * 3600

@@ -15,7 +15,7 @@ _OF_REACH = _by_sign(1.3, 1.15, 2.3, 2.4, 1.3, 1.5)
 """Of the sign's own distance from the centre to its peak."""
 _OF_RANGE = _by_sign(0, 0.12, 0.045, 0, 0, 0)
 """Of the range of the channel's values: smoothing must not make a trifle look large."""
-_WANDER_AT_FIRST, _WANDER_FOR_GOOD = 13.0, 0.22
+_WANDER_AT_FIRST, _WANDER_FOR_GOOD = 15.0, 0.22
 """Of a level's range, for a channel that wanders, before and after it has shown its days."""
 _MOVES_AT_FIRST, _MOVES_IN_BURSTS = 7.0, 4.5
 """Of a movement's peak, for a channel that wanders."""

@@ -92,6 +92,10 @@ class Relation(Struct):
         """Of the channels: every value, and the remainders that say more than their value."""
         return np.concatenate((np.ones(len(self.bias), bool), self.unexplained < _RELATED))
 
+    def looseness(self) -> Floats:
+        """0 for a field that the others explain wholly, and 1 for one that has no relation."""
+        return np.fmin(self.unexplained / _RELATED, 1)
+
     def resolution(self) -> Floats:
         """Of the channels."""
         step = resolution(self.finest, self.anchor)
