@@ -1,14 +1,17 @@
 """Who has a place among `max_devices`. Passers-by give way, and established devices do not."""
 
 from collections import OrderedDict
+from collections.abc import Iterable
 from itertools import islice
 
 from msgspec import Struct
 
 from agent.core.device import Device
-from agent.core.rhythm import BEAT_S, MIN_ALLOWANCE_S
+from agent.core.rhythm import BEAT_S, DAY_S, MIN_ALLOWANCE_S, Rhythm, alike
 
 ESTABLISHED_BEATS = 10
+UNSTEADY_BEATS = 40
+"""What it takes without a steady rhythm: an id that is drawn at random also comes up again."""
 ESTABLISHED_S = 1800.0
 """Twice as long as a phone keeps a Bluetooth address."""
 MAX_STRANGERS = 10_000
@@ -24,6 +27,8 @@ class Sightings(Struct, gc=False):
     beats: int
     first_s: float
     last_s: float
+    steady_beats: int = 0
+    gap_s: float = 0.0
 
 
 class Crowd:
@@ -37,7 +42,9 @@ class Crowd:
     def add(self, device: Device) -> None:
         self.devices[device.name] = device
         if seen := self._strangers.pop(device.name, None):
-            device.rhythm.beats, device.rhythm.first_s = seen.beats, seen.first_s
+            rhythm = device.rhythm
+            rhythm.beats, rhythm.steady_beats = seen.beats, seen.steady_beats
+            rhythm.first_s = seen.first_s
         if device.established:
             self._newcomers.pop(device.name, None)
         else:
@@ -47,13 +54,17 @@ class Crowd:
         del self.devices[device.name]
         if self._newcomers.pop(device.name, None):
             rhythm = device.rhythm
-            self._remember(device.name, Sightings(rhythm.beats, rhythm.first_s, rhythm.last_s))
+            seen = Sightings(rhythm.beats, rhythm.first_s, rhythm.last_s, rhythm.steady_beats)
+            self._remember(device.name, seen)
 
     def establish(self, device: Device, named: bool) -> bool:
         """Whether a newcomer has now shown that it belongs: by staying, or in the site file."""
-        if named or device.calibrated or _regular(device.rhythm.beats, device.rhythm.span_s):
+        if named or device.calibrated or _regular(device.rhythm):
             device.established = True
             del self._newcomers[device.name]
+            for other in self.devices.values() if device.rhythm.heir else ():
+                if other.established and other.rhythm.succeeded:
+                    self.demote(other)
         return device.established
 
     def demote(self, device: Device) -> None:
@@ -63,10 +74,11 @@ class Crowd:
     def gives_way_to(self, name: str, named: bool, now_s: float) -> Device | None:
         """The device whose place this stranger takes, if any. Each try strengthens its claim."""
         seen = self._strangers.pop(name, None) or Sightings(1, now_s, now_s)
-        if now_s - seen.last_s >= BEAT_S:
-            seen.beats, seen.last_s = seen.beats + 1, now_s
+        if (gap_s := now_s - seen.last_s) >= BEAT_S:
+            seen.steady_beats += alike(gap_s, seen.gap_s)
+            seen.beats, seen.last_s, seen.gap_s = seen.beats + 1, now_s, gap_s
         self._remember(name, seen)
-        proven = named or _regular(seen.beats, now_s - seen.first_s)
+        proven = named or _regular(seen)
         candidates = list(islice(self._newcomers.values(), CANDIDATES))
         for candidate in candidates:
             self._newcomers.move_to_end(candidate.name)
@@ -88,8 +100,9 @@ class Crowd:
             self._strangers.popitem(last=False)
 
 
-def _regular(beats: int, span_s: float) -> bool:
-    return beats >= ESTABLISHED_BEATS and span_s >= ESTABLISHED_S
+def _regular(heard: Rhythm | Sightings) -> bool:
+    needed = ESTABLISHED_BEATS if 2 * heard.steady_beats > heard.beats else UNSTEADY_BEATS
+    return heard.beats >= needed and heard.last_s - heard.first_s >= ESTABLISHED_S
 
 
 def _claim(device: Device, now_s: float) -> int:
@@ -106,3 +119,25 @@ def _gone(device: Device, now_s: float) -> bool:
     rhythm = device.rhythm
     gone_s = min(max(rhythm.span_s, ESTABLISHED_S), MAX_GONE_S)
     return device.ledger.holds("silent") and now_s - rhythm.last_s > gone_s
+
+
+def heir_of(device: Device, devices: Iterable[Device]) -> Device | None:
+    """The same sensor under its next id: it began as this one ended, with its fields and pace."""
+    rhythm, fields = device.rhythm, device.fields.held.keys()
+    gap_s = rhythm.usual_gap_s()
+    for other in devices:
+        if (
+            0 < other.rhythm.first_s - rhythm.last_s < 2 * gap_s
+            and (other.source, other.fields.held.keys()) == (device.source, fields)
+            and other.rhythm.gaps_s
+            and alike(other.rhythm.usual_gap_s(), gap_s)
+        ):
+            return other
+    return None
+
+
+def passing(device: Device) -> bool:
+    """Whether its end is no news once it has an heir: it was brief, or one id of a series."""
+    rhythm, settings = device.rhythm, device.settings
+    configured = settings.limits or settings.silent_after is not None
+    return not configured and rhythm.span_s < (DAY_S if rhythm.heir else ESTABLISHED_S)

@@ -89,6 +89,10 @@ def silent(usual_gap_s: float | None) -> str:
     return f"usually reports every {duration(usual_gap_s)} but has sent nothing"
 
 
+def all_quiet(devices: int) -> str:
+    return f"{'both' if devices == 2 else f'all {devices}'} devices have gone quiet together"
+
+
 def duration(span_s: float) -> str:
     for unit, unit_s in (("days", 86400), ("hours", 3600), ("minutes", 60), ("seconds", 1)):
         if span_s >= 1.5 * unit_s:

@@ -4,20 +4,26 @@ from collections.abc import Mapping
 from math import inf
 
 from agent.core import sentences
+from agent.core.crowd import heir_of, passing
 from agent.core.device import Device
 from agent.core.ledger import Case, Ledger
 from agent.core.outlet import Outlet
 from agent.core.records import SITE_KEY, SiteRecord
-from agent.core.rhythm import MIN_ALLOWANCE_S
+from agent.core.rhythm import BEAT_S, MIN_ALLOWANCE_S
 from agent.model.events import Incident, Resolution
 from agent.model.readings import Stamp
 
 BROKER = "(local broker)"
 LINK_GRACE_S = 60.0
 OVERDUE_GAPS = 1.5
+LAST_LOOK_GAPS = 1.1
+"""Enough to be overdue when there is no more time to wait."""
 RECHECK_S = 30.0
 MAX_WAIT_S = 900.0
 """How long a silent device's incident may wait to see whether slower devices are silent too."""
+RESUMED_SHARE = 1 / 3
+"""Of its allowance, a device has this much left at least after a restart or a brief lost link."""
+SAVE_QUIET_S = 3600.0
 _LINK = "link"
 
 
@@ -27,8 +33,10 @@ class Silence:
     def __init__(
         self, devices: Mapping[str, Device], outlet: Outlet, record: SiteRecord, now: Stamp
     ) -> None:
-        self.trusted_s = now.mono_s
-        """Before this the agent may have missed messages, so silence proves nothing."""
+        self.trusted_s = -inf
+        """Before this the agent dropped messages, so silence proves nothing."""
+        self._listening_s = now.mono_s
+        self._save_quiet_s = now.mono_s + SAVE_QUIET_S
         self.link_due_s = inf
         self._link_down: Stamp | None = None
         self._devices = devices
@@ -49,7 +57,9 @@ class Silence:
 
     def heard(self, device: Device, now: Stamp) -> float:
         """Gives a time no later than the device's `due_s`, which costs much more to work out."""
-        device.rhythm.hear(now, self.trusted_s)
+        device.rhythm.hear(now, max(self.trusted_s, self._listening_s))
+        if now.mono_s > self._save_quiet_s:
+            self._save_quiet(now)
         self._heard_s[device.source] = now.mono_s
         if self._outages:
             self._end_outage(BROKER, "recovered", now)
@@ -60,7 +70,7 @@ class Silence:
 
     def set_link(self, up: bool, now: Stamp) -> None:
         if up:
-            self.trusted_s = now.mono_s
+            self._listening_s = now.mono_s
             self._link_down, self.link_due_s = None, inf
             if BROKER in self._outages and self._outages[BROKER].holds("silent", _LINK):
                 self._end_outage(BROKER, "recovered", now)
@@ -86,7 +96,9 @@ class Silence:
         if not _watched(device):
             return inf
         start_s = max(rhythm.last_s, rhythm.excused_s, self.trusted_s)
-        due_s = start_s + (after_s or rhythm.allowance_s())
+        allowance_s = after_s or rhythm.allowance_s()
+        resumed_s = max(RESUMED_SHARE * allowance_s, min(allowance_s, MIN_ALLOWANCE_S))
+        due_s = max(start_s + allowance_s, self._listening_s + resumed_s)
         return max(due_s, self._waiting.get(device.name, due_s))
 
     def fire(self, device: Device, now: Stamp) -> None:
@@ -96,9 +108,14 @@ class Silence:
         if self._link_down or BROKER in self._outages or source in self._outages:
             rhythm.excused_s = now.mono_s
             return
+        if heir := heir_of(device, self._devices.values()):
+            heir.rhythm.heir = device.changed = True
+            if passing(device):
+                rhythm.succeeded = True
+                return
         due_s = self.due_s(device)
         # A device that fell silent by itself leaves its neighbours still reporting afterwards.
-        halfway_s = (max(rhythm.last_s, self.trusted_s) + due_s) / 2
+        halfway_s = (max(rhythm.last_s, self.trusted_s, self._listening_s) + due_s) / 2
         if self._heard_s.get(device.source, -inf) < halfway_s:
             may_wait = now.mono_s < due_s + MAX_WAIT_S
             if may_wait and now.mono_s < self._recheck_s:
@@ -117,18 +134,25 @@ class Silence:
         scopes = {_scope(device.source): [peer for peer in peers if peer.source == device.source]}
         if max(self._heard_s.values(), default=-inf) < quiet_s:
             scopes = {BROKER: [peer for peer in peers if peer.source != device.source]} | scopes
+        overdue_gaps = OVERDUE_GAPS if may_wait else LAST_LOOK_GAPS
         for scope, witnesses in scopes.items():
-            if any(_overdue(peer, now) for peer in witnesses):
+            if any(_gaps_missed(peer, now) > overdue_gaps for peer in witnesses):
                 count = 1 + len(peers if scope == BROKER else witnesses)
                 since_s = max(_last(peer, now) for peer in [device, *witnesses])
-                what = f"all {count} devices have gone quiet together"
-                self._begin_outage(scope, "", what, since_s, now)
+                self._begin_outage(scope, "", sentences.all_quiet(count), since_s, now)
                 device.rhythm.excused_s = now.mono_s
                 return True
             if witnesses and may_wait:
                 self._recheck_s = self._waiting[device.name] = now.mono_s + RECHECK_S
                 return True
         return False
+
+    def _save_quiet(self, now: Stamp) -> None:
+        """Only a changed device is stored, and the silence so far must outlast a nightly reboot."""
+        self._save_quiet_s = now.mono_s + SAVE_QUIET_S
+        for device in self._devices.values():
+            if _watched(device) and _gaps_missed(device, now) > OVERDUE_GAPS:
+                device.changed = True
 
     def _begin_outage(self, scope: str, cause: str, what: str, since_s: float, now: Stamp) -> None:
         ledger = self._outages[scope] = Ledger(scope, SITE_KEY, self._outlet, [])
@@ -149,16 +173,16 @@ def _scope(source: str) -> str:
 def _watched(device: Device) -> bool:
     after_s = device.settings.silent_after
     if after_s is None:
-        known = device.established and device.rhythm.known
+        known = device.established and device.rhythm.known and not device.rhythm.succeeded
     else:
         known = after_s > 0 and device.rhythm.messages > 0
     return known and not device.ledger.holds("silent")
 
 
-def _overdue(device: Device, now: Stamp) -> bool:
+def _gaps_missed(device: Device, now: Stamp) -> float:
     rhythm = device.rhythm
     usual_s = max(rhythm.longest_s) if rhythm.irregular() else rhythm.usual_gap_s()
-    return now.mono_s - rhythm.last_s > OVERDUE_GAPS * usual_s
+    return (now.mono_s - rhythm.last_s) / max(usual_s, BEAT_S)
 
 
 def _last(device: Device, now: Stamp) -> float:

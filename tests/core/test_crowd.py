@@ -67,3 +67,29 @@ def test_lowering_the_limit_keeps_the_established():
     rig.feed("a", "b", "z", times=2)
     rig.reconfigure(max_devices=1)
     assert list(rig.devices()) == ["z"]
+
+
+def test_ids_that_are_drawn_at_random_come_again_but_are_not_established():
+    rig = Rig(readings=400, max_devices=20)
+    for step in range(1200):
+        rig.feed(f"id{rig.random.randrange(60)}", times=1, every_s=100)
+        if step > 900:
+            rig.send("new", temperature=rig.noisy())
+    rig.feed("new", times=100, every_s=900)
+    assert rig.devices()["new"].readings > 380
+    assert [device for device, _ in rig.story("silent") if device != "new"] == []
+
+
+def test_ids_that_last_long_enough_to_calibrate_raise_nothing_and_make_room():
+    rig = Rig(readings=30, max_devices=3)
+    for number in range(8):
+        rig.feed("a", f"phone{number}", times=60, every_s=10)
+    assert rig.devices()["phone7"].readings == 60
+    assert rig.incidents("silent") == []
+
+
+def test_of_a_series_of_long_lived_ids_only_the_first_is_missed():
+    rig = Rig(readings=400, max_devices=4)
+    for number in range(8):
+        rig.feed("a", f"id{number}", times=60)
+    assert rig.story("silent") == [("id0", "open")]

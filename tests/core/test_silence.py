@@ -157,3 +157,51 @@ def test_relearn_removes_a_device_that_was_taken_away():
     rig.restart()
     assert rig.story() == [("a", "open"), ("a", "relearned")]
     assert list(rig.devices()) == ["b"]
+
+
+def test_the_pauses_between_bursts_are_learned_and_the_end_is_still_noticed():
+    rig = Rig(readings=1000)
+    for _ in range(10):
+        rig.feed("a", times=60, every_s=10)
+        rig.wait(2 * HOUR_S)
+    assert rig.story("silent") == [("a", "open"), ("a", "recovered")] * 2
+    rig.wait(HOUR_S)
+    assert rig.story("silent")[4:] == [("a", "open")]
+
+
+def test_a_pause_that_has_stopped_coming_is_forgotten():
+    rig = Rig(readings=2000)
+    for _ in range(3):
+        rig.feed("a", times=60, every_s=1800)
+        rig.wait(20 * HOUR_S)
+    rig.feed("a", times=25 * 48, every_s=1800)
+    rig.wait(3 * HOUR_S)
+    assert rig.story("silent")[-1] == ("a", "open")
+
+
+def reconnect(rig):
+    rig.engine.set_link(False, rig.now)
+    rig.wait(2)
+    rig.engine.set_link(True, rig.now)
+
+
+@pytest.mark.parametrize("interrupt", [Rig.restart, reconnect])
+def test_regular_interruptions_do_not_hide_a_slow_device_that_died(interrupt):
+    rig = Rig(readings=1000)
+    for hour in range(30):
+        rig.feed("fast", times=6, every_s=600)
+        if hour < 20:
+            rig.send("slow", temperature=rig.noisy())
+        if hour % 3 == 0:
+            interrupt(rig)
+    assert rig.story() == [("slow", "open")]
+
+
+def test_a_bridge_with_one_fast_device_and_slow_ones_is_one_incident():
+    rig = Rig(readings=1000)
+    for minute in range(12 * 60):
+        rig.feed("plug", times=1)
+        if minute % 10 == 0:
+            rig.send(f"room{minute % 60}", temperature=rig.noisy())
+    rig.wait(10 * HOUR_S)
+    assert rig.story() == [("(source s/{device})", "open")]
