@@ -16,7 +16,8 @@ SLOW_AFTER_S = 300.0
 GOOD_VALUE = 0.5
 """What a good value takes off the level. A bad one adds 1, so up to a third may be bad."""
 GOOD_RUN = 10
-"""Good values in a row that end the trouble."""
+"""Good values in a row that end the trouble. An incident needs more if it came and went."""
+MAX_GOOD_RUN = 100
 
 
 class Trouble(Struct):
@@ -25,6 +26,9 @@ class Trouble(Struct):
     """`since_s` on the monotonic clock."""
     level: float = 0.0
     good_run: int = 0
+    bad: int = 0
+    values: int = 0
+    """From the first bad one to the latest."""
 
 
 class Faults:
@@ -73,6 +77,8 @@ class Faults:
     def _worsen(self, name: str, now: Stamp) -> bool:
         """Whether this bad value is the one that makes it an incident."""
         trouble = self.troubles.setdefault(name, Trouble(now.utc_s, now.mono_s))
+        trouble.bad += 1
+        trouble.values += trouble.good_run + 1
         trouble.level, trouble.good_run = min(trouble.level + 1, OPENS_AT), 0
         opens_at = SLOW_OPENS_AT if now.mono_s - trouble.began_s >= SLOW_AFTER_S else OPENS_AT
         return trouble.level >= opens_at and not self._ledger.holds("sensor_fault", name)
@@ -81,6 +87,11 @@ class Faults:
         trouble = self.troubles[name]
         trouble.level -= GOOD_VALUE
         trouble.good_run += 1
-        if trouble.level <= 0 or trouble.good_run >= GOOD_RUN:
+        if self._ledger.holds("sensor_fault", name):
+            # A loose contact gives runs of good values by chance, the longer the rarer it fails.
+            over = trouble.good_run >= min(GOOD_RUN * trouble.values // trouble.bad, MAX_GOOD_RUN)
+        else:
+            over = trouble.level <= 0 or trouble.good_run >= GOOD_RUN
+        if over:
             del self.troubles[name]
             self._ledger.clear("sensor_fault", name, "recovered", time_s, good)

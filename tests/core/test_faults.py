@@ -44,3 +44,14 @@ def test_a_field_that_was_never_a_number_is_no_fault():
     rig = Rig()
     report(rig, *[20, 21] * 20, action=None)
     assert rig.incidents() == []
+
+
+def test_a_loose_contact_is_one_incident():
+    rig = Rig(readings=2000)
+    rig.feed("a", times=5)
+    for _ in range(1000):
+        rig.wait(60)
+        rig.send("a", temperature=None if rig.random.random() < 0.3 else rig.noisy())
+    assert rig.story() == [("a", "open")]
+    rig.feed("a", times=50)
+    assert rig.story() == [("a", "open"), ("a", "recovered")]
