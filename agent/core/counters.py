@@ -1,12 +1,14 @@
 """Tells a counter from a measurement by its values alone, and turns it into a rate."""
 
-from math import isfinite
+from math import inf, isfinite
 
 from msgspec import Struct
 
 RISES_IN_CALIBRATION = 10
 RISES_LATER = 50
 """A field that stood still while it was calibrated needs more: it may be drifting instead."""
+RISING_LATER_S = 86400.0
+"""And it must have risen for this long, which a cold room that has lost its cooling does not."""
 RISES_BETWEEN_RESETS = 5
 """Fewer is a machine that switches on and off."""
 RATE_SUFFIX = " per hour"
@@ -24,21 +26,29 @@ class Counter(Struct, gc=False):
     readings: int = 1
     rises: int = 0
     rises_since_fall: int = RISES_BETWEEN_RESETS
+    first_rise_s: float = inf
+    slipped: bool = False
     step_s: float = 0.0
     confirmed: bool = False
 
-    def follow(self, value: float) -> bool:
+    def follow(self, value: float, time_s: float) -> bool:
         """Whether the field can still be a counter with this value."""
         self.readings += 1
         if value > self.value:
             self.rises += 1
             self.rises_since_fall += 1
+            self.first_rise_s = min(self.first_rise_s, time_s)
         elif value < self.value:
-            reset = self.confirmed or value < self.value / 2
-            if not reset or self.rises_since_fall < RISES_BETWEEN_RESETS:
+            if not self._may_fall_to(value):
                 return False
             self.rises_since_fall = 0
         return value >= 0
+
+    def shown(self, calibration_readings: int) -> bool:
+        """Whether it has risen enough to be taken for a counter."""
+        if self.readings <= calibration_readings:
+            return self.rises >= RISES_IN_CALIBRATION
+        return self.rises >= RISES_LATER and self.time_s - self.first_rise_s >= RISING_LATER_S
 
     def rate(self, value: float, time_s: float) -> float | None:
         """The rise an hour since the last value. None across a reset or within a burst."""
@@ -51,6 +61,16 @@ class Counter(Struct, gc=False):
             step_s = self.step_s
         rate = rise / step_s * 3600
         return rate if rise >= 0 and step_s >= BURST_SHARE * usual_s and isfinite(rate) else None
+
+    def _may_fall_to(self, value: float) -> bool:
+        reset, rested = value < self.value / 2, self.rises_since_fall >= RISES_BETWEEN_RESETS
+        if self.confirmed:
+            return reset or rested
+        if reset:
+            return rested
+        # A meter that loses power goes back to the total that it last saved.
+        first, self.slipped = not self.slipped, True
+        return first and self.rises_since_fall >= RISES_LATER
 
 
 class Counters(Struct):
@@ -74,14 +94,12 @@ class Counters(Struct):
             value = values.get(name)
             if value is None:
                 continue
-            if not counter.follow(value):
+            if not counter.follow(value, time_s):
                 del self.watched[name]
                 dropped.append(name + RATE_SUFFIX)
                 continue
             rate = counter.rate(value, time_s)
-            calibrating = counter.readings <= calibration_readings
-            needed = RISES_IN_CALIBRATION if calibrating else RISES_LATER
-            if not counter.confirmed and (counter.rises < needed or not counter.step_s):
+            if not (counter.confirmed or (counter.step_s and counter.shown(calibration_readings))):
                 continue
             if not counter.confirmed and counter.readings >= calibration_readings:
                 counter.confirmed = True

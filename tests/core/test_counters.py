@@ -60,3 +60,34 @@ def test_a_switch_is_no_counter():
         rig.wait(60)
         rig.send("fan", power=40 * (number // 5 % 2))
     assert all(set(row.values) == {"power"} for row in rig.rows)
+
+
+def test_a_meter_that_slips_back_while_it_calibrates_is_still_a_counter():
+    rig = Rig(readings=100)
+    meter(rig, 100, start=meter(rig, 70) - 2)
+    assert set(rig.rows[-1].values) == {RATE, "volts"}
+
+
+def test_a_counter_stays_one_through_resets_in_quick_succession():
+    rig = Rig(readings=100)
+    meter(rig, 150)
+    for _ in range(3):
+        meter(rig, 3, start=0)
+    meter(rig, 10, start=1)
+    assert set(rig.rows[-1].values) == {RATE, "volts"}
+
+
+def test_a_steady_room_that_warms_without_a_pause_gets_no_all_clear():
+    rig = Rig(readings=100)
+    for number in range(500):
+        rig.wait(60)
+        rig.send("room", temperature=round(4 + max(0, number - 200) * 0.05, 1))
+    assert set(rig.rows[-1].values) == {"temperature"}
+    assert rig.story() == [("room", "open")]
+
+
+def test_a_meter_that_was_idle_becomes_a_counter_after_a_day():
+    rig = Rig(readings=100)
+    meter(rig, 150, rise=0)
+    meter(rig, 1500)
+    assert set(rig.rows[-1].values) == {RATE, "volts"}
