@@ -1,7 +1,9 @@
 """The general mapping: how one kind of message becomes readings."""
 
+import math
 import re
 from collections.abc import Sequence
+from datetime import UTC, tzinfo
 from fnmatch import translate
 from types import NoneType
 from typing import Any
@@ -94,16 +96,16 @@ class Rule:
         if type(document) is dict and self._values is None and self.format != "number":
             items = [document]
         else:
-            items = self._items(document, match)
+            items = self._in_stated_order(self._items(document, match), arrival_s)
         readings = []
         for item in items:
             scopes = (match.parts, item, document)
             if self._conditions and not self._applies(scopes):
                 continue
             field = match.field if match.field is not None else self._field_name(scopes)
-            time_s = self._time(item, arrival_s)
+            time_s = self._time(item, arrival_s, self._zone)
             if time_s is None and item is not document:
-                time_s = self._time(document, arrival_s)
+                time_s = self._time(document, arrival_s, self._zone)
             if time_s is not None and self._is_timed_by_t(item, arrival_s):
                 item = {key: value for key, value in item.items() if key != "t"}
             values, faults = self._fields.read(item, field)
@@ -145,6 +147,12 @@ class Rule:
         check_batch(len(items))
         return items
 
+    def _in_stated_order(self, items: list[Any], arrival_s: float) -> list[Any]:
+        """Times with no zone, or from a clock that is ahead, still give a batch's order."""
+        if len(items) < 2 or self._time(items[0], arrival_s, self._zone) is not None:
+            return items
+        return sorted(items, key=lambda item: self._time(item, math.inf, UTC) or math.inf)
+
     def _applies(self, scopes: Sequence[Any]) -> bool:
         for path, glob, wanted in self._conditions:
             text = find_text(scopes, path)
@@ -162,13 +170,13 @@ class Rule:
     def _field_name(self, scopes: Sequence[Any]) -> str:
         return self._field.fill(scopes) if self._field else ""
 
-    def _time(self, item: Any, arrival_s: float) -> float | None:
+    def _time(self, item: Any, arrival_s: float, zone: tzinfo | None) -> float | None:
         if type(item) is not dict or not self._timed:
             return None
         if not self._time_paths:
-            return usual_time(item, arrival_s, self._zone)
+            return usual_time(item, arrival_s, zone)
         for path in self._time_paths:
-            if (time_s := plausible_time(follow(item, path), arrival_s, self._zone)) is not None:
+            if (time_s := plausible_time(follow(item, path), arrival_s, zone)) is not None:
                 return time_s
         return None
 

@@ -2,7 +2,6 @@
 
 import re
 from datetime import datetime, tzinfo
-from itertools import chain
 from typing import Any
 
 EARLIEST_S = 1_072_915_200
@@ -33,11 +32,11 @@ _ZONE = re.compile(r" ?(?:UTC|GMT|z)$| (?=[+-][0-9:]+$)")
 def usual_time(item: dict[str, Any], arrival_s: float, zone: tzinfo | None) -> float | None:
     """The time under a usual key, in the object or else in an envelope of it, or else under `t`."""
     if not _LEADS.isdisjoint(item):
-        for scope in chain([item], map(item.get, _ENVELOPES)):
-            if type(scope) is dict:
-                for key in sorted(filter(TIME_KEYS.__contains__, scope), key=TIME_KEYS.__getitem__):
-                    if (time_s := plausible_time(scope[key], arrival_s, zone)) is not None:
-                        return time_s
+        if (time_s := _keyed_time(item, arrival_s, zone)) is not None:
+            return time_s
+        for inner in map(item.get, _ENVELOPES):
+            if type(inner) is dict and (time_s := _keyed_time(inner, arrival_s, zone)) is not None:
+                return time_s
     return plausible_time(item["t"], arrival_s, zone) if "t" in item else None
 
 
@@ -50,6 +49,16 @@ def plausible_time(value: Any, arrival_s: float, zone: tzinfo | None) -> float |
     unit = 1 if value < 1e11 else 10**3 if value < 1e14 else 10**6 if value < 1e17 else 10**9
     time_s: float = value / unit
     return time_s if EARLIEST_S <= time_s <= arrival_s + AHEAD_S else None
+
+
+def _keyed_time(item: dict[str, Any], arrival_s: float, zone: tzinfo | None) -> float | None:
+    keys = [key for key in item if key in TIME_KEYS]
+    if len(keys) > 1:
+        keys.sort(key=TIME_KEYS.__getitem__)
+    for key in keys:
+        if (time_s := plausible_time(item[key], arrival_s, zone)) is not None:
+            return time_s
+    return None
 
 
 def _text_time(text: str, zone: tzinfo | None) -> float | None:

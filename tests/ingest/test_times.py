@@ -95,3 +95,10 @@ def test_a_batch_is_in_time_order_and_inherits_the_time_around_it():
 def test_a_time_under_t_or_in_an_envelope(payload, values, time_s):
     (reading,) = decode(SOURCE, "s/d", payload).readings
     assert (reading.values, reading.time_s) == (values, time_s)
+
+
+@pytest.mark.parametrize("form", ["2026-03-10 09:0{}:00", "2036-03-10T09:0{}:00Z"])
+def test_times_that_give_way_to_arrival_still_order_a_batch(form):
+    outcome = decode(SOURCE, "s/d", [{"time": form.format(n), "v": n} for n in (3, 1, 2)])
+    found = [(reading.values["v"], reading.time_s) for reading in outcome.readings]
+    assert found == [(1, None), (2, None), (3, None)]
