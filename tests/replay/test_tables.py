@@ -272,3 +272,15 @@ def test_devices_may_be_numbered(read, header, rows_a_minute, devices):
 def test_whole_measurements_at_shared_times_are_no_devices(read):
     rows = [f"{n // 2:02},{40 + n * 3 % 7},4.{n}" for n in range(40)]
     assert read(minutes("time,h,t", rows)).rows[0][::2] == ("log", {"h": 40, "t": 4})
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('"time,t"\n"2024-03-14 09:00,4.5"\n"2024-03-14 09:01,4.6"\n', "whole row is one cell"),
+        ("time,t\n1.71041E+12,4.5\n1.71041E+12,4.6\n", "a spreadsheet has rounded it"),
+    ],
+)
+def test_what_a_spreadsheet_did_to_a_file_is_named(read, text, cause):
+    with pytest.raises(AgentError, match=cause):
+        read(text)

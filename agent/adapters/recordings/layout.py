@@ -1,5 +1,6 @@
 """Where the table is in a file: its header, below any titles, and the names of its columns."""
 
+import re
 from collections import Counter
 from itertools import islice
 
@@ -45,6 +46,13 @@ def find_layout(source: Source, encoding: str) -> Layout:
         del cells[MAX_COLUMNS:]
     kinds = _column_kinds([cells for _, cells in head])
     if "number" not in kinds and "time" not in kinds:
+        line, cells = head[-1] if head else (0, [])
+        if len(cells) == 1 and re.search(r"[,;\t]-?\d", cells[0]):
+            raise source.error(
+                "the whole row is one cell, as a spreadsheet that took the wrong separator saves"
+                " it; replay the original file, or split the column and save it again",
+                line,
+            )
         raise source.error("there are no rows of numbers; replay reads a CSV table or a capture")
     start = _first_data_row([cells for _, cells in head], kinds)
     below = [cells for _, cells in head[start:]]

@@ -128,8 +128,11 @@ def _assign_time(
         shown = (row for row in sample if words.DIGIT.search(row[1][column]))
         line, cells = next(shown, sample[0])
         name = layout.names[column]
+        cause = "is not a time that can be read"
+        if "E+" in cells[column]:
+            cause += ", since a spreadsheet has rounded it"
         raise source.error(
-            f"{cells[column]!r} in column {name!r} is not a time that can be read; write it like"
+            f"{cells[column]!r} in column {name!r} {cause}; write it like"
             f" 2024-03-01 14:30:00, name another with --time-column, or add --ignore {name!r}",
             line,
         )
