@@ -1,4 +1,7 @@
-"""Finds limits that protect nothing, since `check` cannot know a misspelt field's name."""
+"""Finds limits that protect nothing, since `check` cannot know a misspelt name."""
+
+import fnmatch
+from collections.abc import Iterable
 
 from agent.core.device import Device
 
@@ -21,6 +24,17 @@ def idle_limits(devices: list[Device]) -> list[str]:
         for name, device in lacking.items()
         if name not in sent
     ]
+
+
+def miscased_names(globs: Iterable[str], devices: Iterable[str]) -> list[str]:
+    """A sentence for each entry under `devices` that would match a device but for its case."""
+    folded = {name.casefold(): name for name in devices}
+    found = []
+    for glob in globs:
+        meant = [folded[name] for name in fnmatch.filter(folded, glob.casefold())]
+        if meant and not fnmatch.filter(meant, glob):
+            found.append(f"{glob!r} under devices matches nothing: case counts, as in {meant[0]!r}")
+    return found
 
 
 def _some_fields(device: Device) -> str:

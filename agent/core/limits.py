@@ -28,6 +28,9 @@ class Breach(Struct):
     value: float
     time_s: float
     since_s: float
+    taken_s: float
+    """`time_s` on the monotonic clock: when the reading arrived, less its age."""
+    heard_s: float
     outside: bool = True
     lasted_s: float = 0.0
     """On the side that it is on now, by the readings' own times."""
@@ -49,13 +52,15 @@ class Limits:
         for breach in breaches.values():
             breach.due_s += shift_s
             breach.resolved_s += shift_s
+            breach.taken_s += shift_s
+            breach.heard_s += shift_s
 
     @property
     def due_s(self) -> float:
         return min((breach.due_s for breach in self.breaches.values()), default=inf)
 
     def check(self, values: dict[str, float], now: Stamp, rhythm: Rhythm) -> None:
-        """`now.utc_s` is the reading's time."""
+        """`now.utc_s` is the reading's time, and `rhythm` has heard its arrival."""
         for name, limit in self._limits.items():
             if name in values:
                 self._check(name, limit, values[name], now, rhythm)
@@ -79,13 +84,26 @@ class Limits:
     def _check(self, name: str, limit: Limit, value: float, now: Stamp, rhythm: Rhythm) -> None:
         outside = not limit.holds(value)
         breach = self.breaches.get(name)
+        if breach is None and not outside:
+            return
+        taken_s = now.mono_s - (rhythm.last_utc_s - now.utc_s)
         if breach is None:
-            if not outside:
-                return
-            breach = self.breaches[name] = Breach(value, now.utc_s, now.utc_s, outside=False)
+            breach = Breach(value, now.utc_s, now.utc_s, taken_s, now.mono_s, outside=False)
+            self.breaches[name] = breach
+        # A step of the gateway's clock shows in only one of these.
+        steps_s = (now.utc_s - breach.time_s, taken_s - breach.taken_s)
+        if not outside and max(steps_s) < 0 and now.mono_s - breach.heard_s < SETTLE_S:
+            return  # an older reading, from a backlog, is no all-clear
+        breach.value, breach.time_s = value, now.utc_s
+        breach.taken_s, breach.heard_s = taken_s, now.mono_s
+        self._follow(name, breach, outside, min(steps_s), now, rhythm)
+
+    def _follow(
+        self, name: str, breach: Breach, outside: bool, step_s: float, now: Stamp, rhythm: Rhythm
+    ) -> None:
+        limit = self._limits[name]
         is_open = self._ledger.holds("limit", name)
         needed_s = _settle_s(rhythm) if is_open else limit.hold
-        step_s, breach.time_s, breach.value = now.utc_s - breach.time_s, now.utc_s, value
         if outside != breach.outside:
             breach.outside, breach.lasted_s = outside, 0.0
             breach.due_s = inf if outside == is_open else now.mono_s + needed_s
@@ -95,7 +113,7 @@ class Limits:
             breach.lasted_s += step_s
         if outside == is_open:
             return
-        clear = not outside and breach.incidents < FLAPS and _well_inside(limit, value)
+        clear = not outside and breach.incidents < FLAPS and _well_inside(limit, breach.value)
         if clear or breach.lasted_s >= needed_s:
             self._conclude(name, breach, now)
 

@@ -1,5 +1,6 @@
 import pytest
 
+from agent.core.idle_limits import miscased_names
 from support.rig import EPOCH_S, Rig
 
 
@@ -107,3 +108,31 @@ def test_an_invalid_value_breaks_no_limit():
     rig = Rig(devices={"freezer-3": rules})
     report(rig, -18, 85, -18)
     assert rig.incidents() == []
+
+
+def test_a_backlog_of_older_readings_is_no_all_clear():
+    rig = Rig(devices={"a": {"limits": {"temperature": {"max": -12}}}})
+    rig.send("a", temperature=-5, time=rig.utc_s)
+    for age_s in (900, 800):
+        rig.send("a", temperature=-19, time=rig.utc_s - age_s)
+    assert rig.story() == [("a", "open")]
+    rig.wait(60)
+    rig.send("a", temperature=-19, time=rig.utc_s)
+    assert rig.story() == [("a", "open"), ("a", "recovered")]
+
+
+def test_a_small_step_of_the_clock_neither_holds_a_limit_nor_delays_its_end():
+    rig = Rig(devices={"a": {"limits": {"temperature": {"max": -12, "for": "10m"}}}})
+    rig.feed("a", times=2, level=-5)
+    rig.utc_s += 1800
+    rig.feed("a", times=2, level=-5)
+    assert rig.story() == []
+    rig.feed("a", times=10, level=-5)
+    rig.utc_s -= 1800
+    rig.feed("a", times=1, level=-19)
+    assert rig.story() == [("a", "open"), ("a", "recovered")]
+
+
+def test_a_name_that_is_wrong_only_in_its_case_is_pointed_out():
+    found = miscased_names(["Fridge*", "freezer*", "oven*"], ["fridge-1", "freezer-1", "Freezer-2"])
+    assert found == ["'Fridge*' under devices matches nothing: case counts, as in 'fridge-1'"]
