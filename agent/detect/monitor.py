@@ -97,23 +97,23 @@ class Monitor:
         else:
             verdict = Verdict(distance, model.threshold, distance > model.threshold, ())
         if not learn:
+            del self._rows[:], self._times[:]
             self._incidents.watch.evidence.interrupt()
             return verdict
         if not self._calibrated:
             self._calibrate(time_s)
             return verdict
         times = self._times
-        if gaps != self._gaps:
+        late = not 0 <= time_s - self._judged_s < self._pace
+        # A block has the same fields throughout, and no pause within it.
+        if gaps != self._gaps or (late and times and abs(time_s - times[-1]) > self._pace):
             verdict.changes = self._judge() if times else ()
             self._gaps = gaps
         self._rows.fromlist(values)
         times.append(time_s)
         self._far_run = self._far_run + 1 if verdict.exceeds else 0
-        if (
-            len(times) >= self._pace
-            or not 0 <= time_s - self._judged_s < self._pace
-            or (self._far_run in _HURRY_AT and not self._open)
-        ):
+        hurry = self._far_run in _HURRY_AT and not self._open
+        if late or hurry or len(times) >= self._pace:
             verdict.changes = [*verdict.changes, *self._judge()]
         return verdict
 

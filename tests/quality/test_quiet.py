@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from support.signals import DAY_S, Run, correlated_in_time, freezer, new_monitor, noise, room, watch
+from support.signals import DAY_S, correlated_in_time, freezer, new_monitor, noise, room, watch
 
 
 @pytest.mark.parametrize(
@@ -93,16 +93,28 @@ def test_showers_are_quiet_once_seen(every_s):
     assert [seq for seq in watch(humidity, every_s).opened if seq * every_s > DAY_S] == []
 
 
-def test_a_short_sharp_excursion_on_a_timer_becomes_a_habit():
-    rows = noise(6000, 1)
-    for start in range(500, 6000, 500):
-        rows[start : start + 20] += 20
-    assert watch(rows).opened == [502, 1002, 1502, 2002]
+@pytest.mark.parametrize(
+    ("starts", "readings", "every_s", "reported"),
+    [
+        ([500, 750, 1000, 1250, 1500, 1750], 20, 60, 4),
+        ([500, 900, 1500, 1800, 2400], 120, 60, 3),
+        ([450, 700, 1100, 1600, 1850, 2200], 20, 600, 4),
+        ([450, 594, 738, 882], 20, 600, 2),
+    ],
+    ids=["on a timer", "long", "for over a week", "daily"],
+)
+def test_an_abrupt_excursion_becomes_routine(starts, readings, every_s, reported):
+    rows = noise(starts[-1] + 200, 1)
+    for start in starts:
+        rows[start : start + readings] += 20
+    assert watch(rows, every_s).opened == [start + 2 for start in starts[:reported]]
 
 
-def test_coming_back_from_an_outage_elsewhere_in_the_day_is_no_jump():
-    rows = room(8, 600)
-    run = Run(new_monitor())
-    for seq in [*range(800), *range(872, len(rows))]:
-        run.verdicts.append(run.monitor.observe(rows[seq, :1].tolist(), seq * 600.0))
-    assert abs(rows[872, 0] - rows[799, 0]) > 1 and run.story == []
+@pytest.mark.parametrize(("every_s", "stops_at"), [(5, 17_293), (600, 864)])
+def test_coming_back_from_an_outage_elsewhere_in_the_day_is_no_jump(every_s, stops_at):
+    rows, monitor = room(stops_at * every_s / DAY_S + 0.4, every_s)[:, :1], new_monitor()
+    back_at = stops_at + 6 * 3600 // every_s
+    changes = []
+    for seq in [*range(stops_at), *range(back_at, back_at + 20)]:
+        changes += monitor.observe(rows[seq].tolist(), float(seq * every_s)).changes
+    assert rows[back_at] - rows[stops_at - 1] > 1.5 and changes == []

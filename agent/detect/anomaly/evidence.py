@@ -48,6 +48,8 @@ class EvidenceState(Struct):
     """For each channel, the readings since the last sample that it was missing from."""
     outside_s: Floats
     """For each channel, since when it has been beyond its peaks; infinite if it is not."""
+    centre: Floats
+    """The envelope's, when the margins were set."""
     early: dict[int, list[float]] = {}
     """The values so far of the channels that are not calibrated."""
     readings: int = 0
@@ -60,7 +62,7 @@ class EvidenceState(Struct):
     def empty(cls) -> "EvidenceState":
         none = np.empty(0)
         smoothed, rows = np.empty((NEGATED, 0)), np.empty((0, 0))
-        return cls(Relation.empty(), Envelope.empty(), smoothed, rows, none, none, none)
+        return cls(Relation.empty(), Envelope.empty(), smoothed, rows, none, none, none, none)
 
 
 class Evidence:
@@ -97,6 +99,7 @@ class Evidence:
         s.rows = rearrange(s.rows, columns, np.nan)
         s.missed, s.absent = rearrange(s.missed, channels, 0), rearrange(s.absent, channels, 0)
         s.outside_s = rearrange(s.outside_s, channels, np.inf)
+        s.centre = rearrange(s.centre, channels, 0)
         s.early = {
             new: s.early.get(old, [])
             for new, old in enumerate(channels)
@@ -220,6 +223,7 @@ class Evidence:
 
     def set_margins(self) -> None:
         self.envelope.set_margins(self.relation.resolution(), self.relation.looseness())
+        self._s.centre = self.envelope.centre
         self.set_limits()
 
     def set_limits(self) -> None:
@@ -229,7 +233,7 @@ class Evidence:
         if self.excused is not None:
             limits = np.maximum(limits, self.excused)
         self.limits: Floats = np.where(self.relation.judged(), limits, np.inf)
-        self.base: Floats = LEVEL * self.envelope.centre
+        self.base: Floats = LEVEL * self._s.centre
 
     def scores(self, peaks: Floats) -> Floats:
         """0 at the centre, and 1 at the limit."""
