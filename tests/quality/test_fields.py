@@ -63,6 +63,15 @@ def test_an_incident_ends_when_its_field_is_dropped():
     assert run.feed(rows[650:, :1]).story == ["anomaly open", "anomaly recovered"]
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_field_may_appear_between_an_adoption_and_the_repair():
+    rows = noise(1800, 2)
+    rows[500:1300, 0] += 15
+    run = Run(new_monitor()).feed(rows[:1200, :1]).feed(rows[1200:])
+    assert run.story == ["anomaly open", "anomaly adopted"]
+    assert run.monitor.bands()[0] == pytest.approx((-2, 2), abs=0.5)
+
+
 def test_fields_that_take_turns_are_each_judged():
     rows = noise(3000, 3)
     rows[2900:, 1] += 15

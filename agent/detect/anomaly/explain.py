@@ -60,7 +60,7 @@ def _explain(
             blame = Blame(column, blame.value, jump.before, jump.before - step, jump.before + step)
         return blame, "jump"
     row = int(scores[:, channel].argmax()) % NEGATED
-    if row == ROUGHNESS:
+    if row == ROUGHNESS or (row != SLOW and scores[ROUGHNESS, channel] > 0.8):
         return blame, "noise"
     if looks_usual and row in (MEDIUM, SLOW):
         # Only the average is off, so that is what the sentence must show.

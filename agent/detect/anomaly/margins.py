@@ -11,7 +11,7 @@ def _by_sign(*shares: float) -> Floats:
     return np.array([*shares, *shares[:ROUGHNESS]])[:, None]
 
 
-_OF_REACH = _by_sign(1.3, 1.15, 2.3, 2.4, 1.3, 1.5)
+_OF_REACH = _by_sign(1.3, 1.15, 2.3, 2.4, 0.85, 1.5)
 """Of the sign's own distance from the centre to its peak."""
 _OF_RANGE = _by_sign(0, 0.12, 0.045, 0, 0, 0)
 """Of the range of the channel's values: smoothing must not make a trifle look large."""

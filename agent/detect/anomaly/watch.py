@@ -245,8 +245,9 @@ class Watch:
         envelope = self.evidence.envelope
         sighting, abrupt = excursion.sighting(float(envelope.centre[excursion.lead]))
         # What stayed near a limit says more about the limit than about the machine.
-        scores = self.evidence.scores(excursion.peaks)[:, excursion.lead]
-        slight = not excursion.jump and scores[[SLOW, NEGATED + SLOW]].max() < _SLIGHT
+        base, slow = self.evidence.base, ([SLOW, NEGATED + SLOW], excursion.lead)
+        near = excursion.peaks - base < _SLIGHT * (self.evidence.limits - base)
+        slight = not excursion.jump and bool(near[slow].all())
         slight = slight and excursion.readings >= _DRIFT_READINGS
         habit = is_habit(self._s.sightings, sighting, abrupt and not slight, excursion.readings)
         if habit or (slight and excursion.spans > 1):
