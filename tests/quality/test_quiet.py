@@ -98,10 +98,10 @@ def test_showers_are_quiet_once_seen(every_s):
     [
         ([500, 750, 1000, 1250, 1500, 1750], 20, 60, 4),
         ([500, 900, 1500, 1800, 2400], 120, 60, 3),
-        ([450, 700, 1100, 1600, 1850, 2200], 20, 600, 4),
+        ([450, 620, 810, 970, 1150, 1350, 1520], 20, 600, 6),
         ([450, 594, 738, 882], 20, 600, 2),
     ],
-    ids=["on a timer", "long", "for over a week", "daily"],
+    ids=["on a timer", "long", "on most days", "daily"],
 )
 def test_an_abrupt_excursion_becomes_routine(starts, readings, every_s, reported):
     rows = noise(starts[-1] + 200, 1)

@@ -1,6 +1,6 @@
 """Tells an excursion that belongs to a machine's routine from a fault that keeps coming back.
 
-Memory: 16 sightings.
+Memory: 32 sightings.
 """
 
 from itertools import pairwise
@@ -8,7 +8,7 @@ from itertools import pairwise
 from msgspec import Struct
 
 _DAY_S = 86400
-_KEPT = 16
+_KEPT = 32
 _REMEMBERED_S = 21 * _DAY_S
 _LONG_READINGS = 100
 
@@ -38,6 +38,8 @@ def is_habit(earlier: list[Sighting], new: Sighting, abrupt: bool, readings: int
         return True
     if readings >= _LONG_READINGS:
         return len(gaps) >= 2
-    # Short and sharp is what faults look like, so it takes a timer, or a week of it.
-    on_a_timer = max(gaps[-3:]) < 1.02 * min(gaps[-3:])
-    return len(gaps) >= 3 and (on_a_timer or sum(gaps) > 7 * _DAY_S)
+    # Short and sharp is what faults look like, so it takes a timer, or most days of a week.
+    days_ago = {(new.start_s - start_s) // _DAY_S for start_s in starts}
+    if sum(ago < 10 for ago in days_ago) >= 6:
+        return True
+    return len(gaps) >= 3 and max(gaps[-3:]) < 1.02 * min(gaps[-3:])
