@@ -69,7 +69,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     with ExitStack() as stack:
-        kinds, total, cloud = run(stack, parser.parse_known_args()[0].seed)
+        kinds, total, cloud = run(stack, parser.parse_args().seed)
     alerts = cloud.payloads(type="alert", detector="mahalanobis")
     by_id = {alert["id"]: alert for alert in alerts}
     changed = sum(by_id[alert["id"]] != alert for alert in alerts)

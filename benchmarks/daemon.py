@@ -128,7 +128,7 @@ PARTS = {"speed": speed, "100": lambda: memory(100, 72), "1000": lambda: memory(
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS, help="speed, or memory with so many devices")
-    only = parser.parse_known_args()[0].only
+    only = parser.parse_args().only
     row("", "measured", "at most")
     for name, part in PARTS.items():
         if only in (None, name):

@@ -46,7 +46,6 @@ def measure(folder: Path, rows: int) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
-    parser.add_argument("--data", help="not used: the table is generated")
     arguments = parser.parse_args()
     print("      rows  peak MB   CPU s  µs a row  report kB")
     with tempfile.TemporaryDirectory() as folder:

@@ -19,7 +19,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--hours", type=float, default=24)
     parser.add_argument("--speed", type=int, default=200, help="simulated seconds in a second")
-    options = parser.parse_known_args()[0]
+    options = parser.parse_args()
     with gateway() as site:
         agent, readings = site.agent, in_turn(DEVICES)
         # Full windows first, since a save costs the most then.

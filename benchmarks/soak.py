@@ -30,7 +30,7 @@ def traffic(ids):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--readings", type=int, default=10_000_000)
-    total, ids = parser.parse_known_args()[0].readings, count()
+    total, ids = parser.parse_args().readings, count()
     with gateway() as site:
         readings, sizes_mb = traffic(ids), []
         for _ in range(STEPS):

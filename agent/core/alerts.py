@@ -1,6 +1,5 @@
 """The limit on one device's alerts, and the digest that counts the rest."""
 
-from collections import deque
 from collections.abc import Callable
 from math import inf
 
@@ -38,7 +37,7 @@ class AlertGate:
         self._per_minute = per_minute
         self._digest_s = digest_s
         self._outlet = outlet
-        self._sent = deque(Stamp(at.mono_s + shift_s, at.utc_s) for at in state.sent)
+        self._sent = [Stamp(at.mono_s + shift_s, at.utc_s) for at in state.sent]
         self._folded = state.folded
         self.due_s = state.due_s + shift_s
         """When the digest is sent."""
@@ -56,7 +55,7 @@ class AlertGate:
         """
         sent = self._sent
         while sent and max(now.mono_s - sent[0].mono_s, now.utc_s - sent[0].utc_s) >= MINUTE_S:
-            sent.popleft()
+            del sent[0]
         if len(sent) < self._per_minute:
             sent.append(now)
             self._outlet.events.append(make())

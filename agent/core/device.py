@@ -98,7 +98,7 @@ class Device:
         values, faults = reading.values, reading.faults
         same_fields = not faults and values.keys() == self._joiner.turns.keys()
         if not same_fields and (faults or not values.keys() <= self._joiner.turns.keys()):
-            values, faults = self._admit_fields(values, faults, now)
+            values, faults = self._admit_fields(reading, now)
         if faults or self.settings.valid or self._faults.troubles:
             values, faults = self._faults.sift(values, faults, now, self._outlet.counts)
         if self.settings.limits:
@@ -227,11 +227,18 @@ class Device:
             self._gate.send_digest(now.utc_s)
 
     def _admit_fields(
-        self, values: dict[str, float], faults: tuple[str, ...], now: Stamp
+        self, reading: Reading, now: Stamp
     ) -> tuple[dict[str, float], tuple[str, ...]]:
-        fields, settings = self.fields, self.settings
+        fields, settings, values, faults = (
+            self.fields,
+            self.settings,
+            reading.values,
+            reading.faults,
+        )
         if values:
-            faults = fields.real_faults(faults, settings.valid.keys() | settings.limits)
+            faults = fields.real_faults(
+                faults, {*settings.valid, *settings.limits, *reading.not_finite}
+            )
         if fields.overflows([*values, *faults]):
             self._forget_absent(inf, now.utc_s)
         return fields.admit(values, faults, now.utc_s, self._outlet.counts)

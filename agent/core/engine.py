@@ -11,7 +11,7 @@ from agent.config.site import Site
 from agent.core.crowd import Crowd
 from agent.core.deadlines import Deadlines
 from agent.core.device import Device
-from agent.core.idle_limits import idle_limits
+from agent.core.idle_limits import idle_limits, miscased_names
 from agent.core.outlet import Listener, Outlet, tally
 from agent.core.records import DEVICE_PREFIX, SITE_KEY, DeviceRecord, SiteRecord
 from agent.core.rhythm import Rhythm
@@ -158,7 +158,8 @@ class Engine:
         incidents += [found for device in devices for found in device.ledger.open_incidents()]
         incidents.sort(key=lambda incident: incident.since)
         views = [device.view() for device in devices]
-        return EngineView(self.counts.copy(), incidents, views, idle_limits(devices))
+        problems = idle_limits(devices) + miscased_names(self._site.devices, self._devices)
+        return EngineView(self.counts.copy(), incidents, views, problems)
 
     def detail(self, device: str) -> DeviceDetail | None:
         return self._devices[device].detail() if device in self._devices else None

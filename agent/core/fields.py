@@ -24,9 +24,9 @@ class Fields(Struct):
     joiner: Joiner = field(default_factory=Joiner)
     counters: Counters = field(default_factory=Counters)
 
-    def real_faults(self, faults: tuple[str, ...], configured: Container[str]) -> tuple[str, ...]:
+    def real_faults(self, faults: tuple[str, ...], numeric: Container[str]) -> tuple[str, ...]:
         """Beside good values, a field that has never been a number may well be unset text."""
-        return tuple(name for name in faults if name in self.joiner.turns or name in configured)
+        return tuple(name for name in faults if name in self.joiner.turns or name in numeric)
 
     def overflows(self, names: list[str]) -> bool:
         return len(self.joiner.turns.keys() | names) > MAX_FIELDS

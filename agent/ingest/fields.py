@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Callable, Iterable
+from types import NoneType
 from typing import Any
 
 from agent.config.sources import Source
@@ -16,6 +17,7 @@ from agent.model.readings import MAX_FIELDS, MAX_NAME_CHARS
 UNNAMED = "value"
 """The key of a number that has no name of its own."""
 
+Names = tuple[str, ...]
 LeftOut = Callable[[str], object] | None
 """Told the name of each number that is taken for no measurement."""
 
@@ -50,12 +52,12 @@ class FieldReader:
         self._names: dict[str, str] = {}
         self._room = MAX_VALUES
 
-    def read(self, node: Any, prefix: str) -> tuple[dict[str, float], tuple[str, ...]]:
-        """The finite numbers, and the names of the fields that are null or not finite."""
+    def read(self, node: Any, prefix: str) -> tuple[dict[str, float], Names, Names]:
+        """The finite numbers, the fields that are null or not finite, and the latter alone."""
         if not prefix and type(node) is dict and (known := self._read_known(node)) is not None:
-            return known, ()
+            return known, (), ()
         values: dict[str, float] = {}
-        faults: dict[str, None] = {}
+        faults: dict[str, bool] = {}
         self._room = MAX_VALUES
         if type(node) is not dict and type(node) is not list:
             node, prefix = {prefix or UNNAMED: node}, ""
@@ -63,7 +65,8 @@ class FieldReader:
             node = {prefix if key == UNNAMED else f"{prefix}.{key}": node[key] for key in node}
             prefix = ""
         self._walk(node, prefix and f"{prefix}.", values, faults, 1)
-        return values, tuple(name for name in faults if name not in values) if faults else ()
+        faulty = tuple(name for name in faults if name not in values)
+        return values, faulty, tuple(name for name in faulty if faults[name])
 
     def _read_known(self, node: dict[str, Any]) -> dict[str, float] | None:
         """The quick way, for a flat object of known names and good numbers. None for any other."""
@@ -79,7 +82,7 @@ class FieldReader:
         return values
 
     def _walk(
-        self, node: Any, prefix: str, values: dict[str, float], faults: dict[str, None], depth: int
+        self, node: Any, prefix: str, values: dict[str, float], faults: dict[str, bool], depth: int
     ) -> None:
         if not self._may_enter(node, prefix, depth):
             return
@@ -104,7 +107,7 @@ class FieldReader:
             elif abs(value) <= MAX_MAGNITUDE and not (invalid and self._is_invalid(path, value)):
                 values[name] = float(value)
             else:
-                faults[name] = None
+                faults[name] = kind is not NoneType
             if len(values) + len(faults) > MAX_FIELDS:
                 raise BrokenMessage(
                     "too_many_fields", f"over {MAX_FIELDS} fields; choose some with include"

@@ -108,9 +108,9 @@ class Rule:
                 time_s = self._time(document, arrival_s, self._zone)
             if time_s is not None and self._is_timed_by_t(item, arrival_s):
                 item = {key: value for key, value in item.items() if key != "t"}
-            values, faults = self._fields.read(item, field)
+            values, faults, not_finite = self._fields.read(item, field)
             device = match.device or self._device_name(scopes, match.stem)
-            readings.append(Reading(device, values, time_s, faults, self._extent))
+            readings.append(Reading(device, values, time_s, faults, self._extent, not_finite))
         return readings or None
 
     def read_points(
@@ -126,8 +126,8 @@ class Rule:
         readings = []
         for device, time, row in gather(placed):
             time_s = plausible_time(time, arrival_s, None) if self._timed else None
-            values, faults = self._fields.read(row, "")
-            readings.append(Reading(device, values, time_s, faults, self._extent))
+            values, faults, not_finite = self._fields.read(row, "")
+            readings.append(Reading(device, values, time_s, faults, self._extent, not_finite))
         return readings if readings or not points else None
 
     def _items(self, document: Any, match: Match) -> list[Any]:

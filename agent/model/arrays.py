@@ -1,6 +1,5 @@
 """The array types of the detectors, and the MessagePack encoding of state that holds them."""
 
-import io
 from typing import Any, TypeVar
 
 import msgspec
@@ -15,7 +14,7 @@ _T = TypeVar("_T")
 
 
 def pack(state: msgspec.Struct) -> bytes:
-    """Encode a state struct. Each array in it becomes the bytes of a `.npy` file."""
+    """Encode a state struct. Each array in it becomes its type's name, its shape and its bytes."""
     return msgspec.msgpack.encode(state, enc_hook=_pack_array)
 
 
@@ -27,10 +26,9 @@ def unpack(packed: bytes, kind: type[_T]) -> _T:
 def _pack_array(value: Any) -> Any:
     if isinstance(value, np.generic):
         return value.item()
-    file = io.BytesIO()
-    np.lib.format.write_array(file, value, allow_pickle=False)
-    return file.getvalue()
+    return value.dtype.str, value.shape, value.tobytes()
 
 
-def _unpack_array(_kind: type, packed: bytes) -> Any:
-    return np.lib.format.read_array(io.BytesIO(packed), allow_pickle=False)
+def _unpack_array(_kind: type, packed: Any) -> Any:
+    dtype, shape, data = packed
+    return np.frombuffer(data, dtype).reshape(shape).copy()

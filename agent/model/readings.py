@@ -44,6 +44,8 @@ class Reading(Struct, gc=False):
     faults: tuple[str, ...] = ()
     """Fields that were null or not finite."""
     extent: Extent = Extent.MESSAGE
+    not_finite: tuple[str, ...] = ()
+    """Those of `faults` that were surely meant as numbers. A null may be text that is not set."""
 
 
 class Decoded(Struct, gc=False):

@@ -55,3 +55,9 @@ def test_a_loose_contact_is_one_incident():
     assert rig.story() == [("a", "open")]
     rig.feed("a", times=50)
     assert rig.story() == [("a", "open"), ("a", "recovered")]
+
+
+def test_a_probe_that_says_nan_from_the_start_is_a_fault():
+    rig = Rig()
+    report(rig, *[math.nan] * 20, humidity=40)
+    assert rig.story("sensor_fault") == [("probe", "open")]

@@ -136,3 +136,9 @@ def test_a_small_step_of_the_clock_neither_holds_a_limit_nor_delays_its_end():
 def test_a_name_that_is_wrong_only_in_its_case_is_pointed_out():
     found = miscased_names(["Fridge*", "freezer*", "oven*"], ["fridge-1", "freezer-1", "Freezer-2"])
     assert found == ["'Fridge*' under devices matches nothing: case counts, as in 'fridge-1'"]
+
+
+def test_a_glob_in_the_wrong_case_reaches_the_status():
+    rig = freezer()
+    rig.send("Freezer-3", temperature=-18)
+    assert "'freezer*' under devices matches nothing" in rig.engine.view().problems[0]

@@ -237,7 +237,7 @@ class Evidence:
 
     def scores(self, peaks: Floats) -> Floats:
         """0 at the centre, and 1 at the limit."""
-        scores: Floats = (peaks - self.base) / (self.limits - self.base)
+        scores: Floats = (peaks - self.base) / np.maximum(self.limits - self.base, 1e-200)
         return scores
 
     def _note_gaps(self, channels: Floats, gaps: Bools) -> None:

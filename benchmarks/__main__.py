@@ -1,0 +1,23 @@
+"""Runs every benchmark, each in a process of its own. It takes about an hour."""
+
+import argparse
+import subprocess
+import sys
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument("--data", required=True, help="the folder that holds stare/ and recordings/")
+parser.add_argument("--java", help="the src folder of a compiled copy of kaist-dmlab/STARE")
+given = parser.parse_args()
+data = ["--data", given.data]
+runs = [
+    ["stare", *data, *(["--java", given.java] if given.java else [])],
+    ["engine", *data],
+    ["quality", *data],
+    *([name] for name in ("daemon", "pages", "replay", "chaos", "sd_card", "soak")),
+]
+failed = []
+for name, *options in runs:
+    print(f"\n== {name}", flush=True)
+    if subprocess.run([sys.executable, "-m", f"benchmarks.{name}", *options]).returncode:
+        failed.append(name)
+sys.exit(f"These failed: {', '.join(failed)}" if failed else 0)
