@@ -182,7 +182,7 @@ class Watch:
     ) -> list[Change]:
         evidence, envelope = self.evidence, self.evidence.envelope
         reach = evidence.limits - evidence.base
-        scores = (peaks - evidence.base) / reach
+        scores = evidence.scores(peaks)
         excursion.follow(block, scores.copy(), evidence.base + _CALM * reach, held)
         involved = excursion.involved
         # Other channels go on learning, or those that wander would keep the incident open.
