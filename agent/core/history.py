@@ -14,8 +14,8 @@ from agent.model.arrays import Ints
 from agent.model.events import KINDS
 from agent.model.views import Row
 
-KEPT_ROWS = 200
-MAX_ROWS = 280
+KEPT_ROWS = 180
+MAX_ROWS = 240
 UNTHINNED_ROWS = 60
 SPAN_S = 2 * 3600.0
 MAX_STRIDE = 32
@@ -36,9 +36,10 @@ class History:
         self._device = device
         self._names: list[str] = []
         self._numbers = array("f")
-        """Row after row. Seq and time count from a recent row's, so that they fit."""
+        """Row after row. Seq and time count from a recent row's, so that they fit. It has its
+        full size from the start: growing would leave holes all over the heap."""
         self._seq, self._time_s = 0, 0.0
-        self._room = MAX_ROWS
+        self._used = 0
         self._stride = 1
 
     def add(self, row: Row, names: list[str], columns: list[float]) -> None:
@@ -50,9 +51,11 @@ class History:
             flags |= _BITS[kind]
         distance = nan if row.distance is None else row.distance
         seq, time_s = row.seq - self._seq, row.time_s - self._time_s
-        self._numbers.fromlist([seq, time_s, distance, row.threshold or nan, flags, *columns])
-        self._room -= 1
-        if not self._room:
+        numbers = array("f", [seq, time_s, distance, row.threshold or nan, flags, *columns])
+        start = self._used
+        self._used = end = start + len(numbers)
+        self._numbers[start:end] = numbers
+        if end == len(self._numbers):
             self._make_room(row)
 
     def mark_outlier(self, seq: int) -> None:
@@ -63,12 +66,14 @@ class History:
         return list(map(self._row, self._table().tolist()))
 
     def _table(self) -> NDArray[np.float32]:
-        return np.frombuffer(self._numbers, np.float32).reshape(-1, _VALUES + len(self._names))
+        width = _VALUES + len(self._names)
+        return np.frombuffer(self._numbers, np.float32)[: self._used].reshape(-1, width)
 
     def _keep(self, table: NDArray[np.float32], latest: Row) -> None:
         table[:, :_DISTANCE] -= (latest.seq - self._seq, latest.time_s - self._time_s)
         self._seq, self._time_s = latest.seq, latest.time_s
-        self._numbers, self._room = array("f", table.tobytes()), MAX_ROWS - len(table)
+        self._used = table.size
+        self._numbers[: table.size] = array("f", table.tobytes())
 
     def _rearrange(self, names: list[str], latest: Row) -> None:
         old = self._table()
@@ -77,7 +82,7 @@ class History:
         for column, name in enumerate(names):
             if name in self._names:
                 new[:, _VALUES + column] = old[:, _VALUES + self._names.index(name)]
-        self._names = names
+        self._names, self._numbers = names, array("f", [0]) * (MAX_ROWS * new.shape[1])
         self._keep(new, latest)
 
     def _make_room(self, latest: Row) -> None:

@@ -22,7 +22,7 @@ def test_a_fast_devices_spike_is_still_there_40_minutes_later():
     assert 203 in seqs
     assert seqs == sorted(set(seqs))
     assert seqs[-60:] == list(range(2644, 2704))
-    assert len(seqs) < 280
+    assert len(seqs) < 240
 
 
 def test_rows_keep_their_values_when_a_field_is_added():
