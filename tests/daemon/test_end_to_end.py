@@ -77,7 +77,7 @@ def test_with_one_broker_it_never_reads_its_own_output(agent, local, sensors, st
 @pytest.mark.parametrize("protocol", ["5", "3.1.1"])
 def test_broken_messages_are_counted_and_logged_sparingly(agent, local, sensors, protocol):
     daemon = agent(local={"port": local.port, "protocol": protocol}).start()
-    broken = ["junk"] * 100 + [b"\xff\xfe", '{"t": NaN}', "[" * 5000, b"1" * 3_000_000]
+    broken = ["junk"] * 100 + [b"\xff\xfe", '{"t": NaN}', "[" * 5000 + "]" * 5000, b"1" * 3_000_000]
     daemon.feed(sensors, "a", broken + healthy(10))
     counts = daemon.status()["counts"]
     assert counts["rejected"] == {"not_json": 101, "not_finite": 1, "too_deep": 1, "too_large": 1}

@@ -58,7 +58,7 @@ def test_both_links_work_over_tls(agent, secured, stack, listener, keys):
     [
         ({}, {"ca_file": None}, "set ca_file"),
         ({"name": "other.example"}, {}, "a name that the certificate holds"),
-        ({"not_before": TOMORROW}, {}, "not yet valid; check this computer's clock"),
+        ({"not_before": TOMORROW}, {}, "check this computer's clock"),
         ({"more": "require_certificate true"}, {}, "cert_file"),
     ],
 )

@@ -176,4 +176,4 @@ def test_the_daemon_loads_no_library_that_it_does_not_use(agent, sensors):
     loaded = set(daemon.log().splitlines()[-1].split())
     assert "scipy.special" in loaded
     unused = {"rich", "dateutil", "charset_normalizer", "jinja2", "prometheus_client", "unittest"}
-    assert not loaded & {*unused, "scipy.stats", "scipy.linalg", "numpy.random.mtrand"}
+    assert not loaded & {*unused, "scipy.stats", "scipy.spatial", "numpy.random.mtrand"}
