@@ -94,7 +94,8 @@ def test_a_device_page_shows_why(page, serve, store):
     line, band, shade, limit = (box(2, part) for part in (".line", ".band", ".shade", ".threshold"))
     assert line["top"] < limit["top"] < band["top"] < band["bottom"]
     assert shade["right"] >= line["right"]
-    assert shade["width"] / line["width"] == pytest.approx(10 / 300, abs=0.015)
+    shown = len(store.detail(GERMAN).rows)
+    assert shade["width"] / line["width"] == pytest.approx(10 / shown, abs=0.015)
 
 
 def test_a_silence_is_shaded_after_the_last_reading(page, serve):
