@@ -63,6 +63,7 @@ def device_page(status: Status, detail: DeviceDetail | None) -> str:
         troubles=wording.troubles(status),
         device=detail.view,
         bands=detail.bands,
+        thinned=bool(detail.rows) and detail.rows[-1].seq - detail.rows[0].seq >= len(detail.rows),
         incidents=[each for each in incidents if each.state == "open"],
         earlier=[each for each in incidents if each.state != "open"],
         panel=_recent(detail, status.time.timestamp()),
