@@ -1,6 +1,5 @@
 """A running daemon, as a command sees it through the control socket."""
 
-import argparse
 import os
 import socket
 import unicodedata
@@ -15,16 +14,6 @@ from agent.model.errors import AgentError, ConfigError
 from agent.model.status import Status
 
 TIMEOUT_S = 20.0
-
-
-def add_config_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--config",
-        type=Path,
-        default=SERVICE_SITE_FILE,
-        metavar="FILE",
-        help="the site file that the daemon runs on (default: %(default)s)",
-    )
 
 
 class Remote:

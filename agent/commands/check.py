@@ -4,8 +4,8 @@ import argparse
 import os
 
 from agent.adapters.mqtt.visits import Finding, probe
-from agent.adapters.remote import add_config_argument
 from agent.adapters.site_file import load_located_site, load_site
+from agent.commands.arguments import add_config_argument
 from agent.ingest.names import printable
 from agent.model.errors import AgentError
 

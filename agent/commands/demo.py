@@ -17,7 +17,7 @@ from paho.mqtt.enums import CallbackAPIVersion
 from agent.adapters.demo import processes
 from agent.adapters.demo.commentary import Commentary
 from agent.adapters.demo.machines import READINGS_PER_S, simulate
-from agent.config.section import Duration
+from agent.commands.arguments import duration
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SITE_FILE = """\
@@ -35,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--for",
         dest="duration_s",
-        type=_duration,
+        type=duration,
         default=math.inf,
         metavar="TIME",
         help="stop after this time, such as 45s (default: run until Ctrl-C)",
@@ -104,10 +104,3 @@ def _ignore_signals() -> None:
     """A second Ctrl-C must not cut the cleaning short."""
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
-
-
-def _duration(text: str) -> Duration:
-    try:
-        return Duration.parse(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None

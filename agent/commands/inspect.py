@@ -16,8 +16,8 @@ from agent.adapters.capture import HOW_TO_CAPTURE, capture_lines, read_capture
 from agent.adapters.credentials import locate
 from agent.adapters.mqtt.visits import listen
 from agent.adapters.site_file import load_site
+from agent.commands.arguments import duration
 from agent.config.delivery import Broker
-from agent.config.section import Duration
 from agent.config.site import Site
 from agent.ingest.decoder import Decoder, own_filters
 from agent.ingest.guess import guess_sources
@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--for",
         dest="duration_s",
-        type=_duration,
+        type=duration,
         metavar="TIME",
         help=f"how long to listen (until Ctrl-C; with no site file, {SURVEY_S:g}s)",
     )
@@ -168,13 +168,6 @@ def _broker(broker: Broker, arguments: argparse.Namespace) -> Broker:
 
 def _site_name() -> str:
     return re.sub(r"[^\w-]", "", socket.gethostname().partition(".")[0]) or "site"
-
-
-def _duration(text: str) -> float:
-    try:
-        return Duration.parse(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _port(text: str) -> int:

@@ -3,8 +3,8 @@
 import argparse
 
 from agent.adapters.control import MAX_MUTE_S, Mute
-from agent.adapters.remote import Remote, add_config_argument
-from agent.config.section import Duration
+from agent.adapters.remote import Remote
+from agent.commands.arguments import add_config_argument, duration
 from agent.render.wording import moment
 
 
@@ -35,10 +35,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _duration_s(text: str) -> float:
-    try:
-        duration_s = float(Duration.parse(text))
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
+    duration_s = float(duration(text))
     if duration_s > MAX_MUTE_S:
         raise argparse.ArgumentTypeError(f"a mute lasts {MAX_MUTE_S // 86_400}d at most")
     return duration_s

@@ -3,7 +3,8 @@
 import argparse
 
 from agent.adapters.control import Relearn
-from agent.adapters.remote import Remote, add_config_argument
+from agent.adapters.remote import Remote
+from agent.commands.arguments import add_config_argument
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

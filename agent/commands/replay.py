@@ -58,8 +58,7 @@ def main(arguments: argparse.Namespace) -> int:
         raise AgentError(
             f"a temporary file cannot be written ({error}); set TMPDIR to a folder with more room"
         ) from None
-    out = sys.stderr if arguments.jsonl else sys.stdout
-    out.buffer.write(f"{text}\n".encode(out.encoding, "backslashreplace"))
+    print(text, file=sys.stderr if arguments.jsonl else sys.stdout)
     return 0
 
 

@@ -2,25 +2,19 @@
 
 import argparse
 import gc
-from pathlib import Path
 
 from agent import VERSION
 from agent.adapters.daemon.footprint import defer_unused_numpy
 from agent.adapters.daemon.signals import Signals
 from agent.adapters.log import log, start_log
-from agent.adapters.site_file import SERVICE_SITE_FILE, load_located_site, state_dir
+from agent.adapters.site_file import load_located_site, state_dir
+from agent.commands.arguments import add_config_argument
 from agent.config.site import Site
 from agent.model.errors import ConfigError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--config",
-        type=Path,
-        default=SERVICE_SITE_FILE,
-        metavar="FILE",
-        help="the site file (default: %(default)s)",
-    )
+    add_config_argument(parser)
 
 
 def main(arguments: argparse.Namespace) -> int:

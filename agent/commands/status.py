@@ -7,7 +7,8 @@ import msgspec
 from rich.console import Console
 
 from agent.adapters.control import Show
-from agent.adapters.remote import Remote, add_config_argument
+from agent.adapters.remote import Remote
+from agent.commands.arguments import add_config_argument
 from agent.render.status_table import status_lines
 from agent.render.wording import troubles
 
