@@ -100,6 +100,11 @@ def duration(span_s: float) -> str:
     return "1 second"
 
 
+def decimals(width: float) -> int | None:
+    """The places that a usual range of this width makes meaningful. None if it is extreme."""
+    return max(0, 1 - math.floor(math.log10(width))) if 1e-6 < width < 1e9 else None
+
+
 def _listed(items: list[str]) -> str:
     if len(items) > _NAMED_FIELDS:
         items = [*items[:_NAMED_FIELDS], f"{len(items) - _NAMED_FIELDS} more"]
@@ -118,6 +123,7 @@ def _number(value: float | None, field: Culprit) -> str:
     if value is None:
         return "unknown"
     width = 0.0 if field.low is UNSET or field.high is UNSET else field.high - field.low
-    if not 1e-6 < width < 1e9 or abs(value) >= 1e9:
+    places = decimals(width)
+    if places is None or abs(value) >= 1e9:
         return f"{value:.6g}"
-    return f"{value:z.{max(0, 1 - math.floor(math.log10(width)))}f}"
+    return f"{value:z.{places}f}"

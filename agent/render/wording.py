@@ -1,11 +1,11 @@
 """The words that the page, the report and the `status` command share."""
 
-import math
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Literal
 
+from agent.core.sentences import decimals
 from agent.model.events import Incident
 from agent.model.status import Status
 from agent.model.views import Band, DeviceState, DeviceView
@@ -26,10 +26,10 @@ def number(value: float) -> str:
 def band(edges: Band) -> str:
     """With the digits that its width makes meaningful, as in an incident's summary."""
     low, high = edges
-    if not 1e-6 < high - low < 1e9:
+    places = decimals(high - low)
+    if places is None:
         return number(low) if number(low) == number(high) else f"{number(low)} to {number(high)}"
-    decimals = max(0, 1 - math.floor(math.log10(high - low)))
-    return f"{low:z.{decimals}f} to {high:z.{decimals}f}"
+    return f"{low:z.{places}f} to {high:z.{places}f}"
 
 
 def multiple(ratio: float) -> str:
