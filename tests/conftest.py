@@ -2,6 +2,8 @@ import signal
 
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["support.browser", "support.live"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

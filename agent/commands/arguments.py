@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from agent.adapters.site_file import SERVICE_SITE_FILE
 from agent.config.section import Duration
+from agent.site_file import SERVICE_SITE_FILE
 
 
 def add_config_argument(parser: argparse.ArgumentParser) -> None:

@@ -3,11 +3,11 @@
 import argparse
 import os
 
-from agent.adapters.mqtt.visits import Finding, probe
-from agent.adapters.site_file import load_located_site, load_site
 from agent.commands.arguments import add_config_argument
-from agent.ingest.names import printable
 from agent.model.errors import AgentError
+from agent.model.text import printable
+from agent.mqtt.probe import Finding, probe
+from agent.site_file import load_located_site, load_site
 
 _VERDICTS = {True: "ok", False: "FAILED", None: "unsure"}
 

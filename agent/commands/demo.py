@@ -14,10 +14,10 @@ from types import FrameType
 from paho.mqtt.client import Client
 from paho.mqtt.enums import CallbackAPIVersion
 
-from agent.adapters.demo import processes
-from agent.adapters.demo.commentary import Commentary
-from agent.adapters.demo.machines import READINGS_PER_S, simulate
 from agent.commands.arguments import duration
+from agent.demo import processes
+from agent.demo.commentary import Commentary
+from agent.demo.machines import READINGS_PER_S, simulate
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SITE_FILE = """\

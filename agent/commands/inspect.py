@@ -12,20 +12,20 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from agent.adapters.capture import HOW_TO_CAPTURE, capture_lines, read_capture
-from agent.adapters.credentials import locate
-from agent.adapters.mqtt.visits import listen
-from agent.adapters.site_file import load_site
 from agent.commands.arguments import duration
+from agent.config.credentials import locate
 from agent.config.delivery import Broker
 from agent.config.site import Site
 from agent.ingest.decoder import Decoder, own_filters
 from agent.ingest.guess import guess_sources
 from agent.model.errors import AgentError, UsageError
 from agent.model.readings import Message, Rejected
+from agent.mqtt.probe import listen
+from agent.recordings.capture import HOW_TO_CAPTURE, capture_lines, read_capture
 from agent.render.inspection import Transcript, json_line
 from agent.render.suggested_site import suggested_site
 from agent.render.wording import count
+from agent.site_file import load_site
 
 SURVEY_S = 30.0
 MAX_HELD = 200_000

@@ -2,10 +2,10 @@
 
 import argparse
 
-from agent.adapters.control import MAX_MUTE_S, Mute
-from agent.adapters.remote import Remote
 from agent.commands.arguments import add_config_argument, duration
-from agent.render.wording import moment
+from agent.control.client import DaemonClient
+from agent.control.server import MAX_MUTE_S, Mute
+from agent.model.text import moment
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    remote = Remote(arguments.config)
+    remote = DaemonClient(arguments.config)
     name = remote.find(arguments.device)
     status = remote.ask(Mute(name, arguments.duration_s))
     until = next((each.muted_until for each in status.devices if each.device == name), None)

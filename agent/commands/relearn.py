@@ -2,9 +2,9 @@
 
 import argparse
 
-from agent.adapters.control import Relearn
-from agent.adapters.remote import Remote
 from agent.commands.arguments import add_config_argument
+from agent.control.client import DaemonClient
+from agent.control.server import Relearn
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    remote = Remote(arguments.config)
+    remote = DaemonClient(arguments.config)
     name = remote.find(arguments.device)
     if any(each.device == name for each in remote.ask(Relearn(name)).devices):
         print(f"{name} is calibrating again. Its next readings become its new normal.")

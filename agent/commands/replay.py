@@ -13,12 +13,6 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from agent.adapters.progress import progress_bar
-from agent.adapters.recordings.captured import Capture
-from agent.adapters.recordings.source import Progress, Source, open_source
-from agent.adapters.recordings.table import Table
-from agent.adapters.site_file import load_site
-from agent.adapters.trace import Trace
 from agent.commands.replay_options import add_arguments, table_options
 from agent.config.site import Site
 from agent.core.engine import Engine, Listener
@@ -27,8 +21,14 @@ from agent.model.events import Event
 from agent.model.readings import Ignored, Message, Reading, Rejected, Stamp
 from agent.model.recording import Account
 from agent.model.views import Row
+from agent.recordings.captured import Capture
+from agent.recordings.progress import progress_bar
+from agent.recordings.source import Progress, Source, open_source
+from agent.recordings.table import Table
+from agent.recordings.trace import Trace
 from agent.render.replay_summary import Summary, reading_notes
 from agent.render.report import Report
+from agent.site_file import load_site
 
 __all__ = ["add_arguments", "main"]
 

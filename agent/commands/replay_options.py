@@ -6,11 +6,11 @@ from datetime import tzinfo
 from pathlib import Path
 from typing import get_args
 
-from agent.adapters.recordings.source import Source
-from agent.adapters.recordings.zones import parse_zone
 from agent.config.section import Duration
 from agent.model.errors import UsageError
 from agent.model.recording import DateOrder, DecimalMark, TableOptions
+from agent.recordings.source import Source
+from agent.recordings.zones import parse_zone
 
 _MAX_INTERVAL_S = 86400
 

@@ -4,13 +4,13 @@ import argparse
 import gc
 
 from agent import VERSION
-from agent.adapters.daemon.footprint import defer_unused_numpy
-from agent.adapters.daemon.signals import Signals
-from agent.adapters.log import log, start_log
-from agent.adapters.site_file import load_located_site, state_dir
 from agent.commands.arguments import add_config_argument
 from agent.config.site import Site
+from agent.daemon.footprint import defer_unused_numpy
+from agent.daemon.signals import Signals
 from agent.model.errors import ConfigError
+from agent.site_file import load_located_site, state_dir
+from agent.system.log import log, start_log
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +32,7 @@ def main(arguments: argparse.Namespace) -> int:
     start_log()
     log.info("stare-agent %s for site %s, with its state in %s", VERSION, site.site, folder)
     defer_unused_numpy()
-    from agent.adapters.daemon.loop import Daemon
+    from agent.daemon.loop import Daemon
 
     # What is imported lives for ever, so the collector need not walk it again.
     gc.freeze()

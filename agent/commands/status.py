@@ -6,9 +6,9 @@ import sys
 import msgspec
 from rich.console import Console
 
-from agent.adapters.control import Show
-from agent.adapters.remote import Remote
 from agent.commands.arguments import add_config_argument
+from agent.control.client import DaemonClient
+from agent.control.server import Show
 from agent.render.status_table import status_lines
 from agent.render.wording import troubles
 
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    status = Remote(arguments.config).ask(Show())
+    status = DaemonClient(arguments.config).ask(Show())
     if arguments.json:
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(status)) + b"\n")
     else:

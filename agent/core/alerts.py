@@ -5,7 +5,7 @@ from math import inf
 
 from msgspec import Struct
 
-from agent.core.outlet import Outlet
+from agent.core.event_buffer import EventBuffer
 from agent.model.events import Alert, Digest, utc
 from agent.model.readings import Stamp
 
@@ -32,7 +32,12 @@ class AlertGate:
     """Memory: the last minute's alerts, at most `per_minute` stamps, and one digest."""
 
     def __init__(
-        self, per_minute: int, digest_s: float, outlet: Outlet, state: AlertsState, shift_s: float
+        self,
+        per_minute: int,
+        digest_s: float,
+        outlet: EventBuffer,
+        state: AlertsState,
+        shift_s: float,
     ) -> None:
         self._per_minute = per_minute
         self._digest_s = digest_s

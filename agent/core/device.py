@@ -7,18 +7,18 @@ from math import inf
 
 from agent.config.site import Site
 from agent.core.alerts import MINUTE_S, AlertGate
-from agent.core.counters import RATE_SUFFIX
-from agent.core.faults import Faults
-from agent.core.fields import FORGET_AFTER_ROUNDS, FORGET_AFTER_S
-from agent.core.history import History
-from agent.core.join import Joined
-from agent.core.judge import NEVER, Judge
-from agent.core.ledger import Ledger
-from agent.core.limits import Limits
+from agent.core.detectors import NEVER, Detectors
+from agent.core.event_buffer import EventBuffer
+from agent.core.incidents.limits import Limits
+from agent.core.incidents.sensor_faults import Faults
+from agent.core.incidents.tracker import IncidentTracker
 from agent.core.models import Models, ModelsState
-from agent.core.outlet import Outlet
+from agent.core.readings.counters import RATE_SUFFIX
+from agent.core.readings.fields import FORGET_AFTER_ROUNDS, FORGET_AFTER_S
+from agent.core.readings.join import Joined
+from agent.core.readings.recent import RecentReadings
+from agent.core.readings.repeats import Repeats
 from agent.core.records import DEVICE_PREFIX, DeviceRecord
-from agent.core.repeats import Repeats
 from agent.model.arrays import pack, unpack
 from agent.model.events import KINDS, Resolution, utc
 from agent.model.readings import Extent, Reading, Stamp
@@ -35,10 +35,10 @@ class Device:
         self,
         name: str,
         site: Site,
-        outlet: Outlet,
+        outlet: EventBuffer,
         record: DeviceRecord,
         now: Stamp,
-        history: History | None = None,
+        history: RecentReadings | None = None,
     ) -> None:
         """A new device, a restored one and a reconfigured one all start from a record."""
         self.name = name
@@ -49,8 +49,8 @@ class Device:
         """It is known to belong here, so it keeps its place and its silence matters."""
         self.changed = False
         """Since its record was last taken."""
-        self.history = history or History(name)
-        self.ledger = ledger = Ledger(name, self.key, outlet, record.cases)
+        self.history = history or RecentReadings(name)
+        self.ledger = ledger = IncidentTracker(name, self.key, outlet, record.cases)
         shift_s = now.mono_s - record.saved.mono_s
         self.rhythm = record.rhythm
         self.rhythm.shift(shift_s)
@@ -65,7 +65,7 @@ class Device:
         per_minute = 0 if site.metered else settings.alerts.max_per_minute
         digest_s = settings.alerts.digest_every or (METERED_DIGEST_S if site.metered else MINUTE_S)
         self._gate = AlertGate(per_minute, digest_s, outlet, record.gate, shift_s)
-        self._judge = Judge(name, settings.detect, outlet, ledger, self._gate, self.history)
+        self._judge = Detectors(name, settings.detect, outlet, ledger, self._gate, self.history)
         self._restore_models(record, shift_s, now)
         self.calibrated = self._judge.models.monitor.progress >= 1
         self._muted_until: Stamp | None = None

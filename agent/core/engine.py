@@ -8,14 +8,14 @@ from collections.abc import Iterable, Iterator
 from math import inf
 
 from agent.config.site import Site
-from agent.core.crowd import Crowd
 from agent.core.deadlines import Deadlines
 from agent.core.device import Device
-from agent.core.idle_limits import idle_limits, miscased_names
-from agent.core.outlet import Listener, Outlet, tally
+from agent.core.event_buffer import EventBuffer, Listener, tally
+from agent.core.incidents.idle_limits import idle_limits, miscased_names
+from agent.core.liveness.admission import Admission
+from agent.core.liveness.interval import ReportingInterval
+from agent.core.liveness.silence import Silence
 from agent.core.records import DEVICE_PREFIX, SITE_KEY, DeviceRecord, SiteRecord
-from agent.core.rhythm import Rhythm
-from agent.core.silence import Silence
 from agent.ingest.decoder import Decoder, own_filters
 from agent.model.arrays import pack, unpack
 from agent.model.errors import AgentError
@@ -45,9 +45,9 @@ class Engine:
         """Message ids begin with `run_id`, so it must differ from every earlier run's."""
         self._site = site
         self._now = now
-        self._outlet = Outlet(site.site, run_id, listener)
+        self._outlet = EventBuffer(site.site, run_id, listener)
         self.counts = self._outlet.counts
-        self._crowd = Crowd()
+        self._crowd = Admission()
         self._devices = self._crowd.devices
         self._deadlines = Deadlines()
         self._stored: set[str] = set()
@@ -216,7 +216,7 @@ class Engine:
             if leaving is None:
                 return None
             self._evict(leaving)
-        record = DeviceRecord(now, source, Rhythm.starting(now))
+        record = DeviceRecord(now, source, ReportingInterval.starting(now))
         self._crowd.add(Device(name, self._site, self._outlet, record, now))
         return self._devices[name]
 
@@ -263,7 +263,7 @@ class Engine:
             if device.source not in self._decoder.names and device.rhythm.messages:
                 # Nobody may be listening for it now. Its model waits in case another source is.
                 device.ledger.clear("silent", "", "reconfigured", now.utc_s)
-                device.rhythm = Rhythm.starting(now)
+                device.rhythm = ReportingInterval.starting(now)
                 self._crowd.demote(device)
         for device in self._crowd.weakest(len(self._devices) - site.max_devices, now.mono_s):
             self._evict(device)

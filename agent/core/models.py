@@ -6,8 +6,8 @@ from math import isfinite, nan
 from msgspec import Struct
 
 from agent.config.detection import Detect
-from agent.detect.live_stare import LiveStare, LiveStareState
 from agent.detect.monitor import Blame, Monitor, MonitorState
+from agent.detect.stare.live import LiveStare, LiveStareState
 from agent.detect.stare.outlier import Outlier
 from agent.model.events import Culprit
 from agent.model.views import Band

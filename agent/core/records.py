@@ -3,11 +3,11 @@
 from msgspec import Struct, field
 
 from agent.core.alerts import AlertsState
-from agent.core.faults import Trouble
-from agent.core.fields import Fields
-from agent.core.ledger import Case
-from agent.core.limits import Breach
-from agent.core.rhythm import Rhythm
+from agent.core.incidents.limits import Breach
+from agent.core.incidents.sensor_faults import Trouble
+from agent.core.incidents.tracker import OpenIncident
+from agent.core.liveness.interval import ReportingInterval
+from agent.core.readings.fields import Fields
 from agent.model.readings import Stamp
 
 SITE_KEY = "site"
@@ -18,7 +18,7 @@ class DeviceRecord(Struct):
     saved: Stamp
     """Monotonic times in a record count from here, so time with the agent stopped is left out."""
     source: str
-    rhythm: Rhythm
+    rhythm: ReportingInterval
     established: bool = False
     readings: int = 0
     alerts: int = 0
@@ -26,7 +26,7 @@ class DeviceRecord(Struct):
     slide_due: Stamp | None = None
     fields: Fields = field(default_factory=Fields)
     gate: AlertsState = field(default_factory=AlertsState)
-    cases: list[Case] = []
+    cases: list[OpenIncident] = []
     breaches: dict[str, Breach] = {}
     troubles: dict[str, Trouble] = {}
     models: bytes | None = None
@@ -34,5 +34,5 @@ class DeviceRecord(Struct):
 
 
 class SiteRecord(Struct):
-    cases: dict[str, list[Case]] = {}
+    cases: dict[str, list[OpenIncident]] = {}
     """The open incidents of the broker and of whole sources, by the name that they go under."""

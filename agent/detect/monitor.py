@@ -13,11 +13,11 @@ from array import array
 import numpy as np
 from msgspec import Struct
 
+from agent.detect.cleaning import LARGEST, tame
 from agent.detect.findings import Blame, Change, Sensitivity, Verdict
 from agent.detect.incidents import Incidents, IncidentsState
-from agent.detect.mahalanobis import Mahalanobis, MahalanobisState
-from agent.detect.moments import rearrange
-from agent.detect.quirks import LARGEST, tame
+from agent.detect.mahalanobis.model import Mahalanobis, MahalanobisState
+from agent.detect.mahalanobis.moments import rearrange
 from agent.model.arrays import Floats
 
 __all__ = ["Blame", "Change", "Monitor", "MonitorState", "Verdict"]

@@ -7,17 +7,11 @@ from unicodedata import normalize
 
 from agent.ingest.reasons import BrokenMessage
 from agent.model.readings import MAX_NAME_CHARS
+from agent.model.text import printable
 
 MISSING: Any = object()
 
-# Control characters, line separators, marks that reorder text, lone surrogates and non-characters.
-_UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
-
-
-def printable(text: str) -> str:
-    """Write as escapes the characters that could steer a terminal or break an encoder."""
-    return text if text.isprintable() else _UNSAFE.sub(lambda unsafe: ascii(unsafe[0])[1:-1], text)
 
 
 def excerpt(text: str) -> str:

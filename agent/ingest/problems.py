@@ -6,10 +6,11 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from agent.config.section import Problem
 from agent.config.sources import Source
-from agent.ingest.names import Template, printable
+from agent.ingest.names import Template
 from agent.ingest.presets import NAMES, preset_rules, under
 from agent.ingest.topics import compile_pattern
 from agent.model.readings import MAX_NAME_CHARS
+from agent.model.text import printable
 
 
 def source_problems(source: Source) -> Iterator[Problem]:

@@ -10,7 +10,7 @@ import jinja2
 from markupsafe import Markup
 
 from agent import VERSION
-from agent.ingest.names import printable
+from agent.model.text import duration, moment, printable
 from agent.render import wording
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -36,8 +36,8 @@ def _environment() -> jinja2.Environment:
         counted=wording.count,
         device_state=wording.device_state,
         device_url=lambda name: f"device?{urlencode({'name': name})}",
-        duration=wording.duration,
-        moment=wording.moment,
+        duration=duration,
+        moment=moment,
         multiple=wording.multiple,
         number=wording.number,
         printable=printable,

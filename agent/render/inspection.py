@@ -6,9 +6,9 @@ from textwrap import fill
 
 import msgspec
 
-from agent.ingest.names import printable
 from agent.model.events import utc
 from agent.model.readings import Decoded, Ignored, Outcome, Reading, Rejected
+from agent.model.text import printable
 from agent.render.wording import count, reasons
 
 MAX_REMEMBERED = 50_000

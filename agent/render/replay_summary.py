@@ -5,11 +5,10 @@ from collections import Counter
 from datetime import datetime
 from math import inf
 
-from agent.core.sentences import duration
-from agent.ingest.names import printable
 from agent.model.events import Alert, Digest, Event, Incident, utc
 from agent.model.readings import MAX_FIELDS
 from agent.model.recording import Account, Tally
+from agent.model.text import duration, printable
 from agent.model.views import EngineView, Row
 from agent.render.wording import count
 

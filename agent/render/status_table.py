@@ -5,8 +5,8 @@ from itertools import islice
 
 from rich.text import Text
 
-from agent.ingest.names import printable
 from agent.model.status import LinkStatus, Status
+from agent.model.text import printable
 from agent.model.views import DeviceView
 from agent.render import wording
 

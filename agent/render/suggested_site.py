@@ -8,8 +8,8 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from agent.config.site import Site
-from agent.ingest.names import printable
 from agent.model.readings import MAX_FIELDS, Decoded, Outcome
+from agent.model.text import printable
 from agent.render.wording import count
 
 MAX_DEVICES = 10_000

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Literal
 
-from agent.core.sentences import decimals
 from agent.model.events import Incident
 from agent.model.status import Status
+from agent.model.text import decimals, duration
 from agent.model.views import Band, DeviceState, DeviceView
 
 Tone = Literal["good", "waiting", "bad"]
@@ -51,26 +51,11 @@ def reasons(counts: Mapping[str, int]) -> str:
     )
 
 
-def duration(seconds: float) -> str:
-    minutes, hours, days = int(seconds // 60), int(seconds // 3600), int(seconds // 86_400)
-    if minutes < 1:
-        return f"{int(max(seconds, 0))} s"
-    if hours < 1:
-        return f"{minutes} min"
-    if days < 1:
-        return f"{hours} h {minutes % 60} min".removesuffix(" 0 min")
-    return f"{days} d {hours % 24} h".removesuffix(" 0 h")
-
-
 def ago(time: datetime | None, now: datetime) -> str:
     if time is None:
         return "never"
     seconds = (now - time).total_seconds()
     return "just now" if seconds < 2 else f"{duration(seconds)} ago"
-
-
-def moment(time: datetime) -> str:
-    return time.strftime("%-d %b %Y, %H:%M UTC")
 
 
 def device_state(device: DeviceView, now: datetime) -> str:

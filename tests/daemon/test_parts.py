@@ -15,10 +15,10 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
 from agent.adapters import inbox, outbox
-from agent.adapters.mqtt.client import KEPT_BYTES, BulkClient
-from agent.adapters.store import Store
 from agent.model.events import Alert, Digest, Incident
+from agent.mqtt.client import KEPT_BYTES, BulkClient
 from agent.render.topics import encode_level
+from agent.storage.store import Store
 
 
 class Wired(BulkClient):

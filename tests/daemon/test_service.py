@@ -7,8 +7,8 @@ from support.daemon import FROZEN, await_spikes, healthy, spikes
 from support.machine import Systemd
 
 PLANT = """
-import threading, agent.adapters.inbox, agent.adapters.mqtt.link, agent.core.engine
-agent.adapters.mqtt.link.HUNG_AFTER_S = {hung_after_s}
+import threading, agent.mqtt.inbox, agent.mqtt.link, agent.core.engine
+agent.mqtt.link.HUNG_AFTER_S = {hung_after_s}
 def plant(self, *arguments):
     print("planted", flush=True)
     {fault}
@@ -55,14 +55,14 @@ def test_a_hung_main_loop_stops_the_pings(agent, sensors, stack):
 
 def test_a_hung_network_thread_stops_the_pings(agent, local, sensors, stack):
     systemd, link = stack.enter_context(Systemd()), {"port": local.port, "keepalive": "1s"}
-    daemon = planted(agent, sensors, systemd, "adapters.inbox.Inbox.put", HANG, 2, local=link)
+    daemon = planted(agent, sensors, systemd, "mqtt.inbox.Inbox.put", HANG, 2, local=link)
     assert "the thread of the local link hangs" in daemon.log()
     assert daemon.status()["site"] == "test"
 
 
 def test_a_dead_network_thread_ends_the_daemon(agent, sensors, stack):
     systemd = stack.enter_context(Systemd())
-    daemon = planted(agent, sensors, systemd, "adapters.inbox.Inbox.put", "raise SystemExit")
+    daemon = planted(agent, sensors, systemd, "mqtt.inbox.Inbox.put", "raise SystemExit")
     assert daemon.wait() == 1
     assert "the thread of the local link has died" in daemon.log()
 

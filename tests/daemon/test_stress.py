@@ -10,8 +10,8 @@ from support.daemon import await_spikes, healthy, spikes
 from support.machine import Clock
 
 SLOW_AND_SMALL = """
-import time, agent.adapters.inbox, agent.core.engine
-agent.adapters.inbox.MAX_BYTES = 400_000
+import time, agent.mqtt.inbox, agent.core.engine
+agent.mqtt.inbox.MAX_BYTES = 400_000
 handle = agent.core.engine.Engine.handle
 agent.core.engine.Engine.handle = lambda *each: time.sleep(0.001) or handle(*each)
 """

@@ -2,12 +2,12 @@
 
 import pytest
 
-from agent.adapters.site_file import parse_site
 from agent.config.site import Site
 from agent.config.sources import Source
 from agent.ingest.decoder import Decoder
 from agent.ingest.guess import guess_sources
 from agent.render.suggested_site import suggested_site
+from agent.site_file import parse_site
 from support.decoding import ARRIVAL_S, brief, message
 
 CLIMATE = {"temperature": 4, "linkquality": 80}

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import pytest
 
-from agent.adapters.capture import MAX_LINE_BYTES, read_capture
-from agent.adapters.site_file import parse_site
 from agent.config.sources import Source
+from agent.recordings.capture import MAX_LINE_BYTES, read_capture
+from agent.site_file import parse_site
 from support.broker import Client, Mosquitto, free_port, is_listening, program, wait_for
 from support.command import COMMAND, run
 

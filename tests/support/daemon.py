@@ -18,7 +18,7 @@ from pathlib import Path
 
 import msgspec
 
-from agent.adapters.control import SOCKET_NAME, Show, socket_address
+from agent.control.server import SOCKET_NAME, Show, socket_address
 from support.broker import free_port, wait_for
 from support.command import COMMAND
 

@@ -6,11 +6,11 @@ import random
 import threading
 
 from agent import VERSION
-from agent.adapters.site_file import parse_site
 from agent.core.engine import Engine
 from agent.model.events import utc
 from agent.model.readings import Message, Stamp
 from agent.model.status import InboxStatus, LinkStatus, OutboxStatus, Status
+from agent.site_file import parse_site
 
 START_S = 1_780_000_000
 SITE_FILE = """

@@ -22,8 +22,8 @@ from agent.detect.anomaly.signs import (
     VALUE,
     survey,
 )
-from agent.detect.moments import rearrange
-from agent.detect.quirks import without_spikes
+from agent.detect.cleaning import without_spikes
+from agent.detect.mahalanobis.moments import rearrange
 from agent.model.arrays import Bools, Floats
 
 _MEMORY_S = 70 * 86400

@@ -12,8 +12,8 @@ from agent.detect.anomaly.envelope import Envelope
 from agent.detect.anomaly.jump import Jump
 from agent.detect.anomaly.relation import Relation
 from agent.detect.anomaly.signs import LEVEL, NEGATED, STEP, VALUE, advance
-from agent.detect.moments import rearrange
-from agent.detect.quirks import without_spikes
+from agent.detect.cleaning import without_spikes
+from agent.detect.mahalanobis.moments import rearrange
 from agent.model.arrays import Bools, Floats
 
 _SAMPLE_EVERY = 23

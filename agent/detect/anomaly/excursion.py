@@ -10,7 +10,7 @@ from agent.detect.anomaly.evidence import Block
 from agent.detect.anomaly.habits import Sighting
 from agent.detect.anomaly.jump import Jump
 from agent.detect.anomaly.signs import NEGATED, ROUGHNESS, SLOW, STEP, VALUE, advance, highest
-from agent.detect.moments import Moments, rearrange
+from agent.detect.mahalanobis.moments import Moments, rearrange
 from agent.model.arrays import Bools, Floats
 
 _CALM_READINGS = 6

@@ -6,7 +6,7 @@ from msgspec import Struct
 from agent.detect.anomaly.evidence import Evidence
 from agent.detect.anomaly.excursion import Excursion
 from agent.detect.anomaly.signs import LEVEL, MIRROR, ROUGHNESS
-from agent.detect.moments import rearrange
+from agent.detect.mahalanobis.moments import rearrange
 from agent.model.arrays import Floats
 
 _KEPT_S = 14 * 86400

@@ -6,8 +6,8 @@ Memory: 3 × fields² floats, and up to 32 rows.
 import numpy as np
 from msgspec import Struct
 
-from agent.detect.moments import Moments, rearrange
-from agent.detect.quirks import finest_steps, resolution
+from agent.detect.cleaning import finest_steps, resolution
+from agent.detect.mahalanobis.moments import Moments, rearrange
 from agent.model.arrays import Bools, Floats
 
 _RIDGE = 0.005

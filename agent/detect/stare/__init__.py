@@ -1,1 +1,1 @@
-"""The parts of STARE. `agent.detect.Stare` and `agent.detect.live_stare` are the ways in."""
+"""The parts of STARE. `agent.detect.Stare` and `agent.detect.stare.live` are the ways in."""

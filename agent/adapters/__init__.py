@@ -1,1 +1,0 @@
-"""The outside: brokers, files, HTTP and systemd."""

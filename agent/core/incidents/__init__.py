@@ -1,0 +1,1 @@
+"""The state machine that opens and resolves incidents, and the checks that feed it."""

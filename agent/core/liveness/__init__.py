@@ -1,0 +1,1 @@
+"""Which devices have a place, how often they report, and when they are silent."""

@@ -1,0 +1,1 @@
+"""From the values of messages to readings: fields, joining, counters and repeats."""

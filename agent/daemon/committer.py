@@ -1,0 +1,112 @@
+"""From the engine to the disk: when to commit, so that nothing is lost and an SD card lasts.
+
+Memory: the records that must commit with an event, or SAVE_CHUNK_BYTES of the periodic save.
+"""
+
+import logging
+from collections.abc import Iterator
+from math import inf
+
+from agent.core.engine import Engine
+from agent.model.events import Incident
+from agent.storage.outbox import Outbox
+from agent.storage.store import Store
+from agent.system.log import log
+
+BACKLOG_WAIT_S = 0.1
+"""While messages wait in the inbox, events gather this long for one commit."""
+DELIVERED_WAIT_S = 5.0
+"""Delivered alerts leave the disk with the next commit, or after this long."""
+RETRY_S = 2.0
+SAVE_CHUNK_BYTES = 1 << 20
+SAVE_BYTES_A_DAY = 20e6
+SHORTEST_SAVE_S = 600.0
+LONGEST_SAVE_S = 6 * 3600.0
+
+
+class Committer:
+    def __init__(self, engine: Engine, store: Store, outbox: Outbox, now_s: float) -> None:
+        self.incidents = 0
+        """Incident messages so far."""
+        self._engine = engine
+        self._store = store
+        self._outbox = outbox
+        self._commit_s = inf
+        self._retry_s = -inf
+        self._save_s = now_s + SHORTEST_SAVE_S
+        self._saving: Iterator[tuple[str, bytes | None]] | None = None
+        self._saved_bytes = 0
+
+    @property
+    def due_s(self) -> float:
+        if self._store.failure is not None:
+            return self._retry_s
+        return min(self._commit_s, self._save_s)
+
+    def turn(self, now_s: float, *, backlog: bool) -> bool:
+        """True if all that the engine has given is now as safe as the disk allows."""
+        store, outbox = self._store, self._outbox
+        taken_bytes = self._take()
+        if store.failure is not None:
+            if now_s >= self._retry_s:
+                self._commit(now_s)
+            outbox.release()
+            return True
+        if now_s >= self._save_s:
+            taken_bytes += self._save_some(now_s)
+        if outbox.added or outbox.incident_gone or store.has_changes:
+            wait_s = BACKLOG_WAIT_S if backlog and not taken_bytes else 0
+            self._commit_s = min(self._commit_s, now_s + wait_s)
+        elif outbox.gone:
+            self._commit_s = min(self._commit_s, now_s + DELIVERED_WAIT_S)
+        if now_s >= self._commit_s:
+            self._commit(now_s)
+            return True
+        return not (outbox.added or store.has_changes)
+
+    def commit_now(self, now_s: float) -> None:
+        self._take()
+        self._commit(now_s)
+
+    def save_all(self, now_s: float) -> None:
+        self.commit_now(now_s)
+        self._saving = None
+        while self._store.failure is None and self._save_some(now_s):
+            self._commit(now_s)
+            if self._saving is None:
+                break
+
+    def _take(self) -> int:
+        """Events, and the records that must commit with them. Returns the records' size."""
+        for event in self._engine.take_events():
+            self._outbox.add(event)
+            if isinstance(event, Incident):
+                self.incidents += 1
+                level = logging.WARNING if event.state == "open" else logging.INFO
+                log.log(level, "%s incident %s: %s", event.kind, event.state, event.summary)
+        return self._put(self._engine.take_records(), inf)
+
+    def _save_some(self, now_s: float) -> int:
+        """A chunk a turn, so that a save of many devices neither stalls nor bloats the daemon."""
+        if self._saving is None:
+            self._saving, self._saved_bytes = self._engine.take_records(everything=True), 0
+        size = self._put(self._saving, SAVE_CHUNK_BYTES)
+        self._saved_bytes += size
+        if size < SAVE_CHUNK_BYTES:
+            affordable_s = 86_400 * self._saved_bytes / SAVE_BYTES_A_DAY
+            self._save_s = now_s + min(max(affordable_s, SHORTEST_SAVE_S), LONGEST_SAVE_S)
+            self._saving = None
+        return size
+
+    def _put(self, records: Iterator[tuple[str, bytes | None]], enough_bytes: float) -> int:
+        size = 0
+        for key, value in records:
+            self._store.put_record(key, value)
+            size += len(value or b"")
+            if size >= enough_bytes:
+                break
+        return size
+
+    def _commit(self, now_s: float) -> None:
+        self._outbox.commit()
+        self._commit_s, self._retry_s = inf, now_s + RETRY_S

@@ -1,0 +1,111 @@
+"""The daemon's status, gathered from its parts."""
+
+import logging
+import time
+from math import inf
+
+from agent import VERSION
+from agent.core.engine import Engine
+from agent.daemon.intake import Intake
+from agent.delivery.refusals import Refusals
+from agent.delivery.send_queue import SendQueue
+from agent.model.events import utc
+from agent.model.status import InboxStatus, LinkStatus, OutboxStatus, Status
+from agent.mqtt.link import Link
+from agent.storage.store import Store
+from agent.system.clock import now
+from agent.system.log import log, sparingly
+
+SHARE = 0.05
+"""However often it is asked for, the status takes no more of the main thread's time."""
+
+
+class Health:
+    def __init__(
+        self,
+        engine: Engine,
+        store: Store,
+        intake: Intake,
+        upstream: Link,
+        send_queue: SendQueue,
+        refusals: Refusals,
+    ) -> None:
+        self._engine = engine
+        self._store = store
+        self._intake = intake
+        self._upstream = upstream
+        self._send_queue = send_queue
+        self._refusals = refusals
+        self._started_s = time.monotonic()
+        self._faults: dict[str, str] = {}
+        self._engine_problems: list[str] = []
+        self._status: Status | None = None
+        self._stale_s = -inf
+
+    def set_fault(self, part: str, text: str | None) -> None:
+        """Log a fault, and show it until it is set to None."""
+        self.forget_status()
+        if text is None:
+            self._faults.pop(part, None)
+        else:
+            self._faults[part] = text
+            log.error("%s", text)
+
+    def news(self) -> object:
+        """It differs whenever a link or a fault does, and is cheap enough for every turn."""
+        local = self._intake.link
+        return (
+            local.connection is None,
+            local.problem,
+            self._refusals.problem,
+            len(self._problems()),
+        )
+
+    def forget_status(self) -> None:
+        self._status = None
+
+    def recent_status(self) -> Status:
+        if self._status is None or time.monotonic() >= self._stale_s:
+            began_s = time.thread_time()
+            self._status = self.status()
+            self._stale_s = time.monotonic() + min((time.thread_time() - began_s) / SHARE, 1)
+        return self._status
+
+    def status(self) -> Status:
+        view, stamp, intake, upstream = self._engine.view(), now(), self._intake, self._upstream
+        site, outbox, refusals = self._send_queue.site, self._send_queue.outbox, self._refusals
+        for problem in set(view.problems).difference(self._engine_problems):
+            sparingly(logging.WARNING, "engine", problem)
+        self._engine_problems = view.problems
+        upstream_address = (site.upstream or site.local).address
+        return Status(
+            site=site.site,
+            agent=site.agent,
+            version=VERSION,
+            time=utc(stamp.utc_s),
+            uptime_s=stamp.mono_s - self._started_s,
+            local=_link_status(site.local.address, intake.link, intake.link_problem()),
+            upstream=_link_status(upstream_address, upstream, upstream.problem or refusals.problem),
+            inbox=InboxStatus(intake.backlog, intake.inbox.dropped),
+            outbox=OutboxStatus(
+                queued=outbox.queued,
+                queued_bytes=outbox.queued_bytes,
+                delivered=self._send_queue.delivered,
+                dropped=outbox.dropped,
+                refused=refusals.count,
+            ),
+            problems=self._problems() + view.problems,
+            counts=view.counts,
+            incidents=view.incidents,
+            devices=view.devices,
+        )
+
+    def _problems(self) -> list[str]:
+        problems = [*self._store.problems(), *self._intake.problems(), *self._faults.values()]
+        if self._send_queue.outbox.is_overflowing:
+            problems.append(self._send_queue.outbox.overflow)
+        return problems
+
+
+def _link_status(address: str, link: Link, problem: str | None) -> LinkStatus:
+    return LinkStatus(address, link.connection is not None, problem, link.connects)

@@ -1,0 +1,1 @@
+"""What leaves the gateway: upstream messages, retained messages and notifications."""

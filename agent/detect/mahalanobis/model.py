@@ -1,0 +1,233 @@
+"""The calibrated Mahalanobis model.
+
+Memory: `calibration_readings` rows while calibrating; then 128 rows, and 2 × fields²
+floats for each of at most 8 combinations of fields that readings come with.
+"""
+
+import math
+from array import array
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import ArrayLike
+
+from agent.detect.cleaning import LARGEST, far_out, finest_steps, resolution, tame
+from agent.detect.findings import Blame
+from agent.detect.mahalanobis.ellipsoid import chi_square, whitener
+from agent.detect.mahalanobis.moments import Moments, rearrange
+from agent.detect.mahalanobis.scorer import Scorer
+from agent.model.arrays import Floats
+
+_REFIT_READINGS = 128
+_MEMORY_READINGS = 400
+_SCALE_STEP = 0.08
+_GLITCH_READINGS = 3
+_WILD = 6.0
+"""A reading this many thresholds out is not learned, unless it lasts."""
+_FARTHEST = 1e12
+_NO_ROWS = np.empty((0, 0))
+_SCORERS = 8
+
+
+class MahalanobisState(Struct):
+    moments: Moments
+    finest: Floats
+    waiting: Floats
+    calibrated: bool = False
+    scale: float = 1.0
+    wild_run: int = 0
+
+
+class Mahalanobis:
+    """Learns the mean and covariance of its first readings, and gives each later one its d².
+
+    With `adapt`, it follows slow change and rescales d² so that 1 - `confidence` of recent
+    readings exceed the chi-square threshold. Without, it is the textbook model, frozen.
+    NaN is a missing value: a reading is judged on the fields that it has.
+
+    >>> model = Mahalanobis(adapt=False)
+    >>> _ = model.push(np.random.default_rng(0).normal(size=(400, 2)))
+    >>> (model.push([[0.5, 0.0], [0.5, 9.0]]) > model.threshold).tolist()
+    [False, True]
+    >>> model.blame()[0].column
+    1
+    """
+
+    def __init__(
+        self,
+        *,
+        calibration_readings: int = 400,
+        confidence: float = 0.95,
+        adapt: bool = True,
+        state: MahalanobisState | None = None,
+    ) -> None:
+        if calibration_readings < 2 or not 0 < confidence < 1:
+            raise ValueError("calibration_readings must be 2 or more, and confidence within (0, 1)")
+        self._calibration_readings = calibration_readings
+        self._confidence = confidence
+        self._adapt = adapt
+        self._rise = math.exp(_SCALE_STEP * confidence)
+        self._fall = math.exp(-_SCALE_STEP * (1 - confidence))
+        self.threshold = math.nan
+        """The chi-square quantile for the last reading that was judged."""
+        self._last: tuple[Scorer, list[float], list[float]] | None
+        self._s: MahalanobisState
+        self.first_rows: Floats | None = None
+        """The readings that it has just calibrated on, for a caller that wants them too."""
+        self._restore(state or MahalanobisState(Moments.empty(0), np.empty(0), np.empty((0, 0))))
+
+    @property
+    def progress(self) -> float:
+        """Of calibration, from 0 to 1."""
+        return 1.0 if self._s.calibrated else self._count / self._calibration_readings
+
+    def push(self, points: ArrayLike) -> Floats:
+        """The d² of each row of an (m, d) array, in order; NaN while calibrating."""
+        rows = np.asarray(points, float)
+        if rows.ndim != 2 or rows.shape[1] < self._width:
+            raise ValueError(f"points must have shape (m, {self._width or 'd'}), not {rows.shape}")
+        return np.array([self.observe(row) for row in rows.tolist()], float)
+
+    def observe(self, values: list[float], learn: bool = True) -> float | None:
+        """One reading's d², or None if none of its fields is calibrated."""
+        if len(values) != self._width:
+            self.rearrange([*range(self._width), *[-1] * (len(values) - self._width)])
+        s, scorer, known = self._s, self._whole, values
+        if scorer is None or not math.hypot(*values) < LARGEST:
+            values = tame(values)
+            scorer = self._scorer_for(values)
+            known = [values[column] for column in scorer.columns] if scorer else []
+            if learn and not (scorer and self._adapt) and self._has_news(values):
+                self._learn(values)
+            if scorer is None:
+                self._last = None
+                return None
+        both, count = scorer.matrix.dot([*known, 1.0]).tolist(), len(known)
+        sigmas, threshold = both[count:], scorer.threshold
+        self._last, self.threshold = (scorer, known, sigmas), threshold
+        scale = s.scale if s.scale > scorer.least_scale else scorer.least_scale
+        length: float = math.hypot(*both[:count])
+        distance = length * length / (scale * scorer.correction)
+        if distance > _FARTHEST:
+            distance = _FARTHEST
+        elif scorer.alone_threshold < distance <= threshold:
+            worst = max(max(sigmas), -min(sigmas)) ** 2 / (scale * scorer.correction)
+            distance = max(distance, worst * threshold / scorer.alone_threshold)
+        if learn and self._adapt:
+            s.wild_run = s.wild_run + 1 if distance > _WILD * threshold else 0
+            if not 0 < s.wild_run <= _GLITCH_READINGS:
+                s.scale = scale * (self._rise if distance > threshold else self._fall)
+                self._learn(values)
+            elif s.wild_run == 1:
+                self._notice_rounding(values)
+        return distance
+
+    def blame(self) -> list[Blame]:
+        """Up to three fields of the last reading, by how far each is from what the rest suggest."""
+        return Scorer.blame(*self._last) if self._last else []
+
+    def adopt(self, rows: Floats) -> None:
+        """Take these readings as the new normal of the fields that they have, unless frozen."""
+        if self._adapt:
+            s, moments = self._s, Moments.of(_without_glitches(rows))
+            s.moments = s.moments.plus(moments, np.where(moments.count > len(rows) / 8, 0, np.inf))
+            self._waiting, self._count, s.scale = array("d"), 0, 1.0
+            self._prepare()
+
+    def rearrange(self, columns: list[int]) -> None:
+        """Keep these columns. Column -1 is a new field."""
+        s = self.state()
+        s.moments = s.moments.rearranged(columns)
+        s.finest = rearrange(s.finest, columns, np.inf)
+        s.waiting = rearrange(s.waiting, columns, np.nan)
+        self._restore(s)
+
+    def state(self) -> MahalanobisState:
+        s = self._s
+        return MahalanobisState(
+            s.moments, s.finest, self._waiting_rows(), s.calibrated, s.scale, s.wild_run
+        )
+
+    def _restore(self, state: MahalanobisState) -> None:
+        self._count, self._width = state.waiting.shape
+        self._waiting = array("d", state.waiting.tobytes())
+        self._s = MahalanobisState(
+            state.moments, state.finest, _NO_ROWS, state.calibrated, state.scale, state.wild_run
+        )
+        self._last = None
+        self._prepare()
+
+    def _waiting_rows(self) -> Floats:
+        return np.array(self._waiting).reshape(self._count, self._width)
+
+    def _has_news(self, values: list[float]) -> bool:
+        return any(not (math.isnan(v) or r) for v, r in zip(values, self._ready, strict=True))
+
+    def _notice_rounding(self, values: list[float]) -> None:
+        """A field that never moved shows its resolution with its first step."""
+        s = self._s
+        if math.inf in s.finest.tolist():
+            step = resolution(np.abs(values - s.moments.mean), s.moments.mean)
+            first = np.isinf(s.finest) & (step > 1e-9 * np.abs(s.moments.mean))
+            if first.any():
+                s.finest = np.where(first, step, s.finest)
+                self._prepare()
+
+    def _learn(self, values: list[float]) -> None:
+        self._waiting.fromlist(values)
+        self._count += 1
+        if self._count < self._due:
+            return
+        s, rows = self._s, self._waiting_rows()
+        self._waiting, self._count = array("d"), 0
+        if not s.calibrated:
+            self.first_rows, rows = rows, _without_glitches(rows)
+        elif self._whole is None:
+            ready = np.array(self._ready)
+            rows[far_out(rows, 0.05, 1.5) & ~ready] = np.nan
+            rows[:, ready & (not self._adapt)] = np.nan
+        memory = max(_MEMORY_READINGS, self._calibration_readings, 10 * self._width)
+        s.moments = s.moments.plus(Moments.of(rows), memory)
+        s.finest = np.minimum(s.finest, finest_steps(rows))
+        s.calibrated = True
+        self._prepare()
+
+    def _prepare(self) -> None:
+        moments = self._s.moments
+        counts = moments.count.tolist()
+        # Fields that take turns share the calibration's readings between them.
+        enough = min(self._calibration_readings / 2, 100, max(counts, default=0) / 4)
+        self._ready = [count > max(enough, 1) for count in counts]
+        self._scorers: dict[tuple[int, ...], Scorer] = {}
+        whole = self._width and all(self._ready)
+        self._whole = self._scorer(list(range(self._width))) if whole else None
+        self._due = self._calibration_readings
+        if self._s.calibrated:
+            self._due = min(_REFIT_READINGS, 1 + int(max(counts, default=0) / 3))
+
+    def _scorer_for(self, values: list[float]) -> Scorer | None:
+        key = tuple(i for i, ready in enumerate(self._ready) if ready and values[i] == values[i])
+        if key and key not in self._scorers:
+            if len(self._scorers) >= _SCORERS:
+                del self._scorers[next(iter(self._scorers))]
+            self._scorers[key] = self._scorer(list(key))
+        return self._scorers.get(key)
+
+    def _scorer(self, columns: list[int]) -> Scorer:
+        s = self._s
+        step = resolution(s.finest, s.moments.mean)
+        return Scorer.of(s.moments, step, columns, 1 - self._confidence, self._adapt)
+
+
+def _without_glitches(rows: Floats) -> Floats:
+    """Leaves out what is wild in one field, then what is wild for the fields together."""
+    wild = far_out(rows, 0.05, 1.25)
+    # Leaving out whole readings keeps twins exact, but many fields would leave too few readings.
+    spoiled = wild.any(1)
+    rows = rows[~spoiled] if spoiled.mean() < 0.25 else np.where(wild, np.nan, rows)
+    moments = Moments.of(rows)
+    step = resolution(finest_steps(rows), moments.mean)
+    whiten, rank = whitener(moments.covariance(), moments.mean, step)
+    off = np.nan_to_num(rows - moments.mean)
+    far = np.square(off.dot(whiten.T)).sum(1) > chi_square(rank, 1e-6)
+    return rows[~far] if far.mean() < 0.05 else rows

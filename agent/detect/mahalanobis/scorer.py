@@ -1,0 +1,73 @@
+"""A Mahalanobis model of the fields that a reading has, arranged for one NumPy call a reading."""
+
+import math
+
+import numpy as np
+from msgspec import Struct
+
+from agent.detect.findings import Blame
+from agent.detect.mahalanobis.ellipsoid import chi_square, hotelling, whitener
+from agent.detect.mahalanobis.moments import Moments
+from agent.model.arrays import Floats
+
+_ONE_FIELD_SHARE = 0.2
+"""The share of the alerts on healthy readings that goes to judging each field alone."""
+_LEAST_SCALE = 0.1
+
+
+class Scorer(Struct):
+    columns: list[int]
+    matrix: Floats
+    """Turns the values, with a 1 appended, into whitened values and then into each field's
+    distance in σ from what the other fields suggest."""
+    facts: Floats
+    """Rows: each field's mean, its σ, and its σ given the others."""
+    threshold: float
+    alone_threshold: float
+    correction: float
+    least_scale: float
+    """Below this scale, one step of rounding would exceed the threshold."""
+
+    @classmethod
+    def of(
+        cls, moments: Moments, resolution: Floats, columns: list[int], tail: float, each: bool
+    ) -> "Scorer":
+        """With `each`, one field far from what the others suggest is enough to exceed."""
+        mean, covariance, count = moments.mean, moments.covariance(), moments.count
+        if len(columns) < len(mean):
+            mean, resolution, count = mean[columns], resolution[columns], count[columns]
+            covariance = covariance[np.ix_(columns, columns)]
+        whiten, rank = whitener(covariance, mean, resolution)
+        precision = whiten.T.dot(whiten)
+        alone = precision.diagonal() ** -0.5
+        both = np.concatenate((whiten, precision * alone[:, None]))
+        threshold, alone_threshold = chi_square(rank, tail), math.inf
+        if each and rank > 2:
+            alone_threshold = chi_square(1, _ONE_FIELD_SHARE * tail / rank)
+        one_step = 1.5 * max((resolution / alone).tolist()) ** 2 / min(threshold, alone_threshold)
+        return cls(
+            columns,
+            np.concatenate((both, -both.dot(mean)[:, None]), 1),
+            np.array((mean, np.sqrt(covariance.diagonal()), alone)),
+            threshold,
+            alone_threshold,
+            hotelling(rank, round(min(count.tolist())), tail),
+            min(1.0, max(_LEAST_SCALE, one_step)),
+        )
+
+    def blame(self, values: list[float], sigmas: list[float]) -> list[Blame]:
+        """Up to three fields, worst first."""
+        least = 0.7 * max(max(sigmas), -min(sigmas))
+        means, spreads, alone = self.facts.tolist()
+        ranked = []
+        for i, sigma in enumerate(sigmas):
+            if abs(sigma) >= least:
+                value, mean, reach = values[i], means[i], 2 * spreads[i]
+                # Twins disagree by the same amount. The one that left its own range is to blame.
+                off = abs(value - mean)
+                size = abs(sigma) * (1 + 0.1 * off / (off + reach + 1e-300))
+                expected = value - sigma * alone[i]
+                blame = Blame(self.columns[i], value, expected, mean - reach, mean + reach)
+                ranked.append((-size, i, blame))
+        ranked.sort()
+        return [blame for _, _, blame in ranked[:3]]

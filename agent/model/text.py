@@ -1,0 +1,35 @@
+"""The one way to escape a user's text, and to word a number, a duration or a time."""
+
+import math
+import re
+from datetime import UTC, datetime, tzinfo
+
+# Control characters, line separators, marks that reorder text, lone surrogates and non-characters.
+_UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Write as escapes the characters that could steer a terminal or forge a line of the log."""
+    return text if text.isprintable() else _UNSAFE.sub(lambda unsafe: ascii(unsafe[0])[1:-1], text)
+
+
+def duration(seconds: float) -> str:
+    """In the two largest units, such as `3 h 20 min`."""
+    seconds = round(max(seconds, 0))
+    minutes, hours, days = seconds // 60, seconds // 3600, seconds // 86_400
+    if minutes < 1:
+        return f"{seconds} s"
+    if hours < 1:
+        return f"{minutes} min"
+    if days < 1:
+        return f"{hours} h {minutes % 60} min".removesuffix(" 0 min")
+    return f"{days} d {hours % 24} h".removesuffix(" 0 h")
+
+
+def decimals(width: float) -> int | None:
+    """The places that a usual range of this width makes meaningful. None if it is extreme."""
+    return max(0, 1 - math.floor(math.log10(width))) if 1e-6 < width < 1e9 else None
+
+
+def moment(time: datetime, zone: tzinfo = UTC) -> str:
+    return time.astimezone(zone).strftime("%-d %b %Y, %H:%M %Z")

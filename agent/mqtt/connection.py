@@ -1,0 +1,225 @@
+"""One connection to a broker, from login to loss. It is never reopened.
+
+A fresh paho client for each connection means that paho resends nothing behind the outbox's back.
+One thread calls `pump`, and so runs every callback: none of them can race with `publish`.
+"""
+
+import socket
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import Any
+
+from msgspec import Struct
+from paho.mqtt.client import MQTTv5, MQTTv311
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+from paho.mqtt.reasoncodes import ReasonCode
+
+from agent.config import credentials
+from agent.config.delivery import Broker
+from agent.mqtt import failures
+from agent.mqtt.client import BulkClient, Received
+from agent.mqtt.failures import LinkError
+from agent.system.waker import Waker
+
+CONNECT_TIMEOUT_S = 15.0
+MAX_WINDOW = 20
+MAX_FRAME_BYTES = 2 << 20
+SESSION_EXPIRY_S = 7 * 86_400
+
+
+class Packet(Struct, eq=False):
+    """A message to publish at QoS 1."""
+
+    topic: str
+    payload: bytes
+    retain: bool = False
+
+
+class Login(Struct, frozen=True):
+    broker: Broker
+    client_id: str
+    will: tuple[str, bytes, bool] | None = None
+    """Topic, payload, retain."""
+    durable: bool = False
+    """The broker keeps the session, and the QoS 1 messages for it, while we are away."""
+
+
+def connect(login: Login, waker: Waker) -> "Connection":
+    """Log in with the best protocol that the broker speaks. Raises LinkError."""
+    if login.broker.protocol == "auto":
+        # Twice, because some old brokers just hang up on MQTT 5, but so does a bad link,
+        # and on 3.1.1 a refused message looks delivered.
+        for _ in range(2):
+            try:
+                return Connection(login, waker, v5=True)
+            except failures.VersionError:
+                break
+            except LinkError as error:
+                if error.stage != "protocol":
+                    raise
+    return Connection(login, waker, v5=login.broker.protocol == "5")
+
+
+class Connection:
+    """Another thread may append to `outgoing`, pop from `answers` and set `ended`."""
+
+    def __init__(self, login: Login, waker: Waker, *, v5: bool) -> None:
+        self.login = login
+        self.v5 = v5
+        self.resumed = False
+        self.window = MAX_WINDOW
+        self.max_packet_bytes = 1 << 28
+        self.received: list[Received] = []
+        self.outgoing: deque[Packet] = deque()
+        self.answers: deque[tuple[Packet, str | None]] = deque()
+        """Each published packet, with the reason if the broker refused it."""
+        self.subscriptions: dict[str, str | None] = {}
+        """Each filter that the broker has answered, with the reason if it refused it."""
+        self.ended: LinkError | None = None
+        self._waker = waker
+        self._published: dict[int, Packet] = {}
+        self._subscribing: dict[int | None, str] = {}
+        self._connack: ReasonCode | None = None
+        self._socket_error = ""
+        self._client = BulkClient(
+            CallbackAPIVersion.VERSION2,
+            login.client_id,
+            clean_session=None if v5 else not login.durable,
+            protocol=MQTTv5 if v5 else MQTTv311,
+            transport="tcp" if login.broker.websocket is None else "websockets",
+            reconnect_on_failure=False,
+        )
+        try:
+            self._open()
+            self._await_connack()
+        except Exception as error:
+            self.close()
+            if isinstance(error, LinkError):
+                raise
+            raise failures.unreachable(error, login.broker) from error
+
+    def subscribe(self, topic_filter: str) -> None:
+        self._subscribing[self._client.subscribe(topic_filter, qos=1)[1]] = topic_filter
+
+    def unsubscribe(self, topic_filter: str) -> None:
+        self.subscriptions.pop(topic_filter, None)
+        self._client.unsubscribe(topic_filter)
+
+    def acknowledge(self, mids: Iterable[int]) -> None:
+        self._client.acknowledge(mids)
+
+    def pump(self, timeout_s: float) -> int:
+        """Write, wait, and read once. Returns the bytes read. Raises LinkError at the end."""
+        client, size = self._client, 0
+        client.loop_misc()
+        while self.outgoing and self.ended is None:
+            packet = self.outgoing.popleft()
+            sent = client.publish(packet.topic, packet.payload, qos=1, retain=packet.retain)
+            self._published[sent.mid] = packet
+        if self.ended is None and (sock := client.socket()) is not None:
+            try:
+                client.flush()
+                write = sock.fileno() if client.has_output else None
+                if client.has_input or self._waker.wait(timeout_s, sock.fileno(), write):
+                    size = client.read(self.received)
+            except OSError as error:
+                # Under TLS 1.3 a refused client certificate shows only here, at the first read.
+                self._socket_error = str(error)
+                self.ended = self.ended or failures.dropped(None)
+        if self.ended is not None:
+            raise self.ended
+        return size
+
+    def rest(self, timeout_s: float) -> None:
+        """Write, and then wait for a wake without reading. The next `pump` finds any error."""
+        with suppress(OSError):
+            self._client.flush()
+        self._waker.wait(timeout_s)
+
+    def wait(self, done: Callable[[], object], timeout_s: float) -> bool:
+        """Pump until `done`. False if the time ran out first."""
+        deadline_s = time.monotonic() + timeout_s
+        while not done():
+            if (left_s := deadline_s - time.monotonic()) <= 0:
+                return False
+            self.pump(min(left_s, 0.25))
+        return True
+
+    def close(self, *, politely: bool = False) -> None:
+        """Unless it is polite, the broker publishes the last will."""
+        if (sock := self._client.socket()) is not None:
+            with suppress(OSError):
+                if politely:
+                    self._client.hang_up()
+            with suppress(OSError):
+                sock.close()
+        self.ended = self.ended or failures.dropped(None)
+
+    def _open(self) -> None:
+        client, broker = self._client, self.login.broker
+        client.on_connect = self._on_connect
+        client.on_disconnect = self._on_disconnect
+        client.on_publish = self._on_publish
+        client.on_subscribe = self._on_subscribe
+        client.connect_timeout = CONNECT_TIMEOUT_S
+        client.max_inflight_messages = 0
+        if broker.username is not None:
+            client.username_pw_set(broker.username, credentials.password(broker))
+        if (context := credentials.tls_context(broker)) is not None:
+            client.tls_set_context(context)
+        if broker.websocket is not None:
+            client.ws_set_options(broker.websocket)
+        if self.login.will is not None:
+            topic, payload, retain = self.login.will
+            client.will_set(topic, payload, qos=1, retain=retain)
+        client.connect(broker.host, broker.tcp_port, int(broker.keepalive), **self._options())
+        if isinstance(sock := client.socket(), socket.socket):
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+
+    def _options(self) -> dict[str, Any]:
+        if not self.v5:
+            return {}
+        properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        # A flood should reach the inbox, which is fair and counts. A broker's queue is neither.
+        properties.ReceiveMaximum = 65_535
+        if self.login.durable:
+            properties.SessionExpiryInterval = SESSION_EXPIRY_S
+        if self.login.broker.websocket is not None:
+            # paho holds a whole WebSocket frame before the client can trim it.
+            properties.MaximumPacketSize = MAX_FRAME_BYTES
+        return {"clean_start": not self.login.durable, "properties": properties}
+
+    def _await_connack(self) -> None:
+        with suppress(LinkError):
+            if not self.wait(lambda: self._connack is not None, CONNECT_TIMEOUT_S):
+                raise TimeoutError
+        if self._connack is None or self._connack.is_failure:
+            raise failures.turned_away(self._connack, self._socket_error, self.login.broker)
+
+    def _on_connect(
+        self, _client: Any, _data: Any, flags: Any, reason: ReasonCode, properties: Any
+    ) -> None:
+        self._connack = reason
+        self.resumed = flags.session_present
+        self.window = min(getattr(properties, "ReceiveMaximum", MAX_WINDOW), MAX_WINDOW)
+        self.max_packet_bytes = getattr(properties, "MaximumPacketSize", self.max_packet_bytes)
+
+    def _on_disconnect(
+        self, _client: Any, _data: Any, flags: Any, reason: ReasonCode, _properties: Any
+    ) -> None:
+        told = flags.is_disconnect_packet_from_server
+        self.ended = self.ended or failures.dropped(reason if told else None)
+
+    def _on_publish(
+        self, _client: Any, _data: Any, mid: int, reason: ReasonCode, _properties: Any
+    ) -> None:
+        self.answers.append((self._published.pop(mid), failures.refusal(reason)))
+
+    def _on_subscribe(
+        self, _client: Any, _data: Any, mid: int, reasons: list[ReasonCode], _properties: Any
+    ) -> None:
+        self.subscriptions[self._subscribing.pop(mid)] = failures.refusal(reasons[0])

@@ -1,0 +1,148 @@
+"""A thread that keeps one connection up. It touches neither the engine nor the store."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agent.mqtt.connection import Connection, Login, Packet, connect
+from agent.mqtt.failures import LinkError
+from agent.mqtt.subscriber import Subscriber
+from agent.system.clock import Backoff
+from agent.system.log import sparingly
+from agent.system.waker import Waker
+
+FIRST_PAUSE_S = 0.25
+STABLE_AFTER_S = 5.0
+"""A connection that ends sooner does not reset the pauses, so an eviction cannot spin."""
+FAREWELL_S = 1.5
+HUNG_AFTER_S = 30.0
+CONNECT_HUNG_AFTER_S = 600.0
+"""Looking up a name has no time-out of ours, and each of its addresses is tried in turn.
+Beyond this, paho allows a handshake as long as the keepalive."""
+
+
+class Plan(Struct, frozen=True):
+    login: Login
+    longest_pause_s: float
+
+
+class Link:
+    """The main thread reads the public attributes, and is woken whenever one changes."""
+
+    def __init__(
+        self, name: str, plan: Plan, main: Waker, subscriber: Subscriber | None = None
+    ) -> None:
+        self.name = name
+        self.connection: Connection | None = None
+        self.problem: str | None = None
+        self.connects = 0
+        self._plan: Plan | None = plan
+        self._main = main
+        self._subscriber = subscriber
+        self._waker = Waker()
+        self._hung_at_s = time.monotonic() + HUNG_AFTER_S
+        self._thread = threading.Thread(target=self._run, name=name, daemon=True)
+        self._thread.start()
+
+    @property
+    def is_alive(self) -> bool:
+        return self._thread.is_alive()
+
+    @property
+    def is_hung(self) -> bool:
+        return time.monotonic() > self._hung_at_s
+
+    def wake(self) -> None:
+        self._waker.wake()
+
+    def follow(self, plan: Plan | None) -> None:
+        """Reconnect if the login differs, or at once if the link is down. None ends the thread."""
+        self._plan = plan
+        self.wake()
+
+    def hurry(self) -> None:
+        """Start the pauses between attempts afresh."""
+        self.follow(self._plan and replace(self._plan))
+
+    def join(self, timeout_s: float) -> None:
+        self._thread.join(max(timeout_s, 0))
+
+    def _run(self) -> None:
+        while (plan := self._plan) is not None:
+            backoff = Backoff(FIRST_PAUSE_S, plan.longest_pause_s)
+            while self._plan is plan:
+                if self._serve(plan.login) > STABLE_AFTER_S:
+                    backoff.reset()
+                self._main.wake()
+                until_s = time.monotonic() + backoff.pause_s()
+                self._hung_at_s = until_s + HUNG_AFTER_S
+                while self._plan is plan and (left_s := until_s - time.monotonic()) > 0:
+                    self._waker.wait(left_s)
+
+    def _serve(self, login: Login) -> float:
+        """Connect, and pump until the connection ends. Returns how long it lasted."""
+        self._hung_at_s = time.monotonic() + CONNECT_HUNG_AFTER_S + 2 * login.broker.keepalive
+        try:
+            connection = connect(login, self._waker)
+        except LinkError as error:
+            self._report(login, str(error))
+            return 0.0
+        began_s = time.monotonic()
+        if self._subscriber is not None:
+            self._subscriber.begin()
+        self._announce(connection)
+        try:
+            self._pump(connection)
+            self._say_farewell(connection)
+        except LinkError as error:
+            self._report(login, str(error))
+        except Exception as error:
+            self._report(login, f"the connection failed: {error!r}")
+        finally:
+            self.connection = None
+            connection.close()
+        return time.monotonic() - began_s
+
+    def _pump(self, connection: Connection) -> None:
+        timeout_s = min(connection.login.broker.keepalive / 4, 5)
+        while (plan := self._plan) is not None and plan.login == connection.login:
+            self._hung_at_s = time.monotonic() + HUNG_AFTER_S
+            if self._subscriber is None:
+                connection.pump(timeout_s)
+            else:
+                self._subscriber.pump(connection, timeout_s)
+            if connection.answers:
+                self._main.wake()
+
+    def _say_farewell(self, connection: Connection) -> None:
+        """Publish the last will ourselves. If that is not acknowledged, the broker will."""
+        if self._subscriber is not None:
+            self._subscriber.acknowledge(connection)
+        said = True
+        if connection.login.will is not None:
+            will = Packet(*connection.login.will)
+            connection.outgoing.append(will)
+            said = False
+            with suppress(LinkError):
+                said = connection.wait(lambda: (will, None) in list(connection.answers), FAREWELL_S)
+        connection.close(politely=said)
+
+    def _announce(self, connection: Connection) -> None:
+        self.problem = None
+        self.connects += 1
+        self.connection = connection
+        self._main.wake()
+        protocol = "MQTT 5" if connection.v5 else "MQTT 3.1.1, which cannot report an ACL denial"
+        address = connection.login.broker.address
+        text = f"{self.name}: connected to {address} with {protocol}"
+        sparingly(logging.INFO, f"{self.name} up", text)
+
+    def _report(self, login: Login, problem: str) -> None:
+        if problem != self.problem:
+            text = f"{self.name}: {login.broker.address}: {problem}"
+            sparingly(logging.WARNING, f"{self.name} {problem[:20]}", text)
+        self.problem = problem

@@ -1,0 +1,52 @@
+"""Who the agent is to each broker."""
+
+import hashlib
+import os
+import re
+
+import msgspec
+
+from agent import VERSION
+from agent.config.delivery import Broker
+from agent.config.site import Site
+from agent.model.status import StatusMessage
+from agent.mqtt.connection import Login
+from agent.mqtt.link import Plan
+from agent.render.topics import status_topic
+
+LOCAL_PAUSE_S = 5.0
+UPSTREAM_PAUSE_S = 30.0
+METERED_PAUSE_S = 300.0
+
+
+def local_plan(site: Site, identity: str) -> Plan:
+    # The site's name is left out, so that the broker's session outlives a renaming.
+    client_id = site.local.client_id or _client_id(identity, "in", site.agent)
+    return Plan(Login(site.local, client_id, durable=True), LOCAL_PAUSE_S)
+
+
+def upstream_plan(site: Site, identity: str) -> Plan:
+    broker = site.upstream or site.local
+    client_id = broker.client_id or _client_id(identity, "out", site.site, site.agent)
+    if (broker.address, client_id) == (site.local.address, site.local.client_id):
+        client_id += "-out"
+    offline = StatusMessage(site=site.site, agent=site.agent, version=VERSION, state="offline")
+    will = (status_topic(site), msgspec.json.encode(offline), retains(site))
+    pause_s = METERED_PAUSE_S if site.metered else UPSTREAM_PAUSE_S
+    return Plan(Login(broker, client_id, will), pause_s)
+
+
+def retains(site: Site) -> bool:
+    return site.upstream is None or site.upstream.retain
+
+
+def visitor(broker: Broker) -> Login:
+    """For a short visit, which must neither evict a running daemon nor end its session."""
+    return Login(broker, f"{broker.client_id or 'stare'}-visit-{os.urandom(4).hex()}")
+
+
+def _client_id(identity: str, *names: str | None) -> str:
+    """Readable in a broker's log, and made of characters that every broker takes."""
+    words = [re.sub("[^A-Za-z0-9]+", "-", name)[:20] for name in names if name]
+    digest = hashlib.sha256(msgspec.json.encode([identity, *names])).hexdigest()
+    return "-".join(["stare", *words, digest[:12]])

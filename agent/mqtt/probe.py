@@ -1,0 +1,144 @@
+"""Short visits to a broker: a probe for `check --connect`, and a listener for `inspect`."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agent.config.delivery import Broker
+from agent.config.site import Site
+from agent.ingest.decoder import Decoder
+from agent.model.errors import AgentError
+from agent.model.readings import Message
+from agent.mqtt.connection import Connection, Login, Packet, connect
+from agent.mqtt.failures import LinkError
+from agent.mqtt.logins import visitor
+from agent.render.topics import device_topic, status_topic
+from agent.system.clock import now
+from agent.system.waker import Waker
+
+ANSWER_S = 10.0
+LISTEN_S = 2.0
+CHECK_DEVICE = "stare-agent-check"
+
+
+class Finding(Struct, frozen=True):
+    link: str
+    """`local` or `upstream`."""
+    stage: str
+    """name, connection, TLS, protocol, login or ACL."""
+    passed: bool | None
+    """None where the broker gives no way to tell."""
+    text: str
+
+
+def probe(site: Site) -> Iterator[Finding]:
+    """Try both brokers of a located site. Upstream gets one `check` message on each topic."""
+    for link, broker in (("local", site.local), ("upstream", site.upstream or site.local)):
+        try:
+            with _visit(_probing(broker, link)) as connection:
+                protocol = "MQTT 5" if connection.v5 else "MQTT 3.1.1"
+                over = " over TLS" if broker.tls else ""
+                yield Finding(link, "login", True, f"{broker.address} with {protocol}{over}")
+                trial = _try_reading if link == "local" else _try_writing
+                for passed, text in trial(site, connection):
+                    yield Finding(link, "ACL", passed, text)
+        except LinkError as error:
+            yield Finding(link, error.stage, False, f"{broker.address}: {error}")
+
+
+def listen(
+    broker: Broker, filters: Sequence[str], duration_s: float = math.inf
+) -> Iterator[Message]:
+    """What arrives from a located broker, retained messages included. Raises AgentError."""
+    try:
+        with _visit(connect(visitor(broker), Waker())) as connection:
+            for topic_filter, refusal in _subscribe(connection, filters).items():
+                if refusal is not None:
+                    raise LinkError("login", f"cannot subscribe to {topic_filter}: {refusal}")
+            until_s = time.monotonic() + duration_s
+            while True:
+                received, connection.received, stamp = connection.received, [], now()
+                connection.acknowledge(mid for *_, mid in received if mid)
+                yield from (Message(topic, body, kept, stamp) for topic, body, kept, _ in received)
+                if stamp.mono_s >= until_s:
+                    return
+                connection.pump(min(until_s - stamp.mono_s, 1))
+    except LinkError as error:
+        raise AgentError(f"{broker.address}: {error}") from None
+
+
+@contextmanager
+def _visit(connection: Connection) -> Iterator[Connection]:
+    try:
+        yield connection
+    finally:
+        connection.close(politely=True)
+
+
+def _probing(broker: Broker, link: str) -> Connection:
+    try:
+        return connect(visitor(broker), Waker())
+    except LinkError as error:
+        if link == "local" or broker.client_id is None or error.stage not in ("login", "protocol"):
+            raise
+        # Cloud brokers tie the id to the login. A running daemon reconnects, and loses nothing.
+        return connect(Login(broker, broker.client_id), Waker())
+
+
+def _subscribe(connection: Connection, filters: Sequence[str]) -> dict[str, str | None]:
+    for topic_filter in filters:
+        connection.subscribe(topic_filter)
+    if not connection.wait(lambda: connection.subscriptions.keys() >= set(filters), ANSWER_S):
+        raise LinkError("connection", "the broker does not answer a subscription")
+    return connection.subscriptions
+
+
+def _try_reading(site: Site, connection: Connection) -> Iterator[tuple[bool | None, str]]:
+    answers = _subscribe(connection, Decoder(site.sources).filters)
+    for topic_filter, refusal in answers.items():
+        if refusal is not None:
+            yield False, f"cannot subscribe to {topic_filter}: {refusal}"
+    if granted := ", ".join(each for each, refusal in answers.items() if refusal is None):
+        if connection.wait(lambda: connection.received, LISTEN_S):
+            yield True, f"messages arrive on {granted}"
+        else:
+            why = "the sensors are quiet, or the broker's ACL withholds their messages"
+            yield None, f"subscribed to {granted}, but heard nothing in {LISTEN_S:g} s: {why}"
+
+
+def _try_writing(site: Site, connection: Connection) -> Iterator[tuple[bool | None, str]]:
+    topics = [device_topic(site, CHECK_DEVICE, incident=each) for each in (False, True)]
+    payload = msgspec.json.encode({"schema": 1, "type": "check", "site": site.site})
+    for topic in dict.fromkeys([*topics, status_topic(site)]):
+        connection.outgoing.append(Packet(topic, payload))
+        try:
+            answered = connection.wait(lambda: connection.answers, ANSWER_S)
+        except LinkError as error:
+            yield False, f"cannot publish on {topic}: {error}; allow it in the broker's ACL"
+            return
+        refusal = connection.answers.pop()[1] if answered else "the broker does not answer"
+        if refusal is not None:
+            yield False, f"cannot publish on {topic}: {refusal}"
+        elif connection.v5 or _comes_back(connection.login, Packet(topic, payload)):
+            yield True, f"may publish on {topic}"
+        else:
+            why = "MQTT 3.1.1 hides an ACL denial, so look for it at the broker"
+            yield None, f"published on {topic}, but could not read it back; {why}"
+
+
+def _comes_back(login: Login, packet: Packet) -> bool:
+    """On a connection of its own, since a broker may hang up on a forbidden subscription."""
+    try:
+        with _visit(connect(replace(login, client_id=f"{login.client_id}r"), Waker())) as echo:
+            _subscribe(echo, [packet.topic])
+            echo.outgoing.append(packet)
+            return echo.wait(
+                lambda: any(each[1] == packet.payload for each in echo.received), LISTEN_S
+            )
+    except LinkError:
+        return False

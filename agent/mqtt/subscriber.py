@@ -1,0 +1,89 @@
+"""The local link's share of the work: subscribe, fill the inbox, acknowledge what is committed.
+
+Memory: one pair of numbers for each unacknowledged message, of which MQTT allows 65,535.
+"""
+
+import time
+from collections import deque
+
+from agent.mqtt.connection import Connection
+from agent.mqtt.inbox import Inbox
+from agent.system.waker import Waker
+
+GATHER_S = 0.02
+"""After a read, messages gather for this long, so that a busy stream is handled in batches."""
+BEHIND_BYTES = 32 << 10
+"""A read of this size is no trickle, so the next follows at once."""
+CATCH_UP_S = 60.0
+"""For this long, a resumed session's backlog waits at the broker if the inbox is crowded."""
+
+
+class Subscriber:
+    """The main thread sets `filters` and `committed`, and then wakes the link."""
+
+    def __init__(self, inbox: Inbox, main: Waker) -> None:
+        self.filters: dict[str, bool] = {}
+        """True for those wanted. False for former ones, which the session may still hold."""
+        self.committed = 0
+        """Messages up to this arrival number may be acknowledged."""
+        self._inbox = inbox
+        self._main = main
+        self._unacknowledged: deque[tuple[int, int]] = deque()
+        self._applied: dict[str, bool] = {}
+        self._catch_up_until_s = 0.0
+
+    @property
+    def unacknowledged(self) -> int:
+        return len(self._unacknowledged)
+
+    def begin(self) -> None:
+        """Message ids and subscriptions belong to one connection."""
+        self._unacknowledged.clear()
+        self._applied = {}
+        self._catch_up_until_s = time.monotonic() + CATCH_UP_S
+
+    def acknowledge(self, connection: Connection) -> None:
+        waiting, mids = self._unacknowledged, []
+        while waiting and waiting[0][0] <= self.committed:
+            mids.append(waiting.popleft()[1])
+        connection.acknowledge(mids)
+
+    def pump(self, connection: Connection, timeout_s: float) -> None:
+        self._subscribe(connection)
+        self.acknowledge(connection)
+        catching_up = connection.resumed and time.monotonic() < self._catch_up_until_s
+        if catching_up and self._inbox.is_crowded:
+            self._main.wake()
+            self._gather(connection)
+            return
+        try:
+            size = connection.pump(0 if connection.received else timeout_s)
+        finally:
+            self._hand_over(connection)
+        # On 3.1.1 a broker sends only a few messages ahead of our acknowledgements.
+        if 0 < size < BEHIND_BYTES and (connection.v5 or not self._unacknowledged):
+            self._gather(connection)
+
+    def _gather(self, connection: Connection) -> None:
+        """Acknowledgements do not wait: a kill before them has the readings handled twice."""
+        until_s = time.monotonic() + GATHER_S
+        while (left_s := until_s - time.monotonic()) > 0:
+            self.acknowledge(connection)
+            connection.rest(left_s)
+
+    def _hand_over(self, connection: Connection) -> None:
+        if received := connection.received:
+            connection.received = []
+            self._unacknowledged += self._inbox.put(received)
+            self._main.wake()
+
+    def _subscribe(self, connection: Connection) -> None:
+        filters = self.filters
+        if filters is self._applied:
+            return
+        # New filters first, so that no message falls between an old one and its successor.
+        for topic_filter in sorted(filters, key=filters.__getitem__, reverse=True):
+            wanted = filters[topic_filter]
+            if self._applied.get(topic_filter) != wanted:
+                (connection.subscribe if wanted else connection.unsubscribe)(topic_filter)
+        self._applied = filters

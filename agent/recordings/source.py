@@ -1,0 +1,109 @@
+"""A recording's bytes and lines, which can be read more than once even from a pipe."""
+
+import io
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from itertools import filterfalse
+from pathlib import Path
+from typing import BinaryIO
+
+from charset_normalizer import from_bytes
+
+from agent.model.errors import AgentError
+from agent.model.text import printable
+
+MAX_LINE_CHARS = 100_000
+_SAMPLE_BYTES = 1 << 18
+# A table is nearly all digits, which is too little text to tell one old code page from another.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_SAVE_AS_CSV = "save it as CSV, and replay that"
+_BINARY = {
+    b"PK\x03\x04": f"a spreadsheet (.xlsx, .ods) or a zip archive; {_SAVE_AS_CSV}",
+    b"\xd0\xcf\x11\xe0": f"an Excel workbook (.xls); {_SAVE_AS_CSV}",
+    b"SQLite format 3": f"a database; export a table, {_SAVE_AS_CSV}",
+    b"PAR1\x15": f"a Parquet file; {_SAVE_AS_CSV}",
+    b"%PDF-": "a PDF; export the readings as CSV, and replay that",
+    b"\x1f\x8b": "compressed; unpack it, or run: zcat FILE | stare-agent replay -",
+}
+
+Progress = Callable[[str, float], None]
+"""Told what is being done, and the share of it that is done."""
+
+
+class Source:
+    def __init__(self, path: Path, file: BinaryIO, identity: os.stat_result) -> None:
+        self.name = "stdin" if path == Path("-") else str(path)
+        self.identity = identity
+        """Of the file that the user named, so that no output overwrites it."""
+        self._file = file
+        self._size = file.seek(0, os.SEEK_END)
+        head = self.rewound().read(64)
+        for magic, what in _BINARY.items():
+            if head.startswith(magic):
+                raise self.error(f"this is {what}")
+        start = head.lstrip(b"\xef\xbb\xbf \t\r\n")
+        if not start:
+            raise self.error("the file is empty")
+        self.is_capture = path.suffix.lower() in (".jsonl", ".ndjson") or start.startswith(b'{"')
+
+    def error(self, text: str, line: int | None = None) -> AgentError:
+        return AgentError(printable(f"{self.name}{f', line {line}' if line else ''}: {text}"))
+
+    def rewound(self) -> BinaryIO:
+        self._file.seek(0)
+        return self._file
+
+    def share_read(self) -> float:
+        return self._file.tell() / self._size
+
+    def guess_encoding(self) -> str:
+        """By a sample, since the file may not fit in memory: the first that is not all ASCII."""
+        blocks = iter(partial(self.rewound().read, _SAMPLE_BYTES), b"")
+        sample = next(filterfalse(bytes.isascii, blocks), b"") or self.rewound().read(_SAMPLE_BYTES)
+        while len(sample) > _SAMPLE_BYTES / 2 and sample[-1] >= 0x80:
+            sample = sample[:-4]  # end on a whole character
+        # The best comes first, but by its looks alone; bytes are not good UTF-8 by chance.
+        match = max(
+            from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1),
+            key=lambda match: match.encoding == "utf_8" and match.multi_byte_usage > 0,
+            default=None,
+        )
+        if match is None:
+            raise self.error(
+                "this is not text in UTF-8, UTF-16 or Windows-1252;"
+                " save it as CSV in UTF-8, or name its encoding with --encoding"
+            )
+        return match.encoding
+
+    def lines(self, encoding: str) -> Iterator[str]:
+        """From the start. Only the latest of these iterators may be used."""
+        text = io.TextIOWrapper(self.rewound(), encoding, errors="backslashreplace")
+        try:
+            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARS), ""), 1):
+                if len(line) == MAX_LINE_CHARS:
+                    raise self.error(f"the line has over {MAX_LINE_CHARS:,} characters", number)
+                # A power cut leaves NULs in a log, and joined files have a BOM for each part.
+                yield line.replace("\0", "").lstrip("\ufeff")
+        except UnicodeError as error:
+            raise self.error(f"this is not {encoding} ({error}); change --encoding") from None
+        finally:
+            if not text.closed:
+                text.detach()  # or it would close the file
+
+
+@contextmanager
+def open_source(path: Path) -> Iterator[Source]:
+    """`-` is standard input. A pipe is first copied to a temporary file."""
+    with ExitStack() as stack:
+        file = sys.stdin.buffer if path == Path("-") else stack.enter_context(path.open("rb"))
+        identity = os.fstat(file.fileno())
+        if not file.seekable():
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(file, copy)
+            file = copy
+        yield Source(path, file, identity)

@@ -1,0 +1,124 @@
+"""Each row's time in UTC."""
+
+from collections.abc import Hashable, Sequence
+from datetime import UTC, datetime
+
+from agent.model.recording import DateOrder, TableOptions
+from agent.recordings import words
+from agent.recordings.cells import Cells
+from agent.recordings.dates import FIRST_YEAR, LAST_YEAR, OrderSurvey
+from agent.recordings.moments import (
+    DAY_S,
+    Moment,
+    parse_clock,
+    parse_count,
+    parse_epoch,
+    parse_serial,
+    parse_written,
+)
+from agent.recordings.source import Source
+from agent.recordings.time_columns import TimeColumns
+from agent.recordings.zones import Days, LocalTime, abbreviation_in_header, zone_in_header
+
+_FORM_TEXT = {
+    "clock": "with no date, so shown from 1970-01-01",
+    "epoch": "Unix time",
+    "serial": "a spreadsheet's day numbers",
+    "elapsed": "time since a start, so shown from 1970-01-01",
+}
+_ORDER_TEXT = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
+_MAX_ELAPSED_S = 4e9
+
+
+class Timeline:
+    """First `survey` every row, then `settle`, and then ask for times in the file's order."""
+
+    def __init__(
+        self, source: Source, time: TimeColumns, names: list[str], options: TableOptions
+    ) -> None:
+        self._source = source
+        self._time = time
+        self._names = [names[column] for column in time.columns]
+        self._options = options
+        self._dates = OrderSurvey()
+        self._order: DateOrder = options.date_order or "dmy"
+        self._per_second = words.per_second(self._names[0]) or 1
+        self._days = Days()
+        header = " ".join(self._names)
+        self._zone = zone_in_header(header) or options.timezone or abbreviation_in_header(header)
+        self._local = LocalTime(self._zone) if self._zone and time.dated else None
+
+    def survey(self, lines: Sequence[int], columns: Sequence[Sequence[str]]) -> None:
+        if self._time.form == "written":
+            for line, cell in zip(lines, columns[self._time.columns[0]], strict=True):
+                self._dates.add(line, cell)
+
+    def settle(self) -> None:
+        if self._dates and self._options.date_order is None:
+            orders = self._dates.possible()
+            if len(orders) != 1:
+                raise self._source.error(*self._dates.doubt())
+            self._order = orders[0]
+
+    def describe(self) -> str:
+        notes = [_FORM_TEXT.get(self._time.form), self._dates and _ORDER_TEXT[self._order]]
+        if self._time.dated and not self._time.zoned:
+            zone = self._zone or "UTC; --timezone changes that"
+            notes.append(f"no zone, so taken as {zone}")
+        told = ", ".join(note for note in notes if isinstance(note, str))
+        return " + ".join(self._names) + (f" ({told})" if told else "")
+
+    def text(self, cells: Cells) -> str:
+        return " ".join(cells[column] for column in self._time.columns)
+
+    def time_s(self, line: int, cells: Cells, series: Hashable) -> float | None:
+        moment = self._moment(cells, series)
+        if moment is None:
+            return None
+        if moment.offset_s is not None:
+            return moment.wall_s - moment.offset_s
+        if self._local is not None:
+            return self._local.utc_s(moment.wall_s, series)
+        if moment.unknown_zone:
+            raise self._source.error(
+                f"the zone in {self.text(cells)!r} is ambiguous;"
+                " name it with --timezone, as in --timezone America/Chicago",
+                line,
+            )
+        return moment.wall_s
+
+    def _moment(self, cells: Cells, series: Hashable) -> Moment | None:
+        columns = self._time.columns
+        cell = cells[columns[0]]
+        match self._time.form:
+            case "written":
+                moment = parse_written(cell, self._order)
+            case "serial":
+                moment = parse_serial(cell)
+            case "epoch":
+                return parse_epoch(cell)
+            case "parts":
+                return _from_parts([cells[column] for column in columns])
+            case "clock":
+                clock = parse_clock(cell)
+                return clock and Moment(self._days.wall_s(clock.wall_s, series))
+            case "elapsed":
+                count = parse_count(cell)
+                usable = count is not None and abs(count) < _MAX_ELAPSED_S * self._per_second
+                return Moment((count or 0) / self._per_second) if usable else None
+        if moment is None or len(columns) == 1:
+            return moment
+        clock = self._time.clock(cells[columns[1]])
+        return clock and clock._replace(wall_s=moment.wall_s // DAY_S * DAY_S + clock.wall_s)
+
+
+def _from_parts(cells: Cells) -> Moment | None:
+    try:
+        year, month, day, hours, minutes, seconds = [*map(float, cells), 0, 0, 0][:6]
+        midnight = datetime(int(year), int(month), int(day), tzinfo=UTC)
+    except (ValueError, OverflowError):
+        return None
+    clock_s = hours * 3600 + minutes * 60 + seconds
+    if FIRST_YEAR <= year <= LAST_YEAR and 0 <= clock_s <= DAY_S:
+        return Moment(midnight.timestamp() + clock_s)
+    return None

@@ -1,0 +1,83 @@
+"""Reads the site file: bytes -> YAML nodes -> plain values -> a Site, or every mistake in it."""
+
+import os
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from agent.config.credentials import credential_problems, locate
+from agent.config.site import Site, build
+from agent.model.errors import ConfigError
+from agent.site_file.cross_checks import cross_check
+from agent.site_file.mistakes import Mistakes
+from agent.site_file.syntax import MAX_BYTES, NotYamlError, compose
+from agent.site_file.walk import Walk
+
+SERVICE_SITE_FILE = Path("/etc/stare-agent/config.yaml")
+SERVICE_STATE_DIR = Path("/var/lib/stare-agent")
+
+
+def load_site(path: Path) -> Site:
+    """The site as it is written. Its passwords and certificates need not be on this computer."""
+    return _anchored(parse_site(_read(path), str(path)), path)
+
+
+def load_located_site(path: Path) -> Site:
+    """A site to connect with: each file that it names has a whole path, and can be used."""
+    site, mistakes = _parse(_read(path), str(path))
+    site = locate(_anchored(site, path), path)
+    for problem in credential_problems(site):
+        key, _, text = problem.partition(": ")
+        mistakes.add(tuple(key.split(".")), text)
+    mistakes.refuse(str(path))
+    return site
+
+
+def parse_site(text: bytes, name: str) -> Site:
+    site, mistakes = _parse(text, name)
+    mistakes.refuse(name)
+    return site
+
+
+def state_dir(site: Site) -> Path:
+    """The site file's choice, else systemd's, else the service's for root, else the user's own."""
+    if site.state_dir is not None:
+        return Path(site.state_dir)
+    if folders := os.environ.get("STATE_DIRECTORY"):
+        return Path(folders.split(":")[0])
+    if os.geteuid() == 0:
+        return SERVICE_STATE_DIR
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "stare-agent"
+
+
+def _anchored(site: Site, path: Path) -> Site:
+    """A relative state folder lies beside the site file, so each command finds the same one."""
+    if site.state_dir is None:
+        return site
+    folder = os.path.expanduser(site.state_dir)  # noqa: PTH111 (Path's can raise)
+    return replace(site, state_dir=str(path.absolute().parent / folder))
+
+
+def _read(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        fix = "there is no such file; name one with --config, or let `stare-agent inspect` write it"
+    except PermissionError:
+        fix = "you may not read this file; run this with sudo"
+    except OSError as error:
+        fix = f"cannot read the site file: {error.strerror}"
+    raise ConfigError(f"{path}: {fix}")
+
+
+def _parse(text: bytes, name: str) -> tuple[Site, Mistakes]:
+    try:
+        root = compose(text)
+    except NotYamlError as error:
+        raise ConfigError(f"{name}:{error.line}: {error.advice}") from None
+    mistakes = Mistakes()
+    # The walk leaves out what is wrong, so the rest can still be built and checked.
+    site = build(Walk(mistakes).document(root, Site), Site)
+    cross_check(site, mistakes)
+    return site, mistakes

@@ -1,0 +1,144 @@
+import pytest
+
+from agent.core.incidents.idle_limits import miscased_names
+from support.rig import EPOCH_S, Rig
+
+
+def freezer(hold="10m", **keys):
+    return Rig(devices={"freezer*": {"limits": {"temperature": {"max": -12, "for": hold}}}}, **keys)
+
+
+def report(rig, *values, every_s=60):
+    for value in values:
+        rig.send("freezer-3", temperature=value)
+        rig.wait(every_s)
+
+
+def test_with_no_hold_the_first_reading_opens_it():
+    rig = freezer(hold=0)
+    report(rig, -9.1)
+    [incident] = rig.incidents()
+    assert (incident.kind, incident.state, incident.severity) == ("limit", "open", "critical")
+    assert incident.summary == (
+        "freezer-3: temperature is -9.1, above its limit of -12, since 20:26 UTC"
+    )
+
+
+def test_it_opens_exactly_when_the_hold_is_over_and_resolves_once():
+    rig = freezer()
+    report(rig, -18, -9, -9, -9, every_s=240)
+    report(rig, -18, -18)
+    opened, resolved = rig.incidents()
+    assert opened.since.timestamp() == EPOCH_S + 240
+    assert opened.time.timestamp() == EPOCH_S + 240 + 600
+    assert (resolved.state, resolved.incident) == ("resolved", opened.incident)
+    assert resolved.id != opened.id
+
+
+def test_short_excursions_do_not_add_up():
+    rig = freezer()
+    report(rig, *([-9] * 9 + [-18]) * 3)
+    assert rig.incidents("limit") == []
+
+
+def test_other_devices_have_no_limit():
+    rig = freezer(hold=0)
+    rig.send("office", temperature=21)
+    assert rig.incidents() == []
+
+
+@pytest.mark.parametrize(("inside", "most"), [(-12.1, 1), (-18, 3)])
+def test_a_value_that_hovers_does_not_flap(inside, most):
+    rig = freezer(hold=0)
+    report(rig, *[-11.9, inside] * 25)
+    assert [how for _, how in rig.story("limit")].count("open") == most
+    report(rig, *[inside] * 12)
+    assert rig.story("limit")[-1] == ("freezer-3", "recovered")
+
+
+def test_a_buffered_batch_is_held_by_its_own_times():
+    rig = freezer()
+    batch = [{"temperature": -9, "time": EPOCH_S - 60 * age} for age in range(15)]
+    rig.publish("s/freezer-3", batch)
+    assert rig.story() == [("freezer-3", "open")]
+
+
+@pytest.mark.parametrize("jump_s", [86400, -86400])
+def test_a_clock_step_neither_shortens_nor_lengthens_the_hold(jump_s):
+    rig = freezer()
+    report(rig, -9, -9)
+    rig.utc_s += jump_s
+    report(rig, *[-9] * 7)
+    assert rig.incidents() == []
+    report(rig, -9)
+    [incident] = rig.incidents()
+    assert (incident.time - incident.since).total_seconds() >= 0
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_an_open_incident_survives_a_restart(killed):
+    rig = freezer(hold=0)
+    report(rig, -9)
+    rig.restart(down_s=30, killed=killed)
+    report(rig, -9, -9, -18)
+    assert rig.story() == [("freezer-3", "open"), ("freezer-3", "recovered")]
+    assert len({incident.incident for incident in rig.incidents()}) == 1
+
+
+def test_removing_the_limit_ends_its_incident():
+    rig = freezer(hold=0)
+    report(rig, -9)
+    rig.reconfigure()
+    assert rig.story() == [("freezer-3", "open"), ("freezer-3", "reconfigured")]
+
+
+def test_a_limit_on_a_field_that_never_comes_is_pointed_out():
+    rig = Rig(devices={"freezer*": {"limits": {"temp": {"max": -12}}}})
+    rig.feed("freezer-3", times=5)
+    assert rig.engine.view().problems == []
+    rig.feed("freezer-3", times=30)
+    [problem] = rig.engine.view().problems
+    assert "'temp' protects nothing: 'freezer-3' sends only 'temperature'" in problem
+    rig.send("freezer-4", temp=-18)
+    assert rig.engine.view().problems == []
+
+
+def test_an_invalid_value_breaks_no_limit():
+    rules = {"limits": {"temperature": {"max": -12}}, "valid": {"temperature": {"max": 60}}}
+    rig = Rig(devices={"freezer-3": rules})
+    report(rig, -18, 85, -18)
+    assert rig.incidents() == []
+
+
+def test_a_backlog_of_older_readings_is_no_all_clear():
+    rig = Rig(devices={"a": {"limits": {"temperature": {"max": -12}}}})
+    rig.send("a", temperature=-5, time=rig.utc_s)
+    for age_s in (900, 800):
+        rig.send("a", temperature=-19, time=rig.utc_s - age_s)
+    assert rig.story() == [("a", "open")]
+    rig.wait(60)
+    rig.send("a", temperature=-19, time=rig.utc_s)
+    assert rig.story() == [("a", "open"), ("a", "recovered")]
+
+
+def test_a_small_step_of_the_clock_neither_holds_a_limit_nor_delays_its_end():
+    rig = Rig(devices={"a": {"limits": {"temperature": {"max": -12, "for": "10m"}}}})
+    rig.feed("a", times=2, level=-5)
+    rig.utc_s += 1800
+    rig.feed("a", times=2, level=-5)
+    assert rig.story() == []
+    rig.feed("a", times=10, level=-5)
+    rig.utc_s -= 1800
+    rig.feed("a", times=1, level=-19)
+    assert rig.story() == [("a", "open"), ("a", "recovered")]
+
+
+def test_a_name_that_is_wrong_only_in_its_case_is_pointed_out():
+    found = miscased_names(["Fridge*", "freezer*", "oven*"], ["fridge-1", "freezer-1", "Freezer-2"])
+    assert found == ["'Fridge*' under devices matches nothing: case counts, as in 'fridge-1'"]
+
+
+def test_a_glob_in_the_wrong_case_reaches_the_status():
+    rig = freezer()
+    rig.send("Freezer-3", temperature=-18)
+    assert "'freezer*' under devices matches nothing" in rig.engine.view().problems[0]
