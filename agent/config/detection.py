@@ -81,6 +81,12 @@ class Limit(Bounds, frozen=True):
 class DeviceSettings(Section, frozen=True):
     detect: Detect = Detect()
     alerts: Alerts = Alerts()
+    label: str | None = None
+    """What people call it."""
+    asset: str | None = None
+    """The equipment that it belongs to. Its devices' incidents are notified together."""
+    units: dict[str, str] = {}
+    """By field: the unit that is written after its values."""
     limits: dict[str, Limit] = {}
     """By field: the bounds outside which a `limit` incident opens."""
     valid: dict[str, Bounds] = {}

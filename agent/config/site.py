@@ -1,16 +1,23 @@
 """The whole site file."""
 
+import os
+from collections.abc import Iterator
+from datetime import tzinfo
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, TypeVar
 
 import msgspec
 from msgspec import Meta
 
+from agent.config.commands import Commands
 from agent.config.delivery import Broker, OutboxSettings, Topics, Upstream
 from agent.config.detection import Alerts, Detect, DeviceSettings
 from agent.config.display import HomeAssistant, Http
-from agent.config.section import Duration, Section
+from agent.config.history import HistorySettings
+from agent.config.notify import Notify
+from agent.config.section import Duration, Problem, Section
 from agent.config.sources import Source
+from agent.config.zones import zone_named, zone_problems
 
 _S = TypeVar("_S", bound=Section)
 
@@ -23,6 +30,8 @@ class Site(Section, frozen=True, kw_only=True):
     sources: list[Source]
     agent: str | None = None
     """This agent's name, where several share a site."""
+    timezone: str | None = None
+    """For schedules and all text for people. Left out, the computer's."""
     state_dir: str | None = None
     local: Broker = Broker()
     upstream: Upstream | None = None
@@ -31,9 +40,27 @@ class Site(Section, frozen=True, kw_only=True):
     detect: Detect = Detect()
     alerts: Alerts = Alerts()
     max_devices: Annotated[int, Meta(ge=1, le=100_000)] = 1000
+    max_memory_megabytes: Annotated[int, Meta(ge=100)] | None = None
+    """Past this, further devices and fields are refused. Left out, half of the computer's."""
     devices: dict[str, Override] = {}
+    notify: list[Notify] = []
+    history: HistorySettings = HistorySettings()
+    commands: Commands = Commands()
     http: Http = Http()
     home_assistant: HomeAssistant = HomeAssistant()
+
+    def problems(self) -> Iterator[Problem]:
+        return zone_problems("timezone", self.timezone)
+
+    @property
+    def zone(self) -> tzinfo:
+        return zone_named(self.timezone)
+
+    @property
+    def max_memory_bytes(self) -> int:
+        if self.max_memory_megabytes is None:
+            return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2
+        return self.max_memory_megabytes * 1_000_000
 
     @property
     def metered(self) -> bool:

@@ -65,6 +65,16 @@ class Incident(_Event, frozen=True, kw_only=True, tag="incident"):
     summary: str
     fields: list[Culprit]
     resolution: Resolution | UnsetType = UNSET
+    peak: float | UnsetType = UNSET
+    """The worst value so far of the first field."""
+    latest: float | UnsetType = UNSET
+    """The first field's value now, in a status."""
+    unit: str | UnsetType = UNSET
+    """Of `peak`, `latest` and the first field."""
+    label: str | UnsetType = UNSET
+    asset: str | UnsetType = UNSET
+    acknowledged: bool | UnsetType = UNSET
+    """In a status."""
 
 
 Event = Alert | Digest | Incident

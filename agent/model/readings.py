@@ -38,7 +38,7 @@ class Reading(Struct, gc=False):
 
     device: str
     values: dict[str, float]
-    """Finite numbers only. Empty when every field is in `faults`."""
+    """Finite numbers only. Empty when every field is a state or in `faults`."""
     time_s: float | None = None
     """UTC seconds, where the payload had a plausible and unambiguous time."""
     faults: tuple[str, ...] = ()
@@ -46,6 +46,12 @@ class Reading(Struct, gc=False):
     extent: Extent = Extent.MESSAGE
     not_finite: tuple[str, ...] = ()
     """Those of `faults` that were surely meant as numbers. A null may be text that is not set."""
+    states: dict[str, bool] = {}
+    """Fields that are true or false."""
+    alarms: tuple[str, ...] = ()
+    """Those of `states` that mean danger when true, such as a water leak."""
+    clock_s: float | None = None
+    """What the sender's clock said, however wrong. A time with no zone is read as if in UTC."""
 
 
 class Decoded(Struct, gc=False):
@@ -56,6 +62,8 @@ class Decoded(Struct, gc=False):
     """The entry under `sources` that read it, by its preset or its topic."""
     repeat_s: float = 0.0
     """The same values again within this time are a radio repeat."""
+    settle_s: float = 0.0
+    """One report may come as several whole messages within this time. The last one counts."""
 
 
 class Ignored(Struct, gc=False):
@@ -66,6 +74,8 @@ class Ignored(Struct, gc=False):
     detail: str
     alive: str | None = None
     """The device that this message proves to be alive."""
+    dead: tuple[str, ...] = ()
+    """The devices that this message declares dead."""
 
 
 class Rejected(Struct, gc=False):

@@ -8,7 +8,9 @@ from msgspec import Struct
 
 from agent.model.events import Incident, Kind
 
-DeviceState = Literal["calibrating", "ok", "incident", "muted"]
+DeviceState = Literal["calibrating", "ok", "incident", "muted", "unheard", "incomplete"]
+"""`unheard`: it has never reported, or its broker or source is down. `incomplete`: a field that it
+used to send, or that a limit names, is not being judged."""
 Band = tuple[float, float]
 """A field's usual range: low, high."""
 
@@ -41,6 +43,19 @@ class DeviceView(Struct, frozen=True):
     threshold: float | None
     alerts: int
     muted_until: datetime | None
+    heard: datetime | None = None
+    """When its last message arrived. `last_time` is when its last reading was taken."""
+    states: dict[str, bool] = {}
+    stale: dict[str, datetime | None] = {}
+    """The fields that are not being judged, each with when it last had a good value, if ever."""
+    label: str | None = None
+    asset: str | None = None
+    units: dict[str, str] = {}
+    mute_reason: str | None = None
+    withheld: list[str] = []
+    """A summary of each incident that the mute holds back."""
+    learning: str = ""
+    """What has been learned and what is still to come, such as `weekly pattern in 9 days`."""
 
 
 class DeviceDetail(Struct, frozen=True):
@@ -52,6 +67,8 @@ class DeviceDetail(Struct, frozen=True):
     bands: dict[str, Band]
     incidents: list[Incident]
     """The latest message of each open or recent incident, oldest first."""
+    limits: dict[str, list[float]] = {}
+    """By field, the bounds of the limits on its value."""
 
 
 class Counts(Struct):

@@ -12,7 +12,14 @@ from agent.model.views import Band, DeviceState, DeviceView
 
 Tone = Literal["good", "waiting", "bad"]
 
-STATES: tuple[DeviceState, ...] = ("incident", "muted", "calibrating", "ok")
+STATES: tuple[DeviceState, ...] = (
+    "incident",
+    "unheard",
+    "incomplete",
+    "muted",
+    "calibrating",
+    "ok",
+)
 """In the order that they deserve attention."""
 
 

@@ -1,0 +1,109 @@
+"""Weekly times on the local clock, as `during` and `mute_during` write them."""
+
+import re
+from collections.abc import Iterator
+from datetime import datetime, tzinfo
+from functools import lru_cache
+from math import inf
+
+from agent.config.section import Problem
+
+DAY_MINUTES = 1440
+WEEK_MINUTES = 7 * DAY_MINUTES
+MAX_ENTRIES = 50
+_QUARTER_S = 900
+_DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+_TIMES = re.compile(r"(\d\d?):(\d\d) ?- ?(\d\d?):(\d\d)$")
+_EXAMPLE = "write days, times or both, like `mon-fri 06:30-14:00`, `sat,sun` or `22:00-05:00`"
+
+Times = str | list[str]
+
+
+class Schedule:
+    """Memory: a byte for each minute of the week. Devices with equal times share one."""
+
+    def __init__(self, entries: tuple[str, ...], zone: tzinfo) -> None:
+        self._zone = zone
+        self._minutes = bytearray(WEEK_MINUTES)
+        for entry in entries:
+            for start, length in _spans(entry):
+                for minute in range(start, start + length):
+                    self._minutes[minute % WEEK_MINUTES] = 1
+
+    def holds(self, time_s: float) -> bool:
+        return bool(self._minutes[self._minute(time_s)])
+
+    def next_check_s(self, time_s: float) -> float:
+        """`holds` does not change before this time."""
+        minute = self._minute(time_s)
+        other = 1 - self._minutes[minute]
+        if other not in self._minutes:
+            return inf
+        change = self._minutes.find(other, minute)
+        minutes = (change if change >= 0 else WEEK_MINUTES) - minute
+        # Daylight saving moves the clock on a quarter of an hour, so look again at each one.
+        next_quarter_s = (time_s // _QUARTER_S + 1) * _QUARTER_S
+        return min((time_s // 60 + minutes) * 60, next_quarter_s)
+
+    def _minute(self, time_s: float) -> int:
+        local = datetime.fromtimestamp(time_s, self._zone)
+        return local.weekday() * DAY_MINUTES + local.hour * 60 + local.minute
+
+
+def schedule(times: Times | None, zone: tzinfo) -> Schedule | None:
+    return _shared(_entries(times), zone) if times else None
+
+
+def schedule_problems(key: str, times: Times | None) -> Iterator[Problem]:
+    entries = _entries(times or [])
+    if times == []:
+        yield key, f"this list is empty; {_EXAMPLE}"
+    if len(entries) > MAX_ENTRIES:
+        yield key, f"there are over {MAX_ENTRIES} entries here; use fewer, longer ones"
+    for entry in entries[:MAX_ENTRIES]:
+        try:
+            _spans(entry)
+        except ValueError as error:
+            yield key, f"{error}; {_EXAMPLE}"
+
+
+_shared = lru_cache(maxsize=256)(Schedule)
+
+
+def _entries(times: Times) -> tuple[str, ...]:
+    return (times,) if isinstance(times, str) else tuple(times)
+
+
+def _spans(entry: str) -> list[tuple[int, int]]:
+    """Each span's first minute of the week, and its length. A span belongs to its first day."""
+    text = " ".join(entry.lower().replace("–", "-").split())
+    start, length = 0, DAY_MINUTES
+    if times := _TIMES.search(text):
+        start, end = _minute_of_day(*times.group(1, 2)), _minute_of_day(*times.group(3, 4))
+        if start == end:
+            raise ValueError(f"{times[0]} has no length")
+        length, text = (end - start) % DAY_MINUTES or DAY_MINUTES, text[: times.start()]
+    parts = re.findall("[^, ]+", re.sub(" ?- ?", "-", text))
+    if not (parts or times):
+        raise ValueError("this is empty")
+    days = [day for part in parts for day in _days(part)] or range(7)
+    return [(day * DAY_MINUTES + start, length) for day in days]
+
+
+def _minute_of_day(hour: str, minute: str) -> int:
+    if int(minute) > 59 or int(hour) * 60 + int(minute) > DAY_MINUTES:
+        raise ValueError(f"{hour}:{minute} is no time of day")
+    return int(hour) * 60 + int(minute)
+
+
+def _days(part: str) -> list[int]:
+    first, dash, last = part.partition("-")
+    start, end = _day(first), _day(last if dash else first)
+    return [(start + offset) % 7 for offset in range((end - start) % 7 + 1)]
+
+
+def _day(word: str) -> int:
+    for number, name in enumerate(_DAYS):
+        if len(word) >= 3 and name.startswith(word):
+            return number
+    raise ValueError(f"{word[:20]!r} is neither a day nor a range of times")
