@@ -15,7 +15,7 @@ def test_one_silent_device_opens_once_and_resolves_once():
     opened, _ = rig.incidents()
     assert rig.story("silent") == [("a", "open"), ("a", "recovered")]
     assert (opened.since.timestamp(), opened.time.timestamp()) == (last_s, last_s + 270)
-    assert opened.summary.startswith("a: usually reports every 60 seconds but has sent nothing")
+    assert opened.summary.startswith("a: usually reports every 1 min but has sent nothing")
 
 
 def test_a_lone_device_is_noticed_too():

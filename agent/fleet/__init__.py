@@ -1,0 +1,1 @@
+"""Every site on the upstream broker, seen from one desk."""
