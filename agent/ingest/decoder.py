@@ -1,7 +1,7 @@
 """Messages in, readings out: finds the rule for a topic, and says why when there is no reading."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -11,6 +11,7 @@ from agent.ingest.fields import LeftOut
 from agent.ingest.influx import parse_influx
 from agent.ingest.json_text import parse_json
 from agent.ingest.limits import CACHE_ENTRIES, MAX_PAYLOAD_BYTES, MAX_TOPIC_CHARS
+from agent.ingest.memory import Memory
 from agent.ingest.names import MISSING
 from agent.ingest.presets import ignored_topics, preset_rules
 from agent.ingest.reasons import BrokenMessage
@@ -38,8 +39,19 @@ class Decoder:
     """Remembers the rules of at most CACHE_ENTRIES topics, and nothing of any payload."""
 
     def __init__(
-        self, sources: list[Source], own_topics: Sequence[str] = (), left_out: LeftOut = None
+        self,
+        sources: list[Source],
+        own_topics: Sequence[str] = (),
+        left_out: LeftOut = None,
+        *,
+        remembered: Mapping[str, Mapping[str, str]] | None = None,
+        limited: Callable[[str], Container[str]] = lambda device: (),
     ) -> None:
+        """`remembered` is what `take_changes` gave; `limited` gives a device's limited fields."""
+        self._memory = Memory(remembered or {})
+        self._limited = limited
+        self._problems: dict[str, str] = {}
+        self._requests: list[tuple[str, bytes]] = []
         own = "|".join(compile_pattern(topic).pattern for topic in own_topics)
         self._own = re.compile(own or "(?!)", re.DOTALL)
         self._sources = [
@@ -74,6 +86,27 @@ class Decoder:
             return _read(message.payload, route, message.stamp.utc_s)
         except BrokenMessage as broken:
             return Rejected(broken.reason, broken.detail)
+
+    def take_changes(self) -> list[tuple[str, dict[str, str] | None]]:
+        """Entries of `remembered` to store, or with None to delete."""
+        return self._memory.take_changes()
+
+    def problems(self) -> list[str]:
+        """Sentences for the status, about messages that cannot be read at present."""
+        return list(self._problems.values())
+
+    def take_requests(self) -> list[tuple[str, bytes]]:
+        """Topics and payloads to publish on the local broker, at QoS 0 and not retained."""
+        requests, self._requests = self._requests, []
+        return requests
+
+    def reads(self, topic: str, device: str, field: str | None = None) -> bool:
+        """Whether a message on this topic could still give this device, or this field of it."""
+        try:
+            route = self._route(topic)
+        except BrokenMessage:
+            return False
+        return not isinstance(route, Ignored) and any(m.device in ("", device) for m in route)
 
     def _find_route(self, topic: str) -> list[Match] | Ignored:
         if self._own.fullmatch(topic):
