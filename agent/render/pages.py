@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping
+from datetime import UTC
 from urllib.parse import urlencode
 
 from agent.model.status import Status
@@ -36,6 +37,8 @@ def status_page(status: Status, query: Mapping[str, str]) -> str:
     return render(
         "status.html",
         status=status,
+        now=status.time,
+        zone=UTC,
         tone=tone,
         verdict=verdict,
         totals=wording.totals(status),
@@ -55,11 +58,13 @@ def status_page(status: Status, query: Mapping[str, str]) -> str:
 
 def device_page(status: Status, detail: DeviceDetail | None) -> str:
     if detail is None:
-        return render("unknown.html", status=status)
+        return render("unknown.html", status=status, now=status.time, zone=UTC)
     incidents = wording.by_urgency(detail.incidents)
     return render(
         "device.html",
         status=status,
+        now=status.time,
+        zone=UTC,
         troubles=wording.troubles(status),
         device=detail.view,
         bands=detail.bands,

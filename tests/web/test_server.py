@@ -9,8 +9,8 @@ from http.client import HTTPConnection
 
 import pytest
 
-from agent.adapters import server as server_module
 from agent.config.display import Http
+from agent.system import socket_server as server_module
 from agent.web.server import HttpServer
 from support.broker import wait_for
 from support.plant import GERMAN, Plant
