@@ -9,13 +9,12 @@ import os
 import socket
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Protocol
 
 import msgspec
 from msgspec import Meta, Struct
 
 from agent.model.errors import AgentError
-from agent.model.queries import DaemonQueries
 from agent.model.status import Status
 from agent.system.socket_server import Server
 
@@ -41,13 +40,19 @@ class Relearn(Struct, tag=True):
 Request = Show | Mute | Relearn
 
 
+class _Daemon(Protocol):
+    def status(self) -> Status: ...
+    def mute(self, device: str, duration_s: float) -> None: ...
+    def relearn(self, device: str) -> None: ...
+
+
 class ControlServer:
     """Serves from its own thread until closed. Raises OSError if it cannot listen.
 
     The caller holds the state folder's lock, so a socket found there is a dead daemon's.
     """
 
-    def __init__(self, state_dir: Path, queries: DaemonQueries) -> None:
+    def __init__(self, state_dir: Path, queries: _Daemon) -> None:
         self._queries = queries
         self._path = state_dir / SOCKET_NAME
         self._path.unlink(missing_ok=True)

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 from agent.config.display import Http
 from agent.control.server import ControlServer
@@ -28,7 +28,7 @@ class QueryServer:
 
     def __init__(
         self,
-        inner: DaemonQueries,
+        inner: Any,
         waker: Waker,
         state_dir: Path,
         set_fault: Callable[[str, str | None], None],
@@ -58,7 +58,7 @@ class QueryServer:
             from agent.web.server import HttpServer
 
             try:
-                self._http = HttpServer(http, self)
+                self._http = HttpServer(http, cast(DaemonQueries, self))
             except OSError as error:
                 cause = f"cannot listen on {http.listen} ({error.strerror})"
                 self._set_fault("http", f"the status page {cause}; change http.listen, and reload")

@@ -1,0 +1,107 @@
+"""What a command asks of a daemon, and the replies: the same on the socket and through the broker.
+
+A device is named as it was typed, and the daemon finds it, so that one exchange is enough.
+"""
+
+from typing import Annotated, Protocol, TypeVar
+
+from msgspec import Meta, Struct
+
+from agent.model.errors import AgentError
+from agent.model.history import Action, PastIncident, PastMute
+from agent.model.status import Status
+
+MAX_MUTE_S = 365 * 86_400
+MAX_NOTE = 500
+"""Characters of a note or a reason."""
+OTHER_VERSION = "The running stare-agent is another version. Restart it."
+
+Name = Annotated[str, Meta(max_length=1000)]
+Note = Annotated[str, Meta(max_length=MAX_NOTE)]
+Time = Annotated[str, Meta(max_length=100)]
+"""As typed: an age such as `24h`, or a date. The daemon reads it, by its own clock and zone."""
+
+
+class ShowStatus(Struct, frozen=True, tag="status"):
+    """The reply is a StatusReply."""
+
+
+class ListHistory(Struct, frozen=True, tag="history"):
+    """The reply is a HistoryReply."""
+
+    device: Name | None = None
+    since: Time = "24h"
+    until: Time | None = None
+    offset: Annotated[int, Meta(ge=0, le=1 << 31)] = 0
+    incidents_only: bool = False
+
+
+class Acknowledge(Struct, frozen=True, tag="ack"):
+    target: Name
+    """A device, or an incident's id."""
+    note: Note | None = None
+    normal: bool = False
+
+
+class Mute(Struct, frozen=True, tag="mute"):
+    pattern: Name
+    """A device, or a glob."""
+    duration_s: Annotated[float, Meta(ge=0, le=MAX_MUTE_S)]
+    reason: Note | None = None
+
+
+class Relearn(Struct, frozen=True, tag="relearn"):
+    device: Name
+
+
+RemoteRequest = ShowStatus | ListHistory | Acknowledge | Mute | Relearn
+"""All that may come through the upstream broker."""
+
+
+class StatusReply(Struct, frozen=True, tag="status"):
+    status: Status
+
+
+class HistoryReply(Struct, frozen=True, tag="history"):
+    """One page. Ask again from `next_offset`, with this `since` and `until`, for the next."""
+
+    timezone: str | None
+    since: str
+    until: str
+    """The range, as ISO 8601 times."""
+    incidents: list[PastIncident]
+    mutes: list[PastMute]
+    actions: list[Action]
+    next_offset: int | None
+
+
+class Done(Struct, frozen=True, tag="done"):
+    text: str
+    """What was done, in sentences for the operator."""
+
+
+class Refusal(Struct, frozen=True, tag="refusal"):
+    text: str
+    """The cause and the fix."""
+
+
+RemoteReply = StatusReply | HistoryReply | Done | Refusal
+
+_Reply = TypeVar("_Reply")
+
+
+class Client(Protocol):
+    """A daemon, on this computer or at another site."""
+
+    def ask(self, request: RemoteRequest, expected: type[_Reply]) -> _Reply:
+        """Raises AgentError if there is no reply, or a refusal."""
+
+    def close(self) -> None:
+        """Give up the connection, if one is kept."""
+
+
+def accepted(reply: object, expected: type[_Reply]) -> _Reply:
+    """The reply, if it is of the expected kind. Raises AgentError otherwise."""
+    if isinstance(reply, expected):
+        return reply
+    raise AgentError(reply.text if isinstance(reply, Refusal) else OTHER_VERSION)

@@ -1,0 +1,105 @@
+"""What the gateway remembers: incidents, mutes, operators' actions and each field's values."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from math import inf
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from msgspec import Struct
+
+from agent.model.events import Culprit, Kind, Resolution, Severity
+
+if TYPE_CHECKING:
+    from agent.model.arrays import Floats, Ints
+
+MAX_PAGE = 200
+
+_T = TypeVar("_T")
+
+
+class PastIncident(Struct, frozen=True, kw_only=True):
+    """An incident from its opening to its end, or until now. `history --json` lists these."""
+
+    incident: str
+    device: str
+    label: str | None = None
+    asset: str | None = None
+    kind: Kind
+    severity: Severity
+    since: datetime
+    """When the fault began. `opened` is when it was reported."""
+    opened: datetime
+    resolved: datetime | None = None
+    resolution: Resolution | None = None
+    summary: str
+    """The sentence with which it opened."""
+    ending: str | None = None
+    """The sentence with which it resolved."""
+    fields: list[Culprit] = []
+    peak: float | None = None
+    """The first field's worst value."""
+    latest: float | None = None
+    """The first field's value now, while the incident is open."""
+    unit: str | None = None
+    acknowledged: bool = False
+    acknowledged_at: datetime | None = None
+    note: str | None = None
+
+
+class PastMute(Struct, frozen=True, kw_only=True):
+    """A time for which an operator muted a device."""
+
+    device: str
+    since: datetime
+    until: datetime
+    """When it ended, or is to end."""
+    reason: str | None = None
+
+
+class Action(Struct, frozen=True, kw_only=True):
+    """A command that changed something, or any command that came through the upstream broker."""
+
+    time: datetime
+    command: str
+    """Such as `ack` or `relearn`."""
+    device: str | None = None
+    """None unless it concerned exactly one device."""
+    outcome: str
+    """What was done, or why it was refused, as the operator was told."""
+    origin: str | None = None
+    """Who sent it through the broker. None if it was typed on the gateway."""
+
+
+class Selection(Struct, frozen=True, kw_only=True):
+    """The entries that overlap a range of UTC seconds, newest first."""
+
+    device: str | None = None
+    """None for the whole site."""
+    start_s: float = -inf
+    end_s: float = inf
+    offset: int = 0
+    limit: int = 50
+    """At most MAX_PAGE are given."""
+
+
+class Page(Struct, Generic[_T], frozen=True):
+    entries: list[_T]
+    total: int
+    """How many the selection holds, on all pages."""
+
+
+@dataclass(frozen=True)
+class Series:
+    """One field's summaries, oldest first. A step without a reading is left out: it is a gap."""
+
+    field: str
+    step_s: int
+    start_s: "Ints"
+    """UTC seconds at which each step begins, multiples of `step_s`."""
+    min: "Floats"
+    mean: "Floats"
+    max: "Floats"
+    count: "Ints"
+    low: "Floats"
+    high: "Floats"
+    """The usual range as it was then. NaN where none had been learned."""
