@@ -4,7 +4,7 @@ Memory: the records that must commit with an event, or SAVE_CHUNK_BYTES of the p
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from math import inf
 
 from agent.core.engine import Engine
@@ -12,6 +12,7 @@ from agent.model.events import Incident
 from agent.storage.outbox import Outbox
 from agent.storage.store import Store
 from agent.system.log import log
+from agent.system.part import Part
 
 BACKLOG_WAIT_S = 0.1
 """While messages wait in the inbox, events gather this long for one commit."""
@@ -28,6 +29,7 @@ class Committer:
     def __init__(self, engine: Engine, store: Store, outbox: Outbox, now_s: float) -> None:
         self.incidents = 0
         """Incident messages so far."""
+        self.parts: Sequence[Part] = ()
         self._engine = engine
         self._store = store
         self._outbox = outbox
@@ -41,7 +43,7 @@ class Committer:
     def due_s(self) -> float:
         if self._store.failure is not None:
             return self._retry_s
-        return min(self._commit_s, self._save_s)
+        return min(self._commit_s, self._save_s, self._store.due_s)
 
     def turn(self, now_s: float, *, backlog: bool) -> bool:
         """True if all that the engine has given is now as safe as the disk allows."""
@@ -59,7 +61,7 @@ class Committer:
             self._commit_s = min(self._commit_s, now_s + wait_s)
         elif outbox.gone:
             self._commit_s = min(self._commit_s, now_s + DELIVERED_WAIT_S)
-        if now_s >= self._commit_s:
+        if now_s >= min(self._commit_s, store.due_s):
             self._commit(now_s)
             return True
         return not (outbox.added or store.has_changes)
@@ -84,6 +86,8 @@ class Committer:
                 self.incidents += 1
                 level = logging.WARNING if event.state == "open" else logging.INFO
                 log.log(level, "%s incident %s: %s", event.kind, event.state, event.summary)
+                for part in self.parts:
+                    part.take_incident(event)
         return self._put(self._engine.take_records(), inf)
 
     def _save_some(self, now_s: float) -> int:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from math import inf
 
 from agent import VERSION
@@ -15,6 +16,7 @@ from agent.mqtt.link import Link
 from agent.storage.store import Store
 from agent.system.clock import now
 from agent.system.log import log, sparingly
+from agent.system.part import Part
 
 SHARE = 0.05
 """However often it is asked for, the status takes no more of the main thread's time."""
@@ -30,6 +32,7 @@ class Health:
         send_queue: SendQueue,
         refusals: Refusals,
     ) -> None:
+        self.parts: Sequence[Part] = ()
         self._engine = engine
         self._store = store
         self._intake = intake
@@ -82,6 +85,7 @@ class Health:
             site=site.site,
             agent=site.agent,
             version=VERSION,
+            timezone=site.timezone,
             time=utc(stamp.utc_s),
             uptime_s=stamp.mono_s - self._started_s,
             local=_link_status(site.local.address, intake.link, intake.link_problem()),
@@ -102,6 +106,7 @@ class Health:
 
     def _problems(self) -> list[str]:
         problems = [*self._store.problems(), *self._intake.problems(), *self._faults.values()]
+        problems += [problem for part in self.parts for problem in part.problems()]
         if self._send_queue.outbox.is_overflowing:
             problems.append(self._send_queue.outbox.overflow)
         return problems

@@ -14,22 +14,23 @@ from agent.config.site import Site
 from agent.core.engine import Engine
 from agent.daemon import systemd
 from agent.daemon.committer import Committer
+from agent.daemon.context import Context
 from agent.daemon.health import Health
 from agent.daemon.intake import Intake
+from agent.daemon.operations import Operations
 from agent.daemon.query_server import QueryServer
 from agent.daemon.signals import Signals
 from agent.delivery.retained import RetainedMessages
 from agent.delivery.send_queue import SendQueue
 from agent.delivery.sender import UpstreamSender
 from agent.model.errors import AgentError, ConfigError
-from agent.model.status import Status
-from agent.model.views import DeviceDetail
 from agent.mqtt.link import FAREWELL_S, Link
 from agent.mqtt.logins import local_plan, upstream_plan
 from agent.storage.outbox import Outbox
 from agent.storage.store import Store
 from agent.system.clock import now
 from agent.system.log import log, sparingly
+from agent.system.part import Part
 
 SUBSCRIBE_S = 2.0
 DRAIN_S = 0.75
@@ -38,22 +39,19 @@ LONGEST_WAIT_S = 10.0
 
 
 class Daemon:
-    """It is also the Desk to which `Reception` puts other threads' questions."""
-
     def __init__(
         self, site: Site, state_dir: Path, load: Callable[[], Site], signals: Signals
     ) -> None:
         """`load` reads the site file again, or raises ConfigError."""
         self._load, self._signals = load, signals
         self._waker = waker = signals.waker
-        self._engine_now = started = now()
+        started = now()
         self._store = store = Store(state_dir)
         self._identity: str = store.note("identity") or os.urandom(8).hex()
         store.put_note("identity", self._identity)
         self._outbox = Outbox(store, site.outbox.max_bytes)
         self._engine = Engine(site, run_id=os.urandom(8).hex(), now=started, saved=store.records())
         self._committer = Committer(self._engine, store, self._outbox, started.mono_s)
-        self._committer.commit_now(started.mono_s)
         self._intake = Intake(self._engine, store, local_plan(site, self._identity), waker)
         self._await_subscription()
         self._upstream = Link("upstream", upstream_plan(site, self._identity), waker)
@@ -70,7 +68,23 @@ class Daemon:
         self._retained = RetainedMessages(self._send_queue, self._health.status)
         self._watchdog = systemd.Watchdog()
         self._reloads = 0
-        self._query_server = QueryServer(self, waker, state_dir, self._health.set_fault)
+        self._context = Context(
+            site=site,
+            now=started,
+            state_dir=state_dir,
+            engine=self._engine,
+            store=store,
+            upstream=self._upstream,
+            send_queue=self._send_queue,
+            waker=waker,
+            status=self._health.recent_status,
+            commit=self._commit,
+        )
+        operations = Operations(self._context)
+        self._parts: list[Part] = [operations]
+        self._committer.parts = self._health.parts = self._parts
+        self._commit()
+        self._query_server = QueryServer(operations, waker, state_dir, self._health.set_fault)
         self._query_server.follow(site.http)
 
     def run(self) -> None:
@@ -88,11 +102,14 @@ class Daemon:
 
     def _turn(self) -> None:
         intake = self._intake
-        self._engine_now = intake.feed()
+        self._context.now = intake.feed()
         now_s = time.monotonic()
         self._sender.collect(now_s)
         if self._committer.turn(now_s, backlog=intake.backlog > 0):
             intake.acknowledge(intake.handled)
+        stamp = now()
+        for part in self._parts:
+            part.turn(stamp)
         news = (self._committer.incidents, self._reloads, self._health.news())
         self._retained.turn(now_s, self._sender.connection, news, self._engine.counts.messages)
         self._sender.send(now_s)
@@ -101,6 +118,7 @@ class Daemon:
         if not self._intake.backlog:
             jobs = (self._committer, self._sender, self._retained, self._watchdog)
             due_s = min(self._engine.next_deadline_s() or inf, *(job.due_s for job in jobs))
+            due_s = min(due_s, *(part.due_s for part in self._parts))
             self._waker.wait(min(due_s - time.monotonic(), LONGEST_WAIT_S))
 
     def _feed_watchdog(self) -> None:
@@ -131,12 +149,14 @@ class Daemon:
                 log.error("%s", line)
             return
         self._health.set_fault("reload", None)
-        self._send_queue.site = site
-        self._engine.reconfigure(site, self._engine_now)
+        self._send_queue.site = self._context.site = site
+        self._engine.reconfigure(site, self._context.now)
         self._outbox.max_bytes = site.outbox.max_bytes
         self._intake.follow(local_plan(site, self._identity))
         self._upstream.follow(upstream_plan(site, self._identity))
         self._sender.retry_now()
+        for part in self._parts:
+            part.reload(site)
         self._query_server.follow(site.http)
         log.info("reloaded the site file")
 
@@ -153,6 +173,8 @@ class Daemon:
         intake.acknowledge(intake.handled)
         intake.link.follow(None)
         sender.send(time.monotonic())
+        for part in self._parts:
+            part.close()
         self._committer.save_all(time.monotonic())
         until_s = time.monotonic() + DRAIN_S
         while sender.is_busy and (now_s := time.monotonic()) < until_s:
@@ -170,24 +192,7 @@ class Daemon:
         where = "wait in the outbox" if saved else "were waiting, and the disk took no more"
         log.info("stopped; %d messages %s", self._outbox.queued, where)
 
-    def status(self) -> Status:
-        return self._health.recent_status()
-
-    def detail(self, device: str) -> DeviceDetail | None:
-        return self._engine.detail(device)
-
-    def mute(self, device: str, duration_s: float) -> None:
-        self._engine.mute(device, duration_s, self._engine_now)
-        self._carried_out(
-            f"muted {device} for {duration_s:g} s" if duration_s else f"unmuted {device}"
-        )
-
-    def relearn(self, device: str) -> None:
-        self._engine.relearn(device, self._engine_now)
-        self._carried_out(f"relearning {device}")
-
-    def _carried_out(self, what: str) -> None:
+    def _commit(self) -> None:
         self._committer.commit_now(time.monotonic())
         self._health.forget_status()
         self._waker.wake()
-        log.info("%s", what)

@@ -5,6 +5,7 @@ Memory: the latest unsent notice of each topic, and the keys that were put back.
 """
 
 import heapq
+from collections import deque
 from itertools import count
 
 from msgspec import Struct
@@ -16,6 +17,7 @@ from agent.render.topics import device_topic, status_topic
 from agent.storage.outbox import DIGESTS, LANE_SPAN, LANES, Outbox
 
 STATUS = 0
+MAX_REPLIES = 32
 
 
 class OutgoingMessage(Struct):
@@ -41,6 +43,7 @@ class SendQueue:
         self._ready: list[int] = []
         self._notices: dict[int, OutgoingMessage] = {}
         self._notice_keys: dict[str, int] = {}
+        self._reply_keys: deque[int] = deque()
         self._new_keys = count(DIGESTS - LANE_SPAN // 2)
 
     @property
@@ -59,6 +62,13 @@ class SendQueue:
         """It replaces any unsent notice on that topic."""
         key = self._notice_keys.setdefault(topic, next(self._new_keys))
         self._post(OutgoingMessage(key, Packet(topic, payload, retains(self.site)), group))
+
+    def post_reply(self, topic: str, payload: bytes) -> None:
+        """Not retained, and not stored. Past MAX_REPLIES unsent ones, the oldest is given up."""
+        self._reply_keys.append(key := next(self._new_keys))
+        self._post(OutgoingMessage(key, Packet(topic, payload), topic))
+        if len(self._reply_keys) > MAX_REPLIES:
+            self._notices.pop(self._reply_keys.popleft(), None)
 
     def take(self) -> OutgoingMessage | None:
         """The first letter. It is the caller's until it is delivered or put back."""
@@ -90,8 +100,7 @@ class SendQueue:
     def remove(self, letter: OutgoingMessage) -> None:
         latest = self._notices.get(letter.key)
         if latest is None:
-            self.outbox.remove(letter.key)
-            self.delivered += 1
+            self.delivered += self.outbox.remove(letter.key)
         elif latest is letter:
             del self._notices[letter.key]
             self._notice_keys.pop(letter.packet.topic, None)

@@ -36,6 +36,8 @@ class Status(Struct, frozen=True, kw_only=True):
     site: str
     agent: str | None
     version: str
+    timezone: str | None = None
+    """The site file's, for times shown to people. None stands for the gateway's own."""
     time: datetime
     uptime_s: float
     local: LinkStatus

@@ -3,11 +3,13 @@
 import logging
 import threading
 import time
+from collections import deque
 from contextlib import suppress
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from agent.mqtt.client import Received
 from agent.mqtt.connection import Connection, Login, Packet, connect
 from agent.mqtt.failures import LinkError
 from agent.mqtt.subscriber import Subscriber
@@ -19,6 +21,7 @@ FIRST_PAUSE_S = 0.25
 STABLE_AFTER_S = 5.0
 """A connection that ends sooner does not reset the pauses, so an eviction cannot spin."""
 FAREWELL_S = 1.5
+MAX_RECEIVED = 32
 HUNG_AFTER_S = 30.0
 CONNECT_HUNG_AFTER_S = 600.0
 """Looking up a name has no time-out of ours, and each of its addresses is tried in turn.
@@ -40,6 +43,9 @@ class Link:
         self.connection: Connection | None = None
         self.problem: str | None = None
         self.connects = 0
+        self.received: deque[Received] = deque(maxlen=MAX_RECEIVED)
+        """What came for `listen`. The main thread pops it from the left."""
+        self._filters: frozenset[str] = frozenset()
         self._plan: Plan | None = plan
         self._main = main
         self._subscriber = subscriber
@@ -62,6 +68,11 @@ class Link:
     def follow(self, plan: Plan | None) -> None:
         """Reconnect if the login differs, or at once if the link is down. None ends the thread."""
         self._plan = plan
+        self.wake()
+
+    def listen(self, *filters: str) -> None:
+        """Subscribe to just these, now and on each connection. For a link with no subscriber."""
+        self._filters = frozenset(filters)
         self.wake()
 
     def hurry(self) -> None:
@@ -109,14 +120,32 @@ class Link:
 
     def _pump(self, connection: Connection) -> None:
         timeout_s = min(connection.login.broker.keepalive / 4, 5)
+        applied: frozenset[str] = frozenset()
         while (plan := self._plan) is not None and plan.login == connection.login:
             self._hung_at_s = time.monotonic() + HUNG_AFTER_S
             if self._subscriber is None:
+                applied = self._apply_filters(connection, applied)
                 connection.pump(timeout_s)
+                self._take_received(connection)
             else:
                 self._subscriber.pump(connection, timeout_s)
             if connection.answers:
                 self._main.wake()
+
+    def _apply_filters(self, connection: Connection, applied: frozenset[str]) -> frozenset[str]:
+        filters = self._filters
+        for topic_filter in filters - applied:
+            connection.subscribe(topic_filter)
+        for topic_filter in applied - filters:
+            connection.unsubscribe(topic_filter)
+        return filters
+
+    def _take_received(self, connection: Connection) -> None:
+        if received := connection.received:
+            connection.received = []
+            connection.acknowledge(mid for *_, mid in received if mid)
+            self.received += received
+            self._main.wake()
 
     def _say_farewell(self, connection: Connection) -> None:
         """Publish the last will ourselves. If that is not acknowledged, the broker will."""

@@ -94,7 +94,7 @@ class Outbox:
         rows = self._select("key", "incident = ?1", incident)
         return rows[0][0] if rows else None
 
-    def remove(self, key: int) -> None:
+    def remove(self, key: int) -> bool:
         store = self._store
         if rows := store.query(f"DELETE FROM added WHERE key = ? RETURNING {_SIZE}", key):
             self._unsaved_bytes -= rows[0][0]
@@ -106,6 +106,7 @@ class Outbox:
             self.queued -= 1
             self.queued_bytes -= rows[0][0]
             self.is_overflowing &= self.queued_bytes > min(self.max_bytes, MAX_UNSAVED_BYTES) / 2
+        return bool(rows)
 
     def commit(self) -> bool:
         """Write the rows, and whatever was put in the store, in one transaction."""

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -11,19 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from agent.model.errors import AgentError
+from agent.storage import schema
 
 FORMAT = 1
 NAME = "state.db"
 
-_TABLES = {
-    "outbox": "key INTEGER PRIMARY KEY, device TEXT, incident TEXT, payload BLOB",
-    "notes": "key TEXT PRIMARY KEY, value BLOB",
-    "records": "key TEXT PRIMARY KEY, value BLOB",
-}
+_TABLES = ("outbox", "notes", "records")
 _SETTINGS = (
     "journal_mode = WAL",
     "synchronous = FULL",
     "cache_size = -512",
+    "cache_spill = OFF",
     f"journal_size_limit = {8 << 20}",
 )
 _MAX_ROWID = 1 << 50
@@ -75,7 +74,7 @@ def attach(db: sqlite3.Connection, path: Path) -> bool:
     if db.execute("PRAGMA disk.quick_check(1)").fetchone() != ("ok",):
         raise CorruptError("it fails SQLite's check")
     names = {name for (name,) in db.execute("SELECT name FROM disk.sqlite_schema")}
-    if names and not names >= _TABLES.keys():
+    if names and not names >= set(_TABLES):
         raise CorruptError("it lacks our tables")
     try:
         for setting in _SETTINGS:
@@ -130,9 +129,8 @@ def _detach(db: sqlite3.Connection) -> None:
 def _make_tables(db: sqlite3.Connection) -> None:
     with db:
         db.execute("BEGIN")
-        for table, columns in _TABLES.items():
-            db.execute(f"CREATE TABLE disk.{table} ({columns})")
-        db.execute("CREATE INDEX disk.incidents ON outbox (incident) WHERE incident NOTNULL")
+        for statement in schema.STATEMENTS:
+            db.execute(re.sub("TABLE |INDEX ", r"\g<0>disk.", statement, count=1))
         db.execute(f"PRAGMA disk.user_version = {FORMAT}")
 
 

@@ -10,8 +10,9 @@ import os
 import shutil
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,9 @@ class Store:
         self._db = sqlite3.connect(":memory:", isolation_level=None)
         self._db.execute("PRAGMA temp_store = MEMORY")
         self._on_disk = False
+        self._writes: list[tuple[str, list[Sequence[object]]]] = []
+        self.due_s = inf
+        """When what was written must be committed."""
         try:
             self._lock = state_file.lock(folder)
             self._open()
@@ -79,9 +83,31 @@ class Store:
             return msgspec.json.decode(self._notes[key])
         return None
 
+    def notes(self, prefix: str) -> dict[str, Any]:
+        return {key: self.note(key) for key in self._notes if key.startswith(prefix)}
+
     def put_note(self, key: str, value: object) -> None:
-        if value != self.note(key):
-            self._changes["notes", key] = self._notes[key] = msgspec.json.encode(value)
+        """Anything that msgspec can write as JSON. None deletes it."""
+        if value is None:
+            if self._notes.pop(key, None) is not None:
+                self._changes["notes", key] = None
+        elif (packed := msgspec.json.encode(value)) != self._notes.get(key):
+            self._changes["notes", key] = self._notes[key] = packed
+
+    def write(self, sql: str, *arguments: object, within_s: float = 0.0) -> bool:
+        return self.write_many(sql, [arguments], within_s=within_s)
+
+    def write_many(
+        self, sql: str, rows: Iterable[Sequence[object]], *, within_s: float = 0.0
+    ) -> bool:
+        """Queries see it at once. It joins the next commit, which comes within `within_s`."""
+        rows = list(rows)
+        if not self._db.in_transaction:
+            self._db.execute("BEGIN")
+        self._db.executemany(sql, rows)
+        self._writes.append((sql, rows))
+        self.due_s = min(self.due_s, time.monotonic() + within_s)
+        return True
 
     def query(self, sql: str, *arguments: object) -> list[Any]:
         """Read anything, or write to a table in memory."""
@@ -115,6 +141,8 @@ class Store:
             self._reserve_due_s = 0.0
         self.failure = None
         self._changes.clear()
+        self._writes.clear()
+        self.due_s = inf
         return True
 
     def close(self) -> None:
@@ -143,7 +171,10 @@ class Store:
         if not self._on_disk:
             raise sqlite3.OperationalError("there is no room to make it")
         with db:
-            db.execute("BEGIN")
+            if not db.in_transaction:
+                db.execute("BEGIN")
+                for sql, rows in self._writes:
+                    db.executemany(sql, rows)
             for (table, key), value in self._changes.items():
                 if value is None:
                     db.execute(f"DELETE FROM {table} WHERE key = ?", (key,))

@@ -1,0 +1,3 @@
+"""The tables of past incidents and readings."""
+
+STATEMENTS: tuple[str, ...] = ()
