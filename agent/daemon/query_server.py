@@ -82,10 +82,10 @@ class QueryServer:
                     future.set_exception(error)
 
     def status(self) -> Status:
-        return self._ask(self._inner.status)
+        return cast(Status, self._ask(self._inner.status))
 
     def detail(self, device: str) -> DeviceDetail | None:
-        return self._ask(lambda: self._inner.detail(device))
+        return cast(DeviceDetail | None, self._ask(lambda: self._inner.detail(device)))
 
     def mute(self, device: str, duration_s: float) -> None:
         self._ask(lambda: self._inner.mute(device, duration_s))
