@@ -1,30 +1,25 @@
-"""The options of `replay`."""
+"""The options that say how to read a recording, which `replay` and `learn` share."""
 
 import argparse
 import io
 from datetime import tzinfo
-from pathlib import Path
 from typing import get_args
 
-from agent.config.section import Duration
+from msgspec.structs import replace
+
+from agent.commands.arguments import duration
+from agent.config.site import Site
 from agent.model.errors import UsageError
 from agent.model.recording import DateOrder, DecimalMark, TableOptions
-from agent.recordings.source import Source
+from agent.recordings.progress import progress_bar
+from agent.recordings.replay import Replay
+from agent.recordings.source import Source, open_source
 from agent.recordings.zones import parse_zone
 
 _MAX_INTERVAL_S = 86400
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("file", type=Path, metavar="FILE", help="a CSV table or a .jsonl capture; - is stdin")
-    add("--config", type=Path, metavar="FILE", help="a site file; without one, the defaults apply")
-
-    add = parser.add_argument_group("output").add_argument
-    add("--jsonl", action="store_true", help="print the messages that a live run would publish")
-    add("--trace", type=Path, metavar="OUT.csv", help="write how each reading was judged")
-    add("--report", type=Path, metavar="OUT.html", help="write one page with charts")
-
+def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("where a table does not make it plain").add_argument
     add("--ignore", action="append", metavar="COLUMN", help="not a measurement; may be repeated")
     add("--time-column", metavar="COLUMN", help="holds each row's time")
@@ -32,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--field-column", metavar="COLUMN", help="names the field, where a row has one value")
     add("--date-order", choices=get_args(DateOrder), help="how to read 01/02/2024")
     add("--decimal", choices=get_args(DecimalMark), help="the decimal mark, which settles 1,234")
-    add("--timezone", type=_zone, metavar="ZONE", help="of times that have none; default: UTC")
+    add("--timezone", type=_zone, metavar="ZONE", help="of the site, and of times that have none")
     add("--encoding", type=_encoding, metavar="NAME", help="such as cp1250 or shift_jis")
     add(
         "--interval",
@@ -44,15 +39,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def table_options(arguments: argparse.Namespace, source: Source) -> TableOptions:
-    names = TableOptions.__struct_fields__
+    names = set(TableOptions.__struct_fields__) - {"site_zone", "only_device"}
     given = {name: value for name in names if (value := getattr(arguments, name)) is not None}
-    if source.is_capture and (misplaced := given.keys() - {"ignore"}):
+    if source.is_capture and (misplaced := given.keys() - {"ignore", "timezone"}):
         option = min(misplaced).removesuffix("_s").replace("_", "-")
         raise UsageError(
             f"--{option} is for tables, and {source.name} is a capture;"
             " say how to read its messages under `sources` in a file given to --config"
         )
     return TableOptions(**given)
+
+
+def replay_device(arguments: argparse.Namespace, site: Site, device: str) -> Replay:
+    """Run `arguments.file` through an engine, which then knows `device`.
+
+    A table that holds one device is taken to be this one, whatever it is called there.
+    """
+    with open_source(arguments.file) as source, progress_bar(wanted=True) as progress:
+        options = replace(table_options(arguments, source), only_device=device)
+        replay = Replay(source, site, options, progress)
+        for _ in replay.events():
+            pass
+        if replay.engine.detail(device) is None:
+            raise source.lacks(device, [each.device for each in replay.engine.view().devices])
+    return replay
 
 
 def _zone(text: str) -> tzinfo:
@@ -70,10 +80,7 @@ def _encoding(text: str) -> str:
 
 
 def _interval_s(text: str) -> float:
-    try:
-        interval_s = Duration.parse(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
+    interval_s = duration(text)
     if not 0 < interval_s <= _MAX_INTERVAL_S:
         raise argparse.ArgumentTypeError("it must be above 0 and at most 1d")
     return float(interval_s)

@@ -19,9 +19,13 @@ class TableOptions(Struct, frozen=True, kw_only=True):
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
     timezone: tzinfo | None = None
+    site_zone: tzinfo | None = None
+    """The site file's. Unlike `timezone`, it gives way to an abbreviation of another zone."""
     interval_s: float = 60.0
     """Between a device's rows, where the table has no time."""
     encoding: str | None = None
+    only_device: str | None = None
+    """Leave the other devices out. The one device of a table that has no others gets this name."""
 
 
 class Tally(Struct):

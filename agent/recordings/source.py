@@ -3,6 +3,7 @@
 import io
 import os
 import shutil
+import sqlite3
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -53,6 +54,12 @@ class Source:
 
     def error(self, text: str, line: int | None = None) -> AgentError:
         return AgentError(printable(f"{self.name}{f', line {line}' if line else ''}: {text}"))
+
+    def lacks(self, device: str, found: list[str]) -> AgentError:
+        others = ", ".join(map(repr, found[:10])) + " and more" * (len(found) > 10)
+        return self.error(
+            f"there is no reading of {device!r}" + f", only of {others}" * bool(found)
+        )
 
     def rewound(self) -> BinaryIO:
         self._file.seek(0)
@@ -106,4 +113,10 @@ def open_source(path: Path) -> Iterator[Source]:
             copy = stack.enter_context(tempfile.TemporaryFile())
             shutil.copyfileobj(file, copy)
             file = copy
-        yield Source(path, file, identity)
+        try:
+            yield Source(path, file, identity)
+        except sqlite3.OperationalError as error:  # rows are sorted in temporary databases
+            raise AgentError(
+                f"a temporary file cannot be written ({error});"
+                " set TMPDIR to a folder with more room"
+            ) from None

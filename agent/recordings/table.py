@@ -53,13 +53,25 @@ class Table:
             raise self._nothing_to_read()
         self._describe()
 
+    @property
+    def is_zoned(self) -> bool:
+        """Whether the file says which zone its times are in."""
+        return self._roles.time is not None and self._roles.time.zoned
+
     def readings(self) -> Iterator[tuple[int, Stamp, Reading]]:
         """Each with its line and its time. Once only."""
         fields = Counter(device for device, _ in self._rows_of)
+        only = self._options.only_device
+        if only and len(fields) > 1 and only not in fields:
+            raise self._source.lacks(only, sorted(fields))
         for entry in self._joined():
+            if only and len(fields) > 1 and entry.device != only:
+                continue
             whole = len(entry.values) + len(entry.faults) >= fields[entry.device]
             extent = Extent.WHOLE if whole else Extent.FIELD
-            reading = Reading(entry.device, entry.values, entry.time_s, tuple(entry.faults), extent)
+            reading = Reading(
+                only or entry.device, entry.values, entry.time_s, tuple(entry.faults), extent
+            )
             yield entry.line, Stamp(entry.time_s, entry.time_s), reading
 
     def _joined(self) -> Iterator[Entry]:

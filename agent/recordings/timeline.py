@@ -46,6 +46,7 @@ class Timeline:
         self._days = Days()
         header = " ".join(self._names)
         self._zone = zone_in_header(header) or options.timezone or abbreviation_in_header(header)
+        self._zone = self._zone or options.site_zone
         self._local = LocalTime(self._zone) if self._zone and time.dated else None
 
     def survey(self, lines: Sequence[int], columns: Sequence[Sequence[str]]) -> None:

@@ -1,0 +1,68 @@
+"""Runs a recording through an engine of its own."""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from msgspec.structs import replace
+
+from agent.config.site import Site
+from agent.core.engine import Engine, Listener
+from agent.model.events import Event
+from agent.model.readings import Ignored, Message, Reading, Rejected, Stamp
+from agent.model.recording import TableOptions
+from agent.recordings.captured import Capture
+from agent.recordings.source import Progress, Source
+from agent.recordings.table import Table
+
+
+Step = tuple[int, Stamp, Message | Reading]
+"""What the engine is given next, with its line and its time."""
+
+
+class Replay:
+    """Making one checks the whole file, and raises AgentError if it cannot be read."""
+
+    def __init__(
+        self,
+        source: Source,
+        site: Site,
+        options: TableOptions,
+        progress: Progress,
+        listener: Listener | None = None,
+    ) -> None:
+        steps: Iterator[Step]
+        if options.timezone:
+            site = replace(site, timezone=str(options.timezone))
+        if source.is_capture:
+            capture = Capture(source, progress)
+            sources = site.sources or capture.guess_sources()
+            sources = [replace(each, exclude=each.exclude + options.ignore) for each in sources]
+            site = replace(site, sources=sources)
+            steps, self.account = capture.messages(), capture.account
+        else:
+            site_zone = site.zone if site.timezone else None
+            table = Table(source, replace(options, site_zone=site_zone), progress)
+            if site.timezone is None and not table.is_zoned:
+                # Schedules and printed times then agree with the clock times in the file.
+                site = replace(site, timezone="UTC")
+            steps, self.account = table.readings(), table.account
+        first = next(steps)
+        self._steps: Iterator[Step] = chain([first], steps)
+        self.site = site
+        """As the engine has it."""
+        self.engine = Engine(site, run_id="replay", now=first[1], listener=listener)
+
+    def events(self) -> Iterator[Event]:
+        """Give the engine the whole recording. Once only."""
+        engine, account = self.engine, self.account
+        for line, now, item in self._steps:
+            outcome = (
+                engine.handle(item) if isinstance(item, Message) else engine.observe(item, now)
+            )
+            if outcome and isinstance(outcome, Ignored | Rejected):
+                account.skip(outcome.reason.replace("_", " "), line, outcome.detail)
+            yield from engine.take_events()
+            for error in engine.take_errors():
+                account.note("a model failed", line, error)
+        engine.flush(now)
+        yield from engine.take_events()
