@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
-from agent.model.events import Incident
+from agent.model.events import Incident, Kind, Severity
 from agent.model.views import Counts, DeviceView
 
 
@@ -30,6 +30,17 @@ class OutboxStatus(Struct, frozen=True):
 class InboxStatus(Struct, frozen=True):
     queued: int
     dropped: int
+    """QoS 0 messages that found the inbox full."""
+    repeated: int = 0
+    """Messages that the broker delivered again, and that were not judged again."""
+
+
+class CommandCounts(Struct):
+    """Messages on the commands topic since the agent started."""
+
+    accepted: int = 0
+    refused: dict[str, int] = {}
+    """By reason, from a fixed set."""
 
 
 class Status(Struct, frozen=True, kw_only=True):
@@ -49,6 +60,8 @@ class Status(Struct, frozen=True, kw_only=True):
     counts: Counts
     incidents: list[Incident]
     devices: list[DeviceView]
+    commands: CommandCounts | None = None
+    """None while remote commands are off."""
 
 
 class Headline(Struct, frozen=True):
@@ -67,6 +80,18 @@ class Headline(Struct, frozen=True):
     problems: list[str]
 
 
+class IncidentBrief(Struct, frozen=True):
+    """An open incident, as the retained status lists it."""
+
+    incident: str
+    device: str
+    kind: Kind
+    severity: Severity
+    since: datetime
+    summary: str
+    acknowledged: bool
+
+
 class StatusMessage(Struct, frozen=True, kw_only=True, tag_field="type", tag="status"):
     """The retained status. As a last will it has no `time` and no `counts`."""
 
@@ -77,3 +102,9 @@ class StatusMessage(Struct, frozen=True, kw_only=True, tag_field="type", tag="st
     state: Literal["online", "offline"]
     time: datetime | None = None
     counts: Headline | None = None
+    incidents: list[IncidentBrief] | UnsetType = UNSET
+    """The 20 most severe open ones."""
+    online_s: int | UnsetType = UNSET
+    """How long this connection has lasted."""
+    every_s: int | UnsetType = UNSET
+    """The next status comes within this time. Left out, within an hour."""

@@ -11,6 +11,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from paho.mqtt.client import DISCONNECT, PUBACK, PUBLISH, Client, MQTTv5
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
 
 from agent.ingest.limits import MAX_PAYLOAD_BYTES
 
@@ -24,6 +26,7 @@ Received = tuple[str, bytes, bool, int]
 
 
 class BulkClient(Client):
+    expiries: dict[str, int] | None = None
     _unread = b""
     _skip_bytes = 0
     _for_paho = b""
@@ -84,6 +87,8 @@ class BulkClient(Client):
                 break
             if data[at] & 0xF0 == PUBLISH:
                 messages.append(_message(data[at], data[start:end], v5))
+                if self.expiries is not None and v5 and data[at] & 1:
+                    self.expiries |= _expiry(messages[-1], data[start:end])
             else:
                 self._for_paho += data[at:end]
             at = start + length
@@ -110,6 +115,14 @@ def _message(flags: int, body: bytes, v5: bool) -> Received:
         property_bytes, at = _varint(body, at)
         at += property_bytes
     return topic, body[at:], bool(flags & 1), mid
+
+
+def _expiry(message: Received, body: bytes) -> dict[str, int]:
+    topic, _, _, mid = message
+    properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
+    properties.unpack(body[2 + int.from_bytes(body[:2]) + (2 if mid else 0) :])  # type: ignore[no-untyped-call]
+    seconds = getattr(properties, "MessageExpiryInterval", None)
+    return {} if seconds is None else {topic: seconds}
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:

@@ -29,14 +29,17 @@ CONNECT_TIMEOUT_S = 15.0
 MAX_WINDOW = 20
 MAX_FRAME_BYTES = 2 << 20
 SESSION_EXPIRY_S = 7 * 86_400
+RETAINED_EXPIRY_S = 400 * 86_400
+"""Of the retained status. A broker counts it down, so a later reader can tell the status's age."""
 
 
 class Packet(Struct, eq=False):
-    """A message to publish at QoS 1."""
+    """A message to publish."""
 
     topic: str
     payload: bytes
     retain: bool = False
+    qos: int = 1
 
 
 class Login(Struct, frozen=True):
@@ -102,8 +105,17 @@ class Connection:
                 raise
             raise failures.unreachable(error, login.broker) from error
 
-    def subscribe(self, topic_filter: str) -> None:
-        self._subscribing[self._client.subscribe(topic_filter, qos=1)[1]] = topic_filter
+    @property
+    def expiries(self) -> dict[str, int] | None:
+        """Set it to a dict to learn, by topic, the seconds that retained messages have left."""
+        return self._client.expiries
+
+    @expiries.setter
+    def expiries(self, expiries: dict[str, int]) -> None:
+        self._client.expiries = expiries
+
+    def subscribe(self, topic_filter: str, qos: int = 1) -> None:
+        self._subscribing[self._client.subscribe(topic_filter, qos)[1]] = topic_filter
 
     def unsubscribe(self, topic_filter: str) -> None:
         self.subscriptions.pop(topic_filter, None)
@@ -117,9 +129,7 @@ class Connection:
         client, size = self._client, 0
         client.loop_misc()
         while self.outgoing and self.ended is None:
-            packet = self.outgoing.popleft()
-            sent = client.publish(packet.topic, packet.payload, qos=1, retain=packet.retain)
-            self._published[sent.mid] = packet
+            self._publish(self.outgoing.popleft())
         if self.ended is None and (sock := client.socket()) is not None:
             try:
                 client.flush()
@@ -159,6 +169,19 @@ class Connection:
                 sock.close()
         self.ended = self.ended or failures.dropped(None)
 
+    def _publish(self, packet: Packet) -> None:
+        expiry = self._expiry(PacketTypes.PUBLISH, packet.topic, retain=packet.retain)
+        sent = self._client.publish(packet.topic, packet.payload, packet.qos, packet.retain, expiry)
+        if packet.qos:
+            self._published[sent.mid] = packet
+
+    def _expiry(self, packet_type: int, topic: str, *, retain: bool) -> Properties | None:
+        if not (self.v5 and retain and self.login.will and topic == self.login.will[0]):
+            return None
+        properties = Properties(packet_type)  # type: ignore[no-untyped-call]
+        properties.MessageExpiryInterval = RETAINED_EXPIRY_S
+        return properties
+
     def _open(self) -> None:
         client, broker = self._client, self.login.broker
         client.on_connect = self._on_connect
@@ -175,7 +198,8 @@ class Connection:
             client.ws_set_options(broker.websocket)
         if self.login.will is not None:
             topic, payload, retain = self.login.will
-            client.will_set(topic, payload, qos=1, retain=retain)
+            expiry = self._expiry(PacketTypes.WILLMESSAGE, topic, retain=retain)
+            client.will_set(topic, payload, qos=1, retain=retain, properties=expiry)
         client.connect(broker.host, broker.tcp_port, int(broker.keepalive), **self._options())
         if isinstance(sock := client.socket(), socket.socket):
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
@@ -217,7 +241,8 @@ class Connection:
     def _on_publish(
         self, _client: Any, _data: Any, mid: int, reason: ReasonCode, _properties: Any
     ) -> None:
-        self.answers.append((self._published.pop(mid), failures.refusal(reason)))
+        if packet := self._published.pop(mid, None):
+            self.answers.append((packet, failures.refusal(reason)))
 
     def _on_subscribe(
         self, _client: Any, _data: Any, mid: int, reasons: list[ReasonCode], _properties: Any

@@ -14,7 +14,6 @@ from agent.recordings.captured import Capture
 from agent.recordings.source import Progress, Source
 from agent.recordings.table import Table
 
-
 Step = tuple[int, Stamp, Message | Reading]
 """What the engine is given next, with its line and its time."""
 
