@@ -4,42 +4,28 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import get_args
 
-from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
-
 from agent.ingest.reasons import RejectedReason
 from agent.model.events import Kind
 from agent.model.status import Status
 from agent.model.views import DeviceState
-
-CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+from agent.render.prometheus import metric, process_metrics
 
 
 def metrics(status: Status, http_dropped: int) -> bytes:
-    registry = CollectorRegistry()
-    registry.register(_StatusCollector(status, http_dropped))
-    ProcessCollector(registry=registry)
-    return generate_latest(registry)
+    names = {"site": status.site, "agent": status.agent or "", "version": status.version}
+    families = [
+        metric("stare_agent_info", "This agent's site, name and version.", [(names, 1)]),
+        _one("problems", "Faults of the agent itself.", len(status.problems)),
+        _one("http_dropped_clients_total", "HTTP clients cut off.", http_dropped),
+        *_input(status),
+        *_detection(status),
+        *_delivery(status),
+        process_metrics(status.time.timestamp() - status.uptime_s),
+    ]
+    return "".join(families).encode()
 
 
-class _StatusCollector:
-    def __init__(self, status: Status, http_dropped: int) -> None:
-        self._status = status
-        self._http_dropped = http_dropped
-
-    def collect(self) -> Iterator[Metric]:
-        status = self._status
-        info = Metric("stare_agent_info", "This agent's site, name and version.", "gauge")
-        names = {"site": status.site, "agent": status.agent or "", "version": status.version}
-        info.add_sample(info.name, names, 1)
-        yield info
-        yield _one("problems", "Faults of the agent itself.", len(status.problems))
-        yield _one("http_dropped_clients_total", "HTTP clients cut off.", self._http_dropped)
-        yield from _input(status)
-        yield from _detection(status)
-        yield from _delivery(status)
-
-
-def _input(status: Status) -> Iterator[Metric]:
+def _input(status: Status) -> Iterator[str]:
     counts, inbox = status.counts, status.inbox
     yield _one("messages_total", "Messages handled.", counts.messages)
     yield _each("ignored_messages_total", "Messages that are no reading.", "reason", counts.ignored)
@@ -51,7 +37,7 @@ def _input(status: Status) -> Iterator[Metric]:
     yield _one("inbox_dropped_messages_total", "Messages lost to a full inbox.", inbox.dropped)
 
 
-def _detection(status: Status) -> Iterator[Metric]:
+def _detection(status: Status) -> Iterator[str]:
     counts = status.counts
     states = _all(get_args(DeviceState), Counter(device.state for device in status.devices))
     still_open = _all(get_args(Kind), Counter(incident.kind for incident in status.incidents))
@@ -68,7 +54,7 @@ def _detection(status: Status) -> Iterator[Metric]:
     yield _one("model_errors_total", "Failures of a device's model.", counts.model_errors)
 
 
-def _delivery(status: Status) -> Iterator[Metric]:
+def _delivery(status: Status) -> Iterator[str]:
     links, outbox = {"local": status.local, "upstream": status.upstream}, status.outbox
     up = {name: link.connected for name, link in links.items()}
     troubled = {name: link.problem is not None for name, link in links.items()}
@@ -88,19 +74,9 @@ def _all(keys: Iterable[str], counts: Mapping[str, int]) -> dict[str, int]:
     return dict.fromkeys(keys, 0) | dict(counts)
 
 
-def _one(name: str, meaning: str, value: float) -> Metric:
-    metric = _family(name, meaning)
-    metric.add_sample(f"stare_{name}", {}, value)
-    return metric
+def _one(name: str, meaning: str, value: float) -> str:
+    return metric(f"stare_{name}", meaning, value)
 
 
-def _each(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
-    metric = _family(name, meaning)
-    for key, value in values.items():
-        metric.add_sample(f"stare_{name}", {label: key}, value)
-    return metric
-
-
-def _family(name: str, meaning: str) -> Metric:
-    kind = "counter" if name.endswith("_total") else "gauge"
-    return Metric(f"stare_{name.removesuffix('_total')}", meaning, kind)
+def _each(name: str, meaning: str, label: str, values: Mapping[str, float]) -> str:
+    return metric(f"stare_{name}", meaning, [({label: key}, n) for key, n in values.items()])

@@ -1,16 +1,16 @@
-"""The words that the page, the report and the `status` command share."""
+"""The words that the pages, the report and the commands share."""
 
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Literal
 
-from agent.model.events import Incident
+from agent.model.events import Incident, Kind, Resolution
 from agent.model.status import Status
 from agent.model.text import decimals, duration
 from agent.model.views import Band, DeviceState, DeviceView
 
-Tone = Literal["good", "waiting", "bad"]
+Tone = Literal["good", "waiting", "warning", "bad"]
 
 STATES: tuple[DeviceState, ...] = (
     "incident",
@@ -22,12 +22,46 @@ STATES: tuple[DeviceState, ...] = (
 )
 """In the order that they deserve attention."""
 
+KINDS: dict[Kind, str] = {
+    "anomaly": "unusual behaviour",
+    "limit": "limit broken",
+    "silent": "silent",
+    "stuck": "stuck value",
+    "sensor_fault": "sensor fault",
+}
+
+_ENDINGS: dict[Resolution, str] = {
+    "recovered": "recovered",
+    "adopted": "adopted as normal",
+    "relearned": "closed by relearn",
+    "reconfigured": "closed by a change of settings",
+    "retired": "closed with its device",
+}
+
 
 def number(value: float) -> str:
     """Enough digits to see a sensor move, whether it reads 0.0123 or 101325."""
     if 1e4 <= abs(value) < 1e12:
         return f"{value:.0f}"
     return f"{value:z.5g}" if abs(value) >= 10 else f"{value:z.4g}"
+
+
+def quantity(value: float, unit: str | None) -> str:
+    return f"{number(value)} {unit}" if unit else number(value)
+
+
+def name(device: DeviceView) -> str:
+    """What people call the device."""
+    return device.label or device.device
+
+
+def ending(resolution: Resolution) -> str:
+    return _ENDINGS[resolution]
+
+
+def ended(resolution: Resolution, lasted_s: float) -> str:
+    """`lasted_s` counts from the incident's `since`, not from when it was reported."""
+    return f"{ending(resolution)} after {duration(lasted_s)}"
 
 
 def band(edges: Band) -> str:
@@ -74,12 +108,12 @@ def device_state(device: DeviceView, now: datetime) -> str:
 
 
 def by_attention(devices: Iterable[DeviceView]) -> list[DeviceView]:
-    return sorted(devices, key=lambda each: (STATES.index(each.state), _natural(each.device)))
+    return sorted(devices, key=lambda each: (STATES.index(each.state), _natural(name(each))))
 
 
-def _natural(name: str) -> str:
+def _natural(text: str) -> str:
     """Sorts freezer-2 before freezer-10."""
-    return re.sub("[0-9]+", lambda digits: digits[0].zfill(12), name.casefold())
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(12), text.casefold())
 
 
 def by_urgency(incidents: Iterable[Incident]) -> list[Incident]:
@@ -91,9 +125,9 @@ def by_urgency(incidents: Iterable[Incident]) -> list[Incident]:
 def troubles(status: Status) -> list[str]:
     """What keeps the agent itself from doing its job. An incident is the job being done."""
     found = []
-    for name, link in (("Local", status.local), ("Upstream", status.upstream)):
+    for which, link in (("Local", status.local), ("Upstream", status.upstream)):
         if link.problem or not link.connected:
-            found.append(f"{name} broker {link.address}: {link.problem or 'not connected yet'}")
+            found.append(f"{which} broker {link.address}: {link.problem or 'not connected yet'}")
     return found + status.problems
 
 
@@ -106,9 +140,21 @@ def verdict(status: Status) -> tuple[Tone, str]:
         return "bad", "The agent needs attention"
     if not status.devices:
         return "waiting", "Waiting for the first reading"
+    if doubts := _doubts(status.devices):
+        return "warning", f"No open incidents, but {' and '.join(doubts)}"
     if all(device.state == "calibrating" for device in status.devices):
         return "waiting", "Learning what is normal"
     return "good", "No open incidents"
+
+
+def _doubts(devices: list[DeviceView]) -> list[str]:
+    """Why the absence of incidents is no all-clear."""
+    found = (
+        (sum(len(each.withheld) for each in devices), "fault", "muted"),
+        (sum(each.state == "unheard" for each in devices), "device", "not heard"),
+        (sum(each.state == "incomplete" for each in devices), "device", "not fully checked"),
+    )
+    return [f"{count(n, noun)} {'is' if n == 1 else 'are'} {how}" for n, noun, how in found if n]
 
 
 def totals(status: Status) -> str:

@@ -22,7 +22,8 @@ def gateway_routes(queries: DaemonQueries) -> Routes:
         return Reply(page, HTML, HTTPStatus.OK if detail else HTTPStatus.NOT_FOUND)
 
     def metrics(request: Request) -> Reply:
-        from agent.render.metrics import CONTENT_TYPE, metrics
+        from agent.render.metrics import metrics
+        from agent.render.prometheus import CONTENT_TYPE
 
         return Reply(metrics(queries.status(), request.dropped_clients), CONTENT_TYPE)
 
