@@ -1,54 +1,90 @@
-"""Passwords and certificates. They are read at each connection, so a renewed file is picked up."""
+"""Secrets and certificates. They are read at each use, so a renewed file is picked up.
+
+No message repeats the value of a `*_file` key, because people type the secret itself there.
+"""
 
 import os
 import ssl
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from agent.config.commands import Commands
 from agent.config.delivery import Broker
-from agent.config.site import Site
+from agent.config.notify import URL_EXAMPLE, Notify, is_url
+from agent.config.section import Problem, Section
 from agent.model.errors import ConfigError
 
-_FILE_KEYS = ("password_file", "ca_file", "cert_file", "key_file")
-_MAX_PASSWORD_BYTES = 65_535
+_PEM_KEYS = ("ca_file", "cert_file", "key_file")
+_MAX_SECRET_BYTES = 65_535
 
-_B = TypeVar("_B", bound=Broker)
-
-
-def locate(site: Site, site_file: Path) -> Site:
-    """Make each relative path whole: the systemd credential of that name, or else a file
-    beside the site file."""
-    folder = site_file.absolute().parent
-    upstream = site.upstream and _locate(site.upstream, folder)
-    return replace(site, local=_locate(site.local, folder), upstream=upstream)
+_S = TypeVar("_S", bound=Section)
 
 
-def credential_problems(site: Site) -> Iterator[str]:
-    """A sentence for each file of a located site that cannot be used."""
-    for name, broker in (("local", site.local), ("upstream", site.upstream)):
-        if broker is not None:
-            yield from (f"{name}.{problem}" for problem in _problems(broker))
+class CredentialError(ConfigError):
+    def __init__(self, key: str, advice: str) -> None:
+        super().__init__(f"{key}: {advice}")
+        self.problem = key, advice
+
+
+def locate(root: _S, site_file: Path) -> _S:
+    """Make the path of each `*_file` key whole: the systemd credential of that name, or else a
+    file beside the site file. In a file that names its site, `{site}` is filled in."""
+    credentials, site = os.environ.get("CREDENTIALS_DIRECTORY"), getattr(root, "site", None)
+
+    def located(value: Any, key: str = "") -> Any:
+        if isinstance(value, Section):
+            keys = value.__struct_fields__
+            return replace(value, **{key: located(getattr(value, key), key) for key in keys})
+        if isinstance(value, list):
+            return [located(item) for item in value]
+        if value is None or not key.endswith("_file"):
+            return value
+        name = value.replace("{site}", site) if key == "secret_file" and site else value
+        # Path.exists can raise an error that holds the name.
+        if credentials and os.path.exists(Path(credentials, name)):  # noqa: PTH110
+            return str(Path(credentials, name))
+        return str(site_file.absolute().parent / name)
+
+    return located(root)  # type: ignore[no-any-return]
+
+
+def credential_problems(section: Section) -> Iterator[Problem]:
+    """For each file of a located section that cannot be used."""
+    match section:
+        case Broker():
+            yield from _problems(password, section)
+            unreadable = [error.problem for error in _unreadable_pem_files(section)]
+            yield from unreadable or _problems(tls_context, section)
+        case Notify():
+            yield from _problems(notify_url, section)
+        case Commands(secret_file=str(path)) if "{site}" not in path:
+            yield from _problems(command_secret, section, "")
 
 
 def password(broker: Broker) -> str | None:
     if broker.password_file is None:
         return broker.password
-    try:
-        with Path(broker.password_file).open(encoding="utf-8-sig") as file:
-            text = file.read(_MAX_PASSWORD_BYTES + 1).rstrip("\n")
-    except OSError as error:
-        raise _unreadable("password_file", broker.password_file, error) from None
-    except UnicodeError:
-        text = ""
-    if not text or "\n" in text or "\0" in text or len(text.encode()) > _MAX_PASSWORD_BYTES:
-        raise ConfigError(
-            f"password_file: {broker.password_file} must hold the password alone, "
-            "as one line of UTF-8 text"
-        )
-    return text
+    return _one_line("password_file", broker.password_file, "the password")
+
+
+def notify_url(entry: Notify) -> str:
+    if entry.url_file is None:
+        return entry.url or ""
+    url = _one_line("url_file", entry.url_file, "the URL").strip()
+    if not is_url(url):
+        raise CredentialError("url_file", f"this file holds no URL; write one like {URL_EXAMPLE}")
+    return url
+
+
+def command_secret(commands: Commands, site: str) -> str:
+    if commands.secret_file is None:
+        raise CredentialError("secret_file", "remote commands need `commands: {secret_file: FILE}`")
+    return _one_line(
+        "secret_file", commands.secret_file.replace("{site}", site), "the secret"
+    ).strip()
 
 
 def tls_context(broker: Broker) -> ssl.SSLContext | None:
@@ -59,9 +95,8 @@ def tls_context(broker: Broker) -> ssl.SSLContext | None:
     try:
         context = ssl.create_default_context(cafile=broker.ca_file)
     except ssl.SSLError:
-        raise ConfigError(
-            f"ca_file: {broker.ca_file} holds no certificate; save it in PEM form"
-        ) from None
+        advice = "this file holds no certificate; save it in PEM form"
+        raise CredentialError("ca_file", advice) from None
     # Python 3.13 turns this on, and then refuses most home-made authorities that 3.11 accepts.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     if broker.alpn is not None:
@@ -71,43 +106,49 @@ def tls_context(broker: Broker) -> ssl.SSLContext | None:
             # With no password given, OpenSSL would wait for one at the terminal.
             context.load_cert_chain(broker.cert_file, broker.key_file, password="")
         except ssl.SSLError:
-            raise ConfigError(
-                f"cert_file: {broker.cert_file} and its key do not load; "
-                "they must be a pair, in PEM form, with no pass phrase"
+            raise CredentialError(
+                "cert_file",
+                "this certificate and its key do not load; "
+                "they must be a pair, in PEM form, with no pass phrase",
             ) from None
     return context
 
 
-def _problems(broker: Broker) -> Iterator[ConfigError]:
-    yield from (unreadable := list(_unreadable_pem_files(broker)))
-    for read in (password,) if unreadable else (password, tls_context):
-        try:
-            read(broker)
-        except ConfigError as error:
-            yield error
+def _problems(read: Callable[..., object], *arguments: object) -> Iterator[Problem]:
+    try:
+        read(*arguments)
+    except CredentialError as error:
+        yield error.problem
 
 
-def _unreadable_pem_files(broker: Broker) -> Iterator[ConfigError]:
-    for key in _FILE_KEYS[1:]:
+def _one_line(key: str, path: str, what: str) -> str:
+    try:
+        with Path(path).open(encoding="utf-8-sig") as file:
+            text = file.read(_MAX_SECRET_BYTES + 1).rstrip("\n")
+    except OSError as error:
+        raise _unreadable(key, error) from None
+    except UnicodeError:
+        text = ""
+    if not text.strip() or "\n" in text or "\0" in text or len(text.encode()) > _MAX_SECRET_BYTES:
+        raise CredentialError(key, f"this file must hold {what} alone, as one line of UTF-8 text")
+    return text
+
+
+def _unreadable_pem_files(broker: Broker) -> Iterator[CredentialError]:
+    for key in _PEM_KEYS:
         if (path := getattr(broker, key)) is not None:
             try:
                 Path(path).open("rb").close()
             except OSError as error:
-                yield _unreadable(key, path, error)
+                yield _unreadable(key, error)
 
 
-def _locate(broker: _B, folder: Path) -> _B:
-    credentials = os.environ.get("CREDENTIALS_DIRECTORY")
-    paths = {}
-    for key in _FILE_KEYS:
-        if (name := getattr(broker, key)) is not None:
-            is_credential = credentials and Path(credentials, name).exists()
-            paths[key] = str(Path(credentials or "", name) if is_credential else folder / name)
-    return replace(broker, **paths)
-
-
-def _unreadable(key: str, path: str, error: OSError) -> ConfigError:
-    return ConfigError(
-        f"{key}: cannot read {path} ({error.strerror}); "
-        "correct the path, or pass the file to the service with LoadCredential="
-    )
+def _unreadable(key: str, error: OSError) -> CredentialError:
+    if isinstance(error, PermissionError):
+        fix = "let the agent's user read it, or pass it to the service with LoadCredential="
+    else:
+        fix = (
+            "this key takes the name of a file, not its content; put that file beside the "
+            "site file, give its whole path, or pass it to the service with LoadCredential="
+        )
+    return CredentialError(key, f"cannot read the file named here ({error.strerror}); {fix}")

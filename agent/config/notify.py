@@ -1,10 +1,21 @@
 """An entry under `notify`: one address, and which incidents it is told of."""
 
+import re
+from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import field
 
-from agent.config.section import Duration, Section
+from agent.config.section import Duration, Problem, Section
+
+MAX_ENTRIES = 50
+MAX_URL_CHARS = 8000
+URL_EXAMPLE = "ntfys://ntfy.example.com/plant-a"
+
+
+def is_url(text: str) -> bool:
+    """Only its form. `check` asks Apprise whether it knows the service."""
+    return len(text) <= MAX_URL_CHARS and re.match(r"[A-Za-z0-9]+://", text) is not None
 
 
 class Notify(Section, frozen=True):
@@ -20,3 +31,15 @@ class Notify(Section, frozen=True):
     """Until the incident is acknowledged or resolved. 0 is never."""
     after: Duration | None = None
     """Only if it is still open and unacknowledged after this long. Left out, 0; for `fleet`, 5m."""
+
+    def problems(self) -> Iterator[Problem]:
+        if self.url is None and self.url_file is None:
+            yield "url", "there is no address; give url or url_file"
+        elif self.url is not None and self.url_file is not None:
+            yield "url", "url_file is given too; keep one of them"
+        elif self.url is not None and not is_url(self.url):
+            yield "url", f"this is no Apprise URL; write one like {URL_EXAMPLE}"
+        if not self.devices:
+            yield "devices", "this list is empty, so nothing would be sent; name some, or remove it"
+        if 0 < self.remind_every < 1:
+            yield "remind_every", "this must be at least 1s, or 0 for never"

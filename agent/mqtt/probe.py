@@ -1,4 +1,4 @@
-"""Short visits to a broker: a probe for `check --connect`, and a listener for `inspect`."""
+"""Short connections to a broker: a probe for `check --connect`, and a listener for `inspect`."""
 
 import math
 import time
@@ -32,15 +32,15 @@ class Finding(Struct, frozen=True):
     stage: str
     """name, connection, TLS, protocol, login or ACL."""
     passed: bool | None
-    """None where the broker gives no way to tell."""
+    """None where there is no way to tell."""
     text: str
 
 
 def probe(site: Site) -> Iterator[Finding]:
-    """Try both brokers of a located site. Upstream gets one `check` message on each topic."""
+    """Try both brokers of a located site. Upstream gets a `check` message for a made-up device."""
     for link, broker in (("local", site.local), ("upstream", site.upstream or site.local)):
         try:
-            with _visit(_probing(broker, link)) as connection:
+            with _closing(_probing(broker, link)) as connection:
                 protocol = "MQTT 5" if connection.v5 else "MQTT 3.1.1"
                 over = " over TLS" if broker.tls else ""
                 yield Finding(link, "login", True, f"{broker.address} with {protocol}{over}")
@@ -56,7 +56,7 @@ def listen(
 ) -> Iterator[Message]:
     """What arrives from a located broker, retained messages included. Raises AgentError."""
     try:
-        with _visit(connect(visitor(broker), Waker())) as connection:
+        with _closing(connect(visitor(broker), Waker())) as connection:
             for topic_filter, refusal in _subscribe(connection, filters).items():
                 if refusal is not None:
                     raise LinkError("login", f"cannot subscribe to {topic_filter}: {refusal}")
@@ -73,7 +73,7 @@ def listen(
 
 
 @contextmanager
-def _visit(connection: Connection) -> Iterator[Connection]:
+def _closing(connection: Connection) -> Iterator[Connection]:
     try:
         yield connection
     finally:
@@ -114,7 +114,7 @@ def _try_reading(site: Site, connection: Connection) -> Iterator[tuple[bool | No
 def _try_writing(site: Site, connection: Connection) -> Iterator[tuple[bool | None, str]]:
     topics = [device_topic(site, CHECK_DEVICE, incident=each) for each in (False, True)]
     payload = msgspec.json.encode({"schema": 1, "type": "check", "site": site.site})
-    for topic in dict.fromkeys([*topics, status_topic(site)]):
+    for topic in dict.fromkeys(topics):
         connection.outgoing.append(Packet(topic, payload))
         try:
             answered = connection.wait(lambda: connection.answers, ANSWER_S)
@@ -129,12 +129,14 @@ def _try_writing(site: Site, connection: Connection) -> Iterator[tuple[bool | No
         else:
             why = "MQTT 3.1.1 hides an ACL denial, so look for it at the broker"
             yield None, f"published on {topic}, but could not read it back; {why}"
+    why = "Home Assistant and `fleet` would take a test there for the agent's status"
+    yield None, f"did not try {status_topic(site)}, as {why}; allow it like the others"
 
 
 def _comes_back(login: Login, packet: Packet) -> bool:
     """On a connection of its own, since a broker may hang up on a forbidden subscription."""
     try:
-        with _visit(connect(replace(login, client_id=f"{login.client_id}r"), Waker())) as echo:
+        with _closing(connect(replace(login, client_id=f"{login.client_id}r"), Waker())) as echo:
             _subscribe(echo, [packet.topic])
             echo.outgoing.append(packet)
             return echo.wait(

@@ -2,16 +2,21 @@
 
 import os
 from pathlib import Path
+from typing import TypeVar
 
 from msgspec.structs import replace
 
-from agent.config.credentials import credential_problems, locate
+from agent.config.credentials import locate
+from agent.config.section import Section
 from agent.config.site import Site, build
 from agent.model.errors import ConfigError
-from agent.site_file.cross_checks import cross_check
+from agent.site_file.cross_checks import check_credentials, cross_check
 from agent.site_file.mistakes import Mistakes
+from agent.site_file.nodes import Mapping, Scalar
 from agent.site_file.syntax import MAX_BYTES, NotYamlError, compose
 from agent.site_file.walk import Walk
+
+_S = TypeVar("_S", bound=Section)
 
 SERVICE_SITE_FILE = Path("/etc/stare-agent/config.yaml")
 SERVICE_STATE_DIR = Path("/var/lib/stare-agent")
@@ -23,20 +28,28 @@ def load_site(path: Path) -> Site:
 
 
 def load_located_site(path: Path) -> Site:
-    """A site to connect with: each file that it names has a whole path, and can be used."""
-    site, mistakes = _parse(_read(path), str(path))
-    site = locate(_anchored(site, path), path)
-    for problem in credential_problems(site):
-        key, _, text = problem.partition(": ")
-        mistakes.add(tuple(key.split(".")), text)
+    return _anchored(load_located(path, Site), path)
+
+
+def load_located(path: Path, kind: type[_S]) -> _S:
+    """Settings to connect with: each file that they name has a whole path, and can be used."""
+    root, mistakes = _parse(_read(path), str(path), kind)
+    root = locate(root, path)
+    check_credentials(root, mistakes)
     mistakes.refuse(str(path))
-    return site
+    return root
 
 
 def parse_site(text: bytes, name: str) -> Site:
-    site, mistakes = _parse(text, name)
+    site, mistakes = _parse(text, name, Site)
     mistakes.refuse(name)
     return site
+
+
+def top_level_keys(path: Path) -> set[str]:
+    return {
+        key.text for key, _ in _compose(_read(path), str(path)).pairs if isinstance(key, Scalar)
+    }
 
 
 def state_dir(site: Site) -> Path:
@@ -71,13 +84,16 @@ def _read(path: Path) -> bytes:
     raise ConfigError(f"{path}: {fix}")
 
 
-def _parse(text: bytes, name: str) -> tuple[Site, Mistakes]:
+def _compose(text: bytes, name: str) -> Mapping:
     try:
-        root = compose(text)
+        return compose(text)
     except NotYamlError as error:
         raise ConfigError(f"{name}:{error.line}: {error.advice}") from None
+
+
+def _parse(text: bytes, name: str, kind: type[_S]) -> tuple[_S, Mistakes]:
     mistakes = Mistakes()
     # The walk leaves out what is wrong, so the rest can still be built and checked.
-    site = build(Walk(mistakes).document(root, Site), Site)
-    cross_check(site, mistakes)
-    return site, mistakes
+    root = build(Walk(mistakes).document(_compose(text, name), kind), kind)
+    cross_check(root, mistakes)
+    return root, mistakes

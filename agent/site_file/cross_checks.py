@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from agent.config.credentials import credential_problems
+from agent.config.notify import MAX_ENTRIES
 from agent.config.section import Section
 from agent.config.site import Site
 from agent.config.sources import Source
@@ -15,19 +17,29 @@ MAX_GLOBS = 500
 """Each device's name is tried against every glob."""
 
 
-def cross_check(site: Site, mistakes: Mistakes) -> None:
-    sections = list(_sections(site, ()))
-    sections += _overrides(site, mistakes)
+def cross_check(root: Section, mistakes: Mistakes) -> None:
+    sections = list(_sections(root, ()))
+    if isinstance(root, Site):
+        sections += _overrides(root, mistakes)
+    if len(getattr(root, "notify", ())) > MAX_ENTRIES:
+        advice = f"there are over {MAX_ENTRIES} entries here; most URLs take several recipients"
+        mistakes.add(("notify",), advice)
     for path, section in sections:
-        if path not in mistakes.lines or (path and path[-1] in mistakes.doubted[path[:-1]]):
+        if path not in mistakes.lines or (path and path[-1] in mistakes.unreadable[path[:-1]]):
             continue
         problems = list(section.problems())
         if isinstance(section, Source):
             problems += source_problems(section)
         for key, text in problems:
             # A problem that names a key which could not be read only echoes that mistake.
-            if mistakes.doubted[path].isdisjoint(re.findall(r"\w+", f"{key} {text}")):
+            if mistakes.unreadable[path].isdisjoint(re.findall(r"\w+", f"{key} {text}")):
                 mistakes.add((*path, key), text)
+
+
+def check_credentials(located: Section, mistakes: Mistakes) -> None:
+    for path, section in _sections(located, ()):
+        for key, text in credential_problems(section):
+            mistakes.add((*path, key), text)
 
 
 def _overrides(site: Site, mistakes: Mistakes) -> Iterator[tuple[KeyPath, Section]]:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from agent.model.errors import ConfigError
+from agent.model.text import printable
 
 MAX_REPORTED = 100
 
@@ -15,7 +16,7 @@ class Mistakes:
     def __init__(self) -> None:
         self.lines: dict[KeyPath, int] = {(): 1}
         """Where each key that the user wrote stands."""
-        self.doubted: defaultdict[KeyPath, set[str | int]] = defaultdict(set)
+        self.unreadable: defaultdict[KeyPath, set[str | int]] = defaultdict(set)
         """For each section, the keys whose values could not be read."""
         self._found: dict[tuple[int, KeyPath, str], None] = {}
 
@@ -28,9 +29,9 @@ class Mistakes:
             written = written[:-1]
         self._found[line or self.lines[written], path, text] = None
 
-    def doubt(self, path: KeyPath) -> None:
+    def mark_unreadable(self, path: KeyPath) -> None:
         if path:
-            self.doubted[path[:-1]].add(path[-1])
+            self.unreadable[path[:-1]].add(path[-1])
 
     def refuse(self, name: str) -> None:
         """Raises ConfigError with one line for each mistake, if there are any."""
@@ -42,13 +43,15 @@ class Mistakes:
         if len(found) > MAX_REPORTED:
             lines.append(f"{name}: and {len(found) - MAX_REPORTED} more mistakes")
         if lines:
-            raise ConfigError("\n".join(map(_printable, lines)))
+            raise ConfigError("\n".join(map(printable, lines)))
 
 
 def _dotted(path: KeyPath) -> str:
-    parts = (f"[{part}]" if isinstance(part, int) else f".{part[:60]}" for part in path)
-    return "".join(parts).removeprefix(".")
+    return "".join(map(_step, path)).removeprefix(".")
 
 
-def _printable(text: str) -> str:
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+def _step(part: str | int) -> str:
+    if isinstance(part, int):
+        return f"[{part}]"
+    # A URL that was typed where a name goes may hold a secret.
+    return ".(a URL)" if "://" in part else f".{part[:60]}"

@@ -1,40 +1,41 @@
-"""Slips that YAML accepts without a word, and advice on keys that do not exist."""
+"""Typing mistakes that YAML accepts without a word, and advice on keys that do not exist."""
 
 import re
 from collections.abc import Iterator
 from functools import cache
 
 from msgspec import inspect
-from yaml import Node, ScalarNode
 
 from agent.config.detection import DeviceSettings
 from agent.config.site import Site
+from agent.site_file.nodes import Node, Scalar
 from agent.site_file.scalars import nearest
 from agent.site_file.syntax import ODD_SPACE, ODD_SPACE_ADVICE
 
 
-def slip(node: Node) -> str | None:
+def misreading(node: Node) -> str | None:
     """Why YAML would read this node as something that its writer did not mean."""
-    if not node.tag.startswith("tag:yaml.org,2002:"):
+    if node.has_tag:
         return (
             "a leading ! is a YAML tag, and there are none here; put the text in quotes, "
             "or use password_file for a secret"
         )
-    if not isinstance(node, ScalarNode):
+    if not isinstance(node, Scalar):
         return None
-    if re.search("[\0-\x1f\x7f\ud800-\udfff]", node.value):
-        return "this holds a line break or a control character; write it on one line, in 'quotes'"
-    if node.style:
+    if re.search("[\0-\x1f\x7f\ud800-\udfff]", node.text):
+        return "this holds a line break, tab or control character; write one line, in 'quotes'"
+    if not node.is_plain:
         return None
-    if node.end_mark.line > node.start_mark.line:
+    if node.last_line > node.line:
         return "this runs on into the next line; give that line a `key: `, or indent it less"
-    if node.value.startswith(tuple("“”„‘’‚«")):
+    if node.text.startswith(tuple("“”„‘’‚«")):
         return "these are typographic quotes; use straight ones"
-    return ODD_SPACE_ADVICE if ODD_SPACE.search(node.value) else None
+    return ODD_SPACE_ADVICE if ODD_SPACE.search(node.text) else None
 
 
-def unknown_key(key: str, keys: list[str]) -> str:
-    if homes := [home for home, name in every_key() if name == key]:
+def unknown_key(key: str, keys: list[str], *, at_top: bool) -> str:
+    homes = [home for home, name in every_key() if name == key]
+    if homes and not (at_top and "" in homes):
         places = " or ".join(f"`{home}`" if home else "the top level" for home in homes[:3])
         return f"this key does not belong here; move it to {places}"
     if guess := nearest(key, keys):

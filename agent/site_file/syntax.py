@@ -1,15 +1,16 @@
-"""Bytes to YAML nodes, within limits.
+"""Bytes to YAML nodes, within limits, through PyYAML's documented event parser.
 
-Nodes keep raw text, repeated keys and line numbers, all of which `safe_load` loses.
 PyYAML's own messages quote the file, which may hold a password, so none is passed on.
 """
 
+import codecs
 import re
-import unicodedata
+from collections.abc import Iterator
 from typing import Any
 
 import yaml
-from yaml import MappingNode, Node, ScalarNode
+
+from agent.site_file.nodes import Mapping, Node, Scalar, Sequence
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
@@ -20,10 +21,10 @@ ODD_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u2060\u3000\ufeff]")
 ODD_SPACE_ADVICE = "this holds a no-break or invisible space, as pasted text can; type it again"
 
 _QUOTE = "put the text in 'single quotes'"
+_NO_ANCHOR = f"a leading * refers to an &anchor, and there is none of that name; {_QUOTE}"
 _ADVICE = {
     "'\\t'": "YAML does not allow a tab here; use spaces",
-    "alias": f"a leading * refers to an &anchor, and there is none of that name; {_QUOTE}",
-    "duplicate anchor": "an &anchor of this name stands above; rename one",
+    "alias": _NO_ANCHOR,
     "anchor": f"a leading & names an anchor; {_QUOTE}",
     "escape": 'a backslash is special in "double quotes"; ' + _QUOTE,
     "quoted scalar": "a quote opens here and never closes; close it",
@@ -44,8 +45,8 @@ _OTHERWISE = (
     "this does not fit the lines above; line it up with its neighbours, "
     "and quote a value that starts with { or ["
 )
-_VERBATIM_KEYS = ("password", "username", "client_id", "_file", "_dir")
-_BLAME_THE_OPENING = {"quoted scalar", "simple key", "flow"}
+_REPORTED_WHERE_THEY_OPEN = {"quoted scalar", "simple key", "flow"}
+_INDENTATION_OR_TAB = re.compile(r"((?<![^\r\n])[ \t]+(?=[^\s#]))|\t")
 
 
 class NotYamlError(Exception):
@@ -54,101 +55,121 @@ class NotYamlError(Exception):
         self.advice = advice
 
 
-def compose(text: bytes) -> MappingNode:
-    if len(text) > MAX_BYTES:
-        raise NotYamlError(1, f"this is over {MAX_BYTES:,} bytes; use globs under `devices`")
+def compose(data: bytes) -> Mapping:
+    text = _decode(data)
     try:
-        documents = [node for node in yaml.compose_all(text, _Loader) if node.value]
-    except yaml.reader.ReaderError as error:
-        raise _unreadable(text, error) from None
+        documents = [node for node in _Composer(text).documents() if not _is_empty(node)]
     except yaml.MarkedYAMLError as error:
-        raise _explained(error) from None
+        raise _explained(error, text) from None
+    except yaml.reader.ReaderError as error:
+        advice = "this holds a control character; save it as plain UTF-8 text"
+        raise NotYamlError(text.count("\n", 0, error.position) + 1, advice) from None
     except (ValueError, OverflowError):
         raise NotYamlError(1, "a \\U escape or a %YAML line is out of range; remove it") from None
     if len(documents) > 1:
-        raise NotYamlError(line_of(documents[1]), "a second document starts; remove the ---")
-    if not documents or not isinstance(documents[0], MappingNode):
+        raise NotYamlError(documents[1].line, "a second document starts; remove the ---")
+    if not documents or not isinstance(documents[0], Mapping):
         raise NotYamlError(
-            line_of(documents[0]) if documents else 1,
+            documents[0].line if documents else 1,
             "there are no settings here; a site file needs `site: NAME` and `sources:`",
         )
     return documents[0]
 
 
-def line_of(node: Node) -> int:
-    return int(node.start_mark.line) + 1
-
-
-class _Loader(yaml.SafeLoader):
+class _Composer:
     """Refuses deep nesting, and aliases that loop or multiply, before they cost anything."""
 
-    def __init__(self, stream: bytes) -> None:
-        super().__init__(stream)
-        self._depth = 0
+    def __init__(self, text: str) -> None:
+        self._text = text
+        # YAML forbids a tab only as indentation, but PyYAML also refuses one after a colon,
+        # before a comment and on a blank line. Those become spaces.
+        spaced = _INDENTATION_OR_TAB.sub(lambda found: found[1] or " ", text)
+        self._events: Iterator[Any] = yaml.parse(spaced, yaml.SafeLoader)
         self._nodes = 0
-        self._sizes: dict[Node, int] = {}
+        self._anchors: dict[str, tuple[Node, int] | None] = {}
+        """Each anchor's node and its count of nodes, or None until that node ends."""
 
-    def scan_to_next_token(self) -> None:
-        # YAML forbids a tab only as indentation, but PyYAML also trips over one after a colon,
-        # before a comment and on a blank line.
-        reader: Any = super()
-        reader.scan_to_next_token()
-        while reader.peek() == "\t":
-            indents = self.allow_simple_key and not self.flow_level
-            length = 1
-            while reader.peek(length) in " \t":
-                length += 1
-            if indents and reader.peek(length) not in "#\r\n\0":
-                return
-            reader.forward(length)
-            reader.scan_to_next_token()
+    def documents(self) -> Iterator[Node]:
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent):
+                yield self._node(event, 0)
 
-    def compose_node(self, parent: Node | None, index: Any) -> Node:
-        event = self.peek_event()  # type: ignore[no-untyped-call]
+    def _node(self, event: Any, depth: int) -> Node:
         line, before = event.start_mark.line + 1, self._nodes
-        if self._depth == MAX_DEPTH:
+        if depth == MAX_DEPTH:
             raise NotYamlError(line, f"this is nested over {MAX_DEPTH} deep; flatten it")
-        self._depth += 1
-        node = super().compose_node(parent, index)
-        self._depth -= 1
-        if isinstance(node, ScalarNode) and not _is_verbatim(index):
-            # macOS can store ü as u and two dots, which no sensor's name would match.
-            node.value = unicodedata.normalize("NFC", node.value)
-        if not isinstance(event, yaml.AliasEvent):
-            self._nodes += 1
-            self._sizes[node] = self._nodes - before
-        elif node in self._sizes:
-            self._nodes += self._sizes[node]
+        if isinstance(event, yaml.AliasEvent):
+            node, count = self._anchored(event.anchor, line)
+            self._nodes += count
         else:
-            raise NotYamlError(line, "this alias stands inside its own anchor; remove it")
+            if event.anchor in self._anchors:
+                raise NotYamlError(line, "an &anchor of this name stands above; rename one")
+            if event.anchor:
+                self._anchors[event.anchor] = None
+            node = self._new_node(event, line, depth)
+            self._nodes += 1
+            if event.anchor:
+                self._anchors[event.anchor] = node, self._nodes - before
         if self._nodes > MAX_NODES:
             raise NotYamlError(
                 line, f"with its aliases, the file has over {MAX_NODES:,} values; use globs"
             )
         return node
 
+    def _anchored(self, anchor: Any, line: int) -> tuple[Node, int]:
+        if anchor not in self._anchors:
+            raise NotYamlError(line, _NO_ANCHOR)
+        if (found := self._anchors[anchor]) is None:
+            raise NotYamlError(line, "this alias stands inside its own anchor; remove it")
+        return found
 
-def _is_verbatim(key: object) -> bool:
-    return isinstance(key, ScalarNode) and key.value.endswith(_VERBATIM_KEYS)
+    def _new_node(self, event: Any, line: int, depth: int) -> Node:
+        has_tag = event.tag is not None and not event.tag.startswith("tag:yaml.org,2002:")
+        if not isinstance(event, yaml.CollectionStartEvent):
+            start, end = event.start_mark.index, event.end_mark.index
+            # A tab inside a value must not pass for the space that it was parsed as.
+            tab = "\t" if "\t" in self._text[start:end].strip() else ""
+            return Scalar(
+                line=line,
+                has_tag=has_tag,
+                text=event.value + tab,
+                is_plain=not event.style and event.tag is None,
+                last_line=event.end_mark.line + 1,
+                colon_follows=self._text.startswith((":", " :", "\t:"), end),
+            )
+        items = []
+        while not isinstance(child := next(self._events), yaml.CollectionEndEvent):
+            items.append(self._node(child, depth + 1))
+        if isinstance(event, yaml.SequenceStartEvent):
+            return Sequence(line=line, has_tag=has_tag, items=items)
+        pairs = list(zip(items[::2], items[1::2], strict=True))
+        return Mapping(line=line, has_tag=has_tag, pairs=pairs)
 
 
-def _unreadable(text: bytes, error: yaml.reader.ReaderError) -> NotYamlError:
-    if error.encoding == "unicode":  # decoded well, so the position counts characters
-        line = text.decode(errors="replace").count("\n", 0, error.position) + 1
-        return NotYamlError(line, "this holds a control character; save it as plain UTF-8 text")
-    line = text.count(b"\n", 0, error.position) + 1
-    return NotYamlError(line, "this is not UTF-8; save the file as UTF-8")
+def _decode(data: bytes) -> str:
+    if len(data) > MAX_BYTES:
+        raise NotYamlError(1, f"this is over {MAX_BYTES:,} bytes; use globs under `devices`")
+    is_utf_16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if is_utf_16 else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise NotYamlError(line, "this is not UTF-8; save the file as UTF-8") from None
 
 
-def _explained(error: yaml.MarkedYAMLError) -> NotYamlError:
+def _is_empty(document: Node) -> bool:
+    return isinstance(document, Scalar) and not document.text
+
+
+def _explained(error: yaml.MarkedYAMLError, text: str) -> NotYamlError:
+    """Should PyYAML reword a message, the advice becomes general and the line stays right."""
     said = f"{error.context} {error.problem}"
     sign = next((sign for sign in _ADVICE if sign in said), "")
-    mark = (sign in _BLAME_THE_OPENING and error.context_mark) or error.problem_mark
+    mark = (sign in _REPORTED_WHERE_THEY_OPEN and error.context_mark) or error.problem_mark
     if mark is None:
         return NotYamlError(1, _OTHERWISE)
     # What pasting leaves behind often trips YAML only some lines later.
-    lines = str(mark.buffer).removeprefix("\ufeff").splitlines()
-    for number, line in enumerate(lines[: mark.line + 1], 1):
+    for number, line in enumerate(text.splitlines()[: mark.line + 1], 1):
         if line.lstrip().startswith("```"):
             return NotYamlError(number, "this is a Markdown code fence; remove each ``` line")
         if ODD_SPACE.search(re.split("[#'\"]", line)[0]):

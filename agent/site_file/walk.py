@@ -1,21 +1,23 @@
 """Walks YAML nodes beside the types in agent.config, and gives plain values that fit them."""
 
 import re
+import unicodedata
 from typing import Any
 
 from msgspec import inspect
-from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
+from agent.config.notify import is_url
 from agent.site_file.mistakes import MAX_REPORTED, KeyPath, Mistakes
+from agent.site_file.nodes import Mapping, Node, Scalar, Sequence
 from agent.site_file.scalars import nearest, read_scalar
-from agent.site_file.spelling import slip, unknown_key
-from agent.site_file.syntax import MAX_DEPTH, line_of
+from agent.site_file.spelling import misreading, unknown_key
+from agent.site_file.syntax import MAX_DEPTH
 
 _LEFT_OUT = object()
-_MERGE = "tag:yaml.org,2002:merge"
-_NULL = "tag:yaml.org,2002:null"
+_VERBATIM_KEYS = ("password", "username", "client_id", "url", "_file", "_dir")
+_MAY_BE_A_URL = ("url", "password", "username", "client_id", "label")
 
-_Entries = dict[str, tuple[Node, Node]]
+_Entries = dict[str, tuple[Scalar, Node]]
 
 
 class Walk:
@@ -25,7 +27,7 @@ class Walk:
         self._mistakes = mistakes
         self._types: dict[type, inspect.Type] = {}
 
-    def document(self, root: MappingNode, section: type) -> Any:
+    def document(self, root: Mapping, section: type) -> Any:
         kind = self._type(section)
         assert isinstance(kind, inspect.StructType)
         return self._section(root, kind, ())
@@ -40,7 +42,7 @@ class Walk:
             return self._read(node, self._members(kind), path)
         except ValueError as error:
             self._mistakes.add(path, str(error))
-            self._mistakes.doubt(path)
+            self._mistakes.mark_unreadable(path)
             return _LEFT_OUT
 
     def _members(self, kind: inspect.Type) -> list[inspect.Type]:
@@ -53,124 +55,140 @@ class Walk:
         return [kind]
 
     def _read(self, node: Node, members: list[inspect.Type], path: KeyPath) -> Any:
-        if advice := slip(node):
+        if advice := misreading(node):
             raise ValueError(advice)
-        if isinstance(node, ScalarNode):
-            return _nothing(node, members) if node.tag == _NULL else _scalar(node, members)
+        if isinstance(node, Scalar):
+            return _nothing(node, members) if node.is_null else _scalar(node, members, path)
         for kind in members:
-            if isinstance(node, MappingNode) and isinstance(kind, inspect.StructType):
+            if isinstance(node, Mapping) and isinstance(kind, inspect.StructType):
                 return self._section(node, kind, path)
-            if isinstance(node, MappingNode) and isinstance(kind, inspect.DictType):
+            if isinstance(node, Mapping) and isinstance(kind, inspect.DictType):
                 return self._table(node, kind, path)
-            if isinstance(node, SequenceNode) and isinstance(kind, inspect.CollectionType):
+            if isinstance(node, Sequence) and isinstance(kind, inspect.CollectionType):
                 return self._list(node, kind, path)
         raise ValueError(_wanted(members[0]))
 
-    def _section(self, node: MappingNode, kind: inspect.StructType, path: KeyPath) -> Any:
+    def _section(self, node: Mapping, kind: inspect.StructType, path: KeyPath) -> Any:
         fields = {field.encode_name: field for field in kind.fields}
         values = {}
         for key, (key_node, value_node) in self._entries(node, path).items():
             if key in fields:
-                self._mistakes.lines[*path, key] = line_of(key_node)
+                self._mistakes.lines[*path, key] = key_node.line
                 values[key] = self._value(value_node, fields[key].type, (*path, key))
             else:
                 self._refuse_key(key_node, list(fields), path)
         for key, field in fields.items():
             if field.required and values.get(key, _LEFT_OUT) in (_LEFT_OUT, []):
-                if key not in self._mistakes.doubted[path]:
+                if key not in self._mistakes.unreadable[path]:
                     self._mistakes.add((*path, key), f"this is required; {_needed(key, field)}")
-                    self._mistakes.doubt((*path, key))
-                values[key] = _stand_in(self._members(field.type)[0])
+                    self._mistakes.mark_unreadable((*path, key))
+                values[key] = _placeholder(self._members(field.type)[0])
         return {key: value for key, value in values.items() if value is not _LEFT_OUT}
 
-    def _refuse_key(self, key: Node, keys: list[str], path: KeyPath) -> None:
+    def _refuse_key(self, key: Scalar, keys: list[str], path: KeyPath) -> None:
         if len(self._mistakes) > MAX_REPORTED:
             # It will only be counted, and looking for the nearest key is slow.
-            self._mistakes.add((*path, key.value), "unknown key", line_of(key))
+            self._mistakes.add((*path, key.text), "unknown key", key.line)
             return
-        if guess := nearest(re.split("[ :=]", key.value)[0], keys):
-            self._mistakes.doubt((*path, guess))
+        if guess := nearest(re.split("[ :=]", key.text)[0], keys):
+            self._mistakes.mark_unreadable((*path, guess))
         # A stray piece of a value, which may be a password, arrives as a key: do not repeat it.
-        if not _colon_follows(key) or re.search("[:=]", key.value):
+        if not key.colon_follows or re.search("[:=]", key.text):
             advice = (
                 "this is no `key: value`; put a space after each colon, "
                 "use a point in numbers, and quote text that holds a comma"
             )
-            self._mistakes.add(path, advice, line_of(key))
+            self._mistakes.add(path, advice, key.line)
         else:
-            self._mistakes.add((*path, key.value), unknown_key(key.value, keys), line_of(key))
+            advice = unknown_key(key.text, keys, at_top=not path)
+            self._mistakes.add((*path, key.text), advice, key.line)
 
-    def _table(self, node: MappingNode, kind: inspect.DictType, path: KeyPath) -> Any:
+    def _table(self, node: Mapping, kind: inspect.DictType, path: KeyPath) -> Any:
         values = {}
         for key, (key_node, value_node) in self._entries(node, path).items():
-            self._mistakes.lines[*path, key] = line_of(key_node)
+            self._mistakes.lines[*path, key] = key_node.line
             values[key] = self._value(value_node, kind.value_type, (*path, key))
-            if values[key] is _LEFT_OUT and key not in self._mistakes.doubted[path]:
+            if values[key] is _LEFT_OUT and key not in self._mistakes.unreadable[path]:
                 self._mistakes.add((*path, key), "nothing is set here; indent its keys under it")
         return {key: value for key, value in values.items() if value is not _LEFT_OUT}
 
-    def _list(self, node: SequenceNode, kind: inspect.CollectionType, path: KeyPath) -> Any:
+    def _list(self, node: Sequence, kind: inspect.CollectionType, path: KeyPath) -> Any:
         values = []
-        for index, item in enumerate(node.value):
-            self._mistakes.lines[*path, index] = line_of(item)
+        for index, item in enumerate(node.items):
+            self._mistakes.lines[*path, index] = item.line
             value = self._value(item, kind.item_type, (*path, index))
             if value is _LEFT_OUT:
-                if index not in self._mistakes.doubted[path]:
+                if index not in self._mistakes.unreadable[path]:
                     self._mistakes.add((*path, index), "this entry is empty; fill or remove it")
-                    self._mistakes.doubt((*path, index))
-                value = _stand_in(self._members(kind.item_type)[0])
+                    self._mistakes.mark_unreadable((*path, index))
+                value = _placeholder(self._members(kind.item_type)[0])
             if value is not _LEFT_OUT:
                 values.append(value)
         return values
 
-    def _entries(self, node: MappingNode, path: KeyPath, depth: int = 0) -> _Entries:
+    def _entries(self, node: Mapping, path: KeyPath, depth: int = 0) -> _Entries:
         """A mapping's own keys, over those that it merges in with `<<`."""
         merged: _Entries = {}
         own: _Entries = {}
-        for key, value in node.value:
-            if key.tag == _MERGE:
-                for other in value.value if isinstance(value, SequenceNode) else [value]:
-                    if isinstance(other, MappingNode) and depth < MAX_DEPTH:
+        for key, value in node.pairs:
+            if isinstance(key, Scalar) and key.is_merge:
+                for other in value.items if isinstance(value, Sequence) else [value]:
+                    if isinstance(other, Mapping) and depth < MAX_DEPTH:
                         merged = self._entries(other, path, depth + 1) | merged
                     else:
                         advice = "`<<` takes the *alias of a section, not too deeply nested"
-                        self._mistakes.add(path, advice, line_of(key))
-            elif not isinstance(key, ScalarNode):
+                        self._mistakes.add(path, advice, key.line)
+            elif not isinstance(key, Scalar):
                 advice = "a key that starts with { or [ must be in quotes"
-                self._mistakes.add(path, advice, line_of(key))
-            elif slipped := slip(key):
-                self._mistakes.add(path, slipped, line_of(key))
-            elif key.value in own:
-                advice = f"this key stands on line {line_of(own[key.value][0])} too; keep one"
-                self._mistakes.add((*path, key.value), advice, line_of(key))
+                self._mistakes.add(path, advice, key.line)
+            elif misread := misreading(key):
+                self._mistakes.add(path, misread, key.line)
+            elif (name := _composed(key.text)) in own:
+                advice = f"this key stands on line {own[name][0].line} too; keep one"
+                self._mistakes.add((*path, name), advice, key.line)
             else:
-                own[key.value] = key, value
+                own[name] = key, value
         return merged | own
 
 
-def _colon_follows(key: Node) -> bool:
-    end: Any = key.end_mark
-    return bool(end.buffer.startswith((":", " :"), end.pointer))
+def _composed(text: str) -> str:
+    """macOS can store ü as u and two dots, which no sensor's name would match."""
+    return unicodedata.normalize("NFC", text)
 
 
 def _is_scalar(kind: inspect.Type) -> bool:
     return not isinstance(kind, inspect.StructType | inspect.DictType | inspect.CollectionType)
 
 
-def _scalar(node: ScalarNode, members: list[inspect.Type]) -> object:
+def _scalar(node: Scalar, members: list[inspect.Type], path: KeyPath) -> object:
+    key = str(path[-1])
+    if is_url(node.text) and key not in _MAY_BE_A_URL:
+        # Refused here, so that no later message, topic or page can repeat it.
+        raise ValueError(_misplaced_url(path))
+    text = node.text if key.endswith(_VERBATIM_KEYS) else _composed(node.text)
     kinds = [kind for kind in members if _is_scalar(kind) and kind != inspect.NoneType()]
     error = ValueError(_wanted(members[0]))
     # Anything reads as text, so text is tried last.
     for kind in sorted(kinds, key=lambda kind: isinstance(kind, inspect.StrType)):
         try:
-            return read_scalar(node.value, kind)
+            return read_scalar(text, kind)
         except ValueError as failure:
             error = failure
     raise error
 
 
-def _nothing(node: ScalarNode, members: list[inspect.Type]) -> object:
-    if node.value and inspect.NoneType() in members:
+def _misplaced_url(path: KeyPath) -> str:
+    if path[0] == "notify":
+        return "a URL goes in an entry of this list, after `url:`; write `- url: ...`"
+    if path[0] in ("local", "upstream"):
+        return (
+            "a URL does not go here; write a broker with no scheme, as `host:`, `port:` and so on"
+        )
+    return "a URL does not go here; one for notifications goes under `notify:`, as `- url: ...`"
+
+
+def _nothing(node: Scalar, members: list[inspect.Type]) -> object:
+    if node.text and inspect.NoneType() in members:
         return None
     if isinstance(members[0], inspect.StructType | inspect.DictType):
         return _LEFT_OUT
@@ -199,7 +217,7 @@ def _needed(key: str, field: inspect.Field) -> str:
     return f"add `{key}: ...`"
 
 
-def _stand_in(kind: inspect.Type) -> object:
+def _placeholder(kind: inspect.Type) -> object:
     """Keeps the place of something that is required, while the rest is checked."""
     if isinstance(kind, inspect.StructType):
         return {}

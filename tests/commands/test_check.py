@@ -77,12 +77,13 @@ def test_a_site_file_that_cannot_be_read(tmp_path, name, cause):
         load_located_site(tmp_path / name)
 
 
-def test_a_good_site_connects_and_sends_nothing_that_passes_for_an_alert(broker, connect):
+def test_a_good_site_connects_and_sends_nothing_that_passes_for_an_alert_or_a_status(broker, connect):
     upstream = "tls: true, ca_file: ca.pem, username: all, password: hunter2"
     with broker.client("stare/#") as client:
         assert connect(brokers(broker, upstream)) == (0, [])
-        wait_for(lambda: len(client.payloads()) == 3)
-        assert {payload["type"] for payload in client.payloads()} == {"check"}
+        client.publish("stare/last", {"type": "last"})
+        wait_for(lambda: {"type": "last"} in client.payloads())
+        assert [payload["type"] for payload in client.payloads()] == ["check", "check", "last"]
 
 
 @pytest.mark.parametrize(
