@@ -6,67 +6,139 @@ from math import inf
 import msgspec
 
 from agent.delivery.send_queue import SendQueue
-from agent.model.status import Headline, Status, StatusMessage
-from agent.render.home_assistant import Sensors
+from agent.model.events import Incident
+from agent.model.status import Headline, IncidentBrief, Status, StatusMessage
+from agent.render.home_assistant import Retained, Sensors
+from agent.storage.store import Store
 
-NEWS_S = 1.0
-"""News goes out at once, but no more often than this."""
-ROUTINE_S = 60.0
-METERED_NEWS_S = 300.0
+CHANGE_S = 1.0
+"""A change goes out at once, but no more often than this."""
+ROUTINE_S = 60
+METERED_CHANGE_S = 300.0
 METERED_ROUTINE_S = 3600.0
+MAX_INCIDENTS = 20
 NOTICES_A_DEVICE = 4
 """Past this many unsent, Home Assistant's changes wait, so a refusal cannot pile them up."""
+SENSOR_NOTE = "home_assistant "
+"""With a sensor's base topic, the key of the note that the broker may retain that sensor."""
 
 
 class RetainedMessages:
-    def __init__(self, send_queue: SendQueue, status: Callable[[], Status]) -> None:
+    def __init__(
+        self, send_queue: SendQueue, status: Callable[[], Status], store: Store | None = None
+    ) -> None:
+        self._status = _RetainedStatus(send_queue, status)
+        self._sensors = _RetainedSensors(send_queue, status, store) if store else None
+        self._connection: object = None
         self.due_s = inf
+
+    def turn(self, now_s: float, connection: object, changes: object, traffic: object) -> None:
+        """`changes` differs whenever an incident, a link or a fault does, or a command was given.
+
+        `traffic` differs whenever a message came, which may have been a new device's.
+        """
+        if connection is not self._connection:
+            self._connection = connection
+            self._status.begin(now_s)
+            if self._sensors:
+                self._sensors.begin()
+        self.due_s = inf
+        if connection is not None:
+            self.due_s = self._status.turn(now_s, changes)
+            if self._sensors:
+                self.due_s = min(self.due_s, self._sensors.turn(now_s, changes, traffic))
+
+
+class _RetainedStatus:
+    def __init__(self, send_queue: SendQueue, status: Callable[[], Status]) -> None:
         self._send_queue = send_queue
         self._status = status
-        self._sensors = Sensors()
-        self._connection: object = None
-        self._connected_s = self._posted_s = self._looked_s = -inf
-        self._posted_news: object = None
-        self._seen_news: object = None
+        self._connected_s = self._posted_s = -inf
+        self._posted_changes: object = None
 
-    def turn(self, now_s: float, connection: object, news: object, crowd: object) -> None:
-        """`news` changes with what an operator would act on, and `crowd` when devices may have."""
-        if connection is not self._connection:
-            self._connection, self._connected_s = connection, now_s
-            self._posted_s = self._looked_s = -inf
-            self._sensors.tell_all_again()
-        self.due_s = inf
-        if connection is None:
-            return
-        site = self._send_queue.site
-        if self._status_due_s(news) <= now_s:
-            self._posted_s, self._posted_news = now_s, news
-            self._send_queue.post_status(msgspec.json.encode(_message(self._status())))
-        self.due_s = self._status_due_s(news)
-        seen = (news, crowd if site.home_assistant.discovery else None)
-        if seen != self._seen_news or self._looked_s == -inf:
-            if self._looked_s + NEWS_S > now_s:
-                self.due_s = min(self.due_s, self._looked_s + NEWS_S)
-            elif self._send_queue.notices <= NOTICES_A_DEVICE * (site.max_devices + 1):
-                self._looked_s, self._seen_news = now_s, seen
-                self._tell_home_assistant()
+    def begin(self, now_s: float) -> None:
+        self._connected_s, self._posted_s = now_s, -inf
 
-    def _status_due_s(self, news: object) -> float:
-        is_news = news != self._posted_news
+    def turn(self, now_s: float, changes: object) -> float:
+        """Returns when it next wants a turn."""
+        if self._due_s(changes) <= now_s:
+            self._posted_s, self._posted_changes = now_s, changes
+            online_s, metered = now_s - self._connected_s, self._send_queue.site.metered
+            message = status_message(self._status(), online_s, metered=metered)
+            self._send_queue.post_status(msgspec.json.encode(message))
+        return self._due_s(changes)
+
+    def _due_s(self, changes: object) -> float:
+        has_changed = changes != self._posted_changes
         if self._send_queue.site.metered:
-            return self._posted_s + (METERED_NEWS_S if is_news else METERED_ROUTINE_S)
+            return self._posted_s + (METERED_CHANGE_S if has_changed else METERED_ROUTINE_S)
         # Often at first, since someone who has just started the agent is watching.
-        routine_s = min(max(self._posted_s - self._connected_s, 2 * NEWS_S), ROUTINE_S)
-        return self._posted_s + (NEWS_S if is_news else routine_s)
-
-    def _tell_home_assistant(self) -> None:
-        site, status = self._send_queue.site, self._status()
-        devices = [device.device for device in status.devices]
-        for topic, payload in self._sensors.changes(site, devices, status.incidents):
-            self._send_queue.post_notice(topic, payload, f"{site.home_assistant.root}/#")
+        routine_s = min(max(self._posted_s - self._connected_s, 2 * CHANGE_S), ROUTINE_S)
+        return self._posted_s + (CHANGE_S if has_changed else routine_s)
 
 
-def _message(status: Status) -> StatusMessage:
+class _RetainedSensors:
+    """A sensor is noted on disk before it is announced, and until its removal is acknowledged.
+
+    So whenever the agent stops, its next run can remove what is no longer wanted.
+    """
+
+    def __init__(self, send_queue: SendQueue, status: Callable[[], Status], store: Store) -> None:
+        self._send_queue = send_queue
+        self._status = status
+        self._store = store
+        self._noted = {key.removeprefix(SENSOR_NOTE) for key in store.notes(SENSOR_NOTE)}
+        self._sensors = Sensors(self._noted)
+        self._removed: set[str] = set()
+        self._waiting: list[Retained] = []
+        self._compared_s = -inf
+        self._compared: object = None
+
+    def begin(self) -> None:
+        self._sensors.tell_all_again()
+        self._compared = None
+
+    def turn(self, now_s: float, changes: object, traffic: object) -> float:
+        """Returns when it next wants a turn."""
+        site, unsent = self._send_queue.site, self._send_queue.notices
+        if self._removed and not unsent and not self._waiting:
+            self._forget_removed()
+        state = (changes, traffic if site.home_assistant.discovery else None)
+        is_due = now_s >= self._compared_s + CHANGE_S
+        has_room = unsent <= NOTICES_A_DEVICE * (site.max_devices + 1)
+        if is_due:
+            self._post()  # even if the disk is full, so that the notes cannot be committed
+            if state != self._compared and has_room:
+                self._compared_s, self._compared = now_s, state
+                self._compare()
+        if not self._store.has_changes:
+            self._post()
+        wants_turn = self._waiting or (state != self._compared and has_room)
+        return self._compared_s + CHANGE_S if wants_turn else inf
+
+    def _compare(self) -> None:
+        status = self._status()
+        site = self._send_queue.site
+        self._waiting = self._sensors.changes(site, status.devices, status.incidents)
+        announced = self._sensors.announced
+        for base in announced - self._noted:
+            self._store.put_note(SENSOR_NOTE + base, True)
+        self._noted |= announced
+        self._removed = self._noted - announced
+
+    def _post(self) -> None:
+        for topic, payload in self._waiting:
+            self._send_queue.post_notice(topic, payload, f"{topic.rsplit('/', 2)[0]}/#")
+        self._waiting = []
+
+    def _forget_removed(self) -> None:
+        for base in self._removed:
+            self._store.put_note(SENSOR_NOTE + base, None)
+        self._noted -= self._removed
+        self._removed = set()
+
+
+def status_message(status: Status, online_s: float, *, metered: bool) -> StatusMessage:
     links = (status.local, status.upstream)
     counts = Headline(
         devices=len(status.devices),
@@ -81,11 +153,32 @@ def _message(status: Status) -> StatusMessage:
         local_connected=status.local.connected,
         problems=[link.problem for link in links if link.problem] + status.problems,
     )
+    worst_first = sorted(status.incidents, key=_rank)
     return StatusMessage(
         site=status.site,
         agent=status.agent,
         version=status.version,
         state="online",
-        time=status.time,
+        time=status.time.replace(microsecond=0),
         counts=counts,
+        incidents=[_brief(incident) for incident in worst_first[:MAX_INCIDENTS]],
+        online_s=int(online_s),
+        every_s=msgspec.UNSET if metered else ROUTINE_S,
+    )
+
+
+def _rank(incident: Incident) -> tuple[bool, bool, float]:
+    """Critical first, then those that nobody has acknowledged, then the newest."""
+    return incident.severity != "critical", bool(incident.acknowledged), -incident.since.timestamp()
+
+
+def _brief(incident: Incident) -> IncidentBrief:
+    return IncidentBrief(
+        incident=incident.incident,
+        device=incident.device,
+        kind=incident.kind,
+        severity=incident.severity,
+        since=incident.since,
+        summary=incident.summary,
+        acknowledged=bool(incident.acknowledged),
     )

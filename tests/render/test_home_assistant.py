@@ -27,8 +27,7 @@ class Home:
 
     def publish(self):
         status = self.plant.status()
-        names = [device.device for device in status.devices]
-        messages = self.sensors.changes(self.site, names, status.incidents)
+        messages = self.sensors.changes(self.site, status.devices, status.incidents)
         self.retained = {t: p for t, p in (self.retained | dict(messages)).items() if p}
         return messages
 
@@ -52,7 +51,9 @@ def home():
 
 
 def test_nothing_is_published_unless_it_is_switched_on():
-    assert Sensors().changes(Plant().site, ["freezer-1"], []) == []
+    plant = Plant()
+    plant.run(["freezer-1"], 1)
+    assert Sensors().changes(plant.site, plant.status().devices, []) == []
 
 
 def test_each_device_gets_a_problem_sensor_of_its_own(home):
@@ -125,3 +126,15 @@ def test_nothing_is_left_behind(home):
     home.site = msgspec.structs.replace(home.site, home_assistant=HomeAssistant())
     home.publish()
     assert home.retained == {}
+
+
+def test_a_label_names_the_device_and_a_new_label_keeps_its_entity(home):
+    home.plant.run(["0x00158d"], 1)
+    (device,) = home.plant.status().devices
+    ids = set()
+    for label in (None, "Walk-in freezer", "Blast freezer"):
+        labelled = msgspec.structs.replace(device, label=label)
+        home.retained |= dict(home.sensors.changes(home.site, [labelled], []))
+        assert home.configs().keys() == {AGENT, label or "0x00158d"}
+        ids.add(home.configs()[label or "0x00158d"]["unique_id"])
+    assert len(ids) == 1
