@@ -98,19 +98,26 @@ class Topics(Section, frozen=True):
     status: str = "stare/{site}/status"
     """For the retained status. A named agent adds its name as a last level, unless
     {agent} places it."""
+    commands: str = "stare/{site}/commands"
+    """For remote commands. A named agent adds its name as it does to `status`."""
+    replies: str = "stare/{site}/replies"
+    """For the answers to remote commands. A named agent adds its name likewise."""
 
     def own_filters(self) -> list[str]:
         """MQTT filters that match what any agent of any site publishes with these topics."""
-        filters = [_any_name(topic) for topic in (self.alerts, self.incidents, self.status)]
-        if "{agent}" not in self.status:
-            filters.append(f"{filters[-1]}/+")
+        filters = [any_name(self.alerts), any_name(self.incidents)]
+        for template in (self.status, self.commands, self.replies):
+            filters += any_agent(template)
         return list(dict.fromkeys(filters))
 
     def problems(self) -> Iterator[Problem]:
-        for key in ("alerts", "incidents", "status"):
-            names = ["{site}", "{agent}"] + ["{device}"] * (key != "status")
+        for key in self.__struct_fields__:
+            names = ["{site}", "{agent}"] + ["{device}"] * (key in ("alerts", "incidents"))
             if problem := _topic_problem(getattr(self, key), names):
                 yield key, problem
+        for key, other in (("commands", "status"), ("replies", "status"), ("replies", "commands")):
+            if getattr(self, key) == getattr(self, other):
+                yield key, f"{other} has this topic too; give each its own"
 
 
 class OutboxSettings(Section, frozen=True):
@@ -130,8 +137,18 @@ def _is_host(text: str) -> bool:
     return True
 
 
-def _any_name(template: str) -> str:
+def any_name(template: str) -> str:
+    """The MQTT filter that matches a topic whatever names are filled into it."""
     return "/".join("+" if "{" in level else level for level in template.split("/"))
+
+
+def any_agent(template: str) -> list[str]:
+    """The filters for a topic to which a named agent adds a level.
+
+    They are two, because on AWS IoT `a/#` does not match `a`.
+    """
+    unnamed = any_name(template)
+    return [unnamed] if "{agent}" in template else [unnamed, f"{unnamed}/+"]
 
 
 def _topic_problem(template: str, names: list[str]) -> str | None:
@@ -140,7 +157,7 @@ def _topic_problem(template: str, names: list[str]) -> str | None:
         return f"only {', '.join(names)} may stand in braces here"
     if set(fixed) & set("+#") or not fixed.isprintable():
         return "a topic to publish on cannot hold +, # or control characters; remove them"
-    if not _any_name(template).strip("+/"):
+    if not any_name(template).strip("+/"):
         return "this cannot be told from a sensor's topic; add a fixed level, such as stare/"
     if len(template) > 256:
         return "this is longer than 256 characters; shorten it"

@@ -12,21 +12,24 @@ def encode_level(name: str) -> str:
 
 
 def device_topic(site: Site, device: str, *, incident: bool) -> str:
-    return _fill(site.topics.incidents if incident else site.topics.alerts, site, device)
+    template = site.topics.incidents if incident else site.topics.alerts
+    return _fill(template, site.site, site.agent, device)
 
 
 def status_topic(site: Site) -> str:
-    template = site.topics.status
-    if site.agent is not None and "{agent}" not in template:
+    return agent_topic(site.topics.status, site.site, site.agent)
+
+
+def agent_topic(template: str, site: str, agent: str | None) -> str:
+    """A topic of one agent. A named agent adds a last level, unless the template places it."""
+    if agent is not None and "{agent}" not in template:
         template += "/{agent}"
-    return _fill(template, site, "")
+    return _fill(template, site, agent, "")
 
 
-def _fill(template: str, site: Site, device: str) -> str:
+def _fill(template: str, site: str, agent: str | None, device: str) -> str:
     return template.format(
-        site=encode_level(site.site),
-        agent=encode_level(site.agent or "default"),
-        device=encode_level(device),
+        site=encode_level(site), agent=encode_level(agent or "default"), device=encode_level(device)
     )
 
 

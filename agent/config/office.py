@@ -1,0 +1,38 @@
+"""The office file, which `fleet` and `--site` read. It needs only `upstream`."""
+
+from collections.abc import Iterator
+from datetime import tzinfo
+
+from msgspec import field
+
+from agent.config.commands import Commands
+from agent.config.delivery import Topics, Upstream
+from agent.config.display import Http
+from agent.config.notify import Notify
+from agent.config.section import Problem, Section
+from agent.config.zones import zone_named, zone_problems
+
+
+class Office(Section, frozen=True, kw_only=True):
+    upstream: Upstream
+    """The broker on which the gateways meet."""
+    topics: Topics = Topics()
+    """As in the gateways' site files."""
+    commands: Commands = Commands()
+    sites: list[str] = []
+    """Gateways that must be there, each as SITE or SITE/AGENT. AWS IoT lists only these."""
+    notify: list[Notify] = []
+    incidents_of: list[str] = field(default_factory=lambda: ["*"])
+    """Globs of the sites whose incidents `fleet --serve` sends to `notify`."""
+    http: Http = Http()
+    timezone: str | None = None
+    """For all text for people. Left out, the computer's."""
+    state_dir: str | None = None
+    """Where `fleet --serve` notes what it has notified."""
+
+    def problems(self) -> Iterator[Problem]:
+        return zone_problems("timezone", self.timezone)
+
+    @property
+    def zone(self) -> tzinfo:
+        return zone_named(self.timezone)

@@ -1,0 +1,1 @@
+"""Signed commands to a gateway, through the upstream broker."""
