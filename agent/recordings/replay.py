@@ -29,7 +29,6 @@ class Replay:
         progress: Progress,
         listener: Listener | None = None,
     ) -> None:
-        steps: Iterator[Step]
         if options.timezone:
             site = replace(site, timezone=str(options.timezone))
         if source.is_capture:
@@ -37,14 +36,16 @@ class Replay:
             sources = site.sources or capture.guess_sources()
             sources = [replace(each, exclude=each.exclude + options.ignore) for each in sources]
             site = replace(site, sources=sources)
-            steps, self.account = capture.messages(), capture.account
+            steps: Iterator[Step] = capture.messages()
+            self.account = capture.account
         else:
             site_zone = site.zone if site.timezone else None
             table = Table(source, replace(options, site_zone=site_zone), progress)
             if site.timezone is None and not table.is_zoned:
                 # Schedules and printed times then agree with the clock times in the file.
                 site = replace(site, timezone="UTC")
-            steps, self.account = table.readings(), table.account
+            steps = table.readings()
+            self.account = table.account
         first = next(steps)
         self._steps: Iterator[Step] = chain([first], steps)
         self.site = site

@@ -13,9 +13,10 @@ from numpy.typing import ArrayLike
 
 from agent.detect.cleaning import LARGEST, far_out, finest_steps, resolution, tame
 from agent.detect.findings import Blame
-from agent.detect.mahalanobis.ellipsoid import chi_square, whitener
 from agent.detect.mahalanobis.moments import Moments, rearrange
+from agent.detect.mahalanobis.quantiles import chi_square
 from agent.detect.mahalanobis.scorer import Scorer
+from agent.detect.mahalanobis.whitening import whitener
 from agent.model.arrays import Floats
 
 _REFIT_READINGS = 128

@@ -6,8 +6,9 @@ import numpy as np
 from msgspec import Struct
 
 from agent.detect.findings import Blame
-from agent.detect.mahalanobis.ellipsoid import chi_square, hotelling, whitener
 from agent.detect.mahalanobis.moments import Moments
+from agent.detect.mahalanobis.quantiles import chi_square, hotelling
+from agent.detect.mahalanobis.whitening import whitener
 from agent.model.arrays import Floats
 
 _ONE_FIELD_SHARE = 0.2

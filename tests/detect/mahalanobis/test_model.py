@@ -5,7 +5,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from agent.detect import Mahalanobis, mahalanobis
+from agent.detect import Mahalanobis
+from agent.detect.mahalanobis import model as module
 from agent.detect.mahalanobis.moments import Moments
 from support.signals import correlated_in_time, noise, room
 
@@ -21,7 +22,7 @@ def exceeding(model, rows):
 
 
 def test_the_example_in_the_docstring_runs():
-    result = doctest.testmod(mahalanobis)
+    result = doctest.testmod(module)
     assert result.attempted and not result.failed
 
 

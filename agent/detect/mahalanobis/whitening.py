@@ -1,9 +1,6 @@
 """A covariance made ready to measure distances with, however singular it is."""
 
-from functools import lru_cache
-
 import numpy as np
-from scipy.special import chdtri, fdtri
 
 from agent.model.arrays import Floats
 
@@ -27,17 +24,3 @@ def whitener(covariance: Floats, mean: Floats, resolution: Floats) -> tuple[Floa
     lengths, axes = np.linalg.eigh(correlation)
     matrix = (axes / np.sqrt(np.maximum(lengths, _FLAT))).T / spread
     return matrix, max(1, int(np.count_nonzero(lengths > _FLAT)))
-
-
-@lru_cache(256)
-def chi_square(rank: int, tail: float) -> float:
-    """The value that a share `tail` of chi-square lies above."""
-    return float(chdtri(rank, tail))
-
-
-@lru_cache(256)
-def hotelling(rank: int, readings: int, tail: float) -> float:
-    """How far the quantile of d² lies above chi-square's when the model has seen few readings."""
-    spare = max(readings - rank, 1)
-    quantile = (readings + 1) * rank / spare * fdtri(rank, spare, 1 - tail)
-    return float(quantile) / chi_square(rank, tail)
