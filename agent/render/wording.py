@@ -1,6 +1,7 @@
 """The words that the pages, the report and the commands share."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Literal
@@ -37,6 +38,9 @@ _ENDINGS: dict[Resolution, str] = {
     "reconfigured": "closed by a change of settings",
     "retired": "closed with its device",
 }
+_UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"})
+_STROKES = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
+"""Letters that Unicode does not split into a plain letter and an accent."""
 
 
 def number(value: float) -> str:
@@ -108,12 +112,27 @@ def device_state(device: DeviceView, now: datetime) -> str:
 
 
 def by_attention(devices: Iterable[DeviceView]) -> list[DeviceView]:
-    return sorted(devices, key=lambda each: (STATES.index(each.state), _natural(name(each))))
+    return sorted(devices, key=lambda each: (STATES.index(each.state), natural(name(each))))
 
 
-def _natural(text: str) -> str:
+def natural(text: str) -> str:
     """Sorts freezer-2 before freezer-10."""
     return re.sub("[0-9]+", lambda digits: digits[0].zfill(12), text.casefold())
+
+
+def matches(search: str, *names: str | None) -> bool:
+    """Whether every word of `search` is in the names. Both `kuhl` and `kuehl` find Kühlzelle."""
+    if not search:
+        return True
+    text = " ".join(filter(None, names))
+    spelt_out = unicodedata.normalize("NFC", text.casefold()).translate(_UMLAUTS)
+    both = _unaccented(f"{text} {spelt_out}")
+    return all(word in both for word in _unaccented(search).split())
+
+
+def _unaccented(text: str) -> str:
+    letters = unicodedata.normalize("NFKD", text).casefold().translate(_STROKES)
+    return "".join(each for each in letters if not unicodedata.combining(each))
 
 
 def by_urgency(incidents: Iterable[Incident]) -> list[Incident]:
