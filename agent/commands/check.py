@@ -1,13 +1,22 @@
-"""`check`: validate a site file and, with --connect, try both brokers."""
+"""`check`: validate a site file and, on request, try its brokers and its `notify` entries."""
 
 import argparse
 import os
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
 
 from agent.commands.arguments import add_config_argument
-from agent.model.errors import AgentError
+from agent.config.notify import Notify
+from agent.config.office import Office
+from agent.config.site import Site
+from agent.delivery.notifications.sender import try_each
+from agent.model.errors import AgentError, ConfigError
 from agent.model.text import printable
 from agent.mqtt.probe import Finding, probe
-from agent.site_file import load_located_site, load_site
+from agent.render.notifications import trial
+from agent.site_file import load_located_site, load_site, top_level_keys
+from agent.site_file.office import load_office
 
 _VERDICTS = {True: "ok", False: "FAILED", None: "unsure"}
 
@@ -17,26 +26,62 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--connect",
         action="store_true",
-        help="log in to both brokers, subscribe, and publish one `check` message on each topic",
+        help="log in to both brokers, subscribe, and publish a `check` message upstream",
     )
+    parser.add_argument("--notify", action="store_true", help="send a test to each `notify` entry")
 
 
 def main(arguments: argparse.Namespace) -> int:
+    path = arguments.config
     # systemd 252 keeps a service's credentials from its ExecReload. The daemon still checks them.
     withheld = not os.access(os.environ.get("CREDENTIALS_DIRECTORY", "/"), os.X_OK)
-    load = load_site if withheld and not arguments.connect else load_located_site
-    site = load(arguments.config)
-    print(f"{arguments.config}: no mistakes", flush=True)
-    if not arguments.connect:
-        return 0
+    as_written = withheld and not (arguments.connect or arguments.notify)
+    settings = _load(path, as_written=as_written)
+    if not arguments.notify:
+        _check_urls(settings.notify, path, as_written=as_written)
+        role = "" if isinstance(settings, Site) else ", as an office file for `fleet` and `--site`"
+        print(f"{path}: no mistakes{role}", flush=True)
+    elif not settings.notify:
+        raise AgentError(f"{path}: there is no `notify` entry to test; add one with a `url`")
     failed = []
-    for finding in probe(site):
+    for finding in chain(
+        probe(settings) if arguments.connect else (),
+        _try_notifying(settings) if arguments.notify else (),
+    ):
         print(_line(finding), flush=True)
         if finding.passed is False:
-            failed.append(f"{finding.link} {finding.stage}")
+            failed.append(f"{finding.link} {finding.stage}".strip())
     if failed:
         raise AgentError(f"Failed: {', '.join(dict.fromkeys(failed))}")
     return 0
+
+
+def _load(path: Path, *, as_written: bool) -> Site | Office:
+    if top_level_keys(path) & {"site", "sources", "upstream"} == {"upstream"}:
+        return load_office(path)
+    return load_site(path) if as_written else load_located_site(path)
+
+
+def _check_urls(entries: list[Notify], path: Path, *, as_written: bool) -> None:
+    """Asks Apprise whether it can use each URL. Nothing is sent."""
+    known = {i: entry for i, entry in enumerate(entries) if entry.url or not as_written}
+    outcomes = try_each([(entry, None) for entry in known.values()])
+    if mistakes := [
+        f"{path}: {entry.name(index)}: {outcome.why}"
+        for (index, entry), outcome in zip(known.items(), outcomes, strict=True)
+        if outcome.result != "sent"
+    ]:
+        raise ConfigError("\n".join(mistakes))
+
+
+def _try_notifying(settings: Site | Office) -> Iterator[Finding]:
+    origin = settings.site if isinstance(settings, Site) else "fleet"
+    names = [entry.name(index) for index, entry in enumerate(settings.notify)]
+    jobs = [(x, trial(origin, name)) for x, name in zip(settings.notify, names, strict=True)]
+    for name, outcome in zip(names, try_each(jobs), strict=True):
+        link, _, scheme = name.partition(" ")
+        text = outcome.why or "the service took a test notification; see that it arrives"
+        yield Finding(link, scheme, outcome.result == "sent", text)
 
 
 def _line(finding: Finding) -> str:

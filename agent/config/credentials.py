@@ -13,12 +13,13 @@ from msgspec.structs import replace
 
 from agent.config.commands import Commands
 from agent.config.delivery import Broker
-from agent.config.notify import URL_EXAMPLE, Notify, is_url
+from agent.config.notify import Notify, url_problem
 from agent.config.section import Problem, Section
 from agent.model.errors import ConfigError
 
 _PEM_KEYS = ("ca_file", "cert_file", "key_file")
 _MAX_SECRET_BYTES = 65_535
+_MIN_COMMAND_SECRET_CHARS = 16
 
 _S = TypeVar("_S", bound=Section)
 
@@ -74,17 +75,21 @@ def notify_url(entry: Notify) -> str:
     if entry.url_file is None:
         return entry.url or ""
     url = _one_line("url_file", entry.url_file, "the URL").strip()
-    if not is_url(url):
-        raise CredentialError("url_file", f"this file holds no URL; write one like {URL_EXAMPLE}")
+    if problem := url_problem(url):
+        raise CredentialError("url_file", f"this file's text {problem}")
     return url
 
 
 def command_secret(commands: Commands, site: str) -> str:
     if commands.secret_file is None:
         raise CredentialError("secret_file", "remote commands need `commands: {secret_file: FILE}`")
-    return _one_line(
-        "secret_file", commands.secret_file.replace("{site}", site), "the secret"
-    ).strip()
+    path = commands.secret_file.replace("{site}", site)
+    secret = _one_line("secret_file", path, "the secret").strip()
+    if len(secret) < _MIN_COMMAND_SECRET_CHARS:
+        # Whoever sees one signed command can try guesses at leisure.
+        advice = "this secret is too short to resist guessing; make one with `openssl rand -hex 32`"
+        raise CredentialError("secret_file", advice)
+    return secret
 
 
 def tls_context(broker: Broker) -> ssl.SSLContext | None:

@@ -10,12 +10,19 @@ from agent.config.section import Duration, Problem, Section
 
 MAX_ENTRIES = 50
 MAX_URL_CHARS = 8000
-URL_EXAMPLE = "ntfys://ntfy.example.com/plant-a"
 
 
 def is_url(text: str) -> bool:
-    """Only its form. `check` asks Apprise whether it knows the service."""
-    return len(text) <= MAX_URL_CHARS and re.match(r"[A-Za-z0-9]+://", text) is not None
+    return re.match(r"[A-Za-z0-9]+://", text) is not None
+
+
+def url_problem(text: str) -> str | None:
+    """Only of its form. `check` asks Apprise whether it knows the service."""
+    if not is_url(text):
+        return "is no Apprise URL; write one like ntfys://ntfy.example.com/plant-a"
+    if re.search(r"[\s,]\w+://", text):
+        return "holds several URLs; give each an entry of its own"
+    return f"is over {MAX_URL_CHARS} characters; shorten it" if len(text) > MAX_URL_CHARS else None
 
 
 class Notify(Section, frozen=True):
@@ -32,13 +39,17 @@ class Notify(Section, frozen=True):
     after: Duration | None = None
     """Only if it is still open and unacknowledged after this long. Left out, 0; for `fleet`, 5m."""
 
+    def name(self, index: int) -> str:
+        """For people. Of the URL it shows only the scheme."""
+        return f"notify[{index}]" + (f" ({self.url.partition(':')[0]})" if self.url else "")
+
     def problems(self) -> Iterator[Problem]:
         if self.url is None and self.url_file is None:
             yield "url", "there is no address; give url or url_file"
         elif self.url is not None and self.url_file is not None:
             yield "url", "url_file is given too; keep one of them"
-        elif self.url is not None and not is_url(self.url):
-            yield "url", f"this is no Apprise URL; write one like {URL_EXAMPLE}"
+        elif self.url is not None and (problem := url_problem(self.url)):
+            yield "url", f"this {problem}"
         if not self.devices:
             yield "devices", "this list is empty, so nothing would be sent; name some, or remove it"
         if 0 < self.remind_every < 1:

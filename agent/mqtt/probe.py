@@ -2,14 +2,16 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
 from agent.config.delivery import Broker
+from agent.config.office import Office
 from agent.config.site import Site
 from agent.ingest.decoder import Decoder
 from agent.model.errors import AgentError
@@ -36,19 +38,28 @@ class Finding(Struct, frozen=True):
     text: str
 
 
-def probe(site: Site) -> Iterator[Finding]:
-    """Try both brokers of a located site. Upstream gets a `check` message for a made-up device."""
-    for link, broker in (("local", site.local), ("upstream", site.upstream or site.local)):
-        try:
-            with _closing(_probing(broker, link)) as connection:
-                protocol = "MQTT 5" if connection.v5 else "MQTT 3.1.1"
-                over = " over TLS" if broker.tls else ""
-                yield Finding(link, "login", True, f"{broker.address} with {protocol}{over}")
-                trial = _try_reading if link == "local" else _try_writing
-                for passed, text in trial(site, connection):
-                    yield Finding(link, "ACL", passed, text)
-        except LinkError as error:
-            yield Finding(link, error.stage, False, f"{broker.address}: {error}")
+def probe(settings: Site | Office) -> Iterator[Finding]:
+    """Try the brokers of a located file. A site's upstream gets a `check` for a made-up device."""
+    if isinstance(settings, Office):
+        yield from _try_broker("upstream", settings.upstream, lambda _: ())
+        return
+    yield from _try_broker("local", settings.local, partial(_try_reading, settings))
+    upstream = settings.upstream or settings.local
+    yield from _try_broker("upstream", upstream, partial(_try_writing, settings))
+
+
+def _try_broker(
+    link: str, broker: Broker, try_acl: Callable[[Connection], Iterable[tuple[bool | None, str]]]
+) -> Iterator[Finding]:
+    try:
+        with _closing(_probing(broker, link)) as connection:
+            protocol = "MQTT 5" if connection.v5 else "MQTT 3.1.1"
+            over = " over TLS" if broker.tls else ""
+            yield Finding(link, "login", True, f"{broker.address} with {protocol}{over}")
+            for passed, text in try_acl(connection):
+                yield Finding(link, "ACL", passed, text)
+    except LinkError as error:
+        yield Finding(link, error.stage, False, f"{broker.address}: {error}")
 
 
 def listen(

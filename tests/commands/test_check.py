@@ -10,6 +10,7 @@ from agent.model.errors import ConfigError
 from agent.site_file import load_located_site
 from support.broker import Mosquitto, free_port, wait_for
 from support.command import run
+from support.receivers import Webhook
 
 BASE = "site: a\nsources:\n  - topic: sensors/{device}\n"
 EXAMPLE = Path(__file__).parents[2] / "config.example.yaml"
@@ -77,7 +78,9 @@ def test_a_site_file_that_cannot_be_read(tmp_path, name, cause):
         load_located_site(tmp_path / name)
 
 
-def test_a_good_site_connects_and_sends_nothing_that_passes_for_an_alert_or_a_status(broker, connect):
+def test_a_good_site_connects_and_sends_nothing_that_passes_for_an_alert_or_a_status(
+    broker, connect
+):
     upstream = "tls: true, ca_file: ca.pem, username: all, password: hunter2"
     with broker.client("stare/#") as client:
         assert connect(brokers(broker, upstream)) == (0, [])
@@ -130,3 +133,25 @@ def test_a_reload_is_not_failed_for_a_credential_that_it_may_not_see(site_file, 
     site_file.write_text(BASE + "upstream: {username: gateway, password_file: secret}\n")
     environment = {"CREDENTIALS_DIRECTORY": str(site_file.parent / folder)}
     assert run("check", "--config", site_file, env=environment).returncode == status
+
+
+def test_a_url_that_apprise_cannot_use_is_a_mistake_and_nothing_is_sent(site_file):
+    with Webhook() as hook:
+        site_file.write_text(f"{BASE}notify:\n- url: {hook.url}\n- url: tgram://hunter2\n")
+        result = run("check", "--config", site_file)
+    assert (result.returncode, hook.tries) == (78, 0)
+    assert result.stderr.startswith(f"{site_file}: notify[1] (tgram): Apprise cannot use this URL")
+    assert "hunter2" not in result.stderr
+
+
+def test_notify_tries_each_entry_of_an_office_file_too(site_file):
+    with Webhook() as broken, Webhook() as working:
+        broken.status = 503
+        site_file.write_text(
+            f"upstream: {{port: 1}}\nnotify:\n- url: {broken.url}\n- url: {working.url}\n"
+        )
+        result = run("check", "--notify", "--config", site_file)
+    assert (result.returncode, working.titles) == (1, ["fleet: test notification"])
+    failed, passed = (" ".join(line.split()) for line in result.stdout.splitlines())
+    assert failed == "FAILED notify[0] (json) it answers HTTP 503 Service Unavailable"
+    assert passed.startswith("ok notify[1]")

@@ -91,6 +91,11 @@ def test_files_are_credentials_or_else_beside_the_site_file(load, tmp_path, monk
     assert command_secret(site.commands, site.site) == "passed by systemd"
 
 
+def test_a_short_command_secret_is_refused(load, tmp_path):
+    (tmp_path / "key").write_text("hunter2")
+    assert "too short" in refusal(load, "commands: {secret_file: key}")
+
+
 class Office(Section, frozen=True):
     upstream: Upstream
     notify: list[Notify] = []
@@ -100,9 +105,9 @@ class Office(Section, frozen=True):
 def test_another_kind_of_file_is_located_and_checked_alike(tmp_path):
     file = tmp_path / "office.yaml"
     file.write_text("upstream: {host: a}\ncommands: {secret_file: '{site}.key'}\n")
-    (tmp_path / "south.key").write_text("of the south")
+    (tmp_path / "south.key").write_text("the secret of the south")
     assert top_level_keys(file) == {"upstream", "commands"}
-    assert command_secret(load_located(file, Office).commands, "south") == "of the south"
+    assert command_secret(load_located(file, Office).commands, "south") == "the secret of the south"
     file.write_text("notify: [{url_file: lost}]\n")
     with pytest.raises(ConfigError, match=r"(?s)upstream: this is required.*url_file: cannot read"):
         load_located(file, Office)
