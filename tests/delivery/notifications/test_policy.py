@@ -245,6 +245,7 @@ def test_a_corrected_url_gets_what_waited_and_a_new_one_what_is_open(site, chang
     gateway = site({"url": "json://typo"})
     gateway.fail("json://typo")
     gateway.opens("past")
+    gateway.run(1)
     gateway.opens("present")
     gateway.run(5)
     gateway.ends("past")
