@@ -80,6 +80,8 @@ class Selection(Struct, frozen=True, kw_only=True):
     offset: int = 0
     limit: int = 50
     """At most MAX_PAGE are given."""
+    open_first: bool = True
+    """Without this, an incident keeps its place when it resolves."""
 
 
 class Page(Struct, Generic[_T], frozen=True):
