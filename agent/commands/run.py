@@ -6,7 +6,6 @@ import gc
 from agent import VERSION
 from agent.commands.arguments import add_config_argument
 from agent.config.site import Site
-from agent.daemon.footprint import defer_unused_numpy
 from agent.daemon.signals import Signals
 from agent.model.errors import ConfigError
 from agent.site_file import load_located_site, state_dir
@@ -31,7 +30,7 @@ def main(arguments: argparse.Namespace) -> int:
 
     start_log()
     log.info("stare-agent %s for site %s, with its state in %s", VERSION, site.site, folder)
-    defer_unused_numpy()
+    # Imported late, so that a mistake in the site file is reported at once.
     from agent.daemon.loop import Daemon
 
     # What is imported lives for ever, so the collector need not walk it again.

@@ -8,7 +8,9 @@ from collections.abc import Iterator, Sequence
 from math import inf
 
 from agent.core.engine import Engine
-from agent.model.events import Incident
+from agent.daemon.redelivery import Redelivery
+from agent.model.events import Alert, Event, Incident
+from agent.storage.full_disk import RETRY_S
 from agent.storage.outbox import Outbox
 from agent.storage.store import Store
 from agent.system.log import log
@@ -16,37 +18,48 @@ from agent.system.part import Part
 
 BACKLOG_WAIT_S = 0.1
 """While messages wait in the inbox, events gather this long for one commit."""
-DELIVERED_WAIT_S = 5.0
+UPSTREAM_WAIT_S = 1.0
+MAX_SENT_UNSAVED = 4
+"""So many alerts may go upstream first, and are committed only if not acknowledged in time."""
+DELIVERED_WAIT_S = 60.0
 """Delivered alerts leave the disk with the next commit, or after this long."""
-RETRY_S = 2.0
 SAVE_CHUNK_BYTES = 1 << 20
-SAVE_BYTES_A_DAY = 20e6
+SAVE_BYTES_A_DAY = 7e6
+"""The card takes twice this: once in the write-ahead log, and once in the file."""
 SHORTEST_SAVE_S = 600.0
 LONGEST_SAVE_S = 6 * 3600.0
 
 
 class Committer:
-    def __init__(self, engine: Engine, store: Store, outbox: Outbox, now_s: float) -> None:
+    def __init__(
+        self, engine: Engine, store: Store, outbox: Outbox, redelivery: Redelivery, now_s: float
+    ) -> None:
         self.incidents = 0
         """Incident messages so far."""
         self.parts: Sequence[Part] = ()
         self._engine = engine
         self._store = store
         self._outbox = outbox
+        self._redelivery = redelivery
         self._commit_s = inf
         self._retry_s = -inf
         self._save_s = now_s + SHORTEST_SAVE_S
         self._saving: Iterator[tuple[str, bytes | None]] | None = None
         self._saved_bytes = 0
+        self._unsaved_since_s = inf
 
     @property
     def due_s(self) -> float:
         if self._store.failure is not None:
             return self._retry_s
-        return min(self._commit_s, self._save_s, self._store.due_s)
+        unsaved_s = self._unsaved_since_s + UPSTREAM_WAIT_S
+        return min(self._commit_s, self._save_s, self._store.due_s, unsaved_s)
 
-    def turn(self, now_s: float, *, backlog: bool) -> bool:
-        """True if all that the engine has given is now as safe as the disk allows."""
+    def turn(self, now_s: float, *, backlog: bool, quiet: bool) -> bool:
+        """True if all that the engine has given is now delivered, or as safe as the disk allows.
+
+        It is `quiet` when upstream is connected, and few readings wait to be acknowledged.
+        """
         store, outbox = self._store, self._outbox
         taken_bytes = self._take()
         if store.failure is not None:
@@ -56,19 +69,36 @@ class Committer:
             return True
         if now_s >= self._save_s:
             taken_bytes += self._save_some(now_s)
-        if outbox.added or outbox.incident_gone or store.has_changes:
-            wait_s = BACKLOG_WAIT_S if backlog and not taken_bytes else 0
+        may_send_first = (
+            quiet and outbox.unsaved <= MAX_SENT_UNSAVED and not self._redelivery.needs_commit
+        )
+        self._unsaved_since_s = min(self._unsaved_since_s, now_s) if outbox.unsaved else inf
+        if store.due_s <= now_s or store.has_changes or (outbox.unsaved and not may_send_first):
+            wait_s = BACKLOG_WAIT_S if backlog and taken_bytes < SAVE_CHUNK_BYTES / 16 else 0
             self._commit_s = min(self._commit_s, now_s + wait_s)
-        elif outbox.gone:
+        elif outbox.unsaved:
+            outbox.release()
+        elif outbox.delivered_on_disk:
             self._commit_s = min(self._commit_s, now_s + DELIVERED_WAIT_S)
-        if now_s >= min(self._commit_s, store.due_s):
+        if now_s >= min(self._commit_s, self._unsaved_since_s + UPSTREAM_WAIT_S):
             self._commit(now_s)
             return True
-        return not (outbox.added or store.has_changes)
+        return not (outbox.unsaved or store.has_changes)
 
-    def commit_now(self, now_s: float) -> None:
+    def add(self, event: Event) -> None:
+        if isinstance(event, Alert):
+            event = self._redelivery.with_repeatable_id(event)
+        self._outbox.add(event)
+        if isinstance(event, Incident):
+            self.incidents += 1
+            level = logging.WARNING if event.state == "open" else logging.INFO
+            log.log(level, "%s incident %s: %s", event.kind, event.state, event.summary)
+            for part in self.parts:
+                part.take_incident(event)
+
+    def commit_now(self, now_s: float) -> bool:
         self._take()
-        self._commit(now_s)
+        return self._commit(now_s)
 
     def save_all(self, now_s: float) -> None:
         self.commit_now(now_s)
@@ -81,13 +111,7 @@ class Committer:
     def _take(self) -> int:
         """Events, and the records that must commit with them. Returns the records' size."""
         for event in self._engine.take_events():
-            self._outbox.add(event)
-            if isinstance(event, Incident):
-                self.incidents += 1
-                level = logging.WARNING if event.state == "open" else logging.INFO
-                log.log(level, "%s incident %s: %s", event.kind, event.state, event.summary)
-                for part in self.parts:
-                    part.take_incident(event)
+            self.add(event)
         return self._put(self._engine.take_records(), inf)
 
     def _save_some(self, now_s: float) -> int:
@@ -105,12 +129,14 @@ class Committer:
     def _put(self, records: Iterator[tuple[str, bytes | None]], enough_bytes: float) -> int:
         size = 0
         for key, value in records:
-            self._store.put_record(key, value)
+            self._store.put("records", key, value)
             size += len(value or b"")
             if size >= enough_bytes:
                 break
         return size
 
-    def _commit(self, now_s: float) -> None:
-        self._outbox.commit()
-        self._commit_s, self._retry_s = inf, now_s + RETRY_S
+    def _commit(self, now_s: float) -> bool:
+        self._redelivery.put()
+        self._commit_s = self._unsaved_since_s = inf
+        self._retry_s = now_s + RETRY_S
+        return self._outbox.commit()

@@ -30,5 +30,7 @@ class Context(Struct, kw_only=True):
     waker: Waker
     status: Callable[[], Status]
     """It may be up to a second old."""
-    commit: Callable[[], None]
-    """Commit what the engine and the parts have changed, and make the next status a fresh one."""
+    commit: Callable[[], bool]
+    """Commit what has changed, and make the next status a fresh one. False if the disk refused."""
+    save_all: Callable[[], None]
+    """Commit every model too."""

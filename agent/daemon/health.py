@@ -90,7 +90,7 @@ class Health:
             uptime_s=stamp.mono_s - self._started_s,
             local=_link_status(site.local.address, intake.link, intake.link_problem()),
             upstream=_link_status(upstream_address, upstream, upstream.problem or refusals.problem),
-            inbox=InboxStatus(intake.backlog, intake.inbox.dropped),
+            inbox=InboxStatus(intake.backlog, intake.inbox.dropped, intake.redelivery.skipped),
             outbox=OutboxStatus(
                 queued=outbox.queued,
                 queued_bytes=outbox.queued_bytes,

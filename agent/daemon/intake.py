@@ -4,15 +4,17 @@ import logging
 import time
 from collections import deque
 from collections.abc import Iterator
+from math import inf
 
 from agent.core.engine import Engine
-from agent.model.readings import Message, Rejected, Stamp
-from agent.mqtt.inbox import Inbox
-from agent.mqtt.link import Link, Plan
+from agent.daemon.redelivery import Redelivery
+from agent.model.readings import Outcome, Rejected, Stamp
+from agent.mqtt.inbox import Arrival, Inbox
+from agent.mqtt.link import Link, LinkSettings
 from agent.mqtt.subscriber import Subscriber
 from agent.storage.store import Store
 from agent.system.clock import now
-from agent.system.log import sparingly
+from agent.system.log import origin, sparingly
 from agent.system.waker import Waker
 
 TURN_S = 0.05
@@ -21,26 +23,41 @@ MAX_FORMER_FILTERS = 200
 NOTHING_HEARD_S = 300.0
 """Mosquitto grants a subscription that its ACL forbids, and then sends nothing."""
 DROPS_SHOWN_S = 600.0
+BEHIND_S = 60.0
+"""Messages that have been held back at the broker for this long are a problem."""
+DEADLINES_A_STEP = 10
 
 
 class Intake:
-    def __init__(self, engine: Engine, store: Store, plan: Plan, waker: Waker) -> None:
+    def __init__(
+        self,
+        engine: Engine,
+        store: Store,
+        redelivery: Redelivery,
+        settings: LinkSettings,
+        waker: Waker,
+    ) -> None:
         self.inbox = Inbox()
         self.handled = 0
         """How many of the inbox's arrivals the engine has seen."""
         self._engine = engine
         self._store = store
-        self._batch: deque[Message] = deque()
-        self._batch_end = now()
+        self.redelivery = redelivery
+        self._batch: deque[Arrival] = deque()
+        self._steps: Iterator[Outcome | None] | None = None
+        """Of the first message in the batch, if a turn ended inside it."""
+        self._now = self._batch_end = now()
         self._subscriber = Subscriber(self.inbox, waker)
         self._set_filters()
-        self.link = Link("local", plan, waker, self._subscriber)
+        self.link = Link("local", settings, waker, self._subscriber)
         self._link_state: tuple[bool, int] | None = None
         self._connected_s = time.monotonic()
-        # Known devices that are not heard raise `silent`, each by its own rhythm.
+        # Known devices that are not heard raise `silent`, so they need no other warning.
         self._knew_devices = bool(engine.view().devices)
         self._dropped = 0
         self._dropping_until_s = 0.0
+        self._paused_at: Stamp | None = None
+        self._behind_since_s = inf
         self._logged_problem: str | None = None
 
     @property
@@ -48,33 +65,38 @@ class Intake:
         connection = self.link.connection
         return connection is not None and len(connection.subscriptions) >= len(self._engine.filters)
 
-    def follow(self, plan: Plan) -> None:
+    def configure(self, settings: LinkSettings) -> None:
         self._set_filters()
-        self.link.follow(plan)
+        self.link.configure(settings)
 
     @property
     def backlog(self) -> int:
         return len(self.inbox) + len(self._batch)
 
+    @property
+    def is_inside_message(self) -> bool:
+        return self._steps is not None
+
+    @property
+    def unacknowledged(self) -> int:
+        return self._subscriber.unacknowledged
+
     def feed(self) -> Stamp:
-        """Work for up to TURN_S. Returns the engine's time, which lags while there is a backlog."""
+        """Work for about TURN_S. Returns the engine's time, which lags while there is a backlog."""
         batch, until_s = self._batch, time.monotonic() + TURN_S
         if not batch:
             self._batch_end = self.inbox.take(batch)
-        if self.inbox.dropped > self._dropped:
-            self._note_drops()
-        while batch and time.monotonic() < until_s:
-            self._handle(batch.popleft())
+        self._note_overload()
+        while batch and time.monotonic() < until_s and self._handle(batch[0], until_s):
+            batch.popleft()
             self.handled += 1
         horizon = batch[0].stamp if batch else self._batch_end
-        try:
-            self._engine.advance(horizon)
-        except Exception as error:
-            sparingly(logging.ERROR, "bug", f"a device's deadline failed: {error!r}")
-        self._watch_link(horizon)
+        if self._steps is None and self._advance(horizon, until_s):
+            self._watch_link(horizon)
+            self._now = horizon
         for text in self._engine.take_errors():
             sparingly(logging.ERROR, "model", text)
-        return horizon
+        return self._now
 
     def acknowledge(self, arrival: int) -> None:
         if arrival > self._subscriber.committed:
@@ -97,26 +119,63 @@ class Intake:
     def problems(self) -> Iterator[str]:
         if time.monotonic() < self._dropping_until_s:
             yield "messages come faster than they are handled, so some are dropped; see the log"
+        if time.monotonic() > self._behind_since_s + BEHIND_S:
+            yield (
+                "messages come faster than they are handled, so they wait at the local broker, "
+                "which drops them once its queue is full; slow the senders, or exclude topics"
+            )
 
-    def _handle(self, message: Message) -> None:
+    def _handle(self, arrival: Arrival, until_s: float) -> bool:
+        """False if the turn ended first."""
+        if self._steps is None:
+            if not self._advance(arrival.stamp, until_s):
+                return False
+            if not self.redelivery.begin(arrival):
+                return True
+            self._steps, self._now = map(self._engine.handle, [arrival]), arrival.stamp
+        # Only a long batch of readings is interrupted, since its receipt must wait for its end.
+        until_s = time.monotonic() + TURN_S
         try:
-            outcome = self._engine.handle(message)
+            while (outcome := next(self._steps)) is None:
+                if time.monotonic() > until_s:
+                    return False
+            if type(outcome) is Rejected:
+                text = f"rejected a message on {arrival.topic} ({outcome.reason}): {outcome.detail}"
+                sparingly(logging.WARNING, outcome.reason, text)
         except Exception as error:
             # Were the daemon to stop, the broker would send the same message to the next one.
             self._engine.counts.model_errors += 1
-            sparingly(logging.ERROR, "bug", f"a message on {message.topic} failed: {error!r}")
-            return
-        if type(outcome) is Rejected:
-            text = f"rejected a message on {message.topic} ({outcome.reason}): {outcome.detail}"
-            sparingly(logging.WARNING, outcome.reason, text)
+            sparingly(logging.ERROR, "bug", f"a message on {arrival.topic} failed: {origin(error)}")
+        self._steps = None
+        self.redelivery.end(arrival)
+        return True
 
-    def _note_drops(self) -> None:
-        inbox = self.inbox
-        self._dropped = inbox.dropped
-        self._dropping_until_s = inbox.dropped_at.mono_s + DROPS_SHOWN_S
-        self._engine.note_loss(inbox.dropped_at)
-        text = f"the inbox is full: {inbox.dropped} dropped so far, last on {inbox.dropped_topic}"
-        sparingly(logging.WARNING, "inbox full", f"{text}; slow that sender, or exclude its topic")
+    def _advance(self, to: Stamp, until_s: float) -> bool:
+        """Fire the engine's deadlines. False if the turn ended first."""
+        try:
+            self._engine.advance(to)
+        except Exception as error:
+            sparingly(logging.ERROR, "bug", f"a device's deadline failed: {origin(error)}")
+        return True
+
+    def _note_overload(self) -> None:
+        """While messages are dropped or held back, a device's silence proves nothing."""
+        inbox, paused_at = self.inbox, self._subscriber.paused_at
+        if paused_at is not None and paused_at is not self._paused_at:
+            self._paused_at = paused_at
+            self._behind_since_s = min(self._behind_since_s, paused_at.mono_s)
+            self._engine.note_loss(paused_at)
+        elif not self.backlog:
+            self._behind_since_s = inf
+        if inbox.dropped > self._dropped:
+            self._dropped = inbox.dropped
+            self._dropping_until_s = inbox.dropped_at.mono_s + DROPS_SHOWN_S
+            self._engine.note_loss(inbox.dropped_at)
+            text = (
+                f"the inbox is full: {inbox.dropped} QoS 0 messages dropped so far, last on "
+                f"{inbox.dropped_topic}; slow that sender, or exclude its topic"
+            )
+            sparingly(logging.WARNING, "inbox full", text)
 
     def _watch_link(self, at: Stamp) -> None:
         # The count shows a connection that was lost and made again between two turns.

@@ -12,20 +12,21 @@ from pathlib import Path
 
 from agent.config.site import Site
 from agent.core.engine import Engine
-from agent.daemon import systemd
+from agent.daemon import orphans, systemd
 from agent.daemon.committer import Committer
 from agent.daemon.context import Context
 from agent.daemon.health import Health
 from agent.daemon.intake import Intake
 from agent.daemon.operations import Operations
 from agent.daemon.query_server import QueryServer
+from agent.daemon.redelivery import Redelivery
 from agent.daemon.signals import Signals
 from agent.delivery.retained import RetainedMessages
 from agent.delivery.send_queue import SendQueue
 from agent.delivery.sender import UpstreamSender
 from agent.model.errors import AgentError, ConfigError
-from agent.mqtt.link import FAREWELL_S, Link
-from agent.mqtt.logins import local_plan, upstream_plan
+from agent.mqtt.link import DISCONNECT_S, Link
+from agent.mqtt.logins import local_link, upstream_link
 from agent.storage.outbox import Outbox
 from agent.storage.store import Store
 from agent.system.clock import now
@@ -35,7 +36,10 @@ from agent.system.part import Part
 SUBSCRIBE_S = 2.0
 DRAIN_S = 0.75
 """At shutdown, for the inbox and again for the outbox."""
+FULL_DISK_DRAIN_S = 10.0
 LONGEST_WAIT_S = 10.0
+MAX_HELD_ACKNOWLEDGEMENTS = 16
+"""On MQTT 3.1.1 a broker sends only about 20 messages ahead of our acknowledgements."""
 
 
 class Daemon:
@@ -45,45 +49,45 @@ class Daemon:
         """`load` reads the site file again, or raises ConfigError."""
         self._load, self._signals = load, signals
         self._waker = waker = signals.waker
-        started = now()
         self._store = store = Store(state_dir)
         self._identity: str = store.note("identity") or os.urandom(8).hex()
         store.put_note("identity", self._identity)
-        self._outbox = Outbox(store, site.outbox.max_bytes)
-        self._engine = Engine(site, run_id=os.urandom(8).hex(), now=started, saved=store.records())
-        self._committer = Committer(self._engine, store, self._outbox, started.mono_s)
-        self._intake = Intake(self._engine, store, local_plan(site, self._identity), waker)
-        self._await_subscription()
-        self._upstream = Link("upstream", upstream_plan(site, self._identity), waker)
-        self._send_queue = SendQueue(site, self._outbox)
+        self._outbox = outbox = Outbox(store, site.outbox.max_bytes)
+        started = now()
+        self._engine = engine = Engine(
+            site, run_id=os.urandom(8).hex(), now=started, saved=store.values("records")
+        )
+        redelivery = Redelivery(store)
+        self._committer = Committer(engine, store, outbox, redelivery, started.mono_s)
+        self._intake = Intake(engine, store, redelivery, local_link(site, self._identity), waker)
+        self._upstream = Link("upstream", upstream_link(site, self._identity), waker)
+        self._send_queue = SendQueue(site, outbox)
         self._sender = UpstreamSender(self._send_queue, self._upstream)
         self._health = Health(
-            self._engine,
-            store,
-            self._intake,
-            self._upstream,
-            self._send_queue,
-            self._sender.refusals,
+            engine, store, self._intake, self._upstream, self._send_queue, self._sender.refusals
         )
-        self._retained = RetainedMessages(self._send_queue, self._health.status)
+        self._retained = RetainedMessages(self._send_queue, self._health.status, store)
         self._watchdog = systemd.Watchdog()
-        self._reloads = 0
+        self._operator_changes = 0
         self._context = Context(
             site=site,
             now=started,
             state_dir=state_dir,
-            engine=self._engine,
+            engine=engine,
             store=store,
             upstream=self._upstream,
             send_queue=self._send_queue,
             waker=waker,
             status=self._health.recent_status,
             commit=self._commit,
+            save_all=lambda: self._committer.save_all(time.monotonic()),
         )
         operations = Operations(self._context)
         self._parts: list[Part] = [operations]
         self._committer.parts = self._health.parts = self._parts
         self._commit()
+        self._resolve_lost_incidents()
+        self._await_subscription()
         self._query_server = QueryServer(operations, waker, state_dir, self._health.set_fault)
         self._query_server.follow(site.http)
 
@@ -91,7 +95,7 @@ class Daemon:
         systemd.notify("READY=1")
         try:
             while not self._signals.stop:
-                if self._signals.take_reload():
+                if not self._intake.is_inside_message and self._signals.take_reload():
                     self._reload()
                 self._turn()
                 self._query_server.answer()
@@ -101,25 +105,40 @@ class Daemon:
             self._stop()
 
     def _turn(self) -> None:
-        intake = self._intake
+        intake, sender = self._intake, self._sender
         self._context.now = intake.feed()
-        now_s = time.monotonic()
-        self._sender.collect(now_s)
-        if self._committer.turn(now_s, backlog=intake.backlog > 0):
-            intake.acknowledge(intake.handled)
         stamp = now()
+        sender.collect(now_s := stamp.mono_s)
+        quiet = sender.connection is not None and intake.unacknowledged < MAX_HELD_ACKNOWLEDGEMENTS
+        if self._committer.turn(now_s, backlog=intake.backlog > 0, quiet=quiet):
+            intake.acknowledge(intake.handled)
         for part in self._parts:
             part.turn(stamp)
-        news = (self._committer.incidents, self._reloads, self._health.news())
-        self._retained.turn(now_s, self._sender.connection, news, self._engine.counts.messages)
-        self._sender.send(now_s)
+        news = (self._committer.incidents, self._operator_changes, self._health.news())
+        self._retained.turn(now_s, sender.connection, news, self._engine.counts.messages)
+        sender.send(now_s)
 
     def _wait(self) -> None:
         if not self._intake.backlog:
-            jobs = (self._committer, self._sender, self._retained, self._watchdog)
-            due_s = min(self._engine.next_deadline_s() or inf, *(job.due_s for job in jobs))
-            due_s = min(due_s, *(part.due_s for part in self._parts))
+            due_s = min(
+                self._engine.next_deadline_s() or inf,
+                self._committer.due_s,
+                self._sender.due_s,
+                self._retained.due_s,
+                self._watchdog.due_s,
+                *(part.due_s for part in self._parts),
+            )
             self._waker.wait(min(due_s - time.monotonic(), LONGEST_WAIT_S))
+
+    def _commit(self) -> bool:
+        self._operator_changes += 1
+        self._health.forget_status()
+        self._waker.wake()
+        return self._committer.commit_now(time.monotonic())
+
+    def _resolve_lost_incidents(self) -> None:
+        for opened in self._outbox.copies.orphans(self._engine.view().incidents):
+            self._committer.add(orphans.lost_to_damage(opened, time.time()))
 
     def _feed_watchdog(self) -> None:
         """A broker that is down is no reason for a restart. A thread that has stopped is."""
@@ -138,7 +157,7 @@ class Daemon:
             self._waker.wait(0.01)
 
     def _reload(self) -> None:
-        self._reloads += 1
+        self._operator_changes += 1
         try:
             site = self._load()
         except ConfigError as error:
@@ -152,8 +171,8 @@ class Daemon:
         self._send_queue.site = self._context.site = site
         self._engine.reconfigure(site, self._context.now)
         self._outbox.max_bytes = site.outbox.max_bytes
-        self._intake.follow(local_plan(site, self._identity))
-        self._upstream.follow(upstream_plan(site, self._identity))
+        self._intake.configure(local_link(site, self._identity))
+        self._upstream.configure(upstream_link(site, self._identity))
         self._sender.retry_now()
         for part in self._parts:
             part.reload(site)
@@ -162,37 +181,43 @@ class Daemon:
 
     def _stop(self) -> None:
         systemd.notify("STOPPING=1")
-        intake, sender = self._intake, self._sender
         self._query_server.answer()
         self._query_server.close()
-        # What waits at QoS 0 would be lost. What is not acknowledged, the broker sends again.
-        until_s = time.monotonic() + DRAIN_S
-        while intake.backlog and time.monotonic() < until_s:
-            self._turn()
-        self._committer.commit_now(time.monotonic())
-        intake.acknowledge(intake.handled)
-        intake.link.follow(None)
-        sender.send(time.monotonic())
+        self._finish_input()
         for part in self._parts:
             part.close()
         self._committer.save_all(time.monotonic())
-        until_s = time.monotonic() + DRAIN_S
+        self._finish_output()
+        saved = self._committer.commit_now(time.monotonic())
+        self._store.close()
+        if saved:
+            log.info("stopped; %d messages wait in the outbox", self._outbox.queued)
+        else:
+            log.error("stopped with a full disk; %d unsent messages are lost", self._outbox.unsaved)
+
+    def _finish_input(self) -> None:
+        """What waits at QoS 0 would be lost. What is not acknowledged, the broker sends again."""
+        intake, until_s = self._intake, time.monotonic() + DRAIN_S
+        while intake.backlog and time.monotonic() < until_s:
+            self._turn()
+        if not self._committer.commit_now(time.monotonic()):
+            for opened in list(self._outbox.copies.unsaved.values()):
+                self._committer.add(orphans.lost_to_full_disk(opened, time.time()))
+            self._outbox.release()
+        intake.acknowledge(intake.handled)
+        intake.link.configure(None)
+        self._sender.send(time.monotonic())
+
+    def _finish_output(self) -> None:
+        # What the disk has refused has no other chance.
+        drain_s = FULL_DISK_DRAIN_S if self._outbox.unsaved else DRAIN_S
+        sender, until_s = self._sender, time.monotonic() + drain_s
         while sender.is_busy and (now_s := time.monotonic()) < until_s:
             self._waker.wait(min(until_s - now_s, 0.05))
             sender.collect(now_s)
             sender.send(now_s)
-        self._upstream.follow(None)
-        until_s = time.monotonic() + FAREWELL_S
-        for link in (self._upstream, intake.link):
+        self._upstream.configure(None)
+        until_s = time.monotonic() + DISCONNECT_S
+        for link in (self._upstream, self._intake.link):
             link.join(until_s - time.monotonic())
         sender.collect(time.monotonic())
-        self._committer.commit_now(time.monotonic())
-        self._store.close()
-        saved = self._store.failure is None
-        where = "wait in the outbox" if saved else "were waiting, and the disk took no more"
-        log.info("stopped; %d messages %s", self._outbox.queued, where)
-
-    def _commit(self) -> None:
-        self._committer.commit_now(time.monotonic())
-        self._health.forget_status()
-        self._waker.wake()

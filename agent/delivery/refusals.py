@@ -45,7 +45,7 @@ class Refusals:
             return f"the broker refuses messages on {topic}{others}: {group.reason}"
         return None
 
-    def foresees(self, topic: str, size_bytes: int) -> bool:
+    def would_refuse(self, topic: str, size_bytes: int) -> bool:
         """It would be refused too: it is no smaller than one that was, on the same topic."""
         return topic in self._groups and size_bytes >= self._groups[topic].least_bytes
 

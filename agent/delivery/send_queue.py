@@ -1,7 +1,7 @@
 """What is to be sent upstream next: the outbox's rows, and retained notices.
 
 The lowest key goes first: the status, then incidents, other notices, digests and alerts.
-Memory: the latest unsent notice of each topic, and the keys that were put back.
+Memory: the latest unsent notice of each topic, and the keys that were taken and not delivered.
 """
 
 import heapq
@@ -14,7 +14,7 @@ from agent.config.site import Site
 from agent.mqtt.connection import Packet
 from agent.mqtt.logins import retains
 from agent.render.topics import device_topic, status_topic
-from agent.storage.outbox import DIGESTS, LANE_SPAN, LANES, Outbox
+from agent.storage.outbox import DIGESTS, LANE_SPAN, LANES, Outbox, OutboxRow
 
 STATUS = 0
 MAX_REPLIES = 32
@@ -44,6 +44,7 @@ class SendQueue:
         self._notices: dict[int, OutgoingMessage] = {}
         self._notice_keys: dict[str, int] = {}
         self._reply_keys: deque[int] = deque()
+        self._taken_by_incident: dict[str, list[int]] = {}
         self._new_keys = count(DIGESTS - LANE_SPAN // 2)
 
     @property
@@ -71,46 +72,55 @@ class SendQueue:
             self._notices.pop(self._reply_keys.popleft(), None)
 
     def take(self) -> OutgoingMessage | None:
-        """The first letter. It is the caller's until it is delivered or put back."""
+        """The first message. It is the caller's until it is delivered or put back."""
         while True:
             first = self._ready[0] if self._ready else None
-            if letter := self._unread(first):
-                return letter
+            if message := self._unread(first):
+                return message
             if first is None:
                 return None
-            if letter := self.get(heapq.heappop(self._ready)):
-                return letter
+            if message := self.get(heapq.heappop(self._ready)):
+                return message
 
     def get(self, key: int) -> OutgoingMessage | None:
         """None if the outbox has given it up."""
-        return self._notices.get(key) or self._row(key - 1, key)
+        return self._notices.get(key) or self._message(self.outbox.get(key))
 
-    def all_keys(self) -> set[int]:
-        return self.outbox.all_keys() | self._notices.keys()
+    def prune(self) -> set[int]:
+        """Forget what the outbox has given up. Returns the keys that are left."""
+        keys = self.outbox.all_keys() | self._notices.keys()
+        self._taken_by_incident = {
+            incident: taken
+            for incident, taken in self._taken_by_incident.items()
+            if not keys.isdisjoint(taken)
+        }
+        return keys
 
     def put_back(self, *keys: int) -> None:
         for key in keys:
             heapq.heappush(self._ready, key)
 
-    def earlier(self, letter: OutgoingMessage) -> int | None:
+    def earlier(self, message: OutgoingMessage) -> int | None:
         """The key of a message of the same incident, which must be delivered first."""
-        first = self.outbox.first_of(letter.incident) if letter.incident else None
-        return None if first == letter.key else first
+        taken = self._taken_by_incident.get(message.incident or "", ())
+        return next((key for key in taken if key < message.key and self.outbox.get(key)), None)
 
-    def remove(self, letter: OutgoingMessage) -> None:
-        latest = self._notices.get(letter.key)
+    def remove(self, message: OutgoingMessage) -> None:
+        latest = self._notices.get(message.key)
         if latest is None:
-            self.delivered += self.outbox.remove(letter.key)
-        elif latest is letter:
-            del self._notices[letter.key]
-            self._notice_keys.pop(letter.packet.topic, None)
+            self.delivered += self.outbox.remove(message.key)
+            if self._taken_by_incident.get(message.incident or "", [0])[-1] == message.key:
+                del self._taken_by_incident[message.incident or ""]
+        elif latest is message:
+            del self._notices[message.key]
+            self._notice_keys.pop(message.packet.topic, None)
         else:
-            self.put_back(letter.key)
+            self.put_back(message.key)
 
-    def _post(self, letter: OutgoingMessage) -> None:
-        if letter.key not in self._notices:
-            self.put_back(letter.key)
-        self._notices[letter.key] = letter
+    def _post(self, message: OutgoingMessage) -> None:
+        if message.key not in self._notices:
+            self.put_back(message.key)
+        self._notices[message.key] = message
 
     def _unread(self, before: int | None) -> OutgoingMessage | None:
         released = self.outbox.released
@@ -118,14 +128,16 @@ class SendQueue:
             if before is not None and before <= read_to:
                 break
             if self._exhausted_at[lane] != released:
-                if letter := self._row(read_to, lane + released):
-                    self._read_to[lane] = letter.key
-                    return letter
+                if message := self._message(self.outbox.next(read_to, lane + released)):
+                    self._read_to[lane] = message.key
+                    if message.incident is not None:
+                        self._taken_by_incident.setdefault(message.incident, []).append(message.key)
+                    return message
                 self._exhausted_at[lane] = released
         return None
 
-    def _row(self, after: int, up_to: int) -> OutgoingMessage | None:
-        if (entry := self.outbox.next(after, up_to)) is None:
+    def _message(self, row: OutboxRow | None) -> OutgoingMessage | None:
+        if row is None:
             return None
-        topic = device_topic(self.site, entry.device, incident=entry.incident is not None)
-        return OutgoingMessage(entry.key, Packet(topic, entry.payload), topic, entry.incident)
+        topic = device_topic(self.site, row.device, incident=row.incident is not None)
+        return OutgoingMessage(row.key, Packet(topic, row.payload), topic, row.incident)

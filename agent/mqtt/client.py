@@ -21,8 +21,11 @@ KEPT_BYTES = MAX_PAYLOAD_BYTES + (1 << 17)
 """The rest of a longer packet is read and thrown away. It is still too large for the decoder,
 so it is counted and acknowledged like any other broken message."""
 
+DUPLICATE = 1 << 16
+
 Received = tuple[str, bytes, bool, int]
-"""Topic, payload, retained, and the id to acknowledge, which is 0 at QoS 0."""
+"""Topic, payload, retained, and the packet id, which is 0 at QoS 0. If the broker has sent the
+message before, DUPLICATE is added to that id."""
 
 
 class BulkClient(Client):
@@ -60,7 +63,7 @@ class BulkClient(Client):
         return size
 
     def acknowledge(self, mids: Iterable[int]) -> None:
-        self._output += b"".join(bytes((PUBACK, 2)) + mid.to_bytes(2) for mid in mids)
+        self._output += b"".join(bytes((PUBACK, 2)) + (mid & 0xFFFF).to_bytes(2) for mid in mids)
 
     def flush(self) -> None:
         """Raises OSError if the connection has ended."""
@@ -109,7 +112,7 @@ def _message(flags: int, body: bytes, v5: bool) -> Received:
     at = 2 + (body[0] << 8 | body[1])
     topic, mid = body[2:at].decode(errors="replace"), 0
     if flags & 0b110:
-        mid = body[at] << 8 | body[at + 1]
+        mid = body[at] << 8 | body[at + 1] | (DUPLICATE if flags & 0b1000 else 0)
         at += 2
     if v5:
         property_bytes, at = _varint(body, at)

@@ -144,7 +144,7 @@ class Connection:
             raise self.ended
         return size
 
-    def rest(self, timeout_s: float) -> None:
+    def pause(self, timeout_s: float) -> None:
         """Write, and then wait for a wake without reading. The next `pump` finds any error."""
         with suppress(OSError):
             self._client.flush()
@@ -160,7 +160,7 @@ class Connection:
         return True
 
     def close(self, *, politely: bool = False) -> None:
-        """Unless it is polite, the broker publishes the last will."""
+        """With no DISCONNECT packet, which `politely` sends, the broker publishes the last will."""
         if (sock := self._client.socket()) is not None:
             with suppress(OSError):
                 if politely:
@@ -208,7 +208,7 @@ class Connection:
         if not self.v5:
             return {}
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-        # A flood should reach the inbox, which is fair and counts. A broker's queue is neither.
+        # A broker drops what exceeds this window and its own queue, and does not say so.
         properties.ReceiveMaximum = 65_535
         if self.login.durable:
             properties.SessionExpiryInterval = SESSION_EXPIRY_S

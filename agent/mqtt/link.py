@@ -20,7 +20,7 @@ from agent.system.waker import Waker
 FIRST_PAUSE_S = 0.25
 STABLE_AFTER_S = 5.0
 """A connection that ends sooner does not reset the pauses, so an eviction cannot spin."""
-FAREWELL_S = 1.5
+DISCONNECT_S = 1.5
 MAX_RECEIVED = 32
 HUNG_AFTER_S = 30.0
 CONNECT_HUNG_AFTER_S = 600.0
@@ -28,7 +28,7 @@ CONNECT_HUNG_AFTER_S = 600.0
 Beyond this, paho allows a handshake as long as the keepalive."""
 
 
-class Plan(Struct, frozen=True):
+class LinkSettings(Struct, frozen=True):
     login: Login
     longest_pause_s: float
 
@@ -37,7 +37,7 @@ class Link:
     """The main thread reads the public attributes, and is woken whenever one changes."""
 
     def __init__(
-        self, name: str, plan: Plan, main: Waker, subscriber: Subscriber | None = None
+        self, name: str, settings: LinkSettings, main: Waker, subscriber: Subscriber | None = None
     ) -> None:
         self.name = name
         self.connection: Connection | None = None
@@ -45,8 +45,10 @@ class Link:
         self.connects = 0
         self.received: deque[Received] = deque(maxlen=MAX_RECEIVED)
         """What came for `listen`. The main thread pops it from the left."""
+        self.overflowed = 0
+        """How many of those were lost, because more than MAX_RECEIVED waited."""
         self._filters: frozenset[str] = frozenset()
-        self._plan: Plan | None = plan
+        self._settings: LinkSettings | None = settings
         self._main = main
         self._subscriber = subscriber
         self._waker = Waker()
@@ -65,9 +67,9 @@ class Link:
     def wake(self) -> None:
         self._waker.wake()
 
-    def follow(self, plan: Plan | None) -> None:
+    def configure(self, settings: LinkSettings | None) -> None:
         """Reconnect if the login differs, or at once if the link is down. None ends the thread."""
-        self._plan = plan
+        self._settings = settings
         self.wake()
 
     def listen(self, *filters: str) -> None:
@@ -77,21 +79,21 @@ class Link:
 
     def hurry(self) -> None:
         """Start the pauses between attempts afresh."""
-        self.follow(self._plan and replace(self._plan))
+        self.configure(self._settings and replace(self._settings))
 
     def join(self, timeout_s: float) -> None:
         self._thread.join(max(timeout_s, 0))
 
     def _run(self) -> None:
-        while (plan := self._plan) is not None:
-            backoff = Backoff(FIRST_PAUSE_S, plan.longest_pause_s)
-            while self._plan is plan:
-                if self._serve(plan.login) > STABLE_AFTER_S:
+        while (settings := self._settings) is not None:
+            backoff = Backoff(FIRST_PAUSE_S, settings.longest_pause_s)
+            while self._settings is settings:
+                if self._serve(settings.login) > STABLE_AFTER_S:
                     backoff.reset()
                 self._main.wake()
                 until_s = time.monotonic() + backoff.pause_s()
                 self._hung_at_s = until_s + HUNG_AFTER_S
-                while self._plan is plan and (left_s := until_s - time.monotonic()) > 0:
+                while self._settings is settings and (left_s := until_s - time.monotonic()) > 0:
                     self._waker.wait(left_s)
 
     def _serve(self, login: Login) -> float:
@@ -104,11 +106,11 @@ class Link:
             return 0.0
         began_s = time.monotonic()
         if self._subscriber is not None:
-            self._subscriber.begin()
-        self._announce(connection)
+            self._subscriber.begin(connection)
+        self._note_connected(connection)
         try:
             self._pump(connection)
-            self._say_farewell(connection)
+            self._disconnect(connection)
         except LinkError as error:
             self._report(login, str(error))
         except Exception as error:
@@ -121,7 +123,7 @@ class Link:
     def _pump(self, connection: Connection) -> None:
         timeout_s = min(connection.login.broker.keepalive / 4, 5)
         applied: frozenset[str] = frozenset()
-        while (plan := self._plan) is not None and plan.login == connection.login:
+        while (settings := self._settings) is not None and settings.login == connection.login:
             self._hung_at_s = time.monotonic() + HUNG_AFTER_S
             if self._subscriber is None:
                 applied = self._apply_filters(connection, applied)
@@ -144,23 +146,26 @@ class Link:
         if received := connection.received:
             connection.received = []
             connection.acknowledge(mid for *_, mid in received if mid)
+            self.overflowed += max(len(self.received) + len(received) - MAX_RECEIVED, 0)
             self.received += received
             self._main.wake()
 
-    def _say_farewell(self, connection: Connection) -> None:
+    def _disconnect(self, connection: Connection) -> None:
         """Publish the last will ourselves. If that is not acknowledged, the broker will."""
         if self._subscriber is not None:
             self._subscriber.acknowledge(connection)
-        said = True
+        confirmed = True
         if connection.login.will is not None:
             will = Packet(*connection.login.will)
             connection.outgoing.append(will)
-            said = False
+            confirmed = False
             with suppress(LinkError):
-                said = connection.wait(lambda: (will, None) in list(connection.answers), FAREWELL_S)
-        connection.close(politely=said)
+                confirmed = connection.wait(
+                    lambda: (will, None) in list(connection.answers), DISCONNECT_S
+                )
+        connection.close(politely=confirmed)
 
-    def _announce(self, connection: Connection) -> None:
+    def _note_connected(self, connection: Connection) -> None:
         self.problem = None
         self.connects += 1
         self.connection = connection

@@ -11,7 +11,7 @@ from agent.config.delivery import Broker
 from agent.config.site import Site
 from agent.model.status import StatusMessage
 from agent.mqtt.connection import Login
-from agent.mqtt.link import Plan
+from agent.mqtt.link import LinkSettings
 from agent.render.topics import status_topic
 
 LOCAL_PAUSE_S = 5.0
@@ -19,13 +19,13 @@ UPSTREAM_PAUSE_S = 30.0
 METERED_PAUSE_S = 300.0
 
 
-def local_plan(site: Site, identity: str) -> Plan:
+def local_link(site: Site, identity: str) -> LinkSettings:
     # The site's name is left out, so that the broker's session outlives a renaming.
     client_id = site.local.client_id or _client_id(identity, "in", site.agent)
-    return Plan(Login(site.local, client_id, durable=True), LOCAL_PAUSE_S)
+    return LinkSettings(Login(site.local, client_id, durable=True), LOCAL_PAUSE_S)
 
 
-def upstream_plan(site: Site, identity: str) -> Plan:
+def upstream_link(site: Site, identity: str) -> LinkSettings:
     broker = site.upstream or site.local
     client_id = broker.client_id or _client_id(identity, "out", site.site, site.agent)
     if (broker.address, client_id) == (site.local.address, site.local.client_id):
@@ -33,7 +33,7 @@ def upstream_plan(site: Site, identity: str) -> Plan:
     offline = StatusMessage(site=site.site, agent=site.agent, version=VERSION, state="offline")
     will = (status_topic(site), msgspec.json.encode(offline), retains(site))
     pause_s = METERED_PAUSE_S if site.metered else UPSTREAM_PAUSE_S
-    return Plan(Login(broker, client_id, will), pause_s)
+    return LinkSettings(Login(broker, client_id, will), pause_s)
 
 
 def retains(site: Site) -> bool:

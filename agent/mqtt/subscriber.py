@@ -6,16 +6,16 @@ Memory: one pair of numbers for each unacknowledged message, of which MQTT allow
 import time
 from collections import deque
 
+from agent.model.readings import Stamp
 from agent.mqtt.connection import Connection
-from agent.mqtt.inbox import Inbox
+from agent.mqtt.inbox import Inbox, Session
+from agent.system.clock import now
 from agent.system.waker import Waker
 
 GATHER_S = 0.02
 """After a read, messages gather for this long, so that a busy stream is handled in batches."""
 BEHIND_BYTES = 32 << 10
 """A read of this size is no trickle, so the next follows at once."""
-CATCH_UP_S = 60.0
-"""For this long, a resumed session's backlog waits at the broker if the inbox is crowded."""
 
 
 class Subscriber:
@@ -26,21 +26,23 @@ class Subscriber:
         """True for those wanted. False for former ones, which the session may still hold."""
         self.committed = 0
         """Messages up to this arrival number may be acknowledged."""
+        self.paused_at: Stamp | None = None
+        """When the inbox was last too full to read on."""
         self._inbox = inbox
         self._main = main
         self._unacknowledged: deque[tuple[int, int]] = deque()
         self._applied: dict[str, bool] = {}
-        self._catch_up_until_s = 0.0
+        self._session = Session(resumed=False, began_s=0.0)
 
     @property
     def unacknowledged(self) -> int:
         return len(self._unacknowledged)
 
-    def begin(self) -> None:
-        """Message ids and subscriptions belong to one connection."""
+    def begin(self, connection: Connection) -> None:
+        """Packet ids and subscriptions belong to one connection."""
         self._unacknowledged.clear()
         self._applied = {}
-        self._catch_up_until_s = time.monotonic() + CATCH_UP_S
+        self._session = Session(connection.resumed, time.monotonic())
 
     def acknowledge(self, connection: Connection) -> None:
         waiting, mids = self._unacknowledged, []
@@ -51,8 +53,8 @@ class Subscriber:
     def pump(self, connection: Connection, timeout_s: float) -> None:
         self._subscribe(connection)
         self.acknowledge(connection)
-        catching_up = connection.resumed and time.monotonic() < self._catch_up_until_s
-        if catching_up and self._inbox.is_crowded:
+        if self._inbox.is_full:
+            self.paused_at = now()
             self._main.wake()
             self._gather(connection)
             return
@@ -65,16 +67,16 @@ class Subscriber:
             self._gather(connection)
 
     def _gather(self, connection: Connection) -> None:
-        """Acknowledgements do not wait: a kill before them has the readings handled twice."""
+        """Wait without reading. Acknowledgements still go out at once."""
         until_s = time.monotonic() + GATHER_S
         while (left_s := until_s - time.monotonic()) > 0:
             self.acknowledge(connection)
-            connection.rest(left_s)
+            connection.pause(left_s)
 
     def _hand_over(self, connection: Connection) -> None:
         if received := connection.received:
             connection.received = []
-            self._unacknowledged += self._inbox.put(received)
+            self._unacknowledged += self._inbox.put(received, self._session)
             self._main.wake()
 
     def _subscribe(self, connection: Connection) -> None:

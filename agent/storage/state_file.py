@@ -1,41 +1,41 @@
-"""The state file on disk: its lock, its format, and what happens to one that is corrupt."""
+"""The state file on disk: its lock, its header, and how it is made, checked and replaced."""
 
 import fcntl
 import os
-import re
 import sqlite3
-import time
 from collections.abc import Iterator
-from contextlib import closing, suppress
-from itertools import product
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from agent.model.errors import AgentError
-from agent.storage import schema
+from agent.storage.schema import FORMAT, SCHEMAS
 
-FORMAT = 1
 NAME = "state.db"
+PAGE_BYTES = 4096
 
-_TABLES = ("outbox", "notes", "records")
+_APPLICATION_ID = int.from_bytes(b"STA\0")
+"""The format is added to it, as a second copy of `user_version`. Format 1 has no such id."""
+_FIXED_HEADER = (slice(0, 18), slice(20, 24), slice(44, 72))
+"""The parts of SQLite's header that are the same in every state file of one format."""
 _SETTINGS = (
     "journal_mode = WAL",
     "synchronous = FULL",
-    "cache_size = -512",
-    "cache_spill = OFF",
     f"journal_size_limit = {8 << 20}",
+    # Nothing is written before the commit, so only a commit can fail on a full disk.
+    "cache_spill = OFF",
 )
-_MAX_ROWID = 1 << 50
-_MAGIC = b"SQLite format 3\0"
-_CORRUPT = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
-class CorruptError(sqlite3.DatabaseError):
+class DamageError(sqlite3.DatabaseError):
     sqlite_errorcode = sqlite3.SQLITE_CORRUPT
 
 
-def is_corrupt(error: sqlite3.Error) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF in _CORRUPT
+def is_damage(error: Exception) -> bool:
+    """SQLite's message may quote a damaged name, which Python then fails to decode."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return (
+        code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or type(error) is UnicodeDecodeError
+    )
 
 
 def lock(folder: Path) -> int:
@@ -53,109 +53,139 @@ def lock(folder: Path) -> int:
     return descriptor
 
 
-def attach(db: sqlite3.Connection, path: Path) -> bool:
-    """Open the file as the schema `disk`, check it, and make its tables if it is new.
-
-    False if it is new and the disk has no room for it: empty tables in memory then stand in.
-    """
-    _detach(db)
-    with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "rb") as file:
-        header = file.read(64)
-    # Read by hand, since SQLite would write to a file merely by opening and closing it.
-    if header.startswith(_MAGIC):
-        _refuse_newer(path, int.from_bytes(header[60:64]))
-    elif header:
-        raise CorruptError("it is not a database")
-    # With one user, SQLite needs no shared-memory file, which a full disk would refuse.
-    db.execute("PRAGMA locking_mode = EXCLUSIVE")
-    db.execute("ATTACH ? AS disk", (os.fsencode(path),))
-    (found,) = db.execute("PRAGMA disk.user_version").fetchone()
-    _refuse_newer(path, found)
-    if db.execute("PRAGMA disk.quick_check(1)").fetchone() != ("ok",):
-        raise CorruptError("it fails SQLite's check")
-    names = {name for (name,) in db.execute("SELECT name FROM disk.sqlite_schema")}
-    if names and not names >= set(_TABLES):
-        raise CorruptError("it lacks our tables")
-    try:
-        for setting in _SETTINGS:
-            db.execute(f"PRAGMA disk.{setting}")
-        if not names:
-            _make_tables(db)
-            db.execute("PRAGMA disk.wal_checkpoint")
-    except sqlite3.OperationalError:
-        if names:
-            raise
-        _detach(db)
-        db.execute("ATTACH ':memory:' AS disk")
-        _make_tables(db)
-        return False
-    return True
-
-
-def set_aside(db: sqlite3.Connection, path: Path) -> Path:
-    """Give a corrupt file, and its log, a name that nothing will overwrite."""
-    _detach(db)
-    stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
-    aside = path.with_name(f"corrupt-{stamp}-{os.urandom(2).hex()}.db")
-    for suffix in ("-wal", ""):
-        with suppress(FileNotFoundError):
-            Path(f"{path}{suffix}").rename(f"{aside}{suffix}")
-    return aside
-
-
-def salvage(aside: Path, db: sqlite3.Connection) -> None:
-    """Copy over the rows that can still be read."""
-    with (
-        suppress(sqlite3.Error),
-        closing(sqlite3.connect(f"{aside.absolute().as_uri()}?mode=ro", uri=True)) as old,
-    ):
-        # This lets SQLite read a file that has been cut short.
-        old.execute("PRAGMA writable_schema = ON")
-        with db:
-            db.execute("BEGIN")
-            # From both ends, to reach the rows that a jump in one direction passes over.
-            for table, backwards in product(_TABLES, (False, True)):
-                for row in _readable_rows(old, table, backwards=backwards):
-                    if isinstance(row[-1], bytes):
-                        marks = ", ".join("?" * len(row))
-                        db.execute(f"INSERT OR IGNORE INTO disk.{table} VALUES ({marks})", row)
-
-
-def _detach(db: sqlite3.Connection) -> None:
-    with suppress(sqlite3.OperationalError):
-        db.execute("DETACH disk")
-
-
-def _make_tables(db: sqlite3.Connection) -> None:
-    with db:
-        db.execute("BEGIN")
-        for statement in schema.STATEMENTS:
-            db.execute(re.sub("TABLE |INDEX ", r"\g<0>disk.", statement, count=1))
-        db.execute(f"PRAGMA disk.user_version = {FORMAT}")
-
-
-def _readable_rows(old: sqlite3.Connection, table: str, *, backwards: bool) -> Iterator[list[Any]]:
-    """At damage, go on row by row, and then in ever longer jumps until it is passed."""
-    beyond, order, sign = ("<", "DESC", -1) if backwards else (">", "ASC", 1)
-    query = f"SELECT rowid, * FROM {table} WHERE rowid {beyond} ? ORDER BY rowid {order} LIMIT ?"
-    at, count, jump = _MAX_ROWID if backwards else 0, 1, 1
-    while 0 <= at <= _MAX_ROWID:
-        try:
-            rows = old.execute(query, (at, count)).fetchall()
-        except sqlite3.DatabaseError:
-            if count == 1:
-                at, jump = at + sign * jump, 2 * jump
-            count = 1
-            continue
-        if not rows or sign * (rows[-1][0] - at) <= 0:
-            return
-        yield from (row for _, *row in rows)
-        at, count, jump = rows[-1][0], min(2 * count, 16), 1
-
-
-def _refuse_newer(path: Path, found: int) -> None:
-    if found > FORMAT:
+def format_of(path: Path) -> int:
+    """Read by hand, since SQLite would write to a file merely by opening and closing it."""
+    header = _header(path)
+    if not header.startswith(b"SQLite"):
+        return 1 if header[60:72] == _template_header(1)[60:72] else FORMAT
+    stated, application = int.from_bytes(header[60:64]), int.from_bytes(header[68:72])
+    copy = application - _APPLICATION_ID if application else 1
+    if copy in SCHEMAS and (stated ^ copy).bit_count() == 1:
+        return copy
+    if stated > FORMAT:
         raise AgentError(
-            f"{path}: this state has format {found}, from a newer stare-agent, and this one reads "
+            f"{path}: this state has format {stated}, from a newer stare-agent, and this one reads "
             f"format {FORMAT}; upgrade, or move the file away to start afresh"
         )
+    return stated or FORMAT
+
+
+def open_checked(path: Path, format_: int) -> sqlite3.Connection:
+    """Raises an error for which `is_damage` holds, unless the file is sound."""
+    header, wanted = _header(path), _template_header(format_)
+    differs = any(header[part] != wanted[part] for part in _FIXED_HEADER)
+    if differs or header[18:20] not in (b"\1\1", b"\2\2"):
+        raise DamageError("its header is wrong")
+    db = connect(path)
+    try:
+        if db.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+            raise DamageError("it fails SQLite's check")
+        found, tables = _definitions(db), _definitions(in_memory(format_))
+        if any(found[name] != tables[name] for name in found.keys() & tables.keys()):
+            raise DamageError("a table's definition is wrong")
+        for setting in _SETTINGS:
+            db.execute(f"PRAGMA {setting}")
+        for name, (*_, statement) in tables.items():
+            if name not in found and statement:
+                db.execute(statement)
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def connect(path: Path | str, *, read_only: bool = False) -> sqlite3.Connection:
+    uri = f"{Path(path).absolute().as_uri()}?mode=ro"
+    db = sqlite3.connect(uri if read_only else path, isolation_level=None, uri=read_only)
+    db.text_factory = lambda text: text.decode(errors="replace")
+    if read_only:
+        # This lets SQLite read a file that has been cut short.
+        db.execute("PRAGMA writable_schema = ON")
+    else:
+        # With one user, SQLite needs no shared-memory file, which a full disk would refuse.
+        db.execute("PRAGMA locking_mode = EXCLUSIVE")
+    # Debian's SQLite would write zeros over every page that it frees.
+    for setting in ("cache_size = -512", "temp_store = MEMORY", "secure_delete = FAST"):
+        db.execute(f"PRAGMA {setting}")
+    return db
+
+
+def in_memory(format_: int) -> sqlite3.Connection:
+    """An empty database."""
+    db = connect(":memory:")
+    _make_tables(db, format_)
+    return db
+
+
+@contextmanager
+def replacement(path: Path, format_: int, keep_as: Path | None) -> Iterator[sqlite3.Connection]:
+    """An empty database to fill, which then takes the file's place in one step.
+
+    Until then the old file is untouched. Afterwards it lives on as `keep_as`.
+    """
+    draft = path.with_name(f"{path.name}.new")
+    draft.unlink(missing_ok=True)
+    try:
+        draft.touch(0o600)
+        with closing(connect(draft)) as db:
+            db.execute("PRAGMA journal_mode = OFF")
+            db.execute("BEGIN")
+            _make_tables(db, format_)
+            yield db
+            db.execute("COMMIT")
+            db.execute("PRAGMA journal_mode = WAL")
+        _sync(draft)
+        if keep_as is None:
+            _log_of(path).unlink(missing_ok=True)
+        else:
+            keep(path, keep_as)
+        draft.replace(path)
+        _sync(path.parent)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def keep(path: Path, other: Path) -> None:
+    """Give the file a second name, and move its write-ahead log there."""
+    for stale in (other, _log_of(other)):
+        stale.unlink(missing_ok=True)
+    other.hardlink_to(path)
+    with suppress(FileNotFoundError):
+        _log_of(path).rename(_log_of(other))
+
+
+def _log_of(path: Path) -> Path:
+    return path.with_name(f"{path.name}-wal")
+
+
+def _header(path: Path) -> bytes:
+    with path.open("r+b") as file:
+        return file.read(100)
+
+
+def _template_header(format_: int) -> bytes:
+    with closing(in_memory(format_)) as db:
+        return db.serialize()[:100]
+
+
+def _definitions(db: sqlite3.Connection) -> dict[str, tuple[str, ...]]:
+    rows = db.execute("SELECT name, type, tbl_name, sql FROM sqlite_schema")
+    return {row[0]: row for row in rows}
+
+
+def _make_tables(db: sqlite3.Connection, format_: int) -> None:
+    db.execute(f"PRAGMA page_size = {PAGE_BYTES}")
+    # Indexes come last, as after a VACUUM, so that each table starts on the same page in any file.
+    for statement in sorted(SCHEMAS[format_], key=lambda each: "INDEX" in each):
+        db.execute(statement)
+    db.execute(f"PRAGMA user_version = {format_}")
+    if format_ > 1:
+        db.execute(f"PRAGMA application_id = {_APPLICATION_ID + format_}")
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

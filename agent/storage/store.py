@@ -1,16 +1,14 @@
-"""Transactions on the state file, which carry on through a full disk and a corrupt file.
+"""Transactions on the state file. They carry on through a full disk and a damaged file.
 
-The connection's own database is in memory and the file is attached to it, so that what waits for
-a commit can be queried together with what is on disk.
-Memory: SQLite's cache of 512 kB, and the records that were put since the last good commit.
+Memory: SQLite's cache of 512 kB, the notes, and the changes since the last good commit.
 """
 
+import errno
 import logging
 import os
-import shutil
 import sqlite3
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from math import inf
 from pathlib import Path
@@ -19,33 +17,36 @@ from typing import Any
 import msgspec
 
 from agent.model.errors import AgentError
-from agent.storage import state_file
-from agent.system.log import log, sparingly
+from agent.storage import full_disk, state_file
+from agent.storage.damage import DamageReport
+from agent.storage.repair import repair
+from agent.storage.schema import FORMAT
+from agent.storage.schema.state import Table, is_intact
+from agent.system.log import sparingly
 
-RESERVE_BYTES = 4 << 20
-"""A file of this size is deleted when the disk fills, so that alerts can still be committed."""
-RESERVE_RETRY_S = 30.0
+COMMIT_BYTES = 1 << 20
+"""Statements that could wait longer are committed once they come to this size."""
+
+_ERRORS = (sqlite3.Error, UnicodeDecodeError)
 
 
 class Store:
     def __init__(self, folder: Path) -> None:
         self.failure: str | None = None
         """Why the last commit failed."""
-        self.set_aside: Path | None = None
-        """The corrupt file that was last replaced."""
-        self._path = folder / state_file.NAME
-        self._reserve = folder / "reserve"
-        self._changes: dict[tuple[str, str], bytes | None] = {}
-        self._notes: dict[str, bytes] = {}
-        self._db = sqlite3.connect(":memory:", isolation_level=None)
-        self._db.execute("PRAGMA temp_store = MEMORY")
-        self._on_disk = False
-        self._writes: list[tuple[str, list[Sequence[object]]]] = []
         self.due_s = inf
-        """When what was written must be committed."""
+        """The monotonic time by which the next commit is wanted."""
+        self.damage = DamageReport()
+        self._path = folder / state_file.NAME
+        self._reserve = full_disk.Reserve(folder)
+        self._uncommitted = full_disk.Uncommitted()
+        self._notes: dict[str, bytes] = {}
+        self._on_disk = False
+        self._freezes = 0
+        self._frozen_file_changed = False
         try:
             self._lock = state_file.lock(folder)
-            self._open()
+            self._db = self._open_with_reserve()
         except OSError as error:
             raise AgentError(
                 f"{error.filename or folder}: cannot keep state here ({error.strerror}); "
@@ -53,46 +54,60 @@ class Store:
             ) from None
         except sqlite3.Error as error:
             raise AgentError(f"{self._path}: {error}; check the disk and its free space") from None
-        self._notes = dict(self.query("SELECT key, value FROM notes"))
-        self._has_reserve = self._reserve.exists()
-        self._reserve_due_s = 0.0
-        self._keep_reserve()
+        self._notes = dict(self.values("notes"))
+        self._reserve.problem()
 
     @property
     def has_changes(self) -> bool:
-        return bool(self._changes)
+        """Something that was `put` is not yet on disk."""
+        return bool(self._uncommitted.values)
 
     def problems(self) -> Iterator[str]:
-        if self.failure is not None:
-            yield self.failure
-        elif not self._keep_reserve():
-            yield self._nearly_full()
-        if self.set_aside is not None and self.set_aside.exists():
-            yield self._corruption()
+        if problem := self.failure or self._reserve.problem():
+            yield problem
+        yield from self.damage.problems()
 
-    def records(self) -> Iterator[tuple[str, bytes]]:
-        return self._db.execute("SELECT key, value FROM records")
+    def values(self, table: Table) -> Iterator[tuple[str, bytes]]:
+        """What is committed, in the order of the names. A damaged row is reported and deleted."""
+        for (key,) in self.query(f"SELECT key FROM {table} ORDER BY substr(name, 1, 1000)"):
+            for row in self.query(f"SELECT * FROM {table} WHERE key = ?", key):
+                if is_intact(row):
+                    yield row[1], row[2]
+                else:
+                    self.damage.add_lost(f"the row {row[1]!r:.150} of its {table}")
+                    self.write(f"DELETE FROM {table} WHERE key = ?", key)
 
-    def put_record(self, key: str, value: bytes | None) -> None:
-        """One of the engine's records, for the next commit. None deletes it."""
-        self._changes["records", key] = value
+    def put(self, table: Table, name: str, value: bytes | None) -> None:
+        """For the next commit, which is then due at once. None deletes it."""
+        self._uncommitted.values[table, name] = value
+        self.hurry()
 
-    def note(self, key: str) -> Any:
-        """One of the daemon's own small values, or None."""
-        with suppress(KeyError, ValueError, TypeError):
-            return msgspec.json.decode(self._notes[key])
+    def is_changed(self, table: Table, name: str) -> bool:
+        return (table, name) in self._uncommitted.values
+
+    def hurry(self) -> None:
+        """Make the next commit due at once."""
+        self.due_s = -inf
+
+    def note(self, name: str) -> Any:
+        with suppress(KeyError, ValueError):
+            return msgspec.json.decode(self._notes[name])
         return None
 
     def notes(self, prefix: str) -> dict[str, Any]:
-        return {key: self.note(key) for key in self._notes if key.startswith(prefix)}
+        return {name: self.note(name) for name in self._notes if name.startswith(prefix)}
 
-    def put_note(self, key: str, value: object) -> None:
+    def put_note(self, name: str, value: object) -> None:
         """Anything that msgspec can write as JSON. None deletes it."""
-        if value is None:
-            if self._notes.pop(key, None) is not None:
-                self._changes["notes", key] = None
-        elif (packed := msgspec.json.encode(value)) != self._notes.get(key):
-            self._changes["notes", key] = self._notes[key] = packed
+        packed = None if value is None else msgspec.json.encode(value)
+        if packed != self._notes.pop(name, None):
+            self.put("notes", name, packed)
+        if packed is not None:
+            self._notes[name] = packed
+
+    def query(self, sql: str, *arguments: object) -> list[Any]:
+        """It sees what was written, committed or not."""
+        return self._run(lambda db: db.execute(sql, arguments).fetchall())
 
     def write(self, sql: str, *arguments: object, within_s: float = 0.0) -> bool:
         return self.write_many(sql, [arguments], within_s=within_s)
@@ -100,33 +115,27 @@ class Store:
     def write_many(
         self, sql: str, rows: Iterable[Sequence[object]], *, within_s: float = 0.0
     ) -> bool:
-        """Queries see it at once. It joins the next commit, which comes within `within_s`."""
-        rows = list(rows)
-        if not self._db.in_transaction:
-            self._db.execute("BEGIN")
-        self._db.executemany(sql, rows)
-        self._writes.append((sql, rows))
-        self.due_s = min(self.due_s, time.monotonic() + within_s)
+        """It joins the next commit, which comes within `within_s`. It may be run again until then.
+
+        False, and nothing is done, if too much already waits for a disk that fails.
+        """
+        uncommitted, statement = self._uncommitted, (sql, list(rows))
+        if self.failure and uncommitted.statement_bytes > full_disk.MAX_WAITING_BYTES:
+            return False
+        self._run(lambda db: db.executemany(*statement).fetchall(), writes=True)
+        uncommitted.add(statement)
+        is_large = uncommitted.statement_bytes > COMMIT_BYTES
+        self.due_s = min(self.due_s, time.monotonic() + (0 if is_large else within_s))
         return True
 
-    def query(self, sql: str, *arguments: object) -> list[Any]:
-        """Read anything, or write to a table in memory."""
-        try:
-            return self._db.execute(sql, arguments).fetchall()
-        except sqlite3.Error as error:
-            if not state_file.is_corrupt(error):
-                raise
-        self._replace()
-        return self._db.execute(sql, arguments).fetchall()
-
-    def commit(self, statements: Sequence[str] = ()) -> bool:
-        """Run these, and write what was put, in one transaction. If not, all of it still waits."""
+    def commit(self, *statements: full_disk.Statement) -> bool:
+        """Commit these with all that was put or written. If that fails, the rest still waits."""
         try:
             try:
-                self._write(statements)
-            except sqlite3.Error as error:
-                self._mend(error)
-                self._write(statements)
+                self._commit(statements)
+            except sqlite3.Error:
+                self._make_room()
+                self._commit(statements)
         except (sqlite3.Error, OSError) as error:
             failure = (
                 f"cannot write {self._path} ({error}), so alerts wait in memory "
@@ -138,90 +147,128 @@ class Store:
             return False
         if self.failure is not None:
             sparingly(logging.INFO, "store recovered", f"{self._path} can be written again")
-            self._reserve_due_s = 0.0
-        self.failure = None
-        self._changes.clear()
-        self._writes.clear()
-        self.due_s = inf
+        self.failure, self.due_s = None, inf
+        self._uncommitted = full_disk.Uncommitted()
         return True
+
+    def freeze(self) -> Path:
+        """Commit, and leave the file as it is until `thaw`, so that anyone may copy it.
+
+        Later commits go on into the write-ahead log. Calls nest, and share the first one's file.
+        """
+        if not self.commit():
+            raise AgentError(self.failure)
+        if not self._freezes:
+            try:
+                self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+            except sqlite3.Error as error:
+                raise AgentError(f"cannot write {self._path} ({error}); free some space") from None
+            self.query("PRAGMA wal_autocheckpoint = 0")
+            self._frozen_file_changed = False
+        self._freezes += 1
+        return self._path
+
+    def thaw(self) -> bool:
+        """False if a full disk or a repair changed the file after all."""
+        self._freezes = max(self._freezes - 1, 0)
+        if not self._freezes:
+            self.query("PRAGMA wal_autocheckpoint = 1000")
+        return not self._frozen_file_changed
+
+    def size_bytes(self) -> int:
+        return int(self.query("PRAGMA page_count")[0][0]) * state_file.PAGE_BYTES
 
     def close(self) -> None:
         self._db.close()
         os.close(self._lock)
 
-    def _open(self) -> None:
+    def _run(
+        self, work: Callable[[sqlite3.Connection], list[Any]], *, writes: bool = False
+    ) -> list[Any]:
         try:
-            self._attach()
-        except sqlite3.Error:
-            self._reserve.unlink(missing_ok=True)
-            self._attach()
-
-    def _attach(self) -> None:
-        try:
-            self._on_disk = state_file.attach(self._db, self._path)
-        except sqlite3.Error as error:
-            if not state_file.is_corrupt(error):
+            return work(self._connection(writes=writes))
+        except _ERRORS as error:
+            if not state_file.is_damage(error):
                 raise
-            self._replace()
+        self._db.close()
+        self._frozen_file_changed = True
+        self._repair(FORMAT)
+        self._db = self._open()
+        for name, packed in self._notes.items():
+            self.put("notes", name, packed)
+        return work(self._connection(writes=writes))
 
-    def _write(self, statements: Sequence[str]) -> None:
+    def _connection(self, *, writes: bool) -> sqlite3.Connection:
+        """After a rollback, the statements that wait are run again."""
         db = self._db
+        if not db.in_transaction and (writes or self._uncommitted.statements):
+            db.execute("BEGIN")
+            self._uncommitted.run_statements(db)
+        return db
+
+    def _commit(self, statements: Sequence[full_disk.Statement]) -> None:
+        def work(db: sqlite3.Connection) -> list[Any]:
+            with db:
+                self._uncommitted.write_values(db)
+                for sql, rows in statements:
+                    db.executemany(sql, rows)
+            return []
+
         if not self._on_disk:
-            self._attach()
+            self._db = self._open()
         if not self._on_disk:
             raise sqlite3.OperationalError("there is no room to make it")
-        with db:
-            if not db.in_transaction:
-                db.execute("BEGIN")
-                for sql, rows in self._writes:
-                    db.executemany(sql, rows)
-            for (table, key), value in self._changes.items():
-                if value is None:
-                    db.execute(f"DELETE FROM {table} WHERE key = ?", (key,))
-                else:
-                    upsert = "ON CONFLICT DO UPDATE SET value = excluded.value"
-                    db.execute(f"INSERT INTO {table} VALUES (?, ?) {upsert}", (key, value))
-            for statement in statements:
-                db.execute(statement)
+        self._run(work, writes=True)
 
-    def _mend(self, error: sqlite3.Error) -> None:
-        if state_file.is_corrupt(error):
-            self._replace()
-            return
-        self._reserve.unlink(missing_ok=True)
-        self._has_reserve = False
+    def _make_room(self) -> None:
+        self._reserve.release()
+        self._frozen_file_changed = True
         # After a checkpoint the log is written over from its start, which takes no new space.
         with suppress(sqlite3.Error):
-            self._db.execute("PRAGMA disk.wal_checkpoint")
+            self._db.execute("PRAGMA wal_checkpoint")
 
-    def _replace(self) -> None:
-        self.set_aside = state_file.set_aside(self._db, self._path)
-        self._on_disk = state_file.attach(self._db, self._path)
-        if self._on_disk:
-            state_file.salvage(self.set_aside, self._db)
-        self._changes.update({("notes", key): value for key, value in self._notes.items()})
-        log.error("%s", self._corruption())
+    def _open_with_reserve(self) -> sqlite3.Connection:
+        try:
+            return self._open()
+        except sqlite3.OperationalError:
+            self._reserve.release()
+            return self._open()
 
-    def _corruption(self) -> str:
-        return (
-            f"the state file was corrupt, and is set aside as {self.set_aside}; "
-            "what could be read was kept; check the disk, and then remove that file"
-        )
-
-    def _nearly_full(self) -> str:
-        return f"the disk that holds {self._path.parent} is nearly full; free some space"
-
-    def _keep_reserve(self) -> bool:
-        if not self._has_reserve and time.monotonic() >= self._reserve_due_s:
-            self._reserve_due_s = time.monotonic() + RESERVE_RETRY_S
+    def _open(self) -> sqlite3.Connection:
+        """Make, repair and migrate the file as needed. With no room for one, memory stands in."""
+        path, self._on_disk = self._path, False
+        for _ in range(FORMAT + 2):
+            if not (path.exists() and path.stat().st_size):
+                try:
+                    with state_file.replacement(path, FORMAT, keep_as=None):
+                        pass
+                except (sqlite3.OperationalError, OSError) as error:
+                    if isinstance(error, OSError) and error.errno != errno.ENOSPC:
+                        raise
+                    return state_file.in_memory(FORMAT)
+            format_ = state_file.format_of(path)
             try:
-                if shutil.disk_usage(self._path.parent).free > 2 * RESERVE_BYTES:
-                    with self._reserve.open("wb") as file:
-                        file.write(bytes(RESERVE_BYTES))
-                    self._has_reserve = True
-            except OSError:
-                with suppress(OSError):
-                    self._reserve.unlink()
-            if not self._has_reserve:
-                sparingly(logging.WARNING, "nearly full", self._nearly_full())
-        return self._has_reserve
+                db = state_file.open_checked(path, format_)
+            except _ERRORS as error:
+                if not state_file.is_damage(error):
+                    raise
+                self._repair(format_)
+                continue
+            if format_ == FORMAT:
+                self._on_disk = True
+                return db
+            self._migrate(db, format_)
+        raise sqlite3.OperationalError("even a new file is damaged")
+
+    def _migrate(self, db: sqlite3.Connection, format_: int) -> None:
+        # Imported here, since the old formats' types would take up memory in every run.
+        from agent.storage.migrations import migrate
+
+        self._reserve.release()
+        for what in migrate(self._path, format_, db):
+            self.damage.add_lost(what)
+
+    def _repair(self, format_: int) -> None:
+        self._reserve.release()
+        set_aside = repair(self._path, format_)
+        self.damage.add_repair(set_aside, salvaged=self._path.exists())

@@ -4,6 +4,8 @@ import logging
 import os
 import sys
 import time
+import traceback
+from pathlib import Path
 
 from agent.model.text import printable
 
@@ -27,6 +29,15 @@ def start_log() -> None:
 def sparingly(level: int, kind: str, text: str) -> None:
     """Log what may recur without end. `kind` comes from a fixed set, and has its own allowance."""
     log.log(level, "%s", text, extra={"kind": kind})
+
+
+def origin(error: Exception) -> str:
+    """An unexpected error's type and place. Its own text is left out, as it may quote a payload."""
+    frames = [
+        f"{Path(frame.f_code.co_filename).name}:{line}"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+    ]
+    return f"{type(error).__name__} at {', '.join(reversed(frames[-3:]))}"
 
 
 class _Throttle(logging.Filter):

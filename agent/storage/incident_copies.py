@@ -1,0 +1,61 @@
+"""A second copy of each incident's latest message, so that every `open` gets its `resolved`.
+
+The engine's own record of an incident may be lost to damage, or never reach a full disk.
+Memory: the open incidents that are not yet committed.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+
+from agent.model.events import Incident
+from agent.storage.store import Store
+
+_decode = msgspec.json.Decoder(Incident).decode
+
+
+class IncidentCopies:
+    def __init__(self, store: Store) -> None:
+        self.unsaved: dict[str, Incident] = {}
+        """Open incidents that the next run would not know of."""
+        self._store = store
+
+    def put(self, incident: Incident, payload: bytes) -> None:
+        self._store.put("incidents", incident.incident, payload)
+        if incident.state == "open":
+            self.unsaved[incident.incident] = incident
+        else:
+            self.unsaved.pop(incident.incident, None)
+
+    def note_committed(self) -> None:
+        self.unsaved.clear()
+
+    def note_delivered(self, payload: bytes) -> None:
+        """A copy is kept until the incident has ended upstream."""
+        try:
+            incident = _decode(payload)
+        except ValueError:
+            return
+        if incident.state == "resolved":
+            self._store.put("incidents", incident.incident, None)
+        else:
+            # The message's row is deleted at once, or a kill would send it a second time.
+            self._store.hurry()
+
+    def committed(self) -> Iterator[tuple[Incident, bytes]]:
+        """Those that have not changed since."""
+        for name, payload in self._store.values("incidents"):
+            if not self._store.is_changed("incidents", name):
+                yield _decode(payload), payload
+
+    def orphans(self, known: Sequence[Incident]) -> list[Incident]:
+        """The open incidents that the engine has lost. Those that only it knows of are copied."""
+        missing = {incident.incident: incident for incident in known}
+        orphans = [
+            incident
+            for incident, _ in self.committed()
+            if not missing.pop(incident.incident, None) and incident.state == "open"
+        ]
+        for name, incident in missing.items():
+            self._store.put("incidents", name, msgspec.json.encode(incident))
+        return orphans
