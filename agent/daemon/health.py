@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from math import inf
 
 from agent import VERSION
@@ -11,7 +11,8 @@ from agent.daemon.intake import Intake
 from agent.delivery.refusals import Refusals
 from agent.delivery.send_queue import SendQueue
 from agent.model.events import utc
-from agent.model.status import InboxStatus, LinkStatus, OutboxStatus, Status
+from agent.model.notifications import NotifyStatus
+from agent.model.status import CommandCounts, InboxStatus, LinkStatus, OutboxStatus, Status
 from agent.mqtt.link import Link
 from agent.storage.store import Store
 from agent.system.clock import now
@@ -33,6 +34,9 @@ class Health:
         refusals: Refusals,
     ) -> None:
         self.parts: Sequence[Part] = ()
+        self.notify: Callable[[], list[NotifyStatus]] = list
+        self.commands: Callable[[], CommandCounts | None] = lambda: None
+        """These three are set once the parts exist, which themselves need the status."""
         self._engine = engine
         self._store = store
         self._intake = intake
@@ -102,6 +106,8 @@ class Health:
             counts=view.counts,
             incidents=view.incidents,
             devices=view.devices,
+            notify=self.notify(),
+            commands=self.commands(),
         )
 
     def _problems(self) -> list[str]:

@@ -17,6 +17,7 @@ from agent.daemon.committer import Committer
 from agent.daemon.context import Context
 from agent.daemon.health import Health
 from agent.daemon.intake import Intake
+from agent.daemon.notifications import Notifications
 from agent.daemon.operations import Operations
 from agent.daemon.query_server import QueryServer
 from agent.daemon.redelivery import Redelivery
@@ -83,7 +84,9 @@ class Daemon:
             save_all=lambda: self._committer.save_all(time.monotonic()),
         )
         operations = Operations(self._context)
-        self._parts: list[Part] = [operations]
+        notifications = Notifications(self._context)
+        self._health.notify = notifications.status
+        self._parts: list[Part] = [operations, notifications]
         self._committer.parts = self._health.parts = self._parts
         self._commit()
         self._resolve_lost_incidents()

@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import UNSET, Struct, UnsetType
 
 from agent.model.events import Incident, Kind, Severity
+from agent.model.notifications import NotifyStatus
 from agent.model.views import Counts, DeviceView
 
 
@@ -60,6 +61,7 @@ class Status(Struct, frozen=True, kw_only=True):
     counts: Counts
     incidents: list[Incident]
     devices: list[DeviceView]
+    notify: list[NotifyStatus] = []
     commands: CommandCounts | None = None
     """None while remote commands are off."""
 

@@ -1,0 +1,55 @@
+"""Joins the notifier to the main loop, and commits its queue together with the incidents."""
+
+from agent.config.site import Site
+from agent.daemon.context import Context
+from agent.delivery.notifications.notifier import Notifier
+from agent.model.events import Incident
+from agent.model.notifications import Notice, NotifyStatus
+from agent.model.readings import Stamp
+from agent.render.notifications import incident_notice
+from agent.system import clock
+from agent.system.part import Part
+
+
+class Notifications(Part):
+    def __init__(self, context: Context) -> None:
+        self._engine, self._store = context.engine, context.store
+        site, saved = context.site, context.store.values("notifications")
+        self._notifier = Notifier(site.notify, site.site, self._current, clock.now(), saved)
+        self._put_changes()
+
+    @property
+    def due_s(self) -> float:
+        return self._notifier.due_s
+
+    def status(self) -> list[NotifyStatus]:
+        return self._notifier.status()
+
+    def take_incident(self, incident: Incident) -> None:
+        self._notifier.add(incident, clock.now())
+        self._put_changes()
+
+    def turn(self, now: Stamp) -> None:
+        if now.mono_s >= self._notifier.due_s:
+            self._notifier.turn(now)
+            self._put_changes()
+
+    def reload(self, site: Site) -> None:
+        self._notifier.reconfigure(site.notify, site.site, clock.now())
+        self._put_changes()
+
+    def problems(self) -> list[str]:
+        return self._notifier.problems()
+
+    def close(self) -> None:
+        self._notifier.close()
+        self._put_changes()
+
+    def _current(self) -> list[Notice]:
+        view = self._engine.view()
+        muted = {device.device for device in view.devices if device.state == "muted"}
+        return [incident_notice(each, muted=each.device in muted) for each in view.incidents]
+
+    def _put_changes(self) -> None:
+        for key, value in self._notifier.take_changes(clock.now()):
+            self._store.put("notifications", key, value)
