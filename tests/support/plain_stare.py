@@ -66,20 +66,22 @@ def exact(points, window, neighbours, score):
 
 def skipping(points, window, slide, neighbours, threshold):
     """For each slide, the ranking and how many cells have been computed so far."""
-    before, neighbourhoods, errors, computed = Counter(), {}, {}, 0
+    before, neighbourhoods, errors, computed, checked = Counter(), {}, {}, 0, 0
     for end in range(slide, len(points) + 1, slide):
         recent = points[max(0, end - window) : end]
         weights = Counter(map(cell_of, recent))
-        changes = {cell: abs(weights[cell] - before[cell]) for cell in weights | before}
-        for cell in weights:
-            if cell in before:
-                around = neighbourhoods[cell]
-                full = len(around) == neighbours
-                reach = max(distance(cell, other) for other in around) if full else math.inf
-                errors[cell] += sum(w for c, w in changes.items() if distance(cell, c) <= reach)
-                if errors[cell] / sum(around.values()) <= threshold:
-                    continue
-            neighbourhoods[cell], errors[cell] = neighbourhood(cell, weights, neighbours), 0
-            computed += 1
-        before = weights
+        check = end - checked > threshold * min(end - slide, window)
+        if check or weights.keys() - before.keys():
+            changes = {cell: abs(weights[cell] - before[cell]) for cell in weights | before}
+            for cell in weights:
+                if cell in before:
+                    around = neighbourhoods[cell]
+                    full = len(around) == neighbours
+                    reach = max(distance(cell, other) for other in around) if full else math.inf
+                    errors[cell] += sum(w for c, w in changes.items() if distance(cell, c) <= reach)
+                    if not check or errors[cell] / sum(around.values()) <= threshold:
+                        continue
+                neighbourhoods[cell], errors[cell] = neighbourhood(cell, weights, neighbours), 0
+                computed += 1
+            before, checked = weights, end if check else checked
         yield rank(recent, end - len(recent), neighbourhoods, "log"), computed

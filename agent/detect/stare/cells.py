@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from agent.model.arrays import Floats, Ints
 
 Table = NDArray[np.void]
-Places = NDArray[np.unsignedinteger[Any]]
+Places = NDArray[np.integer[Any]]
 
 STALE = -1
 """The slack of a cell that must be computed."""
@@ -25,8 +25,9 @@ _COORDINATE = {width: np.dtype(f">i{width}") for width in EDGE}
 
 @lru_cache(maxsize=32)
 def cell_type(dimensions: int, neighbours: int, window: int, width: int) -> np.dtype[np.void]:
-    """`width` is the bytes in a coordinate and in a density."""
-    index = np.min_scalar_type(4 * window + 8)
+    """`width` is the bytes in a coordinate and in a density: 4 to save memory, or 8 for speed."""
+    count = np.min_scalar_type(4 * window + 8)
+    index = count if width == 4 else np.intp
     fields: list[Any] = [
         # Big-endian coordinates, so that comparing bytes compares one axis after the other.
         ("key", f"S{width * dimensions}"),
@@ -37,27 +38,32 @@ def cell_type(dimensions: int, neighbours: int, window: int, width: int) -> np.d
         ("weight", index),
         ("size", index),  # Places past this many hold the cell itself, with no weight.
         ("neighbours", index, (neighbours,)),
-        ("weights", index, (neighbours,)),  # The neighbours', when the cell was last computed.
+        ("weights", count, (neighbours,)),  # The neighbours', when the cell was last computed.
     ]
     return np.dtype(fields, align=True)
 
 
 def admit(cells: Table, homes: Places, keys: NDArray[np.bytes_]) -> tuple[Table, Places, Ints]:
-    """Give each key a cell. Returns the table, `homes` renumbered, and the place of each key."""
+    """Give each key a cell. Returns the table, `homes` renumbered, and the place of each key.
+
+    The table is a new one only if a cell had to be added.
+    """
     if not len(cells):
         cells = np.zeros(1, cells.dtype)
         cells["key"], cells["bar"] = keys[0], np.inf
-    known = cells["key"].copy()
+    known = cells["key"]
     places = known.searchsorted(keys)
-    if known.take(places, mode="clip").tobytes() == keys.tobytes():
+    nearest = known.take(places, mode="clip")
+    if nearest.tobytes() == keys.tobytes():
         return cells, homes, places
+    new = set(keys[nearest != keys].tolist())
     if 4 * np.count_nonzero(cells["weight"]) < 3 * len(cells) - 16:
         cells, homes = _sweep(cells, homes)
         known = cells["key"]
-    new = set(keys.tolist()).difference(known.tolist())
+        new = set(keys.tolist()).difference(known.tolist())
     known = np.concatenate((known, np.array(list(new), known.dtype)))
     order = known.argsort(kind="stable")
-    renumber = order.argsort(kind="stable").astype(homes.dtype)
+    renumber = order.argsort(kind="stable").astype(homes.dtype, copy=False)
     fresh = renumber[len(cells) :]
     cells = cells.take(order, mode="clip")
     cells["key"] = known = known.take(order)

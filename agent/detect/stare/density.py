@@ -21,7 +21,8 @@ CENTRE = 0
 LOWEST = 1
 """A bound below the density anywhere in the cell."""
 _DIVISOR = 2
-_BENDS = 3
+BENDS = 3
+"""The first of the rows for the axes."""
 
 MIN_BANDWIDTH = 1.5
 """With narrower kernels, a point's place in its cell counts for more than the cells around it."""
@@ -40,10 +41,10 @@ def surfaces(gaps: Floats, weights: Floats, total: Floats) -> Floats:
     lies above its tangent at the centre. The worst corner of that tangent gives LOWEST.
     """
     dimensions = len(gaps)
-    result = np.empty((_BENDS + 2 * dimensions, len(total)))
+    result = np.empty((BENDS + 2 * dimensions, len(total)))
     spans = np.abs(gaps)
     bandwidth = np.maximum(np.einsum("dkp,kp->dp", spans, weights) / total, MIN_BANDWIDTH)
-    bends = np.divide(-0.5, bandwidth * bandwidth, result[_BENDS:-dimensions])
+    bends = np.divide(-0.5, bandwidth * bandwidth, result[BENDS:-dimensions])
     spans *= spans
     kernels = np.einsum("dkp,dp->kp", spans, bends)
     np.exp(kernels, kernels)
@@ -61,7 +62,7 @@ def surfaces(gaps: Floats, weights: Floats, total: Floats) -> Floats:
 def at_least(surface: Floats, offsets: Floats) -> Floats:
     """A close bound below the density at `offsets`, from the tangent. It needs no neighbours."""
     dimensions = len(offsets)
-    rise = surface[_BENDS:-dimensions] * offsets
+    rise = surface[BENDS:-dimensions] * offsets
     rise += surface[-dimensions:]
     rise *= offsets
     bound: Floats = surface[CENTRE] + np.add.reduce(rise)
@@ -69,15 +70,15 @@ def at_least(surface: Floats, offsets: Floats) -> Floats:
 
 
 def at(surface: Floats, offsets: Floats, gaps: Floats, weights: Floats) -> Floats:
-    """The density at `offsets`. Overwrites `gaps`."""
+    """The density at `offsets`. Overwrites `gaps`.
+
+    The cell's own kernel is at least exp(-axes / 18), so this does not underflow.
+    """
     gaps -= offsets[:, None]
     gaps *= gaps
-    kernels = np.einsum("dkp,dp->kp", gaps, surface[_BENDS : -len(offsets)])
-    # Over hundreds of axes every kernel would underflow.
-    peak = np.maximum.reduce(kernels)
-    kernels -= peak
+    kernels = np.einsum("dkp,dp->kp", gaps, surface[BENDS : -len(offsets)])
     np.exp(kernels, kernels)
-    density: Floats = np.log(np.einsum("kp,kp->p", kernels, weights)) + peak - surface[_DIVISOR]
+    density: Floats = np.log(np.einsum("kp,kp->p", kernels, weights)) - surface[_DIVISOR]
     return density
 
 
@@ -100,7 +101,7 @@ def norms(around: Floats, own: Floats, sizes: Floats, score: Score) -> tuple[Flo
 
 
 def _moments(around: Floats, sizes: Floats) -> tuple[Floats, Floats]:
-    mean = np.einsum("ck->c", around) / sizes
+    mean = around.dot(np.ones(around.shape[1])) / sizes
     return mean, np.einsum("ck,ck->c", around, around) / sizes - mean * mean
 
 

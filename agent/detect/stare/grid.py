@@ -11,7 +11,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from agent.detect.stare import density
-from agent.detect.stare.cells import STALE, Places, Table, admit, cell_type, centres, keys_of
+from agent.detect.stare.cells import Places, Table, admit, cell_type, centres, keys_of
 from agent.detect.stare.density import Score
 from agent.detect.stare.nearest import Distances, blocks, distances
 from agent.detect.stare.ranking import Ranking
@@ -28,6 +28,7 @@ class GridState(Struct):
 class Grid:
     """`compact` keeps a point to 1/254 of a cell and densities as 32-bit floats, to save memory.
 
+    The cells' errors are checked once more than a share `period` of the window is new to them.
     Callers keep their points within `cells.EDGE`.
     """
 
@@ -39,6 +40,7 @@ class Grid:
         neighbours: int,
         skip_threshold: float | None,
         score: Score,
+        period: float = 0,
         compact: bool = False,
         state: GridState | None = None,
     ) -> None:
@@ -46,6 +48,9 @@ class Grid:
         self._neighbours = min(neighbours, window)
         self._skip_threshold = skip_threshold
         self._score = score
+        self._period = period
+        self._unchecked = 0
+        """How many points have come since the cells' errors were last checked."""
         self._steps = 254.0 if compact else 1.0
         self.computed = 0
         kind = cell_type(dimensions, self._neighbours, window, 4 if compact else 8)
@@ -53,69 +58,89 @@ class Grid:
             cells, homes = np.empty(0, np.uint8), np.empty(0, kind["weight"])
             offsets = np.empty((dimensions, 0), np.int8 if compact else np.float64)
             state = GridState(cells, homes, offsets, 0.0)
-        self._cells: Table = state.cells.view(kind).copy()
+        self.cells: Table = state.cells.view(kind).copy()
         self._homes: Places = state.homes
         """The cell of each point in the window, oldest first."""
         self._offsets = state.offsets
         self._cut = state.cut
         """The last score of the last `top`."""
+        self.occupied = int(np.count_nonzero(self.cells["weight"]))
+        self._distances: Distances | None = None
+        self._ranking: Ranking | None = None
 
     def __len__(self) -> int:
         return len(self._homes)
 
-    @property
-    def occupied(self) -> int:
-        return int(np.count_nonzero(self._cells["weight"]))
-
     def state(self) -> GridState:
-        return GridState(self._cells.view(np.uint8).copy(), self._homes, self._offsets, self._cut)
+        return GridState(self.cells.view(np.uint8).copy(), self._homes, self._offsets, self._cut)
 
     def copy(self) -> "Grid":
         twin = copy.copy(self)
-        twin._cells = self._cells.copy()
+        twin.cells, twin._ranking = self.cells.copy(), copy.copy(self._ranking)
         return twin
 
     def slide(self, points: Floats) -> None:
-        """Phase 1: change the weights by the arrivals less the expiries."""
+        """Phase 1: move the window.
+
+        While no error is to be checked and no cell is new, nothing reads the weights, so they wait.
+        """
         corners = np.floor(points)
-        cells, homes, arrivals = admit(self._cells, self._homes, keys_of(self._cells, corners))
-        expired = max(0, len(homes) + len(arrivals) - self._window)
-        change = np.bincount(arrivals, None, len(cells))
-        change -= np.bincount(homes[:expired], None, len(cells))
-        self._cells = cells
-        self._homes = np.concatenate((homes[expired:], arrivals.astype(homes.dtype)))
-        offsets = points - corners - 0.5
+        keys = keys_of(self.cells, corners)
+        self._unchecked += len(keys)
+        check = self._unchecked > self._period * len(self._homes)
+        cells, homes, arrivals = admit(self.cells, self._homes, keys)
+        if cells is not self.cells:
+            self.cells, self._distances, self._ranking = cells, None, None
+        expired = max(0, len(homes) + len(keys) - self._window)
+        self._homes = np.concatenate((homes[expired:], arrivals.astype(homes.dtype, copy=False)))
+        offsets = points - corners
+        offsets -= 0.5
         if self._steps > 1:
             offsets = (offsets * self._steps).astype(self._offsets.dtype)
         self._offsets = np.concatenate((self._offsets[:, expired:], offsets), 1)
-        changed = change.nonzero()[0]
-        if len(changed) or self._skip_threshold is None:
-            self._update(changed, change)
+        if check or np.count_nonzero(cells["weight"][arrivals]) < len(keys):
+            self._update(check)
+        if self._ranking:
+            self._ranking.move(len(keys), expired)
 
-    def _update(self, changed: Ints, change: Ints) -> None:
-        """Phase 2: compute the cells that are new, or around which too much has changed."""
-        cells = self._cells
-        before, slack = cells["weight"].astype(np.intp), cells["slack"]
-        slack[before == 0] = STALE
-        cells["weight"] = after = before + change
-        stale = occupied = after.nonzero()[0]
-        places = centres(cells)
-        between = distances(places)
+    def _update(self, check: bool) -> None:
+        """Phase 2: compute new cells and, with `check`, those around which too much has changed."""
+        cells = self.cells
+        weights = np.bincount(self._homes, None, len(cells))
+        change = weights - cells["weight"]
+        changed, occupied = change.nonzero()[0], weights.nonzero()[0]
+        self.occupied = len(occupied)
+        if check:
+            self._unchecked = 0
+        between = self._between()
+        stale = occupied
         if self._skip_threshold is not None:
+            slack = cells["slack"]
             slack -= between.sum_within(cells["reach"], changed, np.abs(change.take(changed)))
-            stale = occupied[slack.take(occupied) < 0.0]
-        self.computed += len(stale)
+            due = cells["weight"] == 0
+            if check:
+                due |= slack < 0.0
+            stale = occupied[due.take(occupied)]
+        cells["weight"] = weights
         if len(stale):
-            for block in blocks(len(stale), min(self._neighbours, len(occupied)) * len(places)):
-                self._compute(stale[block], occupied, places, between)
+            self.computed += len(stale)
+            self._ranking = None
+            size = min(self._neighbours, len(occupied))
+            for block in blocks(len(stale), size * len(between.centres)):
+                self._compute(stale[block], occupied, weights.astype(np.float64), size)
 
-    def _compute(self, rows: Ints, occupied: Ints, places: Floats, between: Distances) -> None:
-        cells, size = self._cells, min(self._neighbours, len(occupied))
+    def _between(self) -> Distances:
+        if self._distances is None:
+            self._distances = distances(centres(self.cells))
+        return self._distances
+
+    def _compute(self, rows: Ints, occupied: Ints, weights: Floats, size: int) -> None:
+        cells, between = self.cells, self._between()
         neighbours, reach = between.nearest(rows, occupied, size)
-        weights = cells["weight"].astype(np.float64).take(neighbours)
+        weights = weights.take(neighbours)
         total = np.add.reduce(weights)
-        gaps = places.take(neighbours, 1)
-        gaps -= places.take(rows, 1)[:, None]
+        gaps = between.centres.take(neighbours, 1)
+        gaps -= between.centres.take(rows, 1)[:, None]
         cells["surface"][rows] = density.surfaces(gaps, weights, total).T
         cells["slack"][rows] = (self._skip_threshold or 0.0) * total
         cells["size"][rows] = size
@@ -133,17 +158,23 @@ class Grid:
         count = min(count, len(self._homes))
         if not count:
             return np.empty(0, np.int64), np.empty(0)
-        ranking = Ranking(self._cells, self._homes, self._offsets, self._steps, self._score)
-        places, scores = ranking.top(count, self._cut - 0.2)
+        if self._ranking is None:
+            self._ranking = Ranking(self.cells, self._between().centres, self._steps, self._score)
+        places, scores = self._ranking.top(self._homes, self._offsets, count, self._cut - 0.2)
         self._cut = scores.item(-1)
-        self._cells["bar"] = ranking.bar(self._cut)
         return places, scores
+
+    def settle(self) -> None:
+        """After `top`: keep what `could_enter` needs, and free the rest of the ranking's memory."""
+        if self._ranking:
+            self.cells["bar"] = self._ranking.bar(self._cut)
+        self._distances = self._ranking = None
 
     def could_enter(self, points: Floats, crowd: int) -> bool:
         """Whether a point might beat the last `top`, in a cell of no more than `crowd` points."""
         corners = np.floor(points)
-        keys = keys_of(self._cells, corners)
-        cells = self._cells.take(self._cells["key"].searchsorted(keys), mode="clip")
+        keys = keys_of(self.cells, corners)
+        cells = self.cells.take(self.cells["key"].searchsorted(keys), mode="clip")
         if cells["key"].tobytes() != keys.tobytes():
             return True
         lightest = min(cells["weight"].tolist())

@@ -6,6 +6,7 @@ Memory: the window's, and a grid of at most four axes.
 import math
 from array import array
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from msgspec import Struct
@@ -14,6 +15,7 @@ from agent.detect.stare.density import Score
 from agent.detect.stare.frame import FINEST_CELL, MAX_AXES, Frame, fit
 from agent.detect.stare.grid import Grid, GridState
 from agent.detect.stare.outlier import Outlier
+from agent.detect.stare.screen import Screen
 from agent.detect.stare.survey import Fields, fill, survey
 from agent.detect.stare.window import Window, WindowState
 from agent.model.arrays import Floats
@@ -23,6 +25,8 @@ NEIGHBOURS = 12
 
 _ENOUGH_VALUES = 30
 """A field joins the grid once the window holds this many of its values."""
+_FEW_READINGS = 8
+"""Up to this many readings are checked faster in plain Python than with NumPy."""
 
 
 class LiveStareState(Struct):
@@ -61,6 +65,8 @@ class LiveStare:
         self._slide = slide
         self._top_n = top_n
         self._skip_threshold = skip_threshold
+        self._patience = min(2 * skip_threshold, 0.5) * window
+        """The most readings that wait. With a threshold of 0, every full slide moves the grid."""
         self._neighbours = neighbours or NEIGHBOURS
         self._cell_size = cell_size
         self._score = score
@@ -77,6 +83,7 @@ class LiveStare:
         self._surveyed_seq = state.surveyed_seq
         self._entered = array("q", state.entered)
         self._held = state.held
+        self._screen: Screen | None = None
         self._frame = state.frame
         self._grid = self._new_grid(state.frame, state.grid) if state.frame else None
 
@@ -123,42 +130,55 @@ class LiveStare:
         if self._next_seq < self._first_judged_seq or not self._top_n:
             return ()
         self._behind += count
-        if not self._review() and not self._advance(count):
-            return ()
+        if not self._review():
+            frame, grid = self._frame, self._grid
+            if frame is None or grid is None or self._may_wait(frame, grid, arrivals, count):
+                return ()
+            values = self._values_behind(frame)
+            self._held, self._screen, self._behind = values[:, -1:].copy(), None, 0
+            grid.slide(frame.locate(values))
         return self._report(arrivals)
 
-    def _advance(self, count: int) -> bool:
-        """Bring the grid up to date, unless the last `count` readings leave the top n as it is."""
-        frame, grid = self._frame, self._grid
-        if frame is None or grid is None:
-            return False
-        latest = self._window.values(frame.fields.columns, self._behind)
-        values = fill(latest, self._held, frame.fields)
-        # Waiting is skipping too: with a threshold of 0, every full slide moves the grid.
-        patience = min(2 * self._skip_threshold, 0.5) * self._window.length
-        if self._behind < self._slide or (
-            self._behind < patience and self._next_seq < self._expiry_seq
+    def _may_wait(self, frame: Frame, grid: Grid, arrivals: Sequence[float], count: int) -> bool:
+        """Whether the grid may stay behind, since the last `count` readings leave its top n."""
+        if self._behind >= self._slide and (
+            self._behind >= self._patience or self._next_seq >= self._expiry_seq
         ):
-            # Identical readings tie with the top n, and would otherwise never wait.
-            crowd = max(self._top_n, len(grid) // 50)
-            if not grid.could_enter(frame.locate(values[:, -count:]), crowd):
-                return False
-        self._held = values[:, -1:].copy()
-        self._behind = 0
-        grid.slide(frame.locate(values))
-        return True
+            return False
+        if count > _FEW_READINGS:
+            self._screen = None
+            points = frame.locate(self._values_behind(frame)[:, -count:])
+            return not grid.could_enter(points, self._crowd(grid))
+        screen = self._screen or self._new_screen(frame, grid, count)
+        if count == 1:
+            return not screen.could_enter(arrivals)
+        step = len(arrivals) // count
+        readings = (arrivals[start : start + step] for start in range(0, len(arrivals), step))
+        return not any(map(screen.could_enter, readings))
+
+    def _new_screen(self, frame: Frame, grid: Grid, count: int) -> Screen:
+        before = self._held if self._behind == count else self._values_behind(frame)[:, :-count]
+        self._screen = Screen(frame, grid.cells, self._crowd(grid), before[:, -1].tolist())
+        return self._screen
+
+    def _crowd(self, grid: Grid) -> int:
+        """Readings in a heavier cell always wait. Identical ones would tie with the top n."""
+        return max(self._top_n, len(grid) // 50)
+
+    def _values_behind(self, frame: Frame) -> Floats:
+        latest = self._window.values(frame.fields.columns, self._behind)
+        return fill(latest, self._held, frame.fields)
 
     def _review(self) -> bool:
         """Rebuild the grid if it no longer suits the window, and say so."""
-        frame, grid, suits = self._frame, self._grid, False
-        age, length = self._next_seq - self._surveyed_seq, self._window.size
-        if age < length // (5 if frame else 20):
+        frame, grid, window, suits = self._frame, self._grid, self._window, False
+        age, size = self._next_seq - self._surveyed_seq, window.size
+        if age < size // (5 if frame else 20):
             return False
-        if frame and grid:
-            fullness = 1.0 if self._cell_size else grid.occupied / self._max_cells()
-            young = length < self._window.length and 2 * age >= length
-            unused_columns = len(frame.fields.columns) < self._window.width
-            if age < self._window.length and not (fullness > 1.5 or young or unused_columns):
+        if frame is not None and grid is not None:
+            fullness = 1.0 if self._cell_size else grid.occupied / _max_cells(size)
+            old = age >= window.length or 2 * age >= size < window.length
+            if not (old or fullness > 1.5 or len(frame.fields.columns) < window.width):
                 return False
             suits = fullness <= 1.5 and (fullness > 0.5 or frame.cell_size <= FINEST_CELL)
         fields = survey(self._window.values(), self._enough)
@@ -170,16 +190,13 @@ class LiveStare:
         self._rebuild(fields)
         return True
 
-    def _max_cells(self) -> int:
-        return int(2 * math.sqrt(self._window.size))
-
     def _rebuild(self, fields: Fields) -> None:
         self._frame = self._grid = None
-        self._behind = 0
+        self._behind, self._screen = 0, None
         if len(fields.columns):
             values = fill(self._window.values(fields.columns), fields.middle, fields)
             self._held = values[:, -1:].copy()
-            self._frame = fit(fields, values, self._cell_size, self._max_cells())
+            self._frame = fit(fields, values, self._cell_size, _max_cells(self._window.size))
             self._grid = self._new_grid(self._frame, None)
             self._grid.slide(self._frame.locate(values))
 
@@ -194,11 +211,12 @@ class LiveStare:
             state=state,
         )
 
-    def _report(self, arrivals: Floats) -> Sequence[Outlier]:
+    def _report(self, arrivals: Sequence[float]) -> Sequence[Outlier]:
         if not (self._frame and self._grid):
             return ()
         fields, oldest = self._frame.fields, self._next_seq - len(self._grid)
         places, scores = self._grid.top(self._top_n)
+        self._grid.settle()
         self._expiry_seq = oldest + min(places.tolist()) + self._window.length + 1
         outliers, window = [], None
         ranked = enumerate(zip(places.tolist(), scores.tolist(), strict=True), 1)
@@ -208,12 +226,18 @@ class LiveStare:
                 continue
             self._entered = array("q", [*(old for old in self._entered if old >= oldest), seq])
             window = self._window.values() if window is None else window
-            age = self._next_seq - seq
-            if age <= arrivals.shape[1]:
-                exact, time_s = arrivals[:-1, -age], arrivals.item(-1, -age)
+            start = len(arrivals) - (self._next_seq - seq) * (len(window) + 1)
+            exact: list[float] | None
+            if start >= 0:
+                *exact, time_s = arrivals[start : start + len(window) + 1]
             else:
                 exact, time_s = None, self._window.time_s(place)
             outlier = Outlier(seq, time_s, score, rank, fields, window, place, exact)
             if not outlier.is_ordinary():
                 outliers.append(outlier)
         return outliers
+
+
+@lru_cache(maxsize=4)
+def _max_cells(readings: int) -> int:
+    return int(2 * math.sqrt(readings))

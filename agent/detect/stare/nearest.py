@@ -30,13 +30,13 @@ class PlainDistances:
     """Subtracts centres. It needs no set-up, and serves however far apart they are."""
 
     def __init__(self, centres: Floats) -> None:
-        self._centres = centres
+        self.centres = centres
 
     def sum_within(self, reach: Floats, sources: Ints, amounts: Ints) -> NDArray[Any]:
         """For each centre, the sum of the `amounts` of the `sources` within its `reach`."""
         total: Any = 0
-        for block in blocks(len(sources), self._centres.size):
-            total += amounts[block].dot(self._measure(sources[block], self._centres) <= reach)
+        for block in blocks(len(sources), self.centres.size):
+            total += amounts[block].dot(self._measure(sources[block], self.centres) <= reach)
         return np.asarray(total)
 
     def nearest(self, rows: Ints, among: Ints, count: int) -> tuple[Ints, Floats]:
@@ -44,7 +44,7 @@ class PlainDistances:
 
         Of equally distant centres, the one with the lower index is the nearer.
         """
-        targets = self._centres.take(among, 1)
+        targets = self.centres.take(among, 1)
         found, reach = np.empty((count, len(rows)), np.intp), np.empty(len(rows))
         for block in blocks(len(rows), targets.size):
             measured = self._measure(rows[block], targets)
@@ -54,7 +54,7 @@ class PlainDistances:
         return among.take(found), reach
 
     def _measure(self, rows: Ints, targets: Floats) -> Floats:
-        gaps = self._centres.take(rows, 1)[:, :, None] - targets[:, None]
+        gaps = self.centres.take(rows, 1)[:, :, None] - targets[:, None]
         gaps *= gaps
         squares: Floats = np.add.reduce(gaps)
         return squares
@@ -68,6 +68,7 @@ class RankedDistances:
     """
 
     def __init__(self, local: Floats, norms: Floats, stride: int, kind: type) -> None:
+        self.centres = local
         self._stride = stride
         factors: NDArray[Any] = np.empty((2, len(local) + 2, len(norms)), kind)
         factors.fill(1)
@@ -101,8 +102,9 @@ class RankedDistances:
 class LineDistances:
     """Answers them for one axis, where the centres are sorted and a neighbourhood is a run."""
 
-    def __init__(self, line: Floats) -> None:
-        self._line = line
+    def __init__(self, centres: Floats) -> None:
+        self.centres = centres
+        self._line: Floats = centres[0]
 
     def sum_within(self, reach: Floats, sources: Ints, amounts: Ints) -> NDArray[Any]:
         places, radius = self._line.take(sources), np.sqrt(reach)
@@ -127,7 +129,7 @@ def distances(centres: Floats) -> Distances:
     """Whichever is quicker for these centres, and exact."""
     dimensions, count = centres.shape
     if dimensions == 1:
-        return LineDistances(centres[0])
+        return LineDistances(centres)
     if count <= _FEW_CENTRES:
         return PlainDistances(centres)
     stride = 1 << count.bit_length()

@@ -23,13 +23,13 @@ class Outlier:
     _fields: Fields = field(compare=False, repr=False)
     _window: Floats = field(compare=False, repr=False)
     _place: int
-    _exact: Floats | None = field(compare=False, repr=False)
+    _exact: list[float] | None = field(compare=False, repr=False)
     """Its values, if it came with the slide that has just closed."""
 
     @cached_property
     def values(self) -> list[float]:
         if self._exact is not None:
-            return list(self._exact.tolist())
+            return self._exact
         return list(map(as_written, self._window[:, self._place].tolist()))
 
     @cached_property

@@ -64,6 +64,7 @@ class Stare:
         self._origin = _numbers("origin", 0 if origin is None else origin).copy()
         if self._origin.ndim > 1 or not np.isfinite(self._origin).all():
             raise ValueError("origin must be one finite number, or one for each column")
+        self._farthest_origin = float(np.abs(self._origin).max(initial=0))
         self._grid: Grid | None = None
         self._waiting = np.empty((0, 0))
         self._pushed = 0
@@ -73,7 +74,6 @@ class Stare:
         """How many times a cell's density has been computed. Skipping keeps this down."""
         return self._grid.computed if self._grid else 0
 
-    @np.errstate(over="ignore")
     def push(self, points: ArrayLike) -> None:
         """Add an (m, d) array of points. Results do not depend on how a stream is split.
 
@@ -84,11 +84,13 @@ class Stare:
             return
         self._check_shape(array)
         columns = array.shape[1]
-        scaled = (array - self._origin) / (self._cell_diagonal / math.sqrt(columns))
-        sizes = np.abs(scaled)
-        if not sizes.item(sizes.argmax()) <= EDGE[8]:
+        side, sizes = self._cell_diagonal / math.sqrt(columns), np.abs(array)
+        if (sizes.item(sizes.argmax()) + self._farthest_origin) / side < EDGE[8]:
+            scaled = (array - self._origin) / side
+        else:
             _check_finite(array)
-            scaled = scaled.clip(-EDGE[8], EDGE[8])
+            with np.errstate(over="ignore"):
+                scaled = ((array - self._origin) / side).clip(-EDGE[8], EDGE[8])
         if self._grid is None:
             self._grid = Grid(
                 columns,
@@ -96,13 +98,14 @@ class Stare:
                 neighbours=self._neighbours,
                 skip_threshold=self._skip_threshold,
                 score=self._score,
+                period=min(self._skip_threshold or 0, 0.5),
             )
         self._pushed += len(scaled)
         if len(self._waiting):
             scaled = np.concatenate((self._waiting, scaled))
         whole = len(scaled) - len(scaled) % self._slide
         for start in range(0, whole, self._slide):
-            self._grid.slide(scaled[start : start + self._slide].T)
+            self._grid.slide(scaled[start : start + self._slide].T.copy())
         self._waiting = scaled[whole:].copy()
 
     def top(self, n: int) -> list[tuple[int, float]]:

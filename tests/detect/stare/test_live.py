@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from agent.detect.stare import live as live_module
 from agent.detect.stare.grid import Grid
 from agent.detect.stare.live import LiveStare, LiveStareState
 from agent.model.arrays import pack, unpack
@@ -204,10 +205,33 @@ def test_the_check_that_lets_readings_wait_passes_none_of_the_top_n_and_most_oth
     grid = Grid(3, window=600, neighbours=12, skip_threshold=0.1, score=score)
     grid.slide(points)
     best = grid.top(20)[0].tolist()
+    grid.settle()
     suspects = {place for place in range(600) if grid.could_enter(points[:, [place]], crowd=600)}
     assert suspects >= set(best[:-1])
     assert len(suspects) < 60
     assert grid.could_enter(points[:, :1] + 99, crowd=0)
+
+
+@pytest.mark.parametrize(("columns", "every"), [(1, 1), (3, 1), (4, 5), (7, 2)])
+def test_the_check_in_plain_python_equals_the_one_in_numpy(columns, every, monkeypatch):
+    rng = np.random.default_rng(columns)
+    rows = rng.normal(size=(700, columns)).cumsum(0) / 20 + rng.normal(size=(700, columns))
+    rows[rng.random(rows.shape) < 0.1] = nan
+    rows[rng.random(rows.shape) < 0.005] = 1e300
+    rows = np.insert(rows, 1, nan, axis=1)
+
+    def outliers_and_waits():
+        stare, found = live(calibration_readings=200, window=300), []
+        for part in np.split(rows, 700 // every):
+            outliers = [*feed(stare, part).values(), *stare.close_slide()]
+            found.append((repr(outliers), stare.state().behind))
+        return found
+
+    found = outliers_and_waits()
+    monkeypatch.setattr(live_module, "_FEW_READINGS", 0)
+    assert outliers_and_waits() == found
+    assert sum(behind > 0 for _, behind in found) > len(found) / 4
+    assert sum(outliers != "[]" for outliers, _ in found) > 5
 
 
 @pytest.mark.parametrize(("threshold", "fewest", "most"), [(0, 60, 60), (0.1, 15, 50)])

@@ -77,15 +77,21 @@ def test_working_in_small_blocks_changes_nothing(kind, monkeypatch):
     assert_same(stare.top(40), plain_stare.exact(points.tolist(), 150, 9, "log")[:40])
 
 
-@pytest.mark.parametrize(("kind", "columns"), [("smooth", 1), ("smooth", 2), ("moving", 1)])
-def test_skipping_follows_the_cumulative_error_even_when_a_neighbour_has_emptied(kind, columns):
+@pytest.mark.parametrize(
+    ("kind", "columns", "slide"),
+    [("smooth", 1, 1), ("smooth", 2, 3), ("moving", 1, 3), ("duplicates", 2, 1), ("edges", 1, 10)],
+)
+def test_skipping_follows_the_cumulative_error_even_when_a_neighbour_has_emptied(
+    kind, columns, slide
+):
     points = stream(kind, np.random.default_rng(3), 180, columns)
-    stare = unit_cells(columns, window=80, slide=3, neighbours=10, skip_threshold=0.1)
-    slides = plain_stare.skipping(points.tolist(), 80, 3, 10, 0.1)
-    for arrivals, (expected, computed) in zip(np.split(points, 60), slides, strict=True):
-        stare.push(arrivals)
+    stare = unit_cells(columns, window=80, slide=slide, neighbours=10, skip_threshold=0.1)
+    slides = plain_stare.skipping(points.tolist(), 80, slide, 10, 0.1)
+    for start, (expected, computed) in zip(range(0, 180, slide), slides, strict=True):
+        stare.push(points[start : start + slide])
         assert stare.computed == computed
-        assert_same(stare.top(6), expected[:6])
+        count = 6 - start % 7 // 3
+        assert_same(stare.top(count), expected[:count])
 
 
 def test_updates_really_are_skipped_and_the_outliers_stay():

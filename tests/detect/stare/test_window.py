@@ -4,7 +4,7 @@ import pytest
 from agent.detect.stare.window import Window, as_written
 
 
-@pytest.mark.parametrize("slide", [1, 7, 40])
+@pytest.mark.parametrize("slide", [1, 7, 13, 40])
 def test_it_gives_back_the_latest_readings_as_they_were_written(slide):
     random = np.random.default_rng(0)
     window, sent, time_s = Window(40, None), [], 1_780_000_000.0
@@ -13,10 +13,11 @@ def test_it_gives_back_the_latest_readings_as_they_were_written(slide):
         values = [round(random.normal(), 3), round(random.normal(101_325), 4), 1e300, -2.5e-300]
         sent.append([*values, time_s])
         if window.add(values, time_s) == slide:
-            assert window.slide().T.tolist() == sent[-slide:]
+            assert list(window.slide()) == np.ravel(sent[-slide:]).tolist()
+        if count % (3 * slide) == 0:
             rows = enumerate(window.values().T.tolist())
             assert [[*map(as_written, row), window.time_s(at)] for at, row in rows] == sent[-40:]
-        if count % 11 == 0:
+        if count % 31 == 0:
             window = Window(40, window.state())
 
 

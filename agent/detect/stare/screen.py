@@ -1,0 +1,74 @@
+"""Checks a slow sensor's readings against a grid in plain Python, one at a time.
+
+It answers as `Grid.could_enter` does after `fill` and `Frame.locate`. Those make some forty NumPy
+calls, which for one reading take ten times as long.
+"""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from math import floor, hypot
+from struct import Struct
+from typing import Any
+
+from agent.detect.stare.cells import EDGE, Table
+from agent.detect.stare.density import BENDS, CENTRE
+from agent.detect.stare.frame import MAX_AXES, Frame
+
+_EDGE = int(EDGE[4])
+
+
+class Screen:
+    """Valid until the compact grid that has these `cells` moves."""
+
+    def __init__(self, frame: Frame, cells: Table, crowd: int, held: list[float]) -> None:
+        """`held` is the last value of each of the frame's fields."""
+        self._frame = frame
+        self._cells: Any = cells
+        self._crowd = crowd
+        self._held = held
+        rows = frame.fields.columns, frame.least, frame.most, frame.origin, frame.axes.diagonal()
+        self._fields = list(
+            zip(range(len(held)), *(row.ravel().tolist() for row in rows), strict=True)
+        )
+        self._turned = len(held) > MAX_AXES
+        self._key, self._row = _formats(min(len(held), MAX_AXES), cells.dtype["weight"].char)
+
+    def could_enter(self, values: Sequence[float]) -> bool:
+        """`values` has every column, with NaN for what is not fresh."""
+        held, turned, point = self._held, self._turned, []
+        for field, column, least, most, origin, scale in self._fields:
+            value = values[column]
+            if not least <= value <= most:
+                value = self._stand_in(field, value, least, most)
+            held[field] = value
+            point.append(value - origin if turned else (value - origin) * scale)
+        if turned:
+            point = self._frame.axes.dot(point).tolist()
+            point[MAX_AXES - 1 :] = [hypot(*point[MAX_AXES - 1 :])]
+
+        cells, key = self._cells, self._key.pack(*[floor(x) + _EDGE for x in point])
+        place = int(cells["key"].searchsorted(key))
+        if place == len(cells):
+            return True
+        found, *surface, bar, weight = self._row.unpack_from(cells, place * cells.itemsize)
+        if found != key or not weight:
+            return True
+        if weight > self._crowd:
+            return False
+        bound, axes = surface[CENTRE], len(point)
+        for bend, x in enumerate(point, BENDS):
+            offset = x % 1 - 0.5
+            bound += (surface[bend] * offset + surface[bend + axes]) * offset
+        return bool(bound <= bar)
+
+    def _stand_in(self, field: int, value: float, least: float, most: float) -> float:
+        if value != value:
+            fields = self._frame.fields
+            value = min(max(self._held[field], fields.low.item(field)), fields.high.item(field))
+        return min(max(value, least), most)
+
+
+@lru_cache(maxsize=16)
+def _formats(axes: int, weight: str) -> tuple[Struct, Struct]:
+    """Of a cell's key; and of its key, surface, bar and weight, as `cell_type` lays them out."""
+    return Struct(f">{axes}i"), Struct(f"{4 * axes}s0d8x{BENDS + 2 * axes}ff4x{weight}")
