@@ -339,3 +339,16 @@ def test_whatever_happens_each_opening_and_then_its_ending_arrives(site, monkeyp
         said = "\n".join(text.body for to, text in gateway.sent if to == url)
         assert all(said.index(f"{x} is warm") < said.index(f"{x} is over") for x in names)
     assert len(gateway.disk) == 2
+
+
+def test_stored_records_of_format_2_are_read(site):
+    gateway = site()
+    [address] = gateway.disk
+    gateway.disk[f"{address}/a"] = (
+        b'{"device":"a","name":"A","what":"silent","severity":"warning","summary":"quiet",'
+        b'"opened":1799990000.0,"asset":"x","aliases":["y"],"immediate":true,"told":1799990001.0,'
+        b'"ending":["back","recovered",1799996400.0]}'
+    )
+    [ending] = gateway.restart()
+    assert (address, ending.title) == ("646f248ab12f-0", "north: RECOVERED A (x), was: silent")
+    assert ending.body == "back\nThis notification is 1 h late."
