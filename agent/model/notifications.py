@@ -60,8 +60,8 @@ class Batch(Struct, frozen=True):
 
     occasion: Occasion
     items: list[Followed]
-    age_s: float
-    """Since its oldest item opened."""
+    time_s: float
+    """When it was put together."""
     late_s: float
     """Since its oldest item could first have been sent."""
 

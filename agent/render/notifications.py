@@ -109,10 +109,15 @@ def _line(item: Followed, batch: Batch) -> str:
         if batch.occasion == "ending":
             return item.ending.summary
         return f"{notice.summary}. It has since ended."
-    line = notice.summary
-    if notice.progress and (batch.occasion == "reminder" or batch.age_s >= FRESH_S):
-        line += f". Latest: {notice.progress}"
-    return f"{line}. It is acknowledged." if notice.acknowledged else line
+    sentences, age_s = [notice.summary], batch.time_s - item.opened_s
+    if notice.progress and (batch.occasion == "reminder" or age_s >= FRESH_S):
+        sentences.append(f"Latest: {notice.progress}")
+    if age_s >= LATE_S:
+        # It may have been open before this address was added.
+        sentences.append(f"Open for at least {duration(age_s)}")
+    if notice.acknowledged:
+        sentences.append("It is acknowledged")
+    return ". ".join(sentences)
 
 
 def _related(batch: Batch, still_open: Collection[Notice]) -> list[Notice]:

@@ -65,7 +65,7 @@ class Address:
         )
 
     def start_afresh(self) -> None:
-        self._retry_s, self._must_check_url = -inf, True
+        self._retry_s, self._must_check_url, self._failure = -inf, True, None
         self._backoff.reset()
 
     def send(

@@ -20,7 +20,10 @@ CONNECT_S = 15.0
 READ_S = 30.0
 """With Apprise's 4 s, a slow service would get each notification again and again."""
 
-_UNKNOWN = "Apprise cannot use this URL; compare it with the form in Apprise's manual"
+_UNKNOWN = (
+    "Apprise cannot use this URL; compare it with its manual, write a webhook of your own as "
+    "jsons://, and write any @ / # ? in a password as %40 %2F %23 %3F"
+)
 _DISABLED = "Apprise needs a further Python package for this service; its manual names it"
 
 

@@ -142,8 +142,7 @@ class Policy:
     def _batch(self, items: list[Followed], now_s: float) -> Batch:
         # What is still open comes before what has ended in the meantime.
         items.sort(key=lambda x: (x.notice.severity != "critical", bool(x.ending), x.opened_s))
-        age_s = now_s - min(item.opened_s for item in items)
-        return Batch(items[0].occasion, items, age_s, now_s - min(map(self._earliest_s, items)))
+        return Batch(items[0].occasion, items, now_s, now_s - min(map(self._earliest_s, items)))
 
     def _earliest_s(self, item: Followed) -> float:
         """From this time on, it is included in a notification that another item makes due."""

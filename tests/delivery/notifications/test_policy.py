@@ -143,7 +143,10 @@ def test_reminders_share_a_notification_and_stop_for_a_mute_or_an_acknowledgemen
     assert not gateway.run(3 * HOUR - 10)
     [reminder] = gateway.run(20)
     assert reminder.title == "north: STILL CRITICAL 2 incidents (limit broken)"
-    assert reminder.body == "a is warm. Latest: now 32 °C, peak 34.5 °C\nb is warm"
+    assert reminder.body.splitlines() == [
+        "a is warm. Latest: now 32 °C, peak 34.5 °C. Open for at least 4 h",
+        "b is warm. Open for at least 3 h",
+    ]
     gateway.update("a", acknowledged=True)
     gateway.update("b", muted=True)
     assert not gateway.run(9 * HOUR)
