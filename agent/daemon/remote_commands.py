@@ -29,7 +29,10 @@ class RemoteCommands(Part):
     def counts(self) -> CommandCounts | None:
         if self._receiver is None:
             return None
-        return CommandCounts(self._counts.accepted, dict(self._counts.refused))
+        refused = dict(self._counts.refused)
+        if overflowed := self._context.upstream.overflowed:
+            refused["too_many"] = overflowed
+        return CommandCounts(self._counts.accepted, refused)
 
     def reload(self, site: Site) -> None:
         self._commands = agent_topic(site.topics.commands, site.site, site.agent)

@@ -24,13 +24,11 @@ SENSOR_NOTE = "home_assistant "
 
 
 class RetainedMessages:
-    def __init__(
-        self, send_queue: SendQueue, status: Callable[[], Status], store: Store | None = None
-    ) -> None:
-        self._status = _RetainedStatus(send_queue, status)
-        self._sensors = _RetainedSensors(send_queue, status, store) if store else None
-        self._connection: object = None
+    def __init__(self, send_queue: SendQueue, status: Callable[[], Status], store: Store) -> None:
         self.due_s = inf
+        self._status = _RetainedStatus(send_queue, status)
+        self._sensors = _RetainedSensors(send_queue, status, store)
+        self._connection: object = None
 
     def turn(self, now_s: float, connection: object, changes: object, traffic: object) -> None:
         """`changes` differs whenever an incident, a link or a fault does, or a command was given.
@@ -40,13 +38,11 @@ class RetainedMessages:
         if connection is not self._connection:
             self._connection = connection
             self._status.begin(now_s)
-            if self._sensors:
-                self._sensors.begin()
+            self._sensors.begin()
         self.due_s = inf
         if connection is not None:
-            self.due_s = self._status.turn(now_s, changes)
-            if self._sensors:
-                self.due_s = min(self.due_s, self._sensors.turn(now_s, changes, traffic))
+            status_due_s = self._status.turn(now_s, changes)
+            self.due_s = min(status_due_s, self._sensors.turn(now_s, changes, traffic))
 
 
 class _RetainedStatus:

@@ -1,0 +1,88 @@
+"""The retained status, and Home Assistant's sensors across restarts, on a real state file."""
+
+import json
+
+import pytest
+from msgspec.structs import replace
+
+from agent.delivery.retained import RetainedMessages, status_message
+from agent.delivery.send_queue import SendQueue
+from agent.storage.outbox import Outbox
+from agent.storage.store import Store
+from support.plant import SITE_FILE, Plant
+
+DISCOVERY = "home_assistant: {discovery: true}"
+
+
+class Run:
+    """One run of the daemon, as far as retained messages go. `broker` outlives it."""
+
+    def __init__(self, folder, broker, keys, devices):
+        self.plant = Plant(SITE_FILE + keys)
+        self.plant.run(devices, 1)
+        self.store, self.broker, self.now_s, self.sent = Store(folder), broker, 0, []
+        self.queue = SendQueue(self.plant.site, Outbox(self.store, 10**6))
+        self.retained = RetainedMessages(self.queue, self.plant.status, self.store)
+
+    def turn(self, seconds=0.02, *, deliver=True):
+        self.queue.outbox.commit()
+        self.now_s += seconds
+        self.retained.turn(self.now_s, self, None, None)
+        while deliver and (message := self.queue.take()):
+            self.broker[message.packet.topic] = message.packet.payload
+            self.sent.append((self.now_s, message.packet))
+            self.queue.remove(message)
+        return self
+
+    def kill(self):
+        """What was not committed is lost."""
+        self.store.close()
+
+
+def entities(broker):
+    configs = [json.loads(p) for t, p in broker.items() if t.endswith("/config") and p]
+    return sorted(config["device"]["name"] for config in configs)
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_no_entity_is_left_behind_wherever_a_run_is_killed(tmp_path, turns):
+    broker = {}
+    first = Run(tmp_path, broker, DISCOVERY, ["old-name", "kept"])
+    for _ in range(turns):
+        first.turn()
+    assert turns == 1 or "old-name" in entities(broker)
+    first.kill()
+    unheard = Run(tmp_path, broker, DISCOVERY, ["new-name", "kept"])
+    for _ in range(3):
+        unheard.turn(deliver=False)
+    unheard.kill()
+    Run(tmp_path, broker, DISCOVERY, ["new-name", "kept"]).turn().turn().kill()
+    assert entities(broker) == ["kept", "new-name", "stare-agent cold-store"]
+
+    last = Run(tmp_path, broker, "", ["new-name", "kept"]).turn().turn().turn()
+    assert [topic for topic, payload in broker.items() if payload] == ["stare/cold-store/status"]
+    assert last.store.notes("home_assistant") == {}
+    last.kill()
+
+
+def test_an_idle_metered_gateway_sends_one_small_status_an_hour(tmp_path):
+    run = Run(tmp_path, {}, "upstream: {metered: true}", ["a"])
+    for _ in range(180):
+        run.turn(60)
+    run.kill()
+    assert [time_s for time_s, _ in run.sent] == [60, 3660, 7260]
+    assert max(len(packet.payload) for _, packet in run.sent) < 360
+
+
+def test_the_status_lists_the_20_most_severe_incidents():
+    plant, names = Plant(), [f"freezer-{number}" for number in range(25)]
+    plant.run(names, 2, warm=names)
+    status = plant.status()
+    *others, last = (replace(each, severity="warning") for each in status.incidents)
+    worst = replace(last, severity="critical", acknowledged=True)
+    message = status_message(replace(status, incidents=[*others, worst]), 0, metered=False)
+    assert (len(message.incidents), message.counts.open_incidents) == (20, 25)
+    assert (message.incidents[0].incident, message.incidents[0].acknowledged) == (
+        last.incident,
+        True,
+    )
