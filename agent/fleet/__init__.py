@@ -1,1 +1,1 @@
-"""Every site on the upstream broker, seen from one desk."""
+"""The office's view of many gateways, built from what they publish on the upstream broker."""

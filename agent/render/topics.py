@@ -1,5 +1,6 @@
 """The topic that each message is published on."""
 
+from agent.config.delivery import Topics, any_name
 from agent.config.site import Site
 
 _UNSAFE = frozenset("/+#%$ .*>{}")
@@ -14,6 +15,11 @@ def encode_level(name: str) -> str:
 def device_topic(site: Site, device: str, *, incident: bool) -> str:
     template = site.topics.incidents if incident else site.topics.alerts
     return _fill(template, site.site, site.agent, device)
+
+
+def incidents_filter(topics: Topics, site: str) -> str:
+    """Matches the incidents of every agent and device of one site."""
+    return any_name(topics.incidents.replace("{site}", encode_level(site)))
 
 
 def status_topic(site: Site) -> str:

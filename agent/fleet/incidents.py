@@ -1,0 +1,133 @@
+"""Notifies for the gateways' incidents. No I/O.
+
+Incident messages say at once that one opened or ended. The status makes up for any message that
+was missed, and says what has been acknowledged. Memory: MAX_OPEN notices and MAX_ENDED ids.
+"""
+
+from collections.abc import Container, Iterator
+from fnmatch import fnmatchcase
+
+import msgspec
+from msgspec.structs import replace
+from paho.mqtt.client import topic_matches_sub
+
+from agent.config.office import Office
+from agent.fleet.outages import Notifications
+from agent.fleet.state import Relayed, State
+from agent.model.events import Incident, Resolution
+from agent.model.fleet import gateway_name
+from agent.model.notifications import Notice
+from agent.model.readings import Stamp
+from agent.model.status import IncidentBrief, StatusMessage
+from agent.render.notifications import ending_summary
+from agent.render.topics import incidents_filter
+from agent.render.wording import KINDS
+
+MAX_OPEN = 10_000
+MAX_ENDED = 2000
+MAX_INCIDENT_BYTES = 65_536
+MAX_TEXT = 500
+
+
+class IncidentRelay:
+    def __init__(self, office: Office, state: State, notifications: Notifications) -> None:
+        self._office = office
+        self._open = state.incidents
+        self._ended = state.ended
+        self._notifications = notifications
+        self._count = sum(map(len, self._open.values()))
+        self._turned_away = 0
+
+    def notices(self) -> Iterator[Notice]:
+        return (each.notice for of_site in self._open.values() for each in of_site.values())
+
+    def hear_incident(self, topic: str, payload: bytes, now: Stamp) -> None:
+        """Anything but an incident of the site that the topic names is passed over."""
+        try:
+            incident = msgspec.json.decode(payload[:MAX_INCIDENT_BYTES], type=Incident)
+        except (ValueError, RecursionError):
+            return
+        if not topic_matches_sub(incidents_filter(self._office.topics, incident.site), topic):
+            return
+        if incident.state == "open":
+            self._begin(incident.site, incident, now)
+        else:
+            how = incident.resolution or "recovered"
+            summary = f"{incident.site}: {ending_summary(incident)}"
+            self._end(incident.site, incident.incident, summary, how, now)
+
+    def hear_status(self, status: StatusMessage, now: Stamp, *, retained: bool) -> None:
+        site, name, counts = status.site, gateway_name(status.site, status.agent), status.counts
+        listed = {brief.incident: brief for brief in status.incidents or ()}
+        for brief in listed.values():
+            self._begin(site, brief, now)
+        # Only a fresh status that lists them all, with nothing left to send, shows what has ended.
+        is_whole = bool(counts and not counts.queued and counts.open_incidents <= len(listed))
+        for key, relayed in list(self._open.get(site, {}).items()):
+            if key in listed:
+                notice = replace(relayed.notice, acknowledged=listed[key].acknowledged)
+                self._open[site][key] = Relayed(notice, name)
+            elif relayed.gateway == name or (relayed.gateway is None and status.agent is None):
+                self._open[site][key] = Relayed(relayed.notice, name)
+                if is_whole and not retained:
+                    text = f"no longer open; `history --site {name}` says how it ended"
+                    self._end(site, key, f"{relayed.notice.name}: {text}", "retired", now)
+
+    def keep_only(self, gateways: Container[str], now: Stamp) -> None:
+        """End the incidents of gateways that were forgotten, and of sites no longer wanted."""
+        for site, of_site in list(self._open.items()):
+            is_wanted = self._wants(site)
+            for key, relayed in list(of_site.items()):
+                if not is_wanted or (relayed.gateway and relayed.gateway not in gateways):
+                    text = "no longer watched from here, and it may still be open"
+                    self._end(site, key, f"{relayed.notice.name}: {text}", "retired", now)
+
+    def problems(self) -> Iterator[str]:
+        if self._count >= MAX_OPEN:
+            yield f"{MAX_OPEN:,} incidents are open, so {self._turned_away:,} were not notified"
+
+    def _wants(self, site: str) -> bool:
+        globs = self._office.incidents_of if self._office.notify else ()
+        return any(fnmatchcase(site, glob) for glob in globs)
+
+    def _begin(self, site: str, incident: Incident | IncidentBrief, now: Stamp) -> None:
+        key = incident.incident
+        if key in self._open.get(site, ()) or len(key) > MAX_TEXT or not self._wants(site):
+            return
+        if (notice := _notice(site, incident)).id in self._ended:
+            return
+        if self._count >= MAX_OPEN:
+            self._turned_away += 1
+            return
+        self._count += 1
+        self._open.setdefault(site, {})[key] = Relayed(notice)
+        self._notifications.opened(notice, now)
+
+    def _end(self, site: str, key: str, summary: str, how: Resolution, now: Stamp) -> None:
+        if (id := _id(site, key)) not in self._ended and len(key) <= MAX_TEXT:
+            self._ended[:] = [*self._ended, id][-MAX_ENDED:]
+        if self._open.get(site, {}).pop(key, None):
+            self._count -= 1
+            if not self._open[site]:
+                del self._open[site]
+            self._notifications.ended(id, summary[:MAX_TEXT], now, how)
+
+
+def _id(site: str, incident: str) -> str:
+    return f"{site} {incident}"
+
+
+def _notice(site: str, incident: Incident | IncidentBrief) -> Notice:
+    label, asset = (getattr(incident, key, None) or None for key in ("label", "asset"))
+    return Notice(
+        id=_id(site, incident.incident),
+        device=f"{site}/{incident.device}"[:MAX_TEXT],
+        aliases=(site, incident.device[:MAX_TEXT]),
+        name=f"{site}: {label or incident.device}"[:MAX_TEXT],
+        what=KINDS[incident.kind],
+        severity=incident.severity,
+        summary=f"{site}: {incident.summary}"[:MAX_TEXT],
+        asset=asset and f"{site}: {asset}"[:MAX_TEXT],
+        acknowledged=bool(incident.acknowledged),
+        immediate=True,
+    )

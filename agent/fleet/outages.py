@@ -1,0 +1,125 @@
+"""Decides when a gateway, or the broker, counts as down and as back. No I/O."""
+
+import os
+from collections.abc import Iterator
+from typing import Protocol
+
+from agent.config.office import Office
+from agent.fleet.roster import HOURLY_STALE_S, Roster
+from agent.fleet.state import Outage, State
+from agent.model.events import Resolution
+from agent.model.fleet import site_and_agent
+from agent.model.notifications import Notice
+from agent.model.readings import Stamp
+from agent.model.text import duration
+from agent.mqtt.logins import METERED_PAUSE_S, UPSTREAM_PAUSE_S
+from agent.render import fleet_wording
+from agent.system.log import log
+
+SETTLE_S = 3.0
+"""A broker that shuts down may publish every last will just before it hangs up on us."""
+RECONNECT_S = 15.0
+"""What a gateway needs to log in again, beyond its longest pause between attempts."""
+BROKER = ""
+
+
+class Notifications(Protocol):
+    def opened(self, notice: Notice, now: Stamp) -> None: ...
+    def ended(self, id: str, summary: str, now: Stamp, resolution: Resolution = ...) -> None: ...
+
+
+class Outages:
+    """While the broker is down nothing is known of the gateways, so that is the only outage."""
+
+    def __init__(
+        self, office: Office, roster: Roster, state: State, notifications: Notifications
+    ) -> None:
+        self._office = office
+        self._roster = roster
+        self._open = state.outages
+        self._notifications = notifications
+        self._down_s: dict[str, float] = {}
+        """Since when we have seen each down, until its outage opens."""
+        self._connected_s: float | None = None
+        self._after_outage = False
+
+    def notices(self) -> Iterator[Notice]:
+        return (outage.notice for outage in self._open.values())
+
+    def broker_is_down(self, problem: str, now: Stamp) -> None:
+        if self._connected_s is not None:
+            self._connected_s = None
+            self._down_s.clear()
+        self._after_outage = True
+        if BROKER not in self._open and self._has_settled(BROKER, now):
+            summary = (
+                f"The upstream broker {self._office.upstream.address} cannot be used: {problem}. "
+                "No gateway is being watched."
+            )
+            notice = _notice(None, "unreachable", summary)
+            self._begin(BROKER, Outage(notice, now.utc_s - SETTLE_S), now)
+
+    def broker_is_up(self, now: Stamp) -> None:
+        """Call it each second or so. It judges every gateway."""
+        if self._connected_s is None:
+            self._connected_s = now.mono_s
+            self._down_s.clear()
+        self._end(BROKER, f"The upstream broker {self._office.upstream.address} is back", now)
+        known = set(self._roster)
+        for name in self._open.keys() - known:
+            self._end(name, f"{name} was taken off the list", now, "retired")
+        self._down_s = {name: time_s for name, time_s in self._down_s.items() if name in known}
+        for name in self._roster:
+            if self._roster.state(name, now.mono_s) == "online":
+                self._down_s.pop(name, None)
+                self._end(name, f"{name} is back online", now)
+            elif name not in self._open:
+                self._judge(name, self._connected_s, now)
+
+    def _judge(self, name: str, connected_s: float, now: Stamp) -> None:
+        if self._has_settled(name, now) and self._has_had_time(name, connected_s, now.mono_s):
+            gateway = self._roster.view(name, now)
+            summary = fleet_wording.outage(gateway, self._office.zone)
+            what = "gateway offline" if gateway.state == "offline" else "gateway not heard"
+            since_s = gateway.since.timestamp() if gateway.since else None
+            self._begin(name, Outage(_notice(name, what, summary), since_s), now)
+
+    def _has_had_time(self, name: str, connected_s: float, now_s: float) -> bool:
+        """False while its silence may be only because we, or the broker, were away."""
+        roster, waited_s = self._roster, now_s - connected_s
+        if roster.sent_s(name) > connected_s:
+            return True
+        if not self._office.upstream.retain:
+            return waited_s >= roster.stale_s(name)
+        may_be_metered = roster.stale_s(name) == HOURLY_STALE_S
+        pause_s = METERED_PAUSE_S if may_be_metered else UPSTREAM_PAUSE_S
+        return not self._after_outage or waited_s >= pause_s + RECONNECT_S
+
+    def _has_settled(self, name: str, now: Stamp) -> bool:
+        return now.mono_s - self._down_s.setdefault(name, now.mono_s) >= SETTLE_S
+
+    def _begin(self, name: str, outage: Outage, now: Stamp) -> None:
+        del self._down_s[name]
+        self._open[name] = outage
+        self._notifications.opened(outage.notice, now)
+        log.warning("%s", outage.notice.summary)
+
+    def _end(self, name: str, text: str, now: Stamp, how: Resolution = "recovered") -> None:
+        if outage := self._open.pop(name, None):
+            if outage.since_s is not None and how == "recovered":
+                text += f" after {duration(now.utc_s - outage.since_s)}"
+            self._notifications.ended(outage.notice.id, f"{text}.", now, how)
+            log.info("%s", text)
+
+
+def _notice(gateway: str | None, what: str, summary: str) -> Notice:
+    """None stands for the broker, of which every entry is told."""
+    return Notice(
+        id=os.urandom(8).hex(),
+        device=gateway,
+        aliases=(site_and_agent(gateway)[0],) if gateway else (),
+        name=gateway or "upstream broker",
+        what=what,
+        severity="critical",
+        summary=summary,
+    )

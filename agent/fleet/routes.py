@@ -1,0 +1,30 @@
+"""What `fleet --serve` answers over HTTP."""
+
+from collections.abc import Callable
+from datetime import tzinfo
+
+from agent.model.fleet import FleetView
+from agent.model.readings import Stamp
+from agent.render.fleet_json import fleet_json
+from agent.render.fleet_metrics import fleet_metrics
+from agent.render.fleet_page import fleet_page
+from agent.render.prometheus import CONTENT_TYPE, process_metrics
+from agent.web.http_server import HTML, JSON, Reply, Request, Routes
+
+
+def routes(view: Callable[[], FleetView], zone: tzinfo, started: Stamp) -> Routes:
+    def page(request: Request) -> Reply:
+        return Reply(fleet_page(view(), zone, request.query).encode(), HTML)
+
+    def statuses(_request: Request) -> Reply:
+        return Reply(fleet_json(view()), JSON)
+
+    def metrics(_request: Request) -> Reply:
+        text = fleet_metrics(view()) + process_metrics(started.utc_s)
+        return Reply(text.encode(), CONTENT_TYPE)
+
+    def health(_request: Request) -> Reply:
+        view()
+        return Reply(b"ok\n")
+
+    return {"/": page, "/api/fleet": statuses, "/metrics": metrics, "/healthz": health}

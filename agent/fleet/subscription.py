@@ -1,0 +1,85 @@
+"""Subscribes to every gateway's status, and knows when the retained ones have all come."""
+
+import time
+from collections.abc import Iterable
+
+from agent.config.delivery import any_agent
+from agent.fleet.roster import Roster
+from agent.model.status import StatusMessage
+from agent.mqtt.client import Received
+from agent.mqtt.connection import RETAINED_EXPIRY_S, Connection
+from agent.mqtt.failures import LinkError
+from agent.render.topics import agent_topic
+from agent.system.clock import now
+
+ANSWER_S = 20.0
+"""The broker may be silent this long before it counts as dead."""
+QUIET_S = 0.4
+"""A cluster may look retained messages up after it has acknowledged the subscription."""
+EXACT_AT_ONCE = 32
+"""AWS IoT allows a connection 50 subscriptions."""
+
+
+def subscribe_to_statuses(connection: Connection, template: str, roster: Roster) -> None:
+    """Returns when `connection.received` holds every retained status. Raises LinkError."""
+    connection.expiries = {}
+    # The topic of a site with no name, which no gateway can have.
+    marker = agent_topic(template, "", None)
+    subscribe(connection, any_agent(template), qos=0)
+    _await_retained(connection, marker)
+    # AWS IoT sends a retained message only to a subscription to its exact topic.
+    heard = {topic for topic, *_ in connection.received}
+    unheard = [topic for topic in map(roster.topic, roster) if topic not in heard]
+    for start in range(0, len(unheard), EXACT_AT_ONCE):
+        topics = unheard[start : start + EXACT_AT_ONCE]
+        subscribe(connection, topics, qos=0)
+        _await_retained(connection, marker)
+        for topic in topics:
+            connection.unsubscribe(topic)
+
+
+def subscribe(connection: Connection, filters: list[str], *, qos: int) -> None:
+    """Raises LinkError if the broker refuses one."""
+    _request(connection, filters, qos)
+    for each in filters:
+        if refusal := connection.subscriptions[each]:
+            raise LinkError("login", f"it refuses a subscription to {each}: {refusal}")
+
+
+def hear_status(connection: Connection, message: Received, roster: Roster) -> StatusMessage | None:
+    topic, payload, retained, _ = message
+    left_s, age_s = (connection.expiries or {}).pop(topic, 0), None
+    # A broker counts the expiry down. One that shortens it, as AWS IoT does, tells us nothing.
+    if RETAINED_EXPIRY_S / 10 < left_s <= RETAINED_EXPIRY_S:
+        age_s = RETAINED_EXPIRY_S - left_s
+    return roster.hear(topic, payload, now(), retained=retained, age_s=age_s)
+
+
+def _request(connection: Connection, filters: Iterable[str], qos: int) -> None:
+    wanted = set(filters)
+    for each in wanted:
+        connection.subscribe(each, qos)
+    # On a slow link, the answers may stand behind many retained messages.
+    heard_s, seen = time.monotonic(), len(connection.received)
+    while not wanted <= connection.subscriptions.keys():
+        connection.pump(0.25)
+        if _has_retained(connection, seen):
+            heard_s = time.monotonic()
+        elif time.monotonic() - heard_s > ANSWER_S:
+            raise LinkError("connection", "it did not answer a subscription")
+        seen = len(connection.received)
+
+
+def _await_retained(connection: Connection, marker: str) -> None:
+    """A broker answers in order, so what it owed us comes before its answer to the marker."""
+    _request(connection, [marker], 0)
+    connection.unsubscribe(marker)
+    while True:
+        seen = len(connection.received)
+        connection.wait(lambda: False, QUIET_S)
+        if not _has_retained(connection, seen):
+            return
+
+
+def _has_retained(connection: Connection, start: int) -> bool:
+    return any(retained for _, _, retained, _ in connection.received[start:])

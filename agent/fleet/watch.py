@@ -1,0 +1,148 @@
+"""`fleet --serve`: hears the gateways, notifies, and serves the page.
+
+Each second runs one way: messages → roster → outages → notifier → state file → acknowledge.
+"""
+
+import time
+from contextlib import ExitStack
+from math import inf
+
+from paho.mqtt.client import topic_matches_sub
+
+from agent.config.delivery import any_agent
+from agent.config.office import Office
+from agent.delivery.notifications.notifier import Notifier
+from agent.fleet.incidents import IncidentRelay
+from agent.fleet.link import OfficeLink
+from agent.fleet.outages import Outages
+from agent.fleet.roster import Roster
+from agent.fleet.routes import routes
+from agent.fleet.state import StateFile
+from agent.fleet.subscription import hear_status
+from agent.model.errors import AgentError
+from agent.model.events import utc
+from agent.model.fleet import FleetView
+from agent.model.notifications import Notice
+from agent.model.readings import Stamp
+from agent.mqtt.connection import Connection
+from agent.site_file.office import fleet_dir
+from agent.system.clock import now
+from agent.system.log import log
+from agent.web.http_server import HttpServer
+
+AFTER_S = 300.0
+"""For an entry under `notify` that has no `after`."""
+JUDGE_S = 0.5
+STOP_S = 3.0
+HUNG_S = 60.0
+
+
+class Watch(ExitStack):
+    """Call `turn` without end, and leave the `with` to stop. Raises AgentError or OSError."""
+
+    def __init__(self, office: Office) -> None:
+        super().__init__()
+        self._office = office
+        self._file = StateFile(fleet_dir(office))
+        self.callback(self._file.close)
+        state, started = self._file.state, now()
+        self._roster = Roster(office.topics.status, office.sites, state.gateways)
+        self._notifier = Notifier(
+            office.notify, "", self._notices, started, list(state.notifier.items()), AFTER_S
+        )
+        self.callback(self._stop_notifier)
+        self._outages = Outages(office, self._roster, state, self._notifier)
+        self._relay = IncidentRelay(office, state, self._notifier)
+        self._link = OfficeLink(office, state.identity, self._roster)
+        self.callback(self._link.close)
+        self._unacknowledged: list[tuple[Connection, int]] = []
+        self._problems: list[str] = []
+        self._connected = False
+        self._judged_s = -inf
+        self._file.save()
+        if office.http.enabled:
+            self._serve(started)
+
+    def turn(self) -> None:
+        due_s = min(self._judged_s + JUDGE_S, self._notifier.due_s)
+        self._link.pump(max(due_s - time.monotonic(), 0.01))
+        if (connection := self._link.connection) is not None:
+            self._hear(connection)
+        if (stamp := now()).mono_s >= due_s:
+            self._judge(stamp)
+
+    def view(self) -> FleetView:
+        """For any thread. Raises TimeoutError if the loop has stopped."""
+        stamp = now()
+        if stamp.mono_s - HUNG_S > self._judged_s > -inf:
+            raise TimeoutError
+        return FleetView(
+            time=utc(stamp.utc_s),
+            broker=self._office.upstream.address,
+            connected=self._connected,
+            problems=self._problems,
+            gateways=self._roster.views(stamp),
+        )
+
+    def _serve(self, started: Stamp) -> None:
+        http = self._office.http
+        try:
+            self.callback(HttpServer(http, routes(self.view, self._office.zone, started)).close)
+        except OSError as error:
+            self.close()
+            raise AgentError(
+                f"Cannot listen on {http.listen} ({error.strerror}). Change http.listen."
+            ) from None
+        log.info("the page is at http://%s/", http.listen)
+
+    def _hear(self, connection: Connection) -> None:
+        received, connection.received = connection.received, []
+        statuses = any_agent(self._office.topics.status)
+        for message in received:
+            topic, payload, retained, mid = message
+            if not any(topic_matches_sub(each, topic) for each in statuses):
+                self._relay.hear_incident(topic, payload, now())
+            elif status := hear_status(connection, message, self._roster):
+                self._relay.hear_status(status, now(), retained=retained)
+            if mid:
+                self._unacknowledged.append((connection, mid))
+
+    def _judge(self, stamp: Stamp) -> None:
+        link, notifier = self._link, self._notifier
+        if link.connection is not None:
+            self._outages.broker_is_up(stamp)
+            self._relay.keep_only(self._roster, stamp)
+        elif link.problem is not None:
+            self._outages.broker_is_down(link.problem, stamp)
+        notifier.turn(stamp)
+        self._save(stamp)
+        # Only now, so that the broker sends an incident again if we die before it is saved.
+        for connection, mid in self._unacknowledged:
+            connection.acknowledge([mid])
+        self._unacknowledged = []
+        problems = [f"{self._office.upstream.address}: {link.problem}"] if link.problem else []
+        problems += [*notifier.problems(), *self._roster.problems(), *self._relay.problems()]
+        self._problems = problems + list(filter(None, [self._file.problem]))
+        self._connected, self._judged_s = link.connection is not None, stamp.mono_s
+
+    def _save(self, stamp: Stamp) -> None:
+        state = self._file.state
+        state.gateways = [name for name in self._roster if name not in self._office.sites]
+        for key, value in self._notifier.take_changes(stamp):
+            if value is None:
+                state.notifier.pop(key, None)
+            else:
+                state.notifier[key] = value
+        self._file.save()
+
+    def _stop_notifier(self) -> None:
+        """A notification that is on its way gets a moment, or the next start would repeat it."""
+        until_s = time.monotonic() + STOP_S
+        while (stamp := now()).mono_s < until_s and self._notifier.due_s < stamp.mono_s + JUDGE_S:
+            self._notifier.turn(stamp)
+            time.sleep(0.02)
+        self._notifier.close()
+        self._save(now())
+
+    def _notices(self) -> list[Notice]:
+        return [*self._outages.notices(), *self._relay.notices()]

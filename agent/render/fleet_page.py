@@ -1,0 +1,60 @@
+"""The page of all gateways."""
+
+import math
+from collections.abc import Callable, Mapping
+from datetime import tzinfo
+from urllib.parse import urlencode
+
+from agent.model.fleet import FleetView, GatewayView
+from agent.render import fleet_wording
+from agent.render.html import render
+from agent.render.wording import matches
+
+GATEWAYS_A_PAGE = 50
+INCIDENTS_SHOWN = 3
+"""Of each gateway, unless it is listed alone."""
+
+_GROUPS: dict[str, Callable[[GatewayView], object]] = {
+    "down": lambda gateway: gateway.state != "online",
+    "incidents": lambda gateway: gateway.open_incidents,
+    "problems": lambda gateway: gateway.problems,
+}
+
+
+def fleet_page(fleet: FleetView, zone: tzinfo, query: Mapping[str, str]) -> str:
+    """`query` narrows the list: `site` is a name, `q` part of one, and `show` one of _GROUPS."""
+    search, show = query.get("q", "").strip(), query.get("show", "")
+    named = [
+        gateway
+        for gateway in fleet.gateways
+        if query.get("site") in (None, gateway.name)
+        and (not search or matches(search, gateway.name))
+    ]
+    groups = {name: list(filter(belongs, named)) for name, belongs in _GROUPS.items()}
+    listed = groups.get(show, named)
+    pages = max(1, math.ceil(len(listed) / GATEWAYS_A_PAGE))
+    page = next((n for n in range(1, pages + 1) if str(n) == query.get("page")), 1)
+    tone, verdict = fleet_wording.verdict(fleet)
+
+    def url(**changed: object) -> str:
+        kept = {"q": search, "show": show} | changed
+        return f"./?{urlencode({key: value for key, value in kept.items() if value})}"
+
+    return render(
+        "fleet.html",
+        fleet=fleet,
+        now=fleet.time,
+        zone=zone,
+        words=fleet_wording,
+        tone=tone,
+        verdict=verdict,
+        groups={name: len(members) for name, members in groups.items() if members},
+        total=len(fleet.gateways) if "site" in query else len(named),
+        gateways=listed[(page - 1) * GATEWAYS_A_PAGE : page * GATEWAYS_A_PAGE],
+        incidents_shown=None if len(listed) == 1 else INCIDENTS_SHOWN,
+        search=search,
+        show="site" if "site" in query else show,
+        page=page,
+        pages=pages,
+        url=url,
+    )
