@@ -5,7 +5,11 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from agent.config.schedule import Times, schedule_problems
 from agent.config.section import Duration, Problem, Section
+
+MAX_LIMITS = 32
+"""On one field."""
 
 
 class Calibration(Section, frozen=True):
@@ -75,7 +79,38 @@ class Bounds(Section, frozen=True):
 
 class Limit(Bounds, frozen=True):
     hold: Duration = field(name="for", default=Duration(0))
-    """How long the value must stay outside before the incident opens."""
+    """The time outside, less the time inside since it began, at which the incident opens."""
+    must_be: bool | None = None
+    """For a state, in place of min and max."""
+    average: Duration | None = None
+    """Judge the mean over this time. For a state, that is the share of time that it was on."""
+    above: float | None = None
+    """With `average`: judge the share of time that the value was above this."""
+    during: Times | None = None
+    """The days and times at which it holds, such as `mon-fri 06:30-14:00`."""
+
+    @property
+    def bounds(self) -> Bounds:
+        """A state is 0 or 1."""
+        if self.must_be is None:
+            return Bounds(self.min, self.max)
+        return Bounds(min=1.0) if self.must_be else Bounds(max=0.0)
+
+    @property
+    def times(self) -> list[str]:
+        return [self.during] if isinstance(self.during, str) else self.during or []
+
+    def problems(self) -> Iterator[Problem]:
+        edges = [edge for edge in (self.min, self.max) if edge is not None]
+        if self.must_be is None:
+            yield from Bounds.problems(self)
+        elif edges or self.average or self.above is not None:
+            yield "must_be", "this goes only with for and during; make the rest a second limit"
+        if self.above is not None and not self.average:
+            yield "above", "this judges a share of time, so it needs a span, such as `average: 6h`"
+        elif self.above is not None and not all(0 <= edge <= 1 for edge in edges):
+            yield "above", "with this, min and max are shares of time; write 0.8 for 80%"
+        yield from schedule_problems("during", self.during)
 
 
 class DeviceSettings(Section, frozen=True):
@@ -87,9 +122,24 @@ class DeviceSettings(Section, frozen=True):
     """The equipment that it belongs to. Its devices' incidents are notified together."""
     units: dict[str, str] = {}
     """By field: the unit that is written after its values."""
-    limits: dict[str, Limit] = {}
-    """By field: the bounds outside which a `limit` incident opens."""
+    limits: dict[str, Limit | Annotated[list[Limit], Meta(min_length=1)]] = {}
+    """By field: the bounds outside which a `limit` incident opens. A field may have several."""
     valid: dict[str, Bounds] = {}
     """By field: the bounds outside which a value is the sensor's fault, and is not used."""
     silent_after: Duration | None = None
-    """Left out, it is learned from the device's rhythm. 0 turns `silent` off."""
+    """Left out, it is learned from the device's usual gaps. 0 turns `silent` off."""
+    mute_during: Times | None = None
+    """The days and times at which it is muted each week, such as `sun 02:00-04:00`."""
+
+    @property
+    def silence_is_off(self) -> bool:
+        return self.silent_after is not None and not self.silent_after
+
+    def limits_of(self, name: str) -> list[Limit]:
+        limits = self.limits.get(name, [])
+        return limits if isinstance(limits, list) else [limits]
+
+    def problems(self) -> Iterator[Problem]:
+        yield from schedule_problems("mute_during", self.mute_during)
+        if any(len(self.limits_of(name)) > MAX_LIMITS for name in self.limits):
+            yield "limits", f"a field has over {MAX_LIMITS} limits here; use fewer"

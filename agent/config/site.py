@@ -66,6 +66,11 @@ class Site(Section, frozen=True, kw_only=True):
     def metered(self) -> bool:
         return self.upstream is not None and self.upstream.metered
 
+    @property
+    def named_devices(self) -> list[str]:
+        """The entries under `devices` that are no globs."""
+        return [name for name in self.devices if not set(name) & set("*?[")]
+
     def settings_for(self, device: str) -> DeviceSettings:
         """The site's settings, then each matching glob in file order, then the exact name."""
         settings = DeviceSettings(detect=self.detect, alerts=self.alerts)

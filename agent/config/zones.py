@@ -1,9 +1,10 @@
 """Time zones by name, and the computer's own."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import UTC, tzinfo
+from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -14,6 +15,8 @@ from agent.config.section import Problem
 @lru_cache(maxsize=16)
 def zone_named(name: str | None) -> tzinfo:
     """None is the computer's zone."""
+    if name is not None and re.fullmatch(r"UTC[-+]\d\d:\d\d", name):
+        return datetime.strptime(name, "UTC%z").tzinfo or UTC
     if name is not None:
         return ZoneInfo(name)
     with suppress(KeyError, ValueError, OSError):

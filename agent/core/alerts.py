@@ -3,16 +3,19 @@
 from collections.abc import Callable
 from math import inf
 
+import msgspec
 from msgspec import Struct
 
 from agent.core.event_buffer import EventBuffer
 from agent.model.events import Alert, Digest, utc
 from agent.model.readings import Stamp
+from agent.model.stored.device import StoredDigest
 
 MINUTE_S = 60.0
+_STORED_STAMPS = 100
 
 
-class Folded(Struct):
+class _Folded(Struct):
     id: str
     """Given at the start, so that a digest that is restored after it was sent keeps its id."""
     count: int
@@ -22,33 +25,37 @@ class Folded(Struct):
     weight: tuple[bool, float]
 
 
-class AlertsState(Struct):
-    sent: list[Stamp] = []
-    folded: Folded | None = None
-    due_s: float = inf
-
-
-class AlertGate:
+class AlertRateLimit:
     """Memory: the last minute's alerts, at most `per_minute` stamps, and one digest."""
 
-    def __init__(
-        self,
-        per_minute: int,
-        digest_s: float,
-        outlet: EventBuffer,
-        state: AlertsState,
-        shift_s: float,
-    ) -> None:
-        self._per_minute = per_minute
-        self._digest_s = digest_s
-        self._outlet = outlet
-        self._sent = [Stamp(at.mono_s + shift_s, at.utc_s) for at in state.sent]
-        self._folded = state.folded
-        self.due_s = state.due_s + shift_s
+    def __init__(self, buffer: EventBuffer) -> None:
+        self.per_minute = 0
+        self.digest_s = MINUTE_S
+        self.due_s = inf
         """When the digest is sent."""
+        self._buffer = buffer
+        self._sent: list[Stamp] = []
+        self._folded: _Folded | None = None
 
-    def state(self) -> AlertsState:
-        return AlertsState(list(self._sent), self._folded, self.due_s)
+    def restore(
+        self, sent: list[tuple[float, float]], digest: StoredDigest | None, shift_s: float
+    ) -> None:
+        self._sent = [Stamp(mono_s + shift_s, utc_s) for mono_s, utc_s in sent]
+        if digest:
+            worst = msgspec.json.decode(digest.worst, type=Alert)
+            weight = worst.detector == "mahalanobis", worst.score / (worst.threshold or 1)
+            times = digest.first_s, digest.last_s
+            self._folded = _Folded(digest.id, digest.count, *times, worst, weight)
+            self.due_s = digest.due_s + shift_s
+
+    def stored_sent(self) -> list[tuple[float, float]]:
+        return [(at.mono_s, at.utc_s) for at in self._sent[-_STORED_STAMPS:]]
+
+    def stored_digest(self) -> StoredDigest | None:
+        if folded := self._folded:
+            times = folded.first_s, folded.last_s, self.due_s
+            return StoredDigest(folded.id, folded.count, *times, msgspec.json.encode(folded.worst))
+        return None
 
     def offer(
         self, make: Callable[[], Alert], weight: tuple[bool, float], time_s: float, now: Stamp
@@ -61,15 +68,15 @@ class AlertGate:
         sent = self._sent
         while sent and max(now.mono_s - sent[0].mono_s, now.utc_s - sent[0].utc_s) >= MINUTE_S:
             del sent[0]
-        if len(sent) < self._per_minute:
+        if len(sent) < self.per_minute:
             sent.append(now)
-            self._outlet.events.append(make())
+            self._buffer.events.append(make())
             return
-        self._outlet.counts.folded += 1
+        self._buffer.counts.folded += 1
         folded = self._folded
         if folded is None:
-            self.due_s = now.mono_s + self._digest_s
-            self._folded = Folded(self._outlet.new_id(), 1, time_s, time_s, make(), weight)
+            self.due_s = now.mono_s + self.digest_s
+            self._folded = _Folded(self._buffer.new_id(), 1, time_s, time_s, make(), weight)
             return
         folded.count += 1
         folded.first_s = min(folded.first_s, time_s)
@@ -82,7 +89,7 @@ class AlertGate:
         if folded:
             digest = Digest(
                 id=folded.id,
-                site=self._outlet.site,
+                site=self._buffer.site,
                 device=folded.worst.device,
                 time=utc(time_s),
                 count=folded.count,
@@ -90,4 +97,4 @@ class AlertGate:
                 last=utc(folded.last_s),
                 worst=folded.worst,
             )
-            self._outlet.events.append(digest)
+            self._buffer.events.append(digest)

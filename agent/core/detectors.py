@@ -1,156 +1,207 @@
-"""Puts each reading to both detectors, and turns what they find into alerts and incidents."""
+"""All that a device has learned, and the judging of one joined reading by it."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from math import inf
 
-from msgspec import UNSET
-
 from agent.config.detection import Detect
-from agent.core.alerts import AlertGate
+from agent.core.alert_models import AlertModels
+from agent.core.alerts import AlertRateLimit
 from agent.core.event_buffer import EventBuffer, tally
-from agent.core.incidents import sentences
-from agent.core.incidents.tracker import IncidentTracker, OpenIncident
-from agent.core.models import Models
+from agent.core.incidents.anomalies import Anomalies
+from agent.core.incidents.tracker import IncidentTracker
+from agent.core.readings.counters import Counters
 from agent.core.readings.recent import RecentReadings
-from agent.detect.monitor import Change
 from agent.detect.stare.outlier import Outlier
-from agent.model.events import Alert, Resolution, utc
+from agent.model.events import Alert
 from agent.model.readings import Stamp
+from agent.model.stored.models import StoredModels
 from agent.model.views import Row
 
 NEVER = Stamp(inf, inf)
+_NONE: dict[str, float] = {}
 
 
 class Detectors:
-    """Memory: the models and the history."""
+    """Memory: the alert models, the baseline and the counters."""
 
     def __init__(
         self,
-        device: str,
         detect: Detect,
-        outlet: EventBuffer,
-        ledger: IncidentTracker,
-        gate: AlertGate,
-        history: RecentReadings,
+        buffer: EventBuffer,
+        incidents: IncidentTracker,
+        rate_limit: AlertRateLimit,
+        recent: RecentReadings,
+        counts: tuple[int, int] = (0, 0),
     ) -> None:
-        self.models = Models(detect, 0)
-        self.readings = 0
-        self.alerts = 0
+        """`counts` are the device's readings and alerts so far."""
+        self.detect = detect
+        self.readings, self.alerts = counts
+        self.models = AlertModels(detect, self.readings)
+        self.anomalies = Anomalies(detect, incidents, None)
+        self.counters = Counters({})
         self.last: Row | None = None
         self.slide_due = NEVER
         """When the open slide closes: by the monotonic clock, or by the readings' own times."""
-        self._device = device
-        self._detect = detect
-        self._outlet = outlet
-        self._ledger = ledger
-        self._gate = gate
-        self._history = history
+        self.timed = False
+        """The latest reading is dated by a time of its own, which no other has."""
+        self._untaught = False
+        """The models were restored without a baseline."""
+        self._buffer = buffer
+        self._incidents = incidents
+        self._rate_limit = rate_limit
+        self._recent = recent
 
-    def judge(self, values: dict[str, float], held: dict[str, float], now: Stamp) -> None:
-        """`values` are fresh evidence; `held`, each field's latest, only completes an alert.
+    def restore(self, stored: StoredModels, now: Stamp) -> bool:
+        """False if the settings have changed so that the device must calibrate again."""
+        self.readings, self.alerts = stored.readings, stored.alerts
+        self.models = AlertModels(self.detect, self.readings, stored)
+        if not self.models.restored:
+            return False
+        self.anomalies = Anomalies(self.detect, self._incidents, stored.baseline)
+        self._untaught = stored.baseline is None
+        self.counters = Counters(stored.counters)
+        if stored.slide_due:
+            self.slide_due = Stamp(now.mono_s + stored.slide_due[0], stored.slide_due[1])
+        return True
 
-        `now.utc_s` is the reading's time.
+    def stored(self, now: Stamp) -> StoredModels:
+        due = self.slide_due
+        return StoredModels(
+            self.readings,
+            self.alerts,
+            self.models.names,
+            *self.models.stored(),
+            self.counters.stored(),
+            None if due is NEVER else (due.mono_s - now.mono_s, due.utc_s),
+            self.models.seq_offsets,
+            None if self._untaught else self.anomalies.stored(),
+        )
+
+    def judge(
+        self,
+        values: dict[str, float],
+        states: set[str],
+        held: dict[str, float],
+        now: Stamp,
+        when: Stamp,
+    ) -> Row:
+        """`now` is the gateway's monotonic time with the reading's UTC; `when` is in device time.
+
+        `values` are fresh evidence. `held`, each field's latest, only completes an alert.
         """
-        if now.utc_s >= self.slide_due.utc_s:
+        incidents, time_s = self._incidents, now.utc_s
+        if self._untaught:
+            self.teach_baseline()
+        if time_s >= self.slide_due.utc_s:
             self.close_slide(now.mono_s)
-        models, ledger, time_s = self.models, self._ledger, now.utc_s
-        columns = models.columns(values)
-        verdict = models.monitor.observe(columns, time_s, learn=not ledger.muted)
-        for change in verdict.changes:
-            self._apply(change, values, time_s)
+        on_off = totals = _NONE
+        if states:
+            on_off = {name: value for name, value in values.items() if name in states}
+            values = {name: value for name, value in values.items() if name not in states}
+        if self.counters.watched:
+            values, totals = self._rates(values, when)
+        models, distance, threshold = self.models, None, None
+        if columns := models.columns(values) if values else None:
+            paused = incidents.muted or (incidents.current and incidents.is_abnormal("anomaly"))
+            if (distance := models.mahalanobis.observe(columns, not paused)) is not None:
+                threshold = models.mahalanobis.threshold
+        self.anomalies.observe(values, on_off, when, learn=not incidents.muted)
+        exceeds = distance is not None and threshold is not None and distance > threshold
         row = self.last = Row(
-            self._device,
+            self._recent.device,
             self.readings,
             time_s,
-            values,
-            verdict.distance,
-            verdict.threshold,
-            verdict.exceeds,
-            ledger.kinds,
+            values | on_off if on_off else values,
+            distance,
+            threshold,
+            exceeds,
+            incidents.kinds,
+            totals,
         )
-        outliers = models.stare.add(columns, time_s)
         self.readings += 1
-        self._history.add(row, models.names, columns)
-        if self._outlet.listener:
-            self._outlet.listener.judged(row)
-        if row.exceeds and row.distance and row.threshold:
-            make = partial(self._distance_alert, row, held)
-            self._offer("mahalanobis", make, row.distance / row.threshold, time_s, now)
-        if outliers:
-            self._report(outliers, now)
-        if not models.stare.pending:
-            self.slide_due = NEVER
-        elif self.slide_due is NEVER:
-            within_s = self._detect.stare.slide_within
-            self.slide_due = Stamp(now.mono_s + within_s, time_s + within_s)
+        self._recent.add(row)
+        if self._buffer.listener:
+            self._buffer.listener.judged(row)
+        if distance and threshold and exceeds:
+            numbers = (
+                {name: x for name, x in held.items() if name not in states} if states else held
+            )
+            make = partial(models.distance_alert, self._buffer, row, numbers | values, self.timed)
+            self._offer("mahalanobis", make, distance / threshold, time_s, now)
+        if columns:
+            self._find_outliers(columns, now)
+        else:
+            models.skip(row.seq)
+        if incidents.adopted_since_s is not None:
+            self.adopt()
+        return row
 
     def close_slide(self, mono_s: float) -> None:
         due, self.slide_due = self.slide_due, NEVER
         if due is not NEVER:
             self._report(self.models.stare.close_slide(), Stamp(mono_s, due.utc_s))
 
-    def start_afresh(self, how: Resolution, time_s: float) -> None:
-        self.models = Models(self._detect, self.readings)
-        self.slide_due = NEVER
-        self._ledger.clear_all(("anomaly", "stuck"), how, time_s)
+    def adopt(self) -> None:
+        """An anomaly has been adopted, so the Mahalanobis model takes its new normal too."""
+        since_s, self._incidents.adopted_since_s = self._incidents.adopted_since_s, None
+        if since_s is not None:
+            self.models.adopt(since_s)
 
-    def _apply(self, change: Change, values: dict[str, float], time_s: float) -> None:
-        fields = self.models.culprits(change.blame)
-        stuck = change.kind == "stuck"
-        subject = fields[0].name if stuck else ""
-        if change.state != "open":
-            self._ledger.clear(change.kind, subject, change.state, time_s, values)
-            return
-        what = sentences.stuck(fields[0]) if stuck else sentences.anomaly(change.pattern, fields)
-        self._ledger.open(
-            OpenIncident(change.kind, "warning", what, change.since_s, fields, [subject]), time_s
-        )
+    def drop(self, name: str, when: Stamp) -> None:
+        self.models.drop(name)
+        self.anomalies.drop(name)
+        self._recent.drop(name)
+        self._incidents.forget_field(name, ("anomaly", "stuck"), "retired", when)
+
+    def teach_baseline(self) -> None:
+        """Where none was stored, from the readings before any open anomaly."""
+        if self._untaught:
+            self._untaught = False
+            learned = (
+                each for each in self._incidents.current if each.kind in ("anomaly", "stuck")
+            )
+            until_s = min((incident.since_s for incident in learned), default=inf)
+            self.anomalies.teach(
+                each for each in self.models.recent_readings() if each[0] < until_s
+            )
+
+    def _rates(
+        self, values: dict[str, float], when: Stamp
+    ) -> tuple[dict[str, float], dict[str, float]]:
+        """The values with each counter as its rate, and those counters as they were sent."""
+        readings = self.detect.calibration.readings
+        modelled, dropped = self.counters.convert(values, when.utc_s, readings)
+        for name in dropped:
+            self.drop(name, when)
+        return modelled, {name: x for name, x in values.items() if name not in modelled}
+
+    def _find_outliers(self, columns: list[float], now: Stamp) -> None:
+        stare = self.models.stare
+        if outliers := stare.add(columns, now.utc_s):
+            self._report(outliers, now)
+        if not stare.pending:
+            self.slide_due = NEVER
+        elif self.slide_due is NEVER:
+            within_s = self.detect.stare.slide_within
+            self.slide_due = Stamp(now.mono_s + within_s, now.utc_s + within_s)
 
     def _report(self, outliers: Sequence[Outlier], now: Stamp) -> None:
+        models, device = self.models, self._recent.device
         for outlier in outliers:
-            self._history.mark_outlier(outlier.seq)
-            if self._outlet.listener:
-                self._outlet.listener.entered_top_n(self._device, outlier.seq)
-            make = partial(self._outlier_alert, outlier)
+            self._recent.mark_outlier(seq := models.seq_of(outlier))
+            if self._buffer.listener:
+                self._buffer.listener.entered_top_n(device, seq)
+            make = partial(models.outlier_alert, self._buffer.site, device, outlier, self.timed)
             self._offer("stare", make, outlier.score, outlier.time_s, now)
 
     def _offer(
         self, detector: str, make: Callable[[], Alert], size: float, time_s: float, now: Stamp
     ) -> None:
-        if self._ledger.muted:
-            self._outlet.counts.muted += 1
+        if self._incidents.muted:
+            self._buffer.counts.muted += 1
             return
         self.alerts += 1
-        tally(self._outlet.counts.alerts, detector)
+        tally(self._buffer.counts.alerts, detector)
         # The two scores share no scale. A digest's worst is a Mahalanobis alert if it has one.
-        self._gate.offer(make, (detector == "mahalanobis", size), time_s, now)
-
-    def _distance_alert(self, row: Row, held: dict[str, float]) -> Alert:
-        return Alert(
-            id=self._outlet.new_id(),
-            site=self._outlet.site,
-            device=self._device,
-            time=utc(row.time_s),
-            detector="mahalanobis",
-            seq=row.seq,
-            values=held | row.values,
-            score=row.distance or 0.0,
-            threshold=row.threshold or UNSET,
-            fields=self.models.culprits(self.models.monitor.blame()),
-        )
-
-    def _outlier_alert(self, outlier: Outlier) -> Alert:
-        values, fields = self.models.explain(outlier)
-        return Alert(
-            id=self._outlet.new_id(),
-            site=self._outlet.site,
-            device=self._device,
-            time=utc(outlier.time_s),
-            detector="stare",
-            seq=outlier.seq,
-            values=values,
-            score=outlier.score,
-            rank=outlier.rank,
-            fields=fields,
-        )
+        self._rate_limit.offer(make, (detector == "mahalanobis", size), time_s, now)

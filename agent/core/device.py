@@ -1,277 +1,323 @@
-"""One device: the way of its readings, and its deadlines.
-
-valid → limits → join → counters → judge
-"""
+"""One device. `take` is the pipeline, from a reading to its events."""
 
 from math import inf
 
+from agent.config.schedule import schedule
 from agent.config.site import Site
-from agent.core.alerts import MINUTE_S, AlertGate
-from agent.core.detectors import NEVER, Detectors
+from agent.core.alerts import MINUTE_S, AlertRateLimit
+from agent.core.detectors import Detectors
 from agent.core.event_buffer import EventBuffer
 from agent.core.incidents.limits import Limits
-from agent.core.incidents.sensor_faults import Faults
+from agent.core.incidents.mute import Mute
+from agent.core.incidents.sensor_faults import SensorFaults
+from agent.core.incidents.sentences import Wording
 from agent.core.incidents.tracker import IncidentTracker
-from agent.core.models import Models, ModelsState
+from agent.core.liveness.interval import DAY_S, ReportingInterval
+from agent.core.readings.clock import ReadingClock
 from agent.core.readings.counters import RATE_SUFFIX
-from agent.core.readings.fields import FORGET_AFTER_ROUNDS, FORGET_AFTER_S
-from agent.core.readings.join import Joined
+from agent.core.readings.fields import Fields, with_states
+from agent.core.readings.join import Joined, Joiner
+from agent.core.readings.presence import FieldPresence
 from agent.core.readings.recent import RecentReadings
 from agent.core.readings.repeats import Repeats
-from agent.core.records import DEVICE_PREFIX, DeviceRecord
-from agent.model.arrays import pack, unpack
-from agent.model.events import KINDS, Resolution, utc
-from agent.model.readings import Extent, Reading, Stamp
-from agent.model.views import DeviceDetail, DeviceState, DeviceView
+from agent.core.readings.reports import Reports
+from agent.detect.summaries import Summaries
+from agent.model.arrays import unpack
+from agent.model.events import KINDS, Resolution
+from agent.model.readings import MAX_FIELDS, Decoded, Extent, Reading, Stamp
+from agent.model.stored import DEVICE, MODELS, copy_as
+from agent.model.stored.device import StoredDevice
+from agent.model.stored.models import StoredModels
 
-METERED_DIGEST_S = 3600.0
 _FIELD = Extent.FIELD
+METERED_DIGEST_S = 3600.0
+FORGET_AFTER_READINGS = 1000
+FORGET_AFTER_S = 7 * DAY_S
+"""A field with no limit is forgotten when it has missed both; at MAX_FIELDS, the first will do."""
 
 
 class Device:
-    """Memory: that of its parts."""
+    """Memory: that of its parts. `now` is on the gateway's clocks, and `when` in device time."""
 
     def __init__(
-        self,
-        name: str,
-        site: Site,
-        outlet: EventBuffer,
-        record: DeviceRecord,
-        now: Stamp,
-        history: RecentReadings | None = None,
+        self, name: str, site: Site, buffer: EventBuffer, stored: StoredDevice, now: Stamp
     ) -> None:
-        """A new device, a restored one and a reconfigured one all start from a record."""
-        self.name = name
-        self.key = DEVICE_PREFIX + name
-        self.settings = settings = site.settings_for(name)
-        self.source = record.source
-        self.established = record.established
-        """It is known to belong here, so it keeps its place and its silence matters."""
+        """A new device starts from an empty record."""
+        shift_s = now.mono_s - stored.saved_s
+        self.name, self.source, self.topic = name, stored.source, stored.topic
+        self.settings = site.settings_for(name)
+        self.named = False
+        self.established = stored.established
+        self.calibrated = False
         self.changed = False
-        """Since its record was last taken."""
-        self.history = history or RecentReadings(name)
-        self.ledger = ledger = IncidentTracker(name, self.key, outlet, record.cases)
-        shift_s = now.mono_s - record.saved.mono_s
-        self.rhythm = record.rhythm
-        self.rhythm.shift(shift_s)
-        self.repeats = Repeats()
-        self._outlet = outlet
-        self.fields = record.fields
-        self._joiner = record.fields.joiner
-        self._joiner.due_s += shift_s
-        self._faults = Faults(settings.valid, ledger, record.troubles, shift_s)
-        self._limits = Limits(settings.limits, ledger, record.breaches, shift_s)
-        self._limits.drop_outdated(now.utc_s)
-        per_minute = 0 if site.metered else settings.alerts.max_per_minute
-        digest_s = settings.alerts.digest_every or (METERED_DIGEST_S if site.metered else MINUTE_S)
-        self._gate = AlertGate(per_minute, digest_s, outlet, record.gate, shift_s)
-        self._judge = Detectors(name, settings.detect, outlet, ledger, self._gate, self.history)
-        self._restore_models(record, shift_s, now)
-        self.calibrated = self._judge.models.monitor.progress >= 1
-        self._muted_until: Stamp | None = None
-        if until := record.muted_until:
-            # A mute runs on while the agent is stopped. A clock that went back cannot lengthen it.
-            left_s = min(until.utc_s - now.utc_s, until.mono_s - record.saved.mono_s)
-            self.mute(left_s, now)
-
-    def record(self, now: Stamp) -> DeviceRecord:
-        judge, until = self._judge, self._muted_until
-        return DeviceRecord(
-            now,
-            self.source,
-            self.rhythm,
-            self.established,
-            judge.readings,
-            judge.alerts,
-            until and Stamp(until.mono_s, now.utc_s + until.mono_s - now.mono_s),
-            None if judge.slide_due is NEVER else judge.slide_due,
-            self.fields,
-            self._gate.state(),
-            self.ledger.cases,
-            self._limits.breaches,
-            self._faults.troubles,
-            pack(judge.models.state()),
+        """Since its models were last stored."""
+        self.interval = copy_as(stored.interval, ReportingInterval)
+        self.interval.shift(shift_s)
+        self.clock = copy_as(stored.clock, ReadingClock)
+        self.clock.shift(shift_s)
+        self.repeats = Repeats(stored.seen)
+        self.fields = Fields(stored.fields)
+        self.presence = FieldPresence(stored.fields, stored.listened_s, self.clock.device_s)
+        self.presence.states = self.fields.states
+        self.joiner = Joiner.restored(stored, shift_s)
+        self.incidents = incidents = IncidentTracker(
+            Wording(name, zone=site.zone), DEVICE + name, buffer
         )
+        incidents.restore(stored.incidents, stored.resolved)
+        self.mute = Mute(incidents)
+        self.mute.restore(stored.mute, now)
+        self.sensor_faults = SensorFaults(incidents, self.presence, stored.fields)
+        self.limits = Limits(incidents, self.fields, stored.breaches)
+        self.rate_limit = AlertRateLimit(buffer)
+        self.rate_limit.restore(stored.alerts_sent, stored.digest, shift_s)
+        self.recent = RecentReadings(name)
+        self.summaries = Summaries(name)
+        self._buffer = buffer
+        self._reports: Reports | None = None
+        self.detectors = self._new_detectors((0, 0))
+        incidents.muted = any(incident.opened is None for incident in incidents.current)
+        self.configure(site, now)
+        self.limits.note_stored()
 
-    def take(self, reading: Reading, arrival: Stamp) -> None:
-        now = arrival if reading.time_s is None else Stamp(arrival.mono_s, reading.time_s)
-        values, faults = reading.values, reading.faults
-        same_fields = not faults and values.keys() == self._joiner.turns.keys()
-        if not same_fields and (faults or not values.keys() <= self._joiner.turns.keys()):
-            values, faults = self._admit_fields(reading, now)
-        if faults or self.settings.valid or self._faults.troubles:
-            values, faults = self._faults.sift(values, faults, now, self._outlet.counts)
-        if self.settings.limits:
-            self._limits.check(values, now, self.rhythm)
-        if same_fields and not faults and self._joiner.steady and reading.extent is not _FIELD:
-            self._use(values, now)
-            return
-        for joined in self._joiner.add(
-            Joined(values, now.utc_s), faults, reading.extent, now.mono_s
-        ):
-            self._use(joined.values, Stamp(now.mono_s, joined.time_s))
+    def take(
+        self, reading: Reading, message: Decoded, now: Stamp, when: Stamp, room: int | None
+    ) -> None:
+        """`when` is when the reading happened.
+
+        `room` is how many new fields there is memory for, or None if they are the last reading's.
+        """
+        if self.mute.schedule:
+            self.mute.follow(when)
+        if self.incidents.due_s <= when.mono_s:
+            self.incidents.advance(when)
+        self.detectors.timed = when.utc_s == reading.time_s and self.clock.stated_s is not None
+        if self.clock.jumped:
+            self.detectors.counters.skip_rates()
+
+        # Which of its fields have a place, and which have a valid value?
+        faults: tuple[str, ...] = ()
+        if room is None:
+            values = with_states(reading)
+            self.presence.hear_same(when)
+        else:
+            values, faults = self._admit_fields(reading, when, room)
+        if faults or self.sensor_faults.valid or self.sensor_faults.failing:
+            values, faults = self.sensor_faults.check(values, faults, when, self._buffer.counts)
+        if (self.presence.absent and not message.by_exception) or self.incidents.current:
+            self.sensor_faults.check_presence(values, when, by_exception=message.by_exception)
+
+        # Limits are checked on each value as it comes.
+        if self.limits.checks:
+            self.limits.check(values, when, self.clock)
+
+        # The learned detectors need whole readings.
+        if message.settle_s:
+            self._reports = self._reports or Reports()
+            if report := self._reports.add(
+                Joined(values, when.utc_s), now.mono_s, message.settle_s
+            ):
+                self._join(report, (), Extent.MESSAGE, now)
+        elif room is None and self.joiner.steady and not faults and reading.extent is not _FIELD:
+            self._judge(values, now.mono_s, when)
+        else:
+            self._join(Joined(values, when.utc_s), faults, reading.extent, now)
+
+    def hear_nothing(self, now: Stamp) -> None:
+        """A message has shown that the device is alive, and had none of its fields."""
+        when = self.clock.place_at(now, self.clock.utc_s + now.mono_s - self.clock.arrival_s)
+        self.fields.expect_change()
+        self.presence.hear((), when)
+        self.sensor_faults.check_presence({}, Stamp(when.mono_s, now.utc_s), by_exception=False)
+
+    @property
+    def is_limited(self) -> bool:
+        limited = self.limits.fields
+        return bool(limited) and (self.named or not limited.isdisjoint(self.fields.known))
 
     @property
     def due_s(self) -> float:
         # This is asked after every reading, and `min` costs more than the rest of it.
-        due_s = self._judge.slide_due.mono_s
-        if self._gate.due_s < due_s:
-            due_s = self._gate.due_s
-        if self._joiner.due_s < due_s:
-            due_s = self._joiner.due_s
-        if self._limits.breaches:
-            due_s = min(due_s, self._limits.due_s)
-        return min(due_s, self._muted_until.mono_s) if self._muted_until else due_s
+        due_s = self.detectors.slide_due.mono_s
+        if self.rate_limit.due_s < due_s:
+            due_s = self.rate_limit.due_s
+        if self.joiner.due_s < due_s:
+            due_s = self.joiner.due_s
+        if self.limits.checks or self.incidents.current or self.mute.schedule:
+            device_s = min(self.limits.due_s, self.incidents.due_s, self.mute.check_s)
+            due_s = min(due_s, self.clock.due_s(device_s))
+        if self._reports:
+            due_s = min(due_s, self._reports.due_s)
+        return min(due_s, self.mute.until.mono_s) if self.mute.until else due_s
 
     def fire(self, now: Stamp) -> None:
         if self.due_s > now.mono_s:
             return
         self.changed = True
-        if self._muted_until and self._muted_until.mono_s <= now.mono_s:
-            self.mute(0, now)
-        self._limits.fire(now)
+        # The sum that gave the deadline may have been rounded down.
+        when = Stamp(self.clock.at(now).mono_s + 1e-6, now.utc_s)
+        if self.mute.until and self.mute.until.mono_s <= now.mono_s:
+            self.set_mute(0, None, now)
+        self.mute.follow(when)
+        self.limits.advance(when)
+        self.incidents.advance(when)
         self._finish(now, now.mono_s)
 
     def flush(self, now: Stamp) -> None:
         self.changed |= self.due_s < inf
         self._finish(now, inf)
 
-    def mute(self, duration_s: float, now: Stamp) -> None:
-        if duration_s > 0:
-            self.ledger.muted = True
-            self._muted_until = Stamp(now.mono_s + duration_s, now.utc_s + duration_s)
-        else:
-            self._muted_until = None
-            self.ledger.unmute(now.utc_s)
+    def close_summaries(self) -> None:
+        if summaries := self.summaries.close():
+            self.detectors.anomalies.summarised(summaries, learn=not self.incidents.muted)
+            if self._buffer.summaries is not None:
+                self._buffer.summaries += summaries
 
-    def end(self, how: Resolution, now: Stamp) -> None:
+    def configure(self, site: Site, now: Stamp) -> None:
+        settings = self.settings = site.settings_for(self.name)
+        was = self.incidents.wording
+        self.named = self.name in site.devices
+        self.incidents.wording = Wording(
+            self.name, settings.label, settings.asset, settings.units, site.zone
+        )
+        self.rate_limit.per_minute = 0 if site.metered else settings.alerts.max_per_minute
+        usual_digest_s = METERED_DIGEST_S if site.metered else MINUTE_S
+        self.rate_limit.digest_s = settings.alerts.digest_every or usual_digest_s
+        self.sensor_faults.valid = settings.valid
+        self.mute.schedule = schedule(settings.mute_during, site.zone)
+        when = self.clock.at(now)
+        self.mute.follow(when)
+        self._configure_limits(when)
+        if settings.silence_is_off:
+            self.incidents.end_all(("silent",), "reconfigured", when)
+        for name in self.presence.never_came():
+            if name not in self.limits.fields:
+                self.forget_field(name, "reconfigured", when)
+        if settings.detect != self.detectors.detect or was.zone != site.zone:
+            self.restore_models(self.detectors.stored(now), now)
+
+    def restore_models(self, stored: StoredModels | bytes, now: Stamp) -> None:
+        try:
+            stored = unpack(stored, StoredModels) if isinstance(stored, bytes) else stored
+            self.detectors = self._new_detectors((stored.readings, stored.alerts))
+            if not self.detectors.restore(stored, now):
+                self.start_afresh("reconfigured", now)
+        except Exception as error:
+            self._model_failed(error, now)
+        self.calibrated = self.detectors.models.mahalanobis.progress >= 1
+
+    def start_afresh(self, how: Resolution, now: Stamp) -> None:
+        """Forget what has been learned. Limits and the validity of values are not learned."""
+        self.detectors = self._new_detectors((self.detectors.readings, self.detectors.alerts))
+        for name, value in self.fields.held.items():
+            if name not in self.fields.states:
+                self.detectors.counters.watch(name, value, self.clock.utc_s)
+        self.recent.forget_distances()
+        self.incidents.end_all(("anomaly", "stuck"), how, self.clock.at(now))
+        self.calibrated = False
+        self._buffer.unsaved[MODELS + self.name] = None
+
+    def set_mute(self, duration_s: float, reason: str | None, now: Stamp) -> None:
+        self.mute.set(duration_s, reason, now)
+        self.mute.follow(self.clock.at(now))
+        self._buffer.unsaved[DEVICE + self.name] = None
+
+    def end(self, how: Resolution, now: Stamp, cause: str | None = None) -> None:
         """Count and resolve everything, before the device is replaced or removed."""
         self.flush(now)
-        self.ledger.clear_all(KINDS, how, now.utc_s)
+        self.close_summaries()
+        self.incidents.end(self.incidents.current, how, self.clock.at(now), cause)
+        for name in self.limits.fields:
+            self.limits.forget(name, how, self.clock.at(now))
 
-    def relearn(self, now: Stamp) -> None:
-        """Limits and the validity of values are not learned, so their incidents stay."""
-        self.flush(now)
-        self._judge.start_afresh("relearned", now.utc_s)
-        self._forget_absent(inf, now.utc_s)
-        self.fields.watch_afresh()
-        self.calibrated = False
+    def long_absent_fields(self, before_s: float = inf) -> list[str]:
+        absent = self.joiner.absent(FORGET_AFTER_READINGS, before_s)
+        return [name for name in absent if name in self.presence.absent]
 
-    def view(self) -> DeviceView:
-        judge, last, fields = self._judge, self._judge.last, self.fields
-        return DeviceView(
-            self.name,
-            self._state(),
-            judge.readings,
-            judge.models.monitor.progress,
-            None if fields.time_s is None else utc(fields.time_s),
-            dict(fields.held),
-            last.distance if last else None,
-            last.threshold if last else None,
-            judge.alerts,
-            utc(self._muted_until.utc_s) if self._muted_until else None,
-        )
+    def forget_field(self, name: str, how: Resolution, when: Stamp) -> None:
+        self.limits.forget(name, how, when)
+        for each in (name, name + RATE_SUFFIX):
+            self.incidents.forget_field(each, KINDS, how, when)
+            self.detectors.drop(each, when)
+        self.detectors.counters.watched.pop(name, None)
+        self.sensor_faults.failing.pop(name, None)
+        self.joiner.turns.pop(name, None)
+        self.presence.forget(name)
+        self.presence.expect(self.limits.fields & {name})
+        if name in self.fields.known:
+            self.fields.forget(name)
+            self.changed = True
 
-    def detail(self) -> DeviceDetail:
-        incidents = [*self.ledger.recent, *self.ledger.open_incidents()]
-        return DeviceDetail(
-            self.view(),
-            self.history.rows(),
-            sorted(self.history.outliers),
-            self.models.bands(),
-            sorted(incidents, key=lambda incident: incident.since),
-        )
+    def _admit_fields(
+        self, reading: Reading, when: Stamp, room: int
+    ) -> tuple[dict[str, float], tuple[str, ...]]:
+        fields, settings = self.fields, self.settings
+        if len(fields.known) >= MAX_FIELDS and not reading.values.keys() <= fields.known.keys():
+            self._forget_absent(inf, when)
+        known, states = len(fields.known), len(fields.states)
+        configured = {*settings.limits, *settings.valid, *self.limits.fields}
+        new = [name for name in reading.values if name not in fields.held]
+        values, faults = fields.admit(reading, self.topic, configured, room, self._buffer.counts)
+        for name in new:
+            if name in values:
+                self.detectors.counters.watch(name, values[name], when.utc_s)
+        if (known, states) != (len(fields.known), len(fields.states)):
+            self._configure_limits(when)
+        self.presence.hear({*values, *faults}, when)
+        return values, faults
 
-    @property
-    def models(self) -> Models:
-        return self._judge.models
+    def _configure_limits(self, when: Stamp) -> None:
+        self.limits.configure(self.settings, self.incidents.wording.zone, when)
+        self.sensor_faults.limited = self.limits.fields
+        self.presence.expect(self.limits.fields if self.named else ())
 
-    def _state(self) -> DeviceState:
-        if self.ledger.muted:
-            return "muted"
-        if self.ledger.kinds:
-            return "incident"
-        return "ok" if self.calibrated else "calibrating"
+    def _join(self, part: Joined, faults: tuple[str, ...], extent: Extent, now: Stamp) -> None:
+        if part.values or faults:
+            for joined in self.joiner.add(part, faults, extent, now.mono_s):
+                self._judge(joined.values, now.mono_s, Stamp(self.clock.device_s, joined.time_s))
 
-    def _use(self, values: dict[str, float], now: Stamp) -> None:
-        judge, fields, time_s = self._judge, self.fields, now.utc_s
+    def _judge(self, values: dict[str, float], mono_s: float, when: Stamp) -> None:
+        fields, detectors, now = self.fields, self.detectors, Stamp(mono_s, when.utc_s)
         fields.held.update(values)
-        fields.time_s = time_s
-        self._outlet.counts.readings += 1
+        self._buffer.counts.readings += 1
         try:
-            if fields.counters.watched:
-                readings = self.settings.detect.calibration.readings
-                values, dropped = fields.counters.convert(values, time_s, readings)
-                for name in dropped:
-                    self._drop_column(name, time_s)
-            judge.judge(values, fields.held, now)
+            if not self.summaries.covers(when.utc_s):
+                self.close_summaries()
+            row = detectors.judge(values, fields.states, fields.held, now, when)
+            values = row.values | row.totals if row.totals else row.values
         except Exception as error:
-            self._model_failed(error, time_s)
-        if not self.calibrated and judge.models.monitor.progress >= 1:
+            self._model_failed(error, now)
+        self.summaries.add(values, when.utc_s)
+        if not self.calibrated and self.detectors.models.mahalanobis.progress >= 1:
             self.calibrated = True
-            self._outlet.urgent.add(self.key)
-        if not judge.readings % FORGET_AFTER_ROUNDS:
-            self._forget_absent(time_s - FORGET_AFTER_S, time_s)
+            self._buffer.unsaved.update({DEVICE + self.name: None, MODELS + self.name: None})
+        if not detectors.readings % FORGET_AFTER_READINGS:
+            self._forget_absent(when.utc_s - FORGET_AFTER_S, when)
 
     def _finish(self, now: Stamp, until_s: float) -> None:
         """Close the reading, the slide and the digest that are due by `until_s`, in that order."""
-        if self._joiner.due_s <= until_s:
-            for joined in self._joiner.close():
-                self._use(joined.values, Stamp(now.mono_s, joined.time_s))
-        if self._judge.slide_due.mono_s <= until_s:
+        if self._reports and self._reports.due_s <= until_s and (report := self._reports.close()):
+            self._join(report, (), Extent.MESSAGE, now)
+        if self.joiner.due_s <= until_s:
+            for joined in self.joiner.close():
+                self._judge(joined.values, now.mono_s, Stamp(self.clock.device_s, joined.time_s))
+        if self.detectors.slide_due.mono_s <= until_s:
             try:
-                self._judge.close_slide(now.mono_s)
+                self.detectors.close_slide(now.mono_s)
             except Exception as error:
-                self._model_failed(error, now.utc_s)
-        if self._gate.due_s <= until_s:
-            self._gate.send_digest(now.utc_s)
+                self._model_failed(error, now)
+        if self.rate_limit.due_s <= until_s:
+            self.rate_limit.send_digest(now.utc_s)
 
-    def _admit_fields(
-        self, reading: Reading, now: Stamp
-    ) -> tuple[dict[str, float], tuple[str, ...]]:
-        fields, settings, values, faults = (
-            self.fields,
-            self.settings,
-            reading.values,
-            reading.faults,
-        )
-        if values:
-            faults = fields.real_faults(
-                faults, {*settings.valid, *settings.limits, *reading.not_finite}
-            )
-        if fields.overflows([*values, *faults]):
-            self._forget_absent(inf, now.utc_s)
-        return fields.admit(values, faults, now.utc_s, self._outlet.counts)
+    def _forget_absent(self, before_s: float, when: Stamp) -> None:
+        for name in self.long_absent_fields(before_s):
+            if name not in self.limits.fields:
+                self.forget_field(name, "retired", when)
 
-    def _forget_absent(self, before_s: float, time_s: float) -> None:
-        for name in self.fields.forget_absent(before_s):
-            self._limits.forget(name, "retired", time_s)
-            self._faults.forget(name, time_s)
-            self._drop_column(name, time_s)
-            self._drop_column(name + RATE_SUFFIX, time_s)
+    def _new_detectors(self, counts: tuple[int, int]) -> Detectors:
+        parts = self._buffer, self.incidents, self.rate_limit, self.recent
+        return Detectors(self.settings.detect, *parts, counts)
 
-    def _drop_column(self, name: str, time_s: float) -> None:
-        self.models.drop(name)
-        self.ledger.clear("stuck", name, "retired", time_s)
-
-    def _restore_models(self, record: DeviceRecord, shift_s: float, now: Stamp) -> None:
-        judge = self._judge
-        judge.readings, judge.alerts = record.readings, record.alerts
-        if record.models is None:
-            return
-        try:
-            state = unpack(record.models, ModelsState)
-            judge.models = Models(self.settings.detect, record.readings, state)
-        except Exception as error:
-            self._model_failed(error, now.utc_s)
-            return
-        if not judge.models.monitor_kept:
-            judge.start_afresh("reconfigured", now.utc_s)
-        elif due := record.slide_due:
-            judge.slide_due = Stamp(due.mono_s + shift_s, due.utc_s)
-
-    def _model_failed(self, error: Exception, time_s: float) -> None:
+    def _model_failed(self, error: Exception, now: Stamp) -> None:
         """One device's model must not stop the others, nor this device's limits."""
-        self._outlet.report_error(f"the model of {self.name!r} failed and starts afresh: {error!r}")
-        self._judge.start_afresh("relearned", time_s)
-        self.calibrated = False
+        self._buffer.report_error(f"the model of {self.name!r} failed and starts afresh: {error!r}")
+        self.start_afresh("relearned", now)

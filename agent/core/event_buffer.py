@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from agent.model.events import Event
+from agent.model.summaries import Summary
 from agent.model.views import Counts, Row
 
 MAX_ERRORS = 100
@@ -18,16 +19,19 @@ class Listener(Protocol):
 
 
 class EventBuffer:
-    """Memory: the events since they were last taken, and at most MAX_ERRORS errors."""
+    """Memory: the events and summaries since they were last taken, and MAX_ERRORS errors."""
 
-    def __init__(self, site: str, run_id: str, listener: Listener | None) -> None:
+    def __init__(
+        self, site: str, run_id: str, listener: Listener | None, keeps_summaries: bool
+    ) -> None:
         self.site = site
         self.listener = listener
         self.events: list[Event] = []
+        self.summaries: list[Summary] | None = [] if keeps_summaries else None
         self.errors: list[str] = []
         self.counts = Counts()
-        self.urgent: set[str] = set()
-        """The keys of the records that must be stored together with `events`."""
+        self.unsaved: dict[str, None] = {}
+        """In order, the keys of the records that must be stored together with `events`."""
         self._run_id = run_id
         self._ids = 0
 

@@ -1,38 +1,155 @@
-"""What is stored of the engine. A change here, or in a part's state, needs a new format version."""
+"""Which records are due to be stored, and the making of a device's small record."""
 
-from msgspec import Struct, field
+from collections.abc import Iterator, Mapping
+from math import inf
 
-from agent.core.alerts import AlertsState
-from agent.core.incidents.limits import Breach
-from agent.core.incidents.sensor_faults import Trouble
-from agent.core.incidents.tracker import OpenIncident
+from agent.core.device import Device
+from agent.core.event_buffer import EventBuffer
 from agent.core.liveness.interval import ReportingInterval
-from agent.core.readings.fields import Fields
+from agent.core.liveness.outages import Outages
+from agent.core.readings.clock import ReadingClock
+from agent.model.arrays import pack
 from agent.model.readings import Stamp
+from agent.model.stored import DEVICE, MODELS, OUTAGES, SOURCE, copy_as
+from agent.model.stored.device import StoredClock, StoredDevice, StoredField, StoredInterval
 
-SITE_KEY = "site"
-DEVICE_PREFIX = "device:"
+SOON_S = 45.0
+"""Progress that a power cut must not undo is stored within this time, for all devices at once."""
+UNSAVED_SHARE = 0.2
+"""A calibration is stored again when this share of its readings since the start is unsaved."""
 
-
-class DeviceRecord(Struct):
-    saved: Stamp
-    """Monotonic times in a record count from here, so time with the agent stopped is left out."""
-    source: str
-    rhythm: ReportingInterval
-    established: bool = False
-    readings: int = 0
-    alerts: int = 0
-    muted_until: Stamp | None = None
-    slide_due: Stamp | None = None
-    fields: Fields = field(default_factory=Fields)
-    gate: AlertsState = field(default_factory=AlertsState)
-    cases: list[OpenIncident] = []
-    breaches: dict[str, Breach] = {}
-    troubles: dict[str, Trouble] = {}
-    models: bytes | None = None
-    """Packed apart, so that models that fail to load do not take open incidents with them."""
+Record = tuple[str, bytes | None]
 
 
-class SiteRecord(Struct):
-    cases: dict[str, list[OpenIncident]] = {}
-    """The open incidents of the broker and of whole sources, by the name that they go under."""
+class Records:
+    """Memory: the stored keys, and two counts for each device that is calibrating."""
+
+    def __init__(
+        self, devices: Mapping[str, Device], outages: Outages, buffer: EventBuffer
+    ) -> None:
+        self.stored: set[str] = set()
+        self.remembered: dict[str, dict[str, str]] = {}
+        """What the decoder keeps across restarts."""
+        self.due_s = inf
+        self._devices = devices
+        self._outages = outages
+        self._unsaved = buffer.unsaved
+        self._soon: set[str] = set()
+        self._progress: dict[str, tuple[int, int]] = {}
+        """A device's readings at the start of this run, and when it was last stored."""
+
+    def note(self, device: Device, now_s: float) -> None:
+        """After a reading of a device that is calibrating or has limits."""
+        stopped, begun = device.limits.unsaved() if device.limits.checks else (False, False)
+        if stopped:
+            # Otherwise a breach that has ended would open its incident after a kill.
+            self._unsaved[DEVICE + device.name] = None
+        if begun or not device.calibrated:
+            self._soon.add(device.name)
+            self.due_s = min(self.due_s, now_s + SOON_S)
+            if not device.calibrated and device.name not in self._progress:
+                before = max(device.detectors.readings - 1, 0)
+                self._progress[device.name] = before, before
+
+    def fire(self) -> None:
+        soon, self._soon, self.due_s = self._soon, set(), inf
+        for device in filter(None, map(self._devices.get, sorted(soon))):
+            if device.limits.unsaved()[1]:
+                self._unsaved[DEVICE + device.name] = None
+            first, saved = self._progress.pop(device.name, (0, 0))
+            readings = device.detectors.readings
+            if device.calibrated:
+                continue
+            # A passer-by is heard a few times at most, and is not worth a write.
+            worth = device.established or device.interval.messages > 2 or first
+            if worth and readings - saved >= max(UNSAVED_SHARE * (readings - first), 1):
+                self.save(device)
+                saved = readings
+            self._progress[device.name] = first, saved
+
+    def save(self, device: Device) -> None:
+        self._unsaved.update({DEVICE + device.name: None, MODELS + device.name: None})
+
+    def delete(self, name: str) -> None:
+        self._progress.pop(name, None)
+        self._soon.discard(name)
+        for key in (DEVICE + name, MODELS + name):
+            if key in self.stored:
+                self._unsaved[key] = None
+            else:
+                self._unsaved.pop(key, None)
+
+    def remember(self, changes: list[tuple[str, dict[str, str] | None]]) -> None:
+        for key, entry in changes:
+            if entry is None:
+                self.remembered.pop(key, None)
+            else:
+                self.remembered[key] = entry
+            self._unsaved[SOURCE + key] = None
+
+    def take_due(self, now: Stamp) -> Iterator[Record]:
+        while self._unsaved:
+            del self._unsaved[key := next(iter(self._unsaved))]
+            yield self._record(key, now)
+
+    def take_device(self, name: str, now: Stamp) -> list[Record]:
+        """Even an unchanged device has been silent for longer, which must outlast a reboot."""
+        if (device := self._devices.get(name)) is None:
+            return []
+        keys = [DEVICE + name, MODELS + name] if device.changed else [DEVICE + name]
+        return [self._record(key, now) for key in keys]
+
+    def _record(self, key: str, now: Stamp) -> Record:
+        if key == OUTAGES:
+            return key, pack(self._outages.stored())
+        name = key.partition(":")[2]
+        if key.startswith(SOURCE):
+            return key, pack(self.remembered[name]) if name in self.remembered else None
+        if (device := self._devices.get(name)) is None:
+            self.stored.discard(key)
+            return key, None
+        self.stored.add(key)
+        if key.startswith(DEVICE):
+            return key, pack(stored_device(device, now))
+        device.changed = False
+        return key, pack(device.detectors.stored(now))
+
+
+def new_device(source: str, now: Stamp) -> StoredDevice:
+    interval = copy_as(ReportingInterval.starting(now), StoredInterval)
+    clock = copy_as(ReadingClock.starting(now), StoredClock)
+    return StoredDevice(now.mono_s, source, None, False, interval, clock)
+
+
+def stored_device(device: Device, now: Stamp) -> StoredDevice:
+    fields, incidents = device.fields, device.incidents
+    names = [*fields.known, *device.presence.never_came()]
+    return StoredDevice(
+        now.mono_s,
+        device.source,
+        device.topic,
+        device.established,
+        copy_as(device.interval, StoredInterval),
+        copy_as(device.clock, StoredClock),
+        {
+            name: StoredField(
+                fields.held.get(name),
+                fields.known[name].kind if name in fields.known else "expected",
+                fields.known[name].topic if name in fields.known else None,
+                device.joiner.stored_turn(name),
+                device.presence.stored(name),
+                device.sensor_faults.stored(name),
+            )
+            for name in names
+        },
+        device.joiner.round,
+        device.joiner.stored_waiting(),
+        device.presence.listened_s,
+        incidents.stored(),
+        incidents.stored_recoveries(),
+        device.limits.stored(),
+        device.mute.stored(now),
+        device.rate_limit.stored_sent(),
+        device.rate_limit.stored_digest(),
+        device.repeats.stored(),
+    )

@@ -13,7 +13,7 @@ Bools = NDArray[np.bool_]
 _T = TypeVar("_T")
 
 
-def pack(state: msgspec.Struct) -> bytes:
+def pack(state: object) -> bytes:
     """Encode a state struct. Each array in it becomes its type's name, its shape and its bytes."""
     return msgspec.msgpack.encode(state, enc_hook=_pack_array)
 

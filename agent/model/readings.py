@@ -52,6 +52,8 @@ class Reading(Struct, gc=False):
     """Those of `states` that mean danger when true, such as a water leak."""
     clock_s: float | None = None
     """What the sender's clock said, however wrong. A time with no zone is read as if in UTC."""
+    historical: bool = False
+    """The sender says that these are past values, sent late."""
 
 
 class Decoded(Struct, gc=False):
@@ -64,6 +66,8 @@ class Decoded(Struct, gc=False):
     """The same values again within this time are a radio repeat."""
     settle_s: float = 0.0
     """One report may come as several whole messages within this time. The last one counts."""
+    by_exception: bool = False
+    """Fields are sent only when they change, so one that is left out is not lost."""
 
 
 class Ignored(Struct, gc=False):

@@ -22,13 +22,15 @@ class Row(Struct, frozen=True, gc=False):
     seq: int
     time_s: float
     values: dict[str, float]
-    """Fresh values only. A counter appears as its rate, under a name that says so."""
+    """Fresh values only. A state is 0 or 1. A counter is its rate, under a name that says so."""
     distance: float | None
     """None while calibrating, and so is `threshold`."""
     threshold: float | None
     exceeds: bool
     incidents: tuple[Kind, ...]
     """The kinds open once this reading was handled."""
+    totals: dict[str, float] = {}
+    """The counters as they were sent."""
 
 
 class DeviceView(Struct, frozen=True):
@@ -58,6 +60,17 @@ class DeviceView(Struct, frozen=True):
     """What has been learned and what is still to come, such as `weekly pattern in 9 days`."""
 
 
+class LimitView(Struct, frozen=True):
+    min: float | None = None
+    max: float | None = None
+    must_be: bool | None = None
+    above: float | None = None
+    hold_s: float = 0
+    average_s: float = 0
+    during: str = ""
+    """As it is written in the site file; "" is always."""
+
+
 class DeviceDetail(Struct, frozen=True):
     view: DeviceView
     rows: list[Row]
@@ -67,8 +80,8 @@ class DeviceDetail(Struct, frozen=True):
     bands: dict[str, Band]
     incidents: list[Incident]
     """The latest message of each open or recent incident, oldest first."""
-    limits: dict[str, list[float]] = {}
-    """By field, the bounds of the limits on its value."""
+    limits: dict[str, list[LimitView]] = {}
+    """By field, with those of its alarms."""
 
 
 class Counts(Struct):

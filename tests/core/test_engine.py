@@ -5,7 +5,7 @@ import re
 import msgspec
 import pytest
 
-from agent.detect.monitor import Monitor
+from agent.detect import Mahalanobis
 from agent.model.errors import AgentError
 from agent.model.readings import Message, Stamp
 from support.rig import Rig
@@ -92,14 +92,14 @@ def test_a_lasting_level_is_said_to_be_adopted():
 
 
 def test_a_failing_model_stops_neither_other_devices_nor_its_own_limits(monkeypatch):
-    observe = Monitor.observe
+    observe = Mahalanobis.observe
 
     def fragile(self, values, *args, **keys):
         if values[0] > 90:
             raise FloatingPointError("singular")
         return observe(self, values, *args, **keys)
 
-    monkeypatch.setattr(Monitor, "observe", fragile)
+    monkeypatch.setattr(Mahalanobis, "observe", fragile)
     rig = Rig(devices=LIMITED)
     for _ in range(70):
         rig.feed("good", times=1)
@@ -110,13 +110,18 @@ def test_a_failing_model_stops_neither_other_devices_nor_its_own_limits(monkeypa
     assert "'freezer'" in rig.errors[0]
 
 
-def test_an_unreadable_record_costs_only_its_own_device():
+@pytest.mark.parametrize(("key", "calibration"), [("device:a", 1), ("models:a", 0)])
+def test_an_unreadable_record_loses_only_itself(key, calibration):
     rig = Rig()
     rig.feed("a", "b", times=70)
-    rig.stored["device:a"] = b"\xc1"
+    rig.stored[key] = b"\xc1"
     rig.restart(killed=True)
-    assert list(rig.devices()) == ["b"]
-    assert "device:a" in rig.errors[0]
+    assert {name: view.calibration for name, view in rig.devices().items()} == {
+        "a": calibration,
+        "b": 1,
+    }
+    [error] = rig.errors
+    assert key in error or "'a'" in error
 
 
 def test_broken_messages_are_counted_and_reach_no_model():

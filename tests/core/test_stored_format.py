@@ -4,6 +4,7 @@ from pathlib import Path
 
 import msgspec
 
+from agent.storage.migrations.records_1 import convert
 from support.rig import EPOCH_S, Rig
 
 DEVICES = {"freezer": {"limits": {"temperature": {"max": -12}}}}
@@ -11,7 +12,8 @@ DEVICES = {"freezer": {"limits": {"temperature": {"max": -12}}}}
 
 def test_records_of_format_1_open_whole():
     rig = Rig(devices=DEVICES)
-    rig.stored = msgspec.msgpack.decode((Path(__file__).parent / "records-1.msgpack").read_bytes())
+    old = msgspec.msgpack.decode((Path(__file__).parent / "records-1.msgpack").read_bytes())
+    rig.stored = dict(record for key in old for record in convert(key, old[key]))
     rig.utc_s = EPOCH_S + 130 * 60
     rig.restart(killed=True)
     assert rig.errors == []

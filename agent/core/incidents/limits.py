@@ -1,171 +1,144 @@
-"""`limit` incidents: plain configured bounds with a hold time. They need no calibration."""
+"""`limit` incidents: a device's configured limits, and its alarms. They need no calibration."""
 
+from datetime import tzinfo
 from math import inf
 
-from msgspec import UNSET, Struct
-
-from agent.config.detection import Bounds, Limit
-from agent.core.incidents import sentences
-from agent.core.incidents.tracker import IncidentTracker, OpenIncident
-from agent.core.liveness.interval import ReportingInterval
-from agent.model.events import Culprit, Resolution
+from agent.config.detection import DeviceSettings, Limit
+from agent.core.incidents.limit_check import Breach, LimitCheck
+from agent.core.incidents.tracker import IncidentTracker
+from agent.core.readings.clock import ReadingClock
+from agent.core.readings.counters import RATE_SUFFIX, Counter
+from agent.core.readings.fields import Fields
+from agent.model.events import Resolution
 from agent.model.readings import Stamp
+from agent.model.stored import copy_as
+from agent.model.stored.device import StoredBreach
+from agent.model.views import LimitView
 
-CLEAR_SHARE = 0.05
-"""Of the bound. A value that is back inside by less may only be hovering, and has to settle."""
-SETTLE_S = 600.0
-SETTLE_READINGS = 5
-MAX_SETTLE_S = 7200.0
-FLAPS = 3
-"""After this many incidents in close succession, every value has to settle."""
-CLOCK_STEP_S = 3600.0
-"""A step this long between two readings' times may be the clock's, and is not counted as held."""
-
-
-class Breach(Struct):
-    """A field that is outside its limit, or was a moment ago."""
-
-    value: float
-    time_s: float
-    since_s: float
-    taken_s: float
-    """`time_s` on the monotonic clock: when the reading arrived, less its age."""
-    heard_s: float
-    outside: bool = True
-    lasted_s: float = 0.0
-    """On the side that it is on now, by the readings' own times."""
-    due_s: float = inf
-    """When it will have been on that side for long enough."""
-    incidents: int = 0
-    resolved_s: float = -inf
+_ALARM = Limit(must_be=False)
 
 
 class Limits:
-    """Memory: at most one Breach for each configured limit."""
+    """Memory: a LimitCheck for each configured limit and each alarm. Times are device time."""
 
     def __init__(
-        self,
-        limits: dict[str, Limit],
-        ledger: IncidentTracker,
-        breaches: dict[str, Breach],
-        shift_s: float,
+        self, incidents: IncidentTracker, fields: Fields, stored: dict[str, StoredBreach]
     ) -> None:
-        self.breaches = breaches
-        self._limits = limits
-        self._ledger = ledger
-        for breach in breaches.values():
-            breach.due_s += shift_s
-            breach.resolved_s += shift_s
-            breach.taken_s += shift_s
-            breach.heard_s += shift_s
+        self.checks: list[LimitCheck] = []
+        self.fields: set[str] = set()
+        """Those that a limit needs, as they are sent."""
+        self.due_s = inf
+        self._incidents = incidents
+        self._fields = fields
+        self._rates: dict[str, Counter] = {}
+        self._restored = {subject: copy_as(each, Breach) for subject, each in stored.items()}
+        self._stored_counting: set[str] = set()
 
-    @property
-    def due_s(self) -> float:
-        return min((breach.due_s for breach in self.breaches.values()), default=inf)
+    def configure(self, settings: DeviceSettings, zone: tzinfo, now: Stamp) -> None:
+        """Also when the device's fields have changed. What no limit supports any more ends."""
+        breaches = self._restored | {check.subject: check.latest() for check in self.checks}
+        self._restored, self.checks = {}, []
+        limits = {name: [_ALARM] for name, f in self._fields.known.items() if f.kind == "alarm"}
+        limits |= {name: settings.limits_of(name) for name in settings.limits}
+        for name, of_field in limits.items():
+            for subject, limit in zip(_subjects(name, of_field), of_field, strict=True):
+                check = LimitCheck(name, subject, limit, zone, self._incidents)
+                check.is_state = name in self._fields.states or limit.must_be is not None
+                if breach := breaches.get(subject):
+                    check.breach, check.due_s = breach, now.mono_s
+                self.checks.append(check)
+        self.fields = {self.sent_as(name) for name in limits}
+        self._end_unsupported(now)
+        self.due_s = min((check.due_s for check in self.checks), default=inf)
 
-    def check(self, values: dict[str, float], now: Stamp, rhythm: ReportingInterval) -> None:
-        """`now.utc_s` is the reading's time, and `rhythm` has heard its arrival."""
-        for name, limit in self._limits.items():
+    def sent_as(self, name: str) -> str:
+        """A limit on `NAME per hour` judges the rate of NAME, unless a field has that name."""
+        return name if name in self._fields.known else name.removesuffix(RATE_SUFFIX)
+
+    def check(self, values: dict[str, float], now: Stamp, clock: ReadingClock) -> None:
+        rates: dict[str, float | None] = {}
+        for check in self.checks:
+            name = check.field
             if name in values:
-                self._check(name, limit, values[name], now, rhythm)
+                check.take(values[name], now, clock=clock, of_the_past=False)
+            elif (counted := self.sent_as(name)) in values:
+                if name not in rates:
+                    rates[name] = self._rate(counted, values[counted], now, clock)
+                if (rate := rates[name]) is not None:
+                    check.take(rate, now, clock=clock, of_the_past=True)
+        # A logger's next batch will say what came after its last value, so that does not stand.
+        self.due_s = inf if clock.batches > 1 else min(check.due_s for check in self.checks)
 
-    def fire(self, now: Stamp) -> None:
-        for name, breach in self.breaches.items():
-            if breach.due_s <= now.mono_s:
-                self._conclude(name, breach, now)
+    def advance(self, now: Stamp) -> None:
+        for check in self.checks:
+            if check.due_s <= now.mono_s:
+                check.advance(now)
+        self.due_s = min((check.due_s for check in self.checks), default=inf)
 
-    def forget(self, name: str, how: Resolution, time_s: float) -> None:
-        self.breaches.pop(name, None)
-        self._ledger.clear("limit", name, how, time_s)
+    def forget(self, name: str, how: Resolution, now: Stamp) -> None:
+        """The field is no longer read."""
+        self._rates.pop(name, None)
+        for check in self.checks:
+            if self.sent_as(check.field) == name:
+                check.reset()
+                self._incidents.clear("limit", check.subject, how, now)
 
-    def drop_outdated(self, time_s: float) -> None:
-        """End the breaches of limits that the site file has since removed or widened."""
-        for name, breach in list(self.breaches.items()):
-            limit = self._limits.get(name)
-            if limit is None or (breach.outside and limit.holds(breach.value)):
-                self.forget(name, "reconfigured", time_s)
+    def stored(self) -> dict[str, StoredBreach]:
+        self._stored_counting = self._counting()
+        breaches = ((check.subject, check.latest()) for check in self.checks)
+        return {subject: copy_as(breach, StoredBreach) for subject, breach in breaches if breach}
 
-    def _check(
-        self, name: str, limit: Limit, value: float, now: Stamp, rhythm: ReportingInterval
-    ) -> None:
-        outside = not limit.holds(value)
-        breach = self.breaches.get(name)
-        if breach is None and not outside:
-            return
-        taken_s = now.mono_s - (rhythm.last_utc_s - now.utc_s)
-        if breach is None:
-            breach = Breach(value, now.utc_s, now.utc_s, taken_s, now.mono_s, outside=False)
-            self.breaches[name] = breach
-        # A step of the gateway's clock shows in only one of these.
-        steps_s = (now.utc_s - breach.time_s, taken_s - breach.taken_s)
-        if not outside and max(steps_s) < 0 and now.mono_s - breach.heard_s < SETTLE_S:
-            return  # an older reading, from a backlog, is no all-clear
-        breach.value, breach.time_s = value, now.utc_s
-        breach.taken_s, breach.heard_s = taken_s, now.mono_s
-        self._follow(name, breach, outside, min(steps_s), now, rhythm)
+    def unsaved(self) -> tuple[bool, bool]:
+        """Whether a count that is stored has stopped, and whether one has begun that is not."""
+        counting = self._counting()
+        return not self._stored_counting <= counting, not counting <= self._stored_counting
 
-    def _follow(
-        self,
-        name: str,
-        breach: Breach,
-        outside: bool,
-        step_s: float,
-        now: Stamp,
-        rhythm: ReportingInterval,
-    ) -> None:
-        limit = self._limits[name]
-        is_open = self._ledger.holds("limit", name)
-        needed_s = _settle_s(rhythm) if is_open else limit.hold
-        if outside != breach.outside:
-            breach.outside, breach.lasted_s = outside, 0.0
-            breach.due_s = inf if outside == is_open else now.mono_s + needed_s
-            if outside and not is_open:
-                breach.since_s = now.utc_s
-        elif 0 < step_s < CLOCK_STEP_S:
-            breach.lasted_s += step_s
-        if outside == is_open:
-            return
-        clear = not outside and breach.incidents < FLAPS and _well_inside(limit, breach.value)
-        if clear or breach.lasted_s >= needed_s:
-            self._conclude(name, breach, now)
+    def views(self) -> dict[str, list[LimitView]]:
+        views: dict[str, list[LimitView]] = {}
+        for check in self.checks:
+            limit = check.limit
+            times = float(limit.hold), float(limit.average or 0), ", ".join(limit.times)
+            view = LimitView(limit.min, limit.max, limit.must_be, limit.above, *times)
+            views.setdefault(check.field, []).append(view)
+        return views
 
-    def _conclude(self, name: str, breach: Breach, now: Stamp) -> None:
-        breach.due_s = inf
-        if not breach.outside:
-            breach.resolved_s = now.mono_s
-            self._ledger.clear("limit", name, "recovered", now.utc_s, {name: breach.value})
-            return
-        limit = self._limits[name]
-        again = now.mono_s - breach.resolved_s < SETTLE_S + limit.hold
-        breach.incidents = breach.incidents + 1 if again else 1
-        field = bounded(name, breach.value, limit)
-        case = OpenIncident(
-            "limit", "critical", sentences.limit(field), breach.since_s, [field], [name]
-        )
-        self._ledger.open(case, now.utc_s)
+    def note_stored(self) -> None:
+        """The breaches were read from a record, so that record has them."""
+        self._stored_counting = self._counting()
+
+    def _counting(self) -> set[str]:
+        return {check.subject for check in self.checks if check.due_s < inf and check.is_counting}
+
+    def _rate(self, name: str, total: float, now: Stamp, clock: ReadingClock) -> float | None:
+        if name not in self._rates or clock.jumped:
+            self._rates[name] = Counter(total, now.mono_s)
+            return None
+        return self._rates[name].rate(total, now.mono_s)
+
+    def _end_unsupported(self, now: Stamp) -> None:
+        """A limit that was removed, or widened so that the value is inside, is `reconfigured`."""
+        checks = {check.subject: check for check in self.checks}
+        for incident in [each for each in self._incidents.current if each.kind == "limit"]:
+            check, was = checks.get(incident.subjects[0]), incident.fields[0]
+            judged = check.breach.judged if check and check.breach else None
+            if check and judged is not None and check.bounds.holds(judged):
+                too_high = isinstance(was.high, float) and judged > was.high
+                if too_high or (isinstance(was.low, float) and judged < was.low):
+                    check.reset()
+                    check = None
+            if check is None:
+                self._incidents.end([incident], "reconfigured", now, None)
 
 
-def bounded(name: str, value: float | None, bounds: Bounds | None) -> Culprit:
-    """A field to blame, with its configured bounds. The bound that it broke is `expected`."""
-    if bounds is None:
-        return Culprit(name, value, None)
-    too_high = bounds.max is not None and value is not None and value > bounds.max
-    return Culprit(
-        name,
-        value,
-        None if value is None else bounds.max if too_high else bounds.min,
-        UNSET if bounds.min is None else bounds.min,
-        UNSET if bounds.max is None else bounds.max,
-    )
-
-
-def _settle_s(rhythm: ReportingInterval) -> float:
-    return min(max(SETTLE_S, SETTLE_READINGS * rhythm.usual_gap_s()), MAX_SETTLE_S)
-
-
-def _well_inside(limit: Limit, value: float) -> bool:
-    bounds = [bound for bound in (limit.min, limit.max) if bound is not None]
-    widest = (bounds[-1] - bounds[0]) / 4 or inf
-    return all(
-        abs(value - bound) >= min(CLEAR_SHARE * max(abs(bound), 1), widest) for bound in bounds
-    )
+def _subjects(name: str, limits: list[Limit]) -> list[str]:
+    """What each limit's incident is known by. It outlasts a change of its numbers or its place."""
+    subjects: list[str] = []
+    for limit in limits:
+        shape = (limit.must_be, limit.average, limit.above, limit.during)
+        subject = name if shape == (None,) * 4 else f"{name}\n{shape}"
+        if len(limits) > 1 and limit.max is None and limit.min is not None:
+            subject += "\nmin"
+        while subject in subjects:
+            subject += "\n"
+        subjects.append(subject)
+    return subjects

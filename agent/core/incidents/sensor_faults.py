@@ -1,29 +1,37 @@
-"""`sensor_fault` incidents: fields that keep being null, not finite or outside `valid`."""
+"""`sensor_fault` incidents: fields that keep giving no valid value, or have stopped coming."""
+
+from collections.abc import Collection
+from math import inf
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from agent.config.detection import Bounds
-from agent.core.incidents import sentences
-from agent.core.incidents.limits import bounded
-from agent.core.incidents.tracker import IncidentTracker, OpenIncident
+from agent.core.incidents.limit_check import bounded
+from agent.core.incidents.sentences import listed
+from agent.core.incidents.tracker import Condition, IncidentTracker
+from agent.core.readings.presence import FieldPresence
+from agent.model.events import Culprit, Severity
 from agent.model.readings import Stamp
+from agent.model.stored.device import StoredField
 from agent.model.views import Counts
 
 OPENS_AT = 10.0
+"""The level at which an incident opens. Each bad value adds 1."""
 SLOW_OPENS_AT = 5.0
 SLOW_AFTER_S = 300.0
 """A sensor that has been failing for this long needs only SLOW_OPENS_AT."""
 GOOD_VALUE = 0.5
-"""What a good value takes off the level. A bad one adds 1, so up to a third may be bad."""
+"""What a good value takes off the level, so up to a third may be bad."""
 GOOD_RUN = 10
-"""Good values in a row that end the trouble. An incident needs more if it came and went."""
+"""Good values in a row that end it. An incident needs more if the fault came and went."""
 MAX_GOOD_RUN = 100
 
 
-class Trouble(Struct):
+class BadValues(Struct):
     since_s: float
     began_s: float
-    """`since_s` on the monotonic clock."""
+    """`since_s` in device time."""
     level: float = 0.0
     good_run: int = 0
     bad: int = 0
@@ -31,71 +39,94 @@ class Trouble(Struct):
     """From the first bad one to the latest."""
 
 
-class Faults:
-    """Memory: at most one Trouble for each of the device's fields."""
+class SensorFaults:
+    """Memory: at most one BadValues for each of the device's fields. Times are device time."""
 
     def __init__(
-        self,
-        valid: dict[str, Bounds],
-        ledger: IncidentTracker,
-        troubles: dict[str, Trouble],
-        shift_s: float,
+        self, incidents: IncidentTracker, presence: FieldPresence, stored: dict[str, StoredField]
     ) -> None:
-        self.troubles = troubles
-        self._valid = valid
-        self._ledger = ledger
-        for trouble in troubles.values():
-            trouble.began_s += shift_s
+        self.valid: dict[str, Bounds] = {}
+        self.limited: Collection[str] = ()
+        self.failing = {
+            name: BadValues(*field.bad_values) for name, field in stored.items() if field.bad_values
+        }
+        self._incidents = incidents
+        self._presence = presence
 
-    def sift(
+    def stored(self, name: str) -> tuple[float, float, float, int, int, int] | None:
+        return astuple(self.failing[name]) if name in self.failing else None
+
+    def check(
         self, values: dict[str, float], faults: tuple[str, ...], now: Stamp, counts: Counts
     ) -> tuple[dict[str, float], tuple[str, ...]]:
         """The values that may be used, and the fields that have none."""
         bad: dict[str, float | None] = dict.fromkeys(faults)
-        for name, bounds in self._valid.items():
+        for name, bounds in self.valid.items():
             if name in values and not bounds.holds(values[name]):
                 bad[name] = values[name]
         if bad:
             counts.faulty_values += len(bad)
             values = {name: value for name, value in values.items() if name not in bad}
-        if bad or self.troubles:
-            self._follow(values, bad, now)
+        for name in [name for name in self.failing if name in values]:
+            self._improve(name, values, now)
+        if failed := [name for name in bad if self._worsen(name, now)]:
+            fields = [bounded(name, bad[name], self.valid.get(name)) for name in failed]
+            since_s = min(self.failing[name].since_s for name in failed)
+            self._report(fields, self._describe(fields), since_s, now)
         return values, tuple(bad)
 
-    def forget(self, name: str, time_s: float) -> None:
-        self.troubles.pop(name, None)
-        self._ledger.clear("sensor_fault", name, "retired", time_s)
+    def check_presence(self, values: dict[str, float], now: Stamp, *, by_exception: bool) -> None:
+        """After the device has been heard, with these good values."""
+        incidents, presence = self._incidents, self._presence
+        for name in values if incidents.current else ():
+            if name not in self.failing:
+                incidents.clear("sensor_fault", name, "recovered", now, values)
+        overdue = presence.overdue(self.limited) if presence.absent and not by_exception else ()
+        if missing := [name for name in overdue if not incidents.find("sensor_fault", name)]:
+            missing.sort(key=lambda name: name not in self.limited)
+            have, are = ("have", "are") if len(missing) > 1 else ("has", "is")
+            since_s = min(presence.last_utc_s(name) or inf for name in missing)
+            what = f"{are} no longer reported" if since_s < inf else f"{have} never been reported"
+            what = f"{listed(missing)} {what}, though the device is heard"
+            since_s = min(since_s, now.utc_s - presence.absent_s(missing[0]))
+            self._report([Culprit(name, None, None) for name in missing], what, since_s, now)
 
-    def _follow(self, good: dict[str, float], bad: dict[str, float | None], now: Stamp) -> None:
-        for name in [name for name in self.troubles if name in good]:
-            self._improve(name, good, now.utc_s)
-        failed = [name for name in bad if self._worsen(name, now)]
-        if failed:
-            fields = [bounded(name, bad[name], self._valid.get(name)) for name in failed]
-            since_s = min(self.troubles[name].since_s for name in failed)
-            what = sentences.sensor_fault(fields)
-            self._ledger.open(
-                OpenIncident("sensor_fault", "warning", what, since_s, fields, failed), now.utc_s
-            )
+    def _report(self, fields: list[Culprit], what: str, since_s: float, now: Stamp) -> None:
+        names = [field.name for field in fields]
+        unchecked = any(name in self.limited for name in names)
+        if unchecked:
+            what += ", so a limit is not being checked"
+        severity: Severity = "critical" if unchecked else "warning"
+        self._incidents.report(
+            Condition("sensor_fault", severity, what, since_s, fields, names), now
+        )
+
+    def _describe(self, fields: list[Culprit]) -> str:
+        first = fields[0]
+        if len(fields) == 1 and first.value is not None:
+            now = self._incidents.wording.exact(first.name, first.value)
+            return f"{first.name} keeps reading outside its valid range (now {now})"
+        verb = "keep" if len(fields) > 1 else "keeps"
+        return f"{listed([field.name for field in fields])} {verb} giving no valid value"
 
     def _worsen(self, name: str, now: Stamp) -> bool:
         """Whether this bad value is the one that makes it an incident."""
-        trouble = self.troubles.setdefault(name, Trouble(now.utc_s, now.mono_s))
-        trouble.bad += 1
-        trouble.values += trouble.good_run + 1
-        trouble.level, trouble.good_run = min(trouble.level + 1, OPENS_AT), 0
-        opens_at = SLOW_OPENS_AT if now.mono_s - trouble.began_s >= SLOW_AFTER_S else OPENS_AT
-        return trouble.level >= opens_at and not self._ledger.holds("sensor_fault", name)
+        run = self.failing.setdefault(name, BadValues(now.utc_s, now.mono_s))
+        run.bad += 1
+        run.values += run.good_run + 1
+        run.level, run.good_run = min(run.level + 1, OPENS_AT), 0
+        opens_at = SLOW_OPENS_AT if now.mono_s - run.began_s >= SLOW_AFTER_S else OPENS_AT
+        return run.level >= opens_at and not self._incidents.find("sensor_fault", name)
 
-    def _improve(self, name: str, good: dict[str, float], time_s: float) -> None:
-        trouble = self.troubles[name]
-        trouble.level -= GOOD_VALUE
-        trouble.good_run += 1
-        if self._ledger.holds("sensor_fault", name):
+    def _improve(self, name: str, good: dict[str, float], now: Stamp) -> None:
+        run = self.failing[name]
+        run.level -= GOOD_VALUE
+        run.good_run += 1
+        if self._incidents.find("sensor_fault", name):
             # A loose contact gives runs of good values by chance, the longer the rarer it fails.
-            over = trouble.good_run >= min(GOOD_RUN * trouble.values // trouble.bad, MAX_GOOD_RUN)
+            over = run.good_run >= min(GOOD_RUN * run.values // run.bad, MAX_GOOD_RUN)
         else:
-            over = trouble.level <= 0 or trouble.good_run >= GOOD_RUN
+            over = run.level <= 0 or run.good_run >= GOOD_RUN
         if over:
-            del self.troubles[name]
-            self._ledger.clear("sensor_fault", name, "recovered", time_s, good)
+            del self.failing[name]
+            self._incidents.clear("sensor_fault", name, "recovered", now, good)

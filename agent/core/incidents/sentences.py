@@ -1,21 +1,15 @@
 """An incident's summary: one plain sentence that a technician can act on."""
 
-from msgspec import UNSET
+from datetime import UTC, tzinfo
 
-from agent.model.events import Culprit, Kind, Resolution, utc
+from msgspec import UNSET, Struct
+
+from agent.model.events import Culprit, Incident, Kind, Resolution, utc
 from agent.model.text import decimals, duration
 
 _NAMED_FIELDS = 3
 _SAME_DAY_S = 12 * 3600
-
-_PATTERNS = {
-    "level": "{name} is {value}, usually {band}",
-    "jump": "{name} jumped to {value}, usually {band}",
-    "drift": "{name} has drifted to {value}, usually {band}",
-    "relation": "{name} is {value}, but the other fields suggest {expected}",
-    "noise": "{name} swings more than it used to (now {value}, usually {band})",
-    "rhythm": "{name} has left its usual cycle (now {value}, usually {band})",
-}
+_SAME_WEEK_S = 6 * 86_400
 
 _RECOVERED: dict[Kind, str] = {
     "anomaly": "{names} {verb} back to normal",
@@ -25,87 +19,87 @@ _RECOVERED: dict[Kind, str] = {
     "sensor_fault": "{names} {verb} giving valid values again",
 }
 
-_ENDED: dict[Resolution, str] = {
-    "relearned": "was closed because the device is being learned afresh",
-    "reconfigured": "was closed because the settings changed",
-    "retired": "was closed because what it concerned is no longer reported",
+_CAUSES: dict[Resolution, str] = {
+    "adopted": "an operator called it normal; nothing recovered",
+    "relearned": "the device is being learned afresh",
+    "reconfigured": "the settings changed",
+    "retired": "what it concerned is no longer reported",
 }
 
 
-def opening(device: str, what: str, since_s: float, time_s: float) -> str:
-    form = "%H:%M" if abs(time_s - since_s) < _SAME_DAY_S else "%Y-%m-%d %H:%M"
-    return f"{device}: {what}, since {utc(since_s).strftime(form)} UTC"
+class Wording(Struct, frozen=True):
+    """How people know one device: by its label, in its units, and on the site's clock."""
+
+    device: str
+    label: str | None = None
+    asset: str | None = None
+    units: dict[str, str] = {}
+    zone: tzinfo = UTC
+
+    def opening(self, what: str, since_s: float, time_s: float) -> str:
+        age_s = abs(time_s - since_s)
+        day = "" if age_s < _SAME_DAY_S else "%A " if age_s < _SAME_WEEK_S else "%Y-%m-%d "
+        since = utc(since_s).astimezone(self.zone).strftime(f"{day}%H:%M %Z")
+        return f"{self.label or self.device}: {what}, since {since}"
+
+    def closing(
+        self, kind: Kind, how: Resolution, fields: list[Culprit], span_s: float, cause: str | None
+    ) -> str:
+        if how == "recovered":
+            names = listed([field.name for field in fields])
+            what = _RECOVERED[kind].format(names=names, verb="are" if len(fields) > 1 else "is")
+        elif how == "adopted" and cause is None:
+            now = [f"{f.name} at {self.value(f)}" for f in fields if f.value is not None]
+            what = (
+                f"nothing recovered, but the change has lasted, so {listed(now) or 'it'} "
+                "was adopted as the new normal"
+            )
+        else:
+            what = f"the {kind.replace('_', ' ')} incident was closed because "
+            what += cause or _CAUSES[how]
+        return f"{self.label or self.device}: {what}, after {duration(span_s)}"
+
+    def unit(self, field: str) -> str | None:
+        """A counter's rate, `NAME per hour`, takes the counter's unit unless it has its own."""
+        counted = self.units.get(field.removesuffix(" per hour"))
+        return self.units.get(field) or (counted and f"{counted}/h")
+
+    def exact(self, field: str, value: float) -> str:
+        """A value as it was sent or configured, with its unit."""
+        return with_unit(f"{value:z.7g}", self.unit(field))
+
+    def value(self, field: Culprit) -> str:
+        """The field's value, rounded to suit its usual range, with its unit."""
+        return with_unit(rounded(field.value, field), self.unit(field.name))
 
 
-def closing(device: str, kind: Kind, how: Resolution, fields: list[Culprit], span_s: float) -> str:
-    names = _listed([field.name for field in fields])
-    if how == "recovered":
-        what = _RECOVERED[kind].format(names=names, verb="are" if len(fields) > 1 else "is")
-    elif how == "adopted":
-        now = [f"{f.name} at {_number(f.value, f)}" for f in fields if f.value is not None]
-        what = f"the change has lasted, so {_listed(now) or 'it'} was adopted as the new normal"
-    else:
-        what = f"the {kind.replace('_', ' ')} incident {_ENDED[how]}"
-    return f"{device}: {what}, after {duration(span_s)}"
+def with_unit(number: str, unit: str | None) -> str:
+    return number if not unit else f"{number}%" if unit == "%" else f"{number} {unit}"
 
 
-def anomaly(pattern: str, fields: list[Culprit]) -> str:
-    first, *others = fields
-    what = _PATTERNS[pattern].format(
-        name=first.name,
-        value=_number(first.value, first),
-        expected=_number(first.expected, first),
-        band=_band(first),
-    )
-    if others:
-        verb = "are" if len(others) > 1 else "is"
-        what += f" ({_listed([field.name for field in others])} {verb} off too)"
-    return what
+def progress(incident: Incident) -> str:
+    """Where an open incident's first field is now and has been, or "" if it has no value."""
+    if incident.latest is UNSET or incident.peak is UNSET:
+        return ""
+    unit = incident.unit or None
+    latest, peak = (with_unit(f"{x:z.5g}", unit) for x in (incident.latest, incident.peak))
+    return f"{incident.fields[0].name} is now {latest}, peak {peak}"
 
 
-def stuck(field: Culprit) -> str:
-    return f"{field.name} is stuck at {field.value:.7g}"
-
-
-def limit(field: Culprit) -> str:
-    assert field.value is not None
-    if field.high is not UNSET and field.value > field.high:
-        return f"{field.name} is {field.value:.7g}, above its limit of {field.high:.7g}"
-    return f"{field.name} is {field.value:.7g}, below its limit of {field.low:.7g}"
-
-
-def sensor_fault(fields: list[Culprit]) -> str:
-    first = fields[0]
-    if len(fields) == 1 and first.value is not None:
-        return f"{first.name} keeps reading outside its valid range (now {first.value:.7g})"
-    verb = "keep" if len(fields) > 1 else "keeps"
-    return f"{_listed([field.name for field in fields])} {verb} giving no valid value"
-
-
-def silent(usual_gap_s: float | None) -> str:
-    if usual_gap_s is None:
-        return "has sent nothing"
-    return f"usually reports every {duration(usual_gap_s)} but has sent nothing"
-
-
-def all_quiet(devices: int) -> str:
-    return f"{'both' if devices == 2 else f'all {devices}'} devices have gone quiet together"
-
-
-def _listed(items: list[str]) -> str:
+def listed(items: list[str]) -> str:
     if len(items) > _NAMED_FIELDS:
         items = [*items[:_NAMED_FIELDS], f"{len(items) - _NAMED_FIELDS} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
-def _band(field: Culprit) -> str:
+def usual_range(field: Culprit) -> str:
     if field.low is UNSET or field.high is UNSET:
-        return _number(field.expected, field)
-    low, high = _number(field.low, field), _number(field.high, field)
+        return rounded(field.expected, field)
+    low, high = rounded(field.low, field), rounded(field.high, field)
     return low if low == high else f"{low} to {high}"
 
 
-def _number(value: float | None, field: Culprit) -> str:
+def rounded(value: float | None, field: Culprit) -> str:
     """With just the digits that the width of the field's usual range makes meaningful."""
     if value is None:
         return "unknown"

@@ -1,145 +1,268 @@
-"""The life of incidents: each opens once and resolves once. Every transition is in this file."""
+"""The one state machine for incidents of every kind. Each opens once and resolves once, here.
 
-from msgspec import UNSET, Struct, UnsetType
+A check only says that a subject is abnormal (`report`), or no longer is and why (`clear`).
+
+| state | when | next |
+|---|---|---|
+| none | reported | open, and `open` is sent; while muted, withheld |
+| withheld | the mute ends | open, and `open` is sent |
+| withheld | cleared | none, and nothing is sent |
+| open | recovered, after recurring | settling |
+| open | cleared in any other way | none, and `resolved` is sent |
+| settling | reported again | open, and nothing is sent |
+| settling | its time has passed, or it is ended | none, and `resolved` is sent |
+
+Every `Stamp` here is in device time and UTC.
+"""
+
+from collections.abc import Iterable, Mapping
+from math import inf
+
+from msgspec import UNSET, Struct
+from msgspec.structs import replace
 
 from agent.core.event_buffer import EventBuffer, tally
-from agent.core.incidents import sentences
-from agent.model.events import Culprit, Incident, Kind, Resolution, Severity, utc
+from agent.core.incidents.open_incident import Condition, OpenIncident
+from agent.core.incidents.sentences import Wording
+from agent.model.events import Culprit, Incident, Kind, Resolution, utc
+from agent.model.readings import Stamp
+from agent.model.stored.device import StoredIncident
+
+__all__ = ["Condition", "IncidentTracker"]
 
 RECENT = 10
 """Resolved incidents remembered for the device's page."""
+RECURS_WITHIN_S = 1800.0
+"""A condition that begins again this soon after its recovery has recurred."""
+FREE_RECURRENCES = 2
+SETTLE_S = 600.0
+"""After that many, a recovery must last this long, and twice as long after each further one."""
+MAX_SETTLE_S = 7200.0
 
 
-class OpenIncident(Struct):
-    """A condition that holds now."""
-
-    kind: Kind
-    severity: Severity
-    what: str
-    since_s: float
-    fields: list[Culprit]
-    subjects: list[str]
-    """What must clear before it resolves: field names, or "" for the whole device."""
-    opened: Incident | None = None
-    """None while a mute holds it back."""
+class _Recovery(Struct, gc=False):
+    utc_s: float
+    recurrences: int
 
 
 class IncidentTracker:
-    """One device's incidents. Memory: a case for each kind and field at most, and RECENT more."""
+    """One device's incidents. Memory: one for each kind and subject at most, and RECENT more."""
 
-    def __init__(
-        self, device: str, record_key: str, outlet: EventBuffer, cases: list[OpenIncident]
-    ) -> None:
-        self.cases = cases
+    def __init__(self, wording: Wording, record_key: str, buffer: EventBuffer) -> None:
+        self.wording = wording
+        self.record_key = record_key
         self.muted = False
-        self.kinds: tuple[Kind, ...] = self._open_kinds()
+        self.current: list[OpenIncident] = []
+        self.kinds: tuple[Kind, ...] = ()
+        """Of the incidents whose `open` has been sent."""
+        self.due_s = inf
+        """When the first settling incident resolves, in device time."""
         self.recent: list[Incident] = []
-        self._device = device
-        self._record_key = record_key
-        self._outlet = outlet
+        self.adopted_since_s: float | None = None
+        """When the anomaly began that was last adopted, until the alert model has followed."""
+        self._buffer = buffer
+        self._recoveries: dict[tuple[Kind, str], _Recovery] = {}
 
-    def holds(self, kind: Kind, subject: str = "") -> bool:
-        return any(case.kind == kind and subject in case.subjects for case in self.cases)
+    def restore(
+        self, stored: Iterable[StoredIncident], resolved: Iterable[tuple[Kind, str, float, int]]
+    ) -> None:
+        self.current = list(map(OpenIncident.restored, stored))
+        self._recoveries = {(kind, name): _Recovery(s, n) for kind, name, s, n in resolved}
+        self._summarise()
+
+    def stored(self) -> list[StoredIncident]:
+        return [incident.stored() for incident in self.current]
+
+    def stored_recoveries(self) -> list[tuple[Kind, str, float, int]]:
+        return [(*key, last.utc_s, last.recurrences) for key, last in self._recoveries.items()]
+
+    def find(self, kind: Kind, subject: str = "") -> OpenIncident | None:
+        """The incident in which this subject is abnormal now."""
+        for incident in self.current:
+            if incident.kind == kind and subject in incident.abnormal:
+                return incident
+        return None
+
+    def is_abnormal(self, kind: Kind) -> bool:
+        return any(incident.kind == kind and incident.abnormal for incident in self.current)
 
     def open_incidents(self) -> list[Incident]:
-        return [case.opened for case in self.cases if case.opened]
+        """The `open` message of each, with its peak, value and acknowledgement as they are now."""
+        return [
+            replace(
+                each.opened,
+                device=self.wording.device,
+                peak=UNSET if each.peak is None else each.peak,
+                latest=UNSET if each.latest is None else each.latest,
+                acknowledged=each.acknowledged,
+            )
+            for each in self.current
+            if each.opened
+        ]
 
-    def open(self, case: OpenIncident, time_s: float) -> None:
-        self._outlet.urgent.add(self._record_key)
-        if same_fault := self._same_fault(case):
-            same_fault.subjects += case.subjects
-            same_fault.fields = same_fault.fields + case.fields
+    def withheld(self, now_s: float) -> list[str]:
+        held_back = (each for each in self.current if each.opened is None)
+        return [self.wording.opening(each.what, each.since_s, now_s) for each in held_back]
+
+    def report(self, condition: Condition, now: Stamp) -> None:
+        """These subjects are abnormal. It may be said again while they are."""
+        incident = self._same_fault(condition)
+        if incident is None:
+            incident = OpenIncident.of(condition, self._recurrences(condition))
+            self.current.append(incident)
+        elif not incident.absorb(condition):
             return
-        self.cases.append(case)
-        if not self.muted:
-            self._announce(case, time_s)
+        if incident.opened is None and not self.muted:
+            self._open(incident, now)
+        self._changed()
 
     def clear(
         self,
         kind: Kind,
         subject: str,
         how: Resolution,
-        time_s: float,
-        values: dict[str, float] | None = None,
+        now: Stamp,
+        values: Mapping[str, float] | None = None,
     ) -> None:
-        """Take one subject off its case, if it has one, and resolve the case with its last."""
-        for case in self.cases:
-            if case.kind == kind and subject in case.subjects:
-                self._outlet.urgent.add(self._record_key)
-                case.subjects.remove(subject)
-                if not case.subjects:
-                    self._resolve(case, how, time_s, values or {})
-                return
+        """The subject is no longer abnormal. An incident ends with the last of its subjects."""
+        for incident in self.current:
+            if incident.kind != kind or subject not in incident.subjects:
+                continue
+            if subject in incident.abnormal:
+                incident.abnormal.remove(subject)
+            elif how == "recovered" or incident.abnormal:
+                continue
+            incident.note(how, values or {})
+            if not incident.abnormal:
+                self._finish(incident, now)
+            self._changed()
+            return
 
-    def clear_all(self, kinds: tuple[Kind, ...], how: Resolution, time_s: float) -> None:
-        for case in [case for case in self.cases if case.kind in kinds]:
-            self._outlet.urgent.add(self._record_key)
-            self._resolve(case, how, time_s, {})
+    def end(
+        self, incidents: Iterable[OpenIncident], how: Resolution, now: Stamp, cause: str | None
+    ) -> None:
+        """Resolve these at once. `cause` completes "was closed because"."""
+        for incident in list(incidents):
+            self._resolve(incident, how, now, cause)
+            self._changed()
 
-    def unmute(self, time_s: float) -> None:
-        """What began during the mute and still holds opens now."""
-        self.muted = False
-        for case in self.cases:
-            if case.opened is None:
-                self._announce(case, time_s)
+    def end_all(self, kinds: tuple[Kind, ...], how: Resolution, now: Stamp) -> None:
+        self.end([each for each in self.current if each.kind in kinds], how, now, None)
 
-    def _same_fault(self, new: OpenIncident) -> OpenIncident | None:
-        """A dead probe takes several fields with it, though each is noticed in its own time."""
+    def forget_field(self, name: str, kinds: tuple[Kind, ...], how: Resolution, now: Stamp) -> None:
+        """The field is no longer judged. An incident that has other subjects goes on."""
+        for incident in [each for each in self.current if each.kind in kinds]:
+            if name in incident.subjects:
+                self.clear(incident.kind, name, how, now)
+            elif incident.fields and incident.fields[0].name == name:
+                self.end([incident], how, now, None)
+
+    def acknowledge(self, incident: OpenIncident) -> None:
+        incident.acknowledged = True
+        self._changed()
+
+    def set_muted(self, muted: bool, now: Stamp) -> None:
+        """What began during a mute and still holds opens when it ends."""
+        self.muted = muted
+        for incident in self.current:
+            if incident.opened is None and not muted:
+                self._open(incident, now)
+                self._changed()
+
+    def advance(self, now: Stamp) -> None:
+        settled = [each for each in self.current if each.settled_s <= now.mono_s]
+        self.end(settled, "recovered", now, None)
+
+    def _same_fault(self, new: Condition) -> OpenIncident | None:
+        same_kind = [each for each in self.current if each.kind == new.kind]
+        for incident in same_kind:
+            if not set(new.subjects).isdisjoint(incident.subjects):
+                return incident
         if new.kind in ("stuck", "sensor_fault"):
-            for case in self.cases:
-                if case.kind == new.kind and (
-                    case.opened is None or utc(new.since_s) <= case.opened.time
-                ):
-                    return case
+            # A dead probe takes several fields with it, though each is noticed in its own time.
+            for incident in same_kind:
+                together = incident.opened is None or utc(new.since_s) <= incident.opened.time
+                if together and new.severity in ("warning", incident.severity):
+                    return incident
         return None
 
-    def _announce(self, case: OpenIncident, time_s: float) -> None:
-        case.since_s = min(case.since_s, time_s)  # the wall clock may have gone back
-        summary = sentences.opening(self._device, case.what, case.since_s, time_s)
-        case.opened = self._publish(case, time_s, summary, case.fields, UNSET)
-        self.kinds = self._open_kinds()
-        tally(self._outlet.counts.incidents, case.kind)
+    def _recurrences(self, condition: Condition) -> int:
+        last = self._recoveries.pop((condition.kind, condition.subjects[0]), None)
+        recurs = last is not None and condition.since_s - last.utc_s < RECURS_WITHIN_S
+        return last.recurrences + 1 if last and recurs else 0
+
+    def _finish(self, incident: OpenIncident, now: Stamp) -> None:
+        excess = incident.recurrences - FREE_RECURRENCES
+        if incident.ending == "recovered" and incident.opened and excess >= 0:
+            incident.settled_s = now.mono_s + min(SETTLE_S * 2 ** min(excess, 8), MAX_SETTLE_S)
+        else:
+            self._resolve(incident, incident.ending, now, None)
+
+    def _open(self, incident: OpenIncident, now: Stamp) -> None:
+        wording, buffer = self.wording, self._buffer
+        incident.since_s = min(incident.since_s, now.utc_s)  # the wall clock may have gone back
+        message_id = buffer.new_id()
+        unit = wording.unit(incident.fields[0].name) if incident.fields else None
+        incident.opened = Incident(
+            id=message_id,
+            site=buffer.site,
+            device=wording.device,
+            time=utc(now.utc_s),
+            incident=message_id,
+            kind=incident.kind,
+            state="open",
+            severity=incident.severity,
+            since=utc(incident.since_s),
+            summary=wording.opening(incident.what, incident.since_s, now.utc_s),
+            fields=incident.fields,
+            peak=UNSET if incident.peak is None else incident.peak,
+            unit=unit or UNSET,
+            label=wording.label or UNSET,
+            asset=wording.asset or UNSET,
+        )
+        buffer.events.append(incident.opened)
+        tally(buffer.counts.incidents, incident.kind)
 
     def _resolve(
-        self, case: OpenIncident, how: Resolution, time_s: float, values: dict[str, float]
+        self, incident: OpenIncident, how: Resolution, now: Stamp, cause: str | None
     ) -> None:
-        self.cases.remove(case)
-        self.kinds = self._open_kinds()
-        if case.opened is None:
+        self.current.remove(incident)
+        if how == "adopted" and incident.kind == "anomaly":
+            self.adopted_since_s = incident.since_s
+        opened, values = incident.opened, incident.last_values
+        if opened is None:
             return
+        time_s = max(now.utc_s, opened.time.timestamp())
         fields = [
             Culprit(field.name, values.get(field.name), field.expected, field.low, field.high)
-            for field in case.fields
+            for field in incident.fields
         ]
-        summary = sentences.closing(self._device, case.kind, how, fields, time_s - case.since_s)
-        self.recent.append(self._publish(case, time_s, summary, fields, how))
-        del self.recent[:-RECENT]
-
-    def _publish(
-        self,
-        case: OpenIncident,
-        time_s: float,
-        summary: str,
-        fields: list[Culprit],
-        how: Resolution | UnsetType,
-    ) -> Incident:
-        message_id = self._outlet.new_id()
-        incident = Incident(
-            id=message_id,
-            site=self._outlet.site,
-            device=self._device,
+        span_s = time_s - incident.since_s
+        resolved = replace(
+            opened,
+            # The same id if it has to be sent again, as after a stop with a full disk.
+            id=f"{opened.incident}-end",
+            device=self.wording.device,
             time=utc(time_s),
-            incident=case.opened.incident if case.opened else message_id,
-            kind=case.kind,
-            state="open" if how is UNSET else "resolved",
-            severity=case.severity,
-            since=utc(case.since_s),
-            summary=summary,
-            fields=fields,
+            state="resolved",
             resolution=how,
+            summary=self.wording.closing(incident.kind, how, fields, span_s, cause),
+            fields=fields,
+            peak=UNSET if incident.peak is None else incident.peak,
         )
-        self._outlet.events.append(incident)
-        return incident
+        self._buffer.events.append(resolved)
+        self.recent = [*self.recent[1 - RECENT :], resolved]
+        self._recoveries = {
+            key: last for key, last in self._recoveries.items() if time_s - last.utc_s < 86_400
+        }
+        if how == "recovered":
+            key = incident.kind, incident.subjects[0]
+            self._recoveries[key] = _Recovery(time_s, incident.recurrences)
 
-    def _open_kinds(self) -> tuple[Kind, ...]:
-        return tuple(sorted({case.kind for case in self.cases if case.opened}))
+    def _changed(self) -> None:
+        self._buffer.unsaved[self.record_key] = None
+        self._summarise()
+
+    def _summarise(self) -> None:
+        self.kinds = tuple(sorted({each.kind for each in self.current if each.opened}))
+        self.due_s = min((each.settled_s for each in self.current), default=inf)

@@ -4,6 +4,9 @@ from math import inf, isfinite
 
 from msgspec import Struct
 
+from agent.model.stored import copy_as
+from agent.model.stored.models import StoredCounter
+
 RISES_IN_CALIBRATION = 10
 RISES_LATER = 50
 """A field that stood still while it was calibrated needs more: it may be drifting instead."""
@@ -30,6 +33,8 @@ class Counter(Struct, gc=False):
     slipped: bool = False
     step_s: float = 0.0
     confirmed: bool = False
+    skips: bool = False
+    """Its next value gives no rate."""
 
     def follow(self, value: float, time_s: float) -> bool:
         """Whether the field can still be a counter with this value."""
@@ -53,8 +58,8 @@ class Counter(Struct, gc=False):
     def rate(self, value: float, time_s: float) -> float | None:
         """The rise an hour since the last value. None across a reset or within a burst."""
         rise, step_s, usual_s = value - self.value, time_s - self.time_s, self.step_s
-        self.value, self.time_s = value, time_s
-        if step_s <= 0:
+        skips, self.value, self.time_s, self.skips = self.skips, value, time_s, False
+        if step_s <= 0 or skips:
             return None
         self.step_s = usual_s + (min(step_s, 4 * usual_s) - usual_s) / 16 if usual_s else step_s
         if self.step_s < JITTER_S:
@@ -73,14 +78,23 @@ class Counter(Struct, gc=False):
         return first and self.rises_since_fall >= RISES_LATER
 
 
-class Counters(Struct):
+class Counters:
     """Memory: a Counter for each field that may be one. Most fall within a few readings.
 
     While a field calibrates, its level and its rate are both learned, so that neither is late when
     it turns out which of them is wanted.
     """
 
-    watched: dict[str, Counter] = {}
+    def __init__(self, stored: dict[str, StoredCounter]) -> None:
+        self.watched = {name: copy_as(counter, Counter) for name, counter in stored.items()}
+
+    def stored(self) -> dict[str, StoredCounter]:
+        return {name: copy_as(counter, StoredCounter) for name, counter in self.watched.items()}
+
+    def skip_rates(self) -> None:
+        """A clock has stepped, so the time since each counter's last value is not known."""
+        for counter in self.watched.values():
+            counter.skips = True
 
     def watch(self, name: str, value: float, time_s: float) -> None:
         self.watched[name] = Counter(value, time_s, readings=0)

@@ -7,19 +7,21 @@ when most of that field's period has passed. No value is ever used twice.
 from math import inf
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from agent.model.readings import Extent
+from agent.model.stored.device import StoredDevice
 
 MAX_WAIT_S = 60.0
 MIN_WAIT_S = 0.5
 WAIT_SHARE = 0.6
 """Of a field's period. Waiting for all of it would let one lost message pair each value with the
 next round's for good."""
-PATIENCE = 2
+WAITED_READINGS = 2
 """Readings for which a missing field is still waited for."""
 
 
-class Turn(Struct, array_like=True, gc=False):
+class Turn(Struct, gc=False):
     """When a field last came, and how often it does."""
 
     round: int
@@ -51,6 +53,24 @@ class Joiner(Struct):
     due_s: float = inf
     closed_s: float = -inf
     """The time of the last reading."""
+
+    @classmethod
+    def restored(cls, stored: StoredDevice, shift_s: float) -> "Joiner":
+        turns = {name: Turn(*field.turn) for name, field in stored.fields.items() if field.turn}
+        joiner = cls(turns, stored.rounds)
+        if stored.unjoined:
+            values, heard, time_s, joiner.close_by_s, due_s = stored.unjoined
+            joiner.waiting, joiner.heard = Joined(values, time_s), set(heard)
+            joiner.due_s = due_s + shift_s
+        return joiner
+
+    def stored_turn(self, name: str) -> tuple[int, float, float, int, int] | None:
+        return astuple(self.turns[name]) if name in self.turns else None
+
+    def stored_waiting(self) -> tuple[dict[str, float], list[str], float, float, float] | None:
+        if waiting := self.waiting:
+            return waiting.values, sorted(self.heard), waiting.time_s, self.close_by_s, self.due_s
+        return None
 
     def add(
         self, part: Joined, faults: tuple[str, ...], extent: Extent, mono_s: float
@@ -128,5 +148,6 @@ class Joiner(Struct):
 
     def _expects_more(self) -> bool:
         return any(
-            0 <= self.round - turn.round - turn.gap <= PATIENCE for turn in self.turns.values()
+            0 <= self.round - turn.round - turn.gap <= WAITED_READINGS
+            for turn in self.turns.values()
         )

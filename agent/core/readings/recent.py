@@ -33,7 +33,7 @@ class RecentReadings:
     def __init__(self, device: str) -> None:
         self.outliers = array("q")
         """The `seq` of the latest readings that entered STARE's top n."""
-        self._device = device
+        self.device = device
         self._names: list[str] = []
         self._numbers = array("f")
         """Row after row. Seq and time count from a recent row's, so that they fit. It has its
@@ -42,10 +42,16 @@ class RecentReadings:
         self._used = 0
         self._stride = 1
 
-    def add(self, row: Row, names: list[str], columns: list[float]) -> None:
-        """`names` is a new list whenever the columns have changed."""
-        if names is not self._names:
-            self._rearrange(names, row)
+    def add(self, row: Row) -> None:
+        values = row.values
+        if not values:
+            return
+        if list(values) == self._names:
+            columns = list(values.values())
+        else:
+            if new := [name for name in values if name not in self._names]:
+                self._rearrange(self._names + new, row.seq, row.time_s)
+            columns = [values.get(name, nan) for name in self._names]
         flags = _EXCEEDS if row.exceeds else 0
         for kind in row.incidents:
             flags |= _BITS[kind]
@@ -58,6 +64,17 @@ class RecentReadings:
         if end == len(self._numbers):
             self._make_room(row)
 
+    def drop(self, name: str) -> None:
+        if name in self._names:
+            self._rearrange([each for each in self._names if each != name], self._seq, self._time_s)
+
+    def forget_distances(self) -> None:
+        """They were measured by a model that has since been dropped."""
+        self._table()[:, _DISTANCE:_FLAGS] = nan
+        flags = self._table()[:, _FLAGS]
+        flags %= _EXCEEDS
+        del self.outliers[:]
+
     def mark_outlier(self, seq: int) -> None:
         self.outliers.append(seq)
         del self.outliers[:-UNTHINNED_ROWS]
@@ -69,13 +86,13 @@ class RecentReadings:
         width = _VALUES + len(self._names)
         return np.frombuffer(self._numbers, np.float32)[: self._used].reshape(-1, width)
 
-    def _keep(self, table: NDArray[np.float32], latest: Row) -> None:
-        table[:, :_DISTANCE] -= (latest.seq - self._seq, latest.time_s - self._time_s)
-        self._seq, self._time_s = latest.seq, latest.time_s
+    def _keep(self, table: NDArray[np.float32], seq: int, time_s: float) -> None:
+        table[:, :_DISTANCE] -= (seq - self._seq, time_s - self._time_s)
+        self._seq, self._time_s = seq, time_s
         self._used = table.size
         self._numbers[: table.size] = array("f", table.tobytes())
 
-    def _rearrange(self, names: list[str], latest: Row) -> None:
+    def _rearrange(self, names: list[str], seq: int, time_s: float) -> None:
         old = self._table()
         new = np.full((len(old), _VALUES + len(names)), nan, np.float32)
         new[:, :_VALUES] = old[:, :_VALUES]
@@ -83,7 +100,7 @@ class RecentReadings:
             if name in self._names:
                 new[:, _VALUES + column] = old[:, _VALUES + self._names.index(name)]
         self._names, self._numbers = names, array("f", [0]) * (MAX_ROWS * new.shape[1])
-        self._keep(new, latest)
+        self._keep(new, seq, time_s)
 
     def _make_room(self, latest: Row) -> None:
         table = self._table()
@@ -94,7 +111,7 @@ class RecentReadings:
         if len(kept) > KEPT_ROWS and span_s < SPAN_S and self._stride < MAX_STRIDE:
             self._stride *= 2
             kept = self._thinned(table)
-        self._keep(table.take(kept[-KEPT_ROWS:], 0), latest)
+        self._keep(table.take(kept[-KEPT_ROWS:], 0), latest.seq, latest.time_s)
 
     def _thinned(self, table: NDArray[np.float32]) -> Ints:
         """One row of each stride, and all of the latest."""
@@ -114,7 +131,7 @@ class RecentReadings:
         distance, threshold, _, *columns = map(_as_written, numbers[_DISTANCE:])
         flags = int(numbers[_FLAGS])
         return Row(
-            self._device,
+            self.device,
             self._seq + int(numbers[_SEQ]),
             self._time_s + numbers[_TIME],
             {name: x for name, x in zip(self._names, columns, strict=True) if x is not None},

@@ -1,6 +1,6 @@
 import pytest
 
-from agent.core.incidents.idle_limits import miscased_names
+from agent.core.idle_limits import miscased_names
 from support.rig import EPOCH_S, Rig
 
 
@@ -27,7 +27,7 @@ def test_with_no_hold_the_first_reading_opens_it():
 def test_it_opens_exactly_when_the_hold_is_over_and_resolves_once():
     rig = freezer()
     report(rig, -18, -9, -9, -9, every_s=240)
-    report(rig, -18, -18)
+    report(rig, *[-18] * 6)
     opened, resolved = rig.incidents()
     assert opened.since.timestamp() == EPOCH_S + 240
     assert opened.time.timestamp() == EPOCH_S + 240 + 600
@@ -35,9 +35,16 @@ def test_it_opens_exactly_when_the_hold_is_over_and_resolves_once():
     assert resolved.id != opened.id
 
 
-def test_short_excursions_do_not_add_up():
+def test_the_hold_is_the_time_outside_less_the_time_inside():
     rig = freezer()
-    report(rig, *([-9] * 9 + [-18]) * 3)
+    report(rig, *([-9] * 9 + [-18]) * 6)
+    [opened] = rig.incidents("limit")
+    assert (opened.since.timestamp(), opened.time.timestamp()) == (EPOCH_S, EPOCH_S + 12 * 60)
+
+
+def test_excursions_with_as_much_time_between_them_do_not_add_up():
+    rig = freezer()
+    report(rig, *([-9] * 9 + [-18] * 9) * 6)
     assert rig.incidents("limit") == []
 
 
@@ -129,7 +136,7 @@ def test_a_small_step_of_the_clock_neither_holds_a_limit_nor_delays_its_end():
     assert rig.story() == []
     rig.feed("a", times=10, level=-5)
     rig.utc_s -= 1800
-    rig.feed("a", times=1, level=-19)
+    rig.feed("a", times=6, level=-19)
     assert rig.story() == [("a", "open"), ("a", "recovered")]
 
 

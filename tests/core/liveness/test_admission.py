@@ -20,7 +20,7 @@ def test_passers_by_displace_nobody_and_raise_nothing():
     assert devices["a"].readings == devices["b"].readings == 140
     assert rig.incidents() == []
     rig.restart()
-    assert len(rig.stored) <= 5
+    assert len({key.partition(":")[2] for key in rig.stored}) <= 5
 
 
 def test_passers_by_do_not_keep_out_a_new_regular():

@@ -52,7 +52,7 @@ def test_a_machine_that_is_off_every_night_is_learned():
     for _ in range(5):
         rig.feed("press", times=48, every_s=600)
         rig.wait(16 * HOUR_S)
-    assert [how for _, how in rig.story("silent")].count("open") == 2
+    assert [how for _, how in rig.story("silent")].count("open") == 1
 
 
 def test_one_outage_does_not_hide_the_next():

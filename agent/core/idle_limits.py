@@ -3,20 +3,24 @@
 import fnmatch
 from collections.abc import Iterable
 
-from agent.core.device import Device
+from agent.core.liveness.interval import KNOWN_MESSAGES
+from agent.core.liveness.known_device import KnownDevice
+from agent.core.readings.counters import RATE_SUFFIX
 
 NAMED_FIELDS = 8
 
 
-def idle_limits(devices: list[Device]) -> list[str]:
+def idle_limits(devices: Iterable[KnownDevice]) -> list[str]:
     """A sentence for each limited field that none of its established devices has sent."""
-    lacking: dict[str, Device] = {}
+    lacking: dict[str, KnownDevice] = {}
     sent: set[str] = set()
     for device in devices:
         for name in device.settings.limits:
-            if name in device.fields.joiner.turns:
+            if not device.fields.known.keys().isdisjoint((name, name.removesuffix(RATE_SUFFIX))):
                 sent.add(name)
-            elif device.established and device.rhythm.known:
+            elif device.established and (
+                device.calibrated or device.interval.messages >= KNOWN_MESSAGES
+            ):
                 lacking.setdefault(name, device)
     return [
         f"the limit on {name!r} protects nothing: {device.name!r} sends only "
@@ -37,6 +41,6 @@ def miscased_names(globs: Iterable[str], devices: Iterable[str]) -> list[str]:
     return found
 
 
-def _some_fields(device: Device) -> str:
+def _some_fields(device: KnownDevice) -> str:
     names = sorted(device.fields.held)
     return ", ".join(map(repr, names[:NAMED_FIELDS])) + " and more" * (len(names) > NAMED_FIELDS)

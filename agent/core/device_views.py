@@ -1,0 +1,82 @@
+"""Read-only copies of a device, for the status, the pages and the reports."""
+
+from datetime import datetime
+
+from agent.core.device import Device
+from agent.model.events import utc
+from agent.model.readings import Stamp
+from agent.model.views import DeviceDetail, DeviceState, DeviceView
+
+
+def device_view(device: Device, unheard: bool, now: Stamp) -> DeviceView:
+    detectors, fields, settings, mute = (
+        device.detectors,
+        device.fields,
+        device.settings,
+        device.mute,
+    )
+    last, stale = detectors.last, _stale_fields(device)
+    only_states = bool(fields.states) and len(fields.states) == len(fields.known)
+    calibration = 1.0 if only_states else detectors.models.mahalanobis.progress
+    scheduled = device.incidents.muted and mute.until is None
+    return DeviceView(
+        device.name,
+        _state(device, unheard, bool(stale), calibration),
+        detectors.readings,
+        calibration,
+        utc(device.clock.utc_s) if fields.held else None,
+        {name: value for name, value in fields.held.items() if name not in fields.states},
+        last.distance if last else None,
+        last.threshold if last else None,
+        detectors.alerts,
+        utc(mute.until.utc_s) if mute.until else None,
+        heard=utc(device.interval.last_utc_s) if device.interval.messages else None,
+        states={name: bool(value) for name, value in fields.held.items() if name in fields.states},
+        stale=stale,
+        label=settings.label,
+        asset=settings.asset,
+        units=settings.units,
+        mute_reason="mute_during in the site file" if scheduled else mute.reason,
+        withheld=device.incidents.withheld(now.utc_s),
+        learning=detectors.anomalies.learning(),
+    )
+
+
+def device_detail(device: Device, unheard: bool, now: Stamp) -> DeviceDetail:
+    device.detectors.teach_baseline()
+    incidents = [*device.incidents.recent, *device.incidents.open_incidents()]
+    return DeviceDetail(
+        device_view(device, unheard, now),
+        device.recent.rows(),
+        sorted(device.recent.outliers),
+        device.detectors.anomalies.bands(),
+        sorted(incidents, key=lambda incident: incident.since),
+        device.limits.views(),
+    )
+
+
+def _state(device: Device, unheard: bool, incomplete: bool, calibration: float) -> DeviceState:
+    if device.incidents.muted:
+        return "muted"
+    if device.incidents.kinds:
+        return "incident"
+    if unheard:
+        return "unheard"
+    if incomplete:
+        return "incomplete"
+    return "ok" if calibration >= 1 else "calibrating"
+
+
+def _stale_fields(device: Device) -> dict[str, datetime | None]:
+    """Each field that is not being judged, with when its last good value came."""
+    presence, held = device.presence, device.fields.held
+    times_s = {name: presence.last_utc_s(name) for name in presence.missing}
+    for incident in device.incidents.current:
+        if incident.kind == "sensor_fault":
+            times_s |= dict.fromkeys(set(incident.abnormal) - times_s.keys(), incident.since_s)
+    for name, run in device.sensor_faults.failing.items():
+        if not run.good_run:
+            times_s[name] = run.since_s
+    if device.interval.known or device.calibrated:
+        times_s |= dict.fromkeys(device.limits.fields - held.keys())
+    return {name: utc(s) if s and name in held else None for name, s in sorted(times_s.items())}

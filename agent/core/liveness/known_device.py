@@ -1,0 +1,29 @@
+"""What admission and silence need to know of a device."""
+
+from typing import Protocol
+
+from agent.config.detection import DeviceSettings
+from agent.core.incidents.tracker import IncidentTracker
+from agent.core.liveness.interval import ReportingInterval
+from agent.core.readings.clock import ReadingClock
+from agent.core.readings.fields import Fields
+
+
+class KnownDevice(Protocol):
+    name: str
+    source: str
+    settings: DeviceSettings
+    named: bool
+    """It has its exact name under `devices`."""
+    established: bool
+    """It is known to belong here, so it keeps its place and its silence matters."""
+    calibrated: bool
+    changed: bool
+    interval: ReportingInterval
+    clock: ReadingClock
+    fields: Fields
+    incidents: IncidentTracker
+
+    @property
+    def is_limited(self) -> bool:
+        """A limit or an alarm depends on it."""

@@ -1,0 +1,179 @@
+"""How often each field comes, and so which ones have stopped while their device goes on.
+
+Time here is *listening time*: device time, less the device's own silences.
+"""
+
+from collections.abc import Collection, Iterable
+from math import inf
+
+from msgspec import Struct
+from msgspec.structs import astuple
+
+from agent.model.readings import Stamp
+from agent.model.stored.device import StoredField
+
+REGULAR_GAPS = 10
+LIMITED_GAPS = 2
+"""The gaps that show a field's pace: as a rule, and for a field that has a limit."""
+VARIATION = 0.5
+"""The most squared variation of a regular field's gaps. A clock has 0, and random times have 1."""
+USUAL_GAPS = 4.5
+LONGEST_GAPS = 3.0
+MIN_ABSENCE_S = 120.0
+MIN_MESSAGES = 3
+"""A field is overdue after this many usual gaps, longest gaps, seconds and messages without it."""
+IRREGULAR_ABSENCE_S = 86_400.0
+"""For a number that has a limit and no known pace."""
+SILENCE_S = 600.0
+"""A gap between messages counts up to this, or up to twice the recent longest."""
+
+
+class Gaps(Struct, gc=False):
+    last_s: float
+    last_utc_s: float
+    """0 if it has never come."""
+    count: int = 0
+    sum_s: float = 0.0
+    squares: float = 0.0
+    longest_s: float = 0.0
+    absence_s: float = 0.0
+    """The last gap for which it was overdue. Such a gap is usual once it has come twice."""
+    always: bool = True
+    """Every message that had any field had this one."""
+
+    def add(self, gap_s: float) -> None:
+        self.count += 1
+        self.sum_s += gap_s
+        self.squares += gap_s * gap_s
+        if gap_s > self.longest_s:
+            self.longest_s = gap_s
+
+    @property
+    def allowance_s(self) -> float:
+        usual_s = self.sum_s / self.count if self.count else 0.0
+        return max(MIN_ABSENCE_S, USUAL_GAPS * usual_s, LONGEST_GAPS * self.longest_s)
+
+
+class FieldPresence:
+    """Memory: a Gaps for each field. Messages in a row with the same fields share one."""
+
+    def __init__(self, stored: dict[str, StoredField], listened_s: float, device_s: float) -> None:
+        self.listened_s = listened_s
+        self.absent: dict[str, int] = {}
+        """The fields that the last message lacked, and the number of the last that had each."""
+        self.states: Collection[str] = ()
+        self._gaps = {
+            name: Gaps(*field.presence) for name, field in stored.items() if field.presence
+        }
+        self._device_s = device_s
+        self._longest_s = 0.0
+        self._messages = self._last_with_fields = 0
+        self._names: Collection[str] = ()
+        self._run = Gaps(listened_s, 0.0)
+        """The gaps of the messages in a row that had `_names`, not yet added to those fields'."""
+        self.missing: set[str] = set()
+        """The fields that have been found overdue, until they come again."""
+
+    def stored(
+        self, name: str
+    ) -> tuple[float, float, int, float, float, float, float, bool] | None:
+        self._end_run()
+        return astuple(self._gaps[name]) if name in self._gaps else None
+
+    def expect(self, names: Iterable[str]) -> None:
+        """These fields should come, whether or not they have so far."""
+        for name in names:
+            self._gaps.setdefault(name, Gaps(self.listened_s, 0.0, always=False))
+
+    def forget(self, name: str) -> None:
+        self._end_run()
+        self._gaps.pop(name, None)
+        self.absent.pop(name, None)
+        self.missing.discard(name)
+        self._names = [each for each in self._names if each != name]
+
+    def never_came(self) -> list[str]:
+        return [name for name in self._gaps if not self.last_utc_s(name)]
+
+    def hear_same(self, now: Stamp) -> None:
+        """A message with the same fields as the last."""
+        run = self._run
+        run.add(self._listen(now))
+        run.last_s, run.last_utc_s = self.listened_s, now.utc_s
+
+    def hear(self, names: Collection[str], now: Stamp) -> None:
+        self._end_run()
+        self._listen(now)
+        for name in names:
+            gaps = self._gaps.get(name) or self._gaps.setdefault(name, Gaps(0.0, 0.0))
+            gap_s = self.listened_s - gaps.last_s
+            if name in self.missing:
+                self.missing.remove(name)
+                gaps.longest_s = max(gaps.longest_s, min(gap_s, gaps.absence_s))
+                gaps.absence_s = gap_s
+            elif gaps.last_utc_s:
+                gaps.add(gap_s)
+            gaps.last_s, gaps.last_utc_s = self.listened_s, now.utc_s
+        before, self._names = self.absent, names
+        self.absent = {
+            name: before.get(name, self._messages - 1) for name in self._gaps if name not in names
+        }
+        for name in names:
+            if name in before and before[name] < self._last_with_fields:
+                self._gaps[name].always = False
+        if names:
+            self._last_with_fields = self._messages
+        self._run.last_s, self._run.last_utc_s = self.listened_s, now.utc_s
+
+    def overdue(self, limited: Collection[str]) -> list[str]:
+        found = [
+            name
+            for name, message in self.absent.items()
+            if self._messages - message >= MIN_MESSAGES
+            and self.absent_s(name) > MIN_ABSENCE_S
+            and self.absent_s(name) > self._allowance_s(name, name in limited)
+        ]
+        self.missing.update(found)
+        return found
+
+    def absent_s(self, name: str) -> float:
+        return self.listened_s - self._gaps[name].last_s
+
+    def last_utc_s(self, name: str) -> float | None:
+        if name in self._names:
+            return self._run.last_utc_s
+        return (self._gaps[name].last_utc_s or None) if name in self._gaps else None
+
+    def _allowance_s(self, name: str, limited: bool) -> float:
+        if name in self.states and not limited:
+            return inf  # `off` is a state, and the same field's `heat` is only text
+        gaps = self._gaps[name]
+        even = gaps.squares * gaps.count <= (1 + VARIATION) * gaps.sum_s**2
+        enough = gaps.count >= (LIMITED_GAPS if limited else REGULAR_GAPS)
+        if enough and (even or (gaps.always and self._names)):
+            return gaps.allowance_s
+        # A state that is sent when it changes may rest for months.
+        if limited and name not in self.states:
+            return max(gaps.allowance_s, IRREGULAR_ABSENCE_S)
+        return inf
+
+    def _listen(self, now: Stamp) -> float:
+        gap_s, self._device_s = now.mono_s - self._device_s, now.mono_s
+        if gap_s > SILENCE_S:
+            gap_s = min(gap_s, max(SILENCE_S, 2 * self._longest_s))
+            self._longest_s = max(gap_s, 0.9 * self._longest_s)
+        self._messages += 1
+        self.listened_s += gap_s
+        return gap_s
+
+    def _end_run(self) -> None:
+        run = self._run
+        if run.count:
+            for name in self._names:
+                gaps = self._gaps[name]
+                gaps.last_s, gaps.last_utc_s = run.last_s, run.last_utc_s
+                gaps.count += run.count
+                gaps.sum_s += run.sum_s
+                gaps.squares += run.squares
+                gaps.longest_s = max(gaps.longest_s, run.longest_s)
+            self._run = Gaps(run.last_s, run.last_utc_s)
