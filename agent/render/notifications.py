@@ -8,6 +8,7 @@ from collections.abc import Collection
 
 from msgspec import UNSET
 
+from agent.core.incidents.sentences import progress
 from agent.model.events import Incident
 from agent.model.notifications import Batch, Followed, Notice, Notification
 from agent.model.text import duration, printable
@@ -33,16 +34,10 @@ def incident_notice(incident: Incident, muted: bool = False) -> Notice:
         severity=incident.severity,
         summary=incident.summary,
         asset=incident.asset or None,
-        progress=_progress(incident),
+        progress=progress(incident),
         acknowledged=bool(incident.acknowledged),
         muted=muted,
     )
-
-
-def _progress(incident: Incident) -> str:
-    unit = incident.unit or None
-    values = (("now", incident.latest), ("peak", incident.peak))
-    return ", ".join(f"{k} {wording.quantity(v, unit)}" for k, v in values if v is not UNSET)
 
 
 def ending_summary(incident: Incident) -> str:
@@ -108,16 +103,16 @@ def _line(item: Followed, batch: Batch) -> str:
     if item.ending is not None:
         if batch.occasion == "ending":
             return item.ending.summary
-        return f"{notice.summary}. It has since ended."
-    sentences, age_s = [notice.summary], batch.time_s - item.opened_s
+        return f"{notice.summary}; it has since ended"
+    clauses, age_s = [notice.summary], batch.time_s - item.opened_s
     if notice.progress and (batch.occasion == "reminder" or age_s >= FRESH_S):
-        sentences.append(f"Latest: {notice.progress}")
+        clauses.append(notice.progress)
     if age_s >= LATE_S:
         # It may have been open before this address was added.
-        sentences.append(f"Open for at least {duration(age_s)}")
+        clauses.append(f"open for at least {duration(age_s)}")
     if notice.acknowledged:
-        sentences.append("It is acknowledged")
-    return ". ".join(sentences)
+        clauses.append("it is acknowledged")
+    return "; ".join(clauses)
 
 
 def _related(batch: Batch, still_open: Collection[Notice]) -> list[Notice]:

@@ -17,6 +17,8 @@ class Scalar(Node):
     """Written with no quotes."""
     last_line: int
     colon_follows: bool
+    hash_follows: bool
+    """As in `Freezer #2`, where YAML sees a comment."""
 
     @property
     def is_null(self) -> bool:

@@ -136,6 +136,7 @@ class _Composer:
                 is_plain=not event.style and event.tag is None,
                 last_line=event.end_mark.line + 1,
                 colon_follows=self._text.startswith((":", " :", "\t:"), end),
+                hash_follows=bool(re.fullmatch(r" #\S", self._text[end : end + 3])),
             )
         items = []
         while not isinstance(child := next(self._events), yaml.CollectionEndEvent):

@@ -113,6 +113,8 @@ class Walk:
         return {key: value for key, value in values.items() if value is not _LEFT_OUT}
 
     def _list(self, node: Sequence, kind: inspect.CollectionType, path: KeyPath) -> Any:
+        if kind.min_length and not node.items:
+            raise ValueError("this list is empty; add an entry, or remove the key")
         values = []
         for index, item in enumerate(node.items):
             self._mistakes.lines[*path, index] = item.line
@@ -122,6 +124,8 @@ class Walk:
                     self._mistakes.add((*path, index), "this entry is empty; fill or remove it")
                     self._mistakes.mark_unreadable((*path, index))
                 value = _placeholder(self._members(kind.item_type)[0])
+                if isinstance(value, str):
+                    self._mistakes.mark_unreadable(path)
             if value is not _LEFT_OUT:
                 values.append(value)
         return values
@@ -165,6 +169,10 @@ def _scalar(node: Scalar, members: list[inspect.Type], path: KeyPath) -> object:
     if is_url(node.text) and key not in _MAY_BE_A_URL:
         # Refused here, so that no later message, topic or page can repeat it.
         raise ValueError(_misplaced_url(path))
+    if key in ("label", "asset", "url") and node.is_plain and node.hash_follows:
+        raise ValueError("YAML drops the rest from the #; use 'quotes', or `# ` for a comment")
+    if key == "must_be" and node.text.lower() in ("open", "closed"):
+        return node.text.lower() == "open"
     text = node.text if key.endswith(_VERBATIM_KEYS) else _composed(node.text)
     kinds = [kind for kind in members if _is_scalar(kind) and kind != inspect.NoneType()]
     error = ValueError(_wanted(members[0]))

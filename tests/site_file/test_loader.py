@@ -96,6 +96,25 @@ def test_switches_and_choices():
     assert site.http.listen == "off"
 
 
+def test_limits_and_schedules_need_no_quotes():
+    device = load(
+        f"""{BASE}devices:
+  a:
+    label: Door  # a comment
+    mute_during: [sun 02:00-04:00, sat]
+    limits:
+      contact: {{must_be: Closed}}
+      power:
+        - {{must_be: ON, during: 06:30-14:00}}
+        - {{above: 50, average: 6h, max: 0.8}}
+"""
+    ).settings_for("a")
+    running, duty = device.limits["power"]
+    assert (device.label, device.mute_during) == ("Door", ["sun 02:00-04:00", "sat"])
+    assert (device.limits["contact"].must_be, running.must_be) == (False, True)
+    assert (running.during, duty.above, duty.average) == ("06:30-14:00", 50, 21_600)
+
+
 def test_a_section_whose_keys_are_commented_out_is_left_out():
     assert load(f"{BASE}upstream:\n#  host: a\ndevices:\ndetect:\n") == load(BASE)
 
@@ -145,6 +164,10 @@ def test_an_override_may_lean_on_a_glob_but_not_on_nothing():
         ("devices: {a: {limits: {t: {max: .nan}}}}", 4, "not a number"),
         ("devices: {a: {limits: {t: {max: 1e999}}}}", 4, "too large"),
         ("devices: {a: {limits: {t: {max: 1, for: 22:00}}}}", 4, "not a duration"),
+        ("devices: {a: {limits: {t: []}}}", 4, "this list is empty"),
+        ("devices: {a: {limits: {t: [{max: 1}, {mx: 2}]}}}", 4, "t[1].mx: unknown key"),
+        ("devices: {a: {mute_during: [sat, {sun: 1}]}}", 4, "mute_during[1]: one value"),
+        ("devices:\n  a:\n    label: Freezer #2", 6, "drops the rest from the #"),
         ("devices:\n  freezer:", 5, "nothing is set"),
         ("devices:\n  *-probe: {}", 5, "quotes"),
         ("local: {username: a, password: !secret mqtt}", 4, "password_file"),

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from agent.config.notify import Notify
 from agent.config.site import build
+from agent.core.liveness.outages import BROKER, scope_of
 from agent.delivery.notifications import notifier, policy
 from agent.delivery.notifications.failures import Outcome
 from agent.model.events import Incident, utc
@@ -139,13 +140,13 @@ def test_reminders_share_a_notification_and_stop_for_a_mute_or_an_acknowledgemen
     gateway.run(HOUR)
     gateway.opens("b")
     gateway.run(2)
-    gateway.update("a", progress="now 32 °C, peak 34.5 °C")
+    gateway.update("a", progress="t is now 32 °C, peak 34.5 °C")
     assert not gateway.run(3 * HOUR - 10)
     [reminder] = gateway.run(20)
     assert reminder.title == "north: STILL CRITICAL 2 incidents (limit broken)"
     assert reminder.body.splitlines() == [
-        "a is warm. Latest: now 32 °C, peak 34.5 °C. Open for at least 4 h",
-        "b is warm. Open for at least 3 h",
+        "a is warm; t is now 32 °C, peak 34.5 °C; open for at least 4 h",
+        "b is warm; open for at least 3 h",
     ]
     gateway.update("a", acknowledged=True)
     gateway.update("b", muted=True)
@@ -180,11 +181,12 @@ def test_an_entry_gets_only_its_severity_and_its_devices(site):
 
 def test_the_silence_of_a_whole_source_reaches_an_entry_for_some_devices(site):
     gateway, time = site({"devices": ["tank*"]}), utc(0)
-    for device in ("(source sensors/{device})", "pump"):
+    outages = [scope_of("sensors/{device}"), BROKER]
+    for device in (*outages, "pump"):
         keys = {"id": device, "incident": device, "device": device, "summary": device, "site": "s"}
         keys |= {"kind": "silent", "state": "open", "severity": "critical", "fields": []}
         gateway.notifier.add(Incident(time=time, since=time, **keys), gateway.now)
-    assert [text.body for text in gateway.run(2)] == ["(source sensors/{device})"]
+    assert [text.body for text in gateway.run(2)] == outages
 
 
 def test_an_asset_is_one_notification_with_its_worst_first(site):
@@ -230,7 +232,7 @@ def test_what_waited_through_an_outage_and_a_kill_says_so_and_is_not_repeated(si
     assert gateway.notifier.problems() == ["cannot deliver to notify[0] (json): it is down"]
     gateway.fail()
     opening, ending = gateway.restart(gateway.entries[::-1]) + gateway.run(10)
-    assert opening.body == "a is warm. It has since ended.\nThis notification is 9 h late."
+    assert opening.body == "a is warm; it has since ended\nThis notification is 9 h late."
     assert ending.body.startswith("a is over")
     assert [url for url, _ in gateway.sent] == ["json://b"] * 2 + ["json://a"] * 2
     assert not gateway.notifier.problems() + gateway.restart() + gateway.run(HOUR)
