@@ -7,6 +7,7 @@ import socket
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext, suppress
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 
@@ -17,7 +18,9 @@ from agent.config.credentials import locate
 from agent.config.delivery import Broker
 from agent.config.site import Site
 from agent.ingest.decoder import Decoder, own_filters
+from agent.ingest.fields import LeftOut
 from agent.ingest.guess import guess_sources
+from agent.ingest.limits import CACHE_ENTRIES
 from agent.model.errors import AgentError, UsageError
 from agent.model.readings import Message, Rejected
 from agent.mqtt.probe import listen
@@ -73,14 +76,20 @@ def main(arguments: argparse.Namespace) -> int:
     elif config:
         _print_transcript(site, heard)
     else:
-        decoder = Decoder(site.sources, own_filters(site))
+        decoder = _decoder(site)
         messages = (replace(each, retained=False) for each in heard if isinstance(each, Message))
         print(suggested_site(site, map(decoder.decode, messages)), end="")
     return 0
 
 
+def _decoder(site: Site, left_out: LeftOut = None) -> Decoder:
+    """As the agent's, in which a limit brings back a field that a preset leaves out."""
+    limited = lru_cache(CACHE_ENTRIES)(lambda device: site.settings_for(device).limits)
+    return Decoder(site.sources, own_filters(site), left_out, limited=limited)
+
+
 def _print_lines(site: Site, heard: Iterable[Heard]) -> None:
-    decoder = Decoder(site.sources, own_filters(site))
+    decoder = _decoder(site)
     with suppress(KeyboardInterrupt):
         for each in heard:
             if isinstance(each, Message):
@@ -93,17 +102,18 @@ def _print_lines(site: Site, heard: Iterable[Heard]) -> None:
 
 def _print_transcript(site: Site, heard: Iterable[Heard]) -> None:
     left_out: set[str] = set()
-    decoder, transcript = Decoder(site.sources, own_filters(site), left_out.add), Transcript()
+    decoder, transcript = _decoder(site, left_out.add), Transcript()
     with suppress(KeyboardInterrupt):
         for each in heard:
             left_out.clear()
             if isinstance(each, Message):
                 if_live = decoder.decode(replace(each, retained=False)) if each.retained else None
-                text = transcript.add(each.topic, decoder.decode(each), left_out, if_live)
+                outcome = decoder.decode(each)
+                text = transcript.add(each.topic, outcome, left_out, if_live, each.payload)
             else:
                 text = transcript.add(None, each)
             print(text, end="", flush=True)
-    print(f"\n{transcript.summary()}")
+    print(f"\n{transcript.summary(decoder.problems())}")
 
 
 def _captured(path: Path) -> Iterator[Heard]:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from agent.config.section import Duration, Problem, Section
 
-Format = Literal["json", "object", "number", "senml", "influx"]
+Format = Literal["json", "object", "number", "csv", "senml", "influx"]
 
 
 class Source(Section, frozen=True):
@@ -21,6 +21,8 @@ class Source(Section, frozen=True):
     """Patterns of topics that this entry does not read."""
     format: Format | None = None
     """`json` covers bare numbers too. `object` and `number` pass over all other payloads."""
+    columns: list[str] = []
+    """With `format: csv`, the names of a line's values, in order."""
     when: dict[str, str] = {}
     """Read only messages in which every one of these paths matches its glob."""
     unless: dict[str, str] = {}
@@ -39,6 +41,10 @@ class Source(Section, frozen=True):
     """Read these fields although the preset leaves them out."""
     rename: dict[str, str] = {}
     """New names for fields, by their whole old name."""
+    states: list[str] = []
+    """Fields that are states although they are sent as numbers. 0 is false."""
+    good_quality: str | None = None
+    """The quality that a good tag has in a tag list, such as `0`. Default: the usual codes."""
     null_faults: list[str] | None = None
     """The fields in which null is a sensor fault; in others it means not reported. Default: all."""
     invalid: dict[str, float] = {}
@@ -49,6 +55,8 @@ class Source(Section, frozen=True):
     """The zone of times that carry none, such as `Europe/Berlin`."""
     repeat: Duration | None = None
     """The same values again within this time count once."""
+    rebirth: bool | None = None
+    """With `preset: sparkplug`, ask a node for its birth messages when they are not known."""
 
     def problems(self) -> Iterator[Problem]:
         if self.topic is None and self.preset is None:
@@ -57,3 +65,11 @@ class Source(Section, frozen=True):
             yield "base", "base moves a preset's topics; with no preset, write it into topic"
         if self.values is not None and self.format in ("senml", "influx"):
             yield "values", f"{self.format} has no paths; choose fields with include or exclude"
+        if self.format == "csv" and not self.columns:
+            yield "format", "csv needs the names of its values: columns: [temperature, humidity]"
+        if self.columns and self.format != "csv":
+            yield "columns", "columns names the values of a CSV line; add format: csv"
+        if len(set(self.columns)) < len(self.columns):
+            yield "columns", "two columns have the same name, so one would hide the other"
+        if self.rebirth and self.preset != "sparkplug":
+            yield "rebirth", "only preset: sparkplug has births to ask for"

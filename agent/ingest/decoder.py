@@ -1,24 +1,34 @@
 """Messages in, readings out: finds the rule for a topic, and says why when there is no reading."""
 
 import re
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from agent.config.site import Site
 from agent.config.sources import Source
-from agent.ingest.fields import LeftOut
-from agent.ingest.influx import parse_influx
-from agent.ingest.json_text import parse_json
+from agent.ingest.cached_states import CachedStates
+from agent.ingest.fields import LeftOut, Limited
+from agent.ingest.formats.csv_text import parse_csv
+from agent.ingest.formats.influx import parse_influx
+from agent.ingest.formats.json_text import BareText, parse_json
+from agent.ingest.formats.ruuvi import unpack_ruuvi
+from agent.ingest.formats.senml import parse_senml
 from agent.ingest.limits import CACHE_ENTRIES, MAX_PAYLOAD_BYTES, MAX_TOPIC_CHARS
 from agent.ingest.memory import Memory
+from agent.ingest.name_clashes import NameClashes
 from agent.ingest.names import MISSING
-from agent.ingest.presets import ignored_topics, preset_rules
+from agent.ingest.presets import bridge_state_topic, ignored_topics, preset_rules
 from agent.ingest.reasons import BrokenMessage
-from agent.ingest.rule import Match, Rule
-from agent.ingest.senml import parse_senml
+from agent.ingest.rule import Match, Rule, TagReadings
 from agent.ingest.topics import compile_pattern, subscriptions
 from agent.model.readings import Decoded, Ignored, Message, Outcome, Reading, Rejected
+
+if TYPE_CHECKING:
+    from agent.ingest.sparkplug import SparkplugSessions
 
 _OWN_OUTPUT = Ignored("own_output", "an agent's own output")
 _NO_SOURCE = Ignored("no_source", "no entry under sources has this topic")
@@ -26,8 +36,12 @@ _RETAINED = Ignored("retained", "a retained message is of unknown age")
 _EMPTY = Ignored("empty", "the payload is empty")
 _FILTERED = Ignored("filtered", "not a kind of message that this source reads")
 _GONE = Ignored("availability", "the message says that the device is offline")
+_HOUSEKEEPING = Ignored("housekeeping", "only fields with a limit are read from this topic")
+_BRIDGE_STATE = Ignored("housekeeping", "the bridge's own state")
+_CACHED = Ignored("cached", "the bridge has restarted, and repeats the device's last state")
 _LAST_WILL = re.compile(rb'offline|disconnected|"online": ?false|\Afalse\Z', re.IGNORECASE)
 _OWN_TYPES = ("alert", "digest", "incident", "status")
+_JSON_FORMATS = ("json", "object", "number")
 
 
 def own_filters(site: Site) -> list[str]:
@@ -35,8 +49,15 @@ def own_filters(site: Site) -> list[str]:
     return [*site.topics.own_filters(), f"{site.home_assistant.root}/#"]
 
 
+class _CompiledSource(Struct):
+    rules: list[Rule]
+    ignores: list[tuple[re.Pattern[str], Ignored]]
+    bridge_state: re.Pattern[str] | None
+    cache: CachedStates | None
+
+
 class Decoder:
-    """Remembers the rules of at most CACHE_ENTRIES topics, and nothing of any payload."""
+    """Remembers the rules of at most CACHE_ENTRIES topics, and what `Memory` holds."""
 
     def __init__(
         self,
@@ -45,28 +66,24 @@ class Decoder:
         left_out: LeftOut = None,
         *,
         remembered: Mapping[str, Mapping[str, str]] | None = None,
-        limited: Callable[[str], Container[str]] = lambda device: (),
+        limited: Limited = lambda device: (),
     ) -> None:
         """`remembered` is what `take_changes` gave; `limited` gives a device's limited fields."""
         self._memory = Memory(remembered or {})
-        self._limited = limited
-        self._problems: dict[str, str] = {}
-        self._requests: list[tuple[str, bytes]] = []
+        self._clashes = NameClashes(self._memory, limited)
         own = "|".join(compile_pattern(topic).pattern for topic in own_topics)
         self._own = re.compile(own or "(?!)", re.DOTALL)
-        self._sources = [
-            (
-                [Rule(source, preset, left_out) for preset in preset_rules(source)],
-                [
-                    (compile_pattern(pattern), Ignored(reason, f"the topic matches {pattern}"))
-                    for reason, pattern in ignored_topics(source)
-                ],
-            )
-            for source in sources
-        ]
+        self._sources = [self._compile(source, limited, left_out) for source in sources]
+        self._caches = {rule: s.cache for s in self._sources if s.cache for rule in s.rules}
         self._route = lru_cache(CACHE_ENTRIES)(self._find_route)
-        all_rules = [rule for rules, _ in self._sources for rule in rules]
-        self.filters = subscriptions(rule.topic for rule in all_rules)
+        all_rules = [rule for source in self._sources for rule in source.rules]
+        self._sparkplug: SparkplugSessions | None = None
+        if any(rule.format == "sparkplug" for rule in all_rules):
+            from agent.ingest import sparkplug  # protobuf takes 3 MB
+
+            self._sparkplug = sparkplug.SparkplugSessions(self._memory)
+        bridges = filter(None, map(bridge_state_topic, sources))
+        self.filters = subscriptions([*(rule.topic for rule in all_rules), *bridges])
         self.names = {rule.label for rule in all_rules}
         """Every value that `Decoded.source` can take."""
 
@@ -75,15 +92,18 @@ class Decoder:
             if len(message.topic) > MAX_TOPIC_CHARS:
                 raise BrokenMessage("topic_too_long", f"over {MAX_TOPIC_CHARS} characters")
             route = self._route(message.topic)
-            if isinstance(route, Ignored):
-                return route
+            if not isinstance(route, list):
+                if isinstance(route, Ignored):
+                    return route
+                route.note_bridge_state(message)
+                return _BRIDGE_STATE
             if message.retained:
                 return _RETAINED
-            if not message.payload:
+            if not message.payload and route[0].rule.format != "sparkplug":
                 return _EMPTY
             if len(message.payload) > MAX_PAYLOAD_BYTES:
                 raise BrokenMessage("too_large", f"the payload is over {MAX_PAYLOAD_BYTES} bytes")
-            return _read(message.payload, route, message.stamp.utc_s)
+            return self._read(message, route)
         except BrokenMessage as broken:
             return Rejected(broken.reason, broken.detail)
 
@@ -92,57 +112,92 @@ class Decoder:
         return self._memory.take_changes()
 
     def problems(self) -> list[str]:
-        """Sentences for the status, about messages that cannot be read at present."""
-        return list(self._problems.values())
+        """Sentences for the status, about data that is not being checked."""
+        return self._clashes.problems() + (self._sparkplug.problems() if self._sparkplug else [])
 
     def take_requests(self) -> list[tuple[str, bytes]]:
         """Topics and payloads to publish on the local broker, at QoS 0 and not retained."""
-        requests, self._requests = self._requests, []
-        return requests
+        return self._sparkplug.take_requests() if self._sparkplug else []
 
     def reads(self, topic: str, device: str, field: str | None = None) -> bool:
-        """Whether a message on this topic could still give this device, or this field of it."""
+        """Whether the sources that have this topic could still give this device, or its field."""
         try:
             route = self._route(topic)
+            matches = route if isinstance(route, list) else []
+            naming = {match.rule for match in matches if match.rule.may_name(match, device)}
+            # The field may come on another of the source's topics.
+            rules = [r for s in self._sources if not naming.isdisjoint(s.rules) for r in s.rules]
+            return any(field is None or rule.may_read(device, field) for rule in rules)
         except BrokenMessage:
             return False
-        return not isinstance(route, Ignored) and any(m.device in ("", device) for m in route)
 
-    def _find_route(self, topic: str) -> list[Match] | Ignored:
+    def _compile(self, source: Source, limited: Limited, left_out: LeftOut) -> _CompiledSource:
+        rules = [Rule(source, p, self._clashes, limited, left_out) for p in preset_rules(source)]
+        ignores = [
+            (compile_pattern(pattern), Ignored(reason, f"the topic matches {pattern}"))
+            for reason, pattern in ignored_topics(source)
+        ]
+        if topic := bridge_state_topic(source):
+            cache = CachedStates(self._memory, topic)
+            return _CompiledSource(rules, ignores, compile_pattern(topic), cache)
+        return _CompiledSource(rules, ignores, None, None)
+
+    def _find_route(self, topic: str) -> list[Match] | Ignored | CachedStates:
         if self._own.fullmatch(topic):
             return _OWN_OUTPUT
         matches: list[Match] = []
         unread = _NO_SOURCE
-        for rules, ignores in self._sources:
-            for regex, ignored in ignores:
+        for source in self._sources:
+            if source.cache and source.bridge_state and source.bridge_state.fullmatch(topic):
+                return matches or source.cache
+            for regex, ignored in source.ignores:
                 if regex.fullmatch(topic):
                     unread = ignored
                     break
             else:
-                matches += [match for rule in rules if (match := rule.match(topic))]
-        return matches or unread
+                matches += [match for rule in source.rules if (match := rule.match(topic))]
+        # A topic that is only housekeeping to one source may be another's data.
+        return sorted(matches, key=lambda match: match.rule.is_housekeeping) or unread
 
+    def _read(self, message: Message, route: list[Match]) -> Outcome:
+        document = MISSING
+        readings: list[Reading] | Ignored | None
+        for match in route:
+            rule = match.rule
+            if rule.format in _JSON_FORMATS:
+                if document is MISSING:
+                    document = parse_json(message.payload)
+                    if type(document) is dict and "schema" in document and _is_own(document):
+                        return _OWN_OUTPUT
+                readings = rule.read_json(document, match, message.stamp.utc_s)
+            elif isinstance(readings := self._read_other_format(message, match), Ignored):
+                return readings
+            if readings is None:
+                continue
+            cache = self._caches.get(rule) if self._caches else None
+            if cache and len(readings) == 1 and cache.is_cached(readings[0], message.stamp):
+                return _CACHED
+            if type(readings) is list and len(readings) == 1:
+                reading = readings[0]
+                if reading.values and not reading.alarms:
+                    return Decoded(readings, rule.label, rule.repeat_s, rule.settle_s)
+            return _outcome(readings, match, message.payload, type(document) is BareText)
+        return _FILTERED
 
-def _read(payload: bytes, route: list[Match], arrival_s: float) -> Outcome:
-    document = MISSING
-    for match in route:
-        rule = match.rule
+    def _read_other_format(self, message: Message, match: Match) -> list[Reading] | Ignored | None:
+        rule, payload, arrival_s = match.rule, message.payload, message.stamp.utc_s
         if rule.format == "senml":
-            points = parse_senml(payload, arrival_s, match.device)
-            readings = rule.read_points(points, match, arrival_s)
-        elif rule.format == "influx":
-            readings = rule.read_points(parse_influx(payload), match, arrival_s)
-        else:
-            if document is MISSING:
-                document = parse_json(payload)
-                if type(document) is dict and "schema" in document and _is_own(document):
-                    return _OWN_OUTPUT
-            readings = rule.read_json(document, match, arrival_s)
-        if readings is not None:
-            if len(readings) == 1 and readings[0].values:
-                return Decoded(readings, rule.label, rule.repeat_s)
-            return _sort_out(readings, match, payload, arrival_s)
-    return _FILTERED
+            return rule.read_points(parse_senml(payload, arrival_s, match.device), match, arrival_s)
+        if rule.format == "influx":
+            return rule.read_points(parse_influx(payload), match, arrival_s)
+        if rule.format == "csv":
+            return rule.read_json(parse_csv(payload, rule.columns), match, arrival_s)
+        if rule.format == "ruuvi":
+            values = unpack_ruuvi(parse_json(payload))
+            return None if values is None else rule.read_json(values, match, arrival_s)
+        if self._sparkplug and rule.conditions.hold([match.parts]):
+            return self._sparkplug.read(payload, match, message.topic, message.stamp)
+        return None
 
 
 def _is_own(document: dict[str, Any]) -> bool:
@@ -150,15 +205,23 @@ def _is_own(document: dict[str, Any]) -> bool:
     return "site" in document and document.get("type") in _OWN_TYPES
 
 
-def _sort_out(readings: list[Reading], match: Match, payload: bytes, arrival_s: float) -> Outcome:
-    kept = [reading for reading in readings if reading.values or reading.faults]
+def _outcome(readings: list[Reading], match: Match, payload: bytes, is_text: bool) -> Outcome:
+    rule = match.rule
+    kept = [reading for reading in readings if reading.values or reading.states or reading.faults]
     if not kept:
-        if _LAST_WILL.search(payload):
+        if rule.is_housekeeping:
+            return _HOUSEKEEPING
+        if rule.format != "sparkplug" and _LAST_WILL.search(payload):
             return _GONE  # the broker sent it, so it is no sign of life
         alive = readings[0].device if readings else match.device or None
         return Ignored("no_measurement", "no field of the message is a measurement", alive)
-    kept.sort(key=lambda reading: reading.time_s or arrival_s)
-    decoded = Decoded(kept, match.rule.label, match.rule.repeat_s)
-    if any(reading.values for reading in kept):
+    kept.sort(key=lambda reading: inf if reading.clock_s is None else reading.clock_s)
+    # An alarm is not held back, since a later message of the same report could replace it.
+    alarmed = any(reading.states[name] for reading in kept for name in reading.alarms)
+    decoded = Decoded(kept, rule.label, rule.repeat_s, 0.0 if alarmed else rule.settle_s)
+    decoded.by_exception = type(readings) is TagReadings
+    if any(reading.values or reading.states for reading in kept):
         return decoded
-    return Rejected("not_finite", f"no usable value for {', '.join(kept[0].faults[:3])}", decoded)
+    if is_text and not kept[0].not_finite:
+        return Rejected("not_a_number", "the payload is text, not a number or a state", decoded)
+    return Rejected("not_finite", "every value is null, invalid or of bad quality", decoded)

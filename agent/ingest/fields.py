@@ -1,162 +1,186 @@
-"""Finds the measurements in a payload's values, and names them."""
+"""Walks a payload's values, and puts its numbers, states and faults into a reading."""
 
-import math
-import re
-from collections.abc import Callable, Iterable
-from types import NoneType
+from collections.abc import Callable, Container
 from typing import Any
 
-from agent.config.sources import Source
-from agent.ingest.json_text import number_in, too_deep
+from agent.ingest.formats.json_text import too_deep
 from agent.ingest.limits import CACHE_ENTRIES, MAX_DEPTH, MAX_MAGNITUDE, MAX_VALUES
-from agent.ingest.names import checked_name
 from agent.ingest.reasons import BrokenMessage
-from agent.ingest.times import TIME_KEYS
-from agent.model.readings import MAX_FIELDS, MAX_NAME_CHARS
+from agent.ingest.selection import FieldChoice, FieldSelection
+from agent.ingest.tags import Tag, by_name, tags_in, with_quality_applied
+from agent.ingest.values import NO_VALUE_WORDS, STATE_WORDS, UNNAMED, number_in
+from agent.model.readings import MAX_FIELDS, MAX_NAME_CHARS, Reading
 
-UNNAMED = "value"
-"""The key of a number that has no name of its own."""
-
-Names = tuple[str, ...]
 LeftOut = Callable[[str], object] | None
-"""Told the name of each number that is taken for no measurement."""
+"""Told the name of each number or state that is not read."""
+Limited = Callable[[str], Container[str]]
+"""Gives the fields of a device that have limits."""
 
-
-def compile_globs(globs: Iterable[str]) -> re.Pattern[str]:
-    """A regex for `search`. A glob matches whole parts of a dotted name, in any case."""
-    escaped = (re.escape(glob).replace(r"\*", "[^.]*").replace(r"\?", "[^.]") for glob in globs)
-    return re.compile(rf"(?<![^.])(?:{'|'.join(escaped) or '(?!)'})(?![^.])", re.IGNORECASE)
+_TEXT: Any = object()
+"""Stands for a value that is no number, no state and not null."""
 
 
 class FieldReader:
-    """Remembers the verdict on at most CACHE_ENTRIES names."""
+    """Remembers the choices for at most CACHE_ENTRIES names."""
 
     def __init__(
-        self, own: Source, preset: Source, labels: Iterable[str], left_out: LeftOut
+        self,
+        selection: FieldSelection,
+        words: dict[str, bool],
+        good_quality: str | None,
+        limited: Limited,
+        left_out: LeftOut,
     ) -> None:
-        """`labels` are the paths that give the device, the field or the time: never fields."""
-        self._labels = frozenset(labels)
+        """`words` are a vendor's own for true and false, in the fields that it lists as states."""
+        self._selection = selection
+        self._words = words
+        self._good_quality = good_quality
+        self._limited = limited
         self._left_out = left_out
-        self._exclude = compile_globs(own.exclude)
-        self._keep = compile_globs(own.keep)
-        self._include = compile_globs(own.include or ["*"])
-        self._named = frozenset(own.include)
-        self._preset_include = compile_globs(preset.include or ["*"])
-        self._preset_keep = compile_globs(preset.keep)
-        self._preset_exclude = compile_globs(preset.exclude)
-        self._rename = preset.rename | own.rename
-        null_faults = preset.null_faults if own.null_faults is None else own.null_faults
-        self._null_faults = compile_globs(["*"] if null_faults is None else null_faults)
-        invalid = preset.invalid | own.invalid
-        self._invalid = [(compile_globs([glob]), number) for glob, number in invalid.items()]
-        self._names: dict[str, str] = {}
+        self._choices: dict[str, FieldChoice] = {}
+        self._plain: dict[str, str] = {}
+        """Names by path, where a finite number needs no check. Empty for what is never read."""
         self._room = MAX_VALUES
+        self._tags: list[Tag] = []
 
-    def read(self, node: Any, prefix: str) -> tuple[dict[str, float], Names, Names]:
-        """The finite numbers, the fields that are null or not finite, and the latter alone."""
-        if not prefix and type(node) is dict and (known := self._read_known(node)) is not None:
-            return known, (), ()
-        values: dict[str, float] = {}
-        faults: dict[str, bool] = {}
+    def fill(self, reading: Reading, node: Any, field: str = "") -> list[Tag]:
+        """`field` names a bare value, and starts other names. Returns the tags of any tag lists."""
         self._room = MAX_VALUES
-        if type(node) is not dict and type(node) is not list:
-            node, prefix = {prefix or UNNAMED: node}, ""
-        elif prefix and type(node) is dict and UNNAMED in node:
-            node = {prefix if key == UNNAMED else f"{prefix}.{key}": node[key] for key in node}
-            prefix = ""
-        self._walk(node, prefix and f"{prefix}.", values, faults, 1)
-        faulty = tuple(name for name in faults if name not in values)
-        return values, faulty, tuple(name for name in faulty if faults[name])
+        if self._tags:
+            self._tags = []
+        if not field and type(node) is dict:
+            self._walk(reading, node, "", 1)
+        elif type(node) is dict:
+            node = with_quality_applied(node)
+            if UNNAMED in node:
+                self._fill_named(reading, node[UNNAMED], field)
+                node = {key: value for key, value in node.items() if key != UNNAMED}
+            self._walk(reading, node, f"{field}.", 1)
+        elif field:
+            self._fill_named(reading, node, field)
+        elif type(node) is list:
+            self._walk(reading, node, "", 1)
+        else:
+            self._take(reading, UNNAMED, node)
+        return self._tags
 
-    def _read_known(self, node: dict[str, Any]) -> dict[str, float] | None:
-        """The quick way, for a flat object of known names and good numbers. None for any other."""
-        if len(node) > MAX_FIELDS or self._left_out or self._invalid:
-            return None
-        values, names = {}, self._names
+    def plain_values(self, node: dict[str, Any]) -> dict[str, float] | None:
+        """The quick way, for an object of only known names and good numbers. None for any other."""
+        plain, values = self._plain, {}
         for key, value in node.items():
-            name, kind = names.get(key), type(value)
+            name, kind = plain.get(key), type(value)
             if name and (kind is float or kind is int) and abs(value) <= MAX_MAGNITUDE:
                 values[name] = float(value)
             elif name != "" or kind is dict or kind is list:
                 return None
-        return values
+        return values if len(values) <= MAX_FIELDS else None
 
-    def _walk(
-        self, node: Any, prefix: str, values: dict[str, float], faults: dict[str, bool], depth: int
-    ) -> None:
-        if not self._may_enter(node, prefix, depth):
-            return
-        names, invalid = self._names, self._invalid
-        for key, value in node.items() if type(node) is dict else enumerate(node):
-            path = f"{prefix}{key}"
-            kind = type(value)
-            if kind is dict or kind is list:
-                # Cut, so that a huge key is not copied for each child. It is still too long.
-                self._walk(value, f"{path[: MAX_NAME_CHARS + 1]}.", values, faults, depth + 1)
-                continue
-            if kind is not float and kind is not int:
-                if path not in names and len(path) <= MAX_NAME_CHARS:
-                    self._learn(path)  # for the quick way
-                if (value := self._other_value(path, value)) is None:
-                    continue
-            if (name := names.get(path)) is None:
-                name = self._learn(path)
-            if not name:
-                if self._left_out and not self._is_label(path) and not _is_time(path):
-                    self._left_out(path)
-            elif abs(value) <= MAX_MAGNITUDE and not (invalid and self._is_invalid(path, value)):
-                values[name] = float(value)
-            else:
-                faults[name] = kind is not NoneType
-            if len(values) + len(faults) > MAX_FIELDS:
-                raise BrokenMessage(
-                    "too_many_fields", f"over {MAX_FIELDS} fields; choose some with include"
-                )
+    def _fill_named(self, reading: Reading, value: Any, field: str) -> None:
+        """The value that a message is about. Victron sends `[]` for null there."""
+        if type(value) in (dict, list) and value:
+            self._walk(reading, value, f"{field}.", 1)
+        else:
+            self._take(reading, field, None if type(value) is list else value)
 
-    def _may_enter(self, node: Any, prefix: str, depth: int) -> bool:
+    def _walk(self, reading: Reading, node: Any, prefix: str, depth: int) -> None:
         if depth > MAX_DEPTH:
             raise too_deep()
-        if len(node) > MAX_FIELDS and self._exclude.search(prefix):
-            return False
+        if len(node) > MAX_FIELDS and self._selection.excluded.search(prefix):
+            return
         self._room -= len(node)
         if self._room < 0:
             raise BrokenMessage(
                 "too_many_fields", f"over {MAX_VALUES} values; name long arrays under exclude"
             )
-        return True
+        if type(node) is list:
+            if tags := tags_in(node, prefix, self._good_quality):
+                self._tags += tags
+                return
+            node = by_name(node)
+        elif "q" in node or "quality" in node:
+            node = with_quality_applied(node)
+        plain, values = self._plain, reading.values
+        for key, value in node.items():
+            path, kind = prefix + key, type(value)
+            name = plain.get(path)
+            if name and (kind is float or kind is int) and abs(value) <= MAX_MAGNITUDE:
+                values[name] = float(value)
+            elif (kind is dict or kind is list) and value:
+                # Cut, so that a huge key is not copied for each child. It is still too long.
+                self._walk(reading, value, f"{path[: MAX_NAME_CHARS + 1]}.", depth + 1)
+            else:
+                self._take(reading, path, value)
 
-    def _is_invalid(self, path: str, value: float) -> bool:
-        return any(value == number and glob.search(path) for glob, number in self._invalid)
+    def _take(self, reading: Reading, path: str, value: Any) -> None:
+        choice = self._choices.get(path)
+        if choice is None:
+            if len(path) > MAX_NAME_CHARS and type(value) not in (int, float):
+                return
+            choice = self._choose(path)
+        if choice.is_label:
+            return
+        kind = type(value)
+        if kind is str:
+            value = self._meaning(value, choice)
+            kind = type(value)
+        if kind is float or kind is int:
+            if choice.numbers_are_states and abs(value) <= MAX_MAGNITUDE:
+                self._take_state(reading, path, choice, value != 0)
+            elif choice.as_number or self._is_limited(reading, choice):
+                self._take_number(reading, path, choice, value)
+            elif self._left_out:
+                self._left_out(path)
+        elif kind is bool:
+            self._take_state(reading, path, choice, value)
+        elif self._is_missing(reading, choice, value):
+            reading.faults += (choice.name,)
 
-    def _other_value(self, path: str, value: Any) -> float | None:
-        if value is None:
-            return math.nan if self._null_faults.search(path) else None
-        return number_in(value) if type(value) is str else None
+    def _take_number(self, reading: Reading, path: str, choice: FieldChoice, value: float) -> None:
+        if not abs(value) <= MAX_MAGNITUDE or value in choice.invalid:
+            reading.faults += (choice.name,)
+            reading.not_finite += (choice.name,)
+        elif value in choice.no_probe:
+            reading.faults += (choice.name,)
+        else:
+            reading.values[choice.name] = float(value)
+            choice.was_number = True
+            if choice.as_number and not choice.invalid and not choice.no_probe:
+                self._plain[path] = choice.name
 
-    def _learn(self, path: str) -> str:
-        """A path's field name, or "" if it is no measurement."""
-        checked_name(path)
-        wanted = not self._is_label(path) and self._wanted(path)
-        name = checked_name(self._rename.get(path, path or UNNAMED)) if wanted else ""
-        if len(self._names) >= CACHE_ENTRIES:
-            self._names.clear()
-        self._names[path] = name
-        return name
+    def _take_state(self, reading: Reading, path: str, choice: FieldChoice, value: bool) -> None:
+        if choice.as_state or self._is_limited(reading, choice):
+            reading.states[choice.name] = value
+            if choice.is_alarm:
+                reading.alarms += (choice.name,)
+        elif self._left_out:
+            self._left_out(path)
 
-    def _is_label(self, path: str) -> bool:
-        return any(path == label or path.endswith(f".{label}") for label in self._labels)
-
-    def _wanted(self, name: str) -> bool:
-        if self._exclude.search(name):
+    def _is_missing(self, reading: Reading, choice: FieldChoice, value: Any) -> bool:
+        """Null is a fault where the source says so. Text and `[]` are, in place of a number."""
+        if value is None and not choice.null_is_fault:
             return False
-        if name in self._named or self._keep.search(name):
+        if value is None and (choice.as_number or choice.as_state):
             return True
-        if _is_time(name) or not self._include.search(name):
-            return False
-        if self._preset_keep.search(name):
-            return True
-        return bool(self._preset_include.search(name) and not self._preset_exclude.search(name))
+        return (choice.was_number and choice.as_number) or self._is_limited(reading, choice)
 
+    def _is_limited(self, reading: Reading, choice: FieldChoice) -> bool:
+        return choice.name != "" and choice.name in self._limited(reading.device)
 
-def _is_time(path: str) -> bool:
-    return path.rpartition(".")[2] in TIME_KEYS
+    def _meaning(self, text: str, choice: FieldChoice) -> Any:
+        if (number := number_in(text)) is not None:
+            return number
+        word = text[:32].strip().lower()
+        if word in STATE_WORDS:
+            return STATE_WORDS[word]
+        if word in self._words and (choice.is_alarm or choice.numbers_are_states):
+            return self._words[word]
+        return None if word in NO_VALUE_WORDS else _TEXT
+
+    def _choose(self, path: str) -> FieldChoice:
+        if len(self._choices) >= CACHE_ENTRIES:
+            self._choices.clear()
+            self._plain.clear()
+        choice = self._choices[path] = self._selection.choose(path)
+        if not choice.name and not self._left_out and path not in ("q", "quality"):
+            self._plain[path] = ""
+        return choice

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from fnmatch import translate
 from typing import Any
 from unicodedata import normalize
 
@@ -14,18 +15,11 @@ MISSING: Any = object()
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 
-def excerpt(text: str) -> str:
-    """The start of a sender's text, quoted for a message."""
-    return repr(text[:40]) + "..." * (len(text) > 40)
-
-
 def checked_name(text: str) -> str:
-    """The name as it is kept. An umlaut has two encodings; like the site file, we use NFC."""
+    """The name as it is kept. In Unicode NFC, like the names in the site file."""
     name = printable(normalize("NFC", text[: MAX_NAME_CHARS + 1]))
     if max(len(text), len(name)) > MAX_NAME_CHARS:
-        raise BrokenMessage(
-            "name_too_long", f"the name {excerpt(text)} has over {MAX_NAME_CHARS} characters"
-        )
+        raise BrokenMessage("name_too_long", f"a name has over {MAX_NAME_CHARS} characters")
     return name
 
 
@@ -56,6 +50,24 @@ def find_text(scopes: Sequence[Any], path: str) -> str | None:
             return "{}"
         return str(value).lower() if type(value) is bool else str(value)
     return None
+
+
+class Conditions:
+    """A source's `when` and `unless`."""
+
+    def __init__(self, when: dict[str, str], unless: dict[str, str]) -> None:
+        self.tests = [
+            (path, re.compile("|".join(map(translate, glob.split("|")))), wanted)
+            for wanted, globs in ((True, when), (False, unless))
+            for path, glob in globs.items()
+        ]
+
+    def hold(self, scopes: Sequence[Any]) -> bool:
+        for path, glob, wanted in self.tests:
+            text = find_text(scopes, path)
+            if (text is not None and glob.match(text) is not None) != wanted:
+                return False
+        return True
 
 
 class Template:

@@ -1,4 +1,4 @@
-"""What SenML and line protocol have in common: values that come a few at a time, with tags."""
+"""Values that come a few at a time, as in SenML and line protocol, gathered into readings."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -24,6 +24,7 @@ def source_problems(source: Source) -> Iterator[Problem]:
         ("timezone", source.timezone, _check_zone),
         *(("exclude_topics", topic, compile_pattern) for topic in source.exclude_topics),
         *(("rename", name, _check_name) for name in source.rename.values()),
+        *(("columns", name, _check_name) for name in source.columns),
     ]
     for key, text, check in checks:
         try:

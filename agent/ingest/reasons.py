@@ -10,6 +10,8 @@ IgnoredReason = Literal[
     "availability",
     "housekeeping",
     "duplicate",
+    "cached",
+    "death",
     "retained",
     "empty",
     "filtered",
@@ -24,8 +26,12 @@ RejectedReason = Literal[
     "name_too_long",
     "not_json",
     "not_a_number",
+    "not_csv",
     "not_senml",
     "not_influx",
+    "not_ruuvi",
+    "not_sparkplug",
+    "unknown_alias",
     "no_values",
     "no_device",
     "not_finite",
@@ -33,7 +39,10 @@ RejectedReason = Literal[
 
 
 class BrokenMessage(Exception):
-    """Raised anywhere below the decoder, which turns it into `Rejected`."""
+    """Raised anywhere below the decoder, which turns it into `Rejected`.
+
+    `detail` goes to the log and the status, so it never quotes the payload, which may be secret.
+    """
 
     def __init__(self, reason: RejectedReason, detail: str) -> None:
         super().__init__(detail)

@@ -1,30 +1,29 @@
 """The general mapping: how one kind of message becomes readings."""
 
-import math
 import re
 from collections.abc import Sequence
-from datetime import UTC, tzinfo
-from fnmatch import translate
-from types import NoneType
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from msgspec import Struct
 
 from agent.config.sources import Source
-from agent.ingest.fields import FieldReader, LeftOut
-from agent.ingest.json_text import BareText
-from agent.ingest.names import MISSING, Template, checked_name, excerpt, find_text, follow
+from agent.ingest.fields import FieldReader, LeftOut, Limited
+from agent.ingest.formats.json_text import BareText
+from agent.ingest.items import OWN_KEY, ItemFinder, TagList
+from agent.ingest.name_clashes import NameClashes
+from agent.ingest.names import Conditions, Template, checked_name
 from agent.ingest.points import Point, check_batch, gather
-from agent.ingest.presets import overlay, under
+from agent.ingest.presets import PresetRule, overlay, under
 from agent.ingest.reasons import BrokenMessage
-from agent.ingest.times import plausible_time, usual_time
+from agent.ingest.selection import FieldSelection
+from agent.ingest.tags import Tag, rows_by_time, rows_of
+from agent.ingest.times import NO_TIME, TimeReader
 from agent.ingest.topics import compile_pattern
-from agent.model.readings import Extent, Reading
+from agent.ingest.values import NO_VALUE_WORDS, state_in
+from agent.model.readings import MAX_FIELDS, Extent, Reading
 
 USUAL_DEVICE = "{device|device_id|deviceId|device_name|deviceName|sensor_id|sensorId}"
-_KEY = "*"
-"""Ends a path to the values of several objects. In each of them it then leads to that one's key."""
+_LINK_WORDS = re.compile(r"|online|offline|(?:dis)?connected", re.IGNORECASE)
 
 
 class Match(Struct, gc=False):
@@ -41,48 +40,67 @@ class Match(Struct, gc=False):
     """The topic without its field: the device, when nothing else names one."""
 
 
+class TagReadings(list[Reading]):
+    """Readings from tags, of which a message may hold only those that changed."""
+
+
 class Rule:
     """A `sources` entry laid over one rule of its preset."""
 
-    def __init__(self, own: Source, preset: Source, left_out: LeftOut = None) -> None:
+    def __init__(
+        self,
+        own: Source,
+        preset: PresetRule,
+        clashes: NameClashes,
+        limited: Limited,
+        left_out: LeftOut,
+    ) -> None:
         source = overlay(preset, own)
         self.label = " at ".join(filter(None, (own.preset, own.topic or own.base)))
         self.topic = under(source.base, source.topic or "")
-        self.format = source.format or "json"
+        self.format = source.codec or source.format or "json"
+        self.columns = source.columns
+        self.rebirth = bool(source.rebirth)
+        self.is_housekeeping = bool(source.is_housekeeping)
         self.repeat_s = float(source.repeat or 0)
+        self.settle_s = float(source.settle or 0)
+        self._clashes, self._limited = clashes, limited
         self._regex = compile_pattern(self.topic)
         levels = self._regex.groupindex
         self._needs_device = source.device is not None
         device = "{device}" if "device" in levels else USUAL_DEVICE
-        if (source.values or "").endswith(_KEY):
+        if (source.values or "").endswith(OWN_KEY):
             device += "/{*}"
         self._device = Template(source.device or device)
+        self._preset = own.preset or ""
+        self._identity = source.identity if own.device is None else None
         field = source.field or ("{field}" if "field" in levels else None)
         self._field = Template(field) if field else None
         self._extent = Extent.FIELD if field else Extent.MESSAGE
         self._values = source.values
-        self._timed = source.time != "arrival"
-        self._time_paths = source.time.split("|") if source.time and self._timed else []
-        self._zone = ZoneInfo(source.timezone) if source.timezone else None
-        self._conditions = [
-            (path, re.compile("|".join(map(translate, glob.split("|")))), wanted)
-            for wanted, globs in ((True, source.when), (False, source.unless))
-            for path, glob in globs.items()
-        ]
-        device_paths = [path for path in self._device.paths if path not in levels]
+        self._time = TimeReader(source.time, source.timezone)
+        self.conditions = Conditions(source.when, source.unless)
+        self._device_paths = [path for path in self._device.paths if path not in levels]
         field_paths = (
             [path for path in self._field.paths if path not in levels] if self._field else []
         )
-        self._device_in_payload, self._field_in_payload = bool(device_paths), bool(field_paths)
-        labels = [_KEY, *device_paths, *field_paths, *self._time_paths]
-        self._fields = FieldReader(own, preset, labels, left_out)
+        self._field_in_payload = bool(field_paths)
+        self._is_simple = not (field or self.conditions.tests or self._identity)
+        labels = [OWN_KEY, *self._device_paths, *field_paths, *self._time.paths]
+        self._items = ItemFinder(
+            source, self.conditions, self._device, self._device_paths, self._field_in_payload
+        )
+        self._selection = FieldSelection(own, preset, labels)
+        self._fields = FieldReader(
+            self._selection, source.words, source.good_quality, limited, left_out
+        )
 
     def match(self, topic: str) -> Match | None:
         found = self._regex.fullmatch(topic)
         if found is None:
             return None
         parts = found.groupdict()
-        device = "" if self._device_in_payload else self._device.fill([parts])
+        device = "" if self._device_paths else self._device.fill([parts])
         field, stem = None if self._field_in_payload else "", topic
         if "field" in parts:
             stem = (topic[: found.start("field")] + topic[found.end("field") :]).strip("/") or topic
@@ -91,27 +109,78 @@ class Rule:
             field = self._field.fill([parts])
         return Match(self, parts, device, field, stem)
 
+    def may_name(self, match: Match, device: str) -> bool:
+        identity = match.parts.get(self._identity or "")
+        return match.device in ("", device) or device == f"{match.device}/{identity}"
+
+    def may_read(self, device: str, field: str) -> bool:
+        return any(
+            choice.as_number or choice.as_state or field in self._limited(device)
+            for choice in self._selection.choices_named(field)
+        )
+
     def read_json(self, document: Any, match: Match, arrival_s: float) -> list[Reading] | None:
         """A reading for each item, with or without values. None if the rule does not apply."""
         if type(document) is dict and self._values is None and self.format != "number":
-            items = [document]
+            if self._is_simple and (values := self._fields.plain_values(document)) is not None:
+                clock_s, time_s = self._time.of_item(document, arrival_s)
+                if clock_s is None or "t" not in document:
+                    device = match.device or self.device_name((match.parts, document), match.stem)
+                    return [Reading(device, values, time_s, clock_s=clock_s)]
+            items: list[Any] = [document]
+        elif type(document) is BareText:
+            return self._read_text(document, match)
         else:
-            items = self._in_stated_order(self._items(document, match), arrival_s)
-        readings = []
-        for item in items:
+            items = self._items.find(document, match.parts, match.field)
+        readings: list[Reading] = []
+        for entry in items:
+            is_tag_list = type(entry) is TagList
+            item, own_tags = (entry.first, entry.tags) if is_tag_list else (entry, None)
             scopes = (match.parts, item, document)
-            if self._conditions and not self._applies(scopes):
+            if self.conditions.tests and not self.conditions.hold(scopes):
                 continue
+            reading = Reading(match.device or self.device_name(scopes, match.stem), {})
+            reading.extent = self._extent
+            if self._identity in match.parts:
+                self._name_apart(reading, match)
+            times = NO_TIME if own_tags else self._time.of_item(item, arrival_s)
+            if times[0] is None and item is not document:
+                times = self._time.of_item(document, arrival_s)
+            if times[0] is not None:
+                reading.clock_s, reading.time_s = times
+                item = self._time.without_t(item)
             field = match.field if match.field is not None else self._field_name(scopes)
-            time_s = self._time(item, arrival_s, self._zone)
-            if time_s is None and item is not document:
-                time_s = self._time(document, arrival_s, self._zone)
-            if time_s is not None and self._is_timed_by_t(item, arrival_s):
-                item = {key: value for key, value in item.items() if key != "t"}
-            values, faults, not_finite = self._fields.read(item, field)
-            device = match.device or self._device_name(scopes, match.stem)
-            readings.append(Reading(device, values, time_s, faults, self._extent, not_finite))
+            if tags := own_tags or self._fields.fill(reading, item, field):
+                reading.values.pop("seq", None)  # the message's number, in Sparkplug as JSON
+                self._clashes.add_addresses(reading.device, tags)
+                readings = readings if type(readings) is TagReadings else TagReadings(readings)
+                readings += self.read_tags(tags, reading, arrival_s)
+            else:
+                if len(reading.values) > MAX_FIELDS:
+                    self._check_width(reading)
+                readings.append(reading)
         return readings or None
+
+    def read_tags(
+        self, tags: list[Tag], around: Reading, arrival_s: float, sent: Any = None
+    ) -> TagReadings:
+        """`around` has what the message held beside its tags. `sent` overrides their own times."""
+        live = [tag for tag in tags if not tag.historical]
+        past = [tag for tag in tags if tag.historical]
+        rows = [(*row, True) for row in rows_by_time(past)]
+        rows += [(*row, False) for row in (rows_of(live) if live else [])]
+        check_batch(len(rows))
+        is_one_row = len(rows) == 1 and not past
+        readings = TagReadings()
+        for time, row, historical in rows:
+            reading = around if is_one_row else Reading(around.device, {}, extent=around.extent)
+            if reading.clock_s is None:
+                stated = [time] if historical or not is_one_row else [sent, time]
+                reading.clock_s, reading.time_s = self._time.of_values(stated, arrival_s)
+            reading.historical = historical
+            self._fields.fill(reading, row)
+            readings.append(reading)
+        return readings if is_one_row else TagReadings([*readings, around])
 
     def read_points(
         self, points: list[Point], match: Match, arrival_s: float
@@ -120,82 +189,59 @@ class Rule:
         placed = []
         for point in points:
             scopes = (match.parts, point.tags)
-            if self._applies(scopes):
-                device = match.device or self._device_name(scopes, point.series or match.stem)
+            if self.conditions.hold(scopes):
+                device = match.device or self.device_name(scopes, point.series or match.stem)
                 placed.append((device, self._field_name(scopes), point))
         readings = []
         for device, time, row in gather(placed):
-            time_s = plausible_time(time, arrival_s, None) if self._timed else None
-            values, faults, not_finite = self._fields.read(row, "")
-            readings.append(Reading(device, values, time_s, faults, self._extent, not_finite))
+            reading = Reading(device, {}, extent=self._extent)
+            reading.clock_s, reading.time_s = self._time.of_values([time], arrival_s)
+            self._fields.fill(reading, row)
+            if len(reading.values) > MAX_FIELDS:
+                self._check_width(reading)
+            readings.append(reading)
         return readings if readings or not points else None
 
-    def _items(self, document: Any, match: Match) -> list[Any]:
-        if self.format == "object" and type(document) is not dict:
-            return []
-        if self.format == "number" and type(document) not in (float, int, NoneType):
-            return []
-        if type(document) is BareText and not document.is_state():
-            if match.field:
-                raise BrokenMessage("not_a_number", f"{excerpt(document)} is not a number")
-            raise BrokenMessage("not_json", f"{excerpt(document)} is neither JSON nor a number")
-        items = _batch(document)
-        if self._values is not None:
-            items = [item for outer in items for item in _values_at(outer, self._values)]
-            if not items and self._applies((match.parts, document)):
-                raise BrokenMessage("no_values", f"the payload has no {self._values}")
-        check_batch(len(items))
-        return items
-
-    def _in_stated_order(self, items: list[Any], arrival_s: float) -> list[Any]:
-        """Times with no zone, or from a clock that is ahead, still give a batch's order."""
-        if len(items) < 2 or self._time(items[0], arrival_s, self._zone) is not None:
-            return items
-        return sorted(items, key=lambda item: self._time(item, math.inf, UTC) or math.inf)
-
-    def _applies(self, scopes: Sequence[Any]) -> bool:
-        for path, glob, wanted in self._conditions:
-            text = find_text(scopes, path)
-            if (text is not None and glob.match(text) is not None) != wanted:
-                return False
-        return True
-
-    def _device_name(self, scopes: Sequence[Any], default: str) -> str:
+    def device_name(self, scopes: Sequence[Any], default: str) -> str:
         if name := self._device.fill(scopes):
             return name
         if self._needs_device:
             raise BrokenMessage("no_device", f"the payload has nothing for {self._device.text}")
         return checked_name(default)
 
+    def _read_text(self, text: BareText, match: Match) -> list[Reading] | None:
+        """A payload such as `ON`, `unknown` or `sensor error`."""
+        if self.format == "object" or not self.conditions.hold([match.parts]):
+            return None
+        is_link = _LINK_WORDS.fullmatch(text) is not None
+        is_value = state_in(text) is not None or text.lower() in NO_VALUE_WORDS
+        if not match.field and self.format == "json" and not (is_link or is_value):
+            raise BrokenMessage("not_json", "the payload is neither JSON nor a number")
+        if self._values is not None:
+            raise BrokenMessage("no_values", f"the payload has no {self._values}")
+        device = match.device or self.device_name([match.parts], match.stem)
+        reading = Reading(device, {}, extent=self._extent)
+        if not is_link:
+            self._fields.fill(reading, str(text), match.field or "")
+        if reading.states or reading.faults or is_value:
+            return [reading]
+        if self.format == "number":
+            return None
+        if not is_link:
+            self._fields.fill(reading, None, match.field or "")
+        return [reading]
+
+    def _name_apart(self, reading: Reading, match: Match) -> None:
+        identity, sender = match.parts[self._identity or ""], match.parts.get("device", "")
+        reading.device = self._clashes.device_name(self._preset, reading.device, identity, sender)
+
+    def _check_width(self, reading: Reading) -> None:
+        """So many numbers are rarely all wanted. But a field with a limit must get through."""
+        limited = self._limited(reading.device)
+        if not any(name in limited for name in (*reading.values, *reading.states, *reading.faults)):
+            raise BrokenMessage(
+                "too_many_fields", f"over {MAX_FIELDS} fields; choose some with include"
+            )
+
     def _field_name(self, scopes: Sequence[Any]) -> str:
         return self._field.fill(scopes) if self._field else ""
-
-    def _time(self, item: Any, arrival_s: float, zone: tzinfo | None) -> float | None:
-        if type(item) is not dict or not self._timed:
-            return None
-        if not self._time_paths:
-            return usual_time(item, arrival_s, zone)
-        for path in self._time_paths:
-            if (time_s := plausible_time(follow(item, path), arrival_s, zone)) is not None:
-                return time_s
-        return None
-
-    def _is_timed_by_t(self, item: Any, arrival_s: float) -> bool:
-        """Other time keys are never fields, but `t` is more often a temperature."""
-        has_t = type(item) is dict and "t" in item and not self._time_paths
-        return has_t and plausible_time(item["t"], arrival_s, None) is not None
-
-
-def _batch(node: Any) -> list[Any]:
-    """An array with objects in it is a batch of them. Anything else is one item."""
-    objects = [item for item in node if type(item) is dict] if type(node) is list else []
-    return objects or [node]
-
-
-def _values_at(document: Any, path: str) -> list[Any]:
-    if path.rpartition(".")[2] == _KEY:
-        parent = document if path == _KEY else follow(document, path[:-2])
-        children = parent.items() if type(parent) is dict else ()
-        return [child | {_KEY: key} for key, child in children if type(child) is dict]
-    node = follow(document, path)
-    return [] if node is MISSING or node is None else _batch(node)

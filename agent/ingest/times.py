@@ -1,13 +1,21 @@
-"""A payload's own time, where it is plausible and unambiguous."""
+"""The time that a payload states, and whether it can be believed."""
 
 import re
-from datetime import datetime, tzinfo
+from collections.abc import Iterable
+from datetime import UTC, datetime, tzinfo
 from typing import Any
+from zoneinfo import ZoneInfo
+
+from agent.ingest.names import follow
 
 EARLIEST_S = 1_072_915_200
 """2004. Unset clocks start at 1970 or 2000, and an uptime in seconds stays far below it."""
 AHEAD_S = 86_400
 """How far a time may lie after its arrival: the gateway's own clock can be behind."""
+
+Times = tuple[float | None, float | None]
+"""A reading's `clock_s` and `time_s`: what was stated, and the same where it is believable."""
+NO_TIME: Times = (None, None)
 
 _USUAL = (
     "time timestamp ts datetime date_time time_stamp _time @timestamp time_utc timestamp_utc utc "
@@ -24,56 +32,104 @@ TIME_KEYS = {
 
 _ENVELOPES = ("meta", "metadata", "header", "data", "payload", "body")
 """Objects whose time is the message's. That of any other, such as `last_alarm`, need not be."""
-_LEADS = frozenset([*TIME_KEYS, *_ENVELOPES])
-_EPOCH = re.compile(r"[0-9]{10,19}(?:\.[0-9]+)?")
+_LEADS = frozenset([*TIME_KEYS, *_ENVELOPES, "t"])
+_EPOCH = re.compile(r"[0-9]{1,19}(?:\.[0-9]+)?")
 _ZONE = re.compile(r" ?(?:UTC|GMT|z)$| (?=[+-][0-9:]+$)")
 
 
-def usual_time(item: dict[str, Any], arrival_s: float, zone: tzinfo | None) -> float | None:
+class TimeReader:
+    """A source's `time` and `timezone`."""
+
+    def __init__(self, time: str | None, timezone: str | None) -> None:
+        self._by_arrival = time == "arrival"
+        self.paths = time.split("|") if time and not self._by_arrival else []
+        self._zone = ZoneInfo(timezone) if timezone else None
+
+    def of_item(self, item: Any, arrival_s: float) -> Times:
+        if type(item) is not dict or self._by_arrival:
+            return NO_TIME
+        if self.paths:
+            return _best_time([follow(item, path) for path in self.paths], arrival_s, self._zone)
+        return NO_TIME if _LEADS.isdisjoint(item) else _usual_time(item, arrival_s, self._zone)
+
+    def of_values(self, values: Iterable[Any], arrival_s: float) -> Times:
+        return NO_TIME if self._by_arrival else _best_time(values, arrival_s, self._zone)
+
+    def without_t(self, item: Any) -> Any:
+        """The other time keys are never fields, but `t` is unless it holds a date."""
+        if type(item) is dict and "t" in item and not self.paths and _is_timed_by_t(item):
+            return {key: value for key, value in item.items() if key != "t"}
+        return item
+
+
+def _usual_time(item: dict[str, Any], arrival_s: float, zone: tzinfo | None) -> Times:
     """The time under a usual key, in the object or else in an envelope of it, or else under `t`."""
-    if not _LEADS.isdisjoint(item):
-        if (time_s := _keyed_time(item, arrival_s, zone)) is not None:
-            return time_s
-        for inner in map(item.get, _ENVELOPES):
-            if type(inner) is dict and (time_s := _keyed_time(inner, arrival_s, zone)) is not None:
-                return time_s
-    return plausible_time(item["t"], arrival_s, zone) if "t" in item else None
+    values = _keyed_times(item)
+    times = stated_time(values[0], arrival_s, zone) if values else NO_TIME
+    if times[1] is not None:
+        return times
+    others = [
+        v for key in _ENVELOPES if type(item.get(key)) is dict for v in _keyed_times(item[key])
+    ]
+    if _is_timed_by_t(item):
+        others.append(item["t"])
+    return _best_time(values + others, arrival_s, zone) if others or values[1:] else times
 
 
-def plausible_time(value: Any, arrival_s: float, zone: tzinfo | None) -> float | None:
-    """UTC seconds from ISO 8601 or RFC 5322 text, or from an epoch in s, ms, µs or ns."""
+def _is_timed_by_t(item: dict[str, Any]) -> bool:
+    """`t` is more often a temperature, so it is a time only where it holds a date."""
+    value = item.get("t")
+    return value is not None and (stated_time(value, 0, None)[0] or 0) >= EARLIEST_S
+
+
+def _best_time(values: Iterable[Any], arrival_s: float, zone: tzinfo | None) -> Times:
+    """The first believable time, or else the first that is stated."""
+    best = NO_TIME
+    for value in values:
+        times = stated_time(value, arrival_s, zone)
+        if times[1] is not None:
+            return times
+        if best[0] is None:
+            best = times
+    return best
+
+
+def stated_time(value: Any, arrival_s: float, zone: tzinfo | None) -> Times:
+    """From ISO 8601 or RFC 5322 text, or from an epoch in s, ms, µs or ns."""
     if type(value) is str and len(value) < 64:
-        value = float(value) if _EPOCH.fullmatch(value) else _text_time(value, zone)
-    if type(value) not in (int, float) or not EARLIEST_S <= value < 1e19:
-        return None
+        if not _EPOCH.fullmatch(value):
+            return _text_time(value, arrival_s, zone)
+        value = float(value)
+    if type(value) not in (int, float) or not 0 < value < 1e19:
+        return NO_TIME
     unit = 1 if value < 1e11 else 10**3 if value < 1e14 else 10**6 if value < 1e17 else 10**9
-    time_s: float = value / unit
-    return time_s if EARLIEST_S <= time_s <= arrival_s + AHEAD_S else None
+    clock_s = value / unit
+    return clock_s, clock_s if EARLIEST_S <= clock_s <= arrival_s + AHEAD_S else None
 
 
-def _keyed_time(item: dict[str, Any], arrival_s: float, zone: tzinfo | None) -> float | None:
+def _keyed_times(item: dict[str, Any]) -> list[Any]:
     keys = [key for key in item if key in TIME_KEYS]
-    if len(keys) > 1:
-        keys.sort(key=TIME_KEYS.__getitem__)
-    for key in keys:
-        if (time_s := plausible_time(item[key], arrival_s, zone)) is not None:
-            return time_s
-    return None
+    if len(keys) == 1:
+        return [item[keys[0]]]
+    return [item[key] for key in sorted(keys, key=TIME_KEYS.__getitem__)]
 
 
-def _text_time(text: str, zone: tzinfo | None) -> float | None:
+def _text_time(text: str, arrival_s: float, zone: tzinfo | None) -> Times:
     if not text.endswith("Z"):
         text = _ZONE.sub(lambda found: found[0].strip() and "Z", text.strip())
+    if len(text) <= len("2026-03-10"):
+        return NO_TIME
     try:
         if text[3:4] == ",":
-            return datetime.strptime(text, "%a, %d %b %Y %H:%M:%S%z").timestamp()
-        moment = datetime.fromisoformat(text.replace("/", "-"))
+            moment = datetime.strptime(text, "%a, %d %b %Y %H:%M:%S%z")
+        else:
+            moment = datetime.fromisoformat(text.replace("/", "-"))
     except ValueError:
-        return None
-    if moment.tzinfo is None:
-        if zone is None or len(text) <= len("2026-03-10"):
-            return None
-        moment = moment.replace(tzinfo=zone)
-        if moment.utcoffset() != moment.replace(fold=1).utcoffset():
-            return None  # the hour that a change of the clocks repeats or skips
-    return moment.timestamp()
+        return NO_TIME
+    certain = moment.tzinfo is not None
+    if not certain:
+        moment = moment.replace(tzinfo=zone or UTC)
+        # The offsets differ in the hour that a change of the clocks repeats or skips.
+        certain = zone is not None and moment.utcoffset() == moment.replace(fold=1).utcoffset()
+    clock_s = moment.timestamp()
+    return clock_s, clock_s if certain and EARLIEST_S <= clock_s <= arrival_s + AHEAD_S else None

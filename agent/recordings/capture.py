@@ -1,5 +1,7 @@
 """A capture: what `mosquitto_sub -t '#' -F %j` (or `%J`) writes, one JSON object a line.
 
+That form cuts a binary payload at its first zero byte, so a line may have `payload_hex` instead.
+
 Memory: one line, of at most MAX_LINE_BYTES.
 """
 
@@ -64,6 +66,8 @@ def _message(entry: Any) -> Message:
 
 
 def _payload(entry: dict[str, Any]) -> bytes:
+    if isinstance(digits := entry.get("payload_hex"), str):
+        return bytes.fromhex(digits)
     payload = entry.get("payload")
     if payload is None:
         return b"null" if entry.get("payloadlen") == len("null") else b""

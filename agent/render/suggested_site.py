@@ -36,7 +36,7 @@ def _device_lines(outcomes: Iterable[Outcome]) -> list[str]:
             if len(devices) < MAX_DEVICES:
                 fields = devices.setdefault(reading.device, {})
                 if len(devices) <= _DEVICES_SHOWN and len(fields) < MAX_FIELDS:
-                    fields |= dict.fromkeys(reading.values)
+                    fields |= dict.fromkeys([*reading.values, *reading.states])
     if not devices:
         return ["No device sent a reading yet; these sources are known by their other messages."]
     lines = [f"{count(len(devices), 'device')} heard:"]

@@ -19,7 +19,7 @@ from agent.ingest.problems import source_problems
 from agent.ingest.reasons import IgnoredReason, RejectedReason
 from agent.model.readings import MAX_FIELDS, MAX_NAME_CHARS, Decoded, Ignored, Rejected
 from agent.render.inspection import Transcript, json_line
-from support.decoding import ARRIVAL_S, brief, decode, message, read
+from support.decoding import ARRIVAL_S, Listener, brief, decode, fields, message, read
 
 OBJECTS = {"topic": "s/{device}"}
 CASES = list(map(json.loads, Path(__file__).with_name("payloads.jsonl").read_text().splitlines()))
@@ -75,6 +75,34 @@ def test_each_limit_admits_its_size_and_refuses_one_more(case):
     assert read(source, *make(limit + 1)) == case.split()[0]
 
 
+def test_a_wide_message_is_read_for_its_states_its_tags_or_a_limit():
+    wide = {f"r{number}": 1 for number in range(MAX_FIELDS + 1)}
+    assert fields(Listener(OBJECTS, {"d": ["r128"]}).hear("s/d", wide)) == wide
+    for payload in (dict.fromkeys(wide, True), [{"name": name, "value": 1} for name in wide]):
+        assert fields(decode(OBJECTS, "s/d", payload)) == wide
+
+
+@pytest.mark.parametrize(
+    ("keys", "payload"),
+    [
+        ({}, "hunter2"),
+        ({}, '{"a": hunter2}'),
+        ({}, {"hunter2": None}),
+        ({}, {"hunter2" * 20: 1}),
+        ({"field": "t"}, "hunter2"),
+        ({"format": "influx"}, "hunter2"),
+        ({"format": "influx"}, "m a=hunter2"),
+        ({"format": "senml"}, [{"hunter2_": 1}]),
+        ({"format": "csv", "columns": ["a", "b"]}, "hunter2"),
+        ({"preset": "ruuvi"}, {"data": "hunter2"}),
+    ],
+)
+def test_a_rejection_does_not_quote_the_payload(keys, payload):
+    outcome = decode(OBJECTS | keys, "s/d", payload)
+    assert isinstance(outcome, Rejected)
+    assert "hunter2" not in outcome.detail
+
+
 def test_an_excluded_array_may_be_long():
     payload = {"wave": [1] * 20_000, "rms": 2}
     assert read(OBJECTS | {"exclude": ["wave"]}, "s/d", payload) == [("d", {"rms": 2})]
@@ -83,7 +111,7 @@ def test_an_excluded_array_may_be_long():
 def test_the_manual_has_every_reason_and_limit():
     manual = (Path(__file__).parents[2] / "docs/sources.md").read_text()
     names = [*get_args(IgnoredReason), *get_args(RejectedReason)]
-    assert [name for name in names if f"| `{name}` |" not in manual] == []
+    assert [name for name in names if not re.search(rf"^\|[^|]*`{name}`", manual, re.M)] == []
     for case, (limit, _) in AT_SIZE.items():
         assert re.search(rf"\| `{case.split()[0]}` \|.*\b{limit:,}\b", manual), case
 
@@ -92,13 +120,14 @@ SOURCES = [
     *(Source(preset=name) for name in NAMES),
     Source("senml/{device}", format="senml"),
     Source("telegraf/+", format="influx"),
+    Source("c/{device}", format="csv", columns=["name", "time", "value"]),
     Source("sensors/{device}", timezone="Europe/Berlin"),
     Source("n/{device}/{field#}"),
     Source("p/#", device="{id}/{a.0}", field="{n}", values="*", time="a.0|t"),
 ]
 DECODER = Decoder(SOURCES)
 ANY_TEXT = st.text(st.characters(), max_size=12)
-ODD_KEYS = {"a", "s", "bver", "value", "*"}
+ODD_KEYS = {"a", "s", "bver", "value", "*", "q", "quality", "status", "address", "properties"}
 KEYS = ANY_TEXT | st.sampled_from(
     sorted({key for case in CASES for key in re.findall(r'"(\w+)":', case["payload"])} | ODD_KEYS)
 )
@@ -108,7 +137,9 @@ DOCUMENTS = st.recursive(
     lambda inner: st.lists(inner, max_size=4) | st.dictionaries(KEYS, inner, max_size=5),
     max_leaves=10,
 )
-TOPICS = st.sampled_from([*sorted({case["topic"] for case in CASES}), "n/d/a/b", "p/x"])
+TOPICS = st.sampled_from(
+    [*sorted({case["topic"] for case in CASES}), "n/d/a/b", "p/x", "c/d", "ruuvi/d"]
+)
 
 
 @st.composite
@@ -139,10 +170,10 @@ MESSAGES = damaged_cases() | st.builds(
 def test_no_topic_and_payload_makes_decoding_raise(sent):
     outcome = DECODER.decode(sent)
     if isinstance(outcome, Decoded):
-        assert any(reading.values for reading in outcome.readings)
+        assert any(reading.values or reading.states for reading in outcome.readings)
         for reading in outcome.readings:
             assert all(type(v) is float and math.isfinite(v) for v in reading.values.values())
-            for name in (reading.device, *reading.values):
+            for name in (reading.device, *reading.values, *reading.states):
                 assert 0 < len(name.encode().decode()) <= MAX_NAME_CHARS
             assert reading.time_s is None or 1e9 < reading.time_s < 2e9
     else:

@@ -25,6 +25,9 @@ CLIMATE = {"temperature": 4, "linkquality": 80}
         ([("d/status/switch:0", {}), ("d/status/sys", {"ram_free": 4})], Source(preset="shelly")),
         ([("hall/d/status/switch:0", {})], Source(preset="shelly", base="hall")),
         ([("radio/events", {"model": "m"})], Source(preset="rtl_433", base="radio")),
+        ([("spBv1.0/g/NDATA/n", b"\x08\x01")], Source(preset="sparkplug")),
+        ([("ruuvi/gw/tag", {"gw_mac": "gw"})], Source(preset="ruuvi")),
+        ([("a/C0:11:22/tag", {"gw_mac": "gw", "data": "00"})], Source(preset="ruuvi", base="a")),
         ([("ble/gw/BTtoMQTT/d", {"tempc": 4})], Source(preset="theengs", base="ble")),
         (
             [("eu/application/1/device/d/event/up", {})],
@@ -54,6 +57,18 @@ def test_vendors_are_known_under_any_base(heard, source):
             [("s/a", {"t": 1, "rssi": 2, "at": ARRIVAL_S})],
             ("s/b", {"t": 1, "rssi": 2, "at": ARRIVAL_S}),
             [("b", {"t": 1})],
+        ),
+        ([("s/a/door", "OPEN")], ("s/b/t", "1"), [("b", {"t": 1})]),
+        ([("s/a", "1.5,2")], ("s/b", "1,2"), [("b", {"column1": 1, "column2": 2})]),
+        (
+            [("s/a", {"metrics": [{"name": "t", "timestamp": 1, "value": 1}]})],
+            ("s/b", {"metrics": [{"name": "h", "value": 2}]}),
+            [("b", {"h": 2})],
+        ),
+        (
+            [("s/a", [{"tag": "t", "value": 1}])],
+            ("s/b", [{"tag": "h", "value": 2}]),
+            [("b", {"h": 2})],
         ),
         ([("humidity/hall", "1")], ("humidity/attic", "1"), [("attic", {"humidity": 1})]),
         (
@@ -98,7 +113,7 @@ def test_chatter_suggests_nothing():
         ("stare/a/status", {"devices": 4}),
         ("homeassistant/sensor/d/config", {"expire_after": 4}),
         ("camera/d", b"\xff\xd8"),
-        ("door/d", "open"),
+        ("door/d", "online"),
         ("phone/d", {"battery": 4}),
     ]
     assert guess_sources(message(*each) for each in heard) == []

@@ -13,6 +13,7 @@ import pytest
 from agent.config.sources import Source
 from agent.recordings.capture import MAX_LINE_BYTES, read_capture
 from agent.site_file import parse_site
+from support import sparkplug
 from support.broker import Client, Mosquitto, free_port, is_listening, program, wait_for
 from support.command import COMMAND, run
 
@@ -81,6 +82,7 @@ def test_the_readable_form_shows_a_topic_again_only_when_it_is_read_differently(
         "sensors/a\n"
         "  REJECTED (not_json): not valid JSON: expecting property name enclosed in double quotes"
         " at the end\n"
+        "  payload: {\n"
         "\\x1b\n"
         "  ignored (no_source): no entry under sources has this topic\n"
         "\n"
@@ -88,6 +90,24 @@ def test_the_readable_form_shows_a_topic_again_only_when_it_is_read_differently(
         "  1 ignored: 1 no source\n"
         "  2 rejected: 2 not JSON\n"
     )
+
+
+def test_states_deaths_problems_and_what_a_limit_brings_back(tmp_path):
+    devices = {"sink": {"limits": {"battery": {"min": 10}}}}
+    config = site_file(
+        tmp_path, {"preset": "zigbee2mqtt"}, {"preset": "sparkplug"}, devices=devices
+    )
+    capture = capture_line("zigbee2mqtt/sink", {"water_leak": False, "battery": 9, "tamper": False})
+    for kind, device in (("DDATA", "pump"), ("DDEATH", "tank")):
+        data = sparkplug.payload(sparkplug.metric(0, "Float", 0)).hex()
+        line = {"tst": ARRIVAL, "topic": f"spBv1.0/g/{kind}/n/{device}", "payload_hex": data}
+        capture += json.dumps(line) + "\n"
+    text = run("inspect", "--config", config, "--capture", "-", input=capture).stdout
+    assert (
+        "  device sink: battery=9, water_leak=false (alarm when true)\n  left out: tamper" in text
+    )
+    assert "  silent at once: g/n/tank\n" in text
+    assert "Sparkplug data from g/n/pump is not being checked" in text
 
 
 def test_a_damaged_capture_still_gives_a_line_for_each_message(tmp_path):

@@ -125,9 +125,10 @@ def test_the_first_source_that_fits_reads_a_message_once():
 
 def test_a_last_will_is_no_sign_of_life():
     assert decode(NUMBERS, "s/d/status", "online").alive == "d"
-    for will in ("offline", "Offline", "false", '{"state":"offline"}', '{"online": false}'):
+    for will in ("offline", "Offline", '{"state":"offline"}', '{"online": false}'):
         outcome = decode(NUMBERS, "s/d/status", will)
         assert (outcome.reason, outcome.alive) == ("availability", None)
+    assert decode(NUMBERS, "s/d/online", "false").reason == "availability"
 
 
 def test_no_agents_output_is_read():

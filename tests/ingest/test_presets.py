@@ -1,5 +1,7 @@
 """Composed messages with invented values, in the shapes that each vendor's docs or source give."""
 
+from functools import partial
+
 import pytest
 
 from agent.config.site import Site
@@ -8,7 +10,7 @@ from agent.core.engine import Engine
 from agent.ingest.decoder import Decoder
 from agent.ingest.presets import NAMES
 from agent.model.readings import Decoded, Stamp
-from support.decoding import ARRIVAL_S, brief, decode, message, read
+from support.decoding import ARRIVAL_S, Listener, brief, decode, fields, message, read
 
 ZIGBEE = {"Device": "0x1A2B", "Name": "d", "Temperature": 4, "Power": 1, "Endpoint": 1}
 ZIGBEE |= {"LinkQuality": 80, "BatteryVoltage": 3}
@@ -86,7 +88,13 @@ TRAFFIC = {
     ],
     "esphome": [
         ("d/sensor/batter_temperature/state", "4.0", "batter_temperature"),
-        ("d/sensor/compost_heap_temperature/state", "4", "compost_heap_temperature"),
+        *(
+            (f"d/sensor/{name}/state", "4", name)
+            for name in (
+                *("compost_heap_temperature", "battery_room_hydrogen", "energy_meter_power"),
+                *("wine_filter_pressure", "wifi_plug_current", "signal_box_co2", "red_channel"),
+            )
+        ),
         *(
             (f"d/sensor/{name}/state", "4", "no_measurement")
             for name in ("d_wifi_signal_db", "heap_free", "battery_level", "total_daily_energy")
@@ -106,9 +114,8 @@ TRAFFIC = {
         ("shellies/d/status", {"tmp": {"value": 4}, "target_t": {"value": 9}}, "tmp.value"),
         *(
             (f"shellies/d/{name}", "4", "no_measurement")
-            for name in ("temperature_f", "emeter/0/total", "sensor/battery", "input/0")
+            for name in ("temperature_f", "emeter/0/total", "sensor/battery")
         ),
-        ("shellies/d/relay/0", "on", "filtered"),
         ("shellies/d/roller/0/command/pos", "4", "command"),
         ("shellies/d/online", "true", "availability"),
         (
@@ -146,8 +153,15 @@ TRAFFIC = {
         ("home/gw/SYStoMQTT", numbers("tempc uptime"), "housekeeping"),
         ("home/gw/commands/MQTTtoBT/config", numbers("interval"), "command"),
     ],
+    "ruuvi": [("ruuvi/gw/gw_status", {"state": "online"}, "availability")],
+    "sparkplug": [
+        ("spBv1.0/STATE/scada", {"online": True}, "availability"),
+        ("spBv1.0/g/DCMD/n/d", "x", "command"),
+        ("spBv1.0/g/NDATA/n", {"metrics": []}, "not_sparkplug"),
+    ],
     "ttn": [
         (TTN_TOPIC, uplink("temp_SOIL BatV Bat_status MOD Ext Interrupt_flag"), "temp_SOIL"),
+        (TTN_TOPIC, uplink("supplyTemp supply_voltage target_temperature"), "supplyTemp"),
         (TTN_TOPIC, uplink("SUB_BAND FIRMWARE_VERSION SENSOR_MODEL TDC"), "no_measurement"),
         (TTN_TOPIC, {"uplink_message": {"f_cnt": 4}}, "filtered"),
         ("v3/app/devices/d/join", {"join_accept": {}}, "housekeeping"),
@@ -208,6 +222,29 @@ def test_a_user_can_read_what_a_preset_passes_over():
     tyres = {"preset": "rtl_433", "unless": {"type": "none"}}
     tyre = {"model": "d", "type": "TPMS", "pressure_kPa": 4}
     assert read(tyres, "rtl_433/gw/events", tyre) == [("d", {"pressure_kPa": 4})]
+
+
+def test_a_limit_brings_back_what_the_preset_leaves_out_but_not_what_the_user_does():
+    source = {"preset": "zigbee2mqtt", "exclude": ["energy"], "rename": {"battery": "cell"}}
+    bridge = Listener(source, {"d": ["cell", "tamper", "energy"]})
+    payload = {"power": 1, "energy": 2, "battery": 3, "tamper": False}
+    for _ in range(2):
+        assert fields(bridge.hear("zigbee2mqtt/d", payload)) == {"power": 1, "cell": 3, "tamper": 0}
+        assert fields(bridge.hear("zigbee2mqtt/other", payload)) == {"power": 1}
+    for device, read_fields in (("d", ["power", "cell", "tamper"]), ("other", ["power"])):
+        reads = partial(bridge.decoder.reads, f"zigbee2mqtt/{device}", device)
+        assert [
+            name for name in ("power", "cell", *list(payload)[1:]) if reads(name)
+        ] == read_fields
+    assert not bridge.decoder.reads("zigbee2mqtt/d", "other")
+    assert not bridge.decoder.reads("tele/d/SENSOR", "d")
+
+
+def test_tasmotas_state_is_read_only_for_a_limit_and_is_else_no_sign_of_life():
+    plugs, state = Listener({"preset": "tasmota"}, {"d": ["POWER"]}), {"POWER": "ON", "Heap": 25}
+    assert fields(plugs.hear("tele/d/STATE", state)) == {"POWER": True}
+    assert plugs.hear("tele/other/STATE", state).alive is None
+    assert plugs.hear("tele/other/SENSOR", {"Time": "2026-03-10T09:15:00"}).alive == "other"
 
 
 def test_two_bridges_of_one_kind_are_two_sources():

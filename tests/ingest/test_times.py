@@ -102,3 +102,19 @@ def test_times_that_give_way_to_arrival_still_order_a_batch(form):
     outcome = decode(SOURCE, "s/d", [{"time": form.format(n), "v": n} for n in (3, 1, 2)])
     found = [(reading.values["v"], reading.time_s) for reading in outcome.readings]
     assert found == [(1, None), (2, None), (3, None)]
+    assert [r.clock_s - outcome.readings[0].clock_s for r in outcome.readings] == [0, 60, 120]
+
+
+@pytest.mark.parametrize(
+    ("value", "clock_s"),
+    [
+        ("2026-03-10T08:15:00", QUARTER_PAST_S),
+        ("1970-01-01T00:00:12Z", 12),
+        (2.5, 2.5),
+        ((QUARTER_PAST_S + 10**8) * 1000, QUARTER_PAST_S + 10**8),
+        *((value, None) for value in (0, "2026-03-10", "soon")),
+    ],
+)
+def test_the_senders_clock_is_kept_however_wrong(value, clock_s):
+    (reading,) = decode(SOURCE, "s/d", {"time": value, "v": 1}).readings
+    assert (reading.clock_s, reading.time_s) == (clock_s, None)

@@ -32,3 +32,31 @@ def brief(outcome):
 
 def read(source, topic, payload):
     return brief(decode(source, topic, payload))
+
+
+def fields(outcome):
+    """The last reading's numbers and states, with "fault" for each faulty field."""
+    decoded = getattr(outcome, "faulty", None) or outcome
+    if not isinstance(decoded, Decoded):
+        return outcome.reason
+    reading = decoded.readings[-1]
+    return reading.values | reading.states | dict.fromkeys(reading.faults, "fault")
+
+
+class Listener:
+    """A decoder that can be restarted, with only what the engine would have stored."""
+
+    def __init__(self, source, limits=None):
+        self.source, self.limits, self.stored = build(source, Source), limits or {}, {}
+        self.restart()
+
+    def restart(self):
+        self.decoder = Decoder(
+            [self.source], remembered=self.stored, limited=lambda name: self.limits.get(name, ())
+        )
+
+    def hear(self, topic, payload, **keys):
+        outcome = self.decoder.decode(message(topic, payload, **keys))
+        changed = self.stored | dict(self.decoder.take_changes())
+        self.stored = {key: entry for key, entry in changed.items() if entry is not None}
+        return outcome

@@ -6,12 +6,11 @@ from msgspec.structs import replace
 
 from agent.config.sources import Source
 from agent.ingest.decoder import Decoder
-from agent.ingest.fields import compile_globs
+from agent.ingest.formats.json_text import parse_json
 from agent.ingest.guess.shapes import COMMANDS, names_device, source_for
-from agent.ingest.json_text import parse_json
-from agent.ingest.presets import exclude_list
+from agent.ingest.presets.housekeeping import load_housekeeping
 from agent.ingest.problems import source_problems
-from agent.ingest.times import AHEAD_S, plausible_time
+from agent.ingest.times import AHEAD_S, stated_time
 from agent.ingest.topics import compile_pattern
 from agent.model.readings import Decoded, Message, Rejected
 
@@ -19,7 +18,7 @@ MAX_SOURCES = 100
 MAX_EXCLUDED = 50
 
 _SENDERS = ("machine", "node", "station", "sensor", "serial", "mac", "name", "id")
-_ORDER = ("object", "number", "json", "senml", "influx")
+_ORDER = ("object", "number", "json", "csv", "senml", "influx")
 """The first two pass over what is not theirs, so they can share a pattern with a later one."""
 
 
@@ -67,15 +66,18 @@ def _with_fields(source: Source, messages: list[Message]) -> Source | None:
     """The source without housekeeping and times among its fields. None if nothing is left."""
     decoder = Decoder([source])
     is_time: dict[str, bool] = defaultdict(lambda: True)
+    states: set[str] = set()
     for message in messages:
         outcome, arrival_s = decoder.decode(message), message.stamp.utc_s
         for reading in outcome.readings if isinstance(outcome, Decoded) else ():
+            states.update(reading.states)
             for name, value in reading.values.items():
-                time_s = plausible_time(value, arrival_s, None)
+                time_s = stated_time(value, arrival_s, None)[1]
                 is_time[name] &= time_s is not None and time_s > arrival_s - AHEAD_S
-    housekeeping = compile_globs(exclude_list("housekeeping"))
-    unwanted = [name for name in is_time if is_time[name] or housekeeping.search(name)]
-    if len(unwanted) == len(is_time):
+    housekeeping = load_housekeeping(("housekeeping",))
+    unwanted = {name for name in is_time if is_time[name] or housekeeping.has_number(name)}
+    unwanted.update(filter(housekeeping.has_state, states))
+    if unwanted >= states.union(is_time):
         return None
     return replace(source, exclude=sorted(unwanted)[:MAX_EXCLUDED])
 
@@ -89,7 +91,7 @@ def _with_neighbours(source: Source, own: list[Message], heard: list[Message]) -
         level for each in others for level in each.topic.split("/") if level.lower() in COMMANDS
     }
     source = replace(source, exclude_topics=[f"#/{level}/#" for level in sorted(commands)])
-    if source.format in ("senml", "influx"):
+    if source.format in ("csv", "senml", "influx"):
         return source
     # With no format a broken payload is counted, so one is named only where it is needed.
     plain = replace(source, format=None)

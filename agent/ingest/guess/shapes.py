@@ -4,17 +4,21 @@ Its pattern keeps the topic's first level and generalises the rest, so that it a
 devices that were quiet while we listened.
 """
 
+import re
 from typing import Any
 
+from msgspec.structs import replace
+
 from agent.config.sources import Format, Source
-from agent.ingest.fields import UNNAMED
-from agent.ingest.influx import parse_influx
-from agent.ingest.json_text import BareText, parse_json
+from agent.ingest.formats.influx import parse_influx
+from agent.ingest.formats.json_text import BareText, parse_json
 from agent.ingest.names import Template
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.rule import USUAL_DEVICE
+from agent.ingest.tags import tags_in
 from agent.ingest.times import TIME_KEYS
-from agent.model.readings import Message
+from agent.ingest.values import DECIMAL, UNNAMED, state_in
+from agent.model.readings import MAX_FIELDS, Message
 
 COMMANDS = frozenset(["set", "get", "cmd", "cmnd", "command", "commands", "config", "rpc"])
 _PLAIN_WORDS = frozenset(
@@ -38,9 +42,7 @@ def source_for(message: Message) -> Source | None:
     try:
         document = parse_json(message.payload)
         if type(document) is BareText:
-            points = parse_influx(message.payload)
-            named = any(point.tags.keys() != {"measurement"} for point in points)
-            return _source(levels, "influx", named=named) if points else None
+            return _text_source(levels, document, message.payload)
         return _json_source(levels, document)
     except BrokenMessage:
         return None
@@ -50,8 +52,22 @@ def names_device(item: dict[str, Any]) -> bool:
     return bool(_USUAL_DEVICE.fill([item]))
 
 
+def _text_source(levels: list[str], text: str, payload: bytes) -> Source | None:
+    if state_in(text) is not None:
+        return _source(levels, "number", by_field=True)
+    cells = [cell.strip() for cell in re.split("[,;\t]", text)]
+    # `21,5` may be one number with a decimal comma.
+    is_csv = 2 <= len(cells) <= MAX_FIELDS and not re.fullmatch("[+-]?[0-9]+,[0-9]+", text)
+    if is_csv and all(map(DECIMAL.fullmatch, cells)):
+        columns = [f"column{number}" for number in range(1, len(cells) + 1)]
+        return replace(_source(levels, "csv"), columns=columns)
+    points = parse_influx(payload)
+    named = any(point.tags.keys() != {"measurement"} for point in points)
+    return _source(levels, "influx", named=named) if points else None
+
+
 def _json_source(levels: list[str], document: Any) -> Source | None:
-    if type(document) in (int, float):
+    if type(document) in (int, float, bool):
         return _source(levels, "number", by_field=True)
     item = document[0] if type(document) is list and document else document
     if type(item) is not dict:
@@ -60,6 +76,8 @@ def _json_source(levels: list[str], document: Any) -> Source | None:
         is_senml = any(type(each) is dict and "v" in each for each in document)
         if is_senml and not {"n", "bn"}.isdisjoint(item):
             return _source(levels, "senml")
+        if tags_in(document):
+            return _source(levels, "json", named=names_device(item))
     numbers = [key for key in item if type(item[key]) in (int, float) and key not in TIME_KEYS]
     return _source(
         levels,
@@ -74,7 +92,7 @@ def _batch_key(item: dict[str, Any]) -> str | None:
     """The key of an array of readings that each carry a time."""
     for key, value in item.items():
         first = value[0] if type(value) is list and value else None
-        if type(first) is dict and not TIME_KEYS.keys().isdisjoint(first):
+        if type(first) is dict and not TIME_KEYS.keys().isdisjoint(first) and not tags_in(value):
             return key
     return None
 

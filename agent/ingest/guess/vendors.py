@@ -8,7 +8,7 @@ from functools import cache
 
 from agent.config.sources import Source
 from agent.ingest.decoder import Decoder
-from agent.ingest.json_text import parse_json
+from agent.ingest.formats.json_text import parse_json
 from agent.ingest.names import find_text
 from agent.ingest.presets import NAMES, Sign, load_preset, under
 from agent.ingest.problems import source_problems

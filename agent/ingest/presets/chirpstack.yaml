@@ -1,7 +1,9 @@
 # ChirpStack, with JSON events. A device's values are those that its codec gives.
+extends: lorawan
 base: application
 topic: "{base}/+/device/{device}/event/up"
 device: "{deviceInfo.deviceName|deviceName|device}"
+identity: device  # the EUI; names need not be unique
 values: object
 time: time|publishedAt
 ignore:
@@ -16,5 +18,4 @@ rules:
   - when: {object: "*"}
   # Data that nothing decoded is rejected. An uplink on port 0 holds only network commands.
   - when: {fPort: "[1-9]*"}
-exclude_lists: [housekeeping, lorawan]
 signs: [{topic: "{base}/+/device/+/event/+"}]

@@ -6,14 +6,22 @@ ignore:
   housekeeping: ["{base}/+/debug", "esphome/discover/#", "esphome/ping/#"]
   command: ["{base}/+/+/+/command"]
   filtered: [
-    "{base}/+/binary_sensor/+/state", "{base}/+/switch/+/state", "{base}/+/number/+/state",
+    "{base}/+/number/+/state",
     "{base}/+/select/+/state", "{base}/+/light/+/state", "{base}/+/fan/+/+/state",
     "{base}/+/cover/+/+/state", "{base}/+/climate/+/+/state", "{base}/+/valve/+/+/state",
   ]
-# A sensor's name is its owner's choice, and often starts with the device's.
-exclude: [
-  "*_signal", "*signal_*", "*ssid*", "*_channel", "*_vcc", "*loop_time*", "*cpu_frequency*",
-  "*_memory*", "*timestamp*", "*last_boot*", "*last_restart*", "*reset_*", "*_ip", ip,
-  "*_kwh",
-]
-signs: [{topic: "{base}/+/sensor/+/state"}]
+rules:
+  - {}
+  - {topic: "{base}/{device}/switch/{field}/state"}
+  - topic: "{base}/{device}/binary_sensor/{field}/state"
+    # A name is its owner's choice. By its last words, `smoke_house_door` is no alarm.
+    alarms: [
+      leak, "*_leak", "*leakage", "*leak_sensor", "*leak_detector", "*leak_detected", "*leak_alarm",
+      flood, "*_flood", "*flood_sensor", "*flood_alarm", smoke, "*_smoke", "*smoke_sensor",
+      "*smoke_detector", "*smoke_detected", "*smoke_alarm", gas, "*gas_sensor", "*gas_detector",
+      "*gas_detected", "*gas_alarm", "*carbon_monoxide", "*carbon_monoxide_alarm", co_alarm,
+      "*_co_alarm",
+    ]
+    exclude: [status]  # whether the node is connected
+exclude: ["*reset_counter*", "*reset_reason"]
+signs: [{topic: "{base}/+/sensor/+/state"}, {topic: "{base}/+/binary_sensor/+/state"}]

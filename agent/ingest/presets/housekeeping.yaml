@@ -1,20 +1,31 @@
-# Fields that every preset leaves out: they describe the device or its link, not what it measures.
-[
+# Fields that describe the device or its link, not what it measures. housekeeping.py has the rule.
+subjects: [
   # the link
-  linkquality, link_quality, "*lqi", "*rssi*", "*snr", signal, "signal_*", "wi*fi*", txpower,
+  linkquality, lqi, rssi, snr, signal, wifi, txpower, ssid, bssid, ip,
   # the battery
-  "*battery*", "*batt", "batt_*", "*_batt_*", "battv*", "battp*", "battl*", "*_bat", bat, "bat_*",
-  "batv*", "batp*", "*vbat*", vcc, vdd,
+  battery, batt, bat, batv, battv, battvolt, battvoltage, batvoltage, batp, battp, battpercentage,
+  battlevel, lowbatt, vbat, vbatt, vcc, vdd,
   # identity
-  id, "*_id", "*_id_*", mac, "mac_*", "*address", deviceid, sensorid, serialnumber,
-  serial, "serial_*", "*version*", "*firmware*",
-  "*revision", model,
+  id, mac, address, addr, deviceid, sensorid, serial, serialnumber, version, firmware, fw,
+  revision, model,
   # the firmware's own state
-  "*uptime*", "heap*", "*heap", "*heap_f*", "*heap_max*", "*heap_size", "*psram*", "free_mem*",
-  loop_time, "*boot_count", seq, "seq_*", "sequence*", fcnt, f_cnt, "*status", "*flag", "*flags",
-  "*error*", "*interval*",
+  uptime, heap, freeheap, psram, freemem, memory, looptime, boot, bootcount, restart, seq,
+  sequence, fcnt, interval, timestamp, cpufrequency,
   # settings, which devices echo among their values
-  "*setpoint*", "*set_point*", "*calibration*", "*threshold*", "*sensitivity*", "*timeout*",
+  setpoint, calibration, threshold, sensitivity, timeout, enable, enabled,
   # totals of energy, which add nothing to the power beside them
-  "*energy*",
+  energy, kwh,
 ]
+# As numbers these are codes. As states they are read.
+codes: [status, flag, flags, error, errors]
+qualifiers: [
+  level, percent, percentage, pct, voltage, volt, volts, mv, db, dbm, strength, quality, channel,
+  ok, low, life, capacity, remaining, charge, charging, state, status, connected, sensor, value,
+  raw, code, count, counter, counts, num, number, nr, type, size, free, used, max, min, block,
+  fragmentation, bytes, kb, ms, sec, secs, seconds, minutes, hours, days, time, reason, factor,
+  total, today, yesterday, daily, day, week, month, year, wh, kwh, import, export, imported,
+  exported, consumed, consumption, usage, produced, production, delivered, returned, tariff, phase,
+  main, node, setup,
+]
+# Settings that end in the name of what they are for.
+exclude: ["setpoint_*", "set_point_*", "threshold_*", "calibration_*", "wifi_signal_*"]

@@ -1,17 +1,37 @@
-# What LoRaWAN payload codecs give beside measurements. Each maker has its own words.
-[
+# What LoRaWAN payload codecs give beside measurements. It adds to housekeeping.yaml.
+subjects: [
   # the frame and the radio
-  port, fport, f_port, bytes, raw, "raw_*", payload, "*_ver", ver, payver, "*_band", data_rate,
-  "tx_*", "adr*", dutycycle, "*retr*", "*_packages", "*signal*", "lorawan_*", "*_class",
-  # identity, and the battery
-  sn, "*_sn", "*_pn", uuid, major, minor, macaddr, "*_model", boxbat, probebat, "supply*",
+  port, fport, bytes, payload, ver, payver, band, datarate, sf, adr, dutycycle, retry, retransmit,
+  retransmission, packages, class, crc, protocol, heartbeat, frame, reboot, reset,
+  # identity, and the power supply
+  sn, pn, uuid, major, minor, macaddr, wifissid, supply, vsupply,
   # settings and replies to commands
-  mode, "*_mode", mod, "*_mod", "*_mod?", workmod, smode, type, "*_type", "*_types", "*config*",
-  "*setting*", "*enable*", "*_unit", "*_conv", "*_limit", "target_*", "tdc*", "*_tdc", "*_timer",
-  "*_zone", "*_rule", "*_result", "*_rating", "*_tolerance", "*schedule*", "d2d_*", "reset*",
-  # states and events, coded as numbers
-  "*alarm*", "*event", "*_state", "*_change", "*_mutation*", "*_trigger", "*_pin_level",
-  "interrupt*", "exti*", ext, pir, motion, occupancy, "magnet*", "switch_?", "gpio*", "button*",
-  # times, earlier readings and totals of energy
-  "*_time", systimestamp, history, datalog, "*kwh", power_consumption,
+  mode, mod, md, cmod, workmod, smode, pnackmd, type, types, config, setting, settings, unit, conv,
+  limit, tdc, atdc, timer, timezone, rule, result, rating, tolerance, schedule, throttle, deadzone,
+  deadband, buzzer,
+  interrupt, ext, button, mutation, systimestamp, reply, disalarm,
 ]
+codes: [alarm, event, state, change, trigger, pinlevel, time, pir, motion, occupancy, magnet]
+qualifiers: [times, message, report, reporting, sensitive]
+exclude: [
+  raw, "raw_*", "target_*", "*_target_*", "d2d_*", "exti*", "tx_*", "rx2_*", "*config", "*settings",
+  history, "datalog*", power_consumption, "clear_*", "query_*", "screen_*", "param_*", "switch_?",
+  "gpio_in*", "gpio_out*", "gpio_?", "keep_*", time_zone, "timezone_*", "shtemp*", "shhum*",
+  "shthum*", "tempc?_m??", co2min, co2max,
+]
+# The keys that the presets with `extends: lorawan` share.
+preset:
+  housekeeping: [housekeeping, lorawan]
+  no_probe: {"*temp*": [327.67, 327.6, 3276.7]}  # Dragino sends 0x7FFF
+  keep: ["dwell_time*", "use_time*"]
+  states: [
+    water_leak, waterleak, water_leak_status, leak_status, leakage_status, leak_detected,
+    leak_alarm, smoke_alarm, smoke_detected, smoke_status, gas_alarm, co_alarm, "door*_status",
+    door_open, magnet_status,
+  ]
+  alarms: [
+    leak, leakage, water_leak, waterleak, water_leak_status, leak_status, leakage_status,
+    leak_detected, leak_alarm, flood, smoke, smoke_alarm, smoke_detected, smoke_status, gas,
+    gas_alarm, carbon_monoxide, co_alarm,
+  ]
+  words: {leak: true, alarm: true, no leak: false, normal: false}

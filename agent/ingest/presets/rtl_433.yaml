@@ -9,14 +9,31 @@ ignore:
   availability: ["{base}/#/availability"]
   housekeeping: ["{base}/#/states"]
 rules:
+  # These leak sensors call their state `alarm`, which in others is a setting or a siren.
+  - &leak
+    when: {model: Bresser-Leakage|Fineoffset-WH55}
+    states: [alarm]
+    alarms: [alarm]
+  - {<<: *leak, topic: "{base}/events"}
+  - &water
+    when: {model: Kerui-Security|Acurite-00275rm|Acurite-00276rm}
+    states: [water]
+    alarms: [water]
+  - {<<: *water, topic: "{base}/events"}
   - {}
   - topic: "{base}/events"
+states: [leak_detected, detect_wet, contact_open, reed_open, closed, opened]
+alarms: [leak_detected, detect_wet]
+include_states: []
 # Remotes, alarms and the protocols themselves have hundreds of codes. So measurements are listed.
 include: [
   "temperature*", "temp?_C", ambient_C, "humidity*", "moisture*", "pressure_*", "wind_*",
   "rain_rate*", uv, uvi, uv_index, lux, "light_*", "*_ppm", "*_ppb", "*_ug_m3", voc_level,
   conductivity, "depth_*", "*_W", "*_VA", "*_A", voltage_V, "*_Hz", flow_rate, "volume_*",
   volume, consumption, consumption_data, power, "power?", current, heating_temp,
+  LastConsumptionCount, LastGenerationCount, reading, daily_reading, ct1, ct2, ct3, ct4,
+  water_usage_l,
+  light, boiler_modulation_level, heat_demand, strike_distance, storm_dist, storm_dist_km,
 ]
 exclude: [
   "*_last", "*_history", "*_raw", "raw_*", "*_alert", "*_alarm", "*_LO_*", "*_HI_*", wind_approach,

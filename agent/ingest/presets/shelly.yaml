@@ -15,6 +15,8 @@ rules:
       apower, aprtpower, "*act_power", "*aprt_power", "*voltage", "*current", pf, "?_pf", "*freq",
       tC, rh, lux, "input:*.percent", "input:*.xpercent", "bthomesensor:*.value",
     ]
+    include_states: ["switch:*.output", "input:*.state", "bthomesensor:*.value"]
+    alarms: ["smoke:*.alarm", "flood:*.alarm"]
     exclude: ["*data:*", "thermostat:*"]
   - {<<: *status, topic: "{base}/{device}/status/{field}"}
   - &event
@@ -28,7 +30,12 @@ rules:
   - &number
     topic: "{base}/{device}/sensor/{field}"
     format: number
-    invalid: {"ext_*": 999}  # the add-on's probe is missing
+    no_probe: {"ext_*": [999], concentration: [-1]}
+    include_states: [relay, state, motion]
+    states: [input, vibration]
+    exclude: [valve]
+    alarms: [flood, smoke, gas]
+    words: {mild: true, heavy: true, none: false, test: false}
     include: [
       temperature, humidity, lux, concentration, power, reactive_power, voltage, current, pf, adc,
       ext_temperature, ext_humidity,
@@ -39,6 +46,7 @@ rules:
     format: object
     time: arrival
     include: [tmp.value, lux]
+    include_states: [motion, vibration]
 signs:
   - {topic: "shellies/#"}
   - {topic: "shelly{id}/online"}

@@ -3,7 +3,7 @@ topic: "{base}/{device#}/SENSOR"
 ignore:
   availability: ["{base}/#/LWT", "#/tele/LWT"]
   housekeeping: [
-    "{base}/#/STATE", "{base}/#/INFO{n}", "{base}/#/RESULT", "{base}/#/HASS_STATE",
+    "{base}/#/INFO{n}", "{base}/#/RESULT", "{base}/#/HASS_STATE",
     "{base}/#/UPTIME", "{base}/#/MARGINS", "#/tele/STATE", "#/tele/INFO{n}", "tasmota/discovery/#",
   ]
   command: ["#/cmnd/#", "stat/#", "#/stat/RESULT", "#/stat/STATUS{n}", "#/stat/POWER"]
@@ -18,6 +18,9 @@ rules:
       "PM2*", "FlowRate*", "*Moisture*", "*ActivePower*", "ApparentPower*", "RMSVoltage*",
       "RMSCurrent*",
     ]
+    states: [Water, Fire, CO, Contact, Occupancy, Power]
+    alarms: [Water, Fire, CO]
+    include_states: []
     exclude: ["*Min*Value", "*Max*Value", "*Tolerance", "*Scale*", "*Target"]
   - {<<: *zigbee, when: {ZbReceived: "*"}, values: ZbReceived.*}
   # SetOption100 and SetOption118 leave out ZbReceived, and SetOption119 the level below it.
@@ -30,16 +33,20 @@ rules:
     when: {LwReceived: "*"}
     values: LwReceived.*
     device: "{Name|*}"
-    exclude: [Node, FPort, Payload, Events, LastEvent, Alarm, "Door*"]
+    states: [DoorOpen]
+    exclude: [Node, FPort, Payload, Events, LastEvent, Alarm, "DoorOpen?*"]
   - {<<: *lorawan, when: {LwDecoded: "*"}, values: LwDecoded.*}
   - exclude: ["Zb*"]
-# Here ENERGY is the meter, not a total.
+  # A relay's POWER is here. Tasmota goes on sending this when its sensors have gone.
+  - {topic: "{base}/{device#}/STATE", is_housekeeping: true, exclude: ["*"]}
+# Of the meter, these are no totals.
 keep: [
   "ENERGY.Power*", "ENERGY.*Power", "ENERGY.*PowerTotal", ENERGY.Factor, ENERGY.Frequency,
   "ENERGY.Voltage*", "ENERGY.Current*", ENERGY.PhaseAngle, ENERGY.Load, ENERGY.Temperature,
 ]
+states: ["Switch?", "Switch??"]
 exclude: [
-  Total, Total_in, Total_out, Today, Yesterday, "Meter_number", "Switch*", "Shutter*", "MCP230*",
+  ENERGY, Total, Total_in, Total_out, Today, Yesterday, "Meter_number", "Shutter*", "MCP230*",
   "PCF857*", IBEACON, PN532, RC522, RDM6300, HdmiReceived, ArtNet, "Thermostat*", PID, Btn,
   APDS9960.None, APDS9960.Left, APDS9960.Right, APDS9960.Up, APDS9960.Down, TIC.ADCO, TIC.ISOUSC,
   TIC.MOTDETAT, OPENTHERM.settings, OPENTHERM.SLAVE,

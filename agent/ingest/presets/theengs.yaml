@@ -1,4 +1,4 @@
-# Theengs Gateway and OpenMQTTGateway. The device is the sensor's address, whichever gateway hears it.
+# Theengs Gateway and OpenMQTTGateway. The device is the address, whichever gateway hears it.
 base: home
 topic: "{base}/+/BTtoMQTT/{device}"
 unless: {type: RMAC|TIRE|BODY|SCALE}  # what people wear, drive or step on
@@ -9,12 +9,15 @@ ignore:
   housekeeping: ["{base}/+/SYStoMQTT/#", "{base}/+/presence/#", "{base}/+/BTtoMQTT"]
   command: ["{base}/+/commands/#"]
 rules:
-  - {when: {type: ENRG|BATT}, keep: [volt, "volt_*", "current_*", avg]}  # here it is what is measured, not the sensor's cell
+  # Here the voltage is what is measured, not the sensor's cell.
+  - {when: {type: ENRG|BATT}, keep: [volt, "volt_*", "current_*", avg]}
   - {}
 # Fahrenheit and inches are worked out from the metric values, and `distance` from the signal.
 include: [
   "tempc*", "hum*", pres, pressure, lux, lightlevel, moi, fer, co2, for, "pm*", "*voc", radon,
-  lvl_cm, level, gravity, power, current, "acc?", "?_axis",
+  lvl_cm, level, gravity, power, current, "acc?", "?_axis", litres, weight,
 ]
+include_states: [open, motion, moving, presence, contact]
+alarms: [leak, water_leak, smoke]
 exclude: ["*_min", "*_max"]
 signs: [{topic: "{base}/+/BTtoMQTT/+"}]

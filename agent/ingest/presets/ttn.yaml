@@ -1,6 +1,8 @@
 # The Things Stack. A device's values are those that its payload formatter gives.
+extends: lorawan
 base: v3
-topic: "{base}/+/devices/{device}/up"
+topic: "{base}/{application}/devices/{device}/up"
+identity: application  # an id is unique only within its application
 values: uplink_message.decoded_payload
 time: received_at|uplink_message.received_at
 ignore:
@@ -13,5 +15,4 @@ rules:
   - when: {uplink_message.decoded_payload: "*"}
   # Data that nothing decoded is rejected. An uplink with no port holds only network commands.
   - when: {uplink_message.f_port: "*"}
-exclude_lists: [housekeeping, lorawan]
 signs: [{topic: "{base}/+/devices/+/+", when: {end_device_ids: "*"}}]

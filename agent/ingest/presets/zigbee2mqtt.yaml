@@ -2,16 +2,33 @@ base: zigbee2mqtt
 topic: "{base}/{device#}"  # a friendly name may hold slashes
 format: object  # `action`, and each value under `output: attribute_and_json`, is sent again bare
 time: last_seen
-repeat: 1s  # each attribute of a report sends the whole cached state again
+repeat: 1s
+settle: 1s  # each attribute of a report sends the whole state again
+bridge_state: "{base}/bridge/state"
 ignore:
   housekeeping: ["{base}/bridge/#"]
   command: ["{base}/+/#/set/#", "{base}/+/#/get/#"]
   availability: ["{base}/+/#/availability"]
 rules:
+  - {when: {battery: "*", position: "*"}, exclude: [voltage, state, "state_*"]}  # as below
   # A battery device's `voltage` is its cell's, usually in millivolts.
   - {when: {battery: "*"}, exclude: [voltage]}
   - {when: {voltage: "[0-9][0-9][0-9][0-9]"}, exclude: [voltage]}
+  # A lamp is often switched off at the wall, and a cover has more states than two.
+  - {when: {brightness: "*"}, exclude: [state, "state_*"]}
+  - {when: {position: "*"}, exclude: [state, "state_*"]}
   - {}
+alarms: [
+  water_leak, "water_leak_alarm_?", "water_leak_zone_?", "water_leak_wire_?", water_leak_both_zones,
+  active_water_leak, "*_leak_detect_*", smoke, "smoke_alarm_?", gas, "gas_alarm_?", carbon_monoxide,
+  "carbon_monoxide_alarm_?",
+]
+words: {leak: true, dry: false}
+include_states: [
+  contact, "*_contact", occupancy, "occupancy_?", presence, motion, vibration, tilt, moving, rain,
+  state, "state_*", running, valve_state, heating, pump, boiler, "input_?", "input_l?", water,
+  water_sensor, power_outage, mains_power_connected, ac_connected, sos, fault,
+]
 # With Home Assistant on, whatever a device has not reported yet is null.
 null_faults: [temperature, humidity, pressure, local_temperature, co2, soil_moisture]
 # A device's state holds its settings too, under thousands of names. So measurements are listed.
@@ -28,10 +45,16 @@ include: [
   tank_level, fill_percent, distance, weight, ph, ec, tds, orp, salinity, free_chlorine,
   "*fertility", "wind_*", gust_speed, precipitation, "rain_*", "*_rpm", "pi_*_demand*",
   bar, "bar_?", "air_enthalpy*", "total_volatile*", uv_level, luminance_level, sound_value, leakage,
-  solar_panel_voltage, instantaneous_demand, "?_axis",
+  solar_panel_voltage, instantaneous_demand, "?_axis", "angle_?", water_current, psi, "psi_?",
+  "volume_?", valve_volume, valve_opening, filling, tof_distance, ext_voltage, current_value,
+  connected_load, load_estimate, extractor_demand, fan_speed, dirty_level, heat_stress, thi, sg,
+  cumulative_heat, "summation_delivered*", reverse_water_consumed, injected_active_load_n,
+  injected_v_a, breathing_rate,
 ]
 exclude: [
-  "*.*", "action*", "*color*", "min_*", "*_min", "*_min_*", "*max*", "*minimum*", "*limit*",
+  "*.*", "action*", "*error*", "*calibration*", "*interval*", "*threshold*", "*sensitivity*",
+  "*setpoint*", "energy_flow*", "*color*", "min_*", "*_min", "*_min_*", "*max*", "*minimum*",
+  "*limit*",
   "*offset*", "*correction*", "*compensation*", "*precision*", "*hysteresis*", "*delta*", "*_set",
   "*_set_*", "set_*", "*setting*", "*target*", "*alarm*", "*alert*", "*warning*", "*protect*",
   "*high*", "low_*", "*_low", "*_low_*", "*upper*", "*lower*", "*over_*", "*under_*", "comfort*",
@@ -45,6 +68,7 @@ exclude: [
   "remote*", "*default*", "*_raw", "raw_*", "*_f", "transmi*", "*_last", "*_in_hour", "*_today",
   "*_trend", "*_cycle*", "*_source", "*_step*", "*trigger*", "*_change*", "*_diff*", "*coeff*",
 ]
+keep: [pulse_count, human_count, vibration_count, target_distance]
 signs:
   - {topic: "zigbee2mqtt/#"}
   - {topic: "{base}/bridge/devices"}

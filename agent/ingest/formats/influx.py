@@ -2,11 +2,10 @@
 
 import re
 
-from agent.ingest.fields import UNNAMED
-from agent.ingest.json_text import number_in, payload_text
-from agent.ingest.names import excerpt
+from agent.ingest.formats.json_text import payload_text
 from agent.ingest.points import Point, check_batch
 from agent.ingest.reasons import BrokenMessage
+from agent.ingest.values import UNNAMED, number_in
 
 # Every repeat is possessive, so a broken line is refused in one pass.
 _NAME = r"(?:[^\\,= \n]|\\.)++"
@@ -32,7 +31,8 @@ def parse_influx(payload: bytes) -> list[Point]:
     while (blank := _BLANK.match(text, position)) and blank.end() < len(text):
         line = _LINE.match(text, blank.end())
         if line is None:
-            raise BrokenMessage("not_influx", f"not line protocol: {excerpt(text[blank.end() :])}")
+            number = text.count("\n", 0, blank.end()) + 1
+            raise BrokenMessage("not_influx", f"line {number} is not line protocol")
         points.append(_point(line))
         check_batch(len(points))
         position = line.end()
@@ -52,11 +52,13 @@ def _point(line: re.Match[str]) -> Point:
 
 
 def _value(text: str) -> float | str:
-    if text.startswith('"') or text.lower() in _BOOLEANS:
+    if text.startswith('"'):
         return text.strip('"')
+    if text.lower() in _BOOLEANS:
+        return text[0] in "tT"
     number = float(text[:-1]) if _INTEGER.fullmatch(text) else number_in(text)
     if number is None:
-        raise BrokenMessage("not_influx", f"{excerpt(text)} is no number, boolean or quoted text")
+        raise BrokenMessage("not_influx", "a value is no number, boolean or quoted text")
     return number
 
 

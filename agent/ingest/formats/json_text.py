@@ -1,15 +1,14 @@
 """JSON as devices write it, and bare numbers."""
 
 import json
-import math
 import re
 from typing import Any
 
 import msgspec
 
 from agent.ingest.limits import MAX_DEPTH
-from agent.ingest.names import excerpt
 from agent.ingest.reasons import BrokenMessage
+from agent.ingest.values import DECIMAL, number_in
 
 _strict = msgspec.json.Decoder().decode
 # Python refuses to make an int of thousands of digits; as a float it is merely infinite.
@@ -17,13 +16,7 @@ _lenient = json.JSONDecoder(
     strict=False, parse_int=lambda digits: int(digits) if len(digits) < 300 else float(digits)
 ).decode
 
-_DECIMAL = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]+)?")
-_PADDED_ID = re.compile(r"0[0-9]{3,}")
-_NOT_FINITE = re.compile(r"[+-]?(?:nan|inf|infinity)", re.IGNORECASE)
-_NO_VALUE = ("None", "null", "unavailable", "ovf")
-_STATE = re.compile(
-    r"on|off|true|false|online|offline|(?:dis)?connected|open|closed?|unknown", re.IGNORECASE
-)
+_NULL = ("None", "null", "ovf")
 # C's printf writes nan and inf, Arduino's print ovf. Strings are matched only to be skipped.
 _PRINTF = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|-?\b(?:nan|NaN|NAN|inf|INF|ovf)\b', re.DOTALL)
 
@@ -42,9 +35,6 @@ def parse_json(payload: bytes) -> Any:
 class BareText(str):
     """A payload such as `ON` or `21,5`, which is neither JSON nor a number."""
 
-    def is_state(self) -> bool:
-        return not self or _STATE.fullmatch(self) is not None
-
 
 def payload_text(payload: bytes) -> str:
     # Firmware in C often sends a string's closing NUL with it.
@@ -55,23 +45,15 @@ def too_deep() -> BrokenMessage:
     return BrokenMessage("too_deep", f"the payload is nested over {MAX_DEPTH} levels deep")
 
 
-def number_in(text: str) -> float | None:
-    """The number that a string holds: NaN where it says that there is none, None for other text."""
-    text = text.strip()
-    if _DECIMAL.fullmatch(text):
-        return None if _PADDED_ID.fullmatch(text) else float(text)
-    return math.nan if _NOT_FINITE.fullmatch(text) else None
-
-
 def _parse_leniently(text: str) -> Any:
     if not text.startswith(("{", "[", '"')):
-        if text in _NO_VALUE:
+        if text in _NULL:
             return None
-        number = float(text) if _DECIMAL.fullmatch(text) else number_in(text)
+        number = float(text) if DECIMAL.fullmatch(text) else number_in(text)
         return BareText(text) if number is None else number
     try:
         return _lenient(_PRINTF.sub(lambda found: found[1] or "NaN", text))
     except json.JSONDecodeError as error:
-        where = excerpt(error.doc[error.pos :]) if error.pos < len(error.doc) else "the end"
+        where = f"character {error.pos + 1}" if error.pos < len(error.doc) else "the end"
         cause = error.msg.removesuffix(" at").lower()
         raise BrokenMessage("not_json", f"not valid JSON: {cause} at {where}") from None

@@ -3,12 +3,12 @@
 import math
 from typing import Any
 
-from agent.ingest.fields import UNNAMED
-from agent.ingest.json_text import number_in, parse_json
+from agent.ingest.formats.json_text import parse_json
 from agent.ingest.limits import MAX_MAGNITUDE
-from agent.ingest.names import checked_name, excerpt
+from agent.ingest.names import checked_name
 from agent.ingest.points import Point, check_batch
 from agent.ingest.reasons import BrokenMessage
+from agent.ingest.values import UNNAMED, number_in
 
 _VERSION = 10
 _RELATIVE_BELOW_S = 2**28
@@ -16,7 +16,7 @@ _SEPARATORS = ":/.-_"
 
 
 def parse_senml(payload: bytes, arrival_s: float, device: str) -> list[Point]:
-    """A point for each record with a number. `device` is the name that the topic gives, or ""."""
+    """A point for each record with a value. `device` is the name that the topic gives, or ""."""
     pack = parse_json(payload)
     if type(pack) is not list:
         raise BrokenMessage("not_senml", "a SenML pack is a JSON array of records")
@@ -26,18 +26,29 @@ def parse_senml(payload: bytes, arrival_s: float, device: str) -> list[Point]:
     for record in pack:
         _check(record)
         base |= {key: record[key] for key in ("bn", "bt", "bu", "bv", "bs") if key in record}
-        key = "v" if "v" in record else "s"
-        if key not in record:
+        key = next((key for key in ("v", "s", "vb", "vs") if key in record), None)
+        if key is None:
             continue
-        value = _number(base.get(f"b{key}", 0)) + _number(record[key])
+        value = record[key]
+        if key in ("v", "s"):
+            value = _number(base.get(f"b{key}", 0)) + _number(value)
         time = _number(base.get("bt", 0)) + _number(record.get("t", 0))
-        if -_RELATIVE_BELOW_S < time < 0:
-            time += arrival_s
         tags = {"bn": base.get("bn", ""), "u": record.get("u", base.get("bu", ""))}
         name = _field_name(tags["bn"], record.get("n", ""), device) or tags["u"] or UNNAMED
         series = tags["bn"].rstrip(_SEPARATORS)
         points.append(Point(series, tags, {name: value}, None if math.isnan(time) else time))
+    _resolve_relative_times(points, arrival_s)
     return points
+
+
+def _resolve_relative_times(points: list[Point], arrival_s: float) -> None:
+    """Small times count from now. Where some are positive, as uptimes are, the latest is now."""
+    times = [p.time for p in points if p.time is not None and abs(p.time) < _RELATIVE_BELOW_S]
+    now = max([0, *times])
+    is_now = all(time == now for time in times)
+    for point in points:
+        if point.time is not None and abs(point.time) < _RELATIVE_BELOW_S:
+            point.time = None if is_now else arrival_s + point.time - now
 
 
 def _field_name(base_name: str, name: str, device: str) -> str:
@@ -53,7 +64,7 @@ def _check(record: Any) -> None:
         raise BrokenMessage("not_senml", "a SenML record is a JSON object")
     for key, value in record.items():
         if key.endswith("_"):
-            raise BrokenMessage("not_senml", f"the record needs the extension {excerpt(key)}")
+            raise BrokenMessage("not_senml", "a record needs an extension")
         if key in ("bn", "n", "bu", "u"):
             if type(value) is not str:
                 raise BrokenMessage("not_senml", f"{key} is not text")

@@ -1,0 +1,1 @@
+"""Payload formats: bytes in, plain values or points out."""

@@ -1,0 +1,89 @@
+"""The Bluetooth advertisements that a Ruuvi Gateway relays, in data formats 3, 5, C5, 6 and E1."""
+
+import math
+from typing import Any
+
+from agent.ingest.reasons import BrokenMessage
+
+_RUUVI_DATA = b"\xff\x99\x04"
+"""The advertisement's type for a maker's own data, and Ruuvi's company number."""
+
+_Layout = list[tuple[str, int, int, bool, float, int]]
+"""Name, first byte, bytes, signed, offset and divisor of each value."""
+_CLIMATE: _Layout = [
+    ("temperature", 1, 2, True, 0, 200),
+    ("humidity", 3, 2, False, 0, 400),
+    ("pressure", 5, 2, False, 50_000, 100),
+]
+
+
+def _axes(first: int) -> _Layout:
+    return [(f"acceleration_{a}", first + 2 * i, 2, True, 0, 1000) for i, a in enumerate("xyz")]
+
+
+def _particles(*sizes: str) -> _Layout:
+    layout: _Layout = [(f"pm{s}", 7 + 2 * i, 2, False, 0, 10) for i, s in enumerate(sizes)]
+    return [*layout, ("co2", 7 + 2 * len(sizes), 2, False, 0, 1)]
+
+
+_FORMATS: dict[int, tuple[int, _Layout]] = {
+    0x03: (
+        14,
+        [("humidity", 1, 1, False, 0, 2), ("pressure", 4, 2, False, 50_000, 100), *_axes(6)],
+    ),
+    0x05: (24, [*_CLIMATE, *_axes(7), ("movements", 15, 1, False, 0, 1)]),
+    0xC5: (18, [*_CLIMATE, ("movements", 9, 1, False, 0, 1)]),
+    0x06: (20, [*_CLIMATE, *_particles("2_5")]),
+    0xE1: (40, [*_CLIMATE, *_particles("1", "2_5", "4", "10"), ("lux", 19, 3, False, 0, 100)]),
+}
+"""The length and the plain values of each format."""
+
+
+def unpack_ruuvi(document: Any) -> dict[str, Any] | None:
+    """The gateway's message, with the values in place of `data`. None for another maker's."""
+    try:
+        data = _makers_data(bytes.fromhex(document["data"]))
+    except (TypeError, KeyError, ValueError):
+        raise BrokenMessage("not_ruuvi", "the payload has no hexadecimal `data`") from None
+    if not data:
+        return None
+    if data[0] not in _FORMATS:
+        raise BrokenMessage("not_ruuvi", "the data format is encrypted or not known")
+    length, layout = _FORMATS[data[0]]
+    if len(data) < length:
+        raise BrokenMessage("not_ruuvi", "the advertisement is cut short")
+    values: dict[str, Any] = {"ts": document.get("ts"), "rssi": document.get("rssi")}
+    for name, first, size, signed, offset, divisor in layout:
+        raw = int.from_bytes(data[first : first + size], signed=signed)
+        not_available = -(1 << 8 * size - 1) if signed else (1 << 8 * size) - 1
+        values[name] = None if raw == not_available else (raw + offset) / divisor
+    return values | _packed_values(data)
+
+
+def _makers_data(advertisement: bytes) -> bytes:
+    """An advertisement is a row of parts, each of a length, a type and data."""
+    at = 0
+    while at < len(advertisement):
+        end = at + 1 + advertisement[at]
+        if advertisement.startswith(_RUUVI_DATA, at + 1):
+            return advertisement[at + 1 + len(_RUUVI_DATA) : end]
+        at = end
+    return b""
+
+
+def _packed_values(data: bytes) -> dict[str, float | None]:
+    """The values that share bytes, or are not linear."""
+    kind = data[0]
+    if kind == 0x03:
+        hundredths = ((data[2] & 0x7F) * 100 + data[3]) * (-1 if data[2] & 0x80 else 1)
+        return {"temperature": hundredths / 100, "battery": int.from_bytes(data[12:14]) / 1000}
+    if kind in (0x05, 0xC5):
+        raw = int.from_bytes(data[13:15] if kind == 0x05 else data[7:9]) >> 5
+        return {"battery": None if raw == 0x7FF else (raw + 1600) / 1000}
+    first, flags = (11, data[16]) if kind == 0x06 else (17, data[28])
+    indices = {"voc": data[first] << 1 | flags >> 6 & 1, "nox": data[first + 1] << 1 | flags >> 7}
+    values: dict[str, float | None] = {n: None if i == 0x1FF else i for n, i in indices.items()}
+    if kind == 0x06:
+        lux = math.expm1(data[13] * math.log(65_536) / 254)
+        values["lux"] = None if data[13] == 0xFF else round(lux, 2)
+    return values

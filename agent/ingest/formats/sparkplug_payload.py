@@ -1,0 +1,150 @@
+"""Sparkplug B payloads, by version 3.0 of the specification. Importing this loads protobuf."""
+
+import math
+import struct
+import zlib
+from collections.abc import Iterator
+from typing import Any
+
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf.message import DecodeError
+
+from agent.ingest.formats.json_text import too_deep
+from agent.ingest.limits import MAX_DEPTH, MAX_PAYLOAD_BYTES
+from agent.ingest.reasons import BrokenMessage
+from agent.ingest.tags import is_good
+from agent.model.readings import MAX_FIELDS
+
+# Only the fields that are read. Text is declared as bytes, so that a bad encoding is no error.
+_SCHEMA = {
+    "Payload": "1 timestamp uint64, 2 metrics *Metric, 4 uuid bytes, 5 body bytes",
+    "Metric": (
+        "1 name bytes, 2 alias uint64, 3 timestamp uint64, 4 datatype uint32, "
+        "5 is_historical bool, 7 is_null bool, 9 properties PropertySet, 10 int_value uint32, "
+        "11 long_value uint64, 12 float_value float, 13 double_value double, "
+        "14 boolean_value bool, 15 string_value bytes, 16 bytes_value bytes, "
+        "18 template_value Template"
+    ),
+    "Template": "2 metrics *Metric, 5 is_definition bool",
+    "PropertySet": "1 keys *bytes, 2 values *PropertyValue",
+    "PropertyValue": "3 int_value uint32, 4 long_value uint64",
+}
+
+_SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
+_UNSIGNED = (5, 6, 7, 8)
+_BOOLEAN, _BOOLEAN_ARRAY = 11, 32
+_NUMBER_ARRAYS = dict(zip(range(22, 32), "bhiqBHIQfd", strict=True))
+"""The `struct` codes of the array types."""
+_MEASURED = frozenset(range(1, 12))
+
+
+def _payload_class() -> Any:
+    field = descriptor_pb2.FieldDescriptorProto
+    file = descriptor_pb2.FileDescriptorProto(name="sparkplug_b.proto")
+    for message_name, members in _SCHEMA.items():
+        message = file.message_type.add(name=message_name)
+        for number, name, kind in map(str.split, members.split(",")):
+            label = field.LABEL_REPEATED if kind.startswith("*") else field.LABEL_OPTIONAL
+            member, kind = (
+                message.field.add(name=name, number=int(number), label=label),
+                kind.strip("*"),
+            )
+            if kind in _SCHEMA:
+                member.type, member.type_name = field.TYPE_MESSAGE, f".{kind}"
+            else:
+                member.type = getattr(field, f"TYPE_{kind.upper()}")
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Payload"))
+
+
+_Payload = _payload_class()
+
+
+def parse_payload(data: bytes) -> Any:
+    try:
+        payload = _Payload.FromString(data)
+        if payload.uuid == b"SPBV1.0_COMPRESSED":
+            inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)  # gzip or deflate
+            data = inflater.decompress(payload.body, MAX_PAYLOAD_BYTES)
+            if inflater.unconsumed_tail:
+                raise BrokenMessage("too_large", f"it unpacks to over {MAX_PAYLOAD_BYTES} bytes")
+            payload = _Payload.FromString(data)
+    except (DecodeError, zlib.error):
+        raise BrokenMessage("not_sparkplug", "the payload is not Sparkplug B") from None
+    return payload
+
+
+def rebirth_request(utc_s: float) -> bytes:
+    payload = _Payload(timestamp=max(0, int(utc_s * 1000)))
+    payload.metrics.add(
+        name=b"Node Control/Rebirth",
+        timestamp=payload.timestamp,
+        datatype=_BOOLEAN,
+        boolean_value=True,
+    )
+    return bytes(payload.SerializeToString())
+
+
+def text(raw: bytes) -> str:
+    return raw.decode(errors="replace")
+
+
+def members(metric: Any, name: str, depth: int = 1) -> Iterator[tuple[str, Any]]:
+    """The metric itself or, for an instance of a template, its members under `name/member`."""
+    if depth > MAX_DEPTH:
+        raise too_deep()
+    if not metric.HasField("template_value"):
+        yield name, metric
+    elif not metric.template_value.is_definition:
+        for member in metric.template_value.metrics:
+            yield from members(member, member.name and f"{name}/{text(member.name)}", depth + 1)
+
+
+def needs_datatype(metric: Any) -> bool:
+    """Whole numbers and arrays are sent as raw bits, which mean nothing without their type."""
+    return any(map(metric.HasField, ("int_value", "long_value", "bytes_value")))
+
+
+def value_of(metric: Any, datatype: int) -> Any:
+    """A number, a boolean, text or a list. None for null, NaN for bad quality, "" for the rest."""
+    if metric.is_null:
+        return None if datatype in _MEASURED or not datatype else ""
+    for key, quality in zip(metric.properties.keys, metric.properties.values, strict=False):
+        code = quality.int_value or quality.long_value
+        if key == b"Quality" and not is_good("quality", code):
+            return math.nan if datatype in _MEASURED or not datatype else ""
+    if bits := _SIGNED_BITS.get(datatype):
+        # Publishers differ in whether they extend the sign over the whole field.
+        raw = (metric.int_value or metric.long_value) & (1 << bits) - 1
+        return raw - (1 << bits) if raw >> bits - 1 else raw
+    if datatype in _UNSIGNED:
+        return metric.int_value or metric.long_value
+    if metric.HasField("float_value"):
+        return _shortest(metric.float_value)
+    if metric.HasField("double_value"):
+        return metric.double_value
+    if metric.HasField("boolean_value"):
+        return metric.boolean_value
+    return _array(metric.bytes_value, datatype) or text(metric.string_value)
+
+
+def _array(data: bytes, datatype: int) -> list[Any]:
+    """Empty for other types, and for an array so long that it is a waveform."""
+    if code := _NUMBER_ARRAYS.get(datatype):
+        count = len(data) // struct.calcsize(f"<{code}")
+        numbers = struct.unpack_from(f"<{count}{code}", data) if count <= MAX_FIELDS else ()
+        return [_shortest(number) if code == "f" else number for number in numbers]
+    count = int.from_bytes(data[:4], "little")
+    if datatype != _BOOLEAN_ARRAY or count > min(MAX_FIELDS, 8 * (len(data) - 4)):
+        return []
+    return [bool(data[4 + index // 8] << index % 8 & 0x80) for index in range(count)]
+
+
+def _shortest(number: float) -> float:
+    """21.3 for the 32-bit float nearest to it, which is 21.299999237."""
+    for digits in (6, 7, 8):
+        short = float(f"{number:.{digits}g}")
+        if abs(short) < 3.4e38 and struct.unpack("f", struct.pack("f", short))[0] == number:
+            return short
+    return number

@@ -1,0 +1,106 @@
+"""Decides from a field's name whether it is read, and as what."""
+
+import re
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from agent.config.sources import Source
+from agent.ingest.globs import compile_globs
+from agent.ingest.names import checked_name
+from agent.ingest.presets import PresetRule
+from agent.ingest.presets.housekeeping import load_housekeeping
+from agent.ingest.times import TIME_KEYS
+from agent.ingest.values import UNNAMED
+
+_LINK_STATES = compile_globs(["online", "connected", "available", "availability", "lwt", "alive"])
+"""These are last wills and their opposites, which say nothing about the equipment."""
+
+
+class FieldChoice(Struct, gc=False):
+    name: str = ""
+    """After `rename`. Empty for a path that is never a field, whatever the limits are."""
+    as_number: bool = False
+    as_state: bool = False
+    is_label: bool = False
+    """It gives the device, the field or the time."""
+    numbers_are_states: bool = False
+    is_alarm: bool = False
+    null_is_fault: bool = False
+    invalid: tuple[float, ...] = ()
+    """The numbers that the site file declares invalid."""
+    no_probe: tuple[float, ...] = ()
+    """The numbers that the vendor sends for a probe that is not plugged in."""
+    was_number: bool = False
+    """Whether a number has come under this name, from any device."""
+
+
+class FieldSelection:
+    def __init__(self, own: Source, preset: PresetRule, labels: Iterable[str]) -> None:
+        """`labels` are the paths that give the device, the field or the time."""
+        self._labels = frozenset(labels)
+        self.excluded = compile_globs(own.exclude)
+        self._keep = compile_globs([*own.keep, *own.states])
+        self._include = compile_globs(own.include or ["*"])
+        self._named = frozenset(own.include)
+        self._preset_numbers = compile_globs(preset.include or ["*"])
+        listed = preset.include_states
+        self._preset_states = compile_globs(["*"] if listed is None else listed)
+        self._preset_keep = compile_globs(preset.keep)
+        self._preset_exclude = compile_globs(preset.exclude)
+        self._housekeeping = load_housekeeping(preset.housekeeping or ())
+        self._coded = compile_globs([*preset.states, *own.states])
+        self._alarms = compile_globs(preset.alarms)
+        self._rename = preset.rename | own.rename
+        null_faults = preset.null_faults if own.null_faults is None else own.null_faults
+        self._null_faults = compile_globs(["*"] if null_faults is None else null_faults)
+        self._invalid = [(compile_globs([glob]), [n]) for glob, n in own.invalid.items()]
+        self._no_probe = [(compile_globs([glob]), ns) for glob, ns in preset.no_probe.items()]
+
+    def choose(self, path: str) -> FieldChoice:
+        checked_name(path)
+        if any(path == label or path.endswith(f".{label}") for label in self._labels):
+            return FieldChoice(is_label=True)
+        if self.excluded.search(path):
+            return FieldChoice()
+        if path in self._named or self._keep.search(path):
+            as_number = as_state = True
+        elif path.rpartition(".")[2] in TIME_KEYS:
+            return FieldChoice(is_label=True)
+        elif not self._include.search(path):
+            return FieldChoice()
+        else:
+            as_number, as_state = self._preset_reads(path)
+        return FieldChoice(
+            checked_name(self._rename.get(path, path or UNNAMED)),
+            as_number,
+            as_state,
+            numbers_are_states=bool(self._coded.search(path)),
+            is_alarm=bool(self._alarms.search(path)),
+            null_is_fault=bool(self._null_faults.search(path)),
+            invalid=_numbers_for(path, self._invalid),
+            no_probe=_numbers_for(path, self._no_probe),
+        )
+
+    def choices_named(self, name: str) -> list[FieldChoice]:
+        """Those of the paths that give a field this name."""
+        paths = [name, *(old for old, new in self._rename.items() if new == name)]
+        return [choice for choice in map(self.choose, paths) if choice.name == name]
+
+    def _preset_reads(self, path: str) -> tuple[bool, bool]:
+        """Whether the preset reads a number under this name, and whether a state."""
+        if self._preset_keep.search(path):
+            return True, True
+        listed_state = bool(self._alarms.search(path) or self._coded.search(path))
+        if self._preset_exclude.search(path):
+            return False, listed_state and not self._housekeeping.excluded.search(path)
+        housekeeping = self._housekeeping
+        as_number = self._preset_numbers.search(path) and not housekeeping.has_number(path)
+        as_state = listed_state or (
+            self._preset_states.search(path) and not _LINK_STATES.search(path)
+        )
+        return bool(as_number), bool(as_state) and not housekeeping.has_state(path)
+
+
+def _numbers_for(path: str, table: list[tuple[re.Pattern[str], list[float]]]) -> tuple[float, ...]:
+    return tuple(number for glob, numbers in table if glob.search(path) for number in numbers)

@@ -1,0 +1,207 @@
+"""Tag lists: arrays in which each object holds a name and a value, as PLC gateways send them."""
+
+import math
+import re
+from collections.abc import Collection, Iterable
+from fnmatch import fnmatchcase
+from itertools import pairwise
+from typing import Any
+
+from msgspec import Struct
+
+from agent.ingest.times import TIME_KEYS, stated_time
+from agent.model.readings import MAX_NAME_CHARS
+
+# Keys are compared in lower case, without underscores. In each list, the first that is there wins.
+_NAMES = "name tagname tag displayname n key k metric variable label path"
+_ADDRESSES = "address addr fulladdr register nodeid tagid id alias"
+_NAME_KEYS, _ADDRESS_KEYS = _NAMES.split(), _ADDRESSES.split()
+_STATION_KEYS = ("device", "deviceid", "plc", "slave", "slaveid", "serverid", "unitid")
+"""Tags of one name on two stations are different tags."""
+_VALUE_KEYS = ("value", "v", "val", "tagvalue")
+_TIME_KEYS = (
+    "sourcetimestamp",
+    *dict.fromkeys(key.lower().replace("_", "") for key in TIME_KEYS),
+    "t",
+)
+_QUALITY_KEYS = ("q", "quality", "qc", "qualitycode", "statuscode", "status")
+_DESCRIPTIONS = (
+    "type datatype unit units u fc function functioncode size length len count index idx offset "
+    "bit scale factor decimals precision min max seq servertimestamp isnull ishistorical "
+    "istransient properties metadata bn bt bu bv bver ut"
+)
+_NO_MEASUREMENT = frozenset(
+    [*_NAME_KEYS, *_ADDRESS_KEYS, *_STATION_KEYS, *_VALUE_KEYS, *_TIME_KEYS, *_QUALITY_KEYS]
+).union(_DESCRIPTIONS.split())
+_PLAIN_PARTS = re.compile(
+    r"(?<![^.])(?:d|data|values|vals|metrics|tags|readings|measurements|items|points|datapoints"
+    r"|variables|registers|payload|body|messages)\.",
+    re.IGNORECASE,
+)
+"""Keys around a list that add nothing to its tags' names."""
+_BAD_TEXT = re.compile("bad|uncertain|stale|error|fail|invalid|false", re.IGNORECASE)
+SPARKPLUG_CONTROLS = re.compile(r"bdSeq\Z|(?:Node|Device) (?:Control|Info)/|Properties/")
+
+
+class Tag(Struct, gc=False):
+    name: str
+    value: Any
+    """NaN where the quality is bad."""
+    time: Any = None
+    """As sent."""
+    address: str = ""
+    """Where a tag has both a name and an address."""
+    historical: bool = False
+
+
+def tags_in(
+    node: list[Any], prefix: str = "", good: str | None = None, not_names: Collection[str] = ()
+) -> list[Tag]:
+    """The tags of a tag list, or none for any other array. `not_names` are keys with other jobs."""
+    if not node or type(node[0]) is not dict:
+        return []
+    first = _lower_keys(node[0], not_names)
+    if _text(first, _NAME_KEYS + _ADDRESS_KEYS) == "":
+        return []
+    items = [(_lower_keys(item, not_names), item) for item in node if type(item) is dict]
+    keyed = [keys for keys, _ in items]
+    if not any(key in keys for keys in keyed for key in (*_VALUE_KEYS, "isnull", "q")):
+        return []
+    if _are_numbered_samples(keyed):
+        return []
+    prefix = _PLAIN_PARTS.sub("", prefix)
+    return [tag for keys, item in items for tag in _tags(keys, item, prefix, good, not_names)]
+
+
+def by_name(node: list[Any]) -> dict[str, Any]:
+    """An array's items under their own names where all have one, and else under their numbers."""
+    if node and all(type(item) is dict and TIME_KEYS.keys().isdisjoint(item) for item in node):
+        for key in ("name", "id"):
+            names = {item[key]: item for item in node if type(item.get(key)) is str}
+            if len(names) == len(node):
+                return {name: _without(item, key) for name, item in names.items()}
+    return {str(index): item for index, item in enumerate(node)}
+
+
+def with_quality_applied(node: dict[str, Any]) -> dict[str, Any]:
+    """A lone tag without its quality, and NaN if that is bad. A number there may be measured."""
+    value = "value" if "value" in node else "v"
+    quality = "quality" if "quality" in node else "q"
+    if value not in node or type(node.get(quality)) not in (bool, str):
+        return node
+    return _without(node, quality) | ({} if is_good(quality, node[quality]) else {value: math.nan})
+
+
+def is_good(key: str, quality: Any) -> bool:
+    """Gateways number their qualities differently, and the key tells which scheme it is."""
+    if type(quality) is str and not (quality.isdecimal() and len(quality) <= 10):
+        return not _BAD_TEXT.match(quality)
+    if type(quality) not in (str, int):
+        return quality is not False or key == "status"
+    code = int(quality)
+    if key in ("status", "statuscode"):
+        return 0 <= code < 0x4000_0000  # OPC UA: the top two bits say bad or uncertain
+    if key == "qc" and code <= 3:
+        return code >= 2  # Siemens: bad, uncertain, and two kinds of good
+    return code in (1, 100) or 192 <= code <= 255  # a flag, a percentage, or OPC DA's good range
+
+
+def rows_of(tags: list[Tag]) -> list[tuple[Any, dict[str, Any]]]:
+    """(time, values): one row with its latest time, or one for each time where a tag repeats."""
+    if len({tag.name for tag in tags}) == len(tags):
+        latest = max((tag.time for tag in tags), key=_clock_s)
+        return [(latest, {tag.name: tag.value for tag in tags})]
+    return rows_by_time(tags)
+
+
+def rows_by_time(tags: list[Tag]) -> list[tuple[Any, dict[str, Any]]]:
+    rows: list[tuple[Any, dict[str, Any]]] = []
+    last_s = None
+    for time_s, tag in sorted(((_clock_s(tag.time), tag) for tag in tags), key=lambda p: p[0]):
+        if time_s != last_s or tag.name in rows[-1][1]:
+            rows.append((tag.time, {}))
+        rows[-1][1][tag.name], last_s = tag.value, time_s
+    return rows
+
+
+def shared_names(tags: list[Tag]) -> set[str]:
+    """The names that stand for several addresses at one time."""
+    first: dict[tuple[str, float], str] = {}
+    return {
+        tag.name
+        for tag in tags
+        if tag.address
+        and first.setdefault((tag.name, _clock_s(tag.time)), tag.address) != tag.address
+    }
+
+
+def _tags(
+    keys: dict[str, Any], item: dict[str, Any], prefix: str, good: str | None, used: Collection[str]
+) -> list[Tag]:
+    """An item's value, and any other numbers in it that do not merely describe the tag."""
+    name, address = _text(keys, _NAME_KEYS), _text(keys, _ADDRESS_KEYS)
+    if not name:
+        name, address = address, ""
+    if not name or SPARKPLUG_CONTROLS.match(name):
+        return []
+    if station := _text(keys, _STATION_KEYS):
+        name = f"{station}.{name}"
+    name, time = prefix + name, _first(keys, _TIME_KEYS)
+    value = _first(keys, _VALUE_KEYS) if _has_good_quality(keys, good) else math.nan
+    past = keys.get("ishistorical") is True
+    return [Tag(name, value, time, address, past)] + [
+        Tag(f"{name}.{key}", other, time, address, past)
+        for key, other in item.items()
+        if type(other) in (int, float) and key not in used and _lower(key) not in _NO_MEASUREMENT
+    ]
+
+
+def _has_good_quality(keys: dict[str, Any], good: str | None) -> bool:
+    properties = keys.get("properties")
+    if type(properties) is dict and type(properties.get("Quality")) is dict:
+        keys = {"quality": properties["Quality"].get("value")}  # Sparkplug as JSON
+    key = next((key for key in _QUALITY_KEYS if keys.get(key) is not None), None)
+    if key is None:
+        return True
+    if good is None:
+        return is_good(key, keys[key])
+    return any(fnmatchcase(str(keys[key]).lower(), glob) for glob in good.lower().split("|"))
+
+
+def _are_numbered_samples(items: list[dict[str, Any]]) -> bool:
+    """A logger's records have consecutive ids and a time each; those ids are no names."""
+    ids = [keys.get("id") for keys in items]
+    if len(ids) < 2 or any(type(each) is not int for each in ids):
+        return False
+    if any(_text(keys, _NAME_KEYS) or _first(keys, _QUALITY_KEYS) is not None for keys in items):
+        return False
+    times = {_clock_s(_first(keys, _TIME_KEYS)) // 1 for keys in items}
+    numbers = sorted(keys["id"] for keys in items)
+    return len(times) == len(ids) and all(b == a + 1 for a, b in pairwise(numbers))
+
+
+def _clock_s(time: Any) -> float:
+    return stated_time(time, 0, None)[0] or 0
+
+
+def _lower(key: str) -> str:
+    return key.lower().replace("_", "")
+
+
+def _lower_keys(item: dict[str, Any], leave_out: Collection[str]) -> dict[str, Any]:
+    return {_lower(key): value for key, value in item.items() if key not in leave_out}
+
+
+def _first(keys: dict[str, Any], wanted: Iterable[str]) -> Any:
+    return next((keys[key] for key in wanted if key in keys), None)
+
+
+def _text(keys: dict[str, Any], wanted: Iterable[str]) -> str:
+    for key in wanted:
+        if type(value := keys.get(key)) in (str, int) and value != "":
+            return str(value)[: MAX_NAME_CHARS + 1]
+    return ""
+
+
+def _without(item: dict[str, Any], key: str) -> dict[str, Any]:
+    return {other: value for other, value in item.items() if other != key}

@@ -1,0 +1,30 @@
+"""What a value that is sent as text means."""
+
+import math
+import re
+
+UNNAMED = "value"
+"""The key of a value that has no name of its own."""
+
+STATE_WORDS = {
+    **dict.fromkeys(["true", "on", "open"], True),
+    **dict.fromkeys(["false", "off", "closed", "close"], False),
+}
+NO_VALUE_WORDS = frozenset(["unknown", "unavailable", "n/a", "error", "invalid", "undefined"])
+"""How senders say that a sensor gives nothing. They count as null."""
+
+DECIMAL = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]+)?")
+_PADDED_ID = re.compile(r"0[0-9]{3,}")
+_NOT_FINITE = re.compile(r"[+-]?(?:nan|inf|infinity)", re.IGNORECASE)
+
+
+def number_in(text: str) -> float | None:
+    """The number that a string holds: NaN where it says that there is none, None for other text."""
+    text = text.strip()
+    if DECIMAL.fullmatch(text):
+        return None if _PADDED_ID.fullmatch(text) else float(text)
+    return math.nan if _NOT_FINITE.fullmatch(text) else None
+
+
+def state_in(text: str) -> bool | None:
+    return STATE_WORDS.get(text.strip().lower())
