@@ -55,10 +55,14 @@ make_venv() {
     fi
 }
 
-# pip_install FOLDER ARGUMENT...: wheels only, since a Pi would compile SciPy for hours.
+# pip_install FOLDER ARGUMENT...: wheels only, since a Pi would compile NumPy for hours.
 pip_install() {
     "$1/bin/python" -m pip install --quiet --disable-pip-version-check --no-input \
-        --only-binary :all: "${@:2}"
+        --only-binary :all: "${@:2}" && return
+    [[ $(getconf LONG_BIT) == 32 ]] || fail "pip could not install what is needed: see above."
+    fail "This system is 32-bit, and PyPI has no 32-bit wheels of NumPy, so pip needs piwheels." \
+        "Use a 64-bit system (a Pi 3 or later can run one), or Raspberry Pi OS, whose pip uses" \
+        "piwheels. If this is Raspberry Pi OS, check that www.piwheels.org can be reached."
 }
 
 # use_venv EXTRAS: this checkout in .venv, first on PATH. Quick when nothing has changed.

@@ -32,7 +32,7 @@ LONGEST_SAVE_S = 6 * 3600.0
 
 class Committer:
     def __init__(
-        self, engine: Engine, store: Store, outbox: Outbox, redelivery: Redelivery, now_s: float
+        self, engine: Engine, store: Store, outbox: Outbox, run_id: str, now_s: float
     ) -> None:
         self.incidents = 0
         """Incident messages so far."""
@@ -40,7 +40,7 @@ class Committer:
         self._engine = engine
         self._store = store
         self._outbox = outbox
-        self._redelivery = redelivery
+        self.redelivery = Redelivery(store, run_id)
         self._commit_s = inf
         self._retry_s = -inf
         self._save_s = now_s + SHORTEST_SAVE_S
@@ -70,7 +70,7 @@ class Committer:
         if now_s >= self._save_s:
             taken_bytes += self._save_some(now_s)
         may_send_first = (
-            quiet and outbox.unsaved <= MAX_SENT_UNSAVED and not self._redelivery.needs_commit
+            quiet and outbox.unsaved <= MAX_SENT_UNSAVED and not self.redelivery.needs_commit
         )
         self._unsaved_since_s = min(self._unsaved_since_s, now_s) if outbox.unsaved else inf
         if store.due_s <= now_s or store.has_changes or (outbox.unsaved and not may_send_first):
@@ -85,9 +85,13 @@ class Committer:
             return True
         return not (outbox.unsaved or store.has_changes)
 
+    def take_events(self) -> None:
+        for event in self._engine.take_events():
+            self.add(event)
+
     def add(self, event: Event) -> None:
         if isinstance(event, Alert):
-            event = self._redelivery.with_repeatable_id(event)
+            event = self.redelivery.with_repeatable_id(event)
         self._outbox.add(event)
         if isinstance(event, Incident):
             self.incidents += 1
@@ -110,8 +114,7 @@ class Committer:
 
     def _take(self) -> int:
         """Events, and the records that must commit with them. Returns the records' size."""
-        for event in self._engine.take_events():
-            self.add(event)
+        self.take_events()
         return self._put(self._engine.take_records(), inf)
 
     def _save_some(self, now_s: float) -> int:
@@ -136,7 +139,7 @@ class Committer:
         return size
 
     def _commit(self, now_s: float) -> bool:
-        self._redelivery.put()
+        self.redelivery.put()
         self._commit_s = self._unsaved_since_s = inf
         self._retry_s = now_s + RETRY_S
         return self._outbox.commit()

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from math import inf
 
 from agent.core.engine import Engine
-from agent.daemon.redelivery import Redelivery
+from agent.daemon.committer import Committer
 from agent.model.readings import Outcome, Rejected, Stamp
+from agent.mqtt.connection import Packet
 from agent.mqtt.inbox import Arrival, Inbox
 from agent.mqtt.link import Link, LinkSettings
 from agent.mqtt.subscriber import Subscriber
@@ -33,7 +34,7 @@ class Intake:
         self,
         engine: Engine,
         store: Store,
-        redelivery: Redelivery,
+        committer: Committer,
         settings: LinkSettings,
         waker: Waker,
     ) -> None:
@@ -42,7 +43,8 @@ class Intake:
         """How many of the inbox's arrivals the engine has seen."""
         self._engine = engine
         self._store = store
-        self.redelivery = redelivery
+        self.redelivery = committer.redelivery
+        self._committer = committer
         self._batch: deque[Arrival] = deque()
         self._steps: Iterator[Outcome | None] | None = None
         """Of the first message in the batch, if a turn ended inside it."""
@@ -53,7 +55,7 @@ class Intake:
         self._link_state: tuple[bool, int] | None = None
         self._connected_s = time.monotonic()
         # Known devices that are not heard raise `silent`, so they need no other warning.
-        self._knew_devices = bool(engine.view().devices)
+        self._knew_devices = any(device.heard for device in engine.view().devices)
         self._dropped = 0
         self._dropping_until_s = 0.0
         self._paused_at: Stamp | None = None
@@ -96,6 +98,7 @@ class Intake:
             self._now = horizon
         for text in self._engine.take_errors():
             sparingly(logging.ERROR, "model", text)
+        self._publish_requests()
         return self._now
 
     def acknowledge(self, arrival: int) -> None:
@@ -132,7 +135,7 @@ class Intake:
                 return False
             if not self.redelivery.begin(arrival):
                 return True
-            self._steps, self._now = map(self._engine.handle, [arrival]), arrival.stamp
+            self._steps, self._now = self._engine.steps(arrival), arrival.stamp
         # Only a long batch of readings is interrupted, since its receipt must wait for its end.
         until_s = time.monotonic() + TURN_S
         try:
@@ -147,16 +150,25 @@ class Intake:
             self._engine.counts.model_errors += 1
             sparingly(logging.ERROR, "bug", f"a message on {arrival.topic} failed: {origin(error)}")
         self._steps = None
+        self._committer.take_events()
         self.redelivery.end(arrival)
         return True
 
     def _advance(self, to: Stamp, until_s: float) -> bool:
         """Fire the engine's deadlines. False if the turn ended first."""
         try:
-            self._engine.advance(to)
+            while not self._engine.advance(to, DEADLINES_A_STEP):
+                if time.monotonic() > until_s:
+                    return False
         except Exception as error:
             sparingly(logging.ERROR, "bug", f"a device's deadline failed: {origin(error)}")
         return True
+
+    def _publish_requests(self) -> None:
+        requests, connection = self._engine.take_requests(), self.link.connection
+        if requests and connection is not None:
+            connection.outgoing += [Packet(topic, payload, qos=0) for topic, payload in requests]
+            self.link.wake()
 
     def _note_overload(self) -> None:
         """While messages are dropped or held back, a device's silence proves nothing."""

@@ -20,7 +20,6 @@ from agent.daemon.intake import Intake
 from agent.daemon.notifications import Notifications
 from agent.daemon.operations import Operations
 from agent.daemon.query_server import QueryServer
-from agent.daemon.redelivery import Redelivery
 from agent.daemon.signals import Signals
 from agent.delivery.retained import RetainedMessages
 from agent.delivery.send_queue import SendQueue
@@ -54,13 +53,14 @@ class Daemon:
         self._identity: str = store.note("identity") or os.urandom(8).hex()
         store.put_note("identity", self._identity)
         self._outbox = outbox = Outbox(store, site.outbox.max_bytes)
-        started = now()
+        started, run_id = now(), os.urandom(8).hex()
         self._engine = engine = Engine(
-            site, run_id=os.urandom(8).hex(), now=started, saved=store.values("records")
+            site, run_id=run_id, now=started, saved=store.values("records"), keeps_summaries=True
         )
-        redelivery = Redelivery(store)
-        self._committer = Committer(engine, store, outbox, redelivery, started.mono_s)
-        self._intake = Intake(engine, store, redelivery, local_link(site, self._identity), waker)
+        self._committer = Committer(engine, store, outbox, run_id, started.mono_s)
+        self._intake = Intake(
+            engine, store, self._committer, local_link(site, self._identity), waker
+        )
         self._upstream = Link("upstream", upstream_link(site, self._identity), waker)
         self._send_queue = SendQueue(site, outbox)
         self._sender = UpstreamSender(self._send_queue, self._upstream)
@@ -140,7 +140,7 @@ class Daemon:
         return self._committer.commit_now(time.monotonic())
 
     def _resolve_lost_incidents(self) -> None:
-        for opened in self._outbox.copies.orphans(self._engine.view().incidents):
+        for opened in self._outbox.copies.orphans(self._engine.open_incidents()):
             self._committer.add(orphans.lost_to_damage(opened, time.time()))
 
     def _feed_watchdog(self) -> None:
@@ -187,6 +187,7 @@ class Daemon:
         self._query_server.answer()
         self._query_server.close()
         self._finish_input()
+        self._engine.close_summaries()
         for part in self._parts:
             part.close()
         self._committer.save_all(time.monotonic())

@@ -17,7 +17,7 @@ def lost_to_full_disk(opened: Incident, now_utc_s: float) -> Incident:
 def _resolved(opened: Incident, resolution: Resolution, cause: str, now_utc_s: float) -> Incident:
     return replace(
         opened,
-        id=f"{opened.incident}-lost",
+        id=f"{opened.incident}-end",
         time=utc(now_utc_s),
         state="resolved",
         resolution=resolution,

@@ -13,7 +13,7 @@ from array import array
 import msgspec
 from msgspec.structs import replace
 
-from agent.model.events import Alert
+from agent.model.events import Alert, utc
 from agent.mqtt.inbox import Arrival, Session
 from agent.storage.receipts import Receipts
 from agent.storage.store import Store
@@ -24,11 +24,12 @@ MAX_UNCOMMITTED_IDS = 1000
 
 
 class Redelivery:
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, run_id: str) -> None:
         self.skipped = 0
         self.needs_commit = False
         """An alert since the last commit would not get the same id again, so it must wait."""
         self._store = store
+        self._run_id = run_id
         self._receipts = Receipts(store)
         self._session: Session | None = None
         self._crc_by_packet_id: array[int] | None = None
@@ -36,7 +37,7 @@ class Redelivery:
         self._salt: str = store.note("alert salt") or _new_salt()
         self._in_last_runs_messages = True
         self._ids: set[str] = set()
-        self._in_message = False
+        self._handling: Arrival | None = None
 
     def begin(self, arrival: Arrival) -> bool:
         """False for a message that was handled before. Otherwise call `end` once it is."""
@@ -45,20 +46,28 @@ class Redelivery:
         if arrival.packet_id and self._crc_by_packet_id and self._is_repeat(arrival):
             self.skipped += 1
             return False
-        if self._in_last_runs_messages and not arrival.duplicate:
+        if self._in_last_runs_messages and arrival.packet_id and not arrival.duplicate:
             self._in_last_runs_messages = False
             self._salt, self.needs_commit = _new_salt(), True
-        self._in_message = True
+        self._handling = arrival
         return True
 
     def end(self, arrival: Arrival) -> None:
-        self._in_message = False
+        self._handling = None
         if arrival.packet_id:
             self._receipts.add(arrival.packet_id, _crc(arrival))
 
     def with_repeatable_id(self, alert: Alert) -> Alert:
-        """The id depends on what the alert says, and on a salt that changes with each commit."""
-        content = msgspec.json.encode([alert.device, alert.detector, alert.values], order="sorted")
+        """The id depends on the message being handled, and on a salt that each commit changes."""
+        arrival = self._handling
+        if arrival is None or not arrival.packet_id:
+            return alert
+        # The engine's id holds after a kill if the reading has its own time or is in a saved model.
+        if not alert.id.startswith(self._run_id) and alert.time != utc(arrival.stamp.utc_s):
+            return alert
+        content = msgspec.json.encode(
+            [arrival.packet_id, alert.device, alert.detector, alert.values], order="sorted"
+        )
         digest = hashlib.blake2b(content, digest_size=8).hexdigest()
         if digest in self._ids or len(self._ids) >= MAX_UNCOMMITTED_IDS:
             self.needs_commit = True
@@ -70,7 +79,7 @@ class Redelivery:
         """Call this just before a commit."""
         self._receipts.put()
         # The salt stays while a message that the receipts do not cover may have raised an alert.
-        if self._ids and not (self._in_last_runs_messages or self._in_message):
+        if self._ids and not (self._in_last_runs_messages or self._handling):
             self._salt, self._ids = _new_salt(), set()
         self._store.put_note("alert salt", self._salt)
         self.needs_commit = False

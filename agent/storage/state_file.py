@@ -98,15 +98,16 @@ def connect(path: Path | str, *, read_only: bool = False) -> sqlite3.Connection:
     uri = f"{Path(path).absolute().as_uri()}?mode=ro"
     db = sqlite3.connect(uri if read_only else path, isolation_level=None, uri=read_only)
     db.text_factory = lambda text: text.decode(errors="replace")
-    if read_only:
-        # This lets SQLite read a file that has been cut short.
-        db.execute("PRAGMA writable_schema = ON")
-    else:
-        # With one user, SQLite needs no shared-memory file, which a full disk would refuse.
-        db.execute("PRAGMA locking_mode = EXCLUSIVE")
-    # Debian's SQLite would write zeros over every page that it frees.
-    for setting in ("cache_size = -512", "temp_store = MEMORY", "secure_delete = FAST"):
-        db.execute(f"PRAGMA {setting}")
+    # The first lets SQLite read a file that has been cut short. With the second it needs no
+    # shared-memory file, which a full disk would refuse.
+    access = "writable_schema = ON" if read_only else "locking_mode = EXCLUSIVE"
+    try:
+        # By default, Debian's SQLite writes zeros over every page that it frees.
+        for setting in (access, "cache_size = -512", "temp_store = MEMORY", "secure_delete = FAST"):
+            db.execute(f"PRAGMA {setting}")
+    except BaseException:
+        db.close()
+        raise
     return db
 
 

@@ -9,7 +9,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -45,8 +45,11 @@ class Store:
         self._freezes = 0
         self._frozen_file_changed = False
         try:
-            self._lock = state_file.lock(folder)
-            self._db = self._open_with_reserve()
+            with ExitStack() as on_failure:
+                self._lock = state_file.lock(folder)
+                on_failure.callback(os.close, self._lock)
+                self._db = self._open_with_reserve()
+                on_failure.pop_all()
         except OSError as error:
             raise AgentError(
                 f"{error.filename or folder}: cannot keep state here ({error.strerror}); "

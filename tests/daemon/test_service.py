@@ -50,7 +50,7 @@ def planted(agent, sensors, systemd, where, fault, hung_after_s=30, **keys):
 
 
 def test_a_hung_main_loop_stops_the_pings(agent, sensors, stack):
-    planted(agent, sensors, stack.enter_context(Systemd()), "core.engine.Engine.handle", HANG)
+    planted(agent, sensors, stack.enter_context(Systemd()), "core.engine.Engine.steps", HANG)
 
 
 def test_a_hung_network_thread_stops_the_pings(agent, local, sensors, stack):
@@ -174,6 +174,6 @@ def test_the_daemon_loads_no_library_that_it_does_not_use(agent, sensors):
     daemon.start().feed(sensors, "a", healthy(200) + spikes(5))
     daemon.stop()
     loaded = set(daemon.log().splitlines()[-1].split())
-    assert "scipy.special" in loaded
+    assert "numpy" in loaded
     unused = {"rich", "dateutil", "charset_normalizer", "jinja2", "prometheus_client", "unittest"}
-    assert not loaded & {*unused, "scipy.stats", "scipy.spatial", "numpy.random.mtrand"}
+    assert not loaded & {*unused, "scipy", "apprise", "google.protobuf", "numpy.random.mtrand"}

@@ -1,5 +1,6 @@
 """Clock jumps, floods and faulty models."""
 
+import signal
 import time
 from datetime import datetime
 
@@ -12,8 +13,8 @@ from support.machine import Clock
 SLOW_AND_SMALL = """
 import time, agent.mqtt.inbox, agent.core.engine
 agent.mqtt.inbox.MAX_BYTES = 400_000
-handle = agent.core.engine.Engine.handle
-agent.core.engine.Engine.handle = lambda *each: time.sleep(0.001) or handle(*each)
+steps = agent.core.engine.Engine.steps
+agent.core.engine.Engine.steps = lambda *each: time.sleep(0.001) or steps(*each)
 """
 FAULTY = """
 import agent.{module} as module
@@ -74,11 +75,32 @@ def test_a_noisy_device_does_not_starve_a_quiet_one(agent, upstream, sensors, cl
     assert "sensors/noisy" in daemon.log()
 
 
+@pytest.mark.parametrize("protocol", ["5", "3.1.1"])
+def test_qos_1_readings_wait_at_the_broker_while_the_inbox_is_full(agent, broker, stack, protocol):
+    local = broker("roomy", settings="max_queued_messages 0\nmax_inflight_messages 0")
+    sensors = stack.enter_context(local.client())
+    prelude = "import agent.mqtt.inbox; agent.mqtt.inbox.MAX_BYTES = 100_000"
+    daemon = agent(local={"port": local.port, "protocol": protocol}, prelude=prelude).start()
+    daemon.process.send_signal(signal.SIGSTOP)
+    sensors.publish_all([("sensors/a", each | {"note": "x" * 500}) for each in healthy(1500)])
+    daemon.process.send_signal(signal.SIGCONT)
+
+    def caught_up(status):
+        assert status["inbox"]["queued"] < 500
+        return status["counts"]["readings"] == 1500
+
+    assert daemon.until(caught_up)["inbox"]["dropped"] == 0
+
+
 @pytest.mark.parametrize(
     "fault",
     [
         {"module": "core.judge", "method": "Judge.judge", "condition": "'bad' in first"},
-        {"module": "core.engine", "method": "Engine.handle", "condition": "'bad' in first.topic"},
+        {
+            "module": "ingest.decoder",
+            "method": "Decoder.decode",
+            "condition": "'bad' in first.topic",
+        },
     ],
 )
 def test_an_exception_for_one_device_stops_no_other(agent, upstream, sensors, cloud, fault):

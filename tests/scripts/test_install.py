@@ -1,5 +1,6 @@
 """The real installer, pip and wheel, in a folder. What needs root or systemd is a stand-in."""
 
+import gzip
 import os
 import shutil
 import subprocess
@@ -13,10 +14,12 @@ from agent import VERSION
 from agent.site_file import load_site
 
 CHECKOUT = Path(__file__).parents[2]
+FORMAT_1 = CHECKOUT / "tests/storage/format_1/state.db.gz"
 SITE = "site: north\nsources:\n  - preset: zigbee2mqtt\n"
 SYSTEMCTL = """
 echo "$*" >>"$STARE_AGENT_TOP/calls"
 if [[ $1 == restart && -e $STARE_AGENT_TOP/fail-once ]]; then
+    source "$STARE_AGENT_TOP/fail-once"
     rm "$STARE_AGENT_TOP/fail-once"
     exit 1
 fi
@@ -72,9 +75,9 @@ class Gateway:
     def version(self):
         return self.run(self.top / "usr/local/bin/stare-agent", "--version").stdout.split()[-1]
 
-    def pull(self, version):
+    def pull(self, version, over=VERSION):
         source = self.checkout / "agent/__init__.py"
-        source.write_text(source.read_text().replace(VERSION, version))
+        source.write_text(source.read_text().replace(over, version))
 
     def releases(self):
         return list((self.top / "opt/stare-agent/releases").iterdir())
@@ -125,11 +128,37 @@ def test_a_failed_upgrade_leaves_what_ran_before(gateway, tmp_path):
 
     given.write_text(SITE + "max_devices: 5\n")
     gateway.pull("9.0")
-    (gateway.top / "fail-once").touch()
+    # The new release upgrades the state, and then fails.
+    gateway.state.parent.mkdir(parents=True)
+    gateway.state.write_bytes(old_state := gzip.decompress(FORMAT_1.read_bytes()))
+    upgrade = "import sys, pathlib, agent.storage.store as s; s.Store(pathlib.Path(sys.argv[1]))"
+    (gateway.top / "fail-once").write_text(
+        f"opt/stare-agent/current/bin/python -c '{upgrade}' var/lib/stare-agent && "
+        "cp var/lib/stare-agent/state.db upgraded"
+    )
     assert "running again" in gateway.install("--config", given, status=1).stderr
     assert gateway.calls().count("restart") == 2
     assert gateway.site_file.read_text() == SITE
     assert (gateway.version(), len(gateway.releases())) == (VERSION, 1)
+    assert gateway.state.read_bytes() == old_state != (gateway.top / "upgraded").read_bytes()
+
+    given.write_text("upstream: {host: broker}\n")
+    gateway.site_file.unlink()
+    gateway.unit.unlink()
+    gateway.pull(VERSION, over="9.0")
+    assert "fleet --config" in gateway.install("--office", given).stdout
+    assert "restart stare-agent-fleet" in (gateway.top / "calls").read_text()
+    assert "Nothing changed" in gateway.install().stdout
+    assert not gateway.site_file.exists()
+
+
+def test_a_32_bit_system_with_no_wheels_is_told_so(gateway):
+    (gateway.top / "usr/bin/getconf").write_text("#!/bin/sh\necho 32\n")
+    (gateway.top / "usr/bin/getconf").chmod(0o755)
+    script = f'source "{gateway.checkout}/scripts/environment.sh"; pip_install "$0" ./none.whl'
+    result = gateway.run("bash", "-c", script, sys.prefix)
+    assert result.returncode == 1
+    assert "32-bit" in result.stderr.splitlines()[-1]
 
 
 def test_an_image_gets_a_whole_package_that_starts_at_boot(gateway, tmp_path):

@@ -2,6 +2,7 @@
 
 import sqlite3
 
+from agent.storage.migrations.records_1 import convert
 from agent.storage.schema.state import Table, key_of, with_checksum
 
 
@@ -17,17 +18,13 @@ def migrate(old: sqlite3.Connection, new: sqlite3.Connection) -> list[str]:
             _put(new, "notes", name, value)
     for name, packed in old.execute("SELECT CAST(key AS TEXT), CAST(value AS BLOB) FROM records"):
         try:
-            converted = _convert(name or "", packed or b"")
+            converted = convert(name or "", packed or b"")
         except ValueError:
             unreadable.append(f"the record {name!r}")
             continue
         for key, value in converted:
             _put(new, "records", key, value)
     return unreadable
-
-
-def _convert(name: str, packed: bytes) -> list[tuple[str, bytes]]:
-    return [(name, packed)]
 
 
 def _put(new: sqlite3.Connection, table: Table, name: str, value: bytes) -> None:

@@ -1,7 +1,9 @@
 """The tables of the state file. A change to a released format needs a new one, and a migration."""
 
+from agent.model.stored import FORMAT
 from agent.storage.schema import format_1, history, state
+
+__all__ = ["FORMAT", "SCHEMAS"]
 
 SCHEMAS = {1: format_1.STATEMENTS, 2: (*state.STATEMENTS, *history.STATEMENTS)}
 """By format. Each fits in the file's first page, which lets `repair` put that page right."""
-FORMAT = max(SCHEMAS)
