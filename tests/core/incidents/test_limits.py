@@ -149,3 +149,25 @@ def test_a_glob_in_the_wrong_case_reaches_the_status():
     rig = freezer()
     rig.send("Freezer-3", temperature=-18)
     assert "'freezer*' under devices matches nothing" in rig.engine.view().problems[0]
+
+
+def test_a_brief_return_inside_does_not_end_an_open_incident():
+    rig = freezer(hold="30m")
+    report(rig, *([-5] * 25 + [-20] * 10) * 8)
+    assert rig.story("limit") == [("freezer-3", "open")]
+
+
+def test_breaches_during_a_mute_do_not_delay_a_later_all_clear():
+    rig = freezer(hold=0)
+    report(rig, -18)
+    rig.engine.mute("freezer-3", 500, rig.now, "descaling")
+    report(rig, *[-9, -18] * 4)
+    report(rig, -18, -9, -18)
+    assert rig.story() == [("freezer-3", "open"), ("freezer-3", "recovered")]
+
+
+def test_widening_a_limit_is_no_recovery():
+    rig = freezer(hold=0)
+    report(rig, -9)
+    rig.reconfigure(devices={"freezer*": {"limits": {"temperature": {"max": -5}}}})
+    assert rig.story() == [("freezer-3", "open"), ("freezer-3", "reconfigured")]

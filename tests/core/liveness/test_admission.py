@@ -93,3 +93,33 @@ def test_of_a_series_of_long_lived_ids_only_the_first_is_missed():
     for number in range(8):
         rig.feed("a", f"id{number}", times=60)
     assert rig.story("silent") == [("id0", "open")]
+
+
+def test_a_radio_id_that_is_drawn_again_and_again_is_not_established():
+    rig = Rig(readings=400)
+    for _ in range(150):
+        rig.feed(f"id{rig.random.randrange(60)}", times=rig.random.randint(5, 15))
+    assert rig.incidents() == []
+
+
+def test_a_device_with_a_limit_has_room_in_a_full_house():
+    rig = Rig(max_devices=2, devices={"freezer*": {"limits": {"temperature": {"max": -12}}}})
+    rig.feed("a", "b", times=40)
+    rig.feed("freezer-1", times=1)
+    assert (list(rig.devices()), rig.story()) == (["a", "b", "freezer-1"], [("freezer-1", "open")])
+
+
+def test_past_the_memory_limit_devices_and_fields_are_refused_and_that_is_said():
+    limited = {"freezer*": {"limits": {"f0": {"max": -12}}}}
+    rig = Rig(max_memory_megabytes=100, devices=limited)
+    wide = {f"f{number}": 1 for number in range(128)}
+    rig.send("small", f0=1)
+    for number in range(20):
+        rig.send(f"rack{number}", **wide)
+    rig.send("small", **wide)
+    counts = rig.engine.counts
+    assert counts.rejected["out_of_memory"] == 21 - len(rig.devices()) > 0
+    assert counts.refused_fields > 0
+    assert "raise max_memory_megabytes" in rig.engine.view().problems[0]
+    rig.send("freezer-1", **wide)
+    assert rig.story() == [("freezer-1", "open")]

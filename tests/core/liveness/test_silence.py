@@ -205,3 +205,64 @@ def test_a_bridge_with_one_fast_device_and_slow_ones_is_one_incident():
             rig.send(f"room{minute % 60}", temperature=rig.noisy())
     rig.wait(10 * HOUR_S)
     assert rig.story() == [("(source s/{device})", "open")]
+
+
+def test_shifts_are_learned_from_one_night_and_one_weekend_and_hide_no_other_silence():
+    rig = Rig(readings=4000)
+    for day in range(16):
+        rig.feed("press", times=48 * (day % 7 < 5), every_s=600)
+        rig.wait((16 if day % 7 < 5 else 24) * HOUR_S)
+    assert rig.story("silent") == [("press", "open"), ("press", "recovered")] * 2
+    rig.feed("press", times=20, every_s=600)
+    rig.wait(HOUR_S)
+    assert rig.story("silent")[4:] == [("press", "open")]
+
+
+def test_a_device_that_slows_down_is_learned():
+    rig = Rig(readings=4000)
+    rig.feed("a", times=60)
+    rig.feed("a", times=30, every_s=1800)
+    assert [how for _, how in rig.story("silent")].count("open") == 2
+
+
+@pytest.mark.parametrize("heard", [0, 2])
+def test_a_named_device_is_missed_after_a_day_and_its_limit_makes_that_critical(heard):
+    limited = {"limits": {"temperature": {"max": 30}}}
+    rig = Rig(devices={"freezer": limited, "spare*": limited})
+    assert rig.devices()["freezer"].state == "unheard"
+    rig.feed("freezer", times=heard)
+    rig.feed("a", times=12, every_s=HOUR_S)
+    rig.restart()
+    rig.feed("a", times=11, every_s=HOUR_S)
+    assert rig.incidents() == []
+    rig.feed("a", times=2, every_s=HOUR_S)
+    assert [(each.device, each.severity) for each in rig.incidents()] == [("freezer", "critical")]
+
+
+@pytest.mark.parametrize("apart", [False, True])
+def test_a_logger_is_not_silent_between_its_batches(apart):
+    rig = Rig()
+    for _ in range(6):
+        batch = [{"temperature": rig.noisy(), "time": rig.utc_s - 60 * age} for age in range(120)]
+        for payload in batch[::-1] if apart else [batch]:
+            rig.wait(0.1)
+            rig.publish("s/logger", payload)
+        rig.wait(2 * HOUR_S)
+    assert rig.incidents("silent") == []
+    rig.wait(24 * HOUR_S)
+    assert rig.story("silent") == [("logger", "open")]
+
+
+def test_devices_are_not_ok_while_the_broker_is_away():
+    rig = Rig()
+    rig.feed("a", times=70)
+    rig.engine.set_link(False, rig.now)
+    assert rig.devices()["a"].state == "unheard"
+
+
+def test_editing_a_source_does_not_hide_its_dead_device():
+    rig = Rig()
+    rig.feed("a", "b", times=40)
+    rig.reconfigure(sources=[{"topic": "s/{device#}"}])
+    rig.feed("b", times=10)
+    assert rig.story() == [("a", "open")]

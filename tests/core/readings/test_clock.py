@@ -1,0 +1,144 @@
+"""When a reading happened, whatever its sender's clock and ours do."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from support.rig import EPOCH_S, Rig
+
+HOUR_S, DAY_S = 3600, 86_400
+
+
+def chiller(hold="10m", **keys):
+    return Rig(devices={"a": {"limits": {"temperature": {"max": 8, "for": hold}}}}, **keys)
+
+
+def written(time_s, zone="Z"):
+    return f"{datetime.fromtimestamp(time_s, UTC):%Y-%m-%dT%H:%M:%S}{zone}"
+
+
+CLOCKS = {
+    "is right": lambda minute: minute,
+    "steps forward": lambda minute: minute + 45 * (minute >= 22),
+    "is put right": lambda minute: minute - 45 * (minute < 22),
+    "steps back": lambda minute: minute - 180 * (minute >= 22),
+    "is once hours ahead": lambda minute: minute + 300 * (minute == 23),
+    "is once a year behind": lambda minute: minute - 365 * 1440 * (minute == 20),
+    "has stopped": lambda minute: 0,
+    "shows only the hour": lambda minute: minute // 60 * 60,
+}
+
+
+@pytest.mark.parametrize("zone", ["Z", ""])
+@pytest.mark.parametrize("clock", CLOCKS)
+def test_a_wrong_clock_neither_opens_a_limit_nor_hides_a_breach(clock, zone):
+    rig = chiller()
+    for minute in range(110):
+        value = 12 if 20 <= minute < 24 else 15 if 60 <= minute < 90 else 4
+        time = written(EPOCH_S + 60 * CLOCKS[clock](minute), zone)
+        rig.send("a", temperature=value + minute / 1000, time=time)
+        rig.wait(60)
+    opened, resolved = rig.incidents("limit")
+    assert int(opened.fields[0].value) == 15
+    assert (opened.time - opened.since).total_seconds() == pytest.approx(600, abs=1)
+    assert (resolved.resolution, resolved.time > opened.time) == ("recovered", True)
+
+
+def upload(rig, warm, *, ahead_s=0, zone="Z", apart=False):
+    """Two hours of five-minute readings. `warm` says which of the 24 are too warm."""
+    rig.wait(2 * HOUR_S)
+    batch = [
+        {
+            "time": written(rig.utc_s + ahead_s - 300 * (23 - place), zone),
+            "temperature": 12 if place in warm else rig.noisy(4),
+        }
+        for place in range(24)
+    ]
+    for payload in batch if apart else [batch]:
+        rig.publish("s/a", payload)
+    return batch
+
+
+@pytest.mark.parametrize("apart", [False, True], ids=["one message", "a message each"])
+@pytest.mark.parametrize(("ahead_s", "zone"), [(0, "Z"), (0, ""), (3 * HOUR_S, "Z"), (3 * DAY_S, "Z")])
+def test_a_breach_inside_a_backlog_is_found_and_dated(ahead_s, zone, apart):
+    rig = chiller("30m")
+    for warm in ((), range(3, 6), range(8, 17), ()):
+        upload(rig, warm, ahead_s=ahead_s, zone=zone, apart=apart)
+    assert rig.story() == [("a", "open"), ("a", "recovered")]
+    assert rig.incidents()[0].since.timestamp() == EPOCH_S + 6 * HOUR_S - 15 * 300
+
+
+def test_a_loggers_last_value_does_not_stand_until_its_next_batch():
+    rig = chiller("30m")
+    for warm in ((), (23,), (), ()):
+        upload(rig, warm)
+    assert rig.incidents() == []
+
+
+@pytest.mark.parametrize("killed", [None, False, True])
+@pytest.mark.parametrize("part", [slice(None), slice(5, 20)], ids=["whole", "in part"])
+def test_a_batch_that_is_sent_again_raises_nothing_again(part, killed):
+    rig = chiller("30m")
+    upload(rig, ())
+    batch = upload(rig, range(8, 17))
+    if killed is not None:
+        rig.restart(killed=killed)
+    rig.publish("s/a", batch[part])
+    assert rig.story() == [("a", "open"), ("a", "recovered")]
+
+
+def test_an_alert_that_is_raised_again_after_a_kill_keeps_its_id():
+    rig = Rig(alerts={"max_per_minute": 1000})
+    for _ in range(3):
+        upload(rig, ())
+    rig.restart()
+    batch = upload(rig, (10,))
+    first = {alert.id for alert in rig.alerts() if alert.values["temperature"] == 12}
+    rig.restart(killed=True)
+    rig.publish("s/a", batch)
+    spikes = [alert.id for alert in rig.alerts() if alert.values["temperature"] == 12]
+    assert len(spikes) == 2 * len(first) == 4
+    assert set(spikes) == first
+
+
+def test_equal_readings_at_different_times_have_different_ids():
+    rig = Rig(alerts={"max_per_minute": 1000})
+    rig.feed("a", times=100)
+    for _ in range(2):
+        rig.send("a", temperature=30)
+    rig.wait(100)
+    ids = [alert.id for alert in rig.alerts()]
+    assert len(ids) == len(set(ids)) > 2
+
+
+def test_a_breach_in_a_late_backlog_opens_and_the_newer_value_ends_it():
+    rig = chiller()
+    for _ in range(5):
+        rig.wait(60)
+        rig.send("a", temperature=rig.noisy(4), time=rig.utc_s)
+    rig.publish("s/a", [{"temperature": 12, "time": EPOCH_S - 60 * age} for age in range(20)])
+    assert rig.story() == [("a", "open")]
+    rig.wait(6)
+    rig.wait(300)
+    assert rig.story("limit") == [("a", "open"), ("a", "recovered")]
+
+
+def test_an_uptime_in_milliseconds_is_no_time():
+    rig = chiller()
+    for step in range(5):
+        rig.send("a", temperature=12 + step, ts=5_000_000 + 60_000 * step)
+    assert rig.incidents() == []
+
+
+@pytest.mark.parametrize("whose", ["the sensor's", "ours"])
+def test_a_clock_step_does_not_spoil_a_counters_rate(whose):
+    rig = Rig()
+    for minute in range(120):
+        rig.wait(60)
+        rig.utc_s += HOUR_S * (whose == "ours" and minute == 100)
+        time = {} if whose == "ours" else {"time": rig.utc_s + HOUR_S * (minute >= 100)}
+        rig.send("meter", litres=1000 + 2 * minute, **time)
+    rates = [row.values["litres per hour"] for row in rig.rows[70:] if row.values]
+    assert len(rates) >= 48
+    assert rates == pytest.approx([120] * len(rates))

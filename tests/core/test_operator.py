@@ -1,0 +1,86 @@
+"""Acknowledging, renaming, and teaching from another engine's models."""
+
+import pytest
+
+from agent.core.incidents.sentences import progress
+from agent.model.errors import AgentError
+from support.rig import Rig
+
+FREEZER = {
+    "label": "Walk-in freezer",
+    "asset": "cold-room-1",
+    "units": {"temperature": "°C"},
+    "limits": {"temperature": {"max": -12}},
+}
+
+
+def warm_freezer():
+    rig = Rig(timezone="Europe/Berlin", devices={"0x01": FREEZER})
+    for value in (-9, -4.5, -7):
+        rig.send("0x01", temperature=value)
+    return rig
+
+
+def test_an_incident_is_worded_for_people_and_keeps_its_peak():
+    rig = warm_freezer()
+    [now] = rig.engine.open_incidents()
+    assert now.summary == (
+        "Walk-in freezer: temperature is -9 °C, above its limit of -12 °C, since 22:26 CEST"
+    )
+    assert progress(now) == "temperature is now -7 °C, peak -4.5 °C"
+    rig.restart()
+    rig.send("0x01", temperature=-19)
+    assert [(each.asset, each.peak) for each in rig.incidents()] == [
+        ("cold-room-1", -9),
+        ("cold-room-1", -4.5),
+    ]
+
+
+def test_an_acknowledgement_outlasts_a_kill():
+    rig = warm_freezer()
+    rig.engine.acknowledge(rig.incidents()[0].incident, rig.now)
+    rig.collect()
+    rig.restart(killed=True)
+    assert [each.acknowledged for each in rig.engine.open_incidents()] == [True]
+
+
+def test_a_limit_cannot_be_called_normal():
+    rig = warm_freezer()
+    with pytest.raises(AgentError, match="a limit incident is not learned"):
+        rig.engine.acknowledge("0x01", rig.now, normal=True)
+
+
+def test_an_anomaly_that_is_called_normal_is_adopted_and_stops_alerting():
+    rig = Rig()
+    rig.feed("a", times=200)
+    rig.feed("a", times=40, level=30)
+    [resolved] = rig.engine.acknowledge("a", rig.now, normal=True)
+    assert resolved.resolution == "adopted"
+    assert "nothing recovered" in resolved.summary
+    rig.feed("a", times=60, level=30)
+    assert rig.story() == [("a", "open"), ("a", "adopted")]
+    assert sum(row.exceeds for row in rig.rows[-60:]) < 15
+
+
+def test_a_replacement_takes_over_the_models():
+    rig = Rig()
+    rig.feed("old", "other", times=100)
+    rig.feed("new", "other", times=10)
+    rig.engine.rename("old", "new", rig.now)
+    rig.collect()
+    rig.restart(killed=True)
+    rig.feed("new", times=1, level=30)
+    assert (list(rig.devices()), rig.rows[-1].exceeds) == (["new", "other"], True)
+    assert rig.story() == [("old", "open"), ("old", "retired")]
+
+
+def test_imported_models_end_a_calibration_unless_their_fields_are_others():
+    teacher, rig = Rig(), Rig()
+    teacher.feed("export", times=100)
+    rig.feed("a", times=3)
+    rig.send("b", pressure=2)
+    rig.engine.import_models("a", teacher.engine.export_models("export"), rig.now)
+    rig.feed("a", times=1, level=30)
+    assert rig.rows[-1].exceeds
+    with pytest.raises(AgentError, match=r"\(temperature\) are none of the fields that 'b' sends"):
+        rig.engine.import_models("b", teacher.engine.export_models("export"), rig.now)

@@ -1,0 +1,49 @@
+"""What must be on disk before a power cut, and what need not be."""
+
+from support.rig import Rig
+
+DOOR = {"door": {"limits": {"temperature": {"max": 25, "for": "5m"}}, "silent_after": 0}}
+
+
+def test_a_slow_device_calibrates_through_frequent_power_cuts():
+    rig = Rig()
+    for _ in range(16):
+        rig.feed("a", times=5, every_s=600)
+        rig.wait(60)
+        rig.restart(killed=True)
+    assert rig.devices()["a"].calibration == 1
+
+
+def test_a_calibration_is_not_written_for_each_reading():
+    rig, writes = Rig(readings=400), set()
+    for _ in range(390):
+        rig.feed("a", times=1)
+        writes.add(rig.stored.get("models:a"))
+    assert len(writes) < 30
+
+
+def test_a_breach_that_began_before_a_kill_opens_after_it():
+    rig = Rig(devices=DOOR)
+    rig.send("door", temperature=30)
+    rig.wait(60)
+    rig.restart(killed=True)
+    rig.wait(300)
+    assert rig.story() == [("door", "open")]
+
+
+def test_a_breach_that_ended_before_a_kill_does_not():
+    rig = Rig(devices=DOOR)
+    rig.send("door", temperature=30)
+    rig.wait(60)
+    rig.send("door", temperature=20)
+    rig.restart(killed=True)
+    rig.wait(3000)
+    assert rig.incidents() == []
+
+
+def test_a_healthy_device_asks_for_no_write_once_it_is_calibrated():
+    rig = Rig(devices=DOOR)
+    rig.feed("door", times=70)
+    before = dict(rig.stored)
+    rig.feed("door", times=100)
+    assert rig.stored == before
