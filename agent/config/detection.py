@@ -102,7 +102,9 @@ class Limit(Bounds, frozen=True):
 
     def problems(self) -> Iterator[Problem]:
         edges = [edge for edge in (self.min, self.max) if edge is not None]
-        if self.must_be is None:
+        if self.must_be is None and not edges:
+            yield "max", "there is no bound; give min, max or must_be"
+        elif self.must_be is None:
             yield from Bounds.problems(self)
         elif edges or self.average or self.above is not None:
             yield "must_be", "this goes only with for and during; make the rest a second limit"

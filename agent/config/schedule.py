@@ -14,7 +14,10 @@ MAX_ENTRIES = 50
 _QUARTER_S = 900
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _TIMES = re.compile(r"(\d\d?):(\d\d) ?- ?(\d\d?):(\d\d)$")
-_EXAMPLE = "write days, times or both, like `mon-fri 06:30-14:00`, `sat,sun` or `22:00-05:00`"
+_EXAMPLE = (
+    "write days, times or both, like `mon-fri 06:30-14:00`, `sat,sun` or `22:00-05:00`; "
+    "for several, write a list"
+)
 
 Times = str | list[str]
 

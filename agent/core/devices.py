@@ -139,6 +139,9 @@ class Devices:
                 self._drop_unread(device, decoder, now)
             elif not (device.named or device.detectors.readings):
                 self.remove(device, "reconfigured", now)
+            elif not device.named:
+                device.end("reconfigured", now)
+                self.admission.demote(device)
         self.expect_named(now)
         for device in self.admission.weakest(len(self.by_name) - self.site.max_devices, now.mono_s):
             self.evict(device, now)

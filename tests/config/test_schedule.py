@@ -50,4 +50,6 @@ def test_nothing_changes_before_the_next_check():
         time_s = MONDAY_S + 60 * minute + 5
         until_s = found.next_check_s(time_s)
         assert until_s > time_s
-        assert {found.holds(s) for s in range(int(time_s), int(until_s), 50)} == {found.holds(time_s)}
+        assert {found.holds(s) for s in range(int(time_s), int(until_s), 50)} == {
+            found.holds(time_s)
+        }

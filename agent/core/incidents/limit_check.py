@@ -98,7 +98,9 @@ class LimitCheck:
         self._pass_time(breach, now)
         breach.value = value
         self._judge(breach, now)
-        if self._newest is not None:
+        if of_the_past:
+            self.due_s = inf
+        elif self._newest is not None:
             self.due_s = min(self.due_s, now.mono_s + BACKLOG_PAUSE_S)
 
     def advance(self, now: Stamp) -> None:

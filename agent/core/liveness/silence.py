@@ -102,7 +102,7 @@ class Silence:
         if self._is_cut_off(device):
             interval.excused_s = now.mono_s
         elif not interval.messages:
-            what = "is named in the site file but has not been heard"
+            what = f"is {'named in the site file' if device.named else 'expected'} but is not heard"
             _report(device, what, _last_heard_s(device, now), now)
         elif not (self._has_changed_id(device) or self._may_be_an_outage(device, now)):
             what = "has sent nothing"

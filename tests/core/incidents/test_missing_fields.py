@@ -27,7 +27,11 @@ def test_it_is_one_incident_until_the_field_returns(devices, severity, apart):
     rig.restart(killed=True)
     report(rig, "humidity", times=10, apart=apart)
     [opened] = rig.incidents()
-    assert (opened.kind, opened.severity, opened.since.timestamp()) == ("sensor_fault", severity, lost_s)
+    assert (opened.kind, opened.severity, opened.since.timestamp()) == (
+        "sensor_fault",
+        severity,
+        lost_s,
+    )
     assert opened.summary.startswith("a: temperature is no longer reported, though the device")
     assert rig.devices()["a"].stale["temperature"].timestamp() == lost_s
     report(rig, "temperature", "humidity", times=1, apart=apart)
@@ -57,7 +61,10 @@ def test_a_field_that_comes_now_and_then_is_not_missed():
 def test_a_limited_field_that_never_comes_is_not_ok_and_is_reported_after_a_day():
     rig = Rig(devices=LIMITED)
     report(rig, "temp", times=100)
-    assert (rig.devices()["a"].state, rig.devices()["a"].stale) == ("incomplete", {"temperature": None})
+    assert (rig.devices()["a"].state, rig.devices()["a"].stale) == (
+        "incomplete",
+        {"temperature": None},
+    )
     report(rig, "temp", times=200)
     [opened] = rig.incidents("sensor_fault")
     assert opened.severity == "critical"

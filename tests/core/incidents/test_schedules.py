@@ -91,7 +91,9 @@ def test_each_of_a_fields_limits_has_its_own_incident_through_a_reordering():
     both = [{"max": 3000}, {"min": 500, "for": "20m", "during": "06:00-14:00"}]
     rig = site(limits={"power": both})
     play(rig, "power", lambda minute: 3400 if minute == 60 else 40, range(0, 7 * HOUR, 10))
-    rig.reconfigure(readings=100_000, timezone="UTC", devices={"unit": {"limits": {"power": both[::-1]}}})
+    rig.reconfigure(
+        readings=100_000, timezone="UTC", devices={"unit": {"limits": {"power": both[::-1]}}}
+    )
     assert story(rig) == [(60, "open"), (70, "recovered"), (380, "open")]
 
 
@@ -121,7 +123,10 @@ def test_the_moving_average_is_that_of_every_second(seed):
     chance, parts, seconds = random.Random(seed), [], []
     for _ in range(300):
         length_s, value = chance.choice([1, 7, 60, 900]), chance.uniform(0, 100)
-        parts, seconds = with_part(parts, length_s, value, 3600), [*seconds, *[value] * length_s][-3600:]
+        parts, seconds = (
+            with_part(parts, length_s, value, 3600),
+            [*seconds, *[value] * length_s][-3600:],
+        )
         plain = sum(seconds) / 3600 if len(seconds) == 3600 else None
         assert mean_of(parts, 3600) == pytest.approx(plain, abs=100 / PARTS / 4)
         assert len(parts) <= 2 * PARTS + 1

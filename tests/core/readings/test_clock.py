@@ -60,7 +60,9 @@ def upload(rig, warm, *, ahead_s=0, zone="Z", apart=False):
 
 
 @pytest.mark.parametrize("apart", [False, True], ids=["one message", "a message each"])
-@pytest.mark.parametrize(("ahead_s", "zone"), [(0, "Z"), (0, ""), (3 * HOUR_S, "Z"), (3 * DAY_S, "Z")])
+@pytest.mark.parametrize(
+    ("ahead_s", "zone"), [(0, "Z"), (0, ""), (3 * HOUR_S, "Z"), (3 * DAY_S, "Z")]
+)
 def test_a_breach_inside_a_backlog_is_found_and_dated(ahead_s, zone, apart):
     rig = chiller("30m")
     for warm in ((), range(3, 6), range(8, 17), ()):
