@@ -77,8 +77,9 @@ def main(arguments: argparse.Namespace) -> int:
         _print_transcript(site, heard)
     else:
         decoder = _decoder(site)
-        messages = (replace(each, retained=False) for each in heard if isinstance(each, Message))
-        print(suggested_site(site, map(decoder.decode, messages)), end="")
+        messages = (each for each in heard if isinstance(each, Message))
+        outcomes = (decoder.decode(each, even_retained=True) for each in messages)
+        print(suggested_site(site, outcomes), end="")
     return 0
 
 
@@ -107,7 +108,7 @@ def _print_transcript(site: Site, heard: Iterable[Heard]) -> None:
         for each in heard:
             left_out.clear()
             if isinstance(each, Message):
-                if_live = decoder.decode(replace(each, retained=False)) if each.retained else None
+                if_live = decoder.decode(each, even_retained=True) if each.retained else None
                 outcome = decoder.decode(each)
                 text = transcript.add(each.topic, outcome, left_out, if_live, each.payload)
             else:

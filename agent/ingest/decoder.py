@@ -87,7 +87,7 @@ class Decoder:
         self.names = {rule.label for rule in all_rules}
         """Every value that `Decoded.source` can take."""
 
-    def decode(self, message: Message) -> Outcome:
+    def decode(self, message: Message, *, even_retained: bool = False) -> Outcome:
         try:
             if len(message.topic) > MAX_TOPIC_CHARS:
                 raise BrokenMessage("topic_too_long", f"over {MAX_TOPIC_CHARS} characters")
@@ -97,7 +97,7 @@ class Decoder:
                     return route
                 route.note_bridge_state(message)
                 return _BRIDGE_STATE
-            if message.retained:
+            if message.retained and not even_retained:
                 return _RETAINED
             if not message.payload and route[0].rule.format != "sparkplug":
                 return _EMPTY

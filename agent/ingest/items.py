@@ -55,7 +55,8 @@ class ItemFinder(Struct):
         self, node: list[Any], parts: dict[str, str], field: str | None, document: Any
     ) -> list[TagList]:
         """A tag list's wanted tags, for each device that they name. Empty for any other array."""
-        how = (f"{field}." if field else "", self.source.good_quality, self.device_paths)
+        not_names = [*self.device_paths, *self.source.exclude]
+        how = (f"{field}." if field else "", self.source.good_quality, not_names)
         if self.items_name_fields or not (tags := tags_in(node, *how)):
             return []
         if not self.conditions.tests and not self.device_paths:

@@ -156,8 +156,7 @@ class Rule:
                 readings = readings if type(readings) is TagReadings else TagReadings(readings)
                 readings += self.read_tags(tags, reading, arrival_s)
             else:
-                if len(reading.values) > MAX_FIELDS:
-                    self._check_width(reading)
+                self._check_width(reading)
                 readings.append(reading)
         return readings or None
 
@@ -197,8 +196,7 @@ class Rule:
             reading = Reading(device, {}, extent=self._extent)
             reading.clock_s, reading.time_s = self._time.of_values([time], arrival_s)
             self._fields.fill(reading, row)
-            if len(reading.values) > MAX_FIELDS:
-                self._check_width(reading)
+            self._check_width(reading)
             readings.append(reading)
         return readings if readings or not points else None
 
@@ -237,6 +235,8 @@ class Rule:
 
     def _check_width(self, reading: Reading) -> None:
         """So many numbers are rarely all wanted. But a field with a limit must get through."""
+        if len(reading.values) + len(reading.faults) <= MAX_FIELDS:
+            return
         limited = self._limited(reading.device)
         if not any(name in limited for name in (*reading.values, *reading.states, *reading.faults)):
             raise BrokenMessage(

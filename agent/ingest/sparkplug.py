@@ -73,10 +73,14 @@ class SparkplugSessions:
             return []
         names = sorted(self._unknown.values())
         more = f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)
+        advice = (
+            "The agent has asked for one; if this stays, restart the edge node."
+            if self._asked_s
+            else "Restart the edge node, or set `rebirth: true` on the source to ask for one."
+        )
         return [
             f"Sparkplug data from {', '.join(names[:_NAMES_SHOWN])}{more} is not being checked: "
-            "its aliases are unknown, since no birth message was heard. Restart the edge node, or "
-            "set `rebirth: true` on the source so that the agent asks for one."
+            f"its aliases are unknown, since no birth message was heard. {advice}"
         ]
 
     def take_requests(self) -> list[tuple[str, bytes]]:

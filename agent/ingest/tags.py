@@ -39,8 +39,9 @@ _PLAIN_PARTS = re.compile(
     re.IGNORECASE,
 )
 """Keys around a list that add nothing to its tags' names."""
+_UUID = re.compile("[0-9a-fA-F-]{24,36}")
 _BAD_TEXT = re.compile("bad|uncertain|stale|error|fail|invalid|false", re.IGNORECASE)
-SPARKPLUG_CONTROLS = re.compile(r"bdSeq\Z|(?:Node|Device) (?:Control|Info)/|Properties/")
+SPARKPLUG_CONTROLS = re.compile(r"bdSeq\Z|(?:Node|Device) Control/")
 
 
 class Tag(Struct, gc=False):
@@ -67,7 +68,7 @@ def tags_in(
     keyed = [keys for keys, _ in items]
     if not any(key in keys for keys in keyed for key in (*_VALUE_KEYS, "isnull", "q")):
         return []
-    if _are_numbered_samples(keyed):
+    if _are_records(keyed):
         return []
     prefix = _PLAIN_PARTS.sub("", prefix)
     return [tag for keys, item in items for tag in _tags(keys, item, prefix, good, not_names)]
@@ -96,7 +97,7 @@ def is_good(key: str, quality: Any) -> bool:
     """Gateways number their qualities differently, and the key tells which scheme it is."""
     if type(quality) is str and not (quality.isdecimal() and len(quality) <= 10):
         return not _BAD_TEXT.match(quality)
-    if type(quality) not in (str, int):
+    if type(quality) not in (str, int) and not (type(quality) is float and quality.is_integer()):
         return quality is not False or key == "status"
     code = int(quality)
     if key in ("status", "statuscode"):
@@ -168,15 +169,16 @@ def _has_good_quality(keys: dict[str, Any], good: str | None) -> bool:
     return any(fnmatchcase(str(keys[key]).lower(), glob) for glob in good.lower().split("|"))
 
 
-def _are_numbered_samples(items: list[dict[str, Any]]) -> bool:
-    """A logger's records have consecutive ids and a time each; those ids are no names."""
+def _are_records(items: list[dict[str, Any]]) -> bool:
+    """A logger's records have a time each, and consecutive ids or UUIDs. Those are no names."""
     ids = [keys.get("id") for keys in items]
-    if len(ids) < 2 or any(type(each) is not int for each in ids):
+    are_uuids = all(type(each) is str and _UUID.fullmatch(each) for each in ids)
+    if len(ids) < 2 or not (are_uuids or all(type(each) is int for each in ids)):
         return False
     if any(_text(keys, _NAME_KEYS) or _first(keys, _QUALITY_KEYS) is not None for keys in items):
         return False
     times = {_clock_s(_first(keys, _TIME_KEYS)) // 1 for keys in items}
-    numbers = sorted(keys["id"] for keys in items)
+    numbers = [] if are_uuids else sorted(keys["id"] for keys in items)
     return len(times) == len(ids) and all(b == a + 1 for a, b in pairwise(numbers))
 
 
@@ -198,7 +200,8 @@ def _first(keys: dict[str, Any], wanted: Iterable[str]) -> Any:
 
 def _text(keys: dict[str, Any], wanted: Iterable[str]) -> str:
     for key in wanted:
-        if type(value := keys.get(key)) in (str, int) and value != "":
+        value = keys.get(key)
+        if (type(value) is str and value) or (type(value) is int and len(key) > 1):  # n may count
             return str(value)[: MAX_NAME_CHARS + 1]
     return ""
 

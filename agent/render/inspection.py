@@ -60,7 +60,7 @@ class Transcript:
         verdict: object
         if isinstance(outcome, Decoded):
             verdict = frozenset(
-                (r.device, *sorted(r.values), *sorted(r.states.items()), r.faults)
+                (r.device, *sorted(r.values), *sorted(r.states.items()), r.faults, r.historical)
                 for r in outcome.readings
             )
             if len(self._devices) < MAX_REMEMBERED:
@@ -78,8 +78,10 @@ class Transcript:
         if isinstance(if_live, Decoded):
             lines += [f"if sent now, {line}" for line in _verdict_lines(if_live)]
         if isinstance(outcome, Rejected) and payload:
-            start = payload[:_PAYLOAD_BYTES].decode(errors="backslashreplace")
-            lines.append(f"payload: {start}{'...' * (len(payload) > _PAYLOAD_BYTES)}")
+            start = payload[:_PAYLOAD_BYTES].decode(errors="replace")
+            shown = start + "..." * (len(payload) > _PAYLOAD_BYTES)
+            is_text = "".join(start.split()).isprintable()
+            lines.append(f"payload: {shown if is_text else count(len(payload), 'byte')}")
         if names := ", ".join(sorted(left_out)):
             lines.append(f"left out: {names}")
         title = printable((topic or "(no topic)")[:_TOPIC_CHARS])

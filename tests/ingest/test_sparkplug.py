@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 from agent.ingest.sparkplug import REBIRTH_EVERY_S
 from agent.model.readings import Decoded, Ignored, Rejected
+from support.broker import Mosquitto, wait_for
+from support.daemon import Agent
 from support.decoding import ARRIVAL_S, Listener, brief, fields
 from support.sparkplug import field, metric, payload, session
 
@@ -159,6 +161,31 @@ def test_a_birth_is_asked_for_only_when_configured_and_not_often():
     expected = field(1, int(ARRIVAL_S * 1000)) + field(2, command)
     assert asked[0] == [("spBv1.0/plant/NCMD/edge", expected)]
     assert host.hear(*asked[0][0]).reason == "command"
+
+
+def test_a_daemon_asks_for_a_birth_keeps_it_through_a_kill_and_reports_a_death(tmp_path):
+    keys = {
+        "sources": [{"preset": "sparkplug", "rebirth": True}],
+        "devices": {"plant/edge/tank": {"limits": {"Level": {"min": 10}}}},
+    }
+    with (
+        Mosquitto(tmp_path / "broker") as broker,
+        broker.client("spBv1.0/+/NCMD/+", "stare/#") as node,
+        Agent(tmp_path / "agent", broker, **keys) as agent,
+    ):
+        node.publish(DDATA, LEVEL)
+        wait_for(lambda: any(b"Node Control/Rebirth" in each.payload for each in node.messages))
+        agent.until(lambda status: "aliases are unknown" in str(status["problems"]))
+        node.publish_all([(NBIRTH, payload(session(7))), (DBIRTH, TANK)])
+        agent.until(lambda status: not status["problems"])
+        # This incident commits together with the aliases, or after them.
+        node.publish(DDEATH, payload(time_s=ARRIVAL_S))
+        wait_for(lambda: node.payloads("stare/#", kind="silent", state="open"), agent.log)
+        agent.kill()
+        agent.start()
+        node.publish(DDATA, payload(metric(0, "Float", 3, typed=False)))
+        (incident,) = wait_for(lambda: node.payloads("stare/#", kind="limit"), agent.log)
+        assert [(each["name"], each["value"]) for each in incident["fields"]] == [("Level", 3)]
 
 
 @settings(max_examples=200)

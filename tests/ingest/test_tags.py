@@ -1,6 +1,7 @@
 """Tag lists are read by name."""
 
 from itertools import permutations
+from uuid import UUID
 
 import pytest
 
@@ -93,6 +94,9 @@ def test_several_updates_of_a_tag_are_several_readings():
 def test_items_that_name_their_devices_or_are_numbered_are_still_a_batch():
     records = [{"id": n, "ts": ARRIVAL_S - 60 + n, "value": n} for n in (7, 8)]
     assert read(PLC | {"exclude": ["id"]}, "s/d", records) == [("d", {"value": n}) for n in (7, 8)]
+    assert read(PLC | {"exclude": ["id"]}, "s/d", records[:1]) == [("d", {"value": 7})]
+    uuids = [record | {"id": str(UUID(int=record["id"]))} for record in records]
+    assert read(PLC, "s/d", uuids) == [("d", {"value": n}) for n in (7, 8)]
     by_id = {"topic": "s", "device": "{id}"}
     assert read(by_id, "s", records) == [(str(n), {"value": n}) for n in (7, 8)]
     tags = [{"device": name, "name": "t", "value": 1} for name in "ab"]

@@ -1,8 +1,9 @@
-# Sparkplug B. A plant's tags are named by its engineers, so none is taken for housekeeping.
+# Sparkplug B. A plant's tags are named by its engineers, so only the usual folders are left out.
 base: spBv1.0
 codec: sparkplug
 device: "{group}/{node}/{device}"
 housekeeping: []
+exclude: ["Properties/*", "Node Info/*", "Device Info/*"]
 ignore:
   command: ["{base}/+/NCMD/+", "{base}/+/DCMD/+/+"]
   availability: ["{base}/STATE/#"]
