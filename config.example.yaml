@@ -10,9 +10,17 @@ site: my-site
 # while, and writes these lines for what it hears.
 sources:
   - preset: zigbee2mqtt
-  - preset: tasmota                  # also esphome, shelly, rtl_433, theengs, ttn, chirpstack
+  - preset: tasmota                  # also esphome, shelly, rtl_433, theengs, ruuvi, ttn,
+                                     # chirpstack and sparkplug
   - topic: sensors/{device}          # a JSON object, such as {"temperature": -19.2}
   - topic: sensors/{device}/{field}  # one number a topic
+
+# Who is told of an incident. Try it with:  stare-agent check --notify
+#notify:
+#  - url: ntfys://ntfy.example.com/my-site    # any Apprise URL: e-mail, Telegram, Teams, ...
+
+# For schedules and all text for people. Left out, this computer's.
+#timezone: Europe/Berlin
 
 # The broker that the sensors publish to.
 local:
@@ -38,6 +46,7 @@ local:
 # Settings for some devices, by name or glob. Limits work from the first reading.
 #devices:
 #  "freezer*":
+#    units: {temperature: °C}
 #    limits:
 #      temperature: {max: -12, for: 10m}
 #    valid:                          # outside this, it is the probe that is broken

@@ -62,7 +62,7 @@ class Counter(Struct, gc=False):
         if step_s <= 0 or skips:
             return None
         self.step_s = usual_s + (min(step_s, 4 * usual_s) - usual_s) / 16 if usual_s else step_s
-        if self.step_s < JITTER_S:
+        if self.step_s < JITTER_S and step_s < 4 * JITTER_S:
             step_s = self.step_s
         rate = rise / step_s * 3600
         return rate if rise >= 0 and step_s >= BURST_SHARE * usual_s and isfinite(rate) else None

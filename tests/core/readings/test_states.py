@@ -1,5 +1,7 @@
 """Fields that are true or false."""
 
+import pytest
+
 from support.rig import Rig
 
 ZIGBEE = [{"preset": "zigbee2mqtt"}]
@@ -60,7 +62,8 @@ def test_one_report_in_three_messages_is_one_reading_but_a_backlog_is_not():
             rig.publish("zigbee2mqtt/a", state)
     rig.wait(600)
     assert 10 <= len(rig.rows) <= 11
-    assert rig.rows[-1].values == state
+    assert rig.rows[-1].values.items() >= state.items()
+    assert rig.rows[-1].values["pressure per hour"] == pytest.approx(6, rel=0.01)
     del rig.rows[:]
     for step in range(20):
         rig.publish("zigbee2mqtt/a", state | {"temperature": step + 0.5})
