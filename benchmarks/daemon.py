@@ -10,9 +10,19 @@ import time
 from collections import Counter
 from urllib.request import urlopen
 
-from benchmarks.fleet import await_handled, cpu_s, gateway, in_turn, peak_mb, rush
+from benchmarks.simulated_site import (
+    await_handled,
+    cpu_s,
+    gateway,
+    in_turn,
+    peak_mb,
+    rush,
+    with_times,
+)
 
 FULL_WINDOW = 1100
+BASELINE_STEP_S = 1800
+"""A full window of readings this far apart covers three weeks, and so fills the baselines too."""
 BARE = """
 import json, sys
 import paho.mqtt.client as mqtt
@@ -48,7 +58,7 @@ def cpu(site, readings, qos, runs=5, run_s=6):
     ours, theirs = (statistics.median(each) for each in zip(*costs, strict=True))
     ratio = statistics.median(ours / theirs for ours, theirs in costs)
     measured = f"{ratio:.2f}× ({ours:.0f} to {theirs:.0f} µs), {dropped} dropped"
-    row(f"CPU against bare paho, 2,000 a second, QoS {qos}", measured, "3×, 0")
+    row(f"CPU against bare paho, 2,000 a second, QoS {qos}", measured, "1.5×, 0")
 
 
 def latency(site, readings, what, beside=lambda: [], run_s=40):
@@ -94,12 +104,13 @@ def idle(site, run_s=60):
 def memory(devices, target_mb):
     with gateway() as site:
         agent = site.agent
-        rush(site, in_turn(devices), devices * FULL_WINDOW)
+        readings = with_times(in_turn(devices), devices, FULL_WINDOW, BASELINE_STEP_S)
+        rush(site, readings, devices * FULL_WINDOW)
         plain_mb = peak_mb(agent.process)
-        for path in ("/", "/device?name=device-0", "/metrics"):
+        for path in ("/", "/device?name=device-0", "/history", "/metrics"):
             urlopen(agent.url + path).read()
         measured = f"{plain_mb:.1f} MB; {peak_mb(agent.process):.1f} with pages and metrics"
-        row(f"Peak memory, {devices:,} devices with full windows", measured, f"{target_mb} MB")
+        row(f"Peak memory, {devices:,} devices with full models", measured, f"{target_mb} MB")
         began_s = time.monotonic()
         agent.stop()
         size_mb = (agent.state_dir / "state.db").stat().st_size / 1e6
@@ -107,12 +118,14 @@ def memory(devices, target_mb):
         row(f"SIGTERM to exit, {devices:,} devices", measured, "5 s")
 
 
-def speed():
+def speed(*, cpu_only=False):
     with gateway() as site:
         readings = in_turn(100)
         rush(site, readings, 100 * FULL_WINDOW)
         for qos in (0, 1):
             cpu(site, readings, qos)
+        if cpu_only:
+            return
         # This also lets each device's allowance of alerts fill again.
         idle(site)
         latency(site, readings, "Latency at 100 a second, 99th percentile")
@@ -122,16 +135,23 @@ def speed():
         latency(site, readings, what, lambda: [wide(draw)])
 
 
-PARTS = {"speed": speed, "100": lambda: memory(100, 72), "1000": lambda: memory(1000, 160)}
+PARTS = {
+    "speed": speed,
+    "cpu": lambda: speed(cpu_only=True),
+    "100": lambda: memory(100, 75),
+    "1000": lambda: memory(1000, 160),
+}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", choices=PARTS, help="speed, or memory with so many devices")
+    parser.add_argument(
+        "--only", choices=PARTS, help="speed, its CPU rows alone, or memory with so many devices"
+    )
     only = parser.parse_args().only
     row("", "measured", "at most")
     for name, part in PARTS.items():
-        if only in (None, name):
+        if only == name or (only is None and name != "cpu"):
             part()
 
 

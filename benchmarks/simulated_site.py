@@ -72,6 +72,13 @@ def in_turn(devices, seed=0):
             yield f"device-{number}", next(source)
 
 
+def with_times(readings, devices, count, step_s):
+    """So many of each device's readings, with times of their own that end now."""
+    first_s = int(time.time()) - count * step_s
+    for number, (device, payload) in enumerate(islice(readings, devices * count)):
+        yield device, b'{"time": %d, %s' % (first_s + number // devices * step_s, payload[1:])
+
+
 @contextmanager
 def gateway(**options):
     """The daemon, with default settings, between two Mosquittos."""
