@@ -177,7 +177,9 @@ class Rule:
                 stated = [time] if historical or not is_one_row else [sent, time]
                 reading.clock_s, reading.time_s = self._time.of_values(stated, arrival_s)
             reading.historical = historical
-            self._fields.fill(reading, row)
+            inner = self._fields.fill(reading, row)
+            while inner:  # a structured tag holds a list of its members
+                inner = self._fields.fill(reading, {tag.name: tag.value for tag in inner})
             readings.append(reading)
         return readings if is_one_row else TagReadings([*readings, around])
 

@@ -65,6 +65,7 @@ def test_a_gateway_whose_good_is_zero():
             dict.fromkeys("ab", "fault"),
         ),
         ([{"name": "a", "v": 230, "i": 5, "size": 2}], {"a": 230, "a.i": 5}),
+        ([{"name": "m", "value": {"metrics": [{"name": "rpm", "value": 3}]}}], {"m.rpm": 3}),
         ({"rpm": 3, "tags": [{"name": "a", "value": "4.5"}]}, {"rpm": 3, "a": 4.5}),
         ({"p": [{"id": "b", "t": 2}, {"id": "a", "t": 1}]}, {"p.a.t": 1, "p.b.t": 2}),
         ({"a": {"value": 0, "quality": "Bad"}, "b": 1}, {"a.value": "fault", "b": 1}),

@@ -33,7 +33,8 @@ include: [
   volume, consumption, consumption_data, power, "power?", current, heating_temp,
   LastConsumptionCount, LastGenerationCount, reading, daily_reading, ct1, ct2, ct3, ct4,
   water_usage_l,
-  light, boiler_modulation_level, heat_demand, strike_distance, storm_dist, storm_dist_km,
+  light, boiler_modulation_level, heat_demand, strike_distance, strike_count,
+  storm_dist, storm_dist_km,
 ]
 exclude: [
   "*_last", "*_history", "*_raw", "raw_*", "*_alert", "*_alarm", "*_LO_*", "*_HI_*", wind_approach,

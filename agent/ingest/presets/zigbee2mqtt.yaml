@@ -49,7 +49,8 @@ include: [
   "volume_?", valve_volume, valve_opening, filling, tof_distance, ext_voltage, current_value,
   connected_load, load_estimate, extractor_demand, fan_speed, dirty_level, heat_stress, thi, sg,
   cumulative_heat, "summation_delivered*", reverse_water_consumed, injected_active_load_n,
-  injected_v_a, breathing_rate,
+  injected_v_a, breathing_rate, "daily_*consumption", daily_irrigation_volume, water_once,
+  vibration,
 ]
 exclude: [
   "*.*", "action*", "*error*", "*calibration*", "*interval*", "*threshold*", "*sensitivity*",
