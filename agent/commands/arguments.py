@@ -1,9 +1,15 @@
 """Arguments that several commands take."""
 
 import argparse
+from contextlib import closing
+from datetime import UTC
 from pathlib import Path
 
 from agent.config.section import Duration
+from agent.control.period import time_s
+from agent.control.requests import MAX_NOTE, Client, Done, RemoteRequest
+from agent.model.errors import AgentError
+from agent.model.text import printable
 from agent.site_file import SERVICE_SITE_FILE
 
 
@@ -17,8 +23,74 @@ def add_config_argument(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_daemon_arguments(parser: argparse.ArgumentParser) -> None:
+    """For a command that also works on a remote gateway. `connect` reads them."""
+    add_config_argument(parser)
+    parser.add_argument(
+        "--site",
+        type=text,
+        metavar="NAME",
+        help="ask this site's gateway, through the upstream broker that the file names",
+    )
+
+
+def add_device_argument(parser: argparse.ArgumentParser) -> None:
+    help_text = "its name as `status` lists it, or its label"
+    parser.add_argument("device", type=text, metavar="DEVICE", help=help_text)
+
+
+def add_period_arguments(parser: argparse.ArgumentParser, since: str) -> None:
+    parser.add_argument(
+        "--since",
+        type=_time,
+        default=since,
+        metavar="WHEN",
+        help="an age such as 7d, or a local date such as 2026-03-01 (default: %(default)s)",
+    )
+    parser.add_argument(
+        "--until", type=_time, metavar="WHEN", help="likewise; a date includes that day"
+    )
+
+
+def connect(arguments: argparse.Namespace) -> closing[Client]:
+    if arguments.site is None:
+        from agent.control.client import DaemonClient
+
+        return closing(DaemonClient(arguments.config))
+    from agent.control.remote.client import RemoteClient
+
+    return closing(RemoteClient(arguments.config, arguments.site))
+
+
+def carry_out(arguments: argparse.Namespace, request: RemoteRequest) -> int:
+    """Have the daemon do something, and print what it says that it did."""
+    with connect(arguments) as client:
+        print(printable(client.ask(request, Done).text))
+    return 0
+
+
 def duration(text: str) -> Duration:
     try:
         return Duration.parse(text)
     except ValueError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def text(typed: str) -> str:
+    """A name or a note."""
+    if len(typed) > MAX_NOTE:
+        raise argparse.ArgumentTypeError(f"it may have {MAX_NOTE} characters at most")
+    try:
+        typed.encode()
+    except UnicodeEncodeError:
+        raise argparse.ArgumentTypeError("it is not UTF-8; check the terminal's encoding") from None
+    return typed
+
+
+def _time(typed: str) -> str:
+    """Only checked here. The daemon reads it, by its own clock and zone."""
+    try:
+        time_s(typed, 0, UTC)
+    except AgentError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+    return typed

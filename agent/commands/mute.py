@@ -1,16 +1,15 @@
-"""`mute`: keep a device quiet for a while."""
+"""`mute`: keep devices quiet for a while."""
 
 import argparse
 
-from agent.commands.arguments import add_config_argument, duration
-from agent.control.client import DaemonClient
-from agent.control.server import MAX_MUTE_S, Mute
-from agent.model.text import moment
+from agent.commands.arguments import add_daemon_arguments, carry_out, duration, text
+from agent.control.requests import MAX_MUTE_S, Mute
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("device", metavar="DEVICE", help="its name, as `status` lists it")
-    parser.add_argument(
+    add = parser.add_argument
+    add("pattern", type=text, metavar="GLOB", help="a device, or in quotes a glob: 'freezer-*'")
+    add(
         "--for",
         dest="duration_s",
         type=_duration_s,
@@ -18,7 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="TIME",
         help="such as 30m, 2h or 7d; 0 ends a mute",
     )
-    add_config_argument(parser)
+    add("--reason", type=text, metavar="TEXT", help="shown in the status, and kept in the history")
+    add_daemon_arguments(parser)
     parser.epilog = (
         "A muted device raises no alert, opens no incident and learns nothing. The mute survives "
         "a restart. A fault that still holds when it ends opens its incident then."
@@ -26,16 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    remote = DaemonClient(arguments.config)
-    name = remote.find(arguments.device)
-    status = remote.ask(Mute(name, arguments.duration_s))
-    until = next((each.muted_until for each in status.devices if each.device == name), None)
-    print(f"{name} is muted until {moment(until)}." if until else f"{name} is not muted.")
-    return 0
+    request = Mute(arguments.pattern, arguments.duration_s, arguments.reason or None)
+    return carry_out(arguments, request)
 
 
-def _duration_s(text: str) -> float:
-    duration_s = float(duration(text))
+def _duration_s(typed: str) -> float:
+    duration_s = float(duration(typed))
     if duration_s > MAX_MUTE_S:
         raise argparse.ArgumentTypeError(f"a mute lasts {MAX_MUTE_S // 86_400}d at most")
     return duration_s

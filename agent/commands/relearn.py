@@ -2,25 +2,18 @@
 
 import argparse
 
-from agent.commands.arguments import add_config_argument
-from agent.control.client import DaemonClient
-from agent.control.server import Relearn
+from agent.commands.arguments import add_daemon_arguments, add_device_argument, carry_out
+from agent.control.requests import Relearn
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("device", metavar="DEVICE", help="its name, as `status` lists it")
-    add_config_argument(parser)
+    add_device_argument(parser)
+    add_daemon_arguments(parser)
     parser.epilog = (
         "Its next readings become its new normal, so run this while the device is healthy. "
-        "A device that has gone silent is forgotten altogether, until it reports again."
+        "A device that has gone silent is forgotten, until it reports again. Its history stays."
     )
 
 
 def main(arguments: argparse.Namespace) -> int:
-    remote = DaemonClient(arguments.config)
-    name = remote.find(arguments.device)
-    if any(each.device == name for each in remote.ask(Relearn(name)).devices):
-        print(f"{name} is calibrating again. Its next readings become its new normal.")
-    else:
-        print(f"{name} was silent, and is now forgotten. It starts afresh if it reports again.")
-    return 0
+    return carry_out(arguments, Relearn(arguments.device))

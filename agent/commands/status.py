@@ -1,20 +1,16 @@
 """`status`: the links, the queue and each device of a running daemon."""
 
 import argparse
-import sys
 
-import msgspec
-from rich.console import Console
-
-from agent.commands.arguments import add_config_argument
-from agent.control.client import DaemonClient
-from agent.control.server import Show
+from agent.commands.arguments import add_daemon_arguments, connect
+from agent.commands.printing import print_json, print_lines
+from agent.control.requests import ShowStatus, StatusReply
 from agent.render.status_table import status_lines
 from agent.render.wording import troubles
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_config_argument(parser)
+    add_daemon_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print what /api/status serves")
     parser.epilog = (
         "The exit status is 0 while the agent does its job, with or without open incidents. It is "
@@ -23,9 +19,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    status = DaemonClient(arguments.config).ask(Show())
+    with connect(arguments) as client:
+        status = client.ask(ShowStatus(), StatusReply).status
     if arguments.json:
-        sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(status)) + b"\n")
+        print_json(status)
     else:
-        Console(soft_wrap=True).print(*status_lines(status), sep="\n")
+        print_lines(status_lines(status))
     return 1 if troubles(status) else 0

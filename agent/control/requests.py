@@ -3,6 +3,7 @@
 A device is named as it was typed, and the daemon finds it, so that one exchange is enough.
 """
 
+from datetime import datetime
 from typing import Annotated, Protocol, TypeVar
 
 from msgspec import Meta, Struct
@@ -63,16 +64,16 @@ class StatusReply(Struct, frozen=True, tag="status"):
 
 
 class HistoryReply(Struct, frozen=True, tag="history"):
-    """One page. Ask again from `next_offset`, with this `since` and `until`, for the next."""
+    """One page, newest first."""
 
     timezone: str | None
-    since: str
-    until: str
-    """The range, as ISO 8601 times."""
+    since: datetime
+    until: datetime | None
     incidents: list[PastIncident]
     mutes: list[PastMute]
     actions: list[Action]
-    next_offset: int | None
+    next: ListHistory | None
+    """The request for the next page."""
 
 
 class Done(Struct, frozen=True, tag="done"):

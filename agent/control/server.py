@@ -1,49 +1,28 @@
 """The socket in the state folder through which commands reach a running daemon.
 
-A request is one line of JSON. So is its reply: the status afterwards, or a refusal's text.
-File permissions are the only access control.
+A request is one line of JSON, and so is its reply. File permissions are the only access control.
 """
 
 import contextlib
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Protocol
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
-from agent.model.errors import AgentError
-from agent.model.status import Status
+from agent.control.local_requests import Reply, Request
+from agent.control.requests import Refusal, ShowStatus, StatusReply
 from agent.system.socket_server import Server
 
 SOCKET_NAME = "control.sock"
-MAX_MUTE_S = 365 * 86_400
 HUNG = "stare-agent is running but does not answer. See its log: journalctl -u stare-agent"
 _MAX_ADDRESS_BYTES = 107
 
 
 class Show(Struct, tag=True):
-    pass
-
-
-class Mute(Struct, tag=True):
-    device: str
-    duration_s: Annotated[float, Meta(ge=0, le=MAX_MUTE_S)]
-
-
-class Relearn(Struct, tag=True):
-    device: str
-
-
-Request = Show | Mute | Relearn
-
-
-class _Daemon(Protocol):
-    def status(self) -> Status: ...
-    def mute(self, device: str, duration_s: float) -> None: ...
-    def relearn(self, device: str) -> None: ...
+    """Its reply is the bare status."""
 
 
 class ControlServer:
@@ -52,8 +31,9 @@ class ControlServer:
     The caller holds the state folder's lock, so a socket found there is a dead daemon's.
     """
 
-    def __init__(self, state_dir: Path, queries: _Daemon) -> None:
-        self._queries = queries
+    def __init__(self, state_dir: Path, carry_out: Callable[[Request], Reply]) -> None:
+        """`carry_out` raises TimeoutError if the main loop does not answer."""
+        self._carry_out = carry_out
         self._path = state_dir / SOCKET_NAME
         self._path.unlink(missing_ok=True)
         with socket.socket(socket.AF_UNIX) as listener, socket_address(self._path) as address:
@@ -61,7 +41,8 @@ class ControlServer:
             # Nobody can connect before `listen`, so the socket is never open to others.
             self._path.chmod(0o600)
             listener.listen()
-            self._server = Server(listener.dup(), b"\n", self._answer, b'"Too long."\n')
+            too_long = _line(Refusal("The request is too long."))
+            self._server = Server(listener.dup(), b"\n", self._answer, too_long)
 
     def close(self) -> None:
         self._server.close()
@@ -69,19 +50,21 @@ class ControlServer:
             self._path.unlink()
 
     def _answer(self, line: bytes) -> bytes:
-        reply: Status | str
         try:
-            match msgspec.json.decode(line, type=Request):
-                case Mute(device, duration_s):
-                    self._queries.mute(device, duration_s)
-                case Relearn(device):
-                    self._queries.relearn(device)
-            reply = self._queries.status()
+            request = msgspec.json.decode(line, type=Request | Show)
+        except ValueError as error:
+            return _line(Refusal(f"The running stare-agent does not take this request: {error}"))
+        try:
+            if isinstance(request, Show):
+                reply = self._carry_out(ShowStatus())
+                return _line(reply.status if isinstance(reply, StatusReply) else reply)
+            return _line(self._carry_out(request))
         except TimeoutError:
-            reply = HUNG
-        except (AgentError, ValueError) as error:
-            reply = str(error)
-        return msgspec.json.encode(reply) + b"\n"
+            return _line(Refusal(HUNG))
+
+
+def _line(reply: Struct) -> bytes:
+    return msgspec.json.encode(reply) + b"\n"
 
 
 @contextlib.contextmanager

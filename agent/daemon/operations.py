@@ -1,33 +1,206 @@
-"""What an operator may ask of the daemon, or tell it to do."""
+"""Carries out operators' requests, from the control socket or the broker, on the main thread."""
 
+import logging
+from collections.abc import Iterator
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from agent.config.site import Site
+from agent.control.local_requests import (
+    Export,
+    ExportPage,
+    ExportRow,
+    FindDevice,
+    FoundDevice,
+    Freeze,
+    Learn,
+    Rename,
+    Reply,
+    Request,
+    Thaw,
+)
+from agent.control.names import known_fields
+from agent.control.period import period
+from agent.control.requests import (
+    Acknowledge,
+    Done,
+    HistoryReply,
+    ListHistory,
+    Mute,
+    Refusal,
+    Relearn,
+    RemoteReply,
+    RemoteRequest,
+    ShowStatus,
+    StatusReply,
+)
+from agent.daemon.backups import Backups
 from agent.daemon.context import Context
-from agent.model.status import Status
-from agent.model.views import DeviceDetail
-from agent.system.log import log
+from agent.daemon.device_commands import DeviceCommands, Outcome
+from agent.daemon.recorder import Recorder
+from agent.model.errors import AgentError
+from agent.model.events import Incident, utc
+from agent.model.history import MAX_PAGE, Action, PastMute, Selection, Series
+from agent.model.readings import Stamp
+from agent.model.text import printable
+from agent.system.log import log, sparingly
 from agent.system.part import Part
+
+REMOTE_PAGE = 50
 
 
 class Operations(Part):
     def __init__(self, context: Context) -> None:
-        self._context = context
-        self._engine = context.engine
+        self.context = context
+        self.recorder = Recorder(context)
+        self._commands = DeviceCommands(context, self.recorder)
+        self._backups = Backups(context, self.recorder)
 
-    def status(self) -> Status:
-        return self._context.status()
+    @property
+    def due_s(self) -> float:
+        return min(self.recorder.due_s, self._backups.due_s)
 
-    def detail(self, device: str) -> DeviceDetail | None:
-        return self._engine.detail(device)
+    def take_incident(self, incident: Incident) -> None:
+        self.recorder.take_incident(incident)
 
-    def mute(self, device: str, duration_s: float) -> None:
-        self._engine.mute(device, duration_s, self._context.now)
-        self._carried_out(
-            f"muted {device} for {duration_s:g} s" if duration_s else f"unmuted {device}"
+    def turn(self, now: Stamp) -> None:
+        self.recorder.turn(now)
+        self._backups.turn(now)
+
+    def reload(self, site: Site) -> None:
+        self.recorder.reload(site)
+
+    def close(self) -> None:
+        self.recorder.close()
+
+    def carry_out(self, request: RemoteRequest, origin: str | None = None) -> RemoteReply:
+        """What it changes is committed when it returns.
+
+        `origin` is the sender of a request that came through the broker. Those are all recorded.
+        """
+        try:
+            match request:
+                case ShowStatus():
+                    self._record_if_remote(request, origin, "The status was shown.")
+                    return StatusReply(self.context.status())
+                case ListHistory():
+                    reply = self._history(request, REMOTE_PAGE if origin else MAX_PAGE)
+                    if not request.offset:
+                        self._record_if_remote(request, origin, "The history was shown.")
+                    return reply
+                case Acknowledge():
+                    return self._done(request, self._commands.acknowledge(request), origin)
+                case Mute():
+                    return self._done(request, self._commands.mute(request), origin)
+                case Relearn():
+                    return self._done(request, self._commands.relearn(request), origin)
+        except Exception as error:
+            refusal = _refusal(error)
+            self._record_if_remote(request, origin, f"Refused: {refusal.text}")
+            return refusal
+
+    def carry_out_locally(self, request: Request) -> Reply:
+        try:
+            match request:
+                case Export():
+                    return self._export(request)
+                case FindDevice(typed):
+                    return self._found(self._commands.find_or_new(typed))
+                case Learn():
+                    return self._done(request, self._commands.learn(request), None)
+                case Rename():
+                    return self._done(request, self._commands.rename(request), None)
+                case Freeze(backup):
+                    return self._backups.freeze(backup)
+                case Thaw(backup):
+                    return self._backups.thaw(backup)
+        except Exception as error:
+            return _refusal(error)
+        return self.carry_out(request)
+
+    def _history(self, request: ListHistory, limit: int) -> HistoryReply:
+        recorder, site = self.recorder, self.context.site
+        device = None if request.device is None else self._commands.find_past(request.device)
+        start_s, end_s = period(request.since, request.until, self.context.now.utc_s, site.zone)
+        selection = Selection(
+            device=device,
+            start_s=start_s,
+            end_s=end_s,
+            offset=request.offset,
+            limit=limit,
+            open_first=False,
+        )
+        incidents = recorder.incidents(selection)
+        total, mutes, actions = incidents.total, [], []
+        if not request.incidents_only:
+            of_mutes = recorder.page(PastMute, selection)
+            of_actions = recorder.page(Action, selection)
+            mutes, actions = of_mutes.entries, of_actions.entries
+            total = max(total, of_mutes.total, of_actions.total)
+        since, until = utc(start_s), None if request.until is None else utc(end_s)
+        offset = request.offset + limit
+        more = replace(request, since=since.isoformat(), until=_iso(until), offset=offset)
+        return HistoryReply(
+            site.timezone,
+            since,
+            until,
+            incidents.entries,
+            mutes,
+            actions,
+            more if offset < total else None,
         )
 
-    def relearn(self, device: str) -> None:
-        self._engine.relearn(device, self._context.now)
-        self._carried_out(f"relearning {device}")
+    def _export(self, request: Export) -> ExportPage:
+        site, device = self.context.site, self._commands.find_past(request.device)
+        start_s, end_s = period(request.since, request.until, self.context.now.utc_s, site.zone)
+        found, next_s = self.recorder.export_page(device, start_s, end_s)
+        rows = [row for series in found for row in _export_rows(series)]
+        until = None if request.until is None else utc(end_s)
+        more = None if next_s is None else Export(device, utc(next_s).isoformat(), _iso(until))
+        return ExportPage(site.timezone, rows, more)
 
-    def _carried_out(self, what: str) -> None:
-        self._context.commit()
-        log.info("%s", what)
+    def _found(self, device: str) -> FoundDevice:
+        detail = self.context.engine.detail(device)
+        return FoundDevice(device, known_fields(detail.view) if detail else [])
+
+    def _done(self, request: Request, outcome: Outcome, origin: str | None) -> Done:
+        text = printable(outcome.text)
+        self._record(request, outcome.device, text, origin)
+        is_saved = self.context.commit()
+        log.info("%s%s: %s", _command(request), f" from {origin}" if origin else "", text)
+        if not is_saved:
+            text += " The disk cannot be written, so a restart would undo this."
+        return Done(text)
+
+    def _record_if_remote(self, request: Request, origin: str | None, text: str) -> None:
+        """A request that changed nothing is recorded only if it came through the broker."""
+        if origin is not None:
+            self._record(request, None, text, origin)
+
+    def _record(self, request: Request, device: str | None, text: str, origin: str | None) -> None:
+        time, command = utc(self.context.now.utc_s), _command(request)
+        action = Action(time=time, command=command, device=device, outcome=text, origin=origin)
+        self.recorder.entries.add_action(action)
+
+
+def _export_rows(series: Series) -> Iterator[ExportRow]:
+    times = series.start_s.tolist()
+    values = (column.tolist() for column in (series.min, series.mean, series.max, series.count))
+    return zip(times, [series.field] * len(times), *values, strict=True)
+
+
+def _command(request: Request) -> str:
+    return str(request.__struct_config__.tag)
+
+
+def _iso(time: datetime | None) -> str | None:
+    return None if time is None else time.isoformat()
+
+
+def _refusal(error: Exception) -> Refusal:
+    """A request that meets a bug must not end the daemon."""
+    if isinstance(error, AgentError):
+        return Refusal(printable(str(error)))
+    sparingly(logging.ERROR, "request failed", f"a request failed: {error!r}")
+    return Refusal(printable(f"The agent failed at this ({error!r}). Please report it."))

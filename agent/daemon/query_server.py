@@ -1,15 +1,18 @@
-"""The status page and the control socket, and the desk at which they wait for the main thread."""
+"""Runs the HTTP server and the control socket, and hands their requests to the main thread."""
 
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar
 
 from agent.config.display import Http
+from agent.control.local_requests import Reply, Request
 from agent.control.server import ControlServer
-from agent.model.queries import DaemonQueries
+from agent.daemon.operations import Operations
+from agent.model.history import Action, Page, PastIncident, PastMute, Selection, Series
 from agent.model.status import Status
+from agent.model.summaries import QUARTER_S
 from agent.model.views import DeviceDetail
 from agent.system.log import log
 from agent.system.waker import Waker
@@ -24,24 +27,25 @@ class _Server(Protocol):
 
 
 class QueryServer:
-    """A Desk for other threads, in front of one that only the main thread may use."""
+    """It is the DaemonQueries of other threads: each call waits until `answer` has run it."""
 
     def __init__(
         self,
-        inner: Any,
+        operations: Operations,
         waker: Waker,
         state_dir: Path,
         set_fault: Callable[[str, str | None], None],
     ) -> None:
         self._set_fault = set_fault
-        self._inner = inner
+        self._operations = operations
+        self._recorder = operations.recorder
         self._waker = waker
         self._requests: deque[tuple[Callable[[], Any], Future[Any]]] = deque()
         self._http: _Server | None = None
         self._http_settings: Http | None = None
         self._control: _Server | None = None
         try:
-            self._control = ControlServer(state_dir, self)
+            self._control = ControlServer(state_dir, self._carry_out)
         except OSError as error:
             self._set_fault(
                 "control", f"no control socket in {state_dir} ({error.strerror}); restart"
@@ -55,10 +59,11 @@ class QueryServer:
         self._http = self._http_settings = None
         self._set_fault("http", None)
         if http.enabled:
-            from agent.web.server import HttpServer
+            from agent.web.gateway import gateway_routes
+            from agent.web.http_server import HttpServer
 
             try:
-                self._http = HttpServer(http, cast(DaemonQueries, self))
+                self._http = HttpServer(http, gateway_routes(self))
             except OSError as error:
                 cause = f"cannot listen on {http.listen} ({error.strerror})"
                 self._set_fault("http", f"the status page {cause}; change http.listen, and reload")
@@ -82,16 +87,33 @@ class QueryServer:
                     future.set_exception(error)
 
     def status(self) -> Status:
-        return cast(Status, self._ask(self._inner.status))
+        return self._ask(self._operations.context.status)
 
     def detail(self, device: str) -> DeviceDetail | None:
-        return cast(DeviceDetail | None, self._ask(lambda: self._inner.detail(device)))
+        return self._ask(lambda: self._operations.context.engine.detail(device))
 
-    def mute(self, device: str, duration_s: float) -> None:
-        self._ask(lambda: self._inner.mute(device, duration_s))
+    def incidents(self, selection: Selection) -> Page[PastIncident]:
+        return self._ask(lambda: self._recorder.incidents(selection))
 
-    def relearn(self, device: str) -> None:
-        self._ask(lambda: self._inner.relearn(device))
+    def incident(self, incident: str) -> PastIncident | None:
+        return self._ask(lambda: self._recorder.incident(incident))
+
+    def mutes(self, selection: Selection) -> Page[PastMute]:
+        return self._ask(lambda: self._recorder.page(PastMute, selection))
+
+    def actions(self, selection: Selection) -> Page[Action]:
+        return self._ask(lambda: self._recorder.page(Action, selection))
+
+    def fields(self, device: str, start_s: float, end_s: float) -> list[str]:
+        return self._ask(lambda: self._recorder.fields(device, start_s, end_s))
+
+    def series(
+        self, device: str, field: str, start_s: float, end_s: float, step_s: int = QUARTER_S
+    ) -> Series:
+        return self._ask(lambda: self._recorder.series(device, field, start_s, end_s, step_s))
+
+    def _carry_out(self, request: Request) -> Reply:
+        return self._ask(lambda: self._operations.carry_out_locally(request))
 
     def _ask(self, call: Callable[[], _T]) -> _T:
         future: Future[_T] = Future()

@@ -1,10 +1,16 @@
-"""The status for a terminal, in the status page's order. A line is never wrapped or cut."""
+"""The status for a terminal, in the status page's order."""
 
-from itertools import islice
+from collections.abc import Iterator
+from datetime import datetime, tzinfo
 
 from rich.text import Text
 
-from agent.model.status import LinkStatus, Status
+from agent.config.zones import zone_named
+from agent.core.incidents.sentences import progress
+from agent.model.events import Incident
+from agent.model.notifications import NotifyStatus
+from agent.model.status import CommandCounts, LinkStatus, Status
+from agent.model.text import moment
 from agent.model.views import DeviceView
 from agent.render import wording
 from agent.render.terminal import STYLES, aligned, text
@@ -12,12 +18,14 @@ from agent.render.terminal import STYLES, aligned, text
 _FIELDS_SHOWN = 3
 _SCREEN_LINES = 24
 
+_Row = list[Text]
+
 
 def status_lines(status: Status) -> list[Text]:
     tone, verdict = wording.verdict(status)
     name = " / ".join(filter(None, (status.site, status.agent)))
     headline = text(f"{name}: {verdict}", f"bold {STYLES[tone]}")
-    blocks = (_notices(status), _gateway(status), _devices(status))
+    blocks = (list(_notices(status)), _gateway(status), _devices(status))
     lines = [headline, text(wording.totals(status))]
     for rows in filter(None, blocks):
         lines += [Text(), *aligned(rows)]
@@ -25,13 +33,38 @@ def status_lines(status: Status) -> list[Text]:
     return lines if len(lines) < _SCREEN_LINES else [*lines, Text(), headline]
 
 
-def _notices(status: Status) -> list[list[Text]]:
-    incidents = wording.by_urgency(status.incidents)
-    rows = [[text(each.severity, STYLES[each.severity]), text(each.summary)] for each in incidents]
-    return rows + [[text("agent", "red"), text(each)] for each in wording.troubles(status)]
+def _notices(status: Status) -> Iterator[_Row]:
+    for incident in wording.by_urgency(status.incidents):
+        yield [text(incident.severity, STYLES[incident.severity]), text(incident.summary)]
+        if news := _news(incident):
+            yield [Text(), text(f"  {news}")]
+    for trouble in wording.troubles(status):
+        yield [text("agent", "red"), text(trouble)]
+    yield from _mutes(status.devices, zone_named(status.timezone))
 
 
-def _gateway(status: Status) -> list[list[Text]]:
+def _news(incident: Incident) -> str:
+    acknowledged = "acknowledged" if incident.acknowledged is True else ""
+    return "; ".join(filter(None, (progress(incident), acknowledged)))
+
+
+def _mutes(devices: list[DeviceView], zone: tzinfo) -> Iterator[_Row]:
+    """Devices that were muted together share a line."""
+    together: dict[str, list[DeviceView]] = {}
+    for device in wording.by_attention(devices):
+        if device.state == "muted" or device.muted_until or device.withheld:
+            until = device.muted_until
+            how = f"until {moment(until, zone)}" if until else "by `mute_during`"
+            reason = f" ({device.mute_reason})" if device.mute_reason else ""
+            together.setdefault(how + reason, []).append(device)
+    for how, muted in together.items():
+        names = wording.name(muted[0]) if len(muted) == 1 else wording.count(len(muted), "device")
+        yield [text("muted", STYLES["muted"]), text(f"{names}, {how}")]
+        for summary in (summary for device in muted for summary in device.withheld):
+            yield [Text(), text(f"  held back: {summary}")]
+
+
+def _gateway(status: Status) -> list[_Row]:
     outbox, counts = status.outbox, status.counts
     queue = text(f"{outbox.queued:,} waiting, {outbox.delivered:,} delivered")
     messages = text(f"{counts.messages:,} received")
@@ -51,6 +84,9 @@ def _gateway(status: Status) -> list[list[Text]]:
     for fate, by_reason in (("  rejected", counts.rejected), ("  ignored", counts.ignored)):
         if by_reason:
             rows.append([text(fate), text(wording.reasons(by_reason))])
+    rows += ([text(each.address), _notify(each)] for each in status.notify)
+    if status.commands is not None:
+        rows.append([text("Remote commands"), _commands(status.commands)])
     return rows
 
 
@@ -60,26 +96,48 @@ def _link(link: LinkStatus) -> Text:
     return state + text(f" ({link.address}{again})")
 
 
-def _devices(status: Status) -> list[list[Text]]:
+def _notify(entry: NotifyStatus) -> Text:
+    """Why it fails is among the agent's troubles, above."""
+    failing = text("failing: " if entry.problem else "", "red")
+    dropped = text(f", {entry.dropped:,} dropped" if entry.dropped else "", "red")
+    return failing + text(f"{entry.waiting:,} waiting, {entry.sent:,} sent") + dropped
+
+
+def _commands(counts: CommandCounts) -> Text:
+    refused = f"; refused: {wording.reasons(counts.refused)}" if counts.refused else ""
+    return text(f"{counts.accepted:,} accepted") + text(refused, "yellow")
+
+
+def _devices(status: Status) -> list[_Row]:
     if not status.devices:
         return [[text("No device yet. `stare-agent inspect` shows how each message is read.")]]
-    titles = ("DEVICE", "STATE", "READINGS", "HEARD", "LAST READING")
-    rows = [[text(title, "bold") for title in titles]]
-    for device in wording.by_attention(status.devices):
-        rows.append(
-            [
-                text(device.device),
-                text(wording.device_state(device, status.time), STYLES[device.state]),
-                text(f"{device.readings:>8,}"),
-                text(wording.ago(device.last_time, status.time)),
-                text(_values(device)),
-            ]
-        )
-    return rows
+    devices, now = wording.by_attention(status.devices), status.time
+    columns = {
+        "DEVICE": [text(each.device) for each in devices],
+        "LABEL": [text(each.label or "") for each in devices],
+        "ASSET": [text(each.asset or "") for each in devices],
+        "STATE": [text(wording.device_state(each, now), STYLES[each.state]) for each in devices],
+        "READINGS": [text(f"{each.readings:>8,}") for each in devices],
+        "HEARD": [text(wording.ago(each.heard or each.last_time, now)) for each in devices],
+        "LEARNED": [text(each.learning) for each in devices],
+        "LAST READING": [_values(each, now) for each in devices],
+    }
+    shown = [[text(title, "bold"), *cells] for title, cells in columns.items() if any(cells)]
+    return [list(row) for row in zip(*shown, strict=True)]
 
 
-def _values(device: DeviceView) -> str:
-    shown = islice(device.values.items(), _FIELDS_SHOWN)
-    listed = ", ".join(f"{name} {wording.number(value)}" for name, value in shown)
-    more = len(device.values) - _FIELDS_SHOWN
-    return f"{listed} and {more} more" if more > 0 else listed
+def _values(device: DeviceView, now: datetime) -> Text:
+    """Stale fields come first, and never with their old value."""
+    stale = [
+        text(f"{field} {'stale, last good' if good else 'has never had a value'}", "yellow")
+        + text(f" {wording.ago(good, now)}" if good else "", "yellow")
+        for field, good in device.stale.items()
+    ]
+    values = {
+        field: wording.quantity(value, device.units.get(field))
+        for field, value in device.values.items()
+    } | {field: str(state).lower() for field, state in device.states.items()}
+    fresh = [text(f"{field} {values[field]}") for field in values if field not in device.stale]
+    shown = Text(", ").join(stale[:_FIELDS_SHOWN] + fresh[:_FIELDS_SHOWN])
+    more = len(stale[_FIELDS_SHOWN:] + fresh[_FIELDS_SHOWN:])
+    return shown + text(f" and {more} more" if more else "")

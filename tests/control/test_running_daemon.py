@@ -55,7 +55,7 @@ def test_one_incident_shows_everywhere(tmp_path, broker, client, page):
         assert result.returncode == 0
         for status in (json.loads(result.stdout), json.load(urlopen(f"{agent.url}/api/status"))):
             jsonschema.validate(status, schema("api-status"))
-            assert incident in status["incidents"]
+            assert incident["incident"] in [each["incident"] for each in status["incidents"]]
 
         metrics = urlopen(f"{agent.url}/metrics").read()
         subprocess.run([program("promtool"), "check", "metrics"], input=metrics, check=True)

@@ -41,8 +41,8 @@ class Days:
         self._store.write(insert, day, device, field, size, value, within_s=LAZY_COMMIT_S)
 
     def read(self, device: str, field: str, day: int) -> Iterator[Floats]:
-        for (value,) in self._store.query(f"SELECT value {_ONE}", day, device, field):
-            if encoded := unseal(value, f"{day} {field}"):
+        for key, value in self._store.query(f"SELECT key, value {_ONE}", day, device, field):
+            if encoded := unseal(self._store, "history_days", key, value, f"{day} {field}"):
                 yield decode_day(encoded)
 
     def days(self, device: str, start_s: float, end_s: float) -> list[int]:

@@ -8,12 +8,12 @@ from datetime import datetime
 from math import inf
 from typing import TypeVar
 
-from msgspec import UNSET, UnsetType
+from msgspec import UNSET, UnsetType, msgpack
 from msgspec.structs import replace
 
 from agent.model.events import Incident
 from agent.model.history import MAX_PAGE, Action, Page, PastIncident, PastMute, Selection
-from agent.storage.history.rows import pack, size_on_disk, unpack
+from agent.storage.history.rows import seal, size_on_disk, unseal
 from agent.storage.store import Store
 from agent.system.log import sparingly
 
@@ -102,7 +102,8 @@ class Entries:
     def _read(self, key: int, kind: type[_Entry]) -> _Entry | None:
         query = "SELECT device, value FROM history_entries WHERE key = ?"
         for device, value in self._store.query(query, key):
-            if entry := unpack(value, kind):
+            if packed := unseal(self._store, "history_entries", key, value, _KINDS[kind]):
+                entry = msgpack.decode(packed, type=kind)
                 return replace(entry, device=device) if isinstance(device, str) else entry
         return None
 
@@ -118,10 +119,11 @@ class Entries:
         key: int | None = None,
         incident: str | None = None,
     ) -> None:
-        value = pack(entry)
+        kind = _KINDS[type(entry)]
+        value = seal(msgpack.encode(entry), kind)
         size = size_on_disk(value, entry.device or "", incident or "")
         span = start.timestamp(), end.timestamp() if end else inf
-        row = key, _KINDS[type(entry)], incident, entry.device, *span, size, value
+        row = key, kind, incident, entry.device, *span, size, value
         insert = "INSERT OR REPLACE INTO history_entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
         if self._store.write(insert, *row):
             self.written_bytes += size

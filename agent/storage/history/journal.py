@@ -11,8 +11,10 @@ Memory: 8 bytes for each row that is not compacted, which stand in for an index 
 from array import array
 from collections import Counter, defaultdict
 
+from msgspec import msgpack
+
 from agent.storage.history.quarters import Quarter
-from agent.storage.history.rows import LAZY_COMMIT_S, pack, size_on_disk, unpack
+from agent.storage.history.rows import LAZY_COMMIT_S, seal, size_on_disk, unseal
 from agent.storage.store import Store
 
 ByField = dict[str, list[Quarter]]
@@ -56,8 +58,9 @@ class Journal:
         query = "SELECT value FROM history_journal WHERE key = ? AND device = ?"
         for key in self._keys.get(device, ()):
             for (value,) in self._store.query(query, key, device):
-                for field, quarters in (unpack(value, ByField) or {}).items():
-                    found.setdefault(field, []).extend(quarters)
+                if packed := unseal(self._store, "history_journal", key, value):
+                    for field, quarters in msgpack.decode(packed, type=ByField).items():
+                        found.setdefault(field, []).extend(quarters)
         return found
 
     def mark_compacted(self, device: str) -> None:
@@ -71,7 +74,7 @@ class Journal:
 
     def _rows(self, by_device: dict[str, ByField]) -> list[tuple[int, str, bytes]]:
         numbered = enumerate(by_device.items(), self._last_key + 1)
-        return [(key, device, pack(by_field)) for key, (device, by_field) in numbered]
+        return [(key, device, seal(msgpack.encode(fields))) for key, (device, fields) in numbered]
 
     def _remember(self, device: str, size: int) -> None:
         self._keys[device].append(self._last_key)

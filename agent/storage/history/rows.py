@@ -1,17 +1,12 @@
-"""What the history's rows have in common: a checksum, a size, and a write that may be refused."""
+"""What the history's rows have in common: a checksum, and a size."""
 
-import logging
 import zlib
-from typing import TypeVar
 
-import msgspec
-
-from agent.system.log import sparingly
+from agent.storage.store import Store
 
 LAZY_COMMIT_S = 60.0
 """How long a change waits for a commit, if a power cut would only mean doing it again."""
-
-_T = TypeVar("_T")
+_REPORTED = b"damaged"
 
 
 def seal(content: bytes, subject: str = "") -> bytes:
@@ -19,25 +14,14 @@ def seal(content: bytes, subject: str = "") -> bytes:
     return zlib.crc32(content, zlib.crc32(subject.encode())).to_bytes(4) + content
 
 
-def unseal(value: object, subject: str = "") -> bytes | None:
-    """None, and a line in the log, if the row is damaged."""
+def unseal(store: Store, table: str, key: int, value: object, subject: str = "") -> bytes | None:
+    """None if the row is damaged. That is reported once, and the row keeps its place in a page."""
     if isinstance(value, bytes) and seal(value[4:], subject) == value:
         return value[4:]
-    sparingly(
-        logging.ERROR,
-        "history damaged",
-        "a row of the history is damaged, and is left out; check the disk",
-    )
+    if value != _REPORTED:
+        store.damage.add_lost("a row of the history")
+        store.write(f"UPDATE {table} SET value = ? WHERE key = ?", _REPORTED, key)
     return None
-
-
-def pack(content: object) -> bytes:
-    return seal(msgspec.msgpack.encode(content))
-
-
-def unpack(value: object, kind: type[_T]) -> _T | None:
-    content = unseal(value)
-    return None if content is None else msgspec.msgpack.decode(content, type=kind)
 
 
 def size_on_disk(value: bytes, *names: str) -> int:

@@ -131,7 +131,7 @@ def test_a_field_is_listed_only_for_the_days_that_have_it(store):
 @pytest.mark.parametrize(
     "damage", ["substr(value, 2)", "7", "NULL", "'text'", "CAST(value || x'00' AS BLOB)"]
 )
-def test_a_damaged_row_loses_only_itself(store, table, damage, caplog):
+def test_a_damaged_row_loses_only_itself(store, table, damage):
     history = Summaries(store, at(0))
     for day in range(3):
         history.add([one(96 * day, day)], 0)
@@ -141,9 +141,9 @@ def test_a_damaged_row_loses_only_itself(store, table, damage, caplog):
     store.write(f"UPDATE {table} SET value = {damage} WHERE key = 2")
     history = Summaries(store, at(0))
     assert [row[1] for row in read(history)] == [0, 2]
-    assert "damaged" in caplog.text
     settle(history, 20 * DAY_S)
     assert [row[1] for row in read(history)] == [0, 2]
+    assert any("cost a row of the history;" in problem for problem in store.problems())
 
 
 def test_a_row_that_damage_has_moved_is_not_shown_as_another_fields(store):

@@ -1,0 +1,98 @@
+"""`backup`: a consistent copy of the state, while the agent runs.
+
+The daemon keeps its file locked, which rules out SQLite's own backup from another process. So it
+stops changing the file, and commits to the write-ahead log alone, while this command copies it.
+"""
+
+import argparse
+import os
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+from agent.commands.arguments import add_config_argument
+from agent.control.client import DaemonClient
+from agent.control.local_requests import Freeze, FreezeReply, Thaw
+from agent.control.requests import Done
+from agent.model.errors import AgentError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help="an older backup there is replaced")
+    add_config_argument(parser)
+    parser.epilog = (
+        "It has the models, the history and what waits to be sent, but not the site file. "
+        "To restore it, stop the agent, and make it state.db in an empty state folder."
+    )
+
+
+def main(arguments: argparse.Namespace) -> int:
+    client, target = DaemonClient(arguments.config), arguments.file.resolve()
+    _check_target(target, client.folder)
+    try:
+        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".backup-") as folder:
+            copy = Path(folder) / "state.db"
+            with _frozen(client) as source:
+                _copy(source, copy)
+            _check_copy(copy)
+            copy.replace(target)
+        _sync(target.parent)
+    except OSError as error:
+        raise AgentError(f"No backup was made in {target.parent}: {error.strerror}.") from None
+    print(f"The state is backed up in {arguments.file} ({target.stat().st_size / 1e6:.1f} MB).")
+    return 0
+
+
+def _check_target(target: Path, state_folder: Path) -> None:
+    with suppress(OSError):
+        if target.parent.samefile(state_folder):
+            raise AgentError(f"{target} is in the state folder. Put a backup somewhere else.")
+    if target.is_dir():
+        raise AgentError(f"{target} is a folder. Name a file, such as {target / 'state.db'}.")
+    if target.exists():
+        if target.is_file():
+            with target.open("rb") as file:
+                if file.read(15) in (b"", b"SQLite format 3"):
+                    return
+        raise AgentError(f"{target} exists and is no backup, so it is left alone.")
+
+
+@contextmanager
+def _frozen(client: DaemonClient) -> Iterator[Path]:
+    backup = os.urandom(8).hex()
+    file = None
+    while file is None:
+        file = client.ask(Freeze(backup), FreezeReply).file
+    try:
+        yield client.folder / Path(file).name
+    finally:
+        client.ask(Thaw(backup), Done)
+
+
+def _copy(source: Path, copy: Path) -> None:
+    with os.fdopen(os.open(source, os.O_RDONLY | os.O_NOFOLLOW), "rb") as reader:
+        copy.touch(0o600)
+        with copy.open("wb") as writer:
+            shutil.copyfileobj(reader, writer)
+    _sync(copy)
+
+
+def _check_copy(copy: Path) -> None:
+    try:
+        with closing(sqlite3.connect(f"{copy.as_uri()}?immutable=1", uri=True)) as db:
+            (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
+    except sqlite3.Error as error:
+        verdict = str(error)
+    if verdict != "ok":
+        raise AgentError(f"No backup was made: the copy is damaged ({verdict}). Check both disks.")
+
+
+def _sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

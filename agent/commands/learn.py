@@ -1,0 +1,67 @@
+"""`learn`: teach a device its normal from an export.
+
+The file is run through an engine in this process, and the daemon gets only the finished models.
+"""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+from agent.commands.arguments import add_config_argument, add_device_argument
+from agent.commands.replay_options import add_table_arguments, replay_device
+from agent.control.client import DaemonClient
+from agent.control.local_requests import (
+    MAX_MODELS_BYTES,
+    MODELS_PREFIX,
+    FindDevice,
+    FoundDevice,
+    Learn,
+)
+from agent.control.names import known_fields, listed
+from agent.control.requests import Done
+from agent.model.errors import AgentError
+from agent.model.text import printable
+from agent.render.replay_summary import reading_notes
+from agent.render.wording import count
+from agent.site_file import load_site
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_device_argument(parser)
+    parser.add_argument(
+        "file", type=Path, metavar="FILE", help="a CSV table or a .jsonl capture; - is stdin"
+    )
+    add_config_argument(parser)
+    add_table_arguments(parser)
+    parser.epilog = (
+        "The file should show the device healthy, with its fields named as in `status`. "
+        "What the device had learned is replaced. Nothing is published for the file's readings."
+    )
+
+
+def main(arguments: argparse.Namespace) -> int:
+    client, site = DaemonClient(arguments.config), load_site(arguments.config)
+    live = client.ask(FindDevice(arguments.device), FoundDevice)
+    replay = replay_device(arguments, site, live.device)
+    for line in reading_notes(replay.account):
+        print(line)
+    (taught,) = (each for each in replay.engine.view().devices if each.device == live.device)
+    if taught.calibration < 1:
+        raise AgentError(
+            f"Nothing was learned: the file's {count(taught.readings, 'reading')} make only "
+            f"{int(100 * taught.calibration)}% of a calibration. Export a longer time."
+        )
+    packed = replay.engine.export_models(live.device)
+    if len(packed) > MAX_MODELS_BYTES:
+        raise AgentError("The models are too large. Leave out some columns with --ignore.")
+    with tempfile.NamedTemporaryFile(dir=client.folder, prefix=MODELS_PREFIX) as file:
+        # The daemon may be another user. Its folder keeps everyone else out.
+        os.fchmod(file.fileno(), 0o644)
+        file.write(packed)
+        file.flush()
+        source = f"{count(taught.readings, 'reading')} in {printable(arguments.file.name)}"
+        print(client.ask(Learn(live.device, Path(file.name).name, source), Done).text)
+    if untaught := sorted(set(live.fields).difference(known_fields(taught))):
+        print(printable(f"The file lacks {listed(untaught)}, which it has yet to learn."))
+    return 0

@@ -1,0 +1,169 @@
+"""What `ack`, `mute`, `relearn`, `learn` and `rename` do to the engine and to the history.
+
+Each says what it did in a sentence, or raises AgentError and has changed nothing.
+"""
+
+from typing import NamedTuple
+
+from agent.control.local_requests import MAX_MODELS_BYTES, Learn, Rename
+from agent.control.names import candidates, find_device, find_devices, listed
+from agent.control.requests import Acknowledge, Mute, Relearn
+from agent.daemon.context import Context
+from agent.daemon.recorder import Recorder
+from agent.model.errors import AgentError
+from agent.model.events import utc
+from agent.model.history import PastIncident, PastMute
+from agent.model.text import moment
+from agent.storage.history.entries import updated
+
+
+class Outcome(NamedTuple):
+    text: str
+    device: str | None
+    """None if it concerned several."""
+
+
+class DeviceCommands:
+    def __init__(self, context: Context, recorder: Recorder) -> None:
+        self._context = context
+        self._engine = context.engine
+        self._recorder = recorder
+
+    def find(self, typed: str) -> str:
+        return find_device(typed, self._labels())
+
+    def find_or_new(self, typed: str) -> str:
+        """Also a device that has yet to report."""
+        if not typed.strip():
+            raise AgentError("A device's name cannot be empty.")
+        labels = self._labels()
+        return find_device(typed, labels) if candidates(typed, labels) else typed
+
+    def find_past(self, typed: str) -> str:
+        """Also a device that is gone, and has only its history."""
+        labels = self._labels()
+        if typed not in labels:
+            labels = dict.fromkeys(self._recorder.devices()) | labels
+        return find_device(typed, labels)
+
+    def acknowledge(self, request: Acknowledge) -> Outcome:
+        now, past = self._context.now, self._recorder.incident(request.target)
+        if past and past.resolved:
+            return self._acknowledge_past(past, request)
+        incidents = [
+            incident
+            for target in self._ack_targets(request)
+            for incident in self._engine.acknowledge(target, now, normal=request.normal)
+        ]
+        for incident in incidents:
+            entry = self._recorder.entries.incident(incident.incident) or updated(None, incident)
+            self._recorder.entries.acknowledge(entry, utc(now.utc_s), request.note)
+        what = listed([f"{each.device} ({each.kind.replace('_', ' ')})" for each in incidents])
+        if request.normal:
+            text = f"Taken as normal, and resolved: {what}. Its like will stay quiet."
+        else:
+            text = f"Acknowledged: {what}. Reminders stop, and it stays open until it ends."
+        return Outcome(text, _only({each.device for each in incidents}))
+
+    def mute(self, request: Mute) -> Outcome:
+        now, names = self._context.now, find_devices(request.pattern, self._labels())
+        since, until = utc(now.utc_s), utc(now.utc_s + request.duration_s)
+        for name in names:
+            self._engine.mute(name, request.duration_s, now, request.reason)
+            mute = PastMute(device=name, since=since, until=until, reason=request.reason)
+            self._recorder.entries.add_mute(mute)
+        subject = f"{names[0]} is" if len(names) == 1 else f"{len(names):,} devices are"
+        which = "" if len(names) == 1 else f": {listed(names)}"
+        if request.duration_s:
+            state = f"muted until {moment(until, self._context.site.zone)}"
+            return Outcome(f"{subject} {state}{which}.", _only(set(names)))
+        self._context.commit()
+        muted = {each.device for each in self._context.status().devices if each.state == "muted"}
+        if scheduled := sorted(muted.intersection(names)):
+            text = f"The mute is ended, but `mute_during` still mutes {listed(scheduled)}."
+            return Outcome(text, _only(set(names)))
+        return Outcome(f"{subject} not muted{which}.", _only(set(names)))
+
+    def relearn(self, request: Relearn) -> Outcome:
+        name = self.find(request.device)
+        self._engine.relearn(name, self._context.now)
+        if self._has_reported(name):
+            text = f"{name} is calibrating again. Its next readings become its new normal."
+        else:
+            text = f"{name} was silent, and is now forgotten. It starts afresh if it reports again."
+            if name in self._context.site.devices:
+                text += " It is still expected, for as long as the site file names it."
+        return Outcome(text, name)
+
+    def learn(self, request: Learn) -> Outcome:
+        name = self.find_or_new(request.device)
+        try:
+            with (self._context.state_dir / request.models_file).open("rb") as file:
+                packed = file.read(MAX_MODELS_BYTES)
+        except OSError as error:
+            raise AgentError(f"The agent cannot read {error.filename}: {error.strerror}.") from None
+        doubt = self._doubt(name)
+        self._engine.import_models(name, packed, self._context.now)
+        return Outcome(f"{name} has learned its normal from {request.source}.{doubt}", name)
+
+    def rename(self, request: Rename) -> Outcome:
+        old, new = self.find_past(request.old), self.find_or_new(request.new)
+        if old == new:
+            raise AgentError(f"Both names mean {old}.")
+        doubt, detail = self._doubt(new), self._engine.detail(old)
+        # A device that is only expected has no models, and must not replace the new one's.
+        if detail and (detail.view.heard or detail.view.calibration):
+            self._engine.rename(old, new, self._context.now)
+            # The incidents that this has ended are then in the history, and move with the others.
+            self._context.commit()
+            text = f"{new} now has the models and the history of {old}.{doubt}"
+        else:
+            text = f"{new} now has the history of {old}, which had no models.{doubt}"
+        self._recorder.rename(old, new)
+        if old in self._context.site.devices:
+            text += f" The site file still names {old}: change that under `devices`, and reload."
+        return Outcome(text, new)
+
+    def _has_reported(self, name: str) -> bool:
+        detail = self._engine.detail(name)
+        return detail is not None and detail.view.heard is not None
+
+    def _doubt(self, name: str) -> str:
+        if name in self._engine.device_names():
+            return ""
+        return f" Nothing has been heard from {name} yet: if it is misspelt, `rename` it."
+
+    def _ack_targets(self, request: Acknowledge) -> list[str]:
+        """What the engine is to acknowledge: an incident, a device, or an asset's incidents."""
+        typed, labels, open_now = request.target, self._labels(), self._engine.open_incidents()
+        if any(typed in (each.incident, each.device) for each in open_now):
+            return [typed]
+        of_asset = [each for each in open_now if each.asset == typed and typed not in labels]
+        if not of_asset:
+            return [self._device_or_incident(typed, labels)]
+        if request.normal:
+            devices = listed(sorted({each.device for each in of_asset}))
+            raise AgentError(f"{typed} is an asset. Give --normal one device at a time: {devices}.")
+        return [each.incident for each in of_asset]
+
+    def _device_or_incident(self, typed: str, labels: dict[str, str | None]) -> str:
+        try:
+            return find_device(typed, labels)
+        except AgentError as error:
+            raise AgentError(f"{error} No incident has that id either.") from None
+
+    def _acknowledge_past(self, past: PastIncident, request: Acknowledge) -> Outcome:
+        """So that the morning shift can note what the night's incident was."""
+        if request.normal:
+            raise AgentError(f"That incident has already ended, so {past.device} cannot adopt it.")
+        self._recorder.entries.acknowledge(past, utc(self._context.now.utc_s), request.note)
+        text = f"That incident of {past.device} had already ended. It is marked as acknowledged."
+        return Outcome(text, past.device)
+
+    def _labels(self) -> dict[str, str | None]:
+        labels = {each.device: each.label for each in self._context.status().devices}
+        return {name: labels.get(name) for name in self._engine.device_names()}
+
+
+def _only(devices: set[str]) -> str | None:
+    return next(iter(devices)) if len(devices) == 1 else None

@@ -1,0 +1,130 @@
+"""Writes the engine's incidents and summaries into the history, and answers questions about it."""
+
+from math import inf
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from agent.config.site import Site
+from agent.daemon.context import Context
+from agent.model.events import Incident, utc
+from agent.model.history import Action, Page, PastIncident, PastMute, Selection, Series
+from agent.model.readings import Stamp
+from agent.storage.history.entries import Entries, updated
+from agent.storage.history.quarters import DAY_S
+from agent.storage.history.retention import delete_some
+from agent.storage.history.summaries import DeviceSummaries, Summaries
+from agent.system.part import Part
+
+UPKEEP_S = 3600.0
+JOURNAL_SHARE = 0.25
+"""Of `history.max_megabytes`. A larger journal is compacted before the day ends."""
+OVERSHOOT = 0.05
+"""Of `history.max_megabytes`. After this much of new entries, the size is checked at once."""
+EXPORT_QUARTERS = 5000
+"""An export's page has whole days, until it holds this many summaries."""
+_LAST_S = 1e11
+
+_Entry = TypeVar("_Entry", PastIncident, PastMute, Action)
+
+
+class Recorder(Part):
+    """What is older than `history.keep` is left out of every answer, deleted yet or not."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._engine = context.engine
+        self.entries = Entries(context.store)
+        self.summaries = Summaries(context.store, context.now)
+        # After an upgrade or damage, an incident may be open that the history does not have.
+        for incident in self._engine.open_incidents():
+            self.entries.add_incident(incident)
+        self.reload(context.site)
+
+    @property
+    def due_s(self) -> float:
+        return min(self.summaries.due_s, inf if self._context.store.failure else self._upkeep_s)
+
+    def take_incident(self, incident: Incident) -> None:
+        self.entries.add_incident(incident)
+
+    def turn(self, now: Stamp) -> None:
+        self.collect()
+        has_grown = self.entries.written_bytes > OVERSHOOT * self._max_bytes
+        if self.summaries.turn(now) or has_grown:
+            self._upkeep_s, self.entries.written_bytes = -inf, 0
+        elif now.mono_s >= self._upkeep_s and not self._context.store.failure:
+            store, settings = self._context.store, self._context.site.history
+            if not delete_some(store, settings, now.utc_s, self.summaries.journal_bytes):
+                self._upkeep_s = now.mono_s + UPKEEP_S
+                self.entries.agree_with(self._engine.open_incidents(), utc(now.utc_s))
+
+    def reload(self, site: Site) -> None:
+        self._max_bytes = site.history.max_megabytes * 1e6
+        self.summaries.max_journal_bytes = JOURNAL_SHARE * self._max_bytes
+        self._upkeep_s = -inf
+
+    def close(self) -> None:
+        self.collect()
+        self.summaries.write()
+
+    def collect(self) -> None:
+        self.summaries.add(self._engine.take_summaries(), self._context.now.mono_s)
+
+    def rename(self, old: str, new: str) -> None:
+        self.collect()
+        self.summaries.rename(old, new)
+        self.entries.rename(old, new)
+
+    def devices(self) -> set[str]:
+        """Every device that has a history, those that the engine has forgotten included."""
+        return self.summaries.devices() | self.entries.devices()
+
+    def incidents(self, selection: Selection) -> Page[PastIncident]:
+        page = self.page(PastIncident, selection)
+        return Page(self._as_of_now(page.entries), page.total)
+
+    def incident(self, incident: str) -> PastIncident | None:
+        found = self.entries.incident(incident)
+        if found is None or (found.resolved and found.resolved.timestamp() < self._oldest_s()):
+            return None
+        return self._as_of_now([found])[0]
+
+    def page(self, kind: type[_Entry], selection: Selection) -> Page[_Entry]:
+        kept = replace(selection, start_s=max(selection.start_s, self._oldest_s()))
+        return self.entries.page(kind, kept)
+
+    def fields(self, device: str, start_s: float, end_s: float) -> list[str]:
+        return self._summaries_of(device).fields(*self._kept(start_s, end_s))
+
+    def series(self, device: str, field: str, start_s: float, end_s: float, step_s: int) -> Series:
+        return self._summaries_of(device).series(field, *self._kept(start_s, end_s), step_s)
+
+    def export_page(
+        self, device: str, start_s: float, end_s: float
+    ) -> tuple[list[Series], float | None]:
+        """Every field from `start_s` on, and the time at which the next page starts."""
+        summaries, (start_s, end_s) = self._summaries_of(device), self._kept(start_s, end_s)
+        found: list[Series] = []
+        for day in summaries.days(start_s, end_s):
+            if sum(len(series.start_s) for series in found) >= EXPORT_QUARTERS:
+                return found, day * DAY_S
+            span = max(start_s, day * DAY_S), min(end_s, (day + 1) * DAY_S)
+            found += [summaries.series(field, *span) for field in summaries.fields(*span)]
+        return found, None
+
+    def _summaries_of(self, device: str) -> DeviceSummaries:
+        self.collect()
+        return self.summaries.of(device, self._engine.open_summaries(device))
+
+    def _as_of_now(self, entries: list[PastIncident]) -> list[PastIncident]:
+        if all(entry.resolved for entry in entries):
+            return entries
+        live = {each.incident: each for each in self._engine.open_incidents()}
+        return [updated(e, live[e.incident]) if e.incident in live else e for e in entries]
+
+    def _kept(self, start_s: float, end_s: float) -> tuple[float, float]:
+        return min(max(start_s, self._oldest_s()), _LAST_S), min(max(end_s, 0), _LAST_S)
+
+    def _oldest_s(self) -> float:
+        return max(self._context.now.utc_s - self._context.site.history.keep, 0)

@@ -1,0 +1,113 @@
+"""`history` and `export`."""
+
+import csv
+import json
+from datetime import UTC, datetime
+
+import pytest
+
+from agent.daemon import operations, recorder
+from agent.render.export import csv_rows
+from support.operated import SITE_FILE, Operated
+from support.plant import GERMAN
+
+
+def history(gateway, *words):
+    return json.loads(gateway.output("history", "--json", *words))
+
+
+def exported(gateway, *words):
+    return list(csv.DictReader(gateway.output("export", *words).splitlines()))
+
+
+def send(gateway, *temperatures, every_s=60):
+    for temperature in temperatures:
+        gateway.report(GERMAN, temperature=temperature)
+        gateway.wait(every_s)
+
+
+def test_an_incident_reads_as_what_happened(empty):
+    send(empty, -19, -9, -3.5, -5)
+    assert "STILL OPEN; now -5 °C; peak -3.5 °C" in empty.output("history")
+    empty.output("ack", GERMAN, "--note", "on my way")
+    send(empty, *[-19] * 10)
+    empty.stop()
+    empty.start()
+
+    first, second, third, _, last = empty.output("history").splitlines()
+    assert first.startswith(f"28 May 2026, 22:27 CEST  critical  {GERMAN}: temperature is -9 °C")
+    assert "recovered after" in second and "peak -3.5 °C" in second
+    assert third.endswith("acknowledged 28 May 2026, 22:30 CEST: on my way")
+    assert last == "1 incident since 27 May 2026, 22:40 CEST."
+
+
+def test_an_incident_that_is_open_but_not_in_the_history_is_added_at_the_start(empty):
+    send(empty, -9)
+    before = history(empty)
+    empty.store.write("DELETE FROM history_entries")
+    empty.stop()
+    empty.start()
+    assert len(before) == 1 and history(empty) == before
+
+
+def test_a_long_history_comes_whole_in_pages(empty, monkeypatch):
+    monkeypatch.setattr(operations, "MAX_PAGE", 3)
+    devices = [f"d{number}" for number in range(10)]
+    empty.run(devices, 1, warm=devices)
+    assert sorted(each["device"] for each in history(empty)) == devices
+
+
+def test_dates_are_the_sites_and_until_includes_its_day(empty):
+    send(empty, *[-19] * 60, every_s=3600)
+    rows = exported(empty, GERMAN, "--since", "2026-05-29", "--until", "2026-05-29")
+    assert [row["time"] for row in rows] == [f"2026-05-29T{h:02}:15:00+02:00" for h in range(24)]
+    backwards = empty.command("history", "--since", "1h", "--until", "2h")
+    assert (backwards.returncode, backwards.stderr) == (1, "--until 2h is not after --since 1h.\n")
+
+
+def test_an_export_has_each_reading_once_and_no_row_for_a_gap(empty, monkeypatch):
+    monkeypatch.setattr(recorder, "EXPORT_QUARTERS", 5)
+    quarters = {}
+    for step in range(120):
+        temperature = -20 + step % 7 / 4
+        quarters.setdefault(empty.now.utc_s // 900 * 900, []).append(temperature)
+        send(empty, temperature, every_s=90_000 if step % 40 == 20 else 200)
+        if step == 50:
+            empty.stop()
+            empty.start()
+    found = {
+        datetime.fromisoformat(row["time"]).timestamp(): [
+            float(row[key]) for key in ("min", "mean", "max", "count")
+        ]
+        for row in exported(empty, GERMAN)
+    }
+    assert list(found) == list(quarters)
+    for time_s, values in quarters.items():
+        wanted = [min(values), sum(values) / len(values), max(values), len(values)]
+        assert found[time_s] == pytest.approx(wanted, abs=1e-4)
+
+
+def test_what_is_older_than_keep_is_gone(tmp_path):
+    gateway = Operated(tmp_path, SITE_FILE + "history: {keep: 2d}\n")
+    send(gateway, -9, *[-19] * 99, every_s=3600)
+    assert len(exported(gateway, GERMAN)) == 48
+    assert not any(each["kind"] == "limit" for each in history(gateway, "--since", "30d"))
+    assert gateway.store.query("SELECT count(DISTINCT day) <= 3 FROM history_days") == [(1,)]
+    gateway.kill()
+
+
+@pytest.mark.parametrize(
+    ("field", "cell"),
+    [
+        ("=1+1", "'=1+1"),
+        (" @SUM(A1)", "' @SUM(A1)"),
+        ("-5V rail", "'-5V rail"),
+        ("a;=1+1", "a;'=1+1"),
+        ("a\n=1", r"a\n=1"),
+        ('flow, "hot" in l/min', 'flow, "hot" in l/min'),
+        ("ds18b20-1 °C", "ds18b20-1 °C"),
+    ],
+)
+def test_a_fields_name_stays_text_in_a_spreadsheet(field, cell):
+    (row,) = csv.reader(csv_rows([(0, field, -1.5, -0.0, 2.0, 3)], UTC).splitlines())
+    assert row == ["1970-01-01T00:00:00+00:00", cell, "-1.5", "0", "2", "3"]

@@ -1,0 +1,137 @@
+"""A Plant with the daemon's own operations, history, store and control socket, but no broker."""
+
+import io
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import redirect_stderr, redirect_stdout
+from types import SimpleNamespace
+from unittest.mock import patch
+
+from msgspec.structs import replace
+
+from agent import cli
+from agent.core.engine import Engine
+from agent.daemon.operations import Operations
+from agent.daemon.query_server import QueryServer
+from agent.model.events import Incident
+from agent.model.readings import Stamp
+from agent.storage.store import Store
+from agent.system.waker import Waker
+from support.plant import Plant
+
+SITE_FILE = """
+site: cold-store
+timezone: Europe/Berlin
+state_dir: state
+sources:
+  - topic: sensors
+    device: "{name}"
+detect:
+  calibration: {readings: 100}
+devices:
+  "*":
+    limits: {temperature: {max: -12}}
+    units: {temperature: °C}
+  "freezer-*": {asset: cold-room}
+  "0x*": {label: Walk-in freezer}
+"""
+
+
+class Operated(Plant):
+    """The test's thread is the main thread. The clock starts on 28 May 2026 at 22:26:40 CEST."""
+
+    def __init__(self, folder, site_file=SITE_FILE):
+        super().__init__(site_file)
+        self.config, self.state_dir = folder / "site.yaml", folder / "state"
+        folder.mkdir(exist_ok=True)
+        self.config.write_text(site_file, encoding="utf-8")
+        self._waker, self._runs = Waker(), 0
+        self.start()
+
+    def start(self):
+        self.store, self._runs = Store(self.state_dir), self._runs + 1
+        self.engine = Engine(
+            self.site,
+            run_id=f"run{self._runs}",
+            now=self.now,
+            saved=self.store.values("records"),
+            keeps_summaries=True,
+        )
+        self.context = SimpleNamespace(
+            site=self.site,
+            now=self.now,
+            state_dir=self.state_dir,
+            engine=self.engine,
+            store=self.store,
+            status=self.status,
+            commit=self.commit,
+        )
+        self.operations = Operations(self.context)
+        self.queries = QueryServer(self.operations, self._waker, self.state_dir, print)
+
+    def stop(self):
+        self.engine.close_summaries()
+        self.operations.close()
+        self.commit(everything=True)
+        self.kill()
+
+    def kill(self):
+        self.queries.close()
+        self.store.close()
+
+    def commit(self, everything=False):
+        self._take_events()
+        for key, value in self.engine.take_records(everything=everything):
+            self.store.put("records", key, value)
+        return self.store.commit()
+
+    def wait(self, seconds):
+        self.now = self.context.now = Stamp(self.now.mono_s + seconds, self.now.utc_s + seconds)
+        self.engine.advance(self.now)
+        self._take_events()
+        self.operations.turn(self.now)
+        while self.operations.due_s <= self.now.mono_s:
+            self.operations.turn(self.now)
+
+    def serve(self, call, *arguments):
+        """Run it in another thread, and answer what it asks meanwhile."""
+        with ThreadPoolExecutor(1) as thread:
+            result = thread.submit(call, *arguments)
+            result.add_done_callback(lambda _: self._waker.wake())
+            while not result.done():
+                self._waker.wait(1)
+                self.queries.answer()
+        return result.result()
+
+    def command(self, *words):
+        return self.serve(command, *words, "--config", self.config)
+
+    def output(self, *words):
+        result = self.command(*words)
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def status(self):
+        return replace(super().status(), timezone=self.site.timezone)
+
+    def states(self):
+        return {device.device: device.state for device in self.status().devices}
+
+    def _take_events(self):
+        for event in self.engine.take_events():
+            self.events.append(event)
+            if isinstance(event, Incident):
+                self.operations.take_incident(event)
+
+
+def command(*words):
+    """The command line in this process, which spares the start of an interpreter."""
+    out, err = io.TextIOWrapper(io.BytesIO(), "utf-8"), io.StringIO()
+    argv = ["stare-agent", *map(str, words)]
+    with patch.object(sys, "argv", argv), redirect_stdout(out), redirect_stderr(err):
+        try:
+            status = cli.main()
+        except SystemExit as error:
+            status = error.code
+    out.seek(0)
+    return SimpleNamespace(returncode=status, stdout=out.read(), stderr=err.getvalue())
