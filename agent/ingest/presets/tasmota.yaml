@@ -46,7 +46,8 @@ keep: [
 ]
 states: ["Switch?", "Switch??"]
 exclude: [
-  ENERGY, Total, Total_in, Total_out, Today, Yesterday, "Meter_number", "Shutter*", "MCP230*", "MCP_*",
+  ENERGY, Total, Total_in, Total_out, Today, Yesterday, "Meter_number", "Shutter*", "MCP_*",
+  "MCP230*",
   "PCF857*", IBEACON, PN532, RC522, RDM6300, HdmiReceived, ArtNet, "Thermostat*", PID, Btn,
   APDS9960.None, APDS9960.Left, APDS9960.Right, APDS9960.Up, APDS9960.Down, TIC.ADCO, TIC.ISOUSC,
   TIC.MOTDETAT, OPENTHERM.settings, OPENTHERM.SLAVE,
