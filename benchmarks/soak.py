@@ -4,7 +4,7 @@ import argparse
 import random
 from itertools import count, cycle, islice
 
-from benchmarks.fleet import gateway, payloads, resident_mb, rush
+from benchmarks.simulated_site import gateway, payloads, resident_mb, rush
 
 REGULARS = 100
 PASSING = 200

@@ -43,6 +43,7 @@ class Detectors:
         self.last: Row | None = None
         self.slide_due = NEVER
         """When the open slide closes: by the monotonic clock, or by the readings' own times."""
+        self._added_s = inf
         self.timed = False
         """The latest reading is dated by a time of its own, which no other has."""
         self._untaught = False
@@ -61,6 +62,7 @@ class Detectors:
         self.anomalies = Anomalies(self.detect, self._incidents, stored.baseline)
         self._untaught = stored.baseline is None
         self.counters = Counters(stored.counters)
+        self._added_s = stored.stare.window.last_s if stored.stare.window else inf
         if stored.slide_due:
             self.slide_due = Stamp(now.mono_s + stored.slide_due[0], stored.slide_due[1])
         return True
@@ -177,13 +179,14 @@ class Detectors:
         return modelled, {name: x for name, x in values.items() if name not in modelled}
 
     def _find_outliers(self, columns: list[float], now: Stamp) -> None:
-        stare = self.models.stare
-        if outliers := stare.add(columns, now.utc_s):
+        stare, within_s = self.models.stare, self.detect.stare.slide_within
+        # A device this slow will add nothing to the slide in time, so there is no need to wait.
+        is_slow, self._added_s = now.utc_s - self._added_s >= within_s, now.utc_s
+        if outliers := stare.add(columns, now.utc_s) or (is_slow and stare.close_slide()):
             self._report(outliers, now)
         if not stare.pending:
             self.slide_due = NEVER
         elif self.slide_due is NEVER:
-            within_s = self.detect.stare.slide_within
             self.slide_due = Stamp(now.mono_s + within_s, now.utc_s + within_s)
 
     def _report(self, outliers: Sequence[Outlier], now: Stamp) -> None:

@@ -55,6 +55,8 @@ class Device:
         self.interval.shift(shift_s)
         self.clock = copy_as(stored.clock, ReadingClock)
         self.clock.shift(shift_s)
+        self.time_s = self.clock.utc_s
+        """Of its newest reading, in UTC."""
         self.repeats = Repeats(stored.seen)
         self.fields = Fields(stored.fields)
         self.presence = FieldPresence(stored.fields, stored.listened_s, self.clock.device_s)
@@ -277,7 +279,11 @@ class Device:
 
     def _judge(self, values: dict[str, float], mono_s: float, when: Stamp) -> None:
         fields, detectors, now = self.fields, self.detectors, Stamp(mono_s, when.utc_s)
-        fields.held.update(values)
+        if self.clock.in_backlog:
+            fields.held = values | fields.held
+        else:
+            fields.held.update(values)
+            self.time_s = when.utc_s
         self._buffer.counts.readings += 1
         try:
             if not self.summaries.covers(when.utc_s):

@@ -24,7 +24,7 @@ def device_view(device: Device, unheard: bool, now: Stamp) -> DeviceView:
         _state(device, unheard, bool(stale), calibration),
         detectors.readings,
         calibration,
-        utc(device.clock.utc_s) if fields.held else None,
+        utc(device.time_s) if fields.held else None,
         {name: value for name, value in fields.held.items() if name not in fields.states},
         last.distance if last else None,
         last.threshold if last else None,

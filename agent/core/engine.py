@@ -338,10 +338,7 @@ class Engine:
 
     def _wake(self, device: Device, now: Stamp) -> None:
         device.fire(now)
-        silent_s = self._silence.due_s(device)
-        if silent_s <= now.mono_s:
-            self._silence.fire(device, now)
-            silent_s = self._silence.due_s(device)
+        silent_s = self._silence.check(device, now)
         if device.incidents.current and device.incidents.find("silent"):
             device.close_summaries()  # no reading will
         self._deadlines.wake_by(device.name, min(device.due_s, silent_s))

@@ -96,6 +96,8 @@ def test_the_reference_has_every_key_and_no_other():
     keys = {f"{home}.{key}".lstrip(".").replace("[N]", "[]") for home, key in every_key()}
     # An override's `detect` and `alerts` are the site's own, and have one row.
     keys = {key for key in keys if not re.match(r"devices\.NAME\.(detect|alerts)\.", key)}
+    # A list of limits takes the keys of one.
+    keys = {key.replace("limits.NAME[]", "limits.NAME") for key in keys}
     leaves = {key for key in keys if not any(re.match(rf"{re.escape(key)}[.\[]", k) for k in keys)}
     assert set(reference()) == leaves
 
@@ -106,6 +108,7 @@ def test_the_reference_has_the_true_defaults():
     for key, value in stated.items():
         *homes, last = key.split(".")
         beside = {"max": 1} if "limits" in homes else {}
+        beside |= {"url": "json://localhost"} if "notify[]" in homes else {}
         left_out, written = nested(homes, beside), nested(homes, beside | {last: value})
         assert written.settings_for("NAME") == left_out.settings_for("NAME"), key
         assert "devices" in homes or written == left_out, key
@@ -113,5 +116,5 @@ def test_the_reference_has_the_true_defaults():
 
 def nested(homes, keys):
     for home in reversed(homes):
-        keys = {home: keys}
+        keys = {home[:-2]: [keys]} if home.endswith("[]") else {home: keys}
     return load(yaml.safe_dump(keys) if keys else "")

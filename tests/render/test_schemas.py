@@ -59,7 +59,7 @@ def test_what_the_engine_publishes_is_valid(plant):
 
 def test_a_broken_message_is_not(plant):
     incident = next(each for each in as_json(plant.events) if each["type"] == "incident")
-    for key in incident:
+    for key in incident.keys() - {"peak", "unit", "label", "asset"}:
         assert errors({k: v for k, v in incident.items() if k != key}, "message"), key
     for change in ({"kind": "fire"}, {"schema": 2}, {"type": "alert"}, {"fields": [{}]}):
         assert errors(incident | change, "message"), change

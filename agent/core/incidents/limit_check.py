@@ -79,7 +79,7 @@ class LimitCheck:
         if self.limit.above is not None:
             value = float(value > self.limit.above)
         breach, ahead = self.breach, self._since_reading
-        if not (clock.late and clock.buffered):
+        if not clock.in_backlog:
             self._newest = None
         elif breach and self._newest is None:
             self._newest = breach.value

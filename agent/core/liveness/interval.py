@@ -123,6 +123,11 @@ class ReportingInterval(Struct):
         short = sum(gap_s < usual_s / 4 for gap_s in gaps_s) / len(gaps_s)
         return variation > (SCATTERED if short > SHORT_SHARE else IRREGULAR)
 
+    @property
+    def least_allowance_s(self) -> float:
+        allowance_s = LONGEST_GAPS * self.longest_s[1]
+        return allowance_s if MIN_ALLOWANCE_S < allowance_s < MAX_ALLOWANCE_S else MIN_ALLOWANCE_S
+
     def allowance_s(self) -> float:
         """For the silence that began with the last message."""
         expected_s = [

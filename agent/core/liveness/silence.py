@@ -44,7 +44,7 @@ class Silence:
         return not device.interval.messages or self._is_cut_off(device)
 
     def heard(self, device: KnownDevice, source: str, now: Stamp) -> float:
-        """Gives a time no later than the device's `due_s`, which costs much more to work out."""
+        """Gives the earliest time at which it can now be silent."""
         device.interval.hear(now, max(self.trusted_s, self._listening_s))
         self._heard_s[source] = now.mono_s
         if self._outages.scopes:
@@ -53,7 +53,7 @@ class Silence:
         device.source = source
         if device.incidents.current:
             device.incidents.clear("silent", "", "recovered", device.clock.at(now))
-        return now.mono_s + (device.settings.silent_after or MIN_ALLOWANCE_S)
+        return _earliest_s(device)
 
     def died(self, device: KnownDevice, now: Stamp) -> None:
         """Its broker has published its death, so there is nothing to wait for."""
@@ -85,7 +85,16 @@ class Silence:
     def forget(self, device: KnownDevice) -> None:
         self._waiting.pop(device.name, None)
 
-    def due_s(self, device: KnownDevice) -> float:
+    def check(self, device: KnownDevice, now: Stamp) -> float:
+        """Report the device if it is past its allowance. Gives when to check again."""
+        if now.mono_s < (due_s := _earliest_s(device)):
+            return due_s
+        if now.mono_s < (due_s := self._due_s(device)):
+            return due_s
+        self._fire(device, now)
+        return self._due_s(device)
+
+    def _due_s(self, device: KnownDevice) -> float:
         interval = device.interval
         if not _is_watched(device):
             return inf
@@ -95,7 +104,7 @@ class Silence:
         due_s = max(start_s + allowance_s, self._listening_s + resumed_s)
         return max(due_s, self._waiting.get(device.name, due_s))
 
-    def fire(self, device: KnownDevice, now: Stamp) -> None:
+    def _fire(self, device: KnownDevice, now: Stamp) -> None:
         """The device is past its allowance. Decide whose fault that is."""
         self.forget(device)
         interval = device.interval
@@ -121,7 +130,7 @@ class Silence:
         return device.interval.succeeded
 
     def _may_be_an_outage(self, device: KnownDevice, now: Stamp) -> bool:
-        due_s = self.due_s(device)
+        due_s = self._due_s(device)
         # A device that fell silent by itself leaves its neighbours still reporting afterwards.
         halfway_s = (max(device.interval.last_s, self.trusted_s, self._listening_s) + due_s) / 2
         if self._heard_s.get(device.source, -inf) >= halfway_s:
@@ -168,6 +177,12 @@ class Silence:
             for device in self._devices.values():
                 if scope in (BROKER, scope_of(device.source)):
                     device.interval.excused_s = now.mono_s
+
+
+def _earliest_s(device: KnownDevice) -> float:
+    """No later than the end of its allowance, which costs much more to work out."""
+    interval = device.interval
+    return interval.last_s + (device.settings.silent_after or interval.least_allowance_s)
 
 
 def _report(device: KnownDevice, what: str, since_s: float, now: Stamp) -> None:

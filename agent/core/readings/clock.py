@@ -61,6 +61,11 @@ class ReadingClock(Struct):
         self.stated_arrival_s += by_s
         self.newest_arrival_s += by_s
 
+    @property
+    def in_backlog(self) -> bool:
+        """The reading is one of the past, and says nothing of the values now."""
+        return self.late and self.buffered
+
     def at(self, now: Stamp) -> Stamp:
         """A moment after the last reading, in device time and UTC."""
         return Stamp(self.device_s + (now.mono_s - self.arrival_s), now.utc_s)
@@ -95,7 +100,7 @@ class ReadingClock(Struct):
             self.error_s = ahead_s
         utc_s = reading.time_s if believed and reading.time_s else stated_s - self.error_s
         self._move(max(device_s, self.device_s), utc_s, arrival)
-        self._note_order(stated_s, arrival)
+        self._note_order(stated_s, arrival, reading.historical)
         self.buffered = burst
         self.stated_s, self.stated_arrival_s = stated_s, arrival.mono_s
         self.stated_device_s = self.device_s
@@ -144,9 +149,11 @@ class ReadingClock(Struct):
         goes_on = buffered and step_s is not None and self.utc_s == self.stated_s
         return goes_on or (ahead_s <= SLACK_S and not self.wrong)
 
-    def _note_order(self, stated_s: float, arrival: Stamp) -> None:
+    def _note_order(self, stated_s: float, arrival: Stamp, historical: bool) -> None:
         recent = arrival.mono_s - self.newest_arrival_s < max(BACKLOG_S, 3 * self.step_s)
-        self.late = self.newest_s is not None and stated_s < self.newest_s and recent
+        self.late = (
+            self.newest_s is not None and stated_s < self.newest_s and (recent or historical)
+        )
         if not self.late:
             self.newest_s, self.newest_arrival_s = stated_s, arrival.mono_s
 
