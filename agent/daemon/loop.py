@@ -20,6 +20,7 @@ from agent.daemon.intake import Intake
 from agent.daemon.notifications import Notifications
 from agent.daemon.operations import Operations
 from agent.daemon.query_server import QueryServer
+from agent.daemon.remote_commands import RemoteCommands
 from agent.daemon.signals import Signals
 from agent.delivery.retained import RetainedMessages
 from agent.delivery.send_queue import SendQueue
@@ -85,8 +86,9 @@ class Daemon:
         )
         operations = Operations(self._context)
         notifications = Notifications(self._context)
-        self._health.notify = notifications.status
-        self._parts: list[Part] = [operations, notifications]
+        remote = RemoteCommands(self._context, operations.carry_out)
+        self._health.notify, self._health.commands = notifications.status, lambda: remote.counts
+        self._parts: list[Part] = [operations, notifications, remote]
         self._committer.parts = self._health.parts = self._parts
         self._commit()
         self._resolve_lost_incidents()

@@ -5,9 +5,9 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 from pathlib import Path
 
+import pip
 import pytest
 
 from agent import VERSION
@@ -29,7 +29,7 @@ PYTHON = f"""
 [[ $2 == "import ensurepip" ]] && exit
 [[ $2 == venv ]] || exec "{sys.executable}" "$@"
 "{sys.executable}" "$@" --without-pip
-cd "$4"/lib/*/site-packages && echo "{sysconfig.get_path("purelib")}" >borrowed.pth
+cd "$4"/lib/*/site-packages && echo "{Path(pip.__file__).parents[1]}" >borrowed.pth
 """
 
 

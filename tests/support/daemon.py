@@ -18,7 +18,8 @@ from pathlib import Path
 
 import msgspec
 
-from agent.control.server import SOCKET_NAME, Show, socket_address
+from agent.control.requests import ShowStatus
+from agent.control.server import SOCKET_NAME, socket_address
 from support.broker import free_port, wait_for
 from support.command import COMMAND
 
@@ -124,11 +125,11 @@ class Agent:
         path = self.state_dir / SOCKET_NAME
         with socket.socket(socket.AF_UNIX) as link, socket_address(path) as address:
             link.connect(address)
-            link.sendall(msgspec.json.encode(Show()) + b"\n")
+            link.sendall(msgspec.json.encode(ShowStatus()) + b"\n")
             with link.makefile("rb") as stream:
                 reply = json.loads(stream.readline())
-        assert isinstance(reply, dict), reply
-        return reply
+        assert "status" in reply, reply
+        return reply["status"]
 
     def until(self, condition, timeout_s=60):
         """The first status that meets the condition."""
