@@ -2,14 +2,17 @@
 
 The real history code and SQLite run on simulated time, without a daemon or an engine. Each day
 that is counted for writes goes through the journal a quarter of an hour at a time, with the devices
-out of step, which costs the most. The other days are added whole, to save time.
+out of step, which costs the most. The other days are added whole, to save time. Then the real
+daemon is started on that state, and asked for a whole export and a backup.
 """
 
 import argparse
+import subprocess
 import tempfile
 import time
 from contextlib import closing
 from pathlib import Path
+from urllib.request import urlopen
 
 import numpy as np
 import psutil
@@ -20,8 +23,11 @@ from agent.storage.history.quarters import DAY_S
 from agent.storage.history.retention import sizes
 from agent.storage.history.summaries import Summaries
 from agent.storage.store import Store
+from support.broker import Mosquitto
+from support.command import COMMAND
+from support.daemon import Agent
 
-FIRST_DAY = 20_000
+PREFIX = "0x00158d0001a2"
 FIELDS = {
     "temperature": (2, 0.4, 2),
     "humidity": (55, 2, 1),
@@ -60,11 +66,12 @@ def turn(history, store, time_s):
 
 def run(folder, options, unrounded):
     draw, process = np.random.default_rng(1), psutil.Process()
-    devices = [f"0x00158d0001a2{index:04x}" for index in range(options.devices)]
-    last_day, counted_days, longest_s = FIRST_DAY + options.days, min(7, options.days), 0
+    devices = [f"{PREFIX}{index:04x}" for index in range(options.devices)]
+    last_day, counted_days, longest_s = int(time.time() // DAY_S), min(7, options.days), 0
+    first_day = last_day - options.days
     with closing(Store(folder)) as store:
-        history = Summaries(store, Stamp(FIRST_DAY * DAY_S, FIRST_DAY * DAY_S + 3600))
-        for day in range(FIRST_DAY, last_day):
+        history = Summaries(store, Stamp(first_day * DAY_S, first_day * DAY_S + 3600))
+        for day in range(first_day, last_day):
             days = [day_of(draw, device, day, unrounded) for device in devices]
             if day == last_day - counted_days:
                 before = process.io_counters().write_bytes
@@ -96,6 +103,33 @@ def run(folder, options, unrounded):
         raise SystemExit("the kernel counted no writes; set TMPDIR to a folder on a real disk")
 
 
+def serve(folder, options):
+    """/healthz is answered by the main loop, so its delay shows how long that loop is held up."""
+    with Mosquitto(folder / "broker") as broker, Agent(folder, broker) as agent:
+        process, out = psutil.Process(agent.process.pid), folder / "out"
+        urlopen(f"{agent.url}/healthz").close()
+        print(f"the daemon, at {process.memory_info().rss / 1e6:.1f} MB")
+        export = ["export", f"{PREFIX}0000", "--since", f"{options.days + 1}d"]
+        for words in (export, ["backup", folder / "backup.db"]):
+            began_s, longest_s, largest = time.monotonic(), 0, 0
+            with out.open("w") as file:
+                line = [COMMAND, *words, "--config", agent.site_file]
+                command = subprocess.Popen(line, stdout=file)
+            while command.poll() is None:
+                asked_s = time.monotonic()
+                urlopen(f"{agent.url}/healthz").close()
+                longest_s = max(longest_s, time.monotonic() - asked_s)
+                largest = max(largest, process.memory_info().rss)
+                time.sleep(0.02)
+            assert command.returncode == 0
+            if words is export:
+                assert out.read_text().count("\n") == 1 + options.days * 96 * len(FIELDS)
+            print(
+                f"  {words[0]:<18} {time.monotonic() - began_s:.1f} s, with the daemon at"
+                f" {largest / 1e6:.1f} MB and its slowest answer in {1000 * longest_s:.0f} ms"
+            )
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--days", type=int, default=365)
@@ -104,7 +138,9 @@ def main():
     print(f"{options.days} days of {options.devices} devices of {len(FIELDS)} fields")
     for unrounded in (False, True):
         with tempfile.TemporaryDirectory() as folder:
-            run(Path(folder), options, unrounded)
+            run(Path(folder) / "state", options, unrounded)
+            if unrounded:
+                serve(Path(folder), options)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from agent.control.names import known_fields, listed
 from agent.control.requests import Done
 from agent.model.errors import AgentError
 from agent.model.text import printable
+from agent.render.export import HEADER
 from agent.render.replay_summary import reading_notes
 from agent.render.wording import count
 from agent.site_file import load_site
@@ -43,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     client, site = DaemonClient(arguments.config), load_site(arguments.config)
     live = client.ask(FindDevice(arguments.device), FoundDevice)
+    _refuse_summaries(arguments.file)
     replay = replay_device(arguments, site, live.device)
     for line in reading_notes(replay.account):
         print(line)
@@ -63,5 +65,24 @@ def main(arguments: argparse.Namespace) -> int:
         source = f"{count(taught.readings, 'reading')} in {printable(arguments.file.name)}"
         print(client.ask(Learn(live.device, Path(file.name).name, source), Done).text)
     if untaught := sorted(set(live.fields).difference(known_fields(taught))):
-        print(printable(f"The file lacks {listed(untaught)}, which it has yet to learn."))
+        print(
+            printable(
+                f"The file lacks {listed(untaught)}, which must be learned from live readings."
+            )
+        )
+    if anomalies := replay.engine.counts.incidents.get("anomaly"):
+        print(
+            f"The file itself raises {count(anomalies, 'incident')} of unusual behaviour, which "
+            "`replay` lists. If that was a fault, `learn` again from a healthy stretch."
+        )
     return 0
+
+
+def _refuse_summaries(path: Path) -> None:
+    if path.is_file():
+        with path.open("rb") as file:
+            if file.readline(100).rstrip().endswith(HEADER.rstrip().encode()):
+                raise AgentError(
+                    f"{path} is from `export`. Its quarters of an hour do not show how single "
+                    "readings vary, so use a logger's file. `rename` moves a device's models."
+                )

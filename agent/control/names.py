@@ -27,7 +27,7 @@ def find_device(typed: str, labels: Mapping[str, str | None]) -> str:
         return found[0]
     if found:
         raise AgentError(f"{typed!r} could be {listed(found)}. Give the device's name.")
-    raise AgentError(f"No device is called {typed!r}. {_advice(typed, labels)}")
+    raise AgentError(unknown(typed, labels))
 
 
 def find_devices(pattern: str, labels: Mapping[str, str | None]) -> list[str]:
@@ -38,6 +38,16 @@ def find_devices(pattern: str, labels: Mapping[str, str | None]) -> list[str]:
     if found := sorted(name for name in labels if fnmatchcase(_composed(name), wanted)):
         return found
     raise AgentError(f"No device's name matches {pattern!r}. `status` lists the devices.")
+
+
+def unknown(typed: str, names: Collection[str]) -> str:
+    """Says that there is no such device, and which one may be meant."""
+    from difflib import get_close_matches
+
+    folded = {name.casefold(): name for name in names}
+    guesses = get_close_matches(typed.casefold(), folded, n=1)
+    fix = f"Did you mean {folded[guesses[0]]!r}?" if guesses else "`status` lists the devices."
+    return f"No device is called {typed!r}. {fix}"
 
 
 def known_fields(device: DeviceView) -> list[str]:
@@ -54,11 +64,3 @@ def listed(names: Collection[str]) -> str:
 def _composed(name: str) -> str:
     """A keyboard may send ü as one character or as two."""
     return unicodedata.normalize("NFC", name)
-
-
-def _advice(typed: str, names: Collection[str]) -> str:
-    from difflib import get_close_matches
-
-    folded = {name.casefold(): name for name in names}
-    guesses = get_close_matches(typed.casefold(), folded, n=1)
-    return f"Did you mean {folded[guesses[0]]!r}?" if guesses else "`status` lists the devices."

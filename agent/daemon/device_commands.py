@@ -6,14 +6,15 @@ Each says what it did in a sentence, or raises AgentError and has changed nothin
 from typing import NamedTuple
 
 from agent.control.local_requests import MAX_MODELS_BYTES, Learn, Rename
-from agent.control.names import candidates, find_device, find_devices, listed
+from agent.control.names import candidates, find_device, find_devices, listed, unknown
 from agent.control.requests import Acknowledge, Mute, Relearn
 from agent.daemon.context import Context
 from agent.daemon.recorder import Recorder
 from agent.model.errors import AgentError
-from agent.model.events import utc
+from agent.model.events import Incident, utc
 from agent.model.history import PastIncident, PastMute
 from agent.model.text import moment
+from agent.render.wording import KINDS
 from agent.storage.history.entries import updated
 
 
@@ -58,11 +59,13 @@ class DeviceCommands:
         for incident in incidents:
             entry = self._recorder.entries.incident(incident.incident) or updated(None, incident)
             self._recorder.entries.acknowledge(entry, utc(now.utc_s), request.note)
-        what = listed([f"{each.device} ({each.kind.replace('_', ' ')})" for each in incidents])
         if request.normal:
-            text = f"Taken as normal, and resolved: {what}. Its like will stay quiet."
+            text = f"Taken as normal, and resolved: {_named(incidents)}. Its like will stay quiet."
+            device = incidents[0].device
+            if others := [each for each in self._engine.open_incidents() if each.device == device]:
+                text += f" Still open: {_named(others)}."
         else:
-            text = f"Acknowledged: {what}. Reminders stop, and it stays open until it ends."
+            text = f"Acknowledged, and still open: {_named(incidents)}. Reminders stop."
         return Outcome(text, _only({each.device for each in incidents}))
 
     def mute(self, request: Mute) -> Outcome:
@@ -87,12 +90,15 @@ class DeviceCommands:
     def relearn(self, request: Relearn) -> Outcome:
         name = self.find(request.device)
         self._engine.relearn(name, self._context.now)
-        if self._has_reported(name):
+        detail = self._engine.detail(name)
+        if detail is None:
+            text = f"{name} was silent, and is now forgotten. It starts afresh if it reports again."
+        elif detail.view.heard:
             text = f"{name} is calibrating again. Its next readings become its new normal."
         else:
-            text = f"{name} was silent, and is now forgotten. It starts afresh if it reports again."
+            text = f"{name} starts afresh when it reports."
             if name in self._context.site.devices:
-                text += " It is still expected, for as long as the site file names it."
+                text += " If it is gone for good, take it out of the site file, and reload."
         return Outcome(text, name)
 
     def learn(self, request: Learn) -> Outcome:
@@ -120,13 +126,12 @@ class DeviceCommands:
         else:
             text = f"{new} now has the history of {old}, which had no models.{doubt}"
         self._recorder.rename(old, new)
-        if old in self._context.site.devices:
+        site = self._context.site
+        if old in site.devices:
             text += f" The site file still names {old}: change that under `devices`, and reload."
+        elif site.settings_for(old).limits.keys() - site.settings_for(new).limits.keys():
+            text += f" The limits of {old} do not apply to {new}: add it under `devices`."
         return Outcome(text, new)
-
-    def _has_reported(self, name: str) -> bool:
-        detail = self._engine.detail(name)
-        return detail is not None and detail.view.heard is not None
 
     def _doubt(self, name: str) -> str:
         if name in self._engine.device_names():
@@ -138,19 +143,17 @@ class DeviceCommands:
         typed, labels, open_now = request.target, self._labels(), self._engine.open_incidents()
         if any(typed in (each.incident, each.device) for each in open_now):
             return [typed]
-        of_asset = [each for each in open_now if each.asset == typed and typed not in labels]
+        if found := candidates(typed, labels):
+            if any(each.device in found for each in open_now):
+                return [find_device(typed, labels)]
+            raise AgentError(f"{listed(found)} has no open incident.")
+        of_asset = [each for each in open_now if each.asset == typed]
         if not of_asset:
-            return [self._device_or_incident(typed, labels)]
+            raise AgentError(f"{unknown(typed, labels)} No incident has that id either.")
         if request.normal:
             devices = listed(sorted({each.device for each in of_asset}))
             raise AgentError(f"{typed} is an asset. Give --normal one device at a time: {devices}.")
         return [each.incident for each in of_asset]
-
-    def _device_or_incident(self, typed: str, labels: dict[str, str | None]) -> str:
-        try:
-            return find_device(typed, labels)
-        except AgentError as error:
-            raise AgentError(f"{error} No incident has that id either.") from None
 
     def _acknowledge_past(self, past: PastIncident, request: Acknowledge) -> Outcome:
         """So that the morning shift can note what the night's incident was."""
@@ -163,6 +166,10 @@ class DeviceCommands:
     def _labels(self) -> dict[str, str | None]:
         labels = {each.device: each.label for each in self._context.status().devices}
         return {name: labels.get(name) for name in self._engine.device_names()}
+
+
+def _named(incidents: list[Incident]) -> str:
+    return listed([f"{each.label or each.device} ({KINDS[each.kind]})" for each in incidents])
 
 
 def _only(devices: set[str]) -> str | None:

@@ -50,6 +50,8 @@ def _incident(entry: PastIncident, zone: tzinfo) -> list[str]:
     for name, value in (("now", entry.latest), ("peak", entry.peak)):
         if value is not None:
             facts.append(f"{name} {wording.quantity(value, entry.unit)}")
+    if entry.label:
+        facts.append(f"device {entry.device}")
     if entry.asset:
         facts.append(f"asset {entry.asset}")
     lines = [entry.summary, "; ".join([*facts, f"id {entry.incident}"])]

@@ -126,6 +126,17 @@ def test_ack_is_refused_where_it_would_do_nothing_or_hide_a_limit(gateway):
     ]
 
 
+def test_ack_normal_adopts_an_anomaly_and_says_what_stays_open(gateway):
+    for _ in range(20):
+        gateway.report(GERMAN, temperature=-9, current=30)
+        gateway.report("freezer-1", temperature=-19, current=3)
+        gateway.wait(60)
+    said = gateway.output("ack", GERMAN, "--normal", "--note", "new compressor")
+    assert said.endswith(f"Still open: {GERMAN} (limit broken).\n")
+    found = {(e["kind"], e["resolution"], e["note"]) for e in history(gateway, GERMAN)}
+    assert found == {("anomaly", "adopted", "new compressor"), ("limit", None, None)}
+
+
 def test_every_remote_command_is_in_the_history_with_its_sender(gateway):
     for request in (ShowStatus(), Mute(GERMAN, 60), Relearn("nobody")):
         reply = gateway.operations.carry_out(request, "ann@office\x1b[2J")
@@ -199,6 +210,7 @@ def test_learn_ends_a_calibration_and_publishes_nothing(empty, tmp_path):
     [
         ("time,Temp,Amps,label", 200, "sends (current, temperature)"),
         ("time,temperature,current,label", 30, "30 readings"),
+        ("time,field,min,mean,max,count", 0, "is from `export`"),
     ],
 )
 def test_learn_keeps_the_models_when_the_file_is_of_no_use(gateway, tmp_path, header, rows, cause):
