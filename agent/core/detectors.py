@@ -13,7 +13,7 @@ from agent.core.incidents.tracker import IncidentTracker
 from agent.core.readings.counters import Counters
 from agent.core.readings.recent import RecentReadings
 from agent.detect.stare.outlier import Outlier
-from agent.model.events import Alert
+from agent.model.events import LEARNED, Alert
 from agent.model.readings import Stamp
 from agent.model.stored.models import StoredModels
 from agent.model.views import Row
@@ -154,15 +154,13 @@ class Detectors:
         self.models.drop(name)
         self.anomalies.drop(name)
         self._recent.drop(name)
-        self._incidents.forget_field(name, ("anomaly", "stuck"), "retired", when)
+        self._incidents.forget_field(name, LEARNED, "retired", when)
 
     def teach_baseline(self) -> None:
         """Where none was stored, from the readings before any open anomaly."""
         if self._untaught:
             self._untaught = False
-            learned = (
-                each for each in self._incidents.current if each.kind in ("anomaly", "stuck")
-            )
+            learned = (each for each in self._incidents.current if each.kind in LEARNED)
             until_s = min((incident.since_s for incident in learned), default=inf)
             self.anomalies.teach(
                 each for each in self.models.recent_readings() if each[0] < until_s

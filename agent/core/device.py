@@ -23,7 +23,7 @@ from agent.core.readings.repeats import Repeats
 from agent.core.readings.reports import Reports
 from agent.detect.summaries import Summaries
 from agent.model.arrays import unpack
-from agent.model.events import KINDS, Resolution
+from agent.model.events import KINDS, LEARNED, Resolution
 from agent.model.readings import MAX_FIELDS, Decoded, Extent, Reading, Stamp
 from agent.model.stored import DEVICE, MODELS, copy_as
 from agent.model.stored.device import StoredDevice
@@ -59,7 +59,7 @@ class Device:
         """Of its newest reading, in UTC."""
         self.repeats = Repeats(stored.seen)
         self.fields = Fields(stored.fields)
-        self.presence = FieldPresence(stored.fields, stored.listened_s, self.clock.device_s)
+        self.presence = FieldPresence(stored.fields, stored.listened_s, self.clock)
         self.presence.states = self.fields.states
         self.joiner = Joiner.restored(stored, shift_s)
         self.incidents = incidents = IncidentTracker(
@@ -100,12 +100,12 @@ class Device:
         faults: tuple[str, ...] = ()
         if room is None:
             values = with_states(reading)
-            self.presence.hear_same(when)
+            self.presence.hear_same(when, self.clock.live)
         else:
             values, faults = self._admit_fields(reading, when, room)
         if faults or self.sensor_faults.valid or self.sensor_faults.failing:
             values, faults = self.sensor_faults.check(values, faults, when, self._buffer.counts)
-        if (self.presence.absent and not message.by_exception) or self.incidents.current:
+        if self.presence.absent or self.incidents.current:
             self.sensor_faults.check_presence(values, when, by_exception=message.by_exception)
 
         # Limits are checked on each value as it comes.
@@ -126,10 +126,10 @@ class Device:
 
     def hear_nothing(self, now: Stamp) -> None:
         """A message has shown that the device is alive, and had none of its fields."""
-        when = self.clock.place_at(now, self.clock.utc_s + now.mono_s - self.clock.arrival_s)
+        when = self.clock.at(now)
         self.fields.expect_change()
-        self.presence.hear((), when)
-        self.sensor_faults.check_presence({}, Stamp(when.mono_s, now.utc_s), by_exception=False)
+        self.presence.hear((), when, live=True)
+        self.sensor_faults.check_presence({}, when, by_exception=False)
 
     @property
     def is_limited(self) -> bool:
@@ -214,7 +214,7 @@ class Device:
             if name not in self.fields.states:
                 self.detectors.counters.watch(name, value, self.clock.utc_s)
         self.recent.forget_distances()
-        self.incidents.end_all(("anomaly", "stuck"), how, self.clock.at(now))
+        self.incidents.end_all(LEARNED, how, self.clock.at(now))
         self.calibrated = False
         self._buffer.unsaved[MODELS + self.name] = None
 
@@ -264,7 +264,7 @@ class Device:
                 self.detectors.counters.watch(name, values[name], when.utc_s)
         if (known, states) != (len(fields.known), len(fields.states)):
             self._configure_limits(when)
-        self.presence.hear({*values, *faults}, when)
+        self.presence.hear({*values, *faults}, when, self.clock.live)
         return values, faults
 
     def _configure_limits(self, when: Stamp) -> None:

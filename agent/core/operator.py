@@ -6,7 +6,7 @@ from agent.core.readings.counters import RATE_SUFFIX
 from agent.core.records import new_device, stored_device
 from agent.model.arrays import unpack
 from agent.model.errors import AgentError
-from agent.model.events import Incident
+from agent.model.events import LEARNED, Incident
 from agent.model.readings import MAX_FIELDS, Stamp
 from agent.model.stored.models import StoredModels
 
@@ -69,7 +69,7 @@ def rename(devices: Devices, old: str, new: str, now: Stamp) -> None:
         )
     else:
         other.flush(now)
-        other.incidents.end_all(("anomaly", "stuck"), "relearned", other.clock.at(now))
+        other.incidents.end_all(LEARNED, "relearned", other.clock.at(now))
         renamed = other
     if stored.mute:
         renamed.set_mute(stored.mute[0], stored.mute[2], now)
@@ -107,7 +107,7 @@ def _accept(
     devices: Devices, tracker: IncidentTracker, found: list[Incident], now: Stamp
 ) -> list[Incident]:
     """Only what is learned can be called normal. A limit is the site file's to change."""
-    ids = {each.incident for each in found if each.kind in ("anomaly", "stuck")}
+    ids = {each.incident for each in found if each.kind in LEARNED}
     if not ids:
         raise AgentError(
             f"a {found[0].kind} incident is not learned, so it cannot be called normal; "

@@ -7,6 +7,8 @@ from msgspec import UNSET, Struct, UnsetType, field
 
 Kind = Literal["anomaly", "limit", "silent", "stuck", "sensor_fault"]
 KINDS: tuple[Kind, ...] = tuple(sorted(get_args(Kind)))
+LEARNED: tuple[Kind, ...] = ("anomaly", "stuck")
+"""The kinds that rest on what a device has learned."""
 Severity = Literal["warning", "critical"]
 Resolution = Literal["recovered", "adopted", "relearned", "reconfigured", "retired"]
 

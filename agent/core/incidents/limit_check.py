@@ -98,7 +98,8 @@ class LimitCheck:
         self._pass_time(breach, now)
         breach.value = value
         self._judge(breach, now)
-        if of_the_past:
+        # A logger's next batch will say what came after its last value, so that does not stand.
+        if of_the_past or (clock.batches > 1 and not clock.live):
             self.due_s = inf
         elif self._newest is not None:
             self.due_s = min(self.due_s, now.mono_s + BACKLOG_PAUSE_S)

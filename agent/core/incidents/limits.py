@@ -66,8 +66,7 @@ class Limits:
                     rates[name] = self._rate(counted, values[counted], now, clock)
                 if (rate := rates[name]) is not None:
                     check.take(rate, now, clock=clock, of_the_past=True)
-        # A logger's next batch will say what came after its last value, so that does not stand.
-        self.due_s = inf if clock.batches > 1 else min(check.due_s for check in self.checks)
+        self.due_s = min(check.due_s for check in self.checks)
 
     def advance(self, now: Stamp) -> None:
         for check in self.checks:

@@ -24,8 +24,9 @@ from msgspec.structs import replace
 from agent.core.event_buffer import EventBuffer, tally
 from agent.core.incidents.open_incident import Condition, OpenIncident
 from agent.core.incidents.sentences import Wording
-from agent.model.events import Culprit, Incident, Kind, Resolution, utc
+from agent.model.events import LEARNED, Culprit, Incident, Kind, Resolution, utc
 from agent.model.readings import Stamp
+from agent.model.stored import MODELS
 from agent.model.stored.device import StoredIncident
 
 __all__ = ["Condition", "IncidentTracker"]
@@ -114,7 +115,7 @@ class IncidentTracker:
             return
         if incident.opened is None and not self.muted:
             self._open(incident, now)
-        self._changed()
+        self._changed(incident)
 
     def clear(
         self,
@@ -135,7 +136,7 @@ class IncidentTracker:
             incident.note(how, values or {})
             if not incident.abnormal:
                 self._finish(incident, now)
-            self._changed()
+            self._changed(incident)
             return
 
     def end(
@@ -144,7 +145,7 @@ class IncidentTracker:
         """Resolve these at once. `cause` completes "was closed because"."""
         for incident in list(incidents):
             self._resolve(incident, how, now, cause)
-            self._changed()
+            self._changed(incident)
 
     def end_all(self, kinds: tuple[Kind, ...], how: Resolution, now: Stamp) -> None:
         self.end([each for each in self.current if each.kind in kinds], how, now, None)
@@ -159,7 +160,7 @@ class IncidentTracker:
 
     def acknowledge(self, incident: OpenIncident) -> None:
         incident.acknowledged = True
-        self._changed()
+        self._changed(incident)
 
     def set_muted(self, muted: bool, now: Stamp) -> None:
         """What began during a mute and still holds opens when it ends."""
@@ -167,7 +168,7 @@ class IncidentTracker:
         for incident in self.current:
             if incident.opened is None and not muted:
                 self._open(incident, now)
-                self._changed()
+                self._changed(incident)
 
     def advance(self, now: Stamp) -> None:
         settled = [each for each in self.current if each.settled_s <= now.mono_s]
@@ -259,8 +260,10 @@ class IncidentTracker:
             key = incident.kind, incident.subjects[0]
             self._recoveries[key] = _Recovery(time_s, incident.recurrences)
 
-    def _changed(self) -> None:
+    def _changed(self, incident: OpenIncident) -> None:
         self._buffer.unsaved[self.record_key] = None
+        if incident.kind in LEARNED:
+            self._buffer.unsaved[MODELS + self.wording.device] = None
         self._summarise()
 
     def _summarise(self) -> None:

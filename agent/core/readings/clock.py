@@ -1,8 +1,8 @@
 """When a reading happened. This is the only place that weighs a sender's clock against ours.
 
-Each reading gets two times. *Device time* measures durations: it never goes back, a buffered batch
-passes in it as it would have live, and a step of either clock is left out. *UTC* is what is shown,
-and what schedules follow.
+Each reading gets two times. *Device time* measures durations: a buffered batch passes in it as it
+would have live, and a step of either clock is left out. It goes back only where a device sends a
+batch after live readings. *UTC* is what is shown, and what schedules follow.
 """
 
 from math import inf
@@ -44,11 +44,13 @@ class ReadingClock(Struct):
     wrong: bool = False
     """Its clock was right, and has stepped."""
     batches: int = 0
-    """The latest messages in a row that held several readings."""
+    """The uploads of buffered readings since the last timed one that came live."""
     late: bool = False
     """The reading is older than one that came before it."""
     buffered: bool = False
     """The reading came with others, sooner after the last than it was taken."""
+    live: bool = True
+    """The reading was sent by itself, as it was taken."""
     jumped: bool = False
     """UTC has moved by more or less than the time that has passed."""
 
@@ -81,35 +83,45 @@ class ReadingClock(Struct):
             return self.place_at(arrival, arrival.utc_s)
         if stated_s == self.stated_s:
             # A coarse clock, a stopped one, or another part of the same reading.
-            late, waited_s = self.late, arrival.mono_s - self.arrival_s
+            was, waited_s = (self.late, self.buffered, self.live), arrival.mono_s - self.arrival_s
             when = self.place_at(arrival, self.utc_s + (waited_s if waited_s > JITTER_S else 0))
-            self.late = late and arrival.mono_s - self.newest_arrival_s < BACKLOG_S
+            if waited_s <= JITTER_S:
+                self.late, self.buffered, self.live = was
             return when
         gap_s = arrival.mono_s - self.stated_arrival_s
         ahead_s = (stated_s if last_s is None else last_s) - arrival.utc_s
-        burst = self.stated_s is not None and gap_s < (BURST_SHARE * self.step_s or JITTER_S / 2)
-        burst = burst or reading.historical
-        step_s = self._step_s(stated_s, gap_s, burst, stated_s - arrival.utc_s, reading)
+        soon = self.stated_s is not None and gap_s < (BURST_SHARE * self.step_s or JITTER_S / 2)
+        soon = soon or reading.historical
+        step_s = self._step_s(stated_s, gap_s, soon, stated_s - arrival.utc_s, reading)
+        burst = soon and (step_s is None or step_s > 2 * gap_s or reading.historical)
+        delayed = step_s is not None and step_s < gap_s - SLACK_S
+        live = self.live = not (burst or delayed or last_s is not None)
+        self.batches = 0 if live else self.batches + (burst and not self.buffered)
+
+        # Its readings with no time have moved device time on, and a buffered one lies before them.
+        device_s = self.stated_device_s + (gap_s if step_s is None else step_s)
         if self.stated_s is None:
-            device_s = self.device_s + (arrival.mono_s - self.arrival_s)
-        else:
-            device_s = self.stated_device_s + (gap_s if step_s is None else step_s)
-        catches_up = burst or (last_s is None and step_s is not None and step_s < gap_s - SLACK_S)
+            device_s = self.at(arrival).mono_s
+        elif live:
+            device_s = max(device_s, self.device_s)
+
         believed = self._believes(reading, ahead_s, step_s, burst or last_s is not None)
+        catches_up = burst or (delayed and last_s is None)
         if self.error_s is None or not catches_up or ahead_s > self.error_s:
             self.error_s = ahead_s
         utc_s = reading.time_s if believed and reading.time_s else stated_s - self.error_s
-        self._move(max(device_s, self.device_s), utc_s, arrival)
+
+        self._move(device_s, utc_s, arrival)
         self._note_order(stated_s, arrival, reading.historical)
         self.buffered = burst
-        self.stated_s, self.stated_arrival_s = stated_s, arrival.mono_s
-        self.stated_device_s = self.device_s
-        return Stamp(self.device_s, utc_s)
+        self.stated_s, self.stated_device_s = stated_s, device_s
+        self.stated_arrival_s = arrival.mono_s
+        return Stamp(device_s, utc_s)
 
     def place_at(self, arrival: Stamp, utc_s: float) -> Stamp:
         """For a reading that happened as it arrived."""
         self._move(self.device_s + (arrival.mono_s - self.arrival_s), utc_s, arrival)
-        self.late = self.buffered = False
+        self.late, self.buffered, self.live = False, False, True
         return Stamp(self.device_s, utc_s)
 
     def _move(self, device_s: float, utc_s: float, arrival: Stamp) -> None:
@@ -118,7 +130,7 @@ class ReadingClock(Struct):
         self.device_s, self.utc_s, self.arrival_s = device_s, utc_s, arrival.mono_s
 
     def _step_s(
-        self, stated_s: float, gap_s: float, burst: bool, ahead_s: float, reading: Reading
+        self, stated_s: float, gap_s: float, soon: bool, ahead_s: float, reading: Reading
     ) -> float | None:
         """The time since the last reading by the sender's clock, or None if that has stepped."""
         if self.stated_s is None or self.newest_s is None:
@@ -130,7 +142,7 @@ class ReadingClock(Struct):
         usual_s = self.step_s
         present_s = max(self.error_s or 0.0, -inf if reading.time_s is None else 0.0)
         # A backlog catches up with the present, and goes no further.
-        catches_up = burst and (not usual_s or ahead_s <= present_s + SLACK_S)
+        catches_up = soon and (not usual_s or ahead_s <= present_s + SLACK_S)
         if not (step_s <= gap_s + JITTER_S or step_s <= 2 * usual_s or catches_up):
             return None
         self.step_s = usual_s + (min(step_s, 4 * usual_s) - usual_s) / 8 if usual_s else step_s

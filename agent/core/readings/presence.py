@@ -9,6 +9,7 @@ from math import inf
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from agent.core.readings.clock import ReadingClock
 from agent.model.readings import Stamp
 from agent.model.stored.device import StoredField
 
@@ -23,7 +24,7 @@ MIN_ABSENCE_S = 120.0
 MIN_MESSAGES = 3
 """A field is overdue after this many usual gaps, longest gaps, seconds and messages without it."""
 IRREGULAR_ABSENCE_S = 86_400.0
-"""For a number that has a limit and no known pace."""
+"""For a number that has a limit and no known pace, or that comes in other messages."""
 SILENCE_S = 600.0
 """A gap between messages counts up to this, or up to twice the recent longest."""
 
@@ -57,7 +58,9 @@ class Gaps(Struct, gc=False):
 class FieldPresence:
     """Memory: a Gaps for each field. Messages in a row with the same fields share one."""
 
-    def __init__(self, stored: dict[str, StoredField], listened_s: float, device_s: float) -> None:
+    def __init__(
+        self, stored: dict[str, StoredField], listened_s: float, clock: ReadingClock
+    ) -> None:
         self.listened_s = listened_s
         self.absent: dict[str, int] = {}
         """The fields that the last message lacked, and the number of the last that had each."""
@@ -65,7 +68,10 @@ class FieldPresence:
         self._gaps = {
             name: Gaps(*field.presence) for name, field in stored.items() if field.presence
         }
-        self._device_s = device_s
+        self._device_s = clock.device_s
+        self._live = not clock.batches
+        self._buffered = set(self._gaps) if clock.batches else set()
+        """The fields that last came in a logger's batch. Its live messages do not have them."""
         self._longest_s = 0.0
         self._messages = self._last_with_fields = 0
         self._names: Collection[str] = ()
@@ -90,19 +96,25 @@ class FieldPresence:
         self._gaps.pop(name, None)
         self.absent.pop(name, None)
         self.missing.discard(name)
+        self._buffered.discard(name)
         self._names = [each for each in self._names if each != name]
 
     def never_came(self) -> list[str]:
         return [name for name in self._gaps if not self.last_utc_s(name)]
 
-    def hear_same(self, now: Stamp) -> None:
+    def hear_same(self, now: Stamp, live: bool) -> None:
         """A message with the same fields as the last."""
-        run = self._run
+        run, self._live = self._run, live
         run.add(self._listen(now))
         run.last_s, run.last_utc_s = self.listened_s, now.utc_s
 
-    def hear(self, names: Collection[str], now: Stamp) -> None:
+    def hear(self, names: Collection[str], now: Stamp, live: bool) -> None:
         self._end_run()
+        if self._live:
+            self._buffered.difference_update(self._names)
+        else:
+            self._buffered.update(self._names)
+        self._live = live
         self._listen(now)
         for name in names:
             gaps = self._gaps.get(name) or self._gaps.setdefault(name, Gaps(0.0, 0.0))
@@ -151,14 +163,18 @@ class FieldPresence:
         even = gaps.squares * gaps.count <= (1 + VARIATION) * gaps.sum_s**2
         enough = gaps.count >= (LIMITED_GAPS if limited else REGULAR_GAPS)
         if enough and (even or (gaps.always and self._names)):
-            return gaps.allowance_s
+            comes_this_way = (name in self._buffered) != self._live
+            return gaps.allowance_s if comes_this_way else IRREGULAR_ABSENCE_S
         # A state that is sent when it changes may rest for months.
         if limited and name not in self.states:
             return max(gaps.allowance_s, IRREGULAR_ABSENCE_S)
         return inf
 
     def _listen(self, now: Stamp) -> float:
-        gap_s, self._device_s = now.mono_s - self._device_s, now.mono_s
+        if (gap_s := now.mono_s - self._device_s) < 0:
+            gap_s = 0.0
+        else:
+            self._device_s = now.mono_s
         if gap_s > SILENCE_S:
             gap_s = min(gap_s, max(SILENCE_S, 2 * self._longest_s))
             self._longest_s = max(gap_s, 0.9 * self._longest_s)

@@ -44,9 +44,9 @@ def test_a_wrong_clock_neither_opens_a_limit_nor_hides_a_breach(clock, zone):
     assert (resolved.resolution, resolved.time > opened.time) == ("recovered", True)
 
 
-def upload(rig, warm, *, ahead_s=0, zone="Z", apart=False):
+def upload(rig, warm, *, ahead_s=0, zone="Z", apart=False, after_s=2 * HOUR_S):
     """Two hours of five-minute readings. `warm` says which of the 24 are too warm."""
-    rig.wait(2 * HOUR_S)
+    rig.wait(after_s)
     batch = [
         {
             "time": written(rig.utc_s + ahead_s - 300 * (23 - place), zone),
@@ -157,3 +157,27 @@ def test_an_old_value_that_is_sent_late_does_not_become_the_value_now():
     view = rig.devices()["a"]
     assert (view.values, view.last_time.timestamp()) == ({"temperature": 4}, newest_s)
     assert rig.story() == [("a", "open"), ("a", "recovered")]
+
+
+@pytest.mark.parametrize("apart", [False, True], ids=["one message", "a message each"])
+@pytest.mark.parametrize("between", [{"volts": 3.3}, {"status": "fine"}], ids=["values", "none"])
+def test_live_messages_between_a_loggers_batches_hide_nothing_and_raise_nothing(between, apart):
+    rig = chiller("30m", readings=1000)
+    for warm in ((), (23,), (), range(8, 17), ()):
+        for _ in range(11):
+            rig.wait(600)
+            rig.send("a", **between)
+        upload(rig, warm, apart=apart, after_s=600)
+    assert [(each.kind, each.state) for each in rig.incidents()] == [
+        ("limit", "open"),
+        ("limit", "resolved"),
+    ]
+
+
+def test_a_door_with_its_own_clock_that_is_left_open_is_reported():
+    rig = Rig(devices={"a": {"limits": {"open": {"must_be": False, "for": "5m"}}}})
+    for gap_s in (4000, 5, 9000, 3, 2, 4, 7000):
+        rig.wait(gap_s)
+        rig.send("a", open=len(rig.rows) % 2 == 0, time=rig.utc_s)
+    rig.wait(301)
+    assert rig.story() == [("a", "open")]

@@ -1,0 +1,176 @@
+"""Decodes each message, and gives its readings to their devices."""
+
+from collections.abc import Container, Generator, Iterator
+from functools import lru_cache
+from itertools import groupby
+from math import inf
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from agent.core.device import Device
+from agent.core.devices import Devices
+from agent.core.event_buffer import tally
+from agent.core.readings.clock import UNSET_CLOCK_S, end_of_batch
+from agent.core.readings.counters import RATE_SUFFIX
+from agent.core.readings.fields import real_faults
+from agent.ingest.decoder import Decoder, own_filters
+from agent.model.readings import Decoded, Ignored, Message, Outcome, Reading, Rejected, Stamp
+from agent.model.views import Counts
+
+TABLE = "recording"
+"""The source of readings that come from a table."""
+_ROW = Decoded([], TABLE)
+_REPEAT = Ignored("repeat", "the same reading again")
+
+
+class Dispatcher:
+    """It lasts as long as one version of the site file. Memory: the decoder's."""
+
+    def __init__(self, devices: Devices, counts: Counts) -> None:
+        site = devices.site
+
+        @lru_cache(maxsize=4096)
+        def limited_fields(device: str) -> Container[str]:
+            settings = site.settings_for(device)
+            counters = (name.removesuffix(RATE_SUFFIX) for name in settings.limits)
+            return frozenset((*settings.limits, *counters)) or ()
+
+        self.decoder = Decoder(
+            site.sources,
+            own_filters(site),
+            remembered=devices.records.remembered,
+            limited=limited_fields if site.devices else lambda device: (),
+        )
+        self._limited_fields = limited_fields
+        self._counts = counts
+        self._devices = devices
+        self._by_name, self._silence = devices.by_name, devices.silence
+        self._deadlines, self._records = devices.deadlines, devices.records
+        self._reads_table = False
+
+    def steps(self, message: Message, now: Stamp) -> Iterator[Outcome | None]:
+        self._counts.messages += 1
+        outcome = self.decoder.decode(message)
+        if isinstance(outcome, Ignored):
+            self._take_signs(outcome, now)
+        elif decoded := outcome if isinstance(outcome, Decoded) else outcome.faulty:
+            if len(decoded.readings) == 1:
+                taken = self._take(decoded.readings[0], decoded, message.topic, now)
+            else:
+                taken = yield from self._take_batch(decoded, message.topic, now)
+            outcome = outcome if taken is None or decoded is not outcome else taken
+        if isinstance(outcome, Ignored):
+            tally(self._counts.ignored, outcome.reason)
+        elif isinstance(outcome, Rejected):
+            tally(self._counts.rejected, outcome.reason)
+        yield outcome
+
+    def take_row(self, reading: Reading, now: Stamp) -> Rejected | None:
+        if not self._reads_table:
+            # A table holds what was exported, so the site file's other devices are not missed.
+            self._reads_table = True
+            for device in [each for each in self._by_name.values() if not each.interval.messages]:
+                self._devices.remove(device, "reconfigured", now)
+        found = self._by_name.get(reading.device) or self._devices.admit(reading, TABLE, now)
+        if isinstance(found, Rejected):
+            tally(self._counts.rejected, found.reason)
+            return found
+        silent_s = self._hear(found, TABLE, now)
+        when = found.clock.place_at(now, reading.time_s or now.utc_s)
+        self._judge(found, reading, _ROW, now, when, silent_s)
+        return None
+
+    def _take_signs(self, ignored: Ignored, now: Stamp) -> None:
+        """A message with no reading may still show that devices are alive or dead."""
+        if (device := self._by_name.get(ignored.alive or "")) and device.interval.messages:
+            silent_s = self._hear(device, device.source, now)
+            device.hear_nothing(now)
+            self._deadlines.wake_by(device.name, min(silent_s, device.due_s))
+        for device in filter(None, map(self._by_name.get, ignored.dead)):
+            self._silence.died(device, now)
+
+    def _take_batch(
+        self, decoded: Decoded, topic: str, now: Stamp
+    ) -> Generator[None, None, Ignored | Rejected | None]:
+        outcome: Ignored | Rejected | None = _REPEAT
+        name_of = attrgetter("device")
+        for name, group in groupby(sorted(decoded.readings, key=name_of), name_of):
+            batch = list(group)
+            device = self._by_name.get(name)
+            last_s = end_of_batch(batch, now.mono_s - device.clock.arrival_s if device else None)
+            if last_s is not None and device and device.repeats.knows_batch(batch):
+                continue
+            heard = False
+            for reading in batch:
+                taken = self._take(reading, decoded, topic, now, last_s, heard)
+                heard = heard or taken is None
+                if outcome is _REPEAT or isinstance(taken, Rejected):
+                    outcome = taken
+                yield
+            if last_s is not None and name in self._by_name:
+                self._by_name[name].repeats.note_batch(batch)
+        return outcome
+
+    def _take(
+        self,
+        reading: Reading,
+        message: Decoded,
+        topic: str,
+        now: Stamp,
+        last_s: float | None = None,
+        heard: bool = False,
+    ) -> Ignored | Rejected | None:
+        """`last_s` is the latest time in its batch, and `heard` says that the batch has counted."""
+        device = self._by_name.get(reading.device)
+        if device is None:
+            limited = self._limited_fields(reading.device)
+            if not (reading.values or reading.states or real_faults(reading, (), limited)):
+                return None
+            if isinstance(admitted := self._devices.admit(reading, message.source, now), Rejected):
+                return admitted
+            device = admitted
+        if last_s is None and (reading.clock_s or inf) < UNSET_CLOCK_S:
+            reading = replace(reading, clock_s=None)
+        if (news := device.repeats.news(reading, now.mono_s, message.repeat_s)) is None:
+            return _REPEAT
+        silent_s, clock = inf, device.clock
+        if not heard:
+            silent_s = self._hear(device, message.source, now)
+        device.topic = topic
+        when = clock.place(news, now, last_s)
+        if clock.buffered:
+            device.interval.buffered = True
+        self._judge(device, news, message, now, when, silent_s)
+        return None
+
+    def _hear(self, device: Device, source: str, now: Stamp) -> float:
+        if not device.interval.messages:
+            device.interval.restart(now)
+        device.changed = True
+        return self._silence.heard(device, source, now)
+
+    def _judge(
+        self,
+        device: Device,
+        reading: Reading,
+        message: Decoded,
+        now: Stamp,
+        when: Stamp,
+        silent_s: float,
+    ) -> None:
+        if device.fields.is_like_last(reading, device.topic):
+            device.take(reading, message, now, when, None)
+        else:
+            names = (*reading.values, *reading.states, *reading.faults)
+            new = sum(name not in device.fields.known for name in names)
+            device.take(
+                reading, message, now, when, new and self._devices.room_for_fields(device, new, now)
+            )
+            self._devices.account(device)
+        if not device.established and self._devices.admission.establish(device):
+            self._records.save(device)
+        if device.limits.checks or not device.calibrated:
+            self._records.note(device, now.mono_s)
+        due_s = device.due_s
+        self._deadlines.wake_by(device.name, due_s if due_s < silent_s else silent_s)
