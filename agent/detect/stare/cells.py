@@ -15,9 +15,6 @@ from agent.model.arrays import Floats, Ints
 Table = NDArray[np.void]
 Places = NDArray[np.integer[Any]]
 
-STALE = -1
-"""The slack of a cell that must be computed."""
-
 EDGE = {4: 2.0**29, 8: 2.0**50}
 """How far from the origin a point may lie, in cells, by the bytes in a coordinate."""
 _COORDINATE = {width: np.dtype(f">i{width}") for width in EDGE}
@@ -83,7 +80,7 @@ def _sweep(cells: Table, homes: Places) -> tuple[Table, Places]:
     cells = cells.take(kept)
     cells["neighbours"] = renumber.take(cells["neighbours"])
     if crowded:
-        cells["slack"] = STALE
+        cells["weight"] = 0  # They have lost neighbours, so all are computed as if new.
     return cells, renumber.take(homes)
 
 

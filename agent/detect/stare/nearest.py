@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from agent.model.arrays import Floats, Ints
 
-BLOCK = 1 << 15
+BLOCK = 1 << 16
 """The numbers in one temporary array. Blocks of this size stay in the processor's cache."""
 
 _FEW_CENTRES = 20

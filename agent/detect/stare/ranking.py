@@ -15,11 +15,11 @@ from agent.detect.stare.density import Score
 from agent.detect.stare.nearest import blocks
 from agent.model.arrays import Floats, Ints
 
-_MARGIN = 1e-4
-"""Added to a bound, so that rounding never prunes a point that belongs in the top n."""
+_MARGIN = {4: 1e-4, 8: 1e-8}
+"""Added to a bound, so that rounding never prunes a point of the top n; by a density's bytes."""
 
 
-_SPARE_KERNELS = 1500
+_SPARE_KERNELS = 800
 """Evaluating this many kernels takes as long as the NumPy calls of one more round of pruning."""
 
 
@@ -33,6 +33,7 @@ class Ranking:
         self._cells = cells
         self._steps = steps
         self._score = score
+        self._margin = _MARGIN[cells.dtype["bar"].itemsize]
         self._centres = centres
         self._surface = cells["surface"].T.astype(np.float64, order="C")
         # Only a cell that was never occupied has no neighbours.
@@ -46,7 +47,7 @@ class Ranking:
                 around, own[block], sizes[block], score
             )
         self._ceilings = density.to_score(self._surface[density.LOWEST], self._norms, score)
-        self._ceilings += _MARGIN
+        self._ceilings += self._margin
         self._last = np.empty(0, np.int64), np.empty(0)
         self._arrived = self._expired = 0
         """How many points have come and gone since the last `top`."""
@@ -110,7 +111,7 @@ class Ranking:
     def _close_ceilings(self, places: Ints) -> Floats:
         homes, offsets = self._locate(places)
         lowest = density.at_least(self._surface.take(homes, 1), offsets)
-        return density.to_score(lowest, self._norms.take(homes, 1), self._score) + _MARGIN
+        return density.to_score(lowest, self._norms.take(homes, 1), self._score) + self._margin
 
     def _best(self, places: Ints, count: int) -> tuple[Ints, Floats]:
         homes, offsets = self._locate(places)
