@@ -23,7 +23,6 @@ from agent.recordings.replay import Replay
 from agent.recordings.source import Progress, Source, open_source
 from agent.recordings.trace import Trace
 from agent.render.replay_summary import Summary, reading_notes
-from agent.render.report import Report
 from agent.site_file import load_site
 
 
@@ -82,23 +81,33 @@ def _replay(arguments: argparse.Namespace, source: Source, site: Site, progress:
     listener = listeners if arguments.trace or arguments.report else summary
     replay = Replay(source, site, table_options(arguments, source), progress, listener)
     engine, account = replay.engine, replay.account
+    trace, report = None, None
     takers: list[Callable[[Event], object]] = [summary.add_event]
-    outputs: dict[Path, Callable[[TextIO], object]] = {}
     if arguments.jsonl:
         takers.append(lambda event: sys.stdout.buffer.write(msgspec.json.encode(event) + b"\n"))
     with ExitStack() as stack:
         if arguments.trace:
             trace = stack.enter_context(closing(Trace()))
             listeners.append(trace)
-            outputs[arguments.trace] = trace.write
         if arguments.report:
+            # Imported here, since its templates take a while to load.
+            from agent.render.report import Report
+
             report = Report(Path(source.name).name)
             report.watch(engine.bands)
             listeners.append(report)
             takers.append(report.add_event)
-            outputs[arguments.report] = lambda file: file.write(report.html(reading_notes(account)))
         for event in replay.events():
             for take in takers:
                 take(event)
+        view = engine.view()
+        gaps = summary.gaps.sentences(replay.site, view, account)
+        outputs: dict[Path, Callable[[TextIO], object]] = {}
+        if trace:
+            outputs[arguments.trace] = trace.write
+        if report:
+            page = report.html(reading_notes(account))
+            outputs[arguments.report] = lambda file: file.write(page)
         write_together(outputs)
-    return summary.text(source.name, account, engine.view(), shutil.get_terminal_size().columns)
+    width = shutil.get_terminal_size().columns
+    return summary.text(source.name, account, view, gaps, replay.site.zone, width)

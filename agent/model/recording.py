@@ -5,6 +5,8 @@ from typing import Literal
 
 from msgspec import Struct
 
+MAX_UNJUDGED = 100_000
+
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
 
@@ -46,6 +48,14 @@ class Account(Struct):
     """Whole rows or messages, by reason."""
     noted: dict[str, Tally] = {}
     """Oddities in rows that were used."""
+    unjudged: dict[str, set[str]] = {}
+    """By reason, up to MAX_UNJUDGED devices whose readings the engine did not get or take."""
+    end_s: float = 0.0
+    """The time of the last row or message, even if it held no reading."""
+
+    def leave_unjudged(self, reason: str, device: str) -> None:
+        if len(devices := self.unjudged.setdefault(reason, set())) < MAX_UNJUDGED:
+            devices.add(device)
 
     def skip(self, reason: str, line: int, example: str = "") -> None:
         self.skipped.setdefault(reason, Tally(0, line, example)).count += 1

@@ -2,10 +2,14 @@
 
 import csv
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import TYPE_CHECKING, Literal
 
+from msgspec import Struct
+
+from agent.recordings import aligned
 from agent.recordings.dates import ORDERS
 from agent.recordings.moments import parse_clock, parse_written
 from agent.recordings.numbers import is_blank, is_fault, parse_number
@@ -14,6 +18,12 @@ from agent.recordings.source import Source
 if TYPE_CHECKING:
     from _csv import Reader
 
+HEAD_LINES = 300
+"""The header and the first rows of data must be among this many lines that are not empty."""
+BATCH_ROWS = 1000
+_BATCH_CELLS = 200_000
+_UNCLOSED = 'a quote (") opens here and does not close; remove it'
+_VALUE_START = re.compile(r"^ *[-+]?\d", re.MULTILINE)
 _MAX_ROW_LINES = 20
 _SEPARATORS = "\t;|,"
 _COMMA_NUMBER = re.compile(r"-?\d+(,\d+)? *\n?")
@@ -22,22 +32,49 @@ Cells = list[str]
 Line = tuple[int, Cells]
 """A row, and the number of the line on which it starts."""
 Kind = Literal["blank", "number", "time", "text"]
+Batch = tuple[Sequence[int], list[Cells]]
+"""The lines on which some rows start, and those rows."""
 
 
-def read_rows(source: Source, encoding: str, separator: str) -> Iterator[Line]:
-    reader = _reader(source.lines(encoding), separator)
-    line = 1
-    unclosed = 'a quote (") opens here and does not close; remove it'
-    try:
-        for cells in reader:
-            spans = reader.line_num - line
-            if spans and (spans > _MAX_ROW_LINES or _swallowed_rows(cells, separator)):
-                raise source.error(unclosed, line)
-            yield line, cells
-            line = reader.line_num + 1
-    except csv.Error:
-        too_long = f"a cell has over {csv.field_size_limit():,} characters"
-        raise source.error(unclosed if reader.line_num > line else too_long, line) from None
+class Dialect(Struct, frozen=True):
+    encoding: str
+    separator: str
+    spans: aligned.Spans = ()
+    """Where the separator is a space, and the columns line up."""
+
+
+def find_dialect(source: Source, encoding: str) -> Dialect:
+    lines = list(islice(filter(str.strip, source.lines(encoding)), HEAD_LINES))
+    separator = _find_separator(lines)
+    return Dialect(encoding, separator, aligned.find_spans(lines) if separator == " " else ())
+
+
+def read_batches(source: Source, dialect: Dialect) -> Iterator[Batch]:
+    lines, separator, line = source.lines(dialect.encoding), dialect.separator, 1
+    if dialect.spans:
+        separator = "\t"
+        lines = (separator.join(aligned.split(text, dialect.spans)) for text in lines)
+    reader, size = _reader(lines, separator), 10
+    while True:
+        rows: list[Cells] = []
+        try:
+            rows += islice(reader, size)
+        except csv.Error:
+            line = _starts(source, rows, line, separator)[-1]
+            too_long = f"a cell has over {csv.field_size_limit():,} characters"
+            raise source.error(_UNCLOSED if reader.line_num > line else too_long, line) from None
+        if not rows:
+            return
+        one_line_each = reader.line_num + 1 - line == len(rows)
+        starts = range(line, line + len(rows))
+        yield starts if one_line_each else _starts(source, rows, line, separator)[:-1], rows
+        line = reader.line_num + 1
+        size = max(1, min(BATCH_ROWS, 2 * size, _BATCH_CELLS // (1 + max(map(len, rows)))))
+
+
+def with_values(rows: list[Cells]) -> Iterator[object]:
+    """For each row, something true if a cell starts like a number or a time, as no name does."""
+    return map(_VALUE_START.search, map("\n".join, rows))
 
 
 def is_empty(cells: Cells) -> bool:
@@ -49,14 +86,14 @@ def is_empty(cells: Cells) -> bool:
 def kind_of(cell: str) -> Kind:
     if is_blank(cell) or is_fault(cell):
         return "blank"
-    if parse_number(cell):
+    if (number := parse_number(cell)) and (number.is_certain or " " not in number.unit):
         return "number"
     if parse_clock(cell) or any(parse_written(cell, order) for order in ORDERS):
         return "time"
     return "text"
 
 
-def find_separator(lines: list[str]) -> str:
+def _find_separator(lines: list[str]) -> str:
     """The one that leaves the most numbers and times whole in the last of these lines."""
     last = lines[len(lines) // 2 :][-40:]
     names = [line for line in lines if not _COMMA_NUMBER.fullmatch(line)]
@@ -82,10 +119,16 @@ def find_separator(lines: list[str]) -> str:
     return " " if 2 * values(" ") >= words_in_last > len(last) else ","
 
 
-def _swallowed_rows(cells: Cells, separator: str) -> bool:
-    """Whether a cell holds a line break and then what looks like a row of readings."""
-    row = re.compile(rf"\n.*\d{re.escape(separator)}-?\d")
-    return any(row.search(cell[:1000]) for cell in cells)
+def _starts(source: Source, rows: list[Cells], line: int, separator: str) -> list[int]:
+    """The line on which each row starts, and then the next, where cells hold line breaks."""
+    readings = re.compile(rf"\n.*\d{re.escape(separator)}-?\d")
+    starts = [line]
+    for cells in rows:
+        breaks = "".join(cells).count("\n")
+        if breaks > _MAX_ROW_LINES or (breaks and any(readings.search(x[:1000]) for x in cells)):
+            raise source.error(_UNCLOSED, starts[-1])
+        starts.append(starts[-1] + 1 + breaks)
+    return starts
 
 
 def _reader(lines: Iterable[str], separator: str) -> "Reader":

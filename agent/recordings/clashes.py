@@ -1,10 +1,12 @@
 """Rows that share a time, and the column that tells them apart: it names their device."""
 
+import re
 from collections.abc import Sequence
 from operator import itemgetter
 
 from agent.recordings.cells import Cells
 
+_NUMBERED = re.compile(r"\d+(?: ?[^\W\d]+)?")
 _MAX_TIMES = 200
 _MAX_CELLS = 200_000
 
@@ -37,11 +39,13 @@ class Clashes:
                 return column
         return None
 
-    def is_roll_call(self, known: list[int], column: int) -> bool:
+    def numbers_devices(self, known: list[int], column: int) -> bool:
         """Whether the same few whole numbers come at each time, as devices' numbers do."""
         labels = {cells[column].strip() for cells in self._rows}
         times = self._different(*self._time_columns, *known)
-        return all(map(str.isdecimal, labels)) and len(labels) * times <= 1.2 * len(self._rows)
+        return all(map(_NUMBERED.fullmatch, labels)) and len(labels) * times <= 1.2 * len(
+            self._rows
+        )
 
     def _different(self, *columns: int) -> int:
         return len(set(map(itemgetter(*columns), self._rows)))

@@ -1,6 +1,7 @@
 """The date in a cell, and whether a file puts the day or the month first."""
 
 import re
+from collections.abc import Sequence
 from datetime import date
 from functools import lru_cache
 from typing import get_args
@@ -73,9 +74,10 @@ class OrderSurvey:
     def __init__(self) -> None:
         self._first: dict[str, tuple[int, str]] = {}
 
-    def add(self, line: int, cell: str) -> None:
-        if (match := _OPEN_ORDER.match(cell)) and len(self._first) < _MAX_DATES:
-            self._first.setdefault(match[0].strip(), (line, cell))
+    def add(self, lines: Sequence[int], cells: Sequence[str]) -> None:
+        for line, cell, match in zip(lines, cells, map(_OPEN_ORDER.match, cells), strict=True):
+            if match and len(self._first) < _MAX_DATES:
+                self._first.setdefault(match[0].strip(), (line, cell))
 
     def __bool__(self) -> bool:
         return bool(self._first)

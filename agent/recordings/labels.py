@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+from agent.ingest.values import state_in
 from agent.recordings import words
 from agent.recordings.layout import Layout
 from agent.recordings.numbers import is_blank, parse_number
@@ -12,7 +13,12 @@ _ALSO_MEASURED = ("sensor", "room", "meter", "location", "series", "name", "tag"
 
 def is_text(cells: list[str]) -> bool:
     filled = [cell for cell in cells if not is_blank(cell)]
-    return 2 * sum(parse_number(cell) is None for cell in filled) > len(filled)
+    return 2 * sum(map(_is_value, filled)) < len(filled)
+
+
+def _is_value(cell: str) -> bool:
+    number = parse_number(cell)
+    return number.is_certain if number else state_in(cell) is not None
 
 
 def holds_labels(key: str, cells: list[str], beside_value: bool) -> bool:

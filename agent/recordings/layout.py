@@ -2,44 +2,55 @@
 
 import re
 from collections import Counter
-from itertools import islice
+from collections.abc import Sequence
+from itertools import chain, islice
 
 from msgspec import Struct
 
 from agent.recordings import words
 from agent.recordings.cells import (
+    HEAD_LINES,
     Cells,
+    Dialect,
     Kind,
-    find_separator,
+    find_dialect,
     is_empty,
     kind_of,
-    read_rows,
+    read_batches,
 )
+from agent.recordings.moments import parse_epoch
 from agent.recordings.numbers import is_blank
 from agent.recordings.source import Source
 
-HEAD_LINES = 300
-"""The header and the first rows of data must be among this many lines that are not empty."""
 MAX_COLUMNS = 1000
 _MAX_TITLE_ROWS = 50
 
 
 class Layout(Struct, frozen=True):
-    encoding: str
-    separator: str
+    dialect: Dialect
     header_line: int
     """With no header, the line before the first row."""
     header: Cells
     """As written, with one cell a column. All are empty where there is no header."""
     names: list[str]
     """Tidy, different and never empty."""
+    key: tuple[str, ...]
+    unnamed: int
+    """How many columns stand before the first that the header has a cell for."""
+    turns: list[int]
+    """The lines at which this header's part of the file starts, ends, starts again and so on."""
+
+    def with_header(self, line: int, cells: Cells) -> "Layout":
+        """Of a later table in the same file."""
+        return _layout(self.dialect, line, cells[:MAX_COLUMNS], self.unnamed, [])
 
 
 def find_layout(source: Source, encoding: str) -> Layout:
-    filled = (line for line in source.lines(encoding) if line.strip())
-    separator = find_separator(list(islice(filled, HEAD_LINES)))
-    rows = read_rows(source, encoding, separator)
+    """Of the file's first table."""
+    dialect = find_dialect(source, encoding)
+    rows = chain.from_iterable(zip(*each, strict=True) for each in read_batches(source, dialect))
     head = list(islice((row for row in rows if not is_empty(row[1])), HEAD_LINES))
+    del head[_first_table_end([cells for _, cells in head]) :]
     for line, cells in head:
         if not is_empty(cells[MAX_COLUMNS:]):
             raise source.error(f"there are over {MAX_COLUMNS:,} columns; export fewer", line)
@@ -60,18 +71,50 @@ def find_layout(source: Source, encoding: str) -> Layout:
     line, header = max(
         reversed(head[:start]), key=lambda row: _header_score(row[1], kinds), default=(0, [])
     )
+    unnamed = 0
     # A title has too few cells to name the columns.
     if 2 * _header_score(header, kinds)[0] < kinds.count("number") or not header:
         line, header = head[start][0] - 1, [""] * width
     elif len(header) == width - 1 and _lacks_first_name(header, below, kinds):
-        header = ["", *header]
+        unnamed = 1
     elif len(header) == width - 2 and kinds[:3] == ["number", "time", "time"]:
-        header = ["", "", *header]
+        unnamed = 2
     if "time" not in kinds and 2 * sum(kind_of(cell) == "time" for cell in header) > len(header):
         raise source.error(
             "the times run along this line; transpose the table, so that each has a row", line
         )
-    return Layout(encoding, separator, line, header, _names(header))
+    return _layout(dialect, line, header, unnamed, [0])
+
+
+def _layout(dialect: Dialect, line: int, cells: Cells, unnamed: int, turns: list[int]) -> Layout:
+    header = [""] * unnamed + cells
+    return Layout(dialect, line, header, _names(header), words.header_key(cells), unnamed, turns)
+
+
+def names_a_time(cells: Sequence[str]) -> bool:
+    """Whether this is a row of names, one of which is a time's."""
+    names = [cell for cell in cells if not is_blank(cell)]
+    if len(names) < 2 or names[0].startswith("# ") or {*map(kind_of, names)} != {"text"}:
+        return False
+    return any(words.means_time(name) for name in names if name != "t")
+
+
+def _first_table_end(rows: list[Cells]) -> int:
+    """Where a second header stands, below which the columns may hold other things.
+
+    A logger's settings may have a header and a time too, but only one row, and names of their own.
+    """
+    header: set[str] = set()
+    readings = 0
+    for index, cells in enumerate(rows):
+        if names_a_time(cells):
+            names = set(words.header_key(cells))
+            if names != header and readings >= (1 if names & header else 3):
+                return index
+            header, readings = names, readings * (names == header)
+        elif header:
+            readings += any(kind_of(cell) == "time" or parse_epoch(cell) for cell in cells)
+    return len(rows)
 
 
 def _column_kinds(rows: list[Cells]) -> list[Kind]:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from agent.recordings.dates import FIRST_YEAR, LAST_YEAR, parse_day
 from agent.recordings.numbers import parse_number
 
 DAY_S = 86400
+_EPOCH = datetime.fromisoformat("1970-01-01")
 _SERIAL_OF_1970 = 25569
 _ZONE = r"(?:(?:UTC|GMT|Z) ?)?[-+]\d\d?(?::?\d\d)?(?![\d/.-])|Z\b|UTC|[A-Z]{1,3}T\b|MES?Z|MSK"
 _AFTER_CLOCK = rf"(?: ?([AaPp])\.? ?[Mm]\b\.?| Uhr)? ?({_ZONE})?"
@@ -99,6 +100,11 @@ NUMERIC_CLOCKS = (
 """Times of day that look like measurements: 9, 9.30, 0930, 093000 and a spreadsheet's 0.39583."""
 
 
+def is_afternoon(cell: str) -> bool | None:
+    """None unless the cell is AM or PM."""
+    return {"am": False, "pm": True}.get(re.sub(r"[. ]", "", cell[:10].lower()))
+
+
 def parse_epoch(cell: str) -> Moment | None:
     """Seconds, milliseconds, microseconds or nanoseconds since 1970, from 1973 to 2100."""
     count = parse_count(cell)
@@ -129,7 +135,7 @@ def parse_count(cell: str) -> float | None:
         return float(cell.replace(",", "."))
     except ValueError:
         number = parse_number(cell)
-        return None if number is None else number.value("point")
+        return number.value("point") if number and number.is_certain else None
 
 
 @lru_cache(maxsize=256)
@@ -148,7 +154,7 @@ def _from_iso(cell: str) -> Moment | None:
         return None
     offset = moment.utcoffset()
     if offset is None:
-        return Moment(moment.replace(tzinfo=UTC).timestamp())
+        return Moment((moment - _EPOCH).total_seconds())
     return Moment(moment.timestamp() + offset.total_seconds(), offset.total_seconds())
 
 

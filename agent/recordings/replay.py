@@ -1,5 +1,7 @@
 """Runs a recording through an engine of its own."""
 
+import re
+from ast import literal_eval
 from collections.abc import Iterator
 from itertools import chain
 
@@ -13,6 +15,13 @@ from agent.model.recording import TableOptions
 from agent.recordings.captured import Capture
 from agent.recordings.source import Progress, Source
 from agent.recordings.table import Table
+
+_NO_ROOM = {
+    "too_many_devices": "since max_devices was reached",
+    "out_of_memory": "since max_memory_megabytes was reached",
+}
+_QUOTED = re.compile(r"""(['"]).*\1""")
+"""Finds the device's name in such a refusal, where it stands as Python writes a string."""
 
 Step = tuple[int, Stamp, Message | Reading]
 """What the engine is given next, with its line and its time."""
@@ -60,9 +69,18 @@ class Replay:
                 engine.handle(item) if isinstance(item, Message) else engine.observe(item, now)
             )
             if outcome and isinstance(outcome, Ignored | Rejected):
-                account.skip(outcome.reason.replace("_", " "), line, outcome.detail)
+                self._skip(line, outcome)
             yield from engine.take_events()
             for error in engine.take_errors():
                 account.note("a model failed", line, error)
+        # The last rows of a table may be empty, which is a silence too.
+        if account.end_s > now.utc_s:
+            now = Stamp(account.end_s, account.end_s)
+        account.end_s = now.utc_s
         engine.flush(now)
         yield from engine.take_events()
+
+    def _skip(self, line: int, outcome: Ignored | Rejected) -> None:
+        self.account.skip(outcome.reason.replace("_", " "), line, outcome.detail)
+        if outcome.reason in _NO_ROOM and (name := _QUOTED.search(outcome.detail)):
+            self.account.leave_unjudged(_NO_ROOM[outcome.reason], literal_eval(name[0]))

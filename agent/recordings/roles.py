@@ -5,6 +5,7 @@ import re
 from fnmatch import fnmatchcase
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agent.model.errors import UsageError
 from agent.model.recording import TableOptions
@@ -14,8 +15,9 @@ from agent.recordings.clashes import Clashes
 from agent.recordings.labels import are_ids, holds_labels, is_text, numbers_rows
 from agent.recordings.layout import Layout
 from agent.recordings.source import Source
-from agent.recordings.time_columns import TimeColumns, find_time_columns
+from agent.recordings.time_columns import TimeColumns, find_time_columns, with_qualifiers
 
+_COLUMN_OPTIONS = ("time_column", "device_column", "field_column")
 _FULL_DATE = re.compile(r"(?:19|20)\d\d[-/.] ?\d\d?[-/.] ?\d|(?:\d\d?[-/.] ?){2}(?:19|20)\d\d")
 
 
@@ -40,7 +42,7 @@ class Roles(Struct):
         labels = [c for c, why in self.unused.items() if why in ("text", "ids", "beside the value")]
         # Milliseconds tell rows apart too, but they count time.
         numbers = [c for c in self.free if len(self.free) > 1 and not words.counts_time(names[c])]
-        labels += [column for column in numbers if clashes.is_roll_call(known, column)]
+        labels += [column for column in numbers if clashes.numbers_devices(known, column)]
         if (column := clashes.told_apart_by(known, labels)) is not None:
             self.unused.pop(column, None)
             self.take(column)
@@ -58,14 +60,10 @@ def assign_roles(
     """By the options, then by the names and the first rows."""
     roles = Roles(list(range(len(layout.names))))
     for pattern in options.ignore:
-        roles.set_aside(_named(layout, pattern, "--ignore"), "ignored")
+        roles.set_aside(_named(layout.names, pattern), "ignored")
     time, roles.device, roles.field = (
-        None if name is None else _named(layout, name, f"--{role}-column")[0]
-        for role, name in (
-            ("time", options.time_column),
-            ("device", options.device_column),
-            ("field", options.field_column),
-        )
+        None if name is None else _named(layout.names, name)[0]
+        for name in (options.time_column, options.device_column, options.field_column)
     )
     chosen = (time, roles.device, roles.field)
     roles.unused = {column: why for column, why in roles.unused.items() if column not in chosen}
@@ -89,7 +87,24 @@ def assign_roles(
     return roles
 
 
-def _named(layout: Layout, wanted: str, option: str) -> list[int]:
+def options_for(layouts: list[Layout], options: TableOptions) -> list[TableOptions]:
+    """For each table of a file, the options without the columns that only other tables have."""
+    names = list(dict.fromkeys(name for layout in layouts for name in layout.names))
+    chosen = {key: name for key in _COLUMN_OPTIONS if (name := getattr(options, key)) is not None}
+    for option, wanted in [*(("ignore", name) for name in options.ignore), *chosen.items()]:
+        if not _named(names, wanted):
+            near = difflib.get_close_matches(words.tidy(wanted), names, 1)
+            fix = f"did you mean {near[0]!r}?" if near else f"it has {repr(names[:40])[1:-1]}"
+            raise UsageError(
+                f"--{option.replace('_', '-')}: the file has no column {wanted!r}; {fix}"
+            )
+    return [
+        replace(options, **{k: None for k, name in chosen.items() if not _named(each.names, name)})
+        for each in layouts
+    ]
+
+
+def _named(names: list[str], wanted: str) -> list[int]:
     """By the exact name, else in any letter case, else as a pattern such as `label*`."""
     name = words.tidy(wanted)
     for matches in (
@@ -97,11 +112,9 @@ def _named(layout: Layout, wanted: str, option: str) -> list[int]:
         lambda found, name: found.casefold() == name.casefold(),
         fnmatchcase,
     ):
-        if columns := [c for c, found in enumerate(layout.names) if matches(found, name)]:
+        if columns := [c for c, found in enumerate(names) if matches(found, name)]:
             return columns
-    near = difflib.get_close_matches(name, layout.names, 1)
-    fix = f"did you mean {near[0]!r}?" if near else f"it has {repr(layout.names[:40])[1:-1]}"
-    raise UsageError(f"{option}: the file has no column {wanted!r}; {fix}")
+    return []
 
 
 def _assign_time(
@@ -117,6 +130,8 @@ def _assign_time(
     roles.time = next((time for time in found if chosen in (None, *time.columns)), None)
     if roles.time is not None:
         roles.take(*roles.time.columns)
+        roles.time = with_qualifiers(roles.time, layout, [row for _, row in sample], roles.free)
+        roles.take(roles.time.half_day, roles.time.zone)
         roles.set_aside([column for time in found for column in time.columns], "other times")
     # Replaying without the file's own times, or with half of them, would be a wrong result.
     doubtful = [c for c in unread if _seems_time(layout.names[c], roles.time, c)]
@@ -144,7 +159,7 @@ def _seems_time(name: str, time: TimeColumns | None, column: int) -> bool:
         return False
     if time is None:
         return True
-    if column in time.columns:
+    if column in (*time.columns, time.half_day, time.zone):
         return False
     if words.mentions_date(name):
         return not time.dated
@@ -179,4 +194,6 @@ def _keep_value_column(roles: Roles, keys: list[str], columns: list[list[str]]) 
     values = named[:1] or [column for column in roles.free if not is_text(columns[column])]
     others = [c for c in roles.free if c not in values and not is_text(columns[c])]
     roles.set_aside(others, "beside the value")
+    roles.set_aside([c for c in roles.free if c not in values and any(columns[c])], "text")
+    roles.set_aside([c for c in roles.free if c not in values], "empty")
     return len(values) == 1

@@ -1,60 +1,75 @@
 """Which of a table's rows may hold a reading. The others are counted, each under its reason."""
 
 import re
+from bisect import bisect
 from collections.abc import Iterator
 
 from agent.model.recording import Account
 from agent.recordings import words
-from agent.recordings.cells import Cells, Line, is_empty, read_rows
+from agent.recordings.cells import Batch, Cells, is_empty, read_batches, with_values
 from agent.recordings.layout import Layout
 from agent.recordings.source import Source
 from agent.recordings.time_columns import TimeColumns
 
 # The three words are InfluxDB's annotations.
-_COMMENT = re.compile(r"#(?: [^\W\d]|(?:group|datatype|default)$)")
+_COMMENT = re.compile(r"^#(?: [^\W\d]|(?:group|datatype|default)$)", re.MULTILINE)
 
 
-def table_rows(source: Source, layout: Layout, account: Account) -> Iterator[Line]:
-    """Those below the header that may hold a reading, each with one cell a column."""
+def table_rows(
+    source: Source, layout: Layout, time: TimeColumns | None, account: Account
+) -> Iterator[Batch]:
+    """The rows below this layout's header that may hold a reading, each with one cell a column.
+
+    Without `time`, rows of units and footers remain.
+    """
     width = len(layout.names)
-    names = {cell.strip() for cell in layout.header} - {""}
-    for line, cells in read_rows(source, layout.encoding, layout.separator):
-        if line == layout.header_line and names:
-            continue
-        if is_empty(cells):
-            account.skip("empty", line)
-        elif line <= layout.header_line:
-            account.skip("above the table", line, cells[0])
-        elif _COMMENT.match(cells[0]):
-            account.skip("a comment", line, cells[0])
-        elif len(cells) > width and not is_empty(cells[width:]):
-            account.skip("more cells than the header", line, layout.separator.join(cells))
-        elif not names.isdisjoint(cells[:2]) and _is_header(source, layout, line, cells, names):
-            account.skip("the header again", line)
-        else:
-            yield line, cells if len(cells) == width else (cells + [""] * width)[:width]
-
-
-def _is_header(source: Source, layout: Layout, line: int, cells: Cells, names: set[str]) -> bool:
-    found = [cell.strip() for cell in cells if cell.strip()]
-    if found == [cell.strip() for cell in layout.header if cell.strip()]:
-        return True
-    if len(found) > 1 and (words.means_time(found[0]) or names.issuperset(found[:3])):
-        raise source.error(
-            "another table starts here, with other columns; save each as a file of its own",
-            line,
-        )
-    return False
-
-
-def data_rows(rows: Iterator[Line], time: TimeColumns | None, account: Account) -> Iterator[Line]:
-    """Without units, totals and footers, whose cells say nothing about the columns."""
-    for line, cells in rows:
-        if time is None:
-            if words.TOTALS.fullmatch(next(filter(None, cells)).strip(" :")):
-                account.skip("a total", line, next(filter(None, cells)))
+    for lines, rows in read_batches(source, layout.dialect):
+        turns = bisect(layout.turns, lines[0]), bisect(layout.turns, lines[-1])
+        if turns[0] == turns[1]:
+            if turns[0] % 2 == 0:
                 continue
-        elif not words.DIGIT.search(cells[time.columns[0]]):
-            account.skip("no time", line, next(filter(None, cells)))
-            continue
-        yield line, cells
+            if lines[0] > layout.header_line and _are_ordinary(rows, width, time):
+                yield lines, rows
+                continue
+        kept_lines, kept = [], []
+        for line, cells in zip(lines, rows, strict=True):
+            if bisect(layout.turns, line) % 2 == 0 or (line == layout.header_line and layout.key):
+                continue
+            if reason := _reason_to_skip(layout, time, line, cells):
+                account.skip(reason[0], line, reason[1])
+            else:
+                kept_lines.append(line)
+                kept.append(cells if len(cells) == width else (cells + [""] * width)[:width])
+        if kept:
+            yield kept_lines, kept
+
+
+def _are_ordinary(rows: list[Cells], width: int, time: TimeColumns | None) -> bool:
+    """A quick test that `_reason_to_skip` has nothing against any of these."""
+    if set(map(len, rows)) != {width} or not all(with_values(rows)):
+        return False
+    column = time.columns[0] if time else 0
+    dated = all(cells[column][:1].isdigit() for cells in rows)
+    return dated and not (column and _COMMENT.search("\n".join([cells[0] for cells in rows])))
+
+
+def _reason_to_skip(
+    layout: Layout, time: TimeColumns | None, line: int, cells: Cells
+) -> tuple[str, str] | None:
+    """With an example for the user."""
+    width = len(layout.names)
+    if is_empty(cells):
+        return "empty", ""
+    if line <= layout.header_line:
+        return "above the table", cells[0]
+    if _COMMENT.match(cells[0]):
+        return "a comment", cells[0]
+    if len(cells) > width and not is_empty(cells[width:]):
+        return "more cells than the header", layout.dialect.separator.join(cells)
+    first = next(filter(None, cells))
+    if first.strip() in layout.key and words.header_key(cells) == layout.key:
+        return "the header again", ""
+    if time is None:
+        return ("a total", first) if words.TOTALS.fullmatch(first.strip(" :")) else None
+    column = time.columns[0]
+    return None if column < len(cells) and words.DIGIT.search(cells[column]) else ("no time", first)

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import filterfalse
+from itertools import chain, filterfalse
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,6 +19,7 @@ from agent.model.errors import AgentError
 from agent.model.text import printable
 
 MAX_LINE_CHARS = 100_000
+_BLOCK_CHARS = 1 << 15
 _SAMPLE_BYTES = 1 << 18
 # A table is nearly all digits, which is too little text to tell one old code page from another.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
@@ -89,13 +90,21 @@ class Source:
 
     def lines(self, encoding: str) -> Iterator[str]:
         """From the start. Only the latest of these iterators may be used."""
+        return chain.from_iterable(self._blocks(encoding))
+
+    def _blocks(self, encoding: str) -> Iterator[list[str]]:
         text = io.TextIOWrapper(self.rewound(), encoding, errors="backslashreplace")
+        done = 0
         try:
-            for number, line in enumerate(iter(lambda: text.readline(MAX_LINE_CHARS), ""), 1):
-                if len(line) == MAX_LINE_CHARS:
-                    raise self.error(f"the line has over {MAX_LINE_CHARS:,} characters", number)
+            while block := text.read(_BLOCK_CHARS):
+                block += text.readline(MAX_LINE_CHARS)
+                if len(block) - block.rfind("\n", 0, -1) > MAX_LINE_CHARS:
+                    line = done + block.count("\n", 0, -1) + 1
+                    raise self.error(f"the line has over {MAX_LINE_CHARS:,} characters", line)
                 # A power cut leaves NULs in a log, and joined files have a BOM for each part.
-                yield line.replace("\0", "").lstrip("\ufeff")
+                lines = io.StringIO(block.replace("\0", "").replace("\ufeff", "")).readlines()
+                done += len(lines)
+                yield lines
         except UnicodeError as error:
             raise self.error(f"this is not {encoding} ({error}); change --encoding") from None
         finally:

@@ -7,32 +7,31 @@ import msgspec
 from msgspec import Struct
 
 
-class Entry(Struct, array_like=True, gc=False):
-    """One row, read."""
-
+class ReadRow(Struct, array_like=True, gc=False):
     time_s: float
     device: str
     values: dict[str, float]
+    states: dict[str, bool]
     faults: list[str]
     line: int
 
 
 class Spool:
-    def __init__(self, entries: Iterable[Entry]) -> None:
+    def __init__(self, rows: Iterable[ReadRow]) -> None:
         # With no name, SQLite makes a private file and deletes it even if the process is killed.
         self._database = sqlite3.connect("")
-        self._database.execute("CREATE TABLE entry (time_s, device, packed)")
+        self._database.execute("CREATE TABLE spool (time_s, device, packed)")
         pack = msgspec.msgpack.Encoder().encode
         self.count = self._database.executemany(
-            "INSERT INTO entry VALUES (?, ?, ?)",
-            ((entry.time_s, entry.device, pack(entry)) for entry in entries),
+            "INSERT INTO spool VALUES (?, ?, ?)",
+            ((row.time_s, row.device, pack(row)) for row in rows),
         ).rowcount
 
-    def in_order(self, *, newest_first: bool) -> Iterator[Entry]:
+    def in_order(self, *, newest_first: bool) -> Iterator[ReadRow]:
         """Once only. A device's rows of one time stay as in the file, read from its oldest end."""
-        unpack = msgspec.msgpack.Decoder(Entry).decode
+        unpack = msgspec.msgpack.Decoder(ReadRow).decode
         ties = "rowid DESC" if newest_first else "rowid"
-        query = f"SELECT packed FROM entry ORDER BY time_s, device, {ties}"
+        query = f"SELECT packed FROM spool ORDER BY time_s, device, {ties}"
         try:
             for (packed,) in self._database.execute(query):
                 yield unpack(packed)

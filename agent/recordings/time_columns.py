@@ -4,6 +4,7 @@ from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agent.recordings import words
 from agent.recordings.cells import Cells
@@ -14,6 +15,7 @@ from agent.recordings.moments import (
     NUMERIC_CLOCKS,
     Moment,
     Parser,
+    is_afternoon,
     parse_clock,
     parse_count,
     parse_epoch,
@@ -21,7 +23,7 @@ from agent.recordings.moments import (
     parse_written,
 )
 from agent.recordings.numbers import is_blank
-from agent.recordings.zones import zone_in_header
+from agent.recordings.zones import zone_in_cell, zone_in_header
 
 Form = Literal["written", "clock", "epoch", "serial", "elapsed", "parts"]
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
@@ -40,6 +42,10 @@ class TimeColumns(Struct, frozen=True):
     open_order: bool = False
     clock: Parser = parse_clock
     """Reads the second of two columns."""
+    half_day: int | None = None
+    """The column that says AM or PM."""
+    zone: int | None = None
+    """The column that names each row's zone."""
 
     def merit(self, names: list[str]) -> tuple[bool, ...]:
         """Of several, the best is a whole time that moves, has a zone and is not ambiguous."""
@@ -96,6 +102,39 @@ def find_time_columns(
     ]
     found_all = pairs + singles + _in_parts(layout, free)
     return sorted(found_all, key=lambda time: time.merit(layout.names), reverse=True)
+
+
+def with_qualifiers(
+    time: TimeColumns, layout: Layout, sample: list[Cells], free: list[int]
+) -> TimeColumns:
+    """Add the `free` columns that complete a time: by their names, or as they stand beside it."""
+    beside = {*time.columns}
+    for column in free:
+        name, cells = layout.header[column], {row[column].strip() for row in sample} - {""}
+        near = not beside.isdisjoint({column - 1, column + 1})
+        if not cells:
+            continue
+        if all(is_afternoon(cell) is not None for cell in cells):
+            # Beside a 24-hour clock, AM and PM name shifts.
+            if (near or "ampm" in words.key(name)) and not _passes_noon(time, sample):
+                time = replace(time, half_day=column)
+                beside.add(column)
+        elif (
+            time.dated
+            and not time.zoned
+            and (words.means_zone(name) or (near and all(map(zone_in_cell, cells))))
+        ):
+            time = replace(time, zone=column, zoned=True)
+    return time
+
+
+def _passes_noon(time: TimeColumns, sample: list[Cells]) -> bool:
+    moments = (
+        _parse_in_any_order(cell) or parse_clock(cell)
+        for row in sample
+        for cell in (row[column] for column in time.columns)
+    )
+    return any(moment and moment.wall_s % DAY_S >= 13 * 3600 for moment in moments)
 
 
 def _examine(column: int, name: str, cells: list[str], chosen: bool) -> TimeColumns | None:

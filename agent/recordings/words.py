@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from agent.model.text import printable
-from agent.recordings.numbers import UNIT
+from agent.recordings import units
 
 _DATE = {"date", "day", "datum", "fecha", "дата", "日付", "日期"}
 _TIME = _DATE | {
@@ -41,7 +41,9 @@ TOTALS = re.compile(
     r"|min(?:imum)?|max(?:imum)?|std",
     re.IGNORECASE,
 )
-_UNITS_CELL = re.compile(rf"[(\[].*[)\]]|{UNIT}|units?|UTC|TS|RN|(?i:[ymdhs]{{2,4}}[-/.: ]?){{2,}}")
+_UNITS_CELL = re.compile(
+    rf"[(\[].*[)\]]|{units.USUAL.pattern}|units?|UTC|TS|RN|(?i:[ymdhs]{{2,4}}[-/.: ]?){{2,}}"
+)
 
 
 def tidy(name: str) -> str:
@@ -52,6 +54,11 @@ def tidy(name: str) -> str:
 def key(name: str) -> str:
     """The same for `Device ID`, `device_id` and `deviceId`."""
     return re.sub(r"[\W_]", "", name.casefold())
+
+
+def header_key(cells: list[str]) -> tuple[str, ...]:
+    """The same for a header wherever it is repeated."""
+    return tuple(filter(None, map(str.strip, cells)))
 
 
 def is_unit(cell: str) -> bool:
@@ -81,6 +88,11 @@ def means_clock(name: str) -> bool:
     """True of "Time" and "Hour", but not of "Date" or "Time (s)"."""
     plain = means_time(name) and not (name == "t" or mentions_date(name) or per_second(name))
     return plain or key(name) in ("hour", "stunde")
+
+
+def means_zone(name: str) -> bool:
+    """True of "Time Zone" and "utc_offset", but not of "Zone", which may be a room."""
+    return re.search(r"^tz|timezone|zeitzone|(?:utc|gmt)offset", key(name)) is not None
 
 
 def counts_time(name: str) -> bool:

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Hashable
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
-from agent.recordings.moments import DAY_S, zone_offset_s
+from agent.recordings.moments import DAY_S, parse_count, zone_offset_s
 
 _IN_HEADER = re.compile(r"(?<![A-Z])(?:UTC|GMT)(?: ?[-+]\d\d?(?::?\d\d)?)?|[A-Z]\w+(?:/\w+)+")
+_ZONE_CELL = re.compile(r"(?:UTC|GMT) ?[-+][\d:]+|[-+]\d\d:\d\d|[-+]0\d[03]0|[A-Z]\w+(?:/[-+\w]+)+")
 _MAX_SERIES = 100_000
 
 
@@ -28,12 +30,33 @@ def zone_in_header(name: str) -> tzinfo | None:
     return parse_zone(match[0]) if match else None
 
 
-def abbreviation_in_header(name: str) -> tzinfo | None:
-    """As in "Time (CET)". People write that in summer too, so a zone that they name wins."""
+def abbreviation_in_header(name: str, site_zone: tzinfo | None) -> tzinfo | None:
+    """As in "Time (CET)". People write that in summer too, so a site's zone that has it wins."""
     for word in re.findall(r"(?<![A-Za-z])[A-Z]{3,4}(?![A-Za-z])", name):
         if (offset_s := zone_offset_s(word)) is not None:
-            return timezone(timedelta(seconds=offset_s), word)
+            offset = timedelta(seconds=offset_s)
+            seasons = (datetime(2024, month, 1, tzinfo=site_zone) for month in (1, 7))
+            same = any(season.utcoffset() == offset for season in seasons)
+            return site_zone if same else timezone(offset, word)
     return None
+
+
+@lru_cache(maxsize=256)
+def zone_in_cell(cell: str) -> tzinfo | None:
+    """CET, +01:00, UTC+1 or Europe/Berlin. A bare -5 is far more often a measurement."""
+    cell = cell.strip()
+    if cell.isalpha():
+        offset_s = zone_offset_s(cell)
+        return None if offset_s is None else timezone(timedelta(seconds=offset_s))
+    return parse_zone(cell) if _ZONE_CELL.fullmatch(cell) else None
+
+
+@lru_cache(maxsize=256)
+def zone_in_hours(cell: str) -> tzinfo | None:
+    """As in 1, -5 or 5.5, under a name that says so."""
+    hours = parse_count(cell)
+    usable = hours is not None and abs(hours) <= 14
+    return timezone(timedelta(hours=hours or 0)) if usable else None
 
 
 class LocalTime:
@@ -43,12 +66,11 @@ class LocalTime:
     on in the direction that it was going, so files with the newest row first work too.
     """
 
-    def __init__(self, zone: tzinfo) -> None:
-        self._zone = zone
+    def __init__(self) -> None:
         self._last: dict[Hashable, tuple[float, float]] = {}
 
-    def utc_s(self, wall_s: float, series: Hashable) -> float:
-        wall = datetime.fromtimestamp(wall_s, UTC).replace(tzinfo=self._zone)
+    def utc_s(self, wall_s: float, zone: tzinfo, series: Hashable) -> float:
+        wall = datetime.fromtimestamp(wall_s, UTC).replace(tzinfo=zone)
         early_s, late_s = wall.timestamp(), wall.replace(fold=1).timestamp()
         last_s, step_s = self._last.get(series, (early_s, 0.0))
         time_s = early_s

@@ -2,76 +2,95 @@
 
 import textwrap
 from collections import Counter
-from datetime import datetime
+from datetime import tzinfo
 from math import inf
 
 from agent.model.events import Alert, Digest, Event, Incident, utc
-from agent.model.readings import MAX_FIELDS
 from agent.model.recording import Account, Tally
-from agent.model.text import duration, printable
+from agent.model.text import duration, moment, printable
 from agent.model.views import EngineView, Row
-from agent.render.wording import count
+from agent.render.replay_gaps import Gaps
+from agent.render.wording import KINDS, count, ended
 
 SHOWN_INCIDENTS = 20
-_SHOWN_DEVICES = 5
 _INDENT = 12
 
 
 class Summary:
-    """Memory: counts, and the first 20 incidents."""
+    """An engine's listener. Memory: counts, the first 20 incidents, and that of `gaps`."""
 
     def __init__(self) -> None:
+        self.gaps = Gaps()
         self._first_s, self._last_s = inf, -inf
-        self._readings = self._judged = self._exceeding = self._outliers = 0
-        self._sent: Counter[type[Event]] = Counter()
+        self._readings = self._judged = self._exceeding = self._outliers = self._alerts = 0
         self._opened: dict[str, Incident] = {}
         self._resolved: dict[str, Incident] = {}
 
     def judged(self, row: Row) -> None:
-        self._first_s, self._last_s = min(self._first_s, row.time_s), max(self._last_s, row.time_s)
+        if row.time_s < self._first_s:
+            self._first_s = row.time_s
+        if row.time_s > self._last_s:
+            self._last_s = row.time_s
         self._readings += 1
         self._judged += row.distance is not None
         self._exceeding += row.exceeds
+        self.gaps.add(row)
 
     def entered_top_n(self, device: str, seq: int) -> None:
         self._outliers += 1
 
     def add_event(self, event: Event) -> None:
-        self._sent[type(event)] += 1
-        if not isinstance(event, Incident):
-            return
-        if event.incident in self._opened:
+        if isinstance(event, Alert | Digest):
+            self._alerts += event.count if isinstance(event, Digest) else 1
+        elif event.incident in self._opened:
             self._resolved[event.incident] = event
         elif event.state == "open" and len(self._opened) < SHOWN_INCIDENTS:
             self._opened[event.incident] = event
 
-    def text(self, name: str, account: Account, view: EngineView, width: int) -> str:
+    def text(
+        self,
+        name: str,
+        account: Account,
+        view: EngineView,
+        gaps: list[str],
+        zone: tzinfo,
+        width: int,
+    ) -> str:
         facts = [*account.used.items(), *_tallies(account)]
-        lines = [self._headline(name, view), *_table(facts, width)]
-        if self._readings:
-            lines += ["", *self._incidents(view, width), "", *_table(self._evidence(view), width)]
+        lines = [self._headline(name, zone), *_table(facts, width)]
+        if self._readings or view.counts.incidents:
+            lines += ["", *self._incidents(view, bool(gaps), zone, width)]
+        if gaps:
+            lines += ["", "Not checked:"]
+            lines += [line for gap in gaps for line in _wrapped("  - ", gap, width)]
+        if self._judged:
+            lines += ["", *_table([("Alerts", self._evidence())], width)]
         return "\n".join(map(printable, lines))
 
-    def _headline(self, name: str, view: EngineView) -> str:
+    def _headline(self, name: str, zone: tzinfo) -> str:
         if not self._readings:
             return f"{name}: no readings"
         return (
             f"{name}: {count(self._readings, 'reading')}"
-            f" from {count(len(view.devices), 'device')},"
-            f" {_minute(utc(self._first_s))} to {_minute(utc(self._last_s))} UTC"
+            f" from {count(self.gaps.device_count, 'device')},"
+            f" {moment(utc(self._first_s), zone)} to {moment(utc(self._last_s), zone)}"
         )
 
-    def _incidents(self, view: EngineView, width: int) -> list[str]:
+    def _incidents(self, view: EngineView, has_gaps: bool, zone: tzinfo, width: int) -> list[str]:
         kinds = Counter(view.counts.incidents)
         span = duration(self._last_s - self._first_s)
         if not kinds.total():
-            if not self._judged:
-                return ["No incidents, but the recording is too short to show much."]
+            if has_gaps:
+                return [f"No incidents in {span}, but not everything was checked."]
             return [f"Nothing would have woken you in these {span}."]
-        by_kind = ", ".join(f"{n:,} {kind}" for kind, n in kinds.most_common())
+        by_kind = ", ".join(
+            f"{kinds[kind]:,} {word}" for kind, word in KINDS.items() if kinds[kind]
+        )
         lines = [f"{count(kinds.total(), 'incident')} would have woken you in {span} ({by_kind}):"]
         for opened in self._opened.values():
-            lines.append(f"  {_minute(opened.time)}  {opened.kind}, {self._ending(opened)}")
+            lines.append(
+                f"  {moment(opened.since, zone)}  {KINDS[opened.kind]}, {self._ending(opened)}"
+            )
             lines += _wrapped(" " * 6, opened.summary, width)
         if more := kinds.total() - len(self._opened):
             lines.append(f"  and {more:,} more, which --report or --jsonl shows")
@@ -79,39 +98,16 @@ class Summary:
 
     def _ending(self, opened: Incident) -> str:
         resolved = self._resolved.get(opened.incident)
-        if resolved is None:
+        if resolved is None or not resolved.resolution:
             return "still open at the end"
-        lasted = duration((resolved.time - opened.time).total_seconds())
-        how = "adopted as normal" if resolved.resolution == "adopted" else resolved.resolution
-        return f"{how} after {lasted}"
+        return ended(resolved.resolution, (resolved.time - opened.since).total_seconds())
 
-    def _evidence(self, view: EngineView) -> list[tuple[str, str]]:
-        facts = []
-        if self._judged:
-            text = (
-                f"{self._exceeding / self._judged:.1%} of judged readings exceeded the threshold,"
-                f" and {self._outliers:,} entered the top n. These wake nobody: they go upstream"
-                f" as evidence, in {count(self._sent[Alert], 'alert')}"
-                f" and {count(self._sent[Digest], 'digest')}."
-            )
-            facts.append(("Alerts", text))
-        if refused := view.counts.refused_fields:
-            text = f"{count(refused, 'value')}, since a device may have {MAX_FIELDS} fields."
-            facts.append(("Left out", text))
-        if evicted := view.counts.evicted:
-            text = f"{count(evicted, 'device')} gave way to others; raise max_devices."
-            facts.append(("Crowded", text))
-        early = [device for device in view.devices if device.calibration < 1]
-        if early:
-            named = [f"{d.device} ({d.calibration:.0%})" for d in early[:_SHOWN_DEVICES]]
-            if len(early) > _SHOWN_DEVICES:
-                named.append(f"and {len(early) - _SHOWN_DEVICES:,} more")
-            text = (
-                f"Still calibrating at the end: {', '.join(named)}. Use a longer recording, or"
-                " lower detect.calibration.readings in a file given to --config."
-            )
-            facts.append(("Too short", text))
-        return facts
+    def _evidence(self) -> str:
+        return (
+            f"{self._exceeding / self._judged:.1%} of judged readings exceeded the threshold, and"
+            f" {self._outliers:,} entered the top n. These wake nobody: they go upstream as"
+            f" evidence, in {count(self._alerts, 'alert')}."
+        )
 
 
 def reading_notes(account: Account) -> list[str]:
@@ -150,7 +146,3 @@ def _wrapped(lead: str, text: str, width: int) -> list[str]:
         break_long_words=False,
         break_on_hyphens=False,
     )
-
-
-def _minute(time: datetime) -> str:
-    return f"{time:%Y-%m-%d %H:%M}"

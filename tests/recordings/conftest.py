@@ -12,6 +12,7 @@ class Read(NamedTuple):
     rows: list[tuple[str, str, dict[str, float]]]
     """Device, UTC time and values."""
     faults: list[tuple[str, ...]]
+    states: list[dict[str, bool]]
     account: Account
 
     @property
@@ -41,6 +42,7 @@ def read(tmp_path_factory):
             (each.device, utc(each.time_s).replace(tzinfo=None).isoformat(" "), each.values)
             for each in readings
         ]
-        return Read(rows, [each.faults for each in readings], table.account)
+        faults, states = [each.faults for each in readings], [each.states for each in readings]
+        return Read(rows, faults, states, table.account)
 
     return read

@@ -5,6 +5,7 @@ import json
 import os
 import pty
 import random
+import signal
 import socket
 import subprocess
 from contextlib import suppress
@@ -127,16 +128,37 @@ def test_a_capture_from_a_pipe_needs_no_site_file(job):
     assert "sensors/{device} (guessed" in done.stdout
 
 
+def test_a_stopped_replay_leaves_the_earlier_outputs_and_a_finished_one_replaces_them(
+    job, tmp_path
+):
+    table, trace, report = tmp_path / "long.csv", tmp_path / "trace.csv", tmp_path / "report.html"
+    noise = random.Random(1)
+    table.write_text("a\n" + "".join(f"{noise.gauss(0, 1):.2f}\n" for _ in range(20_000)))
+    for path in (trace, report):
+        path.write_text("earlier")
+    trace.chmod(0o600)
+    outputs = "--trace", trace, "--report", report
+    # It cannot finish, since nobody takes the rest of its messages.
+    command = [COMMAND, "replay", table, "--jsonl", *outputs]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        assert process.stdout.readline()
+        process.send_signal(signal.SIGKILL)
+    assert trace.read_text() == report.read_text() == "earlier"
+    assert run("replay", job.table, *outputs).returncode == 0
+    assert (len(rows_of(trace)), trace.stat().st_mode & 0o777) == (ROWS, 0o600)
+    assert {*tmp_path.iterdir()} == {table, trace, report}
+
+
 def test_a_short_recording_does_not_pass_for_a_healthy_one():
     done = run("replay", "-", input="a,b\n5,2\n7,3\n")
-    assert "too short" in done.stdout
+    assert "too short" in " ".join(done.stdout.split())
     assert "Nothing would have woken" not in done.stdout
 
 
 def test_the_summary_counts_what_the_engine_had_no_room_for():
     rows = "".join(f"2024-03-14 09:00,f{n},5\n" for n in range(130))
     done = run("replay", "-", input="time,field,value\n" + rows)
-    assert "Left out  2 values" in done.stdout
+    assert "Left out: 2 values" in done.stdout
 
 
 def test_names_stay_text_in_the_trace_and_the_terminal(tmp_path):
@@ -171,6 +193,7 @@ def test_a_terminal_shows_progress(job):
         ("a.csv --trace link.csv", 2, "would overwrite the recording"),
         ("a.csv --config site.yaml --report ./site.yaml", 2, "would overwrite the site file"),
         ("a.csv --trace x --report ./x", 2, "two names"),
+        ("a.csv --trace old.csv --report .", 1, "Is a directory"),
         ("a.csv --trace nowhere/x", 1, "nowhere/x: No such file"),
         ("a.csv --time-column tim --trace old.csv", 2, "no column 'tim'"),
         ("a.csv --timezone Mars/Olympus", 2, "is no zone"),

@@ -26,7 +26,7 @@ ONE_FIELD = {
     ),
     "home assistant": (
         "entity_id,state,last_changed\n"
-        + "".join(f"switch.fan,on,2024-03-14T0{hour}:00:00.000Z\n" for hour in range(8))
+        + "".join(f"climate.hall,heat,2024-03-14T0{hour}:00:00.000Z\n" for hour in range(8))
         + "sensor.fridge,-18.5,2024-03-14T09:00:00.000Z\n"
         "sensor.fridge,unavailable,2024-03-14T10:00:00.000Z\n"
         "sensor.fridge,4.25,2024-03-14T12:30:00.000Z\nsensor.fridge,21,2024-03-14T15:00:00.000Z\n",

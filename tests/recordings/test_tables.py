@@ -190,7 +190,7 @@ def test_another_encoding_by_name(read):
         (b"\x1f\x8b\x08", "zcat"),
         ('a,b\n5,1\n"7,2\n4,3\n9,4\n', "line 3: a quote"),
         ("a,b\n5 °C,1\n41 °F,2\n", "line 3: .*another unit"),
-        ("time,a\n2024-03-13,1\n2024-03-14,1\ntime,b\n2024-03-15,2\n", "line 4: another table"),
+        ("".join(f"time,f{n}\n2024-03-13,1\n" for n in range(101)), "too many different tables"),
         (",".join(f"f{n}" for n in range(129)) + "\n" + "5," * 128 + "5\n", "may have 128"),
         ("a," + "b" * 129 + "\n5,7\n", "over 128 characters"),
         ("entity_id,2024-03-14,2024-03-15\nmeter,5,7\n", "line 1: .*transpose"),

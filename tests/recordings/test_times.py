@@ -191,3 +191,57 @@ def test_a_column_that_is_no_measurement_can_still_be_the_time(read):
 def test_a_rising_t_is_the_time_only_from_zero(read):
     assert read("t,h\n20.1,4\n20.2,5\n20.4,4\n").values[0] == {"t": 20.1, "h": 4}
     assert read("t,h\n0,4\n5,5\n10,4\n").times[1] == "1970-01-01 00:00:05"
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Date,Time,AM/PM,a", "2024-03-14,{hour}:30:00,{half},5"),
+        ("Time,,a", "3/14/2024 {hour}:30,{half},5"),
+        ("Date,Time,a,ampm", "2024-03-14,{hour}:30,5,{half}"),
+        ("Date Time a", "3/14/2024 {hour}:30 {half} 5"),
+        ("year,month,day,hour,minute,half,a", "2024,3,14,{hour},30,{half},5"),
+    ],
+)
+def test_am_and_pm_in_a_column_of_their_own(read, header, row):
+    rows = [row.format(hour=h % 12 or 12, half="AM" if h < 12 else "p.m.") for h in range(24)]
+    assert read("\n".join([header, *rows])).rows == [
+        ("log", f"2024-03-14 {hour:02}:30:00", {"a": 5}) for hour in range(24)
+    ]
+
+
+def test_am_and_pm_beside_a_24_hour_clock_are_shifts(read):
+    found = read("time,shift,a\n2024-03-14 12:30,AM,5\n2024-03-14 13:30,PM,5\n")
+    assert found.times == ["2024-03-14 12:30:00", "2024-03-14 13:30:00"]
+
+
+@pytest.mark.parametrize(
+    ("name", "winter", "summer"),
+    [
+        ("Time Zone", "CET", "CEST"),
+        ("", "+01:00", "+0200"),
+        ("Zone", "UTC+1", "GMT+02:00"),
+        ("tz", "Europe/Berlin", "Europe/Berlin"),
+        ("utc_offset", "1", "2"),
+    ],
+)
+def test_a_zone_in_a_column_of_its_own(read, name, winter, summer):
+    found = read(f"Date,Time,{name},a\n2024-03-14,10:00,{winter},5\n2024-07-14,11:00,{summer},5\n")
+    assert found.rows == [("log", f"2024-0{month}-14 09:00:00", {"a": 5}) for month in (3, 7)]
+
+
+def test_a_zone_column_that_cannot_be_read_asks_for_the_zone(read):
+    content = "time,a,timezone\n2024-03-14 10:00,5,W. Europe Standard Time\n"
+    with pytest.raises(AgentError, match=r"line 2: .*W. Europe.*--timezone"):
+        read(content)
+    assert read(content, timezone=ZoneInfo("Europe/Berlin")).times == ["2024-03-14 09:00:00"]
+
+
+def test_a_numbered_zone_is_no_time_zone(read):
+    assert read("time,zone,a\n2024-03-14 10:00,2,5\n").times == ["2024-03-14 10:00:00"]
+
+
+@pytest.mark.parametrize(("name", "hour"), [("Time", 8), ("Time (CET)", 8), ("Time (EST)", 15)])
+def test_the_sites_zone_gives_way_to_another_in_the_header(read, name, hour):
+    found = read(f"{name},a\n2024-07-14 10:00,5\n", site_zone=ZoneInfo("Europe/Berlin"))
+    assert found.times == [f"2024-07-14 {hour:02}:00:00"]

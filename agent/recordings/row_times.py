@@ -10,15 +10,24 @@ from agent.recordings.dates import FIRST_YEAR, LAST_YEAR, OrderSurvey
 from agent.recordings.moments import (
     DAY_S,
     Moment,
+    is_afternoon,
     parse_clock,
     parse_count,
     parse_epoch,
     parse_serial,
     parse_written,
 )
+from agent.recordings.numbers import is_blank
 from agent.recordings.source import Source
 from agent.recordings.time_columns import TimeColumns
-from agent.recordings.zones import Days, LocalTime, abbreviation_in_header, zone_in_header
+from agent.recordings.zones import (
+    Days,
+    LocalTime,
+    abbreviation_in_header,
+    zone_in_cell,
+    zone_in_header,
+    zone_in_hours,
+)
 
 _FORM_TEXT = {
     "clock": "with no date, so shown from 1970-01-01",
@@ -30,7 +39,7 @@ _ORDER_TEXT = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _MAX_ELAPSED_S = 4e9
 
 
-class Timeline:
+class RowTimes:
     """First `survey` every row, then `settle`, and then ask for times in the file's order."""
 
     def __init__(
@@ -38,21 +47,21 @@ class Timeline:
     ) -> None:
         self._source = source
         self._time = time
-        self._names = [names[column] for column in time.columns]
         self._options = options
         self._dates = OrderSurvey()
         self._order: DateOrder = options.date_order or "dmy"
-        self._per_second = words.per_second(self._names[0]) or 1
+        self._per_second = words.per_second(names[time.columns[0]]) or 1
         self._days = Days()
-        header = " ".join(self._names)
-        self._zone = zone_in_header(header) or options.timezone or abbreviation_in_header(header)
-        self._zone = self._zone or options.site_zone
-        self._local = LocalTime(self._zone) if self._zone and time.dated else None
+        header = " ".join(names[column] for column in time.columns)
+        abbreviated = abbreviation_in_header(header, options.site_zone)
+        self._zone = zone_in_header(header) or options.timezone or abbreviated or options.site_zone
+        self._local = LocalTime()
+        self._columns = [c for c in (*time.columns, time.half_day, time.zone) if c is not None]
+        self._names = [names[column] for column in self._columns]
 
     def survey(self, lines: Sequence[int], columns: Sequence[Sequence[str]]) -> None:
         if self._time.form == "written":
-            for line, cell in zip(lines, columns[self._time.columns[0]], strict=True):
-                self._dates.add(line, cell)
+            self._dates.add(lines, columns[self._time.columns[0]])
 
     def settle(self) -> None:
         if self._dates and self._options.date_order is None:
@@ -70,25 +79,34 @@ class Timeline:
         return " + ".join(self._names) + (f" ({told})" if told else "")
 
     def text(self, cells: Cells) -> str:
-        return " ".join(cells[column] for column in self._time.columns)
+        return " ".join(cells[column] for column in self._columns)
 
     def time_s(self, line: int, cells: Cells, series: Hashable) -> float | None:
-        moment = self._moment(cells, series)
+        time, moment = self._time, self._moment(cells)
         if moment is None:
             return None
-        if moment.offset_s is not None:
-            return moment.wall_s - moment.offset_s
-        if self._local is not None:
-            return self._local.utc_s(moment.wall_s, series)
-        if moment.unknown_zone:
+        wall_s, offset_s, unknown_zone = moment
+        if time.half_day is not None:
+            wall_s = _on_24_hour_clock(wall_s, cells[time.half_day])
+        if time.form == "clock":
+            return self._days.wall_s(wall_s, series)
+        if offset_s is not None:
+            return wall_s - offset_s
+        zone = self._zone
+        if time.zone is not None and not is_blank(cell := cells[time.zone]):
+            named = zone_in_cell(cell) or zone_in_hours(cell)
+            zone, unknown_zone = named or zone, named is None
+        if zone is not None and time.dated:
+            return self._local.utc_s(wall_s, zone, series)
+        if unknown_zone:
             raise self._source.error(
                 f"the zone in {self.text(cells)!r} is ambiguous;"
                 " name it with --timezone, as in --timezone America/Chicago",
                 line,
             )
-        return moment.wall_s
+        return wall_s
 
-    def _moment(self, cells: Cells, series: Hashable) -> Moment | None:
+    def _moment(self, cells: Cells) -> Moment | None:
         columns = self._time.columns
         cell = cells[columns[0]]
         match self._time.form:
@@ -101,8 +119,7 @@ class Timeline:
             case "parts":
                 return _from_parts([cells[column] for column in columns])
             case "clock":
-                clock = parse_clock(cell)
-                return clock and Moment(self._days.wall_s(clock.wall_s, series))
+                return parse_clock(cell)
             case "elapsed":
                 count = parse_count(cell)
                 usable = count is not None and abs(count) < _MAX_ELAPSED_S * self._per_second
@@ -111,6 +128,13 @@ class Timeline:
             return moment
         clock = self._time.clock(cells[columns[1]])
         return clock and clock._replace(wall_s=moment.wall_s // DAY_S * DAY_S + clock.wall_s)
+
+
+def _on_24_hour_clock(wall_s: float, half_day: str) -> float:
+    hours, afternoon = wall_s % DAY_S // 3600, is_afternoon(half_day)
+    if afternoon is None or hours > 12:
+        return wall_s
+    return wall_s + (hours % 12 + 12 * afternoon - hours) * 3600
 
 
 def _from_parts(cells: Cells) -> Moment | None:
