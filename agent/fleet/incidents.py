@@ -84,7 +84,10 @@ class IncidentRelay:
 
     def problems(self) -> Iterator[str]:
         if self._count >= MAX_OPEN:
-            yield f"{MAX_OPEN:,} incidents are open, so {self._turned_away:,} were not notified"
+            yield (
+                f"{MAX_OPEN:,} incidents are open, so further ones are not notified "
+                f"({self._turned_away:,} reports passed over)"
+            )
 
     def _wants(self, site: str) -> bool:
         globs = self._office.incidents_of if self._office.notify else ()

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable
 
 from agent.config.delivery import any_agent
-from agent.fleet.roster import Roster
+from agent.fleet.roster import MAX_TOTAL_BYTES, Roster
 from agent.model.status import StatusMessage
 from agent.mqtt.client import Received
 from agent.mqtt.connection import RETAINED_EXPIRY_S, Connection
@@ -16,6 +16,7 @@ ANSWER_S = 20.0
 """The broker may be silent this long before it counts as dead."""
 QUIET_S = 0.4
 """A cluster may look retained messages up after it has acknowledged the subscription."""
+MAX_BYTES = 2 * MAX_TOTAL_BYTES
 EXACT_AT_ONCE = 32
 """AWS IoT allows a connection 50 subscriptions."""
 
@@ -82,4 +83,7 @@ def _await_retained(connection: Connection, marker: str) -> None:
 
 
 def _has_retained(connection: Connection, start: int) -> bool:
+    """Whether one came since the message of this number. Raises LinkError past the limit."""
+    if sum(len(topic) + len(payload) for topic, payload, *_ in connection.received) > MAX_BYTES:
+        raise LinkError("protocol", f"its statuses exceed {MAX_BYTES // 10**6} MB; check `topics`")
     return any(retained for _, _, retained, _ in connection.received[start:])

@@ -68,7 +68,8 @@ class Watch(ExitStack):
         self._link.pump(max(due_s - time.monotonic(), 0.01))
         if (connection := self._link.connection) is not None:
             self._hear(connection)
-        if (stamp := now()).mono_s >= due_s:
+        # However short an outage of the broker is, the gateways must get time to return from it.
+        if (stamp := now()).mono_s >= due_s or self._connected != (connection is not None):
             self._judge(stamp)
 
     def view(self) -> FleetView:

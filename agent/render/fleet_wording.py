@@ -1,17 +1,11 @@
 """The words that `fleet`'s table, page and notifications share."""
 
-from collections import Counter
 from datetime import datetime, tzinfo
 
-from agent.model.fleet import FleetView, GatewayState, GatewayView
+from agent.model.fleet import FleetView, GatewayView
 from agent.model.text import duration, moment
 from agent.render.wording import Tone, count
 
-_DOWN: dict[GatewayState, str] = {
-    "offline": "offline",
-    "stale": "overdue",
-    "missing": "without a status",
-}
 NO_GATEWAYS = (
     "The broker has no gateway's status. Check that this login may read the status topics, and "
     "that `topics.status` is as on the gateways. On AWS IoT, name the gateways under `sites`."
@@ -24,8 +18,9 @@ def verdict(fleet: FleetView) -> tuple[Tone, str]:
         return "bad", "The broker cannot be reached"
     if not fleet.gateways:
         return "waiting", "No gateway has been heard"
-    states = Counter(gateway.state for gateway in fleet.gateways)
-    found = [f"{count(states[s], 'gateway')} {word}" for s, word in _DOWN.items() if states[s]]
+    found = []
+    if down := sum(gateway.state != "online" for gateway in fleet.gateways):
+        found.append(f"{count(down, 'gateway')} down")
     if incidents := sum(gateway.open_incidents for gateway in fleet.gateways):
         found.append(count(incidents, "open incident"))
     if troubled := sum(bool(each.problems) for each in fleet.gateways if each.state == "online"):
@@ -82,4 +77,4 @@ def outage(gateway: GatewayView, zone: tzinfo) -> str:
         "stale": f"has sent no status{since}",
         "missing": "has no status on the broker",
     }[gateway.state]
-    return f"{gateway.name} {what}. Its incidents cannot reach the broker until it is back."
+    return f"{gateway.name} {what}. A fault there may go unreported."

@@ -45,7 +45,7 @@ def test_it_lists_every_gateway_worst_first(office, cloud):
     assert (listed.returncode, listed.stderr) == (0, "lost has no status\n")
 
     headline, _, _, _, *rows = office.run("fleet").stdout.splitlines()
-    assert headline.startswith("1 gateway offline, 1 gateway overdue, 1 gateway without a status")
+    assert headline == "3 gateways down, 3 open incidents, 1 gateway with a problem"
     assert [" ".join(row.split()[:2]) for row in rows] == [
         "dead offline",
         "hung overdue",

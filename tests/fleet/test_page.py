@@ -37,7 +37,7 @@ def test_every_gateway_and_incident_can_be_reached_on_a_phone(page):
         page.set_viewport_size({"width": 360, "height": 740})
         page.goto(f"http://{listen}/")
         cards, names = page.locator("#gateways > li"), page.locator("#gateways b")
-        expect(page.locator("h1")).to_have_text("1 gateway offline, 25 open incidents")
+        expect(page.locator("h1")).to_have_text("1 gateway down, 25 open incidents")
         assert names.all_inner_texts()[:3] == ["Kühlhaus", "a&b=<i>", "site-0"]
         assert page.evaluate("document.documentElement.scrollWidth") == 360
 
