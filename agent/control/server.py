@@ -13,16 +13,12 @@ import msgspec
 from msgspec import Struct
 
 from agent.control.local_requests import Reply, Request
-from agent.control.requests import Refusal, ShowStatus, StatusReply
+from agent.control.requests import Refusal
 from agent.system.socket_server import Server
 
 SOCKET_NAME = "control.sock"
 HUNG = "stare-agent is running but does not answer. See its log: journalctl -u stare-agent"
 _MAX_ADDRESS_BYTES = 107
-
-
-class Show(Struct, tag=True):
-    """Its reply is the bare status."""
 
 
 class ControlServer:
@@ -51,13 +47,10 @@ class ControlServer:
 
     def _answer(self, line: bytes) -> bytes:
         try:
-            request = msgspec.json.decode(line, type=Request | Show)
+            request = msgspec.json.decode(line, type=Request)
         except ValueError as error:
             return _line(Refusal(f"The running stare-agent does not take this request: {error}"))
         try:
-            if isinstance(request, Show):
-                reply = self._carry_out(ShowStatus())
-                return _line(reply.status if isinstance(reply, StatusReply) else reply)
             return _line(self._carry_out(request))
         except TimeoutError:
             return _line(Refusal(HUNG))

@@ -1,13 +1,16 @@
 """What an operator sees and does, with the real daemon and a real Mosquitto."""
 
+import gzip
 import json
 import socket
 import subprocess
 from contextlib import ExitStack
+from pathlib import Path
 from urllib.request import urlopen
 
 import jsonschema
 import pytest
+import yaml
 from playwright.sync_api import expect
 
 from agent.render.schemas import schema
@@ -118,3 +121,26 @@ def test_stalled_http_clients_do_not_stall_detection(tmp_path, broker, client):
         wait_for(lambda: client.payloads("stare/test/incidents/#", kind="limit"))
         assert urlopen(f"{agent.url}/healthz").status == 200
         assert "GET" not in agent.log()
+
+
+def test_an_upgraded_gateways_history_and_a_backup_of_it_have_what_was_open(
+    tmp_path, broker, client
+):
+    released = Path(__file__).parents[1] / "storage/format_1"
+    keys = yaml.safe_load((released / "site.yaml").read_bytes())
+    was_open = json.loads((released / "expected.json").read_bytes())["open"].keys()
+    agent, spare = (Agent(tmp_path / name, broker, **keys) for name in ("agent", "spare"))
+    for each in (agent, spare):
+        each.state_dir.mkdir()
+    old_state = gzip.decompress((released / "state.db.gz").read_bytes())
+    (agent.state_dir / "state.db").write_bytes(old_state)
+
+    with agent:
+        agent.feed(client, "new", healthy(5))
+        done = run("backup", spare.state_dir / "state.db", "--config", agent.site_file)
+        assert done.returncode == 0, done.stderr
+    with spare:
+        listed = json.loads(run("history", "--json", "--config", spare.site_file).stdout)
+        rows = run("export", "new", "--config", spare.site_file).stdout.splitlines()
+    assert was_open and {each["incident"] for each in listed} >= was_open
+    assert sum(int(row.split(",")[-1]) for row in rows if ",humidity," in row) == 5
