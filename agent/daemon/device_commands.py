@@ -116,6 +116,8 @@ class DeviceCommands:
         old, new = self.find_past(request.old), self.find_or_new(request.new)
         if old == new:
             raise AgentError(f"Both names mean {old}.")
+        if failure := self._context.store.failure:
+            raise AgentError(f"Nothing was renamed: {failure}.")
         doubt, detail = self._doubt(new), self._engine.detail(old)
         # A device that is only expected has no models, and must not replace the new one's.
         if detail and (detail.view.heard or detail.view.calibration):

@@ -2,12 +2,15 @@
 
 import csv
 import json
+import resource
+from contextlib import contextmanager
 from datetime import UTC, datetime
 
 import pytest
 
 from agent.daemon import operations, recorder
 from agent.render.export import csv_rows
+from agent.storage import full_disk
 from support.operated import SITE_FILE, Operated
 from support.plant import GERMAN
 
@@ -94,6 +97,42 @@ def test_what_is_older_than_keep_is_gone(tmp_path):
     assert not any(each["kind"] == "limit" for each in history(gateway, "--since", "30d"))
     assert gateway.store.query("SELECT count(DISTINCT day) <= 3 FROM history_days") == [(1,)]
     gateway.kill()
+
+
+@contextmanager
+def no_room():
+    """A limit on the size of this process's files fails its writes as a full disk would."""
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+
+
+def test_the_history_waits_in_memory_while_the_disk_is_full(empty):
+    with no_room():
+        send(empty, -9)
+        said = empty.output("ack", GERMAN, "--note", "on my way")
+        send(empty, *[-19] * 30, every_s=3600)
+        renamed = empty.command("rename", GERMAN, "other")
+    assert "a restart would undo this" in said
+    assert "Nothing was renamed: cannot write" in renamed.stderr
+    empty.stop()
+    empty.start()
+    assert history(empty, "--since", "2d")[-1]["note"] == "on my way"
+    assert len(exported(empty, GERMAN)) == 30
+
+
+def test_what_a_full_disk_costs_is_counted(empty, monkeypatch):
+    monkeypatch.setattr(full_disk, "MAX_WAITING_BYTES", 1000)
+    with no_room():
+        empty.store.put_note("any", 1)
+        assert not empty.commit()
+        send(empty, *[-19] * 30, every_s=900)
+        empty.operations.close()
+    lost = empty.operations.recorder.summaries.lost
+    assert 0 < lost == 30 - len(exported(empty, GERMAN))
 
 
 @pytest.mark.parametrize(
