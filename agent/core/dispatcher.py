@@ -16,6 +16,7 @@ from agent.core.readings.counters import RATE_SUFFIX
 from agent.core.readings.fields import real_faults
 from agent.ingest.decoder import Decoder, own_filters
 from agent.model.readings import Decoded, Ignored, Message, Outcome, Reading, Rejected, Stamp
+from agent.model.summaries import QUARTER_S
 from agent.model.views import Counts
 
 TABLE = "recording"
@@ -173,4 +174,6 @@ class Dispatcher:
         if device.limits.checks or not device.calibrated:
             self._records.note(device, now.mono_s)
         due_s = device.due_s
+        if silent_s > now.mono_s + QUARTER_S:
+            silent_s = now.mono_s + QUARTER_S  # to close its summaries
         self._deadlines.wake_by(device.name, due_s if due_s < silent_s else silent_s)

@@ -20,7 +20,7 @@ from agent.core.records import Record
 from agent.model.arrays import pack
 from agent.model.events import Event, Incident
 from agent.model.readings import Message, Outcome, Reading, Rejected, Stamp
-from agent.model.summaries import Summary
+from agent.model.summaries import QUARTER_S, Summary
 from agent.model.views import Band, DeviceDetail, EngineView
 
 __all__ = ["Engine", "Listener"]
@@ -210,9 +210,11 @@ class Engine:
     def _wake(self, device: Device, now: Stamp) -> None:
         device.fire(now)
         silent_s = self._silence.check(device, now)
-        if device.incidents.current and device.incidents.find("silent"):
-            device.close_summaries()  # no reading will
-        self._deadlines.wake_by(device.name, min(device.due_s, silent_s))
+        summaries_s = device.interval.last_s + QUARTER_S
+        if summaries_s <= now.mono_s:
+            device.close_summaries()  # no reading has come to do so
+            summaries_s = inf
+        self._deadlines.wake_by(device.name, min(device.due_s, silent_s, summaries_s))
 
 
 def _at(mono_s: float, now: Stamp) -> Stamp:

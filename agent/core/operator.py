@@ -13,7 +13,7 @@ from agent.model.stored.models import StoredModels
 
 def relearn(devices: Devices, name: str, now: Stamp) -> None:
     device = devices.find(name)
-    if device.incidents.find("silent"):
+    if device.incidents.find("silent") or not (device.interval.messages or device.named):
         # It is not there to be learned, so this is how a device that was taken away is removed.
         devices.remove(device, "relearned", now)
         devices.expect_named(now)

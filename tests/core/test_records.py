@@ -47,3 +47,12 @@ def test_a_healthy_device_asks_for_no_write_once_it_is_calibrated():
     before = dict(rig.stored)
     rig.feed("door", times=100)
     assert rig.stored == before
+
+
+def test_the_last_quarter_of_a_device_that_has_gone_quiet_is_closed():
+    rig = Rig(devices=DOOR)
+    rig.send("door", temperature=20)
+    rig.send("door", temperature=22)
+    rig.wait(1000)
+    [summary] = rig.engine.take_summaries()
+    assert (summary.min, summary.mean, summary.max, summary.count) == (20, 21, 22, 2)

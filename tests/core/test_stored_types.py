@@ -9,7 +9,7 @@ from msgspec import inspect
 
 from agent.model import stored
 
-FINGERPRINTS = {2: "18f5774324b359a9"}
+FINGERPRINTS = {2: "1216eab5d4226198"}
 
 
 def shape(kind):

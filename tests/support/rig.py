@@ -99,7 +99,12 @@ class Rig:
         self._runs += 1
         saved = list(self.stored.items())
         self.engine = Engine(
-            self.site, run_id=f"run{self._runs}", now=self.now, saved=saved, listener=self
+            self.site,
+            run_id=f"run{self._runs}",
+            now=self.now,
+            saved=saved,
+            listener=self,
+            keeps_summaries=True,
         )
         self.collect()
 

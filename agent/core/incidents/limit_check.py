@@ -25,7 +25,8 @@ CLEAR_SHARE = 0.05
 SETTLE_S = 600.0
 SETTLE_READINGS = 5
 MAX_SETTLE_S = 7200.0
-BACKLOG_PAUSE_S = 5.0
+BACKLOG_PAUSE_S = 2.0
+"""A backlog has ended when none of it has come for this long."""
 _ROUNDING_S = 1e-3
 
 
@@ -41,6 +42,8 @@ class Breach(Struct):
     since_s: float | None = None
     parts: list[tuple[float, float]] = []
     """Of the average, oldest first: seconds, and the mean over them."""
+    newest: float | None = None
+    """The value from before a backlog of older ones. It stands again when that has ended."""
 
 
 class LimitCheck:
@@ -61,8 +64,6 @@ class LimitCheck:
         """The time between the field's last two values."""
         self._since_reading: Breach | None = None
         """Carried on by deadlines. A buffered reading from before them discards it."""
-        self._newest: float | None = None
-        """The value from before a backlog of older ones. It stands again when that has ended."""
         self._schedule = schedule(limit.during, zone)
         self._incidents = incidents
 
@@ -79,16 +80,13 @@ class LimitCheck:
         if self.limit.above is not None:
             value = float(value > self.limit.above)
         breach, ahead = self.breach, self._since_reading
-        if not clock.in_backlog:
-            self._newest = None
-        elif breach and self._newest is None:
-            self._newest = breach.value
-        if self._newest is not None:
-            self.due_s = min(self.due_s, now.mono_s + BACKLOG_PAUSE_S)
-        if clock.late and self.bounds.holds(value) and self._incidents.find("limit", self.subject):
-            return  # an older reading, from a backlog, is no all-clear
+        newest = None
         if breach is None:
             breach = Breach(value, now.mono_s, None)
+        elif clock.in_backlog:
+            newest = breach.value if breach.newest is None else breach.newest
+        if clock.late and self.bounds.holds(value) and self._incidents.find("limit", self.subject):
+            return  # an older reading is no all-clear
         self.gap_s = now.mono_s - breach.at_s
         if of_the_past:
             breach.value = value
@@ -96,12 +94,12 @@ class LimitCheck:
             breach = ahead
         self.breach, self._since_reading = breach, None
         self._pass_time(breach, now)
-        breach.value = value
+        breach.value, breach.newest = value, newest
         self._judge(breach, now)
         # A logger's next batch will say what came after its last value, so that does not stand.
         if of_the_past or (clock.batches > 1 and not clock.live):
             self.due_s = inf
-        elif self._newest is not None:
+        elif newest is not None:
             self.due_s = min(self.due_s, now.mono_s + BACKLOG_PAUSE_S)
 
     def advance(self, now: Stamp) -> None:
@@ -109,8 +107,8 @@ class LimitCheck:
         if self.breach:
             ahead = self._since_reading = self._since_reading or copy(self.breach)
             self._pass_time(ahead, now)
-            if self._newest is not None:
-                ahead.value, self._newest = self._newest, None
+            if ahead.newest is not None:
+                ahead.value, ahead.newest = ahead.newest, None
             self._judge(ahead, now)
 
     def reset(self) -> None:

@@ -98,6 +98,7 @@ class StoredBreach(Struct):
     level_s: float = 0.0
     since_s: float | None = None
     parts: list[tuple[float, float]] = []
+    newest: float | None = None
 
 
 class StoredDigest(Struct):

@@ -146,16 +146,19 @@ def test_a_clock_step_does_not_spoil_a_counters_rate(whose):
     assert rates == pytest.approx([120] * len(rates))
 
 
-def test_an_old_value_that_is_sent_late_does_not_become_the_value_now():
+@pytest.mark.parametrize("killed", [False, True])
+def test_an_old_value_that_is_sent_late_does_not_become_the_value_now(killed):
     rig = chiller(hold=0)
     for _ in range(5):
         rig.wait(60)
         rig.send("a", temperature=4, time=rig.utc_s)
     newest_s = rig.utc_s
     rig.send("a", temperature=12, time=rig.utc_s - HOUR_S)
-    rig.wait(6)
     view = rig.devices()["a"]
     assert (view.values, view.last_time.timestamp()) == ({"temperature": 4}, newest_s)
+    if killed:
+        rig.restart(killed=True)
+    rig.wait(6)
     assert rig.story() == [("a", "open"), ("a", "recovered")]
 
 
