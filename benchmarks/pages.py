@@ -12,31 +12,44 @@ from support.broker import Mosquitto
 from support.daemon import Agent, healthy
 
 FIELDS = ("temperature", "humidity", "pressure", "current")
-PATHS = ("/api/status", "/metrics", "/", "/device?name=device-0")
+PATHS = (
+    "/api/status",
+    "/metrics",
+    "/",
+    "/device?name=device-0",
+    "/device?name=device-0&range=month",
+    "/month?name=device-0",
+    "/history",
+)
+MONTH_S, EVERY_S = 30 * 86_400, 600
+SOURCE = {"topic": "sensors/{device}", "time": "time"}
 REQUESTS = 20
 FLOOD_S = 20
 
 
 def main() -> None:
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    print(f"{'devices':>7}  {'path':<22}{'CPU ms':>7}{'size kB':>9}{'MB added':>10}")
-    for devices in (100, 1000):
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--devices", type=int, nargs="+", default=[100, 1000])
+    sizes = parser.parse_args().devices
+    print(f"{'devices':>7}  {'path':<35}{'CPU ms':>7}{'size kB':>9}{'MB added':>10}")
+    for devices in sizes:
         with (
             tempfile.TemporaryDirectory() as folder,
             Mosquitto(Path(folder, "broker")) as broker,
             broker.client() as client,
-            Agent(Path(folder, "agent"), broker) as agent,
+            Agent(Path(folder, "agent"), broker, sources=[SOURCE]) as agent,
         ):
-            agent.feed(client, "device-0", healthy(1200, fields=FIELDS))
+            now_s = int(time.time())
+            times_s = range(now_s - MONTH_S, now_s, EVERY_S)
+            month = zip(times_s, healthy(len(times_s), fields=FIELDS), strict=True)
+            agent.feed(client, "device-0", [each | {"time": time_s} for time_s, each in month])
             (reading,) = healthy(1, fields=FIELDS)
             client.publish_all([(f"sensors/device-{n}", reading) for n in range(1, devices)])
-            agent.until(
-                lambda status, devices=devices: status["counts"]["messages"] > 1198 + devices
-            )
+            agent.until(lambda status, devices=devices: len(status["devices"]) == devices)
             daemon = psutil.Process(agent.process.pid)
             for path in PATHS:
-                print(f"{devices:>7}  {path:<22}{_cost(daemon, agent.url + path)}")
-            if devices == 1000:
+                print(f"{devices:>7}  {path:<35}{_cost(daemon, agent.url + path)}")
+            if devices >= 1000:
                 share = _flood(daemon, agent.url)
                 print(f"A client that asks for / without pause takes {share:.0%} of a core.")
 

@@ -36,6 +36,13 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} has a fault, which `stare-agent status` names."
 
+      - alert: StareNotificationsFailing
+        expr: stare_notify_problem == 1
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot notify {{ $labels.address }}."
+
       # Set the range above the gap between the readings of your most talkative device.
       - alert: StareNoReadings
         expr: increase(stare_readings_total[1h]) == 0

@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from agent import VERSION
 from agent.model.text import duration, moment, printable
-from agent.render import wording
+from agent.render import phrases, wording
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
@@ -33,19 +33,30 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(
         ago=wording.ago,
         band=wording.band,
+        clock_lag=phrases.clock_lag,
         counted=wording.count,
         device_state=wording.device_state,
-        device_url=lambda name: f"device?{urlencode({'name': name})}",
         duration=duration,
+        figures=phrases.figures,
+        label=lambda name, views: wording.name(views[name]) if name in views else name,
+        legend=phrases.legend,
         moment=moment,
         multiple=wording.multiple,
+        name=wording.name,
         number=wording.number,
+        outcome=phrases.outcome,
+        period=phrases.period,
         printable=printable,
         reasons=wording.reasons,
         thousands="{:,}".format,
+        url=lambda path, **query: f"{path}?{urlencode(query)}",
+        when=phrases.when,
     )
     environment.globals.update(
-        version=VERSION, style=_inline("style.css"), script=_inline("refresh.js")
+        version=VERSION,
+        kinds=wording.KINDS,
+        style=_inline("style.css"),
+        script=_inline("refresh.js"),
     )
     return environment
 

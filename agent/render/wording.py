@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Literal
 
+from agent.core.incidents.sentences import with_unit
 from agent.model.events import Incident, Kind, Resolution
 from agent.model.status import Status
 from agent.model.text import decimals, duration
@@ -51,7 +52,7 @@ def number(value: float) -> str:
 
 
 def quantity(value: float, unit: str | None) -> str:
-    return f"{number(value)} {unit}" if unit else number(value)
+    return with_unit(number(value), unit)
 
 
 def name(device: DeviceView) -> str:
@@ -152,6 +153,9 @@ def troubles(status: Status) -> list[str]:
 
 def verdict(status: Status) -> tuple[Tone, str]:
     """The whole status in a few words."""
+    if not status.local.connected:
+        also = f", and {count(len(status.incidents), 'open incident')}" if status.incidents else ""
+        return "bad", f"No device is being heard{also}"
     if status.incidents:
         also = ", and the agent needs attention" if troubles(status) else ""
         return "bad", count(len(status.incidents), "open incident") + also

@@ -1,40 +1,61 @@
 """The paths that a gateway serves."""
 
-from http import HTTPStatus
+import importlib
+from collections.abc import Callable
+from math import inf
 
 import msgspec
 
+from agent.config.section import Duration
+from agent.model.history import MAX_PAGE, Selection
 from agent.model.queries import DaemonQueries
-from agent.web.http_server import HTML, JSON, Reply, Request, Routes
+from agent.render.metrics import metrics
+from agent.render.prometheus import CONTENT_TYPE
+from agent.web.http_server import JSON, BadQuery, Reply, Request, Routes
 
 
 def gateway_routes(queries: DaemonQueries) -> Routes:
-    def status_page(request: Request) -> Reply:
-        from agent.render.pages import status_page
+    def page(path: str, module: str, function: str) -> Callable[[Request], Reply]:
+        # The pages take a few megabytes, so they are imported when someone first looks at one.
+        def route(request: Request) -> Reply:
+            from agent.web.pages import PageRequest
 
-        return Reply(status_page(queries.status(), request.query).encode(), HTML)
+            answer = getattr(importlib.import_module(f"agent.web.{module}"), function)
+            reply: Reply = answer(PageRequest(queries, path, request.query))
+            return reply
 
-    def device_page(request: Request) -> Reply:
-        from agent.render.pages import device_page
-
-        detail = queries.detail(request.query.get("name", ""))
-        page = device_page(queries.status(), detail).encode()
-        return Reply(page, HTML, HTTPStatus.OK if detail else HTTPStatus.NOT_FOUND)
-
-    def metrics(request: Request) -> Reply:
-        from agent.render.metrics import metrics
-        from agent.render.prometheus import CONTENT_TYPE
-
-        return Reply(metrics(queries.status(), request.dropped_clients), CONTENT_TYPE)
+        return route
 
     def health(request: Request) -> Reply:
         queries.status()
         return Reply(b"ok\n")
 
     return {
-        "/": status_page,
-        "/device": device_page,
+        "/": page("./", "status_page", "status_page"),
+        "/incidents": page("incidents", "status_page", "incidents_page"),
+        "/device": page("device", "device_page", "device_page"),
+        "/history": page("history", "history_page", "history_page"),
+        "/month": page("month", "month_page", "month_page"),
         "/api/status": lambda _: Reply(msgspec.json.encode(queries.status()), JSON),
-        "/metrics": metrics,
+        "/api/history": lambda request: _history(queries, request),
+        "/metrics": lambda request: Reply(
+            metrics(queries.status(), request.dropped_clients), CONTENT_TYPE
+        ),
         "/healthz": health,
     }
+
+
+def _history(queries: DaemonQueries, request: Request) -> Reply:
+    query, start_s = request.query, -inf
+    offset = query.get("offset", "0")
+    if not offset.isdecimal() or len(offset) > 9:
+        raise BadQuery(f"Write offset as a whole number, such as {MAX_PAGE}.")
+    if "since" in query:
+        try:
+            start_s = queries.status().time.timestamp() - Duration.parse(query["since"])
+        except ValueError:
+            raise BadQuery("Write since like 90m, 24h or 30d.") from None
+    selection = Selection(
+        device=query.get("device"), start_s=start_s, offset=int(offset), limit=MAX_PAGE
+    )
+    return Reply(msgspec.json.encode(queries.incidents(selection).entries), JSON)

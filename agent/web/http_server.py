@@ -18,6 +18,10 @@ HTML = "text/html; charset=utf-8"
 JSON = "application/json"
 
 
+class BadQuery(Exception):
+    """Raised by a route, with a sentence that says what to write instead."""
+
+
 class Request(NamedTuple):
     query: Mapping[str, str]
     dropped_clients: int
@@ -67,6 +71,8 @@ class HttpServer:
     def _answer(self, request: bytes) -> bytes:
         try:
             reply = self._reply(request)
+        except BadQuery as error:
+            reply = refusal(HTTPStatus.BAD_REQUEST, str(error))
         except TimeoutError:
             reply = refusal(HTTPStatus.SERVICE_UNAVAILABLE, "The main loop does not answer.")
         return reply.head() + (b"" if request.startswith(b"HEAD ") else reply.body)

@@ -1,15 +1,19 @@
+import io
 import re
 import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
+from prometheus_client import ProcessCollector
 from prometheus_client.parser import text_string_to_metric_families
 
+from agent import VERSION
+from agent.model.notifications import NotifyStatus
 from agent.model.status import LinkStatus
 from agent.render.metrics import metrics
 from support.broker import program
-from support.plant import AWKWARD, GERMAN, SITE_FILE, Plant
+from support.plant import AWKWARD, GERMAN, SITE_FILE, START_S, Plant
 
 DOCS = Path(__file__).parents[2] / "docs"
 RULES = DOCS / "prometheus-rules.yml"
@@ -20,6 +24,7 @@ HEALTHY = {
     'stare_link_up{link="upstream"}': "1x90",
     'stare_link_problem{link="upstream"}': "0x90",
     "stare_problems": "0x90",
+    'stare_notify_problem{address="a"}': "0x90",
     "stare_messages_total": "0+100x90",
     "stare_readings_total": "0+99x90",
     'stare_rejected_messages_total{reason="not_json"}': "0+1x90",
@@ -37,6 +42,7 @@ FAULTS = {
     },
     "StareLinkProblem": {'stare_link_problem{link="upstream"}': "1x90"},
     "StareAgentProblem": {"stare_problems": "1x90"},
+    "StareNotificationsFailing": {'stare_notify_problem{address="a"}': "1x90"},
     "StareNoReadings": {"stare_readings_total": "500x90"},
     "StareOutboxStalled": {"stare_outbox_delivered_messages_total": "500x90"},
     "StareOutboxDropping": {"stare_outbox_dropped_messages_total": "0+1x90"},
@@ -48,6 +54,7 @@ FAULTS = {
 @pytest.fixture(scope="module")
 def plant():
     plant = Plant(SITE_FILE.replace("cold-store", """'a "b" \\ ü'"""))
+    plant.notify = [NotifyStatus("notify[0] (ntfys)", waiting=2, sent=5, dropped=0, problem="503")]
     plant.run(AWKWARD, 130)
     plant.run(AWKWARD, 1, warm=[GERMAN])
     plant.publish(b"{")
@@ -80,7 +87,31 @@ def test_the_metrics_say_what_happened(plant):
     assert found["stare_open_incidents", "limit"] == found["stare_devices", "incident"] == 1
     assert found["stare_alerts_total", "mahalanobis"] > 0
     assert (found["stare_link_up", "local"], found["stare_link_up", "upstream"]) == (1, 0)
-    assert found["process_resident_memory_bytes",] > 0
+    assert found["stare_notify_problem", "notify[0] (ntfys)"] == 1
+    assert found["stare_notify_waiting", "notify[0] (ntfys)"] == 2
+    assert found["stare_unacknowledged_incidents",] == 1
+    assert ("stare_agent_info", 'a "b" \\ ü', "", VERSION) in found
+
+
+def test_the_process_metrics_agree_with_prometheus_client_but_read_only_proc_self(
+    plant, monkeypatch
+):
+    """The hardened unit hides the rest of /proc."""
+    expected = {
+        sample.name: sample.value
+        for family in ProcessCollector(registry=None).collect()
+        for sample in family.samples
+    }
+    opened, real_open = [], io.open
+    monkeypatch.setattr(
+        io, "open", lambda path, *a, **k: opened.append(path) or real_open(path, *a, **k)
+    )
+    found = {name: value for (name, *_), value in samples(plant).items() if name in expected}
+
+    assert {Path(path).parent for path in opened} == {Path("/proc/self")}
+    assert found.pop("process_start_time_seconds") == START_S
+    del expected["process_start_time_seconds"]
+    assert found == pytest.approx(expected, rel=0.2, abs=1)
 
 
 def test_devices_add_no_series():
@@ -93,7 +124,7 @@ def test_devices_add_no_series():
 def test_the_rules_and_the_manual_name_the_metrics_that_exist(plant):
     served = set(re.findall(r"# TYPE (stare_\w+)", metrics(plant.status(), 0).decode()))
     assert set(re.findall(r"stare_\w+", RULES.read_text())) <= served
-    assert set(re.findall(r"`(stare_\w+)", (DOCS / "operating.md").read_text("utf-8"))) == served
+    assert set(re.findall(r"`(stare_\w+)", (DOCS / "pages.md").read_text("utf-8"))) == served
 
 
 def test_each_rule_fires_on_its_own_fault_and_on_no_other(tmp_path):

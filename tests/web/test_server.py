@@ -11,7 +11,8 @@ import pytest
 
 from agent.config.display import Http
 from agent.system import socket_server as server_module
-from agent.web.server import HttpServer
+from agent.web.gateway import gateway_routes
+from agent.web.http_server import HttpServer
 from support.broker import wait_for
 from support.plant import GERMAN, Plant
 
@@ -86,7 +87,7 @@ def test_on_a_network_any_address_and_the_computers_name_are_expected(plant, mon
     monkeypatch.setattr(socket, "create_server", lambda *_, **__: listener)
     monkeypatch.setattr(socket.socket, "getsockname", lambda _: ("0.0.0.0", port))
     monkeypatch.setattr(socket, "gethostname", lambda: "pi")
-    with closing(HttpServer(Http(listen=f"0.0.0.0:{port}"), plant)) as server:
+    with closing(HttpServer(Http(listen=f"0.0.0.0:{port}"), gateway_routes(plant))) as server:
         server.port = port
         for host, status in {"192.0.2.1:9471": 200, "pi.local": 200, "pi.example": 403}.items():
             assert get(server, "/healthz", Host=host)[0] == status
@@ -166,10 +167,10 @@ def test_a_failure_to_answer_does_not_end_the_server(serve, plant, caplog):
 
 def test_a_port_that_is_taken_raises(serve, plant):
     with pytest.raises(OSError, match="in use"):
-        HttpServer(Http(listen=f"127.0.0.1:{serve(plant).port}"), plant)
+        HttpServer(Http(listen=f"127.0.0.1:{serve(plant).port}"), {})
 
 
-def test_the_libraries_for_pages_and_metrics_wait_for_their_first_use():
-    code = "import sys, agent.web.server, agent.control.server; print(*sys.modules)"
+def test_the_pages_are_imported_at_their_first_use():
+    code = "import sys, agent.web.gateway; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"jinja2", "prometheus_client", "rich"} & set(loaded)
+    assert not {"jinja2", "agent.render.charts", "rich"} & set(loaded)

@@ -2,11 +2,11 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from datetime import date
 
 from msgspec import Struct
 
-from agent.model.events import utc
-from agent.render.axes import DAY_S, Tick, value_ticks
+from agent.render.charts.axes import Tick, value_ticks
 
 _MAX_BARS = 120
 
@@ -29,7 +29,7 @@ class DayBars(Struct):
 
 
 def day_bars(counts: Counter[int], days: Sequence[int]) -> DayBars | None:
-    """Bars from the first of `days` to the last. A day is counted from 1970, in UTC."""
+    """Bars from the first of `days` to the last. A day is a date's ordinal."""
     if not days:
         return None
     first, last = min(days), max(days)
@@ -40,7 +40,7 @@ def day_bars(counts: Counter[int], days: Sequence[int]) -> DayBars | None:
     top = 1.1 * max(*totals, 3)
     slot = 100 / len(totals)
     width = min(0.8 * slot, 8)
-    dates = [utc((first + n * days_a_bar) * DAY_S) for n in range(len(totals))]
+    dates = [date.fromordinal(first + n * days_a_bar) for n in range(len(totals))]
     label = "%-d %b" if last - first < 365 else "%b %Y"
     bars = [
         Bar(

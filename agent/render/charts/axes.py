@@ -1,7 +1,7 @@
 """Round numbers and round times to label a chart with."""
 
 import math
-from datetime import UTC, datetime
+from datetime import datetime, time, timedelta, tzinfo
 
 from agent.model.events import utc
 
@@ -12,8 +12,8 @@ _STEPS_S = (
     *(DAY_S * days for days in (1, 2, 4, 7, 14)),
 )
 _STEPS_MONTHS = (1, 2, 3, 6, 12, 24, 60, 120, 240, 600, 1200, 6000, 24_000)
-_MAX_TIME_TICKS = 5
-"""As many as fit on a phone."""
+_MAX_TIME_TICKS = 9
+"""A phone shows every other one."""
 
 Tick = tuple[float, str]
 
@@ -38,18 +38,25 @@ def _large(value: float) -> str:
     return f"{value:.10g}"
 
 
-def time_ticks(start_s: float, end_s: float) -> list[Tick]:
-    """A few round UTC times. Midnight is labelled with its date."""
+def time_ticks(start_s: float, end_s: float, zone: tzinfo) -> list[Tick]:
+    """A few round local times. Midnight is labelled with its date."""
+    start, end = (utc(time_s).astimezone(zone) for time_s in (start_s, end_s))
     step_s = next((s for s in _STEPS_S if (end_s - start_s) / s < _MAX_TIME_TICKS), None)
     if step_s is None:
-        return _month_ticks(utc(start_s), utc(end_s))
+        return _month_ticks(start, end)
+    step, midnight = timedelta(seconds=step_s), datetime.combine(start, time(), zone)
     clock = "%H:%M:%S" if step_s < 60 else "%H:%M"
-    times_s = range(math.ceil(start_s / step_s) * step_s, math.floor(end_s) + 1, step_s)
-    return [(t, utc(t).strftime(clock if t % DAY_S else "%-d %b")) for t in times_s]
+    day = "%a %-d" if step_s == DAY_S else "%-d %b"
+    # Sums of local times follow the wall clock, so ticks stay round across a change of the clocks.
+    first = midnight + (start - midnight) // step * step
+    times_s = {(first + n * step).timestamp() for n in range(_MAX_TIME_TICKS + 3)}
+    shown = [utc(t).astimezone(zone) for t in sorted(times_s) if start_s <= t <= end_s]
+    return [(t.timestamp(), t.strftime(day if t.time() == time() else clock)) for t in shown]
 
 
 def _month_ticks(start: datetime, end: datetime) -> list[Tick]:
     months = range(start.year * 12 + start.month, end.year * 12 + end.month)
     step = next(step for step in _STEPS_MONTHS if len(months) / step < _MAX_TIME_TICKS)
-    firsts = [datetime(n // 12, n % 12 + 1, 1, tzinfo=UTC) for n in months if n % step == 0]
+    zone = start.tzinfo
+    firsts = [datetime(n // 12, n % 12 + 1, 1, tzinfo=zone) for n in months if n % step == 0]
     return [(day.timestamp(), day.strftime("%Y" if day.month == 1 else "%b")) for day in firsts]

@@ -1,0 +1,67 @@
+"""A device's charts for a range of time, from its recent readings or from the history."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from agent.model.events import KINDS, Kind
+from agent.model.history import MAX_PAGE, Selection
+from agent.model.queries import DaemonQueries
+from agent.model.views import DeviceDetail
+from agent.render.charts.curves import between, summary_curve, summary_usual
+from agent.render.charts.geometry import Chart, TimeAxis, distance_chart, field_chart
+from agent.render.charts.incident_spans import IncidentSpans
+from agent.render.charts.timeline import DeviceTimeline, FieldTimeline
+from agent.render.fields import FieldFacts
+
+MAX_SHADED = 5 * MAX_PAGE
+_BUCKETS = 1024
+"""More than a device has recent readings, so that none is thinned away."""
+
+
+def incident_spans(
+    queries: DaemonQueries, device: str, axis: TimeAxis, kinds: Sequence[Kind] = KINDS
+) -> IncidentSpans:
+    spans = IncidentSpans()
+    first = Selection(device=device, start_s=axis.start_s, end_s=axis.end_s, limit=MAX_PAGE)
+    for offset in range(0, MAX_SHADED, MAX_PAGE):
+        page = queries.incidents(replace(first, offset=offset))
+        for incident in page.entries:
+            if incident.kind in kinds:
+                spans.add(incident)
+        if offset + MAX_PAGE >= page.total:
+            break
+    return spans
+
+
+class DeviceCharts:
+    def __init__(self, queries: DaemonQueries, device: str, axis: TimeAxis) -> None:
+        self._queries, self._device, self._axis = queries, device, axis
+        self._spans = incident_spans(queries, device, axis)
+
+    def from_history(self, fields: Sequence[FieldFacts]) -> list[Chart]:
+        axis, charts = self._axis, []
+        for field in fields:
+            series = self._queries.series(self._device, field.name, axis.start_s, axis.end_s)
+            curve = summary_curve(series, axis.start_s, axis.end_s)
+            charts.append(field_chart(field, curve, self._spans.on(field.name), axis))
+        return charts
+
+    def from_readings(self, fields: Sequence[FieldFacts], detail: DeviceDetail) -> list[Chart]:
+        """Only the usual range comes from the history, which has it as it was at each time."""
+        axis, charts = self._axis, []
+        start_s, end_s = axis.start_s, axis.end_s
+        names = {field.name for field in fields}
+        timeline = DeviceTimeline(_BUCKETS, detail.rows, only=names)
+        for field in fields:
+            curve = timeline.fields.get(field.name, FieldTimeline(1)).curve(start_s, end_s)
+            series = self._queries.series(self._device, field.name, start_s, end_s)
+            curve.usual = summary_usual(series, between(curve.gaps, start_s, end_s))
+            charts.append(field_chart(field, curve, self._spans.on(field.name), axis))
+        distance = timeline.distance.curve(start_s, end_s)
+        if len(distance.line.times_s):
+            for seq in detail.outliers:
+                timeline.add_outlier(seq)
+            outliers = timeline.outliers(start_s, end_s)
+            charts.append(distance_chart(distance, outliers, self._spans.on(None), axis))
+        return charts

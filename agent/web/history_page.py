@@ -1,0 +1,35 @@
+"""What happened, at the site or to one device: `/history`."""
+
+from datetime import timedelta
+from math import inf
+
+from agent.model.history import Selection
+from agent.web.http_server import Reply
+from agent.web.pages import Pager, PageRequest
+
+ENTRIES_A_PAGE = 50
+"""Of each kind: incidents, mutes and commands."""
+
+
+def history_page(request: PageRequest) -> Reply:
+    """In the query, `device` is an exact name, and `until` is the last day to show."""
+    queries, device = request.queries, request.query.get("device")
+    pager, until = Pager(request.query, ENTRIES_A_PAGE), request.day("until")
+    selection = Selection(
+        device=device,
+        end_s=request.midnight_s(until + timedelta(days=1)) if until else inf,
+        offset=pager.offset,
+        limit=pager.size,
+    )
+    incidents, mutes = queries.incidents(selection), queries.mutes(selection)
+    actions = queries.actions(selection)
+    pager.fit(max(incidents.total, mutes.total, actions.total))
+    return request.reply(
+        "history.html",
+        name=device,
+        until=until,
+        incidents=incidents,
+        mutes=mutes,
+        actions=actions,
+        pager=pager,
+    )

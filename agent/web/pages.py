@@ -1,0 +1,88 @@
+"""What a gateway's pages share: the header's values, links, paging and dates in a query."""
+
+import math
+from collections.abc import Mapping, Sequence
+from datetime import date, datetime, time, tzinfo
+from http import HTTPStatus
+from typing import TypeVar
+from urllib.parse import urlencode
+
+from agent.config.zones import zone_named
+from agent.model.queries import DaemonQueries
+from agent.render import wording
+from agent.render.html import render
+from agent.web.http_server import HTML, BadQuery, Reply
+
+_T = TypeVar("_T")
+
+
+class Pager:
+    """Which of a long list's pages the query's `page` asks for. The first is 1."""
+
+    def __init__(self, query: Mapping[str, str], size: int) -> None:
+        wanted = query.get("page", "")
+        self.number = max(1, int(wanted)) if wanted.isdecimal() and len(wanted) < 9 else 1
+        self.size = size
+        self.count = 1
+
+    @property
+    def offset(self) -> int:
+        return (self.number - 1) * self.size
+
+    def fit(self, total: int) -> None:
+        self.count = max(1, math.ceil(total / self.size))
+
+    def part(self, entries: Sequence[_T]) -> Sequence[_T]:
+        """The last page, if the list has become too short for the one asked for."""
+        self.fit(len(entries))
+        self.number = min(self.number, self.count)
+        return entries[self.offset : self.offset + self.size]
+
+
+class PageRequest:
+    def __init__(self, queries: DaemonQueries, path: str, query: Mapping[str, str]) -> None:
+        self.queries, self.query, self._path = queries, query, path
+        self.status = queries.status()
+        self.now_s = self.status.time.timestamp()
+        self.zone: tzinfo = zone_named(self.status.timezone)
+        self.today = self.status.time.astimezone(self.zone).date()
+
+    def link(self, **changed: object) -> str:
+        """This page with another query, at the start of its list. It is relative, for a proxy."""
+        kept = {**self.query, "page": None} | changed
+        return f"{self._path}?{urlencode({key: value for key, value in kept.items() if value})}"
+
+    def day(self, key: str, suffix: str = "") -> date | None:
+        """A date in the query. `suffix` completes a month."""
+        if not self.query.get(key):
+            return None
+        try:
+            day = date.fromisoformat(self.query[key] + suffix)
+        except ValueError:
+            day = date.min
+        if not 1970 <= day.year < 9999:
+            raise BadQuery(f"Write {key} like {self.today.isoformat()[: 10 - len(suffix)]}.")
+        return day
+
+    def midnight_s(self, day: date) -> float:
+        return datetime.combine(day, time(), self.zone).timestamp()
+
+    def reply(self, template: str, *, found: bool = True, **values: object) -> Reply:
+        status = self.status
+        silent = {each.device for each in status.incidents if each.kind == "silent"}
+        text = render(
+            template,
+            status=status,
+            now=status.time,
+            zone=self.zone,
+            link=self.link,
+            troubles=wording.troubles(status),
+            views={each.device: each for each in status.devices},
+            unheard={
+                each.device
+                for each in status.devices
+                if each.state == "unheard" or each.device in silent or not status.local.connected
+            },
+            **values,
+        )
+        return Reply(text.encode(), HTML, HTTPStatus.OK if found else HTTPStatus.NOT_FOUND)

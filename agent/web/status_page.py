@@ -1,0 +1,57 @@
+"""How things stand now: `/`, and every open incident at `/incidents`."""
+
+from collections import Counter, defaultdict
+
+from agent.model.events import Incident
+from agent.model.views import DeviceView
+from agent.render import wording
+from agent.render.fields import view_facts
+from agent.render.incidents import from_opening
+from agent.web.http_server import Reply
+from agent.web.pages import Pager, PageRequest
+
+DEVICES_A_PAGE = 100
+INCIDENTS_A_PAGE = 100
+CARDS_SHOWN = 6
+
+
+def status_page(request: PageRequest) -> Reply:
+    """In the query, `q` is words of a device's name, label or asset, and `state` is a state."""
+    status, query = request.status, request.query
+    search, state = query.get("q", "").strip(), query.get("state", "")
+    named = [d for d in status.devices if wording.matches(search, d.device, d.label, d.asset)]
+    states = Counter(device.state for device in named)
+    pager = Pager(query, DEVICES_A_PAGE)
+    incidents = wording.by_urgency(status.incidents)
+    critical = {each.device for each in incidents if each.severity == "critical"}
+    ordered = wording.by_attention(each for each in named if state in ("", each.state))
+    listed = pager.part(sorted(ordered, key=lambda each: each.device not in critical))
+    by_device: defaultdict[str, list[Incident]] = defaultdict(list)
+    for incident in incidents:
+        by_device[incident.device].append(incident)
+
+    def row(view: DeviceView) -> tuple[object, ...]:
+        own = by_device[view.device]
+        blamed = {field.name for each in own for field in each.fields}
+        return view, view_facts(view, blamed), blamed, own
+
+    tone, verdict = wording.verdict(status)
+    return request.reply(
+        "status.html",
+        tone=tone,
+        verdict=verdict,
+        totals=wording.totals(status),
+        incidents=[from_opening(each) for each in incidents[:CARDS_SHOWN]],
+        withholding=[each for each in status.devices if each.withheld][:CARDS_SHOWN],
+        states={name: states[name] for name in wording.STATES if states[name]},
+        rows=[row(view) for view in listed],
+        search=search,
+        state=state,
+        pager=pager,
+    )
+
+
+def incidents_page(request: PageRequest) -> Reply:
+    pager = Pager(request.query, INCIDENTS_A_PAGE)
+    listed = pager.part(wording.by_urgency(request.status.incidents))
+    return request.reply("incidents.html", incidents=[*map(from_opening, listed)], pager=pager)
