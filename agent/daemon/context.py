@@ -32,5 +32,3 @@ class Context(Struct, kw_only=True):
     """It may be up to a second old."""
     commit: Callable[[], bool]
     """Commit what has changed, and make the next status a fresh one. False if the disk refused."""
-    save_all: Callable[[], None]
-    """Commit every model too."""

@@ -82,7 +82,6 @@ class Daemon:
             waker=waker,
             status=self._health.recent_status,
             commit=self._commit,
-            save_all=lambda: self._committer.save_all(time.monotonic()),
         )
         operations = Operations(self._context)
         notifications = Notifications(self._context)

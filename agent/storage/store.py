@@ -42,7 +42,6 @@ class Store:
         self._uncommitted = full_disk.Uncommitted()
         self._notes: dict[str, bytes] = {}
         self._on_disk = False
-        self._freezes = 0
         self._frozen_file_changed = False
         try:
             with ExitStack() as on_failure:
@@ -157,29 +156,22 @@ class Store:
     def freeze(self) -> Path:
         """Commit, and leave the file as it is until `thaw`, so that anyone may copy it.
 
-        Later commits go on into the write-ahead log. Calls nest, and share the first one's file.
+        Later commits go on into the write-ahead log.
         """
         if not self.commit():
             raise AgentError(self.failure)
-        if not self._freezes:
-            try:
-                self.query("PRAGMA wal_checkpoint(TRUNCATE)")
-            except sqlite3.Error as error:
-                raise AgentError(f"cannot write {self._path} ({error}); free some space") from None
-            self.query("PRAGMA wal_autocheckpoint = 0")
-            self._frozen_file_changed = False
-        self._freezes += 1
+        try:
+            self.query("PRAGMA wal_checkpoint(TRUNCATE)")
+        except sqlite3.Error as error:
+            raise AgentError(f"cannot write {self._path} ({error}); free some space") from None
+        self.query("PRAGMA wal_autocheckpoint = 0")
+        self._frozen_file_changed = False
         return self._path
 
     def thaw(self) -> bool:
         """False if a full disk or a repair changed the file after all."""
-        self._freezes = max(self._freezes - 1, 0)
-        if not self._freezes:
-            self.query("PRAGMA wal_autocheckpoint = 1000")
+        self.query("PRAGMA wal_autocheckpoint = 1000")
         return not self._frozen_file_changed
-
-    def size_bytes(self) -> int:
-        return int(self.query("PRAGMA page_count")[0][0]) * state_file.PAGE_BYTES
 
     def close(self) -> None:
         self._db.close()
