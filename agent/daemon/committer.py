@@ -19,7 +19,7 @@ from agent.system.part import Part
 BACKLOG_WAIT_S = 0.1
 """While messages wait in the inbox, events gather this long for one commit."""
 UPSTREAM_WAIT_S = 1.0
-MAX_SENT_UNSAVED = 4
+MAX_SENT_UNSAVED = 8
 """So many alerts may go upstream first, and are committed only if not acknowledged in time."""
 DELIVERED_WAIT_S = 60.0
 """Delivered alerts leave the disk with the next commit, or after this long."""

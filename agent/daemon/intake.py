@@ -80,8 +80,10 @@ class Intake:
         return self._steps is not None
 
     @property
-    def unacknowledged(self) -> int:
-        return self._subscriber.unacknowledged
+    def can_hold_acknowledgements(self) -> bool:
+        """On MQTT 3.1.1 a broker sends only about 20 messages ahead of our acknowledgements."""
+        connection = self.link.connection
+        return self._subscriber.unacknowledged < (256 if connection and connection.v5 else 16)
 
     def feed(self) -> Stamp:
         """Work for about TURN_S. Returns the engine's time, which lags while there is a backlog."""

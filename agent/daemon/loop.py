@@ -39,8 +39,6 @@ DRAIN_S = 0.75
 """At shutdown, for the inbox and again for the outbox."""
 FULL_DISK_DRAIN_S = 10.0
 LONGEST_WAIT_S = 10.0
-MAX_HELD_ACKNOWLEDGEMENTS = 16
-"""On MQTT 3.1.1 a broker sends only about 20 messages ahead of our acknowledgements."""
 
 
 class Daemon:
@@ -113,7 +111,7 @@ class Daemon:
         self._context.now = intake.feed()
         stamp = now()
         sender.collect(now_s := stamp.mono_s)
-        quiet = sender.connection is not None and intake.unacknowledged < MAX_HELD_ACKNOWLEDGEMENTS
+        quiet = sender.connection is not None and intake.can_hold_acknowledgements
         if self._committer.turn(now_s, backlog=intake.backlog > 0, quiet=quiet):
             intake.acknowledge(intake.handled)
         for part in self._parts:

@@ -135,13 +135,13 @@ def replacement(path: Path, format_: int, keep_as: Path | None) -> Iterator[sqli
             yield db
             db.execute("COMMIT")
             db.execute("PRAGMA journal_mode = WAL")
-        _sync(draft)
+        sync(draft)
         if keep_as is None:
             _log_of(path).unlink(missing_ok=True)
         else:
             keep(path, keep_as)
         draft.replace(path)
-        _sync(path.parent)
+        sync(path.parent)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -184,7 +184,8 @@ def _make_tables(db: sqlite3.Connection, format_: int) -> None:
         db.execute(f"PRAGMA application_id = {_APPLICATION_ID + format_}")
 
 
-def _sync(path: Path) -> None:
+def sync(path: Path) -> None:
+    """Of a file or a folder."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

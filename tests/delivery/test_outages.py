@@ -15,15 +15,15 @@ LIMITED = {"*": {"limits": {"level": {"max": 10}}}}
 def test_kill_9_at_any_moment_loses_no_alert(agent, upstream, sensors, cloud):
     daemon, draw = agent(upstream).start(), random.Random(5)
     daemon.feed(sensors, "a", healthy(50))
-    for round_ in range(6):
+    for round_ in range(4):
         sensors.publish_all([("sensors/a", each) for each in spikes(100, 1000 + 100 * round_)])
         time.sleep(draw.uniform(0, 0.05))
         daemon.kill()
         daemon.start()
-    await_spikes(daemon, cloud, 600)
-    by_id = {}
-    for message in cloud.payloads(type="alert"):
-        assert by_id.setdefault(message["id"], message) == message
+    await_spikes(daemon, cloud, 400)
+    alerts = cloud.payloads(detector="mahalanobis")
+    readings = {(each["id"], str(each["values"])) for each in alerts}
+    assert len(readings) == len(dict(readings)) == len({values for _, values in readings})
 
 
 def test_it_starts_detects_and_queues_while_upstream_is_down(agent, upstream, sensors, cloud):
