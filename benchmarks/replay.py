@@ -1,15 +1,15 @@
-"""Peak memory and CPU of `replay --trace --report`, against the length of the recording.
-
-The table is the hard case: newest first, with decimal commas and day-first dates.
-"""
+"""`replay`: its speed against another version's, and its memory against a recording's length."""
 
 import argparse
+import math
 import os
 import random
+import resource
 import subprocess
 import tempfile
 from datetime import UTC, datetime
 from pathlib import Path
+from statistics import median
 
 from support.command import COMMAND
 
@@ -17,7 +17,41 @@ _START_S = 1_700_000_000
 _DEVICES = 4
 
 
+def usage_of(*command: object) -> resource.struct_rusage:
+    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"{command[0]} failed")
+    return usage
+
+
+def write_minutes(path: Path, rows: int, swing: float) -> None:
+    """Four fields at one reading a minute: noise, and a daily cycle of `swing` times the noise."""
+    noise = random.Random(1)
+    with path.open("w") as file:
+        file.write("time,temperature,humidity,pressure,current\n")
+        for row in range(rows):
+            time = datetime.fromtimestamp(_START_S + 60 * row, UTC)
+            cycle = [swing * math.sin(math.tau * row / 1440 + phase) for phase in range(4)]
+            values = (noise.gauss(x + y, 1) for x, y in zip((4, 60, 1013, 12), cycle, strict=True))
+            file.write(f"{time:%F %T},{','.join(f'{value:.2f}' for value in values)}\n")
+
+
+def compare(folder: Path, other: Path, rows: int, repeats: int) -> None:
+    print(f"{rows:,} rows of 4 fields, a minute apart; CPU µs a row, start-up included")
+    print(f"{'':24}{'this':>8}{'other':>8}{'faster':>8}")
+    for title, swing in (("steady", 0), ("a daily cycle of 5σ", 5)):
+        write_minutes(table := folder / "minutes.csv", rows, swing)
+        # The two take turns, so that a busy spell of the machine falls on both alike.
+        usages = [[usage_of(x, "replay", table) for x in (COMMAND, other)] for _ in range(repeats)]
+        runs = [[1e6 * (x.ru_utime + x.ru_stime) / rows for x in pair] for pair in usages]
+        ours, theirs = map(median, zip(*runs, strict=True))
+        ratio = median(other_us / our_us for our_us, other_us in runs)
+        print(f"{title:24}{ours:8.0f}{theirs:8.0f}{ratio:7.2f}×", flush=True)
+
+
 def write_table(path: Path, rows: int) -> None:
+    """The hard case: newest first, with decimal commas and day-first dates."""
     noise = random.Random(1)
     with path.open("w") as file:
         file.write("Zeit;Gerät;Temperatur;Feuchte;Druck\n")
@@ -30,12 +64,10 @@ def write_table(path: Path, rows: int) -> None:
 def measure(folder: Path, rows: int) -> str:
     table, trace, report = folder / "table.csv", folder / "trace.csv", folder / "report.html"
     write_table(table, rows)
-    command = [COMMAND, "replay", table, "--trace", trace, "--report", report]
-    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-        _, status, usage = os.wait4(process.pid, 0)
+    usage = usage_of(COMMAND, "replay", table, "--trace", trace, "--report", report)
     with trace.open() as file:
-        if status or sum(1 for _ in file) != rows + 1:
-            raise SystemExit("the replay failed, or did not trace every row")
+        if sum(1 for _ in file) != rows + 1:
+            raise SystemExit("the replay did not trace every row")
     cpu_s = usage.ru_utime + usage.ru_stime
     return (
         f"{rows:>10,} {usage.ru_maxrss / 1024:>8.1f} {cpu_s:>7.1f} {1e6 * cpu_s / rows:>9.0f}"
@@ -45,10 +77,17 @@ def measure(folder: Path, rows: int) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, nargs="+", default=[100_000, 1_000_000])
+    add = parser.add_argument
+    add("--rows", type=int, nargs="*", default=[100_000, 1_000_000], help="for memory")
+    add("--against", type=Path, metavar="COMMAND", help="another version's stare-agent")
+    add("--minutes", type=int, default=200_000, help="rows of the table for --against")
+    add("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    print("      rows  peak MB   CPU s  µs a row  report kB")
     with tempfile.TemporaryDirectory() as folder:
+        if arguments.against:
+            compare(Path(folder), arguments.against, arguments.minutes, arguments.repeats)
+        if arguments.rows:
+            print("With --trace and --report:\n      rows  peak MB   CPU s  µs a row  report kB")
         for rows in arguments.rows:
             print(measure(Path(folder), rows), flush=True)
 

@@ -87,7 +87,10 @@ class RowTimes:
             return None
         wall_s, offset_s, unknown_zone = moment
         if time.half_day is not None:
-            wall_s = _on_24_hour_clock(wall_s, cells[time.half_day])
+            if (afternoon := is_afternoon(cells[time.half_day])) is None:
+                return None
+            if (hours := wall_s % DAY_S // 3600) <= 12:
+                wall_s += (hours % 12 + 12 * afternoon - hours) * 3600
         if time.form == "clock":
             return self._days.wall_s(wall_s, series)
         if offset_s is not None:
@@ -128,13 +131,6 @@ class RowTimes:
             return moment
         clock = self._time.clock(cells[columns[1]])
         return clock and clock._replace(wall_s=moment.wall_s // DAY_S * DAY_S + clock.wall_s)
-
-
-def _on_24_hour_clock(wall_s: float, half_day: str) -> float:
-    hours, afternoon = wall_s % DAY_S // 3600, is_afternoon(half_day)
-    if afternoon is None or hours > 12:
-        return wall_s
-    return wall_s + (hours % 12 + 12 * afternoon - hours) * 3600
 
 
 def _from_parts(cells: Cells) -> Moment | None:

@@ -110,21 +110,18 @@ def with_qualifiers(
     """Add the `free` columns that complete a time: by their names, or as they stand beside it."""
     beside = {*time.columns}
     for column in free:
-        name, cells = layout.header[column], {row[column].strip() for row in sample} - {""}
+        name = layout.header[column]
+        cells = [row[column] for row in sample if not is_blank(row[column])]
         near = not beside.isdisjoint({column - 1, column + 1})
-        if not cells:
-            continue
-        if all(is_afternoon(cell) is not None for cell in cells):
+        if 2 * sum(is_afternoon(cell) is not None for cell in cells) > len(cells):
             # Beside a 24-hour clock, AM and PM name shifts.
             if (near or "ampm" in words.key(name)) and not _passes_noon(time, sample):
                 time = replace(time, half_day=column)
                 beside.add(column)
-        elif (
-            time.dated
-            and not time.zoned
-            and (words.means_zone(name) or (near and all(map(zone_in_cell, cells))))
-        ):
-            time = replace(time, zone=column, zoned=True)
+        elif cells and time.dated and not time.zoned:
+            zones = sum(zone_in_cell(cell) is not None for cell in cells) if near else 0
+            if words.means_zone(name) or 3 * zones > 2 * len(cells):
+                time = replace(time, zone=column, zoned=True)
     return time
 
 

@@ -46,7 +46,7 @@ def zone_in_cell(cell: str) -> tzinfo | None:
     """CET, +01:00, UTC+1 or Europe/Berlin. A bare -5 is far more often a measurement."""
     cell = cell.strip()
     if cell.isalpha():
-        offset_s = zone_offset_s(cell)
+        offset_s = zone_offset_s(cell.upper())
         return None if offset_s is None else timezone(timedelta(seconds=offset_s))
     return parse_zone(cell) if _ZONE_CELL.fullmatch(cell) else None
 

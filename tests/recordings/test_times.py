@@ -210,6 +210,13 @@ def test_am_and_pm_in_a_column_of_their_own(read, header, row):
     ]
 
 
+def test_a_row_that_lacks_its_am_or_pm_is_skipped(read):
+    rows = (f"2024-03-14 0{n}:30,{half},5\n" for n, half in enumerate(["AM", "PM", "?", "x"], 1))
+    found = read("time,half,a\n" + "".join(rows))
+    assert found.times == ["2024-03-14 01:30:00", "2024-03-14 14:30:00"]
+    assert found.skipped == {"a time that cannot be read": 2}
+
+
 def test_am_and_pm_beside_a_24_hour_clock_are_shifts(read):
     found = read("time,shift,a\n2024-03-14 12:30,AM,5\n2024-03-14 13:30,PM,5\n")
     assert found.times == ["2024-03-14 12:30:00", "2024-03-14 13:30:00"]
