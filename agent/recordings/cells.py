@@ -23,7 +23,6 @@ HEAD_LINES = 300
 BATCH_ROWS = 1000
 _BATCH_CELLS = 200_000
 _UNCLOSED = 'a quote (") opens here and does not close; remove it'
-_VALUE_START = re.compile(r"^ *[-+]?\d", re.MULTILINE)
 _MAX_ROW_LINES = 20
 _SEPARATORS = "\t;|,"
 _COMMA_NUMBER = re.compile(r"-?\d+(,\d+)? *\n?")
@@ -70,11 +69,6 @@ def read_batches(source: Source, dialect: Dialect) -> Iterator[Batch]:
         yield starts if one_line_each else _starts(source, rows, line, separator)[:-1], rows
         line = reader.line_num + 1
         size = max(1, min(BATCH_ROWS, 2 * size, _BATCH_CELLS // (1 + max(map(len, rows)))))
-
-
-def with_values(rows: list[Cells]) -> Iterator[object]:
-    """For each row, something true if a cell starts like a number or a time, as no name does."""
-    return map(_VALUE_START.search, map("\n".join, rows))
 
 
 def is_empty(cells: Cells) -> bool:

@@ -1,12 +1,16 @@
 """Finds every table in a file. InfluxDB, and a logger that gains a probe, start new ones."""
 
+import re
+
 from agent.recordings import words
-from agent.recordings.cells import kind_of, read_batches, with_values
+from agent.recordings.cells import kind_of, read_batches
 from agent.recordings.layout import Layout, find_layout, names_a_time
 from agent.recordings.source import Progress, Source
 
 MAX_HEADERS = 100
 _MAX_TURNS = 100_000
+_VALUE_START = re.compile(r"^ *[-+]?\d", re.MULTILINE)
+"""A cell that starts like a number or a time, which rules its row out as a new header."""
 
 
 def find_layouts(source: Source, encoding: str, progress: Progress) -> list[Layout]:
@@ -16,7 +20,8 @@ def find_layouts(source: Source, encoding: str, progress: Progress) -> list[Layo
     header_line = first.header_line
     for lines, rows in read_batches(source, first.dialect):
         progress("Checking", source.share_read() / 2)
-        for line, cells, has_value in zip(lines, rows, with_values(rows), strict=True):
+        values = map(_VALUE_START.search, map("\n".join, rows))
+        for line, cells, has_value in zip(lines, rows, values, strict=True):
             if has_value and not (current is not first and words.header_key(cells) == first.key):
                 continue
             key = words.header_key(cells)

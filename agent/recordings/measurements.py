@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
 
 from agent.ingest.limits import MAX_MAGNITUDE
 from agent.ingest.values import state_in
@@ -25,12 +24,8 @@ _MAX_ASSUMED = 5
 _DIGIT_STATES = {"0": False, "1": True}
 
 
-class _Column(NamedTuple):
-    name: str
-    place: int
-    mark: DecimalMark
-    read_plain: Callable[[str], float]
-    factors: Factors
+_Column = tuple[str, int, DecimalMark, Callable[[str], float], Factors]
+"""Its name, its place, its decimal mark, what reads a plain number in it, and its factors."""
 
 
 class Measurements:
@@ -95,7 +90,7 @@ class Measurements:
                 factors, how = self._factors(name, found, name)
             self.described.append(f"{name} ({how})" if how else name)
             read_plain = float if mark == "point" else plain_comma_number
-            self._columns.append(_Column(name, column, mark, read_plain, factors))
+            self._columns.append((name, column, mark, read_plain, factors))
         doubts = [doubt for column in kept for doubt in self._contents[column].doubts.values()]
         if doubts and not (decimal or file_marks) and separator == ";":
             cell = min(doubts)[1]
@@ -124,7 +119,7 @@ class Measurements:
             elif (state := _DIGIT_STATES.get(cell.strip(), state_in(cell))) is not None:
                 states[name] = state
                 continue
-            if value is not None and -MAX_MAGNITUDE <= value <= MAX_MAGNITUDE:
+            if value is not None and abs(value) <= MAX_MAGNITUDE:
                 values[name] = value
             elif value is not None or is_fault(cell):
                 faults.append(name)

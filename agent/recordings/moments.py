@@ -4,7 +4,8 @@ import re
 from collections.abc import Callable
 from datetime import datetime
 from functools import lru_cache
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from agent.model.recording import DateOrder
 from agent.recordings.dates import FIRST_YEAR, LAST_YEAR, parse_day
@@ -35,7 +36,7 @@ _ZONE_HOURS = {
 _MAX_CHARS = 100
 
 
-class Moment(NamedTuple):
+class Moment(Struct, frozen=True, gc=False):
     wall_s: float
     """What the clock showed, as seconds since 1970 on that clock."""
     offset_s: float | None = None

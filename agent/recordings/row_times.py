@@ -3,6 +3,8 @@
 from collections.abc import Hashable, Sequence
 from datetime import UTC, datetime
 
+from msgspec.structs import replace
+
 from agent.model.recording import DateOrder, TableOptions
 from agent.recordings import words
 from agent.recordings.cells import Cells
@@ -85,7 +87,7 @@ class RowTimes:
         time, moment = self._time, self._moment(cells)
         if moment is None:
             return None
-        wall_s, offset_s, unknown_zone = moment
+        wall_s, unknown_zone = moment.wall_s, moment.unknown_zone
         if time.half_day is not None:
             if (afternoon := is_afternoon(cells[time.half_day])) is None:
                 return None
@@ -93,8 +95,8 @@ class RowTimes:
                 wall_s += (hours % 12 + 12 * afternoon - hours) * 3600
         if time.form == "clock":
             return self._days.wall_s(wall_s, series)
-        if offset_s is not None:
-            return wall_s - offset_s
+        if moment.offset_s is not None:
+            return wall_s - moment.offset_s
         zone = self._zone
         if time.zone is not None and not is_blank(cell := cells[time.zone]):
             named = zone_in_cell(cell) or zone_in_hours(cell)
@@ -130,7 +132,7 @@ class RowTimes:
         if moment is None or len(columns) == 1:
             return moment
         clock = self._time.clock(cells[columns[1]])
-        return clock and clock._replace(wall_s=moment.wall_s // DAY_S * DAY_S + clock.wall_s)
+        return clock and replace(clock, wall_s=moment.wall_s // DAY_S * DAY_S + clock.wall_s)
 
 
 def _from_parts(cells: Cells) -> Moment | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from agent.model.recording import Account
 from agent.recordings import words
-from agent.recordings.cells import Batch, Cells, is_empty, read_batches, with_values
+from agent.recordings.cells import Batch, Cells, is_empty, read_batches
 from agent.recordings.layout import Layout
 from agent.recordings.source import Source
 from agent.recordings.time_columns import TimeColumns
@@ -46,7 +46,7 @@ def table_rows(
 
 def _are_ordinary(rows: list[Cells], width: int, time: TimeColumns | None) -> bool:
     """A quick test that `_reason_to_skip` has nothing against any of these."""
-    if set(map(len, rows)) != {width} or not all(with_values(rows)):
+    if set(map(len, rows)) != {width}:
         return False
     column = time.columns[0] if time else 0
     dated = all(cells[column][:1].isdigit() for cells in rows)

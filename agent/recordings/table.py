@@ -77,7 +77,8 @@ class Table:
         sections, held = self._sections, None
         joins = len(sections) > 1 or sections[0].roles.field is not None
         newest_first = sum(section.rises for section in sections) < 0
-        for done, row in enumerate(self._spool.in_order(newest_first=newest_first)):
+        rows = chain.from_iterable(self._spool.in_order(newest_first=newest_first))
+        for done, row in enumerate(rows):
             if done % BATCH_ROWS == 0:
                 self._progress("Replaying", done / self._spool.count)
             self.account.end_s = row.time_s
