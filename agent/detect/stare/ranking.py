@@ -64,7 +64,7 @@ class Ranking:
         `guess` is a score that the last of them probably beats. It only affects the time taken.
         """
         self._homes, self._offsets = homes, offsets
-        self._last = self._standing(count) or self._search(count, guess)
+        self._last = self._follow(count) or self._search(count, guess)
         self._arrived = self._expired = 0
         return self._last
 
@@ -72,16 +72,29 @@ class Ranking:
         """For each cell, the density that has this score."""
         return density.from_score(score, self._norms, self._score)
 
-    def _standing(self, count: int) -> tuple[Ints, Floats] | None:
-        """The last answer, if none of it has expired and no point since can beat it."""
+    def _follow(self, count: int) -> tuple[Ints, Floats] | None:
+        """From the last answer and the points since, unless too much of it has expired."""
         places, scores = self._last
-        if len(places) < count or min(places[:count].tolist()) < self._expired:
+        if len(places) < count:
             return None
+        places = places - self._expired
+        if places.item(places.argmin()) < 0:
+            places, scores = places[places >= 0], scores[places >= 0]
+            if len(places) < count:
+                return None
         first, cut = len(self._homes) - self._arrived, scores.item(count - 1)
-        rivals = (self._ceilings.take(self._homes[first:]) >= cut).nonzero()[0]
-        if len(rivals) and np.count_nonzero(self._close_ceilings(rivals + first) >= cut):
-            return None
-        return places[:count] - self._expired, scores[:count]
+        ceilings = self._ceilings.take(self._homes[first:])
+        if not self._arrived or ceilings.item(ceilings.argmax()) < cut:
+            return places[:count], scores[:count]
+        rivals = (ceilings >= cut).nonzero()[0] + first
+        rivals = rivals[self._close_ceilings(rivals) >= cut]
+        if not len(rivals):
+            return places[:count], scores[:count]
+        places, scores = map(
+            np.concatenate, zip((places, scores), self._best(rivals, count), strict=True)
+        )
+        best = (-scores).argsort(kind="stable")[:count]
+        return places.take(best), scores.take(best)
 
     def _search(self, count: int, guess: float) -> tuple[Ints, Floats]:
         ceilings = self._ceilings.take(self._homes)
