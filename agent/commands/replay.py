@@ -93,8 +93,8 @@ def _replay(arguments: argparse.Namespace, source: Source, site: Site, progress:
             # Imported here, since its templates take a while to load.
             from agent.render.report import Report
 
-            report = Report(Path(source.name).name)
-            report.watch(engine.bands)
+            report = Report(Path(source.name).name, replay.site.zone)
+            report.watch(engine.bands, engine.detail)
             listeners.append(report)
             takers.append(report.add_event)
         for event in replay.events():
@@ -106,7 +106,7 @@ def _replay(arguments: argparse.Namespace, source: Source, site: Site, progress:
         if trace:
             outputs[arguments.trace] = trace.write
         if report:
-            page = report.html(reading_notes(account))
+            page = report.html(reading_notes(account), doubts=gaps)
             outputs[arguments.report] = lambda file: file.write(page)
         write_together(outputs)
     width = shutil.get_terminal_size().columns
