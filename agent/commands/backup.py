@@ -18,6 +18,7 @@ from agent.control.client import DaemonClient
 from agent.control.local_requests import Freeze, FreezeReply, Thaw
 from agent.control.requests import Done
 from agent.model.errors import AgentError
+from agent.storage.state_file import sync
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +40,7 @@ def main(arguments: argparse.Namespace) -> int:
                 _copy(source, copy)
             _check_copy(copy)
             copy.replace(target)
-        _sync(target.parent)
+        sync(target.parent)
     except OSError as error:
         raise AgentError(f"No backup was made in {target.parent}: {error.strerror}.") from None
     print(f"The state is backed up in {arguments.file} ({target.stat().st_size / 1e6:.1f} MB).")
@@ -77,7 +78,7 @@ def _copy(source: Path, copy: Path) -> None:
         copy.touch(0o600)
         with copy.open("wb") as writer:
             shutil.copyfileobj(reader, writer)
-    _sync(copy)
+    sync(copy)
 
 
 def _check_copy(copy: Path) -> None:
@@ -88,11 +89,3 @@ def _check_copy(copy: Path) -> None:
         verdict = str(error)
     if verdict != "ok":
         raise AgentError(f"No backup was made: the copy is damaged ({verdict}). Check both disks.")
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -13,6 +13,7 @@ from agent.model.status import CommandCounts, LinkStatus, Status
 from agent.model.text import moment
 from agent.model.views import DeviceView
 from agent.render import wording
+from agent.render.fields import FieldFacts, view_facts
 from agent.render.terminal import STYLES, aligned, text
 
 _FIELDS_SHOWN = 3
@@ -127,17 +128,16 @@ def _devices(status: Status) -> list[_Row]:
 
 
 def _values(device: DeviceView, now: datetime) -> Text:
-    """Stale fields come first, and never with their old value."""
-    stale = [
-        text(f"{field} {'stale, last good' if good else 'has never had a value'}", "yellow")
-        + text(f" {wording.ago(good, now)}" if good else "", "yellow")
-        for field, good in device.stale.items()
-    ]
-    values = {
-        field: wording.quantity(value, device.units.get(field))
-        for field, value in device.values.items()
-    } | {field: str(state).lower() for field, state in device.states.items()}
-    fresh = [text(f"{field} {values[field]}") for field in values if field not in device.stale]
-    shown = Text(", ").join(stale[:_FIELDS_SHOWN] + fresh[:_FIELDS_SHOWN])
-    more = len(stale[_FIELDS_SHOWN:] + fresh[_FIELDS_SHOWN:])
-    return shown + text(f" and {more} more" if more else "")
+    """Stale fields come first."""
+    fields = view_facts(device)
+    shown = Text(", ").join(_value(field, now) for field in fields[:_FIELDS_SHOWN])
+    more = len(fields) - _FIELDS_SHOWN
+    return shown + text(f" and {more} more" if more > 0 else "")
+
+
+def _value(field: FieldFacts, now: datetime) -> Text:
+    if field.stale and field.last_good:
+        return text(f"{field.name} stale, last good {wording.ago(field.last_good, now)}", "yellow")
+    if field.stale or field.value is None:
+        return text(f"{field.name} has never had a value", "yellow")
+    return text(f"{field.name} {field.text(field.value)}")

@@ -51,8 +51,11 @@ def test_one_incident_shows_everywhere(tmp_path, broker, client, page):
 
         page.goto(agent.url)
         expect(page.locator("tbody th")).to_have_text([GERMAN, SCRIPT])
-        page.locator("#incidents a", has_text=incident["summary"]).click()
-        expect(page.locator("figure")).to_have_count(3)
+        expect(page.locator("#incidents")).to_contain_text("above its limit of 50")
+        page.goto(f"{agent.url}/history")
+        expect(page.locator("body")).to_contain_text("above its limit of 50")
+        assert incident["incident"] in urlopen(f"{agent.url}/api/history").read().decode()
+        assert incident["summary"] in run("history", "--config", agent.site_file).stdout
 
         result = run("status", "--config", agent.site_file, "--json")
         assert result.returncode == 0

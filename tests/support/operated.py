@@ -7,8 +7,6 @@ from contextlib import redirect_stderr, redirect_stdout
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from msgspec.structs import replace
-
 from agent import cli
 from agent.core.engine import Engine
 from agent.daemon.operations import Operations
@@ -110,9 +108,6 @@ class Operated(Plant):
         result = self.command(*words)
         assert result.returncode == 0, result.stderr
         return result.stdout
-
-    def status(self):
-        return replace(super().status(), timezone=self.site.timezone)
 
     def states(self):
         return {device.device: device.state for device in self.status().devices}
