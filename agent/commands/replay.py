@@ -20,7 +20,7 @@ from agent.model.views import Row
 from agent.recordings.outputs import check_writable, write_together
 from agent.recordings.progress import progress_bar
 from agent.recordings.replay import Replay
-from agent.recordings.source import Progress, Source, open_source
+from agent.recordings.source import Progress, RecordingFile, open_recording
 from agent.recordings.trace import Trace
 from agent.render.replay_summary import Summary, reading_notes
 from agent.site_file import load_site
@@ -52,7 +52,7 @@ def main(arguments: argparse.Namespace) -> int:
     site = load_site(arguments.config) if arguments.config else Site(site="replay", sources=[])
     # A bar would be drawn over the lines of JSON.
     bar = progress_bar(wanted=not (arguments.jsonl and sys.stdout.isatty()))
-    with open_source(arguments.file) as source, bar as progress:
+    with open_recording(arguments.file) as source, bar as progress:
         _refuse_overwriting(arguments, source)
         for path in filter(None, (arguments.trace, arguments.report)):
             check_writable(path)
@@ -61,7 +61,7 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _refuse_overwriting(arguments: argparse.Namespace, source: Source) -> None:
+def _refuse_overwriting(arguments: argparse.Namespace, source: RecordingFile) -> None:
     kept = {"the recording": source.identity}
     if arguments.config:
         kept["the site file"] = arguments.config.stat()
@@ -74,7 +74,9 @@ def _refuse_overwriting(arguments: argparse.Namespace, source: Source) -> None:
         raise UsageError(f"--trace and --report both name {arguments.trace}; choose two names")
 
 
-def _replay(arguments: argparse.Namespace, source: Source, site: Site, progress: Progress) -> str:
+def _replay(
+    arguments: argparse.Namespace, source: RecordingFile, site: Site, progress: Progress
+) -> str:
     """Write the outputs, and give the summary."""
     summary = Summary()
     listeners = _Listeners([summary])

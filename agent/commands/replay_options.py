@@ -13,7 +13,7 @@ from agent.model.errors import UsageError
 from agent.model.recording import DateOrder, DecimalMark, TableOptions
 from agent.recordings.progress import progress_bar
 from agent.recordings.replay import Replay
-from agent.recordings.source import Source, open_source
+from agent.recordings.source import RecordingFile, open_recording
 from agent.recordings.zones import parse_zone
 
 _MAX_INTERVAL_S = 86400
@@ -38,7 +38,7 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def table_options(arguments: argparse.Namespace, source: Source) -> TableOptions:
+def table_options(arguments: argparse.Namespace, source: RecordingFile) -> TableOptions:
     names = set(TableOptions.__struct_fields__) - {"site_zone", "only_device"}
     given = {name: value for name in names if (value := getattr(arguments, name)) is not None}
     if source.is_capture and (misplaced := given.keys() - {"ignore", "timezone"}):
@@ -55,7 +55,7 @@ def replay_device(arguments: argparse.Namespace, site: Site, device: str) -> Rep
 
     A table that holds one device is taken to be this one, whatever it is called there.
     """
-    with open_source(arguments.file) as source, progress_bar(wanted=True) as progress:
+    with open_recording(arguments.file) as source, progress_bar(wanted=True) as progress:
         options = replace(table_options(arguments, source), only_device=device)
         replay = Replay(source, site, options, progress)
         for _ in replay.events():

@@ -9,13 +9,13 @@ from agent.ingest.guess import guess_sources
 from agent.model.readings import Message, Rejected, Stamp
 from agent.model.recording import Account
 from agent.recordings.capture import HOW_TO_CAPTURE, capture_lines, read_capture
-from agent.recordings.source import Progress, Source
+from agent.recordings.source import Progress, RecordingFile
 
 _PROGRESS_LINES = 1000
 
 
 class Capture:
-    def __init__(self, source: Source, progress: Progress) -> None:
+    def __init__(self, source: RecordingFile, progress: Progress) -> None:
         self.account = Account("message")
         self._source = source
         self._progress = progress

@@ -13,7 +13,7 @@ from agent.recordings import aligned
 from agent.recordings.dates import ORDERS
 from agent.recordings.moments import parse_clock, parse_written
 from agent.recordings.numbers import is_blank, is_fault, parse_number
-from agent.recordings.source import Source
+from agent.recordings.source import RecordingFile
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -42,13 +42,13 @@ class Dialect(Struct, frozen=True):
     """Where the separator is a space, and the columns line up."""
 
 
-def find_dialect(source: Source, encoding: str) -> Dialect:
+def find_dialect(source: RecordingFile, encoding: str) -> Dialect:
     lines = list(islice(filter(str.strip, source.lines(encoding)), HEAD_LINES))
     separator = _find_separator(lines)
     return Dialect(encoding, separator, aligned.find_spans(lines) if separator == " " else ())
 
 
-def read_batches(source: Source, dialect: Dialect) -> Iterator[Batch]:
+def read_batches(source: RecordingFile, dialect: Dialect) -> Iterator[Batch]:
     lines, separator, line = source.lines(dialect.encoding), dialect.separator, 1
     if dialect.spans:
         separator = "\t"
@@ -113,7 +113,7 @@ def _find_separator(lines: list[str]) -> str:
     return " " if 2 * values(" ") >= words_in_last > len(last) else ","
 
 
-def _starts(source: Source, rows: list[Cells], line: int, separator: str) -> list[int]:
+def _starts(source: RecordingFile, rows: list[Cells], line: int, separator: str) -> list[int]:
     """The line on which each row starts, and then the next, where cells hold line breaks."""
     readings = re.compile(rf"\n.*\d{re.escape(separator)}-?\d")
     starts = [line]

@@ -5,7 +5,7 @@ import re
 from agent.recordings import words
 from agent.recordings.cells import kind_of, read_batches
 from agent.recordings.layout import Layout, find_layout, names_a_time
-from agent.recordings.source import Progress, Source
+from agent.recordings.source import Progress, RecordingFile
 
 MAX_HEADERS = 100
 _MAX_TURNS = 100_000
@@ -13,7 +13,7 @@ _VALUE_START = re.compile(r"^ *[-+]?\d", re.MULTILINE)
 """A cell that starts like a number or a time, which rules its row out as a new header."""
 
 
-def find_layouts(source: Source, encoding: str, progress: Progress) -> list[Layout]:
+def find_layouts(source: RecordingFile, encoding: str, progress: Progress) -> list[Layout]:
     """One for each different header, which has the rows below it wherever it stands."""
     first = current = find_layout(source, encoding)
     layouts = {first.key: first}

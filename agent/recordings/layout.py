@@ -20,7 +20,7 @@ from agent.recordings.cells import (
 )
 from agent.recordings.moments import parse_epoch
 from agent.recordings.numbers import is_blank
-from agent.recordings.source import Source
+from agent.recordings.source import RecordingFile
 
 MAX_COLUMNS = 1000
 _MAX_TITLE_ROWS = 50
@@ -45,7 +45,7 @@ class Layout(Struct, frozen=True):
         return _layout(self.dialect, line, cells[:MAX_COLUMNS], self.unnamed, [])
 
 
-def find_layout(source: Source, encoding: str) -> Layout:
+def find_layout(source: RecordingFile, encoding: str) -> Layout:
     """Of the file's first table."""
     dialect = find_dialect(source, encoding)
     rows = chain.from_iterable(zip(*each, strict=True) for each in read_batches(source, dialect))

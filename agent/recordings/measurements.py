@@ -13,7 +13,7 @@ from agent.recordings.contents import Contents
 from agent.recordings.layout import Layout
 from agent.recordings.numbers import is_blank, is_fault, parse_number, plain_comma_number
 from agent.recordings.roles import Roles
-from agent.recordings.source import Source
+from agent.recordings.source import RecordingFile
 
 Series = tuple[str, str]
 """A device and, in a long table, a field."""
@@ -34,7 +34,7 @@ class Measurements:
     Keeps a few counts for each column, or for each series where all share one column.
     """
 
-    def __init__(self, source: Source, layout: Layout, roles: Roles) -> None:
+    def __init__(self, source: RecordingFile, layout: Layout, roles: Roles) -> None:
         self._source = source
         self._layout = layout
         self._roles = roles

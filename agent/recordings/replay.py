@@ -13,7 +13,7 @@ from agent.model.events import Event
 from agent.model.readings import Ignored, Message, Reading, Rejected, Stamp
 from agent.model.recording import TableOptions
 from agent.recordings.captured import Capture
-from agent.recordings.source import Progress, Source
+from agent.recordings.source import Progress, RecordingFile
 from agent.recordings.table import Table
 
 _NO_ROOM = {
@@ -32,7 +32,7 @@ class Replay:
 
     def __init__(
         self,
-        source: Source,
+        source: RecordingFile,
         site: Site,
         options: TableOptions,
         progress: Progress,

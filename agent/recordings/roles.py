@@ -14,7 +14,7 @@ from agent.recordings.cells import Line
 from agent.recordings.clashes import Clashes
 from agent.recordings.labels import are_ids, holds_labels, is_text, numbers_rows
 from agent.recordings.layout import Layout
-from agent.recordings.source import Source
+from agent.recordings.source import RecordingFile
 from agent.recordings.time_columns import TimeColumns, find_time_columns, with_qualifiers
 
 _COLUMN_OPTIONS = ("time_column", "device_column", "field_column")
@@ -55,7 +55,7 @@ class Roles(Struct):
 
 
 def assign_roles(
-    source: Source, layout: Layout, sample: list[Line], options: TableOptions
+    source: RecordingFile, layout: Layout, sample: list[Line], options: TableOptions
 ) -> Roles:
     """By the options, then by the names and the first rows."""
     roles = Roles(list(range(len(layout.names))))
@@ -118,7 +118,7 @@ def _named(names: list[str], wanted: str) -> list[int]:
 
 
 def _assign_time(
-    roles: Roles, source: Source, layout: Layout, sample: list[Line], chosen: int | None
+    roles: Roles, source: RecordingFile, layout: Layout, sample: list[Line], chosen: int | None
 ) -> None:
     # Among Home Assistant's states are times, such as the next sunrise.
     able = [c for c in roles.free if words.key(layout.names[c]) not in words.VALUES]

@@ -20,7 +20,7 @@ from agent.recordings.moments import (
     parse_written,
 )
 from agent.recordings.numbers import is_blank
-from agent.recordings.source import Source
+from agent.recordings.source import RecordingFile
 from agent.recordings.time_columns import TimeColumns
 from agent.recordings.zones import (
     Days,
@@ -45,7 +45,7 @@ class RowTimes:
     """First `survey` every row, then `settle`, and then ask for times in the file's order."""
 
     def __init__(
-        self, source: Source, time: TimeColumns, names: list[str], options: TableOptions
+        self, source: RecordingFile, time: TimeColumns, names: list[str], options: TableOptions
     ) -> None:
         self._source = source
         self._time = time

@@ -8,7 +8,7 @@ from agent.model.recording import Account
 from agent.recordings import words
 from agent.recordings.cells import Batch, Cells, is_empty, read_batches
 from agent.recordings.layout import Layout
-from agent.recordings.source import Source
+from agent.recordings.source import RecordingFile
 from agent.recordings.time_columns import TimeColumns
 
 # The three words are InfluxDB's annotations.
@@ -16,7 +16,7 @@ _COMMENT = re.compile(r"^#(?: [^\W\d]|(?:group|datatype|default)$)", re.MULTILIN
 
 
 def table_rows(
-    source: Source, layout: Layout, time: TimeColumns | None, account: Account
+    source: RecordingFile, layout: Layout, time: TimeColumns | None, account: Account
 ) -> Iterator[Batch]:
     """The rows below this layout's header that may hold a reading, each with one cell a column.
 

@@ -19,7 +19,7 @@ from agent.recordings.measurements import Measurements, Series
 from agent.recordings.roles import assign_roles
 from agent.recordings.row_times import RowTimes
 from agent.recordings.rows import table_rows
-from agent.recordings.source import Progress, Source
+from agent.recordings.source import Progress, RecordingFile
 from agent.recordings.spool import ReadRow
 
 MAX_SERIES = 100_000
@@ -29,7 +29,7 @@ _tidy = lru_cache(maxsize=4096)(words.tidy)
 
 class Section:
     def __init__(
-        self, source: Source, layout: Layout, options: TableOptions, progress: Progress
+        self, source: RecordingFile, layout: Layout, options: TableOptions, progress: Progress
     ) -> None:
         self._source = source
         self._layout = layout

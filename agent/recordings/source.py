@@ -37,7 +37,7 @@ Progress = Callable[[str, float], None]
 """Told what is being done, and the share of it that is done."""
 
 
-class Source:
+class RecordingFile:
     def __init__(self, path: Path, file: BinaryIO, identity: os.stat_result) -> None:
         self.name = "stdin" if path == Path("-") else str(path)
         self.identity = identity
@@ -113,7 +113,7 @@ class Source:
 
 
 @contextmanager
-def open_source(path: Path) -> Iterator[Source]:
+def open_recording(path: Path) -> Iterator[RecordingFile]:
     """`-` is standard input. A pipe is first copied to a temporary file."""
     with ExitStack() as stack:
         file = sys.stdin.buffer if path == Path("-") else stack.enter_context(path.open("rb"))
@@ -123,7 +123,7 @@ def open_source(path: Path) -> Iterator[Source]:
             shutil.copyfileobj(file, copy)
             file = copy
         try:
-            yield Source(path, file, identity)
+            yield RecordingFile(path, file, identity)
         except sqlite3.OperationalError as error:  # rows are sorted in temporary databases
             raise AgentError(
                 f"a temporary file cannot be written ({error});"

@@ -15,12 +15,12 @@ from agent.recordings.headers import find_layouts
 from agent.recordings.roles import options_for
 from agent.recordings.rows import table_rows
 from agent.recordings.section import Section
-from agent.recordings.source import Progress, Source
+from agent.recordings.source import Progress, RecordingFile
 from agent.recordings.spool import ReadRow, Spool
 
 
 class Table:
-    def __init__(self, source: Source, options: TableOptions, progress: Progress) -> None:
+    def __init__(self, source: RecordingFile, options: TableOptions, progress: Progress) -> None:
         self.account = account = Account("row")
         self._source = source
         self._options = options

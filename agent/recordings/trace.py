@@ -39,7 +39,7 @@ class Trace:
 
     def entered_top_n(self, device: str, seq: int) -> None:
         self._store()
-        # A device that gave way in a crowd and came back counts from 0 again: take the latest.
+        # A device that was evicted and came back counts from 0 again: take the latest.
         self._database.execute(
             "UPDATE trace SET top_n = 1"
             " WHERE rowid = (SELECT max(rowid) FROM trace WHERE device = ? AND seq = ?)",

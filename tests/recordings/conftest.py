@@ -4,7 +4,7 @@ import pytest
 
 from agent.model.events import utc
 from agent.model.recording import Account, TableOptions
-from agent.recordings.source import open_source
+from agent.recordings.source import open_recording
 from agent.recordings.table import Table
 
 
@@ -35,7 +35,7 @@ def read(tmp_path_factory):
 
     def read(content, **options):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        with open_source(path) as source:
+        with open_recording(path) as source:
             table = Table(source, TableOptions(**options), lambda *_: None)
         readings = [reading for _, _, reading in table.readings()]
         rows = [

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from agent.detect.stare.survey import Fields
+from agent.detect.stare.survey import FieldScales
 from agent.detect.stare.window import as_written
 from agent.model.arrays import Floats
 
@@ -14,7 +14,7 @@ ORDINARY = 5
 
 
 @np.errstate(over="ignore")
-def blame(fields: Fields, values: Floats, place: int) -> list[tuple[int, float]]:
+def blame(fields: FieldScales, values: Floats, place: int) -> list[tuple[int, float]]:
     """The 1 to 3 worst fields of a reading as (column, expected), or none if it is ordinary.
 
     `values` is the window, a row for each of `fields`, with NaN for what was not fresh. Only fresh

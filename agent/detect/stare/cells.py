@@ -73,13 +73,13 @@ def _sweep(cells: Table, homes: Places) -> tuple[Table, Places]:
     occupied = cells["weight"] > 0
     keep = occupied.copy()
     keep.put(cells["neighbours"][occupied], True)
-    crowded = np.count_nonzero(keep) > 2 * np.count_nonzero(occupied)
-    kept = (occupied if crowded else keep).nonzero()[0]
+    too_many_empty = np.count_nonzero(keep) > 2 * np.count_nonzero(occupied)
+    kept = (occupied if too_many_empty else keep).nonzero()[0]
     renumber = np.zeros(len(cells), homes.dtype)
     renumber[kept] = np.arange(len(kept))
     cells = cells.take(kept)
     cells["neighbours"] = renumber.take(cells["neighbours"])
-    if crowded:
+    if too_many_empty:
         cells["weight"] = 0  # They have lost neighbours, so all are computed as if new.
     return cells, renumber.take(homes)
 

@@ -8,7 +8,7 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from agent.detect.stare.survey import Fields, quantiles, spreads
+from agent.detect.stare.survey import FieldScales, quantiles, spreads
 from agent.model.arrays import Floats
 
 MAX_AXES = 4
@@ -25,7 +25,7 @@ _LEAST_SIDE = 1e-3
 
 
 class Frame(Struct):
-    fields: Fields
+    fields: FieldScales
     least: Floats
     most: Floats
     origin: Floats
@@ -44,7 +44,7 @@ class Frame(Struct):
         return points[:MAX_AXES]
 
 
-def fit(fields: Fields, values: Floats, cell_size: float | None, max_cells: int) -> Frame:
+def fit(fields: FieldScales, values: Floats, cell_size: float | None, max_cells: int) -> Frame:
     """Lay a grid over `values`: unless told a size, the finest with at most `max_cells` in use."""
     count, reach = len(fields.columns), _FAR * fields.spread
     origin, turn = fields.middle, np.eye(count)

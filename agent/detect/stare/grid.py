@@ -170,16 +170,16 @@ class Grid:
             self.cells["bar"] = self._ranking.bar(self._cut)
         self._distances = self._ranking = None
 
-    def could_enter(self, points: Floats, crowd: int) -> bool:
-        """Whether a point might beat the last `top`, in a cell of no more than `crowd` points."""
+    def could_enter(self, points: Floats, max_weight: int) -> bool:
+        """Whether a point might beat the last `top`, in a cell of at most `max_weight` points."""
         corners = np.floor(points)
         keys = keys_of(self.cells, corners)
         cells = self.cells.take(self.cells["key"].searchsorted(keys), mode="clip")
         if cells["key"].tobytes() != keys.tobytes():
             return True
         lightest = min(cells["weight"].tolist())
-        if not 0 < lightest <= crowd:
+        if not 0 < lightest <= max_weight:
             return not lightest
         surface = cells["surface"].T.astype(np.float64, order="C")
         reaches = density.at_least(surface, points - corners - 0.5) <= cells["bar"]
-        return bool(np.count_nonzero(cells["weight"][reaches] <= crowd))
+        return bool(np.count_nonzero(cells["weight"][reaches] <= max_weight))

@@ -16,7 +16,7 @@ from agent.detect.stare.frame import FINEST_CELL, MAX_AXES, Frame, fit
 from agent.detect.stare.grid import Grid, GridState
 from agent.detect.stare.outlier import Outlier
 from agent.detect.stare.screen import Screen
-from agent.detect.stare.survey import Fields, fill, survey
+from agent.detect.stare.survey import FieldScales, fill, survey
 from agent.detect.stare.window import Window, WindowState
 from agent.model.arrays import Floats
 
@@ -65,7 +65,7 @@ class LiveStare:
         self._slide = slide
         self._top_n = top_n
         self._skip_threshold = skip_threshold
-        self._patience = min(2 * skip_threshold, 0.5) * window
+        self._max_behind = min(2 * skip_threshold, 0.5) * window
         """The most readings that wait. With a threshold of 0, every full slide moves the grid."""
         self._neighbours = neighbours or NEIGHBOURS
         self._cell_size = cell_size
@@ -142,13 +142,13 @@ class LiveStare:
     def _may_wait(self, frame: Frame, grid: Grid, arrivals: Sequence[float], count: int) -> bool:
         """Whether the grid may stay behind, since the last `count` readings leave its top n."""
         if self._behind >= self._slide and (
-            self._behind >= self._patience or self._next_seq >= self._expiry_seq
+            self._behind >= self._max_behind or self._next_seq >= self._expiry_seq
         ):
             return False
         if count > _FEW_READINGS:
             self._screen = None
             points = frame.locate(self._values_behind(frame)[:, -count:])
-            return not grid.could_enter(points, self._crowd(grid))
+            return not grid.could_enter(points, self._max_weight(grid))
         screen = self._screen or self._new_screen(frame, grid, count)
         if count == 1:
             return not screen.could_enter(arrivals)
@@ -158,10 +158,10 @@ class LiveStare:
 
     def _new_screen(self, frame: Frame, grid: Grid, count: int) -> Screen:
         before = self._held if self._behind == count else self._values_behind(frame)[:, :-count]
-        self._screen = Screen(frame, grid.cells, self._crowd(grid), before[:, -1].tolist())
+        self._screen = Screen(frame, grid.cells, self._max_weight(grid), before[:, -1].tolist())
         return self._screen
 
-    def _crowd(self, grid: Grid) -> int:
+    def _max_weight(self, grid: Grid) -> int:
         """Readings in a heavier cell always wait. Identical ones would tie with the top n."""
         return max(self._top_n, len(grid) // 50)
 
@@ -190,7 +190,7 @@ class LiveStare:
         self._rebuild(fields)
         return True
 
-    def _rebuild(self, fields: Fields) -> None:
+    def _rebuild(self, fields: FieldScales) -> None:
         self._frame = self._grid = None
         self._behind, self._screen = 0, None
         if len(fields.columns):

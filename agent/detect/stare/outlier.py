@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from agent.detect.stare.blame import ORDINARY, STEPS_ALIKE, blame
-from agent.detect.stare.survey import Fields
+from agent.detect.stare.survey import FieldScales
 from agent.detect.stare.window import as_written
 from agent.model.arrays import Floats
 
@@ -20,7 +20,7 @@ class Outlier:
     score: float
     rank: int
     """From 1, at the time when it entered."""
-    _fields: Fields = field(compare=False, repr=False)
+    _fields: FieldScales = field(compare=False, repr=False)
     _window: Floats = field(compare=False, repr=False)
     _place: int
     _exact: list[float] | None = field(compare=False, repr=False)

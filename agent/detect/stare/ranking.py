@@ -90,9 +90,8 @@ class Ranking:
         rivals = rivals[self._close_ceilings(rivals) >= cut]
         if not len(rivals):
             return places[:count], scores[:count]
-        places, scores = map(
-            np.concatenate, zip((places, scores), self._best(rivals, count), strict=True)
-        )
+        new_places, new_scores = self._best(rivals, count)
+        places, scores = np.concatenate((places, new_places)), np.concatenate((scores, new_scores))
         best = (-scores).argsort(kind="stable")[:count]
         return places.take(best), scores.take(best)
 

@@ -20,11 +20,11 @@ _EDGE = int(EDGE[4])
 class Screen:
     """Valid until the compact grid that has these `cells` moves."""
 
-    def __init__(self, frame: Frame, cells: Table, crowd: int, held: list[float]) -> None:
+    def __init__(self, frame: Frame, cells: Table, max_weight: int, held: list[float]) -> None:
         """`held` is the last value of each of the frame's fields."""
         self._frame = frame
         self._cells: Any = cells
-        self._crowd = crowd
+        self._max_weight = max_weight
         self._held = held
         rows = frame.fields.columns, frame.least, frame.most, frame.origin, frame.axes.diagonal()
         self._fields = list(
@@ -53,7 +53,7 @@ class Screen:
         found, *surface, bar, weight = self._row.unpack_from(cells, place * cells.itemsize)
         if found != key or not weight:
             return True
-        if weight > self._crowd:
+        if weight > self._max_weight:
             return False
         bound, axes = surface[CENTRE], len(point)
         for bend, x in enumerate(point, BENDS):

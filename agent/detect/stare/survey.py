@@ -14,7 +14,7 @@ _GAP_SHARE = 0.15
 """Two per cent of the values that span this share of the range lie in a gap between modes."""
 
 
-class Fields(Struct):
+class FieldScales(Struct):
     """What the window says of each field that has enough values. The floats are (fields, 1)."""
 
     columns: Ints
@@ -25,7 +25,7 @@ class Fields(Struct):
     high: Floats
 
 
-def survey(values: Floats, least: int) -> Fields:
+def survey(values: Floats, least: int) -> FieldScales:
     """Describe the rows that hold at least `least` values other than NaN."""
     counts = np.add.reduce(values == values, 1)
     columns = (counts >= least).nonzero()[0]
@@ -35,10 +35,10 @@ def survey(values: Floats, least: int) -> Fields:
     middle = levels[:, levels.shape[1] // 2]
     step = np.maximum(_resolutions(ordered, middle), _LEAST_STEP)
     rows = middle, np.maximum(spreads(levels), step), step, levels[:, 0], levels[:, -1]
-    return Fields(columns, *(row[:, None].copy() for row in rows))
+    return FieldScales(columns, *(row[:, None].copy() for row in rows))
 
 
-def fill(values: Floats, held: Floats, fields: Fields) -> Floats:
+def fill(values: Floats, held: Floats, fields: FieldScales) -> Floats:
     """Replace each NaN by the last value before it, starting from `held`.
 
     A repeated value is kept to its field's usual range, so that a spike counts once.
@@ -99,3 +99,6 @@ def spreads(quantiles: Floats) -> Floats:
     within = np.sqrt(np.einsum("dq,dq->d", shares, shares) / shares.shape[1])
     spread: Floats = span * np.maximum(within, 0.01)
     return spread
+
+
+Fields = FieldScales

@@ -206,10 +206,12 @@ def test_the_check_that_lets_readings_wait_passes_none_of_the_top_n_and_most_oth
     grid.slide(points)
     best = grid.top(20)[0].tolist()
     grid.settle()
-    suspects = {place for place in range(600) if grid.could_enter(points[:, [place]], crowd=600)}
+    suspects = {
+        place for place in range(600) if grid.could_enter(points[:, [place]], max_weight=600)
+    }
     assert suspects >= set(best[:-1])
     assert len(suspects) < 60
-    assert grid.could_enter(points[:, :1] + 99, crowd=0)
+    assert grid.could_enter(points[:, :1] + 99, max_weight=0)
 
 
 @pytest.mark.parametrize(("columns", "every"), [(1, 1), (3, 1), (4, 5), (7, 2)])
