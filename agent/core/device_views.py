@@ -18,6 +18,7 @@ def device_view(device: Device, unheard: bool, now: Stamp) -> DeviceView:
     last, stale = detectors.last, _stale_fields(device)
     only_states = bool(fields.states) and len(fields.states) == len(fields.known)
     calibration = 1.0 if only_states else detectors.models.mahalanobis.progress
+    held = sorted(fields.held.items(), key=lambda item: item[0] not in device.limits.fields)
     scheduled = device.incidents.muted and mute.until is None
     return DeviceView(
         device.name,
@@ -25,13 +26,13 @@ def device_view(device: Device, unheard: bool, now: Stamp) -> DeviceView:
         detectors.readings,
         calibration,
         utc(device.time_s) if fields.held else None,
-        {name: value for name, value in fields.held.items() if name not in fields.states},
+        {name: value for name, value in held if name not in fields.states},
         last.distance if last else None,
         last.threshold if last else None,
         detectors.alerts,
         utc(mute.until.utc_s) if mute.until else None,
         heard=utc(device.interval.last_utc_s) if device.interval.messages else None,
-        states={name: bool(value) for name, value in fields.held.items() if name in fields.states},
+        states={name: bool(value) for name, value in held if name in fields.states},
         stale=stale,
         label=settings.label,
         asset=settings.asset,

@@ -7,7 +7,7 @@ from agent.detect.mahalanobis.moments import Moments
 from agent.detect.stare.frame import Frame
 from agent.detect.stare.grid import GridState
 from agent.detect.stare.live import LiveStareState
-from agent.detect.stare.survey import Fields
+from agent.detect.stare.survey import FieldScales
 from agent.detect.stare.window import WindowState
 from agent.model.stored.models import StoredGrid, StoredMahalanobis, StoredStare, StoredWindow
 
@@ -39,7 +39,7 @@ def stare_state(stored: StoredStare) -> LiveStareState:
     window = WindowState(*astuple(stored.window)) if stored.window else None
     frame = cells = None
     if grid := stored.grid:
-        scales = Fields(
+        scales = FieldScales(
             grid.columns, grid.middle, grid.spread, grid.resolution, grid.low, grid.high
         )
         frame = Frame(scales, grid.least, grid.most, grid.origin, grid.axes, grid.cell_size)
