@@ -35,9 +35,11 @@ def when(time: datetime, zone: tzinfo, now: datetime | None) -> str:
 
 def period(start: datetime, end: datetime, zone: tzinfo) -> str:
     first, last = start.astimezone(zone), end.astimezone(zone)
-    if first.date() == last.date() and first.tzname() == last.tzname():
+    if (first.year, first.tzname()) != (last.year, last.tzname()):
+        return f"{moment(start, zone)} to {moment(end, zone)}"
+    if first.date() == last.date():
         return f"{first:%-d %b %Y, %H:%M} to {last:%H:%M %Z}"
-    return f"{moment(start, zone)} to {moment(end, zone)}"
+    return f"{first:%-d %b, %H:%M} to {moment(end, zone)}"
 
 
 def outcome(incident: PastIncident, now: datetime | None) -> str:

@@ -48,9 +48,6 @@ def device_page(request: PageRequest) -> Reply:
     if detail is None and not (stored or past.total or still_open):
         return request.reply("unknown.html", found=False)
 
-    def is_other(incident: PastIncident) -> bool:
-        return focus is None or incident.incident != focus.incident
-
     recorded = {each.incident: each for each in past.entries}
     incidents = [
         recorded.get(e.incident) or from_opening(e) for e in wording.by_urgency(still_open)
@@ -67,8 +64,9 @@ def device_page(request: PageRequest) -> Reply:
         "device.html",
         name=name,
         device=detail and detail.view,
-        incidents=[focus, *filter(is_other, incidents)] if focus else incidents,
-        earlier=[each for each in past.entries if each.resolved and is_other(each)],
+        incidents=incidents,
+        past_focus=focus if focus and focus.resolved else None,
+        earlier=[each for each in past.entries if each.resolved and each != focus],
         fields=fields,
         alarming={field.name for each in incidents for field in each.fields},
         ranges=[*(["recent"] if detail and detail.rows else []), *DAYS],

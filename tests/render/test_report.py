@@ -76,7 +76,7 @@ def test_a_short_fault_in_a_long_file_has_a_close_up_in_local_time(page, replaye
     assert line["width"] == pytest.approx(whole["width"], rel=0.03)
     assert line["top"] < band["top"]
     assert "08:00" in page.locator("#close-up-1-1 .x").all_text_contents()
-    assert "1 Mar 2026, 09:00 JST" in page.inner_text("#totals")
+    assert "1 Mar, 09:00 to 11 Mar 2026, 08:55 JST" in page.inner_text("#totals")
     assert page.locator("#incident-bars title").all_text_contents() == ["8 Mar 2026: 1 incident"]
     assert "UTC" not in page.inner_text("#incidents")
 

@@ -79,7 +79,7 @@ def test_a_day_shows_its_limit_its_incident_and_its_gap_in_local_time(page, serv
     assert page.locator("figure .gaps").count() == 0
 
     page.click("#later-range")
-    expect(page.locator("#period")).to_contain_text("31 May 2026, 00:00 CEST to 1 Jun")
+    expect(page.locator("#period")).to_contain_text("31 May, 00:00 to 1 Jun 2026, 00:00 CEST")
     assert hours(page, "temperature", ".gaps") == pytest.approx([6, 12], abs=0.1)
     for shape in (".line", ".spread", ".band"):
         assert page.locator(f"{own} {shape}").get_attribute("d").count("M") == 2
@@ -107,6 +107,7 @@ def test_the_history_leads_to_a_close_up_of_an_incident(page, serve, store):
 
     card.locator("a").click()
     expect(page.locator("#ranges [aria-current]")).to_have_text("this incident")
+    expect(page.locator("#focus")).to_contain_text("peak -4.5 °C")
     assert titles(page)[0] == "temperature"
     shade, whole = box(page, "#chart-1 .shade"), box(page, "#chart-1 .base")
     assert shade["width"] > 0.03 * whole["width"]
