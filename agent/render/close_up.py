@@ -13,7 +13,7 @@ from agent.render.fields import FieldFacts
 MAX_FIELDS = 2
 BUCKETS = 256
 _MARGIN_READINGS = 40
-"""Shown before and after a short incident. A long one gets half its length."""
+"""Shown before and after a short incident. A long one gets its own length."""
 
 
 class CloseUp:
@@ -22,7 +22,7 @@ class CloseUp:
     def __init__(self, incident: PastIncident, timeline: DeviceTimeline | None) -> None:
         self.incident = incident
         known = timeline.fields if timeline else {}
-        names = [field.name for field in incident.fields if field.name in known] or list(known)
+        names = [field.name for field in incident.fields if field.name in known] or [*known][:1]
         own = {name: known[name] for name in names[:MAX_FIELDS]}
         self._interval_s = max((each.pauses.interval_s for each in own.values()), default=0) or 60
         since_s = incident.since.timestamp()
@@ -59,4 +59,4 @@ class CloseUp:
 
     def _margin_s(self, until_s: float) -> float:
         length_s = until_s - self.incident.since.timestamp()
-        return max(length_s / 2, _MARGIN_READINGS * self._interval_s)
+        return max(length_s, _MARGIN_READINGS * self._interval_s)
