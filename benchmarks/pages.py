@@ -31,7 +31,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--devices", type=int, nargs="+", default=[100, 1000])
     sizes = parser.parse_args().devices
-    print(f"{'devices':>7}  {'path':<35}{'CPU ms':>7}{'size kB':>9}{'MB added':>10}")
+    print(
+        f"{'devices':>7}  {'path':<35}{'CPU ms':>7}{'size kB':>9}{'MB added':>10}{'MB in all':>11}"
+    )
     for devices in sizes:
         with (
             tempfile.TemporaryDirectory() as folder,
@@ -59,12 +61,13 @@ def _cost(daemon: psutil.Process, url: str) -> str:
     size_bytes = len(_get(url))
     before_s = _cpu_s(daemon)
     for _ in range(REQUESTS):
-        # Longer than the daemon keeps a status, so that each request pays for its own.
+        # The daemon keeps a status for a short time, and each request is to pay for its own.
         time.sleep(0.25)
         _get(url)
     cpu_ms = 1000 * (_cpu_s(daemon) - before_s) / REQUESTS
-    added_mb = (daemon.memory_info().rss - before_bytes) / 1e6
-    return f"{cpu_ms:>7.1f}{size_bytes / 1000:>9.0f}{added_mb:>10.1f}"
+    total_mb = daemon.memory_info().rss / 1e6
+    added_mb = total_mb - before_bytes / 1e6
+    return f"{cpu_ms:>7.1f}{size_bytes / 1000:>9.0f}{added_mb:>10.1f}{total_mb:>11.1f}"
 
 
 def _flood(daemon: psutil.Process, url: str) -> float:

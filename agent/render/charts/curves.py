@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from agent.model.arrays import Floats
+from agent.model.arrays import Floats, Ints
 from agent.model.history import Series
 
 Span = tuple[float, float]
@@ -76,9 +76,14 @@ def summary_gaps(series: Series, start_s: float, end_s: float) -> list[Span]:
         return [(start_s, end_s)]
     # A device that reports several times in a step leaves none empty while it works.
     shortest_s = float(step_s)
-    if np.median(series.count) < 2 and len(starts_s) > 1:
-        interval_s = min(float(np.median(np.diff(starts_s))), _LONGEST_INTERVAL_S)
+    if _median(series.count) < 2 and len(starts_s) > 1:
+        interval_s = min(_median(np.diff(starts_s)), _LONGEST_INTERVAL_S)
         shortest_s = _SLOW_REPORTS_MISSED * interval_s - step_s
     froms_s, tos_s = np.append(start_s, starts_s + step_s), np.append(starts_s, end_s)
     long = tos_s - froms_s >= shortest_s
     return list(zip(froms_s[long].tolist(), tos_s[long].tolist(), strict=True))
+
+
+def _median(values: Floats | Ints) -> float:
+    """The lower one. numpy.median would import numpy.ma, at half a megabyte."""
+    return float(np.sort(values)[(len(values) - 1) // 2])
