@@ -23,8 +23,8 @@ agent.delivery.sender.ANSWER_S *= {speed}
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--hours", type=float, default=24)
-    parser.add_argument("--speed", type=int, default=200, help="simulated seconds in a second")
+    parser.add_argument("--hours", type=float, default=48)
+    parser.add_argument("--speed", type=int, default=300, help="simulated seconds in a second")
     options = parser.parse_args()
     with gateway() as site:
         agent, readings = site.agent, in_turn(DEVICES)

@@ -1,58 +1,59 @@
 """The latest QoS 1 messages that were handled, each as its packet id and a CRC of its content.
 
-They commit together with the events that those messages raised.
-Memory: 8 bytes for each of ROWS * RECEIPTS_A_ROW.
+They commit together with the events that those messages raised. The rows form a ring, and each
+always fills one page, so that a commit changes only a page or two.
+Memory: ROWS pages.
 """
 
 import struct
-from collections import deque
 from collections.abc import Iterator
 
 from agent.storage.store import Store
 
-ROWS = 128
-RECEIPTS_A_ROW = 256
+ROWS = 48
+RECEIPTS_A_ROW = 660
 """Together they stay below the 65,535 packet ids after which a broker starts again at 1."""
 
-_RECEIPT = struct.Struct("<II")
+_RECEIPT = struct.Struct("<HI")
+_SERIAL_BYTES = 8
 
 
 class Receipts:
     def __init__(self, store: Store) -> None:
         self._store = store
-        stored = sorted((int(name), bytearray(value)) for name, value in store.values("receipts"))
-        self._rows = deque(stored or [(0, bytearray())])
-        self._stored = {number for number, _ in stored}
-        self._changed_from: int | None = None
+        self._rows: dict[int, bytearray] = {}
+        """By serial number, the oldest first."""
+        for value in sorted(value for _, value in store.values("receipts")):
+            used = (each for each in _RECEIPT.iter_unpack(value[_SERIAL_BYTES:]) if each[0])
+            row = bytearray().join(_RECEIPT.pack(*each) for each in used)
+            self._rows[int.from_bytes(value[:_SERIAL_BYTES])] = row
+        self._serial = max(self._rows, default=0)
+        self._changed: set[int] = set()
 
     def __iter__(self) -> Iterator[tuple[int, int]]:
         """The oldest first."""
-        for _, row in self._rows:
+        for row in self._rows.values():
             yield from _RECEIPT.iter_unpack(bytes(row))
 
     def add(self, packet_id: int, crc: int) -> None:
-        number, row = self._rows[-1]
-        if len(row) >= RECEIPTS_A_ROW * _RECEIPT.size:
-            number, row = number + 1, bytearray()
-            self._rows.append((number, row))
-            if len(self._rows) > ROWS:
-                self._rows.popleft()
+        row = self._rows.get(self._serial)
+        if row is None or len(row) == RECEIPTS_A_ROW * _RECEIPT.size:
+            self._serial += 1
+            self._rows.pop(self._serial - ROWS, None)
+            row = self._rows[self._serial] = bytearray()
         row += _RECEIPT.pack(packet_id, crc)
-        if self._changed_from is None:
-            self._changed_from = number
+        self._changed.add(self._serial)
 
     def clear(self) -> None:
-        self._changed_from = self._rows[-1][0] + 1
-        self._rows = deque([(self._changed_from, bytearray())])
+        self._changed |= self._rows.keys()
+        self._rows.clear()
 
     def put(self) -> None:
         """Call this just before a commit."""
-        if self._changed_from is None:
-            return
-        kept = {number for number, row in self._rows if row}
-        for number in self._stored - kept:
-            self._store.put("receipts", str(number), None)
-        for number, row in self._rows:
-            if row and number >= self._changed_from:
-                self._store.put("receipts", str(number), bytes(row))
-        self._stored, self._changed_from = kept, None
+        for serial in sorted(self._changed):
+            value = None
+            if (row := self._rows.get(serial)) is not None:
+                padded = bytes(row).ljust(RECEIPTS_A_ROW * _RECEIPT.size, b"\0")
+                value = serial.to_bytes(_SERIAL_BYTES) + padded
+            self._store.put("receipts", str(serial % ROWS), value)
+        self._changed.clear()

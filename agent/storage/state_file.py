@@ -12,6 +12,9 @@ from agent.storage.schema import FORMAT, SCHEMAS
 
 NAME = "state.db"
 PAGE_BYTES = 4096
+LOG_PAGES = 3000
+"""A page is copied from the write-ahead log once, however often it changed: a long log spares
+the card."""
 
 _APPLICATION_ID = int.from_bytes(b"STA\0")
 """The format is added to it, as a second copy of `user_version`. Format 1 has no such id."""
@@ -20,7 +23,8 @@ _FIXED_HEADER = (slice(0, 18), slice(20, 24), slice(44, 72))
 _SETTINGS = (
     "journal_mode = WAL",
     "synchronous = FULL",
-    f"journal_size_limit = {8 << 20}",
+    f"wal_autocheckpoint = {LOG_PAGES}",
+    f"journal_size_limit = {16 << 20}",
     # Nothing is written before the commit, so only a commit can fail on a full disk.
     "cache_spill = OFF",
 )

@@ -170,7 +170,7 @@ class Store:
 
     def thaw(self) -> bool:
         """False if a full disk or a repair changed the file after all."""
-        self.query("PRAGMA wal_autocheckpoint = 1000")
+        self.query(f"PRAGMA wal_autocheckpoint = {state_file.LOG_PAGES}")
         return not self._frozen_file_changed
 
     def close(self) -> None:

@@ -1,15 +1,12 @@
 """A newer format, a second agent, a frozen file, and when models are saved."""
 
-import resource
 import sqlite3
 from contextlib import closing
-
-import pytest
 
 from agent.storage.store import Store
 from support.broker import wait_for
 from support.command import run
-from support.daemon import await_spikes, healthy, spikes, spikes_heard
+from support.daemon import healthy
 from support.machine import Clock
 
 
@@ -34,7 +31,7 @@ def test_a_frozen_file_is_a_whole_copy_while_commits_go_on(tmp_path):
     with closing(Store(tmp_path / "live")) as store:
         store.put_note("before", 1)
         frozen = store.freeze().read_bytes()
-        for number in range(3):
+        for number in range(8):
             store.put("records", f"r{number}", bytes(2_000_000))
             assert store.commit()
         assert (tmp_path / "live/state.db").read_bytes() == frozen
