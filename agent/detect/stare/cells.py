@@ -60,7 +60,9 @@ def admit(cells: Table, homes: Places, keys: NDArray[np.bytes_]) -> tuple[Table,
         new = set(keys.tolist()).difference(known.tolist())
     known = np.concatenate((known, np.array(list(new), known.dtype)))
     order = known.argsort(kind="stable")
-    renumber = order.argsort(kind="stable").astype(homes.dtype, copy=False)
+    renumber: Places = order.argsort(kind="stable")
+    if homes.dtype != renumber.dtype:
+        renumber = renumber.astype(np.min_scalar_type(len(order)))  # as a rule, a byte a point
     fresh = renumber[len(cells) :]
     cells = cells.take(order, mode="clip")
     cells["key"] = known = known.take(order)

@@ -6,6 +6,7 @@ calls, which for one reading take ten times as long.
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import starmap
 from math import floor, hypot
 from struct import Struct
 from typing import Any
@@ -15,6 +16,8 @@ from agent.detect.stare.density import BENDS, CENTRE
 from agent.detect.stare.frame import MAX_AXES, Frame
 
 _EDGE = int(EDGE[4])
+_FIELD = Struct("2i4d")
+"""Packed, a field's numbers take a quarter of the memory that a tuple of them would."""
 
 
 class Screen:
@@ -27,16 +30,15 @@ class Screen:
         self._max_weight = max_weight
         self._held = held
         rows = frame.fields.columns, frame.least, frame.most, frame.origin, frame.axes.diagonal()
-        self._fields = list(
-            zip(range(len(held)), *(row.ravel().tolist() for row in rows), strict=True)
-        )
+        numbers = zip(range(len(held)), *(row.ravel().tolist() for row in rows), strict=True)
+        self._fields = b"".join(starmap(_FIELD.pack, numbers))
         self._turned = len(held) > MAX_AXES
         self._key, self._row = _formats(min(len(held), MAX_AXES), cells.dtype["weight"].char)
 
     def could_enter(self, values: Sequence[float]) -> bool:
         """`values` has every column, with NaN for what is not fresh."""
         held, turned, point = self._held, self._turned, []
-        for field, column, least, most, origin, scale in self._fields:
+        for field, column, least, most, origin, scale in _FIELD.iter_unpack(self._fields):
             value = values[column]
             if not least <= value <= most:
                 value = self._stand_in(field, value, least, most)

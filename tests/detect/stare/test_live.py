@@ -255,6 +255,7 @@ def test_top_n_of_0_turns_it_off():
     "changes",
     [
         {"cell_size": 0.5},
+        {"cell_size": 0.15},
         {"neighbours": 40},
         {"skip_threshold": 0},
         {"window": 100, "slide": 1, "calibration_readings": 50},
