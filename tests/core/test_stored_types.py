@@ -9,7 +9,7 @@ from msgspec import inspect
 
 from agent.model import stored
 
-FINGERPRINTS = {2: "1216eab5d4226198"}
+FINGERPRINTS = {2: "7216925d0052bb19"}
 
 
 def shape(kind):

@@ -1,53 +1,8 @@
-"""Generated sensor signals, and a way to put them through a Monitor."""
-
-from dataclasses import dataclass, field
+"""Generated sensor signals."""
 
 import numpy as np
 
-from agent.detect.monitor import Monitor
-
 DAY_S = 86400
-
-
-def new_monitor(readings=400, **keys):
-    keys = {"confidence": 0.95, "adapt": True, "sensitivity": "normal"} | keys
-    return Monitor(calibration_readings=readings, **keys)
-
-
-@dataclass
-class Run:
-    monitor: Monitor
-    verdicts: list = field(default_factory=list)
-
-    def feed(self, rows, every_s=60.0, learn=True):
-        for row in np.asarray(rows, float).reshape(len(rows), -1).tolist():
-            time_s = len(self.verdicts) * every_s
-            self.verdicts.append(self.monitor.observe(row, time_s, learn=learn))
-        return self
-
-    @property
-    def changes(self):
-        return [change for verdict in self.verdicts for change in verdict.changes]
-
-    @property
-    def at(self):
-        """The reading that brought each change."""
-        return [seq for seq, verdict in enumerate(self.verdicts) for _ in verdict.changes]
-
-    @property
-    def story(self):
-        return [f"{change.kind} {change.state}" for change in self.changes]
-
-    @property
-    def opened(self):
-        return [seq for seq, c in zip(self.at, self.changes, strict=True) if c.state == "open"]
-
-    def exceeding(self, start=400, end=None):
-        return np.mean([verdict.exceeds for verdict in self.verdicts[start:end]])
-
-
-def watch(rows, every_s=60.0, **keys):
-    return Run(new_monitor(**keys)).feed(rows, every_s)
 
 
 def noise(*shape, seed=0):

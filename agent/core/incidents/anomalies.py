@@ -1,142 +1,121 @@
-"""`anomaly` and `stuck` incidents: what the learned detector finds, put into words."""
+"""`anomaly` and `stuck` incidents: the baseline detector's findings, reported to the tracker."""
 
 from collections.abc import Iterable
-from math import nan
+from math import inf
 
-from msgspec import UNSET, Struct
+from msgspec import UNSET
 
 from agent.config.detection import Detect
+from agent.core.incidents import anomaly_sentences
 from agent.core.incidents.open_incident import OpenIncident
-from agent.core.incidents.sentences import listed, rounded, usual_range
 from agent.core.incidents.tracker import Condition, IncidentTracker
-from agent.detect.monitor import Change, Monitor, MonitorState
+from agent.detect.baseline import progress
+from agent.detect.baseline.detector import Change, Detector
 from agent.model.arrays import pack, unpack
 from agent.model.events import Culprit
 from agent.model.readings import Stamp
+from agent.model.stored.baseline import Baseline, Chart
 from agent.model.summaries import Summary
 from agent.model.views import Band
 
-_PATTERNS = {
-    "level": "{name} is {value}, usually {band}",
-    "jump": "{name} jumped to {value}, usually {band}",
-    "drift": "{name} has drifted to {value}, usually {band}",
-    "relation": "{name} is {value}, but the other fields suggest {expected}",
-    "noise": "{name} swings more than it used to (now {value}, usually {band})",
-    "rhythm": "{name} has left its usual cycle (now {value}, usually {band})",
-}
-_BACK_READINGS = 20
-
-
-class _State(Struct):
-    names: list[str]
-    monitor: MonitorState
-    own: list[str]
-
 
 class Anomalies:
-    """Stamps are in device time and UTC. The zone and the units are in `incidents.wording`."""
+    """An incident's subjects are the names of its fields."""
 
     def __init__(self, detect: Detect, incidents: IncidentTracker, stored: bytes | None) -> None:
         """After a kill, `stored` may be older or newer than the tracker's open incidents."""
-        state = unpack(stored, _State) if stored else None
         self._incidents = incidents
-        self._names = state.names if state else []
-        self._own = state.own if state else []
-        self._back: dict[str, int] = {}
-        self._monitor = Monitor(
-            calibration_readings=detect.calibration.readings,
-            confidence=detect.mahalanobis.confidence,
-            adapt=detect.mahalanobis.adapt,
-            sensitivity=detect.sensitivity,
-            state=state.monitor if state else None,
-        )
+        self._calibration = detect.calibration.readings
+        saved = unpack(stored, Baseline) if stored else None
+        zone = incidents.wording.zone
+        self._detector = Detector(self._calibration, detect.sensitivity, zone, saved)
+        self._agrees = False
+        """Whether the detector knows which incidents are open."""
 
     def stored(self) -> bytes:
-        return pack(_State(self._names, self._monitor.state(), self._own))
+        return pack(self._detector.state())
 
     def teach(self, readings: Iterable[tuple[float, dict[str, float]]]) -> None:
         """Start from these healthy readings, as after an upgrade. It reports nothing."""
         for time_s, values in readings:
-            self._monitor.observe(self._columns(values), time_s)
+            self._detector.observe(values, {}, time_s)
+        self._agrees = False
 
     def observe(
         self, values: dict[str, float], states: dict[str, float], now: Stamp, *, learn: bool
     ) -> None:
-        """`states` are 0 or 1. Either may be empty."""
-        if not values:
-            return
-        for change in self._monitor.observe(self._columns(values), now.utc_s, learn=learn).changes:
-            self._apply(change, values, now)
-        for incident in list(self._incidents.current):
+        """`states` are 0 or 1. Without `learn`, a reading teaches nothing and opens nothing."""
+        if not self._agrees:
+            self._agree(now.utc_s)
+        if learn:
+            for change in self._detector.observe(values, states, now.utc_s):
+                self._apply(change, values | states, now)
+        for incident in self._incidents.current:
             if incident.kind in ("anomaly", "stuck") and incident.abnormal:
                 incident.measure(values.get(incident.fields[0].name))
-                if incident.abnormal[0] not in self._own:
-                    self._follow_inherited(incident, values, now)
 
     def summarised(self, summaries: list[Summary], *, learn: bool) -> None:
         """A quarter of an hour has ended. Gives each summary its field's usual range then."""
-        bands = self.bands()
+        fields = self._detector.fields
         for summary in summaries:
-            summary.low, summary.high = bands.get(summary.field, (None, None))
+            if (monitor := fields.get(summary.field)) and (band := monitor.band()):
+                summary.low, summary.high = band
 
     def accept(self, incident: OpenIncident) -> None:
         """An operator has called this normal, so its like must stay quiet. It is about to end."""
+        if not self._agrees:
+            self._agree(incident.since_s)
+        for name in incident.subjects:
+            self._detector.accept(name)
 
     def drop(self, name: str) -> None:
-        if name in self._names:
-            self._monitor.drop(self._names.index(name))
-            self._names.remove(name)
+        self._detector.drop(name)
 
     def bands(self) -> dict[str, Band]:
         """Each field's usual range now."""
-        bands = zip(self._names, self._monitor.bands(), strict=False)
+        bands = ((name, monitor.band()) for name, monitor in self._detector.fields.items())
         return {name: band for name, band in bands if band}
 
     def learning(self) -> str:
         """What has been learned, and what is still to come."""
-        return ""
+        return progress.describe(self._detector, self._calibration)
 
-    def _columns(self, values: dict[str, float]) -> list[float]:
-        self._names += [name for name in values if name not in self._names]
-        return [values.get(name, nan) for name in self._names]
+    def _agree(self, time_s: float) -> None:
+        """The tracker is right about what is open."""
+        self._agrees, detector, incidents = True, self._detector, self._incidents
+        for name, monitor in detector.fields.items():
+            if monitor.state.alarm and not incidents.find("anomaly", name):
+                monitor.end_alarm()
+            if not incidents.find("stuck", name):
+                monitor.state.repeats.stuck = False
+        for incident in incidents.current:
+            for field in (each for each in incident.fields if each.name in incident.abnormal):
+                if incident.kind == "stuck":
+                    detector.resume_stuck(field.name, field.value or 0.0, time_s)
+                elif incident.kind == "anomaly":
+                    detector.resume_anomaly(field.name, _quoted(field, incident, time_s), time_s)
 
     def _apply(self, change: Change, values: dict[str, float], now: Stamp) -> None:
-        fields = [
-            Culprit(self._names[b.column], b.value, b.expected, b.low, b.high) for b in change.blame
-        ]
-        subject = fields[0].name if change.kind == "stuck" else ""
-        if change.state != "open":
-            self._own = [each for each in self._own if each != subject]
-            self._incidents.clear(change.kind, subject, change.state, now, values)
+        name, wording = change.names[0], self._incidents.wording
+        if change.state != "abnormal":
+            self._incidents.clear(change.kind, name, change.state, now, values)
             return
-        self._own.append(subject)
-        what = self._describe(change, fields)
-        condition = Condition(change.kind, "warning", what, change.since_s, fields, [subject])
+        if change.kind == "stuck":
+            low, high = self._detector.fields[name].band() or (values[name], values[name])
+            fields = [Culprit(name, values[name], (low + high) / 2)]
+            what = f"{name} is stuck at {wording.exact(name, values[name])}"
+        else:
+            fields = anomaly_sentences.culprits(change.findings, values)
+            what = anomaly_sentences.describe(change.findings, fields[0], wording)
+        condition = Condition(change.kind, "warning", what, change.since_s, fields, [*change.names])
         self._incidents.report(condition, now)
 
-    def _follow_inherited(
-        self, incident: OpenIncident, values: dict[str, float], now: Stamp
-    ) -> None:
-        field, subject = incident.fields[0], incident.abnormal[0]
-        if (value := values.get(field.name)) is None or field.low is UNSET or field.high is UNSET:
-            return
-        back = value != field.value and field.low <= value <= field.high
-        self._back[subject] = max(self._back.get(subject, 0) + (1 if back else -1), 0)
-        if self._back[subject] >= _BACK_READINGS:
-            self._incidents.clear(incident.kind, subject, "recovered", now, values)
 
-    def _describe(self, change: Change, fields: list[Culprit]) -> str:
-        first, *others = fields
-        wording = self._incidents.wording
-        if change.kind == "stuck":
-            return f"{first.name} is stuck at {wording.exact(first.name, first.value or 0.0)}"
-        what = _PATTERNS[change.pattern].format(
-            name=first.name,
-            value=wording.value(first),
-            expected=rounded(first.expected, first),
-            band=usual_range(first),
-        )
-        if others:
-            verb = "are" if len(others) > 1 else "is"
-            what += f" ({listed([field.name for field in others])} {verb} off too)"
-        return what
+def _quoted(field: Culprit, incident: OpenIncident, time_s: float) -> Chart:
+    """A chart in alarm, against the usual range that the incident quotes."""
+    low = -inf if field.low is UNSET else field.low
+    high = inf if field.high is UNSET else field.high
+    value = field.value or 0.0
+    chart = Chart(1 if value > high else -1, incident.since_s, value, low, high, incident.since_s)
+    chart.alarm, chart.abnormal_s, chart.grown_s = True, time_s, time_s
+    return chart

@@ -1,22 +1,20 @@
 import numpy as np
 import pytest
 
-from support.signals import noise, room, watch
+from support.signals import noise, room
+from support.watch import hours, watch
 
 ONE_INCIDENT = ["stuck open", "stuck recovered"]
 
 
 @pytest.mark.parametrize("every_s", [1, 60, 600])
-@pytest.mark.parametrize("value", [20.1, 22.4])
-def test_a_frozen_value_is_stuck_and_nothing_else(every_s, value):
+def test_a_frozen_value_is_stuck_and_nothing_else(every_s):
     rows = 20 + noise(1200, 1) + noise(1200, 2, seed=1) * 0.5
-    rows[700:1000, 1] = value
+    rows[700:1000, 1] = 20.1
     run = watch(rows, every_s)
-    assert run.story == ONE_INCIDENT
-    assert 740 <= run.at[0] < 780 and 1000 <= run.at[1] < 1035
-    opened = run.changes[0]
-    assert opened.since_s == 700 * every_s
-    assert [(blame.column, blame.value) for blame in opened.blame] == [(1, value)]
+    assert run.story == ONE_INCIDENT and run.at == [740, 1000]
+    assert run.day(run.events[0].since) == pytest.approx(700 * every_s / 86400)
+    assert "b is stuck at 20.1" in run.summary
 
 
 def test_a_value_frozen_far_out_is_one_anomaly():
@@ -37,10 +35,12 @@ def test_a_field_that_never_moved_or_seldom_switches_is_not_stuck():
     assert "stuck open" not in watch(np.c_[np.full(2000, 7.0), switch, noise(2000)]).story
 
 
-def test_a_light_that_is_off_is_not_stuck():
-    light = (300 + 200 * noise(2000)).clip(0)
-    light[600:1500] = 0
-    assert "stuck open" not in watch(light).story
+def test_a_light_that_is_off_and_humidity_in_fog_are_not_stuck():
+    hour = hours(10, 600)
+    wave, fog = np.sin(hour * np.pi / 12), 25 * np.clip(4 - abs(hour - 186) / 6, 0, 1)
+    humidity = (85 + 10 * wave + fog + noise(len(hour))).clip(0, 100).round()
+    light = (300 + 200 * noise(len(hour))).clip(0) * (hour < 7 * 24)
+    assert "stuck open" not in watch(np.c_[humidity, light], 600).story
 
 
 def test_other_fields_are_still_watched_while_one_is_stuck():
@@ -48,10 +48,11 @@ def test_other_fields_are_still_watched_while_one_is_stuck():
     rows[500:, 0] = 0.3
     rows[800:, 1] += 12
     run = watch(rows)
-    assert run.story == ["stuck open", "anomaly open"] and run.changes[1].blame[0].column == 1
+    assert run.story == ["stuck open", "anomaly open"] and run.blamed == [["a"], ["b"]]
 
 
-def test_the_same_sensor_sticking_again_is_reported_again():
+def test_the_same_sensor_sticking_again_is_reported_again_unless_that_was_called_normal():
     rows = noise(1600, 1)
     rows[500:700] = rows[1100:1300] = 0.3
     assert watch(rows).story == ONE_INCIDENT * 2
+    assert watch(rows[:600]).call_normal().feed(rows[600:]).story == ["stuck open", "stuck adopted"]

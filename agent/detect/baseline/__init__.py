@@ -1,0 +1,1 @@
+"""Anomalies and stuck values: readings -> summaries -> baseline -> residual -> control charts."""

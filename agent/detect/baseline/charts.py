@@ -1,0 +1,181 @@
+"""CUSUM control charts (Page, 1954), one for each statistic of a field that is unusual.
+
+A statistic's *excess* is how far it lies outside its usual range, in margins: positive above,
+negative below, 0 within. Each baseline sets its margins so that an excess of 1 is rare in health.
+"""
+
+from math import inf, nan
+from typing import NamedTuple
+
+from agent.model.stored.baseline import Chart, Excursion, Field, Statistic
+
+HOUR_S = 3600
+DAY_S = 24 * HOUR_S
+
+NOTICED = 0.5
+"""Margins. From here a chart is kept, and its start is the fault's `since`."""
+BACK = 0.5
+"""Margins. Under this a statistic counts as normal again; the gap up to 1 stops flapping."""
+_GROWTH = 0.25
+"""Margins. A fault whose worst value grows by this much has not settled."""
+_ACCEPTED_WIDTHS = 0.3
+"""A margin grows by this share of what an accepted excursion adds to the range."""
+_LONGEST_HOLD_S = 6 * HOUR_S
+"""A recovery is never held back for longer."""
+
+SPAN = 12
+"""Hours. Their mean evens out a thermostat's cycles, and so shows its duty."""
+LEVELS = {"level": 0, "hour": HOUR_S, "hours": SPAN * HOUR_S}
+"""The quantities in the field's own unit, with the seconds that each is the mean of."""
+
+
+class Rule(NamedTuple):
+    quantity: str
+    """Statistics of one quantity share a unit, and what is accepted as normal."""
+    cap: float
+    """Margins. The most that one sample adds to the CUSUM, beyond the allowance of 1."""
+    threshold: float
+    """Margins. The CUSUM at which the chart alarms."""
+    normal_samples: int
+    """How many in a row end the alarm."""
+    normal_share: float
+    """And they must last this share of the fault's time, for one that comes and goes."""
+    adopt_s: float
+    """How long the change must stand still to be adopted."""
+    knows_the_hour: bool = True
+    """If not, a stopped machine would look like a recovery."""
+
+
+# Judged at each reading, on a median of five, so these alarm on the third bad reading.
+_LEVEL = Rule("level", 1, 0, 10, 0.03, 3 * DAY_S, knows_the_hour=False)
+# Judged every eight readings.
+_WINDOW = Rule("level", 1, 0.1, 1, 0.03, DAY_S, knows_the_hour=False)
+# Judged each hour. One odd hour is never enough: it may be a glitch, or a clock that changed.
+_HOURLY = Rule("hour", 1.5, 2.5, 2, 0.05, 3 * DAY_S)
+# Judged each hour, on what has already lasted.
+_LASTED = Rule("", 1, 0, 2, 0.05, 3 * DAY_S)
+# Judged each day. One odd day is never enough.
+_DAILY = Rule("hours", 0.6, 0.8, 2, 0, 7 * DAY_S)
+
+RULES: dict[Statistic, Rule] = {
+    # In the order in which a summary prefers them.
+    "level": _LEVEL,
+    "jump": _LEVEL._replace(quantity="jump", adopt_s=DAY_S),
+    "relation": _LEVEL._replace(
+        quantity="relation", threshold=2, normal_samples=20, normal_share=0.1
+    ),
+    "off_for": _LASTED._replace(quantity="off_for"),
+    "on_for": _LASTED._replace(quantity="on_for"),
+    "starts": _LASTED._replace(quantity="starts"),
+    "hour": _HOURLY,
+    "hours": _HOURLY._replace(quantity="hours"),
+    "mean": _WINDOW,
+    "noise": _WINDOW._replace(quantity="noise", normal_samples=2),
+    "no_peak": _LASTED._replace(quantity="no_peak"),
+    "no_trough": _LASTED._replace(quantity="no_trough"),
+    "day_duty": _DAILY._replace(quantity="duty"),
+    "day_relation": _DAILY._replace(quantity="relation"),
+    "day_mean": _DAILY,
+    "day_running": _DAILY,
+    "day_low": _DAILY._replace(quantity="hour"),
+    "day_high": _DAILY._replace(quantity="hour"),
+    # The range that an incident quotes, where it was opened before this baseline knew of it.
+    "quoted": _LEVEL._replace(normal_samples=20),
+}
+
+
+def excess_of(value: float, low: float, high: float, below: float, above: float) -> float:
+    if value > high:
+        return (value - high) / above
+    return (value - low) / below if value < low else 0.0
+
+
+def widened(field: Field, name: Statistic, low: float, high: float) -> tuple[float, float]:
+    """A usual range, with the excursions that have been accepted as normal."""
+    for excursion in field.accepted:
+        if excursion.quantity == RULES[name].quantity:
+            if excursion.side > 0:
+                high = max(high, excursion.value)
+            else:
+                low = min(low, excursion.value)
+    return low, high
+
+
+def update(
+    field: Field,
+    name: Statistic,
+    excess: float,
+    value: float,
+    low: float,
+    high: float,
+    start_s: float,
+) -> None:
+    """Chart one sample, which covers the time from `start_s` to the field's latest reading."""
+    chart, rule, now_s = field.charts.get(name), RULES[name], field.time_s
+    if chart is None:
+        if abs(excess) <= NOTICED:
+            return
+        side = 1 if excess > 0 else -1
+        chart = field.charts[name] = Chart(side, start_s, value, low, high, now_s)
+    outside = excess * chart.side
+    if outside > chart.excess or (outside >= 1 and not chart.alarm):
+        chart.excess, chart.value, chart.low, chart.high = outside, value, low, high
+        chart.at_s = start_s
+    if not chart.alarm:
+        chart.cusum = max(0.0, chart.cusum + min(outside - 1, rule.cap))
+        if outside >= 1 and chart.cusum >= rule.threshold:
+            chart.alarm, chart.grown_to = True, outside
+            chart.abnormal_s = chart.grown_s = now_s
+        elif outside <= NOTICED and not chart.cusum:
+            del field.charts[name]
+    elif outside > BACK or -outside >= 1:
+        chart.abnormal_s, chart.normal_count = now_s, 0
+        # A time that keeps counting up is no sign that the fault itself grows.
+        if outside > chart.grown_to + _GROWTH and rule.quantity not in _TIMES:
+            chart.grown_s, chart.grown_to = now_s, outside
+    elif not (field.alarm and field.alarm.idle):
+        chart.normal_count += 1
+        lasted_s = chart.abnormal_s - chart.since_s
+        if chart.normal_count >= rule.normal_samples and abs(now_s - chart.abnormal_s) >= min(
+            rule.normal_share * lasted_s, _LONGEST_HOLD_S
+        ):
+            _end(field, name)
+
+
+def _end(field: Field, name: Statistic) -> None:
+    chart, rule = field.charts.pop(name), RULES[name]
+    field.ended.append(Excursion(rule.quantity, chart.side, chart.value, chart.since_s))
+    # Longer means that hold the same fault would only draw out its end.
+    if name in ("level", "hour"):
+        field.days.last_hours, field.days.today[:] = [], nan
+    longer = field.charts.get("hours")
+    if name == "hour" and longer and longer.excess < 1.5 * chart.excess:
+        del field.charts["hours"]
+    if rule.knows_the_hour and not name.startswith("day_"):
+        for other, daily in list(field.charts.items()):
+            if other.startswith("day_") and daily.since_s > chart.since_s - DAY_S:
+                del field.charts[other]
+
+
+_TIMES = ("on_for", "off_for", "no_peak", "no_trough")
+
+
+def judge(
+    field: Field,
+    name: Statistic,
+    value: float,
+    usual: tuple[float, float],
+    margins: tuple[float, float],
+    start_s: float,
+) -> None:
+    """Chart one sample against its usual range, and the margins below and above that."""
+    (low, high), (below, above) = usual, margins
+    if field.accepted:
+        low, high = widened(field, name, low, high)
+        more = _ACCEPTED_WIDTHS * (usual[0] - low + high - usual[1]) if low > -inf else 0
+        below, above = below + more * (low < usual[0]), above + more * (high > usual[1])
+    update(field, name, excess_of(value, low, high, below, above), value, low, high, start_s)
+
+
+def in_alarm(field: Field) -> bool:
+    return any(chart.alarm for chart in field.charts.values())

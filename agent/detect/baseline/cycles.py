@@ -1,0 +1,166 @@
+"""A field's operating states and periodic events: how long it runs, rests, and goes between peaks.
+
+The two states come from two-means clustering of its recent values.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from agent.detect.baseline import charts, days
+from agent.detect.baseline.charts import HOUR_S
+from agent.model.stored.baseline import Cycle, Field, Statistic
+
+_FADE = 0.97
+"""Each hour, so the clusters remember about a day and a half."""
+_MOST_BETWEEN = 0.1
+"""The share of values between the two states. A sine has 0.25 there, and noise 0.4."""
+_LEAST_STARTS = 3
+"""In that memory. With fewer, the field may only have wandered from one level to another."""
+_LEAST_CYCLES = 25
+"""A duration is judged once the known days span this many of the longest."""
+_PEAK = 0.7
+"""How far up a day's range a value is a peak, and how far down a trough."""
+_TIMES, _LEAST_S = 0.75, HOUR_S
+"""The margin of a duration: this share of the longest, and these seconds."""
+_MORE_STARTS = 2
+"""The margin of the starts in two hours: the same share of the most, and these."""
+
+_COLUMNS: dict[Statistic, int] = {
+    "on_for": days.ON_FOR,
+    "off_for": days.OFF_FOR,
+    "starts": days.STARTS,
+    "no_peak": days.NO_PEAK,
+    "no_trough": days.NO_TROUGH,
+}
+
+
+class Usual(NamedTuple):
+    peak: float
+    trough: float
+    most: dict[Statistic, float]
+    """Only for what is regular enough to judge."""
+
+
+def observe(field: Field, value: float) -> None:
+    cycle = field.cycle
+    if value > cycle.on_above:
+        if not cycle.on:
+            _switch(cycle, field.time_s)
+        field.days.running_count += 1
+        field.days.running_total += value
+        if not field.alarm:
+            cycle.on_sum += value
+            cycle.on_weight += 1
+    elif value <= cycle.off_below:
+        if cycle.on:
+            _switch(cycle, field.time_s)
+        if not field.alarm:
+            cycle.off_sum += value
+            cycle.off_weight += 1
+    elif not field.alarm:
+        cycle.between_weight += 1
+
+
+def _switch(cycle: Cycle, time_s: float) -> None:
+    lasted_s = time_s - cycle.switched_s
+    if cycle.on:
+        cycle.longest_on_s = max(cycle.longest_on_s, lasted_s)
+    else:
+        cycle.longest_off_s = max(cycle.longest_off_s, lasted_s)
+        cycle.starts += 1
+    cycle.on, cycle.switched_s = not cycle.on, time_s
+
+
+def skip(cycle: Cycle, outage_s: float) -> None:
+    cycle.switched_s += outage_s
+    cycle.peak_s += outage_s
+    cycle.trough_s += outage_s
+
+
+def levels(cycle: Cycle) -> tuple[float, float]:
+    """The mean value while off, and while on."""
+    return (
+        cycle.off_sum / cycle.off_weight if cycle.off_weight > 1e-9 else cycle.off_below,
+        cycle.on_sum / cycle.on_weight if cycle.on_weight > 1e-9 else cycle.on_above,
+    )
+
+
+def cluster(cycle: Cycle, step: float) -> None:
+    off, on = levels(cycle)
+    cycle.off_below, cycle.on_above = off + (on - off) / 3, on - (on - off) / 3
+    between = cycle.between_weight / (cycle.off_weight + cycle.on_weight + 1e-9)
+    # A value that flickers between two neighbouring steps has one level, unless one is zero.
+    apart = on - off > (3 * step if off else 0)
+    cycle.start_weight = cycle.start_weight * _FADE + cycle.earlier_starts
+    cycle.two_level = apart and between < _MOST_BETWEEN and cycle.start_weight >= _LEAST_STARTS
+    cycle.off_sum *= _FADE
+    cycle.off_weight *= _FADE
+    cycle.on_sum *= _FADE
+    cycle.on_weight *= _FADE
+    cycle.between_weight *= _FADE
+
+
+def plan(field: Field, step: float) -> Usual | None:
+    rows, typical = field.days.rows, days.typical_range(field.days)
+    if typical is None:
+        return None
+    low, high = typical
+    peak, trough = low + _PEAK * (high - low), high - _PEAK * (high - low)
+    seen = {name: sorted(days.known(rows[:, column])) for name, column in _COLUMNS.items()}
+    judged: list[Statistic] = []
+    runs = seen["on_for"], seen["off_for"]
+    if len(seen["starts"]) >= 0.9 * len(rows) and all(_is_regular(run, 3) for run in runs):
+        judged += "on_for", "off_for", "starts"
+    # An event is brief, and stands out from noise and rounding.
+    hours = np.sort(rows[:, :24][~np.isnan(rows[:, :24])])
+    if field.readings and high - low >= 8 * max(field.readings.mean_step, step):
+        apart = (1 - _PEAK) / 2 * (high - low)
+        if peak - apart > hours[len(hours) * 4 // 5] and _is_periodic(seen["no_peak"]):
+            judged.append("no_peak")
+        if trough + apart < hours[len(hours) // 5] and _is_periodic(seen["no_trough"]):
+            judged.append("no_trough")
+    return Usual(peak, trough, {name: seen[name][-1] for name in judged})
+
+
+def _is_regular(longest_s: list[float], times: float) -> bool:
+    """Whether the days' longest durations, in order, are alike and have been seen often enough."""
+    if len(longest_s) < 2 or not longest_s[0]:
+        return False
+    alike = longest_s[-1] <= times * longest_s[len(longest_s) // 2]
+    return alike and longest_s[-1] * _LEAST_CYCLES <= len(longest_s) * charts.DAY_S
+
+
+def _is_periodic(longest_s: list[float]) -> bool:
+    return len(longest_s) >= 3 and _is_regular(longest_s[1:], 1.3) and longest_s[1] >= 2 * HOUR_S
+
+
+def close_hour(field: Field, usual: Usual | None, healthy: bool, scale: float) -> None:
+    cycle, now_s = field.cycle, field.time_s
+    run_s = now_s - cycle.switched_s
+    found: dict[Statistic, float] = {
+        "on_for": max(cycle.longest_on_s, run_s * cycle.on),
+        "off_for": max(cycle.longest_off_s, run_s * (not cycle.on)),
+    }
+    if cycle.two_level:
+        found["starts"] = cycle.starts + cycle.earlier_starts
+    cycle.earlier_starts, cycle.starts = cycle.starts, 0
+    cycle.longest_on_s = cycle.longest_off_s = 0.0
+    if usual is None or field.hour.high >= usual.peak:
+        cycle.peak_s = now_s
+    if usual is None or field.hour.low <= usual.trough:
+        cycle.trough_s = now_s
+    if usual:
+        found["no_peak"], found["no_trough"] = now_s - cycle.peak_s, now_s - cycle.trough_s
+    for name, value in found.items():
+        if usual and (most := usual.most.get(name)) is not None:
+            if value > most or name in field.charts:
+                least, span_s = (
+                    (_MORE_STARTS, 2 * HOUR_S) if name == "starts" else (_LEAST_S, value)
+                )
+                margin = scale * (_TIMES * most + least)
+                charts.judge(field, name, value, (0, most), (margin, margin), now_s - span_s)
+        elif name in field.charts:
+            del field.charts[name]
+        if healthy:
+            days.raise_to(field.days, _COLUMNS[name], value)

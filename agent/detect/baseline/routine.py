@@ -1,0 +1,126 @@
+"""Excursions that count as normal: they recur, they have lasted, or an operator says so."""
+
+from math import inf
+
+from agent.detect.baseline.charts import DAY_S, HOUR_S, LEVELS, RULES, excess_of
+from agent.model.stored.baseline import Excursion, Field
+
+_ACCEPTED_S = 14 * DAY_S
+"""Long enough for every baseline to take in the accepted behaviour, if it goes on."""
+_ACKNOWLEDGED_S = 35 * DAY_S
+"""What an operator has called normal may come only once a month."""
+_FIRST_WEEK_S = 7 * DAY_S
+"""Until a whole week has been seen, what ends by itself is most likely part of the week."""
+_TIMED_DAYS, _ANY_DAYS = 3, 6
+"""On how many days an excursion must go as far: at one time of day, or at any."""
+_JUMP_WITHIN_RANGE_S, _JUMP_WITHIN_RANGE_SHARE = 2 * HOUR_S, 1 / 40
+"""A jump to a usual value is adopted once the hour has been judged, or at this share of the age."""
+_SAME_TIME_S = 2 * HOUR_S
+_SAME_DAY_S = 20 * HOUR_S
+_REMEMBERED_S = 15 * DAY_S
+"""Just enough for a weekly routine."""
+_MOST_REMEMBERED = 24
+
+
+def recover(field: Field) -> None:
+    """A field is back to normal by itself. Accept what it has now done often enough."""
+    now_s, young = field.time_s, field.age_s < _FIRST_WEEK_S
+    past = [old for old in field.past if abs(now_s - old.time_s) < _REMEMBERED_S]
+    for new in _furthest(field.ended):
+        alike = [old for old in past if (old.quantity, old.side) == (new.quantity, new.side)]
+        if alike and abs(new.time_s - alike[-1].time_s) < (HOUR_S if young else _SAME_DAY_S):
+            alike[-1].value = _reach([new, alike[-1]], 1)
+        else:
+            alike.append(new)
+            past.append(new)
+        lasted = now_s - new.time_s >= HOUR_S
+        timed = [old for old in alike if _is_same_time_of_day(old.time_s, new.time_s)]
+        needed_of_any = (1 if lasted else 2) if young else _ANY_DAYS
+        for group, needed in ((timed, _TIMED_DAYS), (alike, needed_of_any)):
+            if len(group) >= needed:
+                reach = Excursion(new.quantity, new.side, _reach(group, needed), new.time_s)
+                usual = _as_seen(field, reach, now_s - new.time_s)
+                _accept(field, usual, _FIRST_WEEK_S if young else _ACCEPTED_S)
+    field.past, field.ended = past[-_MOST_REMEMBERED:], []
+
+
+def has_settled(field: Field) -> bool:
+    """Whether every alarm of a field has stood still for long enough to be adopted."""
+    for name, chart in field.charts.items():
+        before_s = max(field.age_s - (field.time_s - chart.since_s), HOUR_S)
+        # A change that has lasted as long as the baseline that it contradicts is as good as that.
+        wait_s = RULES[name].adopt_s if name == "quoted" else min(RULES[name].adopt_s, before_s)
+        if name == "jump" and _is_within_range(field):
+            wait_s = min(_JUMP_WITHIN_RANGE_S, before_s * _JUMP_WITHIN_RANGE_SHARE)
+        if abs(field.time_s - chart.grown_s) < wait_s if chart.alarm else chart.cusum:
+            return False
+    return True
+
+
+def adopt(field: Field, acknowledged: bool) -> None:
+    """End a field's alarms, and accept how far they went."""
+    open_now = [
+        Excursion(RULES[name].quantity, chart.side, chart.value, chart.since_s)
+        for name, chart in field.charts.items()
+    ]
+    ended, field.charts, field.ended = field.ended + open_now, {}, []
+    ended = [seen for each in ended for seen in _as_seen(field, each, inf)]
+    if acknowledged:
+        _accept(field, ended, _ACKNOWLEDGED_S)
+    else:
+        # A new level is no reason to expect more jumps.
+        _accept(field, [e for e in ended if e.quantity != "jump"], _ACCEPTED_S)
+        field.ended = [e for e in ended if e.quantity == "jump"]
+        recover(field)
+
+
+def expire(field: Field) -> None:
+    field.accepted = [old for old in field.accepted if old.time_s > field.age_s]
+
+
+def _is_within_range(field: Field) -> bool:
+    if not (own := field.readings) or not own.medians:
+        return False
+    usual = own.level
+    return abs(excess_of(own.medians[-1], usual.low, usual.high, usual.below, usual.above)) < 0.25
+
+
+def _is_same_time_of_day(one_s: float, other_s: float) -> bool:
+    return (one_s - other_s + _SAME_TIME_S) % DAY_S <= 2 * _SAME_TIME_S
+
+
+def _reach(alike: list[Excursion], count: int) -> float:
+    """How far at least `count` of them went."""
+    return sorted(alike, key=lambda excursion: excursion.side * excursion.value)[-count].value
+
+
+def _as_seen(field: Field, excursion: Excursion, lasted_s: float) -> list[Excursion]:
+    """An excursion of a field's level also moves its longer means, by the share that it lasts."""
+    own, side = field.readings, excursion.side
+    if excursion.quantity not in LEVELS:
+        return [excursion]
+    seen = []
+    for quantity, span_s in LEVELS.items():
+        value = excursion.value
+        if span_s > max(lasted_s, LEVELS[excursion.quantity]):
+            if not own or own.level.high == inf:
+                continue
+            edge = own.level.high if side > 0 else own.level.low
+            if side * (value - edge) < 0:
+                continue
+            value = edge + (value - edge) * lasted_s / span_s
+        seen.append(Excursion(quantity, side, value, excursion.time_s))
+    return seen
+
+
+def _accept(field: Field, excursions: list[Excursion], for_s: float) -> None:
+    new = [Excursion(e.quantity, e.side, e.value, field.age_s + for_s) for e in excursions]
+    field.accepted = _furthest(new + field.accepted)
+
+
+def _furthest(excursions: list[Excursion]) -> list[Excursion]:
+    """One for each quantity and direction."""
+    for jump in (e for e in excursions if e.quantity == "jump"):
+        jump.side, jump.value = 1, abs(jump.value)
+    ordered = sorted(excursions, key=lambda excursion: excursion.side * excursion.value)
+    return list({(e.quantity, e.side): e for e in ordered}.values())

@@ -1,0 +1,83 @@
+"""Faults whose every value would be normal at another hour."""
+
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from support.signals import noise
+from support.watch import MONDAY_S, ONE_INCIDENT, Watch, hours, watch, working
+
+
+def heating(hour):
+    return (3 + 28 * working(hour)) * (1 + 0.03 * noise(len(hour)))
+
+
+def test_heating_left_on_over_a_weekend_is_one_incident_in_local_words():
+    hour = hours(28, 900)
+    power = heating(hour)
+    left_on = (hour >= 18 * 24 + 17) & (hour < 21 * 24 + 7)
+    power[left_on] = 31 + 0.3 * noise(left_on.sum())
+    run = watch(power, 900, ["heating"], label="Office", units={"heating": "kW"})
+    assert run.story == ONE_INCIDENT
+    assert run.summary.startswith("Office: heating is 31")
+    assert run.summary.endswith("on a Friday at 18:00, since 17:00 UTC")
+    assert 21.3 < run.day(run.events[1].time) < 22
+
+
+def test_a_machine_that_does_not_start_on_monday_is_found_within_three_hours():
+    hour = hours(21.5, 900)
+    power = np.where(hour < 21 * 24, heating(hour), 3 + 0.1 * noise(len(hour)))
+    run = watch(power, 900)
+    assert run.story == ["anomaly open"] and run.at[0] / 4 <= 21 * 24 + 10
+
+
+def test_a_leak_that_hides_in_the_days_use_does_not_recover_each_morning():
+    hour = hours(20, 600)
+    flow = 400 * working(hour) * np.random.default_rng(0).random(len(hour))
+    flow += (100 + noise(len(hour))) * ((hour >= 15 * 24 + 20) & (hour < 18 * 24 + 12))
+    run = watch(flow, 600)
+    assert run.story == ONE_INCIDENT and run.day(run.events[1].time) > 18.5
+
+
+def test_a_timetable_follows_the_clocks_when_they_change():
+    """Lord Howe's go back by half an hour, on 5 April; Berlin's go forward on 29 March."""
+    for name in ("Europe/Berlin", "Australia/Lord_Howe"):
+        zone, hour = ZoneInfo(name), hours(38, 1800)
+        run = Watch(zone=zone)
+        local = [run.local_hour(MONDAY_S + 3600 * h) for h in hour]
+        assert run.feed(heating(np.array(local)), 1800).story == []
+
+
+def test_after_the_clocks_change_a_late_start_is_judged_by_local_time():
+    run, hour = Watch(zone=ZoneInfo("Europe/Berlin")), hours(29.5, 1800)
+    local = np.array([run.local_hour(MONDAY_S + 3600 * h) for h in hour])
+    power = np.where(local < 29 * 24, heating(local), 3 + 0.1 * noise(len(hour)))
+    assert run.feed(power, 1800).summary.endswith("Tuesday at 08:00, since 07:00 CEST")
+
+
+def test_a_six_day_week_is_quiet():
+    hour = hours(30, 900)
+    bakes = (hour // 24 % 7 < 6) & (hour % 24 >= 3) & (hour % 24 < 12)
+    assert watch(20 + 200 * bakes + noise(len(hour)), 900).story == []
+
+
+def test_a_fault_that_shows_only_while_the_machine_runs_does_not_recover_at_night():
+    hour = hours(11.5, 600)
+    speed = 1450.0 * working(hour)
+    vibration = speed / 700 * (1 + 2 * ((hour > 8 * 24 + 10) & (hour < 10 * 24 + 12)))
+    run = watch(np.c_[speed, vibration] * (1 + 0.02 * noise(len(hour), 2)), 600)
+    assert run.story == ONE_INCIDENT and 10.5 < run.day(run.events[1].time) < 11.4
+
+
+def test_what_is_still_to_be_learned_counts_down():
+    run, power = Watch(), heating(hours(15, 900))
+    said = [run.feed(power[a * 96 : b * 96], 900).anomalies.learning() for a, b in DAYS]
+    assert said == [
+        "",
+        "knows ranges; daily pattern in 3 days; slow wear in 5 days; weekly pattern in 10 days",
+        "knows ranges, daily pattern, slow wear; weekly pattern in 1 day",
+        "knows ranges, slow wear, weekly pattern",
+    ]
+
+
+DAYS = [(0, 4), (4, 5), (5, 14), (14, 15)]

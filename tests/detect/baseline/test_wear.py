@@ -1,0 +1,39 @@
+"""Slow change never becomes its own normal, and is not called recovered while it goes on."""
+
+import numpy as np
+import pytest
+
+from support.signals import noise
+from support.watch import hours, watch, working
+
+
+def days_past(day, hour):
+    return np.maximum(hour / 24 - day, 0)
+
+
+@pytest.mark.parametrize(
+    ("level", "swing", "sigma", "per_day", "start", "days", "found_by"),
+    [(40, 2.5, 1, 4, 7, 12, 10), (2, 0.25, 0.05, 0.15, 7, 15, 14), (20, 2, 0.15, 1, 10, 40, 20)],
+)
+def test_a_drift_opens_once_and_stays_open(level, swing, sigma, per_day, start, days, found_by):
+    hour = hours(days, 600)
+    values = level + swing * np.sin(hour * np.pi / 12) + per_day * days_past(start, hour)
+    run = watch(values + sigma * noise(len(hour)), 600)
+    assert run.story == ["anomaly open"]
+    assert start <= run.day(run.events[0].since) <= run.day(run.events[0].time) < found_by
+
+
+def test_since_is_when_the_fault_began_and_not_when_a_harmless_creep_did():
+    hour = hours(22, 600)
+    values = 50 + 0.03 * hour / 24 + np.minimum(4 * days_past(20, hour), 8)
+    run = watch(values + 0.3 * noise(len(hour)), 600)
+    assert run.story == ["anomaly open"] and 20 <= run.day(run.events[0].since) < 20.5
+
+
+def test_a_bearing_that_wears_is_named_although_it_shakes_less_than_at_full_speed():
+    hour = hours(45, 1200)
+    speed = working(hour) * np.random.default_rng(0).choice([900, 1200, 1450], 45 * 8).repeat(9)
+    vibration = speed / 560 * 1.015 ** days_past(28, hour)
+    run = watch(np.c_[speed, vibration] * (1 + 0.02 * noise(len(hour), 2)), 1200, ["rpm", "mm"])
+    assert run.story == ["anomaly open"] and run.blamed[0][0] == "mm"
+    assert run.day(run.events[0].time) > 28
