@@ -137,7 +137,8 @@ class Link:
     def _apply_filters(self, connection: Connection, applied: frozenset[str]) -> frozenset[str]:
         filters = self._filters
         for topic_filter in filters - applied:
-            connection.subscribe(topic_filter)
+            # The session is clean, so QoS 1 would gain nothing, and a NATS cluster may stall on it.
+            connection.subscribe(topic_filter, qos=0)
         for topic_filter in applied - filters:
             connection.unsubscribe(topic_filter)
         return filters
