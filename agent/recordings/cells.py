@@ -109,8 +109,8 @@ def _find_separator(lines: list[str]) -> str:
     best = max(_SEPARATORS, key=merit)
     if values(best) or sum(best in line for line in last) > len(last) / 2:
         return best
-    words_in_last = sum(len(line.split()) for line in last)
-    return " " if 2 * values(" ") >= words_in_last > len(last) else ","
+    cells = sum(len(re.split(r"\s{2,}" if "  " in x.strip() else r"\s", x.strip())) for x in last)
+    return " " if 2 * values(" ") >= cells > len(last) else ","
 
 
 def _starts(source: RecordingFile, rows: list[Cells], line: int, separator: str) -> list[int]:

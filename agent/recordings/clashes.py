@@ -28,14 +28,17 @@ class Clashes:
             if time in self._times and len(self._rows) * len(cells) < _MAX_CELLS:
                 self._rows.append(cells)
 
-    def told_apart_by(self, known: list[int], candidates: list[int]) -> int | None:
-        """Where most rows agree with another in their time and in the `known` columns."""
+    def told_apart_by(self, known: list[int], candidates: list[int], strict: bool) -> int | None:
+        """Where most rows agree with another in their time and in the `known` columns.
+
+        With `strict`, where any do, since the file's program never repeats a time in a series.
+        """
         rows, columns = len(self._rows), [*self._time_columns, *known]
-        if self._different(*columns) > 0.6 * rows:
+        if self._different(*columns) > (rows - 1 if strict else 0.6 * rows):
             return None
         for column in candidates:
             few = self._different(column) <= rows / 2
-            if few and self._different(column, *columns) >= 0.98 * rows:
+            if few and self._different(column, *columns) >= (rows if strict else 0.98 * rows):
                 return column
         return None
 

@@ -43,7 +43,7 @@ class Roles(Struct):
         # Milliseconds tell rows apart too, but they count time.
         numbers = [c for c in self.free if len(self.free) > 1 and not words.counts_time(names[c])]
         labels += [column for column in numbers if clashes.numbers_devices(known, column)]
-        if (column := clashes.told_apart_by(known, labels)) is not None:
+        if (column := clashes.told_apart_by(known, labels, _is_influx(names))) is not None:
             self.unused.pop(column, None)
             self.take(column)
             self.device, self.part = (
@@ -68,8 +68,8 @@ def assign_roles(
     chosen = (time, roles.device, roles.field)
     roles.unused = {column: why for column, why in roles.unused.items() if column not in chosen}
     roles.take(roles.device, roles.field)
-    if "_time" in layout.names and "table" in layout.names:
-        roles.set_aside([layout.names.index("table")], "row numbers")  # InfluxDB's, of each series
+    if _is_influx(layout.names):
+        roles.set_aside([layout.names.index("table")], "row numbers")
     _assign_time(roles, source, layout, sample, time)
 
     columns = [
@@ -85,6 +85,11 @@ def assign_roles(
         numbering = [c for c in roles.free if numbers_rows(layout, c, columns[c])]
         roles.set_aside(numbering, "row numbers")
     return roles
+
+
+def _is_influx(names: list[str]) -> bool:
+    """InfluxDB numbers its series in a column called `table`."""
+    return "_time" in names and "table" in names
 
 
 def options_for(layouts: list[Layout], options: TableOptions) -> list[TableOptions]:

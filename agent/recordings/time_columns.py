@@ -1,5 +1,6 @@
 """Which columns hold the time, and in what form, by the first rows of a table."""
 
+import re
 from itertools import pairwise
 from typing import Literal
 
@@ -23,7 +24,7 @@ from agent.recordings.moments import (
     parse_written,
 )
 from agent.recordings.numbers import is_blank
-from agent.recordings.zones import zone_in_cell, zone_in_header
+from agent.recordings.zones import is_zone, zone_in_header
 
 Form = Literal["written", "clock", "epoch", "serial", "elapsed", "parts"]
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
@@ -107,31 +108,32 @@ def find_time_columns(
 def with_qualifiers(
     time: TimeColumns, layout: Layout, sample: list[Cells], free: list[int]
 ) -> TimeColumns:
-    """Add the `free` columns that complete a time: by their names, or as they stand beside it."""
+    """Add the `free` columns that complete a time: AM or PM, and a zone."""
     beside = {*time.columns}
     for column in free:
         name = layout.header[column]
         cells = [row[column] for row in sample if not is_blank(row[column])]
-        near = not beside.isdisjoint({column - 1, column + 1})
         if 2 * sum(is_afternoon(cell) is not None for cell in cells) > len(cells):
-            # Beside a 24-hour clock, AM and PM name shifts.
-            if (near or "ampm" in words.key(name)) and not _passes_noon(time, sample):
+            if not _has_24_hours(time, sample):  # beside a 24-hour clock, they name shifts
                 time = replace(time, half_day=column)
                 beside.add(column)
         elif cells and time.dated and not time.zoned:
-            zones = sum(zone_in_cell(cell) is not None for cell in cells) if near else 0
+            # WEST and WET are zones too, so cells alone prove nothing.
+            likely = beside & {column - 1, column + 1} or re.search("(?i)zone|offset", name)
+            zones = sum(map(is_zone, cells)) if likely else 0
             if words.means_zone(name) or 3 * zones > 2 * len(cells):
                 time = replace(time, zone=column, zoned=True)
     return time
 
 
-def _passes_noon(time: TimeColumns, sample: list[Cells]) -> bool:
-    moments = (
-        _parse_in_any_order(cell) or parse_clock(cell)
-        for row in sample
-        for cell in (row[column] for column in time.columns)
-    )
-    return any(moment and moment.wall_s % DAY_S >= 13 * 3600 for moment in moments)
+def _has_24_hours(time: TimeColumns, sample: list[Cells]) -> bool:
+    if time.form == "parts":
+        hours = (parse_count(row[column]) for row in sample for column in time.columns[3:4])
+        return any(hour and hour > 12 for hour in hours)
+    cells = (row[time.columns[-1]] for row in sample)
+    moments = (time.clock(cell) or _parse_in_any_order(cell) for cell in cells)
+    counted = time.form not in ("written", "clock") and len(time.columns) == 1
+    return counted or any(moment and moment.wall_s % DAY_S >= 13 * 3600 for moment in moments)
 
 
 def _examine(column: int, name: str, cells: list[str], chosen: bool) -> TimeColumns | None:

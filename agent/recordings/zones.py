@@ -51,6 +51,11 @@ def zone_in_cell(cell: str) -> tzinfo | None:
     return parse_zone(cell) if _ZONE_CELL.fullmatch(cell) else None
 
 
+def is_zone(cell: str) -> bool:
+    """Also of the common abbreviations that stand for several offsets."""
+    return cell.strip() in ("AST", "CST", "IST") or zone_in_cell(cell) is not None
+
+
 @lru_cache(maxsize=256)
 def zone_in_hours(cell: str) -> tzinfo | None:
     """As in 1, -5 or 5.5, under a name that says so."""

@@ -33,6 +33,12 @@ def test_every_table_of_an_influxdb_export_is_read(read, counts):
     assert "more cells than the header" not in found.skipped
 
 
+def test_a_tag_tells_apart_even_two_series_among_many(read):
+    tables = [influx_table("t", [4.5] * 3, host=host, line="north") for host in "abcdef"]
+    found = read("".join(tables) + influx_table("t", [9] * 3, host="a", line="south"))
+    assert [row[0] for row in found.rows[:3]] == ["a north", "a south", "b north"]
+
+
 RESTARTED = (
     "time,a,b\n2024-03-14 09:00,1,2\ntime,b,c,a\n2024-03-14 09:01,4,5,3\n"
     "time,a,b\n2024-03-14 09:02,6,7\n"
@@ -78,6 +84,12 @@ def test_names_and_cells_belong_to_the_column_that_they_stand_in(read, header, s
     assert read(f"{header}\n{text}").values == [
         {name: value for name, value in zip(names, row, strict=True) if value} for row in rows
     ]
+
+
+def test_an_aligned_cell_may_have_two_words(read):
+    rows = (f"09:0{n}  {room:12}6{n}.5 °C\n" for n in range(3) for room in ("Cold room", "Hall"))
+    found = read("Time   Room        Supply Temp\n" + "".join(rows))
+    assert found.rows[0][::2] == ("Cold room", {"Supply Temp": 60.5})
 
 
 def test_words_that_line_up_by_chance_are_split_at_spaces(read):

@@ -217,8 +217,16 @@ def test_a_row_that_lacks_its_am_or_pm_is_skipped(read):
     assert found.skipped == {"a time that cannot be read": 2}
 
 
-def test_am_and_pm_beside_a_24_hour_clock_are_shifts(read):
-    found = read("time,shift,a\n2024-03-14 12:30,AM,5\n2024-03-14 13:30,PM,5\n")
+@pytest.mark.parametrize(
+    "rows",
+    [
+        "time,shift,a\n2024-03-14 12:30,AM,5\n2024-03-14 13:30,PM,5",
+        "time,shift,a\n1710419400,AM,5\n1710423000,PM,5",
+        "year,month,day,hour,minute,shift,a\n2024,3,14,12,30,AM,5\n2024,3,14,13,30,PM,5",
+    ],
+)
+def test_am_and_pm_beside_a_24_hour_clock_are_shifts(read, rows):
+    found = read(rows)
     assert found.times == ["2024-03-14 12:30:00", "2024-03-14 13:30:00"]
 
 
@@ -237,9 +245,12 @@ def test_a_zone_in_a_column_of_its_own(read, name, winter, summer):
     assert found.rows == [("log", f"2024-0{month}-14 09:00:00", {"a": 5}) for month in (3, 7)]
 
 
-def test_a_zone_column_that_cannot_be_read_asks_for_the_zone(read):
-    content = "time,a,timezone\n2024-03-14 10:00,5,W. Europe Standard Time\n"
-    with pytest.raises(AgentError, match=r"line 2: .*W. Europe.*--timezone"):
+@pytest.mark.parametrize(
+    ("name", "zone"), [("timezone", "W. Europe Standard Time"), ("zone", "CST")]
+)
+def test_a_zone_column_that_cannot_be_read_asks_for_the_zone(read, name, zone):
+    content = f"time,a,{name}\n2024-03-14 10:00,5,{zone}\n"
+    with pytest.raises(AgentError, match=f"line 2: .*{zone}.*--timezone"):
         read(content)
     assert read(content, timezone=ZoneInfo("Europe/Berlin")).times == ["2024-03-14 09:00:00"]
 
