@@ -11,11 +11,10 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike
 
-from agent.detect.cleaning import LARGEST, far_out, finest_steps, resolution, tame
-from agent.detect.findings import Blame
+from agent.detect.mahalanobis.cleaning import LARGEST, bounded, far_out, finest_steps, resolution
 from agent.detect.mahalanobis.moments import Moments, rearrange
 from agent.detect.mahalanobis.quantiles import chi_square
-from agent.detect.mahalanobis.scorer import Scorer
+from agent.detect.mahalanobis.scorer import Blame, Scorer
 from agent.detect.mahalanobis.whitening import whitener
 from agent.model.arrays import Floats
 
@@ -73,8 +72,6 @@ class Mahalanobis:
         """The chi-square quantile for the last reading that was judged."""
         self._last: tuple[Scorer, list[float], list[float]] | None
         self._s: MahalanobisState
-        self.first_rows: Floats | None = None
-        """The readings that it has just calibrated on, for a caller that wants them too."""
         self._restore(state or MahalanobisState(Moments.empty(0), np.empty(0), np.empty((0, 0))))
 
     @property
@@ -95,7 +92,7 @@ class Mahalanobis:
             self.rearrange([*range(self._width), *[-1] * (len(values) - self._width)])
         s, scorer, known = self._s, self._whole, values
         if scorer is None or not math.hypot(*values) < LARGEST:
-            values = tame(values)
+            values = bounded(values)
             scorer = self._scorer_for(values)
             known = [values[column] for column in scorer.columns] if scorer else []
             if learn and not (scorer and self._adapt) and self._has_news(values):
@@ -182,7 +179,7 @@ class Mahalanobis:
         s, rows = self._s, self._waiting_rows()
         self._waiting, self._count = array("d"), 0
         if not s.calibrated:
-            self.first_rows, rows = rows, _without_glitches(rows)
+            rows = _without_glitches(rows)
         elif self._whole is None:
             ready = np.array(self._ready)
             rows[far_out(rows, 0.05, 1.5) & ~ready] = np.nan

@@ -5,7 +5,6 @@ import math
 import numpy as np
 from msgspec import Struct
 
-from agent.detect.findings import Blame
 from agent.detect.mahalanobis.moments import Moments
 from agent.detect.mahalanobis.quantiles import chi_square, hotelling
 from agent.detect.mahalanobis.whitening import whitener
@@ -14,6 +13,16 @@ from agent.model.arrays import Floats
 _ONE_FIELD_SHARE = 0.2
 """The share of the alerts on healthy readings that goes to judging each field alone."""
 _LEAST_SCALE = 0.1
+
+
+class Blame(Struct):
+    """A column's value, what was expected of it, and its usual range."""
+
+    column: int
+    value: float
+    expected: float
+    low: float
+    high: float
 
 
 class Scorer(Struct):

@@ -4,6 +4,8 @@ import numpy as np
 
 from agent.model.arrays import Floats
 
+_TINY = 1e-60
+"""A smaller value counts as 0, since its square or its inverse might not fit in a float."""
 _FLAT = 1e-8
 """A direction with less than this share of a field's variance is taken to have none."""
 
@@ -16,9 +18,9 @@ def whitener(covariance: Floats, mean: Floats, resolution: Floats) -> tuple[Floa
     """
     spread = np.sqrt(np.maximum(covariance.diagonal(), 0.5 * resolution * resolution))
     size = np.abs(mean)
-    moves = spread > 1e-12 * size
+    moves = spread > 1e-12 * size + _TINY
     if np.count_nonzero(moves) < len(moves):
-        spread = np.where(moves, spread, size + (size == 0))
+        spread = np.where(moves, spread, size + (size < _TINY))
     correlation = covariance / (spread * spread[:, None])
     correlation.flat[:: len(mean) + 1] = moves
     lengths, axes = np.linalg.eigh(correlation)

@@ -159,3 +159,15 @@ def test_moments_in_parts_equal_moments_at_once(cut, seed):
     both = Moments.of(rows[:cut]).plus(Moments.of(rows[cut:]), np.inf)
     assert both.mean == pytest.approx(rows.mean(0))
     assert both.covariance() == pytest.approx(np.cov(rows.T, bias=True), abs=1e-6)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("spread", [0, 1])
+@pytest.mark.parametrize("size", [1e-320, 1e-200, 1e-158, 1e-59])
+def test_a_field_of_tiny_values_does_not_blind_the_model_to_the_others(size, spread):
+    rows = noise(1000, 3) * [1, 1, spread * size] + [0, 0, size]
+    rows[900, 0] = 20
+    model = calibrated(rows[:400], adapt=True)
+    exceeds = model.push(rows[400:]) > model.threshold
+    assert exceeds[500]
+    assert exceeds.mean() < 0.1

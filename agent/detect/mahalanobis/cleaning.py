@@ -13,7 +13,7 @@ _FINE_SHARE = 0.02
 _UNITS = {1, 0.1, 0.01, 1e-3, 1e-4, 1e-5, 1e-6, 0.5, 0.25, 0.125, 0.0625, 0.03125, 0.2, 0.05}
 
 
-def tame(values: list[float]) -> list[float]:
+def bounded(values: list[float]) -> list[float]:
     """Infinities become gaps, and huge values `LARGEST`."""
     return [
         v if -LARGEST < v < LARGEST else math.copysign(LARGEST, v) if math.isfinite(v) else math.nan
@@ -55,17 +55,3 @@ def far_out(rows: Floats, share: float, widths: float) -> Bools:
     margin = widths * np.maximum(high - low, resolution(finest_steps(rows), high))
     far: Bools = (rows < low - margin) | (rows > high + margin)
     return far
-
-
-def without_spikes(values: Floats, fill: float | None = None) -> Floats:
-    """One column's values, but for wild ones that do not last and a few absurd ones that do.
-
-    These are left out, or replaced by `fill`.
-    """
-    if len(values) < 5:
-        return values
-    column = values[:, None]
-    wild = far_out(column, 0.05, 1.25)[:, 0]
-    lasting = np.convolve(np.convolve(wild, [1, 1, 1], "same") == 3, [1, 1, 1], "same") > 0
-    spikes = (wild & ~lasting) | far_out(column, 0.025, 30)[:, 0]
-    return values[~spikes] if fill is None else np.where(spikes, fill, values)
