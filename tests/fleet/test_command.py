@@ -1,6 +1,7 @@
 """`fleet` and `fleet --serve` on a real broker."""
 
 import json
+import signal
 import time
 
 import pytest
@@ -14,6 +15,7 @@ from agent.mqtt.connection import Login, connect
 from agent.site_file.office import load_office
 from agent.system.waker import Waker
 from support.broker import free_port, wait_for
+from support.machine import Systemd
 from support.office import Office, brief, status, will
 from support.receivers import Webhook
 
@@ -140,3 +142,18 @@ def test_serve_notifies_each_thing_once_across_its_restart(office, cloud, stack)
         "WARNING south: freezer-1, limit broken",
     ]
     assert [each["site"] for each in json.loads(office.get("/api/fleet"))] == ["north", "south"]
+
+
+def test_serve_tells_systemd_and_reloads_and_shows_a_broker_outage(office, upstream, stack):
+    systemd = stack.enter_context(Systemd())
+    running = office().serve(**systemd.env)
+    wait_for(lambda: "READY=1" in systemd.heard and systemd.pings > 1)
+
+    running.file.write_text(json.dumps(json.loads(running.file.read_text()) | {"sites": ["new"]}))
+    running.process.send_signal(signal.SIGHUP)
+    wait_for(lambda: running.log().count("connected to") == 2, running.log)
+    assert 'site="new",state="missing"' in running.get("/metrics")
+
+    upstream.stop()
+    wait_for(lambda: "stare_fleet_broker_up 0" in running.get("/metrics"))
+    assert running.stop() == 0

@@ -26,10 +26,10 @@ class Office:
     def run(self, *arguments):
         return run(*arguments, "--config", self.file)
 
-    def serve(self):
+    def serve(self, **env):
         with (self.folder / "log").open("ab") as log:
             command = [COMMAND, "fleet", "--serve", "--config", self.file]
-            env = os.environ | {"no_proxy": "127.0.0.1"}
+            env |= os.environ | {"no_proxy": "127.0.0.1"}
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=env)
         wait_for(lambda: self.process.poll() is not None or self._is_connected(), self.log)
         assert self.process.poll() is None, self.log()
