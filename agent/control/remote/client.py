@@ -79,8 +79,9 @@ class RemoteClient:
 
     def _connect(self) -> Connection:
         connection = connect(visitor(self._office.upstream), Waker())
-        connection.subscribe(self._replies)
-        connection.subscribe(self._status_topic)
+        # QoS 1 gains nothing in a clean session, and a NATS cluster with a node down may refuse it.
+        for topic in (self._replies, self._status_topic):
+            connection.subscribe(topic, qos=0)
         if not connection.wait(lambda: len(connection.subscriptions) == 2, CONNECT_TIMEOUT_S):
             raise LinkError("connection", "it did not answer a subscription")
         if refusal := connection.subscriptions[self._replies]:
@@ -139,8 +140,7 @@ class RemoteClient:
                 if connection.answers and (refusal := connection.answers.popleft()[1]):
                     raise LinkError("login", f"it refuses messages on {self._commands}: {refusal}")
                 continue
-            topic, payload, _, mid = connection.received.pop(0)
-            connection.acknowledge([mid] if mid else [])
+            topic, payload, *_ = connection.received.pop(0)
             if topic == self._status_topic:
                 self._status = payload
             elif (answer := messages.verify(payload, self._secret)) and is_ours(answer.id):
