@@ -3,11 +3,11 @@
 from collections.abc import Callable
 from datetime import tzinfo
 
+from agent.fleet.page import fleet_page
 from agent.model.fleet import FleetView
 from agent.model.readings import Stamp
 from agent.render.fleet_json import fleet_json
 from agent.render.fleet_metrics import fleet_metrics
-from agent.render.fleet_page import fleet_page
 from agent.render.prometheus import CONTENT_TYPE, process_metrics
 from agent.web.http_server import HTML, JSON, Reply, Request, Routes
 

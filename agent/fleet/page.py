@@ -1,6 +1,5 @@
 """The page of all gateways."""
 
-import math
 from collections.abc import Callable, Mapping
 from datetime import tzinfo
 from urllib.parse import urlencode
@@ -9,6 +8,7 @@ from agent.model.fleet import FleetView, GatewayView
 from agent.render import fleet_wording
 from agent.render.html import render
 from agent.render.wording import matches
+from agent.web.pages import Pager
 
 GATEWAYS_A_PAGE = 50
 INCIDENTS_SHOWN = 3
@@ -32,8 +32,7 @@ def fleet_page(fleet: FleetView, zone: tzinfo, query: Mapping[str, str]) -> str:
     ]
     groups = {name: list(filter(belongs, named)) for name, belongs in _GROUPS.items()}
     listed = groups.get(show, named)
-    pages = max(1, math.ceil(len(listed) / GATEWAYS_A_PAGE))
-    page = next((n for n in range(1, pages + 1) if str(n) == query.get("page")), 1)
+    pager = Pager(query, GATEWAYS_A_PAGE)
     tone, verdict = fleet_wording.verdict(fleet)
 
     def url(**changed: object) -> str:
@@ -50,11 +49,10 @@ def fleet_page(fleet: FleetView, zone: tzinfo, query: Mapping[str, str]) -> str:
         verdict=verdict,
         groups={name: len(members) for name, members in groups.items() if members},
         total=len(fleet.gateways) if "site" in query else len(named),
-        gateways=listed[(page - 1) * GATEWAYS_A_PAGE : page * GATEWAYS_A_PAGE],
+        gateways=pager.part(listed),
         incidents_shown=None if len(listed) == 1 else INCIDENTS_SHOWN,
         search=search,
         show="site" if "site" in query else show,
-        page=page,
-        pages=pages,
+        pager=pager,
         url=url,
     )
