@@ -23,6 +23,7 @@ PATHS = (
 )
 MONTH_S, EVERY_S = 30 * 86_400, 600
 SOURCE = {"topic": "sensors/{device}", "time": "time"}
+RECENT = 240
 REQUESTS = 20
 FLOOD_S = 20
 
@@ -43,8 +44,13 @@ def main() -> None:
         ):
             now_s = int(time.time())
             times_s = range(now_s - MONTH_S, now_s, EVERY_S)
-            month = zip(times_s, healthy(len(times_s), fields=FIELDS), strict=True)
-            agent.feed(client, "device-0", [each | {"time": time_s} for time_s, each in month])
+            timed = zip(times_s, healthy(len(times_s), fields=FIELDS), strict=True)
+            month = [each | {"time": time_s} for time_s, each in timed]
+            agent.feed(client, "device-0", month[:-RECENT])
+            # A start files the summaries by day, as a running gateway does each night.
+            agent.stop()
+            agent.start()
+            agent.feed(client, "device-0", month[-RECENT:])
             (reading,) = healthy(1, fields=FIELDS)
             client.publish_all([(f"sensors/device-{n}", reading) for n in range(1, devices)])
             agent.until(lambda status, devices=devices: len(status["devices"]) == devices)

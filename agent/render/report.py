@@ -8,7 +8,7 @@ at most 75 kB each.
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime, tzinfo
 
 from agent.model.events import Alert, Digest, Event, Incident, utc
 from agent.model.views import Band, DeviceDetail, Row
@@ -76,7 +76,7 @@ class _Device:
 class Report:
     """An engine's listener. Give it the engine and its events too, then ask for the page."""
 
-    def __init__(self, title: str, zone: tzinfo = UTC) -> None:
+    def __init__(self, title: str, zone: tzinfo) -> None:
         self._title, self._zone = title, zone
         self._devices: dict[str, _Device] = {}
         self._buckets = _FINEST
@@ -90,7 +90,7 @@ class Report:
     def watch(
         self,
         bands: Callable[[str], dict[str, Band]],
-        detail: Callable[[str], DeviceDetail | None] = lambda _: None,
+        detail: Callable[[str], DeviceDetail | None],
     ) -> None:
         """Give it these two methods of the engine, before the first reading."""
         self._bands, self._detail = bands, detail

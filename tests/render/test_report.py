@@ -23,7 +23,7 @@ def show(page, tmp_path, report):
 
 
 def recorded(title="plant.csv"):
-    report = Report(title)
+    report = Report(title, UTC)
     plant = Plant(listener=report)
     report.watch(plant.engine.bands, plant.engine.detail)
     return report, plant
