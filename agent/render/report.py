@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, tzinfo
 
 from agent.model.events import Alert, Digest, Event, Incident, utc
+from agent.model.summaries import QUARTER_S
 from agent.model.views import Band, DeviceDetail, Row
 from agent.render import wording
 from agent.render.charts.axes import DAY_S
@@ -30,8 +31,8 @@ MAX_CHARTS = 200
 MAX_LISTED_DEVICES = 1000
 _FINEST, _COARSEST = 1024, 32
 _MIN_FIELDS_CHARTED = 8
-_READINGS_A_BAND = 8
-"""The usual range moves slowly, so it is not looked up for every reading of a long file."""
+_READINGS_A_BAND = 32
+"""The usual range is looked up after this many readings, and in each new quarter of an hour."""
 
 
 class _Device:
@@ -40,6 +41,7 @@ class _Device:
         self.timeline = DeviceTimeline(buckets)
         self.readings = self.alerts = self.incidents = 0
         self.judged = False
+        self.band_quarter = -math.inf
         self.peak = 0.0
         """The greatest distance, as a multiple of the threshold."""
         self.blamed: Counter[str] = Counter()
@@ -110,8 +112,9 @@ class Report:
         bands = {}
         if row.distance is not None and row.threshold:
             device.judged, device.peak = True, max(device.peak, row.distance / row.threshold)
-            if device.readings < 2 * self._buckets or device.readings % _READINGS_A_BAND == 0:
-                bands = self._bands(row.device)
+            quarter = row.time_s // QUARTER_S
+            if quarter != device.band_quarter or device.readings % _READINGS_A_BAND == 0:
+                device.band_quarter, bands = quarter, self._bands(row.device)
                 device.timeline.add_bands(row.time_s, bands)
         if device.close_ups:
             device.close_ups = [each for each in device.close_ups if row.time_s <= each.end_s]

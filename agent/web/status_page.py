@@ -35,6 +35,7 @@ def status_page(request: PageRequest) -> Reply:
         blamed = {field.name for each in own for field in each.fields}
         return view, view_facts(view, blamed), blamed, own
 
+    muted = [each for each in status.devices if each.state == "muted"]
     tone, verdict = wording.verdict(status)
     return request.reply(
         "status.html",
@@ -42,7 +43,7 @@ def status_page(request: PageRequest) -> Reply:
         verdict=verdict,
         totals=wording.totals(status),
         incidents=[from_opening(each) for each in incidents[:CARDS_SHOWN]],
-        withholding=[each for each in status.devices if each.withheld][:CARDS_SHOWN],
+        muted=sorted(muted, key=lambda each: not each.withheld)[:CARDS_SHOWN],
         states={name: states[name] for name in wording.STATES if states[name]},
         rows=[row(view) for view in listed],
         search=search,

@@ -200,12 +200,15 @@ def test_after_relearn_the_distance_is_gone_and_the_old_baseline_stays(page, ser
     report(-60, 240)
     page.goto(serve(plant).url + "device?name=freezer-1")
     assert titles(page) == ["temperature", "How unusual"]
+    expect(page.locator("#learning")).to_contain_text(re.compile("Knows ranges.*pattern in . days"))
 
     plant.relearn("freezer-1")
     report(-20, 5)
     page.reload()
     assert titles(page) == ["temperature"]
-    expect(page.locator("#learning")).to_contain_text(f"{plant.detail('freezer-1').view.learning[1:]}")
+    expect(page.locator("#learning")).to_have_text(
+        "Its limits apply while it learns what is normal."
+    )
 
     report(-20, 240)
     page.click("#range-day")
@@ -221,6 +224,16 @@ def test_a_silence_is_shaded_after_the_last_reading(page, serve, plant):
 
     line, gap = (box(page, f"#chart-1 {part}") for part in (".line", ".gaps"))
     assert gap["width"] / line["width"] == pytest.approx(60 / 120, abs=0.05)
+
+
+def test_an_outage_of_all_devices_has_a_page(page, serve, plant):
+    plant.run(["freezer-1", "freezer-2", "freezer-3"], 30)
+    plant.run([], 60)
+    page.goto(serve(plant).url)
+    assert page.locator("tbody .badge").all_inner_texts() == ["unheard"] * 3
+
+    page.locator("#incidents a").click()
+    expect(page.locator("#device #incidents")).to_contain_text("all 3 devices have gone quiet")
 
 
 def test_names_stay_text(page, serve, plant):
