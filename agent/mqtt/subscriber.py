@@ -14,7 +14,10 @@ from agent.system.waker import Waker
 
 GATHER_S = 0.02
 """After a read, messages gather for this long, so that a busy stream is handled in batches."""
-BEHIND_BYTES = 32 << 10
+BUSY_GATHER_S = 0.1
+BUSY_MESSAGES = 20
+"""After a read of so many they gather for longer: each wake costs as much as a few messages."""
+BEHIND_BYTES = 48 << 10
 """A read of this size is no trickle, so the next follows at once."""
 
 
@@ -56,19 +59,20 @@ class Subscriber:
         if self._inbox.is_full:
             self.paused_at = now()
             self._main.wake()
-            self._gather(connection)
+            self._gather(connection, GATHER_S)
             return
         try:
             size = connection.pump(0 if connection.received else timeout_s)
         finally:
+            count = len(connection.received)
             self._hand_over(connection)
         # On 3.1.1 a broker sends only a few messages ahead of our acknowledgements.
         if 0 < size < BEHIND_BYTES and (connection.v5 or not self._unacknowledged):
-            self._gather(connection)
+            self._gather(connection, BUSY_GATHER_S if count >= BUSY_MESSAGES else GATHER_S)
 
-    def _gather(self, connection: Connection) -> None:
+    def _gather(self, connection: Connection, wait_s: float) -> None:
         """Wait without reading. Acknowledgements still go out at once."""
-        until_s = time.monotonic() + GATHER_S
+        until_s = time.monotonic() + wait_s
         while (left_s := until_s - time.monotonic()) > 0:
             self.acknowledge(connection)
             connection.pause(left_s)
