@@ -6,6 +6,7 @@ from agent.config.schedule import schedule
 from agent.config.site import Site
 from agent.core.alerts import MINUTE_S, AlertRateLimit
 from agent.core.detectors import Detectors
+from agent.core.device_settings import settings_for
 from agent.core.event_buffer import EventBuffer
 from agent.core.incidents.limits import Limits
 from agent.core.incidents.mute import Mute
@@ -45,7 +46,7 @@ class Device:
         """A new device starts from an empty record."""
         shift_s = now.mono_s - stored.saved_s
         self.name, self.source, self.topic = name, stored.source, stored.topic
-        self.settings = site.settings_for(name)
+        self.settings = settings_for(site, name)
         self.named = False
         self.established = stored.established
         self.calibrated = False
@@ -68,8 +69,8 @@ class Device:
         incidents.restore(stored.incidents, stored.resolved)
         self.mute = Mute(incidents)
         self.mute.restore(stored.mute, now)
-        self.sensor_faults = SensorFaults(incidents, self.presence, stored.fields)
         self.limits = Limits(incidents, self.fields, stored.breaches)
+        self.sensor_faults = SensorFaults(incidents, self.presence, self.limits, stored.fields)
         self.rate_limit = AlertRateLimit(buffer)
         self.rate_limit.restore(stored.alerts_sent, stored.digest, shift_s)
         self.recent = RecentReadings(name)
@@ -129,12 +130,16 @@ class Device:
         when = self.clock.at(now)
         self.fields.expect_change()
         self.presence.hear((), when, live=True)
-        self.sensor_faults.check_presence({}, when, by_exception=False)
+        self.sensor_faults.check_presence({}, when, by_exception=self.interval.by_exception)
 
     @property
     def is_limited(self) -> bool:
         limited = self.limits.fields
         return bool(limited) and (self.named or not limited.isdisjoint(self.fields.known))
+
+    @property
+    def may_send_only_changes(self) -> bool:
+        return self.interval.by_exception or self.fields.only_states
 
     @property
     def due_s(self) -> float:
@@ -175,7 +180,7 @@ class Device:
                 self._buffer.summaries += summaries
 
     def configure(self, site: Site, now: Stamp) -> None:
-        settings = self.settings = site.settings_for(self.name)
+        settings = self.settings = settings_for(site, self.name)
         was = self.incidents.wording
         self.named = self.name in site.devices
         self.incidents.wording = Wording(
@@ -196,6 +201,17 @@ class Device:
                 self.forget_field(name, "reconfigured", when)
         if settings.detect != self.detectors.detect or was.zone != site.zone:
             self.restore_models(self.detectors.stored(now), now)
+
+    def start_new_limits(self, now: Stamp) -> None:
+        """After a reload, from each value that is still good."""
+        if not self.incidents.find("silent"):
+            held = {
+                name: value
+                for name, value in self.fields.held.items()
+                if name not in self.sensor_faults.failing
+                and not self.incidents.find("sensor_fault", name)
+            }
+            self.limits.start_from(held, self.clock.at(now))
 
     def restore_models(self, stored: StoredModels | bytes, now: Stamp) -> None:
         try:
@@ -269,7 +285,6 @@ class Device:
 
     def _configure_limits(self, when: Stamp) -> None:
         self.limits.configure(self.settings, self.incidents.wording.zone, when)
-        self.sensor_faults.limited = self.limits.fields
         self.presence.expect(self.limits.fields if self.named else ())
 
     def _join(self, part: Joined, faults: tuple[str, ...], extent: Extent, now: Stamp) -> None:

@@ -16,8 +16,11 @@ def device_view(device: Device, unheard: bool, now: Stamp) -> DeviceView:
         device.mute,
     )
     last, stale = detectors.last, _stale_fields(device)
-    only_states = bool(fields.states) and len(fields.states) == len(fields.known)
-    calibration = 1.0 if only_states else detectors.models.mahalanobis.progress
+    calibration = 1.0 if fields.only_states else detectors.models.mahalanobis.progress
+    if fields.only_states and not device.established:
+        # It needs no calibration and cannot go `silent` yet, so it would stay `ok` for good.
+        quiet_s = now.mono_s - device.interval.last_s
+        unheard = unheard or quiet_s > device.interval.allowance_s(on_change=True)
     held = sorted(fields.held.items(), key=lambda item: item[0] not in device.limits.fields)
     scheduled = device.incidents.muted and mute.until is None
     return DeviceView(

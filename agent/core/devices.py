@@ -6,6 +6,7 @@ from math import inf
 from agent.config.site import Site
 from agent.core.deadlines import Deadlines
 from agent.core.device import Device
+from agent.core.device_settings import settings_for
 from agent.core.event_buffer import EventBuffer
 from agent.core.liveness.admission import Admission
 from agent.core.liveness.interval import ReportingInterval
@@ -81,7 +82,7 @@ class Devices:
     def admit(self, reading: Reading, source: str, now: Stamp) -> Device | Rejected:
         """Make a place for a device that is not known, if it can have one."""
         name, site = reading.device, self.site
-        settings, count = site.settings_for(name), len(self.by_name)
+        settings, count = settings_for(site, name), len(self.by_name)
         sent = reading.values.keys() | reading.states.keys()
         limited = bool(reading.alarms) or any(
             each in sent or each.removesuffix(RATE_SUFFIX) in sent for each in settings.limits
@@ -129,6 +130,7 @@ class Devices:
         self._budget_bytes = site.max_memory_bytes - PROCESS_BYTES
         for device in self.by_name.values():
             device.configure(site, now)
+            device.start_new_limits(now)
             self.account(device)
             self.deadlines.wake_by(device.name, now.mono_s)
 
@@ -139,7 +141,7 @@ class Devices:
                 self._drop_unread(device, decoder, now)
             elif not (device.named or device.detectors.readings):
                 self.remove(device, "reconfigured", now)
-            elif not device.named:
+            elif not (device.named or _is_awaited(device, decoder)):
                 device.end("reconfigured", now)
                 self.admission.demote(device)
         self.expect_named(now)
@@ -195,3 +197,9 @@ class Devices:
         device.interval = ReportingInterval.starting(now)
         self.admission.demote(device)
         self.records.save(device)
+
+
+def _is_awaited(device: Device, decoder: Decoder) -> bool:
+    """`rename` or `learn` has made it, and the source that it should come from is still there."""
+    from_a_source = device.source in decoder.names if device.source else bool(decoder.names)
+    return device.topic is None and from_a_source

@@ -9,6 +9,7 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from agent.core.device import Device
+from agent.core.device_settings import settings_for
 from agent.core.devices import Devices
 from agent.core.event_buffer import tally
 from agent.core.readings.clock import UNSET_CLOCK_S, end_of_batch
@@ -33,7 +34,7 @@ class Dispatcher:
 
         @lru_cache(maxsize=4096)
         def limited_fields(device: str) -> Container[str]:
-            settings = site.settings_for(device)
+            settings = settings_for(site, device)
             counters = (name.removesuffix(RATE_SUFFIX) for name in settings.limits)
             return frozenset((*settings.limits, *counters)) or ()
 
@@ -133,7 +134,7 @@ class Dispatcher:
             device = admitted
         if last_s is None and (reading.clock_s or inf) < UNSET_CLOCK_S:
             reading = replace(reading, clock_s=None)
-        if (news := device.repeats.news(reading, now.mono_s, message.repeat_s)) is None:
+        if (news := device.repeats.news(reading, now.mono_s, message)) is None:
             return _REPEAT
         silent_s, clock = inf, device.clock
         if not heard:
@@ -142,6 +143,8 @@ class Dispatcher:
         when = clock.place(news, now, last_s)
         if clock.buffered:
             device.interval.buffered = True
+        if message.by_exception:
+            device.interval.by_exception = True
         self._judge(device, news, message, now, when, silent_s)
         return None
 

@@ -84,3 +84,21 @@ def test_imported_models_end_a_calibration_unless_their_fields_are_others():
     assert rig.rows[-1].exceeds
     with pytest.raises(AgentError, match=r"\(temperature\) are none of the fields that 'b' sends"):
         rig.engine.import_models("b", teacher.engine.export_models("export"), rig.now)
+
+
+@pytest.mark.parametrize("command", ["rename", "learn"])
+def test_a_name_that_was_given_models_and_never_reports_is_missed_across_restarts(command):
+    rig = Rig()
+    rig.feed("old", "other", times=100)
+    if command == "rename":
+        rig.engine.rename("old", "new", rig.now)
+    else:
+        rig.engine.import_models("new", rig.engine.export_models("old"), rig.now)
+    for _ in range(3):
+        rig.collect()
+        rig.restart()
+        rig.feed("old", "other", times=150, every_s=240)
+    assert rig.story("silent") == [("new", "open")]
+    rig.reconfigure(sources=[{"topic": "elsewhere/{device}"}])
+    rig.engine.relearn("new", rig.now)
+    assert rig.engine.open_incidents() == []

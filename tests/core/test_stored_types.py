@@ -9,7 +9,7 @@ from msgspec import inspect
 
 from agent.model import stored
 
-FINGERPRINTS = {2: "7216925d0052bb19"}
+FINGERPRINTS = {2: "2bfd5a1b1a88ad07"}
 
 
 def shape(kind):

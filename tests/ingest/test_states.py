@@ -6,6 +6,7 @@ from support.decoding import Listener, decode, fields
 
 OBJECTS = {"topic": "s/{device}"}
 FIELDS = {"topic": "s/{device}/{field}"}
+GOVEE = {"model": "Govee-Water", "id": 7}
 
 
 @pytest.mark.parametrize(
@@ -72,6 +73,8 @@ def zigbee_bridge(**values):
         ("rtl_433", "rtl_433/events", {"model": "m", "leak_detected": 1}, "", "leak_detected"),
         ("rtl_433", "rtl_433/events", {"model": "Bresser-Leakage", "alarm": 1}, "", "alarm"),
         ("rtl_433", "rtl_433/events", {"model": "m", "alarm": 1, "reed_open": 1}, "reed_open", ""),
+        ("rtl_433", "rtl_433/events", GOVEE | {"event": "Water Leak"}, "", "detect_wet"),
+        ("tasmota", *zigbee_bridge(Fire=1, CO=1, Endpoint=1), "", "Fire CO"),
         ("theengs", "home/g/BTtoMQTT/d", {"open": True, "track": True}, "open", ""),
         (
             "ttn",
@@ -114,3 +117,12 @@ def test_draginos_code_for_no_probe():
     (reading,) = decode({"preset": "ttn"}, *uplink(TempC_DS=327.67, Distance=327.67)).readings
     assert (reading.values, reading.faults) == ({"Distance": 327.67}, ("TempC_DS",))
     assert reading.not_finite == ()
+
+
+@pytest.mark.parametrize(
+    ("event", "found"),
+    [("Button Press", {"detect_wet": False}), ("Battery Report", "no_measurement")],
+)
+def test_only_its_button_ends_a_govee_leak(event, found):
+    outcome = decode({"preset": "rtl_433"}, "rtl_433/pi/events", GOVEE | {"event": event})
+    assert fields(outcome) == found

@@ -8,17 +8,17 @@ from copy import copy
 from datetime import tzinfo
 from math import inf
 
-from msgspec import UNSET, Struct
+from msgspec import Struct
 
 from agent.config.detection import Bounds, Limit
 from agent.config.schedule import schedule
+from agent.core.incidents.limit_sentences import bounded, describe
 from agent.core.incidents.moving_average import PARTS, mean_of, with_part
-from agent.core.incidents.sentences import Wording
+from agent.core.incidents.open_incident import OpenIncident
 from agent.core.incidents.tracker import Condition, IncidentTracker
+from agent.core.liveness.interval import alike
 from agent.core.readings.clock import ReadingClock
-from agent.model.events import Culprit
 from agent.model.readings import Stamp
-from agent.model.text import duration
 
 CLEAR_SHARE = 0.05
 """Of the bound. A value that is back inside by less may only be hovering, and has to settle."""
@@ -27,15 +27,20 @@ SETTLE_READINGS = 5
 MAX_SETTLE_S = 7200.0
 BACKLOG_PAUSE_S = 2.0
 """A backlog has ended when none of it has come for this long."""
+AWAITED_GAPS = 1.5
+MAX_AWAITED_S = 3600.0
+"""When `during` begins, a steady field is judged by its next value, if that comes within these."""
 _ROUNDING_S = 1e-3
 
 
 class Breach(Struct):
+    """Where a field stands against one limit, inside or outside."""
+
     value: float
     """The field's, or 0 or 1 for a share of time."""
     at_s: float
     judged: float | None
-    """`value`, or its average once that covers its whole time."""
+    """`value`, or its average once that covers its whole time. None while it is not known."""
     applies: bool = True
     """It is within `during`."""
     level_s: float = 0.0
@@ -44,6 +49,8 @@ class Breach(Struct):
     """Of the average, oldest first: seconds, and the mean over them."""
     newest: float | None = None
     """The value from before a backlog of older ones. It stands again when that has ended."""
+    stands: bool = True
+    """False where only the next reading can tell what came after `at_s`."""
 
 
 class LimitCheck:
@@ -60,68 +67,101 @@ class LimitCheck:
         self.breach: Breach | None = None
         """As of the last reading."""
         self.due_s = inf
-        self.gap_s = 0.0
+        self._projected: Breach | None = None
+        """`breach` as deadlines have carried it on. A buffered reading from before discards it."""
+        self._gap_s = 0.0
         """The time between the field's last two values."""
-        self._since_reading: Breach | None = None
-        """Carried on by deadlines. A buffered reading from before them discards it."""
+        self._awaited_s = -inf
+        """The value is from outside `during`, and is not judged before this time."""
         self._schedule = schedule(limit.during, zone)
         self._incidents = incidents
 
     @property
+    def incident(self) -> OpenIncident | None:
+        return self._incidents.find("limit", self.subject) if self._incidents.current else None
+
+    @property
     def is_counting(self) -> bool:
         """Whether a deadline will change its incident unless a reading comes first."""
-        if self.breach is None or self.breach.judged is None:
+        if self.due_s == inf or self.breach is None or self.breach.judged is None:
             return False
-        is_open = self._incidents.find("limit", self.subject) is not None
-        return self.bounds.holds(self.breach.judged) == is_open
+        return self.bounds.holds(self.breach.judged) == (self.incident is not None)
 
-    def take(self, value: float, now: Stamp, *, clock: ReadingClock, of_the_past: bool) -> None:
-        """`of_the_past` is for a rate, which held before its reading and not after."""
-        if self.limit.above is not None:
-            value = float(value > self.limit.above)
-        breach, ahead = self.breach, self._since_reading
-        newest = None
+    def take(self, value: float, now: Stamp, clock: ReadingClock) -> None:
+        value = self._measured(value)
+        if clock.late and self.bounds.holds(value) and self.incident:
+            return  # an older reading is no all-clear
+        breach, projected, newest = self.breach, self._projected, None
         if breach is None:
             breach = Breach(value, now.mono_s, None)
         elif clock.in_backlog:
             newest = breach.value if breach.newest is None else breach.newest
-        if clock.late and self.bounds.holds(value) and self._incidents.find("limit", self.subject):
-            return  # an older reading is no all-clear
-        self.gap_s = now.mono_s - breach.at_s
-        if of_the_past:
-            breach.value = value
-        elif ahead and ahead.at_s <= now.mono_s:
-            breach = ahead
-        self.breach, self._since_reading = breach, None
+        gap_before_s, self._gap_s = self._gap_s, now.mono_s - breach.at_s
+        if projected and projected.at_s <= now.mono_s:
+            breach = projected
+        self.breach, self._projected, self._awaited_s = breach, None, -inf
         self._pass_time(breach, now)
         breach.value, breach.newest = value, newest
+        # A logger's next batch will say what came after its last value.
+        breach.stands = clock.live or clock.batches <= 1
+        breach.applies = self._schedule is None or self._schedule.holds(now.utc_s)
+        if not breach.applies and alike(self._gap_s, gap_before_s):
+            self._awaited_s = now.mono_s + min(AWAITED_GAPS * self._gap_s, MAX_AWAITED_S)
         self._judge(breach, now)
-        # A logger's next batch will say what came after its last value, so that does not stand.
-        if of_the_past or (clock.batches > 1 and not clock.live):
-            self.due_s = inf
-        elif newest is not None:
-            self.due_s = min(self.due_s, now.mono_s + BACKLOG_PAUSE_S)
+
+    def take_rate(self, rate: float, now: Stamp) -> None:
+        """A rate held up to its reading, and not after. All of that time must be in `during`."""
+        rate = self._measured(rate)
+        breach = self.breach = self.breach or Breach(rate, now.mono_s, None)
+        self._gap_s = max(now.mono_s - breach.at_s, 0.0)
+        began_s, during = now.utc_s - self._gap_s, self._schedule
+        breach.applies = not during or (during.holds(began_s) and during.holds(now.utc_s - 1))
+        breach.value, breach.stands = rate, False
+        if not self.limit.average:
+            breach.judged, breach.since_s = rate, breach.since_s or began_s
+        self._pass_time(breach, now)
+        self._judge(breach, now)
+
+    def start_from(self, value: float, now: Stamp) -> None:
+        """The value is judged at the next `advance`, which is due at once."""
+        self.breach, self.due_s = Breach(self._measured(value), now.mono_s, None), now.mono_s
 
     def advance(self, now: Stamp) -> None:
         """No reading has come, so the last value has stood until now."""
-        if self.breach:
-            ahead = self._since_reading = self._since_reading or copy(self.breach)
-            self._pass_time(ahead, now)
-            if ahead.newest is not None:
-                ahead.value, ahead.newest = ahead.newest, None
-            self._judge(ahead, now)
+        self.due_s = inf
+        if self.breach and self.breach.stands:
+            breach = self._projected = self._projected or copy(self.breach)
+            self._pass_time(breach, now)
+            if breach.newest is not None:
+                breach.value, breach.newest = breach.newest, None
+            scheduled = self._schedule is None or self._schedule.holds(now.utc_s)
+            breach.applies = scheduled and now.mono_s >= self._awaited_s
+            self._judge(breach, now)
+
+    def expire(self, now: Stamp) -> None:
+        """The sensor has failed, so its last value feeds no average and gives no all-clear."""
+        last = self.latest()
+        if last and last.stands and (self.limit.average or self.bounds.holds(last.value)):
+            self._pass_time(last, now)
+            self.reset()
+            self.breach = Breach(last.value, last.at_s, None, False, parts=last.parts, stands=False)
 
     def reset(self) -> None:
-        self.breach, self._since_reading, self.due_s = None, None, inf
+        self.breach, self._projected, self.due_s = None, None, inf
 
     def latest(self) -> Breach | None:
-        return self._since_reading or self.breach
+        return self._projected or self.breach
+
+    def _measured(self, value: float) -> float:
+        """With `above`, a value is only on or off."""
+        return value if self.limit.above is None else float(value > self.limit.above)
 
     def _pass_time(self, breach: Breach, now: Stamp) -> None:
+        """Move the debounce and the average on to `now`, at the value that `breach` holds."""
         passed_s, breach.at_s = max(now.mono_s - breach.at_s, 0.0), max(now.mono_s, breach.at_s)
         if breach.judged is not None:
             inside = self.bounds.holds(breach.judged)
-            if self._incidents.current and self._incidents.find("limit", self.subject):
+            if self.incident:
                 if breach.applies or (inside and not self.limit.average):
                     breach.level_s = max(breach.level_s + (passed_s if inside else -passed_s), 0)
             elif breach.applies:
@@ -132,111 +172,77 @@ class LimitCheck:
             breach.parts = with_part(breach.parts, passed_s, breach.value, self.limit.average)
 
     def _judge(self, breach: Breach, now: Stamp) -> None:
-        limit, incidents = self.limit, self._incidents
-        judged = breach.judged = (
-            mean_of(breach.parts, limit.average) if limit.average else breach.value
-        )
-        breach.applies = self._schedule is None or self._schedule.holds(now.utc_s)
-        incident = incidents.find("limit", self.subject) if incidents.current else None
-        inside = judged is None or self.bounds.holds(judged)
-        needed_s = inf
-        if judged is None:
-            pass
-        elif incident:
-            if inside and (breach.applies or not limit.average):
-                needed_s = self._settle_s(judged)
-            elif breach.applies and incident.opened is None:
-                incidents.report(self._condition(judged, breach, now), now)
-            if breach.applies and not self._is_share:
-                incident.measure(judged)
-        elif not breach.applies:
-            breach.level_s, breach.since_s = 0.0, None
-        elif not inside:
-            needed_s = limit.hold
-            breach.since_s = breach.since_s or now.utc_s
-        if judged is not None and breach.level_s >= needed_s - _ROUNDING_S:
-            self._conclude(judged, breach, now, inside)
-            needed_s = inf
-        self.due_s = breach.at_s + needed_s - breach.level_s
-        if self._schedule and (limit.average or not inside):
-            change_s = self._schedule.next_check_s(now.utc_s) - now.utc_s
-            self.due_s = min(self.due_s, now.mono_s + max(change_s, _ROUNDING_S))
-        if (
-            limit.average
-            and breach.applies
-            and (self.bounds.holds(breach.value) != inside or judged is None)
-        ):
-            self.due_s = min(self.due_s, breach.at_s + max(limit.average / PARTS, 1))
+        """Open or resolve the incident if the level has been reached, and set the next deadline."""
+        average = self.limit.average
+        judged = breach.judged = mean_of(breach.parts, average) if average else breach.value
+        inside, needed_s = True, inf
+        if judged is not None:
+            inside = self.bounds.holds(judged)
+            if incident := self.incident:
+                needed_s = self._level_to_resolve_s(incident, judged, breach, now)
+            elif not breach.applies:
+                breach.level_s, breach.since_s = 0.0, None
+            elif not inside:
+                needed_s, breach.since_s = self.limit.hold, breach.since_s or now.utc_s
+            if breach.level_s >= needed_s - _ROUNDING_S:
+                self._conclude(judged, breach, now)
+                needed_s = inf
+        self.due_s = breach.at_s + needed_s - breach.level_s if breach.stands else inf
+        if breach.stands and (average or not inside or breach.newest is not None):
+            self.due_s = min(self.due_s, self._next_look_s(breach, inside, now))
 
-    def _conclude(self, judged: float, breach: Breach, now: Stamp, inside: bool) -> None:
-        if inside:
+    def _level_to_resolve_s(
+        self, incident: OpenIncident, judged: float, breach: Breach, now: Stamp
+    ) -> float:
+        """How long it must be back inside. The incident also takes note of the value."""
+        limit, withheld = self.limit, incident.opened is None
+        if breach.applies and not self._is_share:
+            incident.measure(judged)
+        if withheld and (self.bounds.holds(judged) or not breach.applies):
+            return 0.0  # it must not open when the mute ends
+        if withheld:
+            self._report(judged, breach, now)
+        if not self.bounds.holds(judged) or (limit.average and not breach.applies):
+            return inf
+        settle_s = limit.hold / 2
+        if not (self.is_state and not limit.average) and not _well_inside(self.bounds, judged):
+            settle_s = max(settle_s, SETTLE_S, SETTLE_READINGS * self._gap_s)
+        return min(settle_s, MAX_SETTLE_S)
+
+    def _next_look_s(self, breach: Breach, inside: bool, now: Stamp) -> float:
+        """When a backlog, the schedule or the average may change the verdict with no reading."""
+        due_s = inf if breach.newest is None else now.mono_s + BACKLOG_PAUSE_S
+        if self._schedule:
+            change_s = self._schedule.next_check_s(now.utc_s) - now.utc_s
+            due_s = min(due_s, now.mono_s + max(change_s, _ROUNDING_S))
+        if self._awaited_s > now.mono_s:
+            due_s = min(due_s, self._awaited_s)
+        may_cross = breach.judged is None or self.bounds.holds(breach.value) != inside
+        if self.limit.average and breach.applies and may_cross:
+            due_s = min(due_s, breach.at_s + max(self.limit.average / PARTS, 1))
+        return due_s
+
+    def _conclude(self, judged: float, breach: Breach, now: Stamp) -> None:
+        if self.incident:
             self._incidents.clear("limit", self.subject, "recovered", now, {self.field: judged})
         else:
-            self._incidents.report(self._condition(judged, breach, now), now)
-            if self._is_share and (incident := self._incidents.find("limit", self.subject)):
-                incident.peak = incident.latest = None
+            self._report(judged, breach, now)
         for each in (breach, self.breach or breach):
             each.level_s, each.since_s = 0.0, None
+
+    def _report(self, judged: float, breach: Breach, now: Stamp) -> None:
+        field = bounded(self.field, judged, self.bounds)
+        what = describe(field, self.limit, self.is_state, self._incidents.wording)
+        since_s = breach.since_s or now.utc_s
+        condition = Condition("limit", "critical", what, since_s, [field], [self.subject])
+        self._incidents.report(condition, now)
+        if self._is_share and (incident := self.incident):
+            incident.peak = incident.latest = None
 
     @property
     def _is_share(self) -> bool:
         """What is judged is not in the field's unit, so it has no peak."""
         return self.is_state or self.limit.above is not None
-
-    def _settle_s(self, judged: float) -> float:
-        """How long it must be back inside. A return of less than half of `for` is brief."""
-        settle_s = self.limit.hold / 2
-        if not (self.is_state and not self.limit.average) and not _well_inside(self.bounds, judged):
-            settle_s = max(settle_s, SETTLE_S, SETTLE_READINGS * self.gap_s)
-        return min(settle_s, MAX_SETTLE_S)
-
-    def _condition(self, judged: float, breach: Breach, now: Stamp) -> Condition:
-        field = bounded(self.field, judged, self.bounds)
-        what = self._describe(judged, field.expected or 0.0, self._incidents.wording)
-        since_s = breach.since_s or now.utc_s
-        return Condition("limit", "critical", what, since_s, [field], [self.subject])
-
-    def _describe(self, judged: float, bound: float, wording: Wording) -> str:
-        name, limit = self.field, self.limit
-        side = "above" if judged > bound else "below"
-        during = f" for {', '.join(limit.times)}" if limit.times else ""
-        if limit.must_be is not None or (self.is_state and not limit.average):
-            now, wanted = ("true", "false") if judged else ("false", "true")
-            return f"{name} is {now}, but must be {wanted}{during}"
-        if not limit.average:
-            state, edge = f"is {wording.exact(name, judged)}", wording.exact(name, bound)
-        elif self._is_share:
-            on = "on" if limit.above is None else f"above {wording.exact(name, limit.above)}"
-            share = _apart(100 * judged, 100 * bound, 2)
-            state = f"was {on} {share:g}% of the last {duration(limit.average)}"
-            edge = f"{100 * bound:g}%"
-        else:
-            mean = wording.exact(name, _apart(judged, bound, 3))
-            state, edge = (
-                f"averaged {mean} over {duration(limit.average)}",
-                wording.exact(name, bound),
-            )
-        return f"{name} {state}, {side} its limit of {edge}{during}"
-
-
-def bounded(name: str, value: float | None, bounds: Bounds | None) -> Culprit:
-    """A field to blame, with its configured bounds. The bound that it broke is `expected`."""
-    if bounds is None:
-        return Culprit(name, value, None)
-    too_high = bounds.max is not None and value is not None and value > bounds.max
-    return Culprit(
-        name,
-        value,
-        None if value is None else bounds.max if too_high else bounds.min,
-        UNSET if bounds.min is None else bounds.min,
-        UNSET if bounds.max is None else bounds.max,
-    )
-
-
-def _apart(value: float, bound: float, digits: int) -> float:
-    """The value with the fewest digits, from `digits` up, that keep it on its side of the bound."""
-    shorter = (float(f"{value:.{places}g}") for places in range(digits, 8))
-    return next((each for each in shorter if (each - bound) * (value - bound) > 0), value)
 
 
 def _well_inside(bounds: Bounds, value: float) -> bool:

@@ -1,5 +1,6 @@
 """`limit` incidents: a device's configured limits, and its alarms. They need no calibration."""
 
+from collections.abc import Container
 from datetime import tzinfo
 from math import inf
 
@@ -51,6 +52,13 @@ class Limits:
         self._end_unsupported(now)
         self.due_s = min((check.due_s for check in self.checks), default=inf)
 
+    def start_from(self, held: dict[str, float], now: Stamp) -> None:
+        """A new limit judges the value that stands, since the next may be days away."""
+        for check in self.checks:
+            if check.breach is None and check.field in held:
+                check.start_from(held[check.field], now)
+                self.due_s = min(self.due_s, check.due_s)
+
     def sent_as(self, name: str) -> str:
         """A limit on `NAME per hour` judges the rate of NAME, unless a field has that name."""
         return name if name in self._fields.known else name.removesuffix(RATE_SUFFIX)
@@ -60,12 +68,12 @@ class Limits:
         for check in self.checks:
             name = check.field
             if name in values:
-                check.take(values[name], now, clock=clock, of_the_past=False)
+                check.take(values[name], now, clock)
             elif (counted := self.sent_as(name)) in values:
                 if name not in rates:
                     rates[name] = self._rate(counted, values[counted], now, clock)
                 if (rate := rates[name]) is not None:
-                    check.take(rate, now, clock=clock, of_the_past=True)
+                    check.take_rate(rate, now)
         self.due_s = min(check.due_s for check in self.checks)
 
     def advance(self, now: Stamp) -> None:
@@ -73,6 +81,21 @@ class Limits:
             if check.due_s <= now.mono_s:
                 check.advance(now)
         self.due_s = min((check.due_s for check in self.checks), default=inf)
+
+    def expire(self, names: Container[str], now: Stamp) -> None:
+        """The last values of these fields no longer stand."""
+        for check in self.checks:
+            if check.field in names:
+                check.expire(now)
+
+    def await_reading(self, now: Stamp) -> None:
+        """No open incident resolves before a new reading. Others may still open.
+
+        A compressor that reports on change falls silent just when it never rests.
+        """
+        for check in self.checks:
+            if check.incident:
+                check.expire(now)
 
     def forget(self, name: str, how: Resolution, now: Stamp) -> None:
         """The field is no longer read."""
@@ -106,7 +129,7 @@ class Limits:
         self._stored_counting = self._counting()
 
     def _counting(self) -> set[str]:
-        return {check.subject for check in self.checks if check.due_s < inf and check.is_counting}
+        return {check.subject for check in self.checks if check.is_counting}
 
     def _rate(self, name: str, total: float, now: Stamp, clock: ReadingClock) -> float | None:
         if name not in self._rates or clock.jumped:
@@ -120,6 +143,7 @@ class Limits:
         for incident in [each for each in self._incidents.current if each.kind == "limit"]:
             check, was = checks.get(incident.subjects[0]), incident.fields[0]
             judged = check.breach.judged if check and check.breach else None
+            judged = incident.latest if judged is None else judged
             if check and judged is not None and check.bounds.holds(judged):
                 too_high = isinstance(was.high, float) and judged > was.high
                 if too_high or (isinstance(was.low, float) and judged < was.low):

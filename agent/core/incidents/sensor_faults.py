@@ -1,13 +1,13 @@
 """`sensor_fault` incidents: fields that keep giving no valid value, or have stopped coming."""
 
-from collections.abc import Collection
 from math import inf
 
 from msgspec import Struct
 from msgspec.structs import astuple
 
 from agent.config.detection import Bounds
-from agent.core.incidents.limit_check import bounded
+from agent.core.incidents.limit_sentences import bounded
+from agent.core.incidents.limits import Limits
 from agent.core.incidents.sentences import listed
 from agent.core.incidents.tracker import Condition, IncidentTracker
 from agent.core.readings.presence import FieldPresence
@@ -43,15 +43,19 @@ class SensorFaults:
     """Memory: at most one BadValues for each of the device's fields. Times are device time."""
 
     def __init__(
-        self, incidents: IncidentTracker, presence: FieldPresence, stored: dict[str, StoredField]
+        self,
+        incidents: IncidentTracker,
+        presence: FieldPresence,
+        limits: Limits,
+        stored: dict[str, StoredField],
     ) -> None:
         self.valid: dict[str, Bounds] = {}
-        self.limited: Collection[str] = ()
         self.failing = {
             name: BadValues(*field.bad_values) for name, field in stored.items() if field.bad_values
         }
         self._incidents = incidents
         self._presence = presence
+        self._limits = limits
 
     def stored(self, name: str) -> tuple[float, float, float, int, int, int] | None:
         return astuple(self.failing[name]) if name in self.failing else None
@@ -77,13 +81,15 @@ class SensorFaults:
 
     def check_presence(self, values: dict[str, float], now: Stamp, *, by_exception: bool) -> None:
         """After the device has been heard, with these good values."""
-        incidents, presence = self._incidents, self._presence
+        incidents, presence, limited = self._incidents, self._presence, self._limits.fields
         for name in values if incidents.current else ():
             if name not in self.failing:
                 incidents.clear("sensor_fault", name, "recovered", now, values)
-        overdue = presence.overdue(self.limited) if presence.absent and not by_exception else ()
+        if by_exception and self.failing:
+            self._follow_standing_values(now)
+        overdue = presence.overdue(limited, by_exception) if presence.absent else ()
         if missing := [name for name in overdue if not incidents.find("sensor_fault", name)]:
-            missing.sort(key=lambda name: name not in self.limited)
+            missing.sort(key=lambda name: name not in limited)
             have, are = ("have", "are") if len(missing) > 1 else ("has", "is")
             since_s = min(presence.last_utc_s(name) or inf for name in missing)
             what = f"{are} no longer reported" if since_s < inf else f"{have} never been reported"
@@ -91,9 +97,20 @@ class SensorFaults:
             since_s = min(since_s, now.utc_s - presence.absent_s(missing[0]))
             self._report([Culprit(name, None, None) for name in missing], what, since_s, now)
 
+    def _follow_standing_values(self, now: Stamp) -> None:
+        """Where only changes are sent, a value that is not sent again still holds, good or bad."""
+        for name in [n for n in self.failing if self._presence.is_absent(n, SLOW_AFTER_S)]:
+            run = self.failing.pop(name)
+            if run.good_run:
+                self._incidents.clear("sensor_fault", name, "recovered", now)
+            else:
+                what = f"{name} has no valid value"
+                self._report([Culprit(name, None, None)], what, run.since_s, now)
+
     def _report(self, fields: list[Culprit], what: str, since_s: float, now: Stamp) -> None:
         names = [field.name for field in fields]
-        unchecked = any(name in self.limited for name in names)
+        self._limits.expire(names, now)
+        unchecked = not self._limits.fields.isdisjoint(names)
         if unchecked:
             what += ", so a limit is not being checked"
         severity: Severity = "critical" if unchecked else "warning"

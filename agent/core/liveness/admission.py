@@ -25,7 +25,8 @@ BRIEF_RUNS_REPORTS = 100
 ESTABLISHED_S = 1800.0
 """Twice as long as a phone keeps a Bluetooth address."""
 LIMITED_MESSAGES = 3
-"""What it takes for a device that sends a field with a limit."""
+"""What it takes for a device that sends a field with a limit. With only an alarm, they must span
+ESTABLISHED_S too, since a radio sensor repeats one event for a while."""
 MAX_STRANGERS = 10_000
 CANDIDATES = 8
 """Newcomers compared for each stranger, so that a crowd costs the same however large the site."""
@@ -74,6 +75,7 @@ class Admission(Generic[_D]):
         """Whether a newcomer has now shown that it belongs: by staying, or in the site file."""
         interval = device.interval
         limited = interval.messages >= LIMITED_MESSAGES and device.is_limited
+        limited = limited and (bool(device.settings.limits) or interval.span_s >= ESTABLISHED_S)
         if device.named or limited or device.calibrated or _is_regular(interval):
             device.established = True
             self._newcomers.pop(device.name, None)
@@ -99,7 +101,11 @@ class Admission(Generic[_D]):
         candidates = list(islice(self._newcomers.values(), CANDIDATES))
         for candidate in candidates:
             self._newcomers.move_to_end(candidate.name)
-        candidates = [each for each in candidates if not each.incidents.current]
+        candidates = [
+            each
+            for each in candidates
+            if not each.incidents.current and (configured or not each.is_limited)
+        ]
         weakest = min(candidates, key=lambda device: _claim(device, now_s), default=None)
         if weakest and (proven or _claim(weakest, now_s) < seen.reports):
             return weakest

@@ -23,6 +23,11 @@ MEMORY_S = 8 * DAY_S
 """The longest gap is remembered for once to twice this, which always includes a weekend."""
 FIRST_NIGHT_S = 16 * 3600.0
 """What a device that reports only on change is allowed until a whole day of it has been seen."""
+LONG_WEEKEND_S = 4 * DAY_S
+"""What a device that `rests` is allowed at least, if it may be sending only changes."""
+NIGHT_S = 8 * 3600.0
+STEADY_RUN_S = 1800.0
+"""Steady reports over this long are a heartbeat. Briefer ones may be one event, repeated."""
 IRREGULAR = 0.2
 """The squared variation of the gaps: 0 for a clock, and about 0.5 for reports at random times."""
 SCATTERED = 0.05
@@ -69,6 +74,8 @@ class ReportingInterval(Struct):
     """It began as another id ended, and carries on at the same pace."""
     succeeded: bool = False
     """It ended as another id began."""
+    by_exception: bool = False
+    """It sends tags, which may come only when they change."""
 
     @classmethod
     def starting(cls, now: Stamp) -> "ReportingInterval":
@@ -128,16 +135,25 @@ class ReportingInterval(Struct):
         allowance_s = LONGEST_GAPS * self.longest_s[1]
         return allowance_s if MIN_ALLOWANCE_S < allowance_s < MAX_ALLOWANCE_S else MIN_ALLOWANCE_S
 
-    def allowance_s(self) -> float:
-        """For the silence that began with the last message."""
+    def rests(self) -> bool:
+        """Whether it has shown no heartbeat, as a door has not that is heard only when used."""
+        if 2 * self.steady_reports > self.reports and self.last_s - self.run_s >= STEADY_RUN_S:
+            return False
+        mostly_paused = self.span_s / self.reports > 2 * self.usual_gap_s()
+        return not self.known or max(self.longest_s) >= NIGHT_S or mostly_paused
+
+    def allowance_s(self, on_change: bool) -> float:
+        """For the silence that began with the last message. `on_change`: it may send only those."""
         expected_s = [
             length_s for start_s, length_s in self.pauses if self._is_due(start_s, length_s)
         ]
         recent_s = [s for start_s, s in self.pauses if self.last_utc_s - start_s < MEMORY_S]
         expected_s += sorted(recent_s, reverse=True)[PAUSES_AT_ANY_TIME - 1 :]
-        return min(
-            max(self._plain_allowance_s(), ALIKE * max(expected_s, default=0)), MAX_ALLOWANCE_S
-        )
+        allowance_s = max(self._plain_allowance_s(), ALIKE * max(expected_s, default=0))
+        if on_change and self.messages and self.rests():
+            pause_s = max((length_s for _, length_s in self.pauses), default=0.0)
+            allowance_s = max(allowance_s, LONG_WEEKEND_S, LONGEST_GAPS * pause_s)
+        return min(allowance_s, MAX_ALLOWANCE_S)
 
     def _plain_allowance_s(self) -> float:
         return max(

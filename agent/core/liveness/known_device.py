@@ -3,6 +3,7 @@
 from typing import Protocol
 
 from agent.config.detection import DeviceSettings
+from agent.core.incidents.limits import Limits
 from agent.core.incidents.tracker import IncidentTracker
 from agent.core.liveness.interval import ReportingInterval
 from agent.core.readings.clock import ReadingClock
@@ -23,7 +24,12 @@ class KnownDevice(Protocol):
     clock: ReadingClock
     fields: Fields
     incidents: IncidentTracker
+    limits: Limits
 
     @property
     def is_limited(self) -> bool:
         """A limit or an alarm depends on it."""
+
+    @property
+    def may_send_only_changes(self) -> bool:
+        """It has only states, or sends tags."""

@@ -57,6 +57,7 @@ class Silence:
 
     def died(self, device: KnownDevice, now: Stamp) -> None:
         """Its broker has published its death, so there is nothing to wait for."""
+        device.limits.expire(device.limits.fields, device.clock.at(now))
         if not device.settings.silence_is_off:
             _report(device, "was declared dead by the broker or its node", now.utc_s, now)
 
@@ -99,7 +100,9 @@ class Silence:
         if not _is_watched(device):
             return inf
         start_s = max(interval.last_s, interval.excused_s, self.trusted_s)
-        allowance_s = device.settings.silent_after or interval.allowance_s()
+        allowance_s = device.settings.silent_after or interval.allowance_s(
+            device.may_send_only_changes
+        )
         resumed_s = max(RESUMED_SHARE * allowance_s, min(allowance_s, MIN_ALLOWANCE_S))
         due_s = max(start_s + allowance_s, self._listening_s + resumed_s)
         return max(due_s, self._waiting.get(device.name, due_s))
@@ -107,7 +110,8 @@ class Silence:
     def _fire(self, device: KnownDevice, now: Stamp) -> None:
         """The device is past its allowance. Decide whose fault that is."""
         self.forget(device)
-        interval = device.interval
+        interval, when = device.interval, device.clock.at(now)
+        device.limits.await_reading(when)
         if self._is_cut_off(device):
             interval.excused_s = now.mono_s
         elif not interval.messages:
@@ -115,9 +119,11 @@ class Silence:
             _report(device, what, _last_heard_s(device, now), now)
         elif not (self._has_changed_id(device) or self._may_be_an_outage(device, now)):
             what = "has sent nothing"
-            if interval.gaps_s and interval.known and not interval.irregular():
+            if interval.known and not (interval.irregular() or _rests(device)):
                 what = f"usually reports every {duration(interval.usual_gap_s())} but {what}"
             _report(device, what, _last_heard_s(device, now), now)
+        if self._is_cut_off(device):
+            device.limits.expire(device.limits.fields, when)
 
     def _is_cut_off(self, device: KnownDevice) -> bool:
         scopes = self._outages.scopes
@@ -206,8 +212,12 @@ def _is_witness(device: KnownDevice) -> bool:
     """Whether its silence says something about its source."""
     after_s, interval = device.settings.silent_after, device.interval
     if after_s is None:
-        return device.established and interval.known
+        return device.established and interval.known and not _rests(device)
     return after_s > 0 and interval.messages > 0
+
+
+def _rests(device: KnownDevice) -> bool:
+    return device.may_send_only_changes and device.interval.rests()
 
 
 def _gaps_missed(device: KnownDevice, now: Stamp) -> float:

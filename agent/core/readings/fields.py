@@ -34,6 +34,10 @@ class Fields:
         self._states: Iterable[str] = ()
         self._topic: str | None = None
 
+    @property
+    def only_states(self) -> bool:
+        return bool(self.states) and len(self.states) == len(self.known)
+
     def is_like_last(self, reading: Reading, topic: str | None) -> bool:
         """Whether it has the same fields as the last reading, all of them admitted and good."""
         return (

@@ -30,6 +30,8 @@ SILENCE_S = 600.0
 
 
 class Gaps(Struct, gc=False):
+    """The times between one field's values."""
+
     last_s: float
     last_utc_s: float
     """0 if it has never come."""
@@ -73,8 +75,11 @@ class FieldPresence:
         self._buffered = set(self._gaps) if clock.batches else set()
         """The fields that last came in a logger's batch. Its live messages do not have them."""
         self._longest_s = 0.0
+        """The longest recent gap between messages."""
         self._messages = self._last_with_fields = 0
+        """Messages are numbered from the start of this run."""
         self._names: Collection[str] = ()
+        """The fields of the last message."""
         self._run = Gaps(listened_s, 0.0)
         """The gaps of the messages in a row that had `_names`, not yet added to those fields'."""
         self.missing: set[str] = set()
@@ -89,7 +94,7 @@ class FieldPresence:
     def expect(self, names: Iterable[str]) -> None:
         """These fields should come, whether or not they have so far."""
         for name in names:
-            self._gaps.setdefault(name, Gaps(self.listened_s, 0.0, always=False))
+            self._gaps.setdefault(name, Gaps(self.listened_s, 0.0))
 
     def forget(self, name: str) -> None:
         self._end_run()
@@ -137,16 +142,22 @@ class FieldPresence:
             self._last_with_fields = self._messages
         self._run.last_s, self._run.last_utc_s = self.listened_s, now.utc_s
 
-    def overdue(self, limited: Collection[str]) -> list[str]:
+    def overdue(self, limited: Collection[str], by_exception: bool) -> list[str]:
+        """`by_exception` says that the device may be sending only what has changed."""
+        allowance_s = self._tag_allowance_s if by_exception else self._allowance_s
         found = [
             name
-            for name, message in self.absent.items()
-            if self._messages - message >= MIN_MESSAGES
-            and self.absent_s(name) > MIN_ABSENCE_S
-            and self.absent_s(name) > self._allowance_s(name, name in limited)
+            for name in self.absent
+            if self.is_absent(name, MIN_ABSENCE_S)
+            and self.absent_s(name) > allowance_s(name, name in limited)
         ]
         self.missing.update(found)
         return found
+
+    def is_absent(self, name: str, for_s: float) -> bool:
+        """Whether the device has gone on without it for this long, and for MIN_MESSAGES."""
+        lacking = self._messages - self.absent.get(name, self._messages)
+        return lacking >= MIN_MESSAGES and self.absent_s(name) > for_s
 
     def absent_s(self, name: str) -> float:
         return self.listened_s - self._gaps[name].last_s
@@ -157,20 +168,28 @@ class FieldPresence:
         return (self._gaps[name].last_utc_s or None) if name in self._gaps else None
 
     def _allowance_s(self, name: str, limited: bool) -> float:
+        """How long the device may go on without this field."""
         if name in self.states and not limited:
             return inf  # `off` is a state, and the same field's `heat` is only text
         gaps = self._gaps[name]
         even = gaps.squares * gaps.count <= (1 + VARIATION) * gaps.sum_s**2
         enough = gaps.count >= (LIMITED_GAPS if limited else REGULAR_GAPS)
         if enough and (even or (gaps.always and self._names)):
-            comes_this_way = (name in self._buffered) != self._live
-            return gaps.allowance_s if comes_this_way else IRREGULAR_ABSENCE_S
+            # A field of a logger's batches is not expected in its live messages, nor the reverse.
+            expected_here = (name in self._buffered) != self._live
+            return gaps.allowance_s if expected_here else IRREGULAR_ABSENCE_S
         # A state that is sent when it changes may rest for months.
         if limited and name not in self.states:
             return max(gaps.allowance_s, IRREGULAR_ABSENCE_S)
         return inf
 
+    def _tag_allowance_s(self, name: str, limited: bool) -> float:
+        """A tag that has been in every message is taken to be polled, if a limit depends on it."""
+        gaps = self._gaps[name]
+        return gaps.allowance_s if limited and gaps.always and gaps.count >= REGULAR_GAPS else inf
+
     def _listen(self, now: Stamp) -> float:
+        """Count a message, and give the listening time since the last."""
         if (gap_s := now.mono_s - self._device_s) < 0:
             gap_s = 0.0
         else:

@@ -9,18 +9,20 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from agent.core.readings.clock import stated_time
-from agent.model.readings import MAX_FIELDS, Reading
+from agent.model.readings import MAX_FIELDS, Decoded, Reading
 
 REMEMBERED = 256
 """Readings and whole batches. A longer batch is still known if it comes again unchanged."""
 
 
 class Repeats:
-    """Memory: one reading of at most 2 × MAX_FIELDS values, and 2 × REMEMBERED checksums."""
+    """Memory: two readings of at most 2 × MAX_FIELDS values, and 2 × REMEMBERED checksums."""
 
     def __init__(self, seen: bytes = b"") -> None:
         self._said = Reading("", {})
         self._said_s = -inf
+        self._last_timed: Reading | None = None
+        """The last reading that had a time, unless it was a repeat."""
         self._seen = array("I", seen)
         self._newest_s = inf if seen else -inf
 
@@ -33,18 +35,20 @@ class Repeats:
     def note_batch(self, batch: Sequence[Reading]) -> None:
         self._note(_checksum(batch))
 
-    def news(self, reading: Reading, mono_s: float, within_s: float) -> Reading | None:
+    def news(self, reading: Reading, mono_s: float, message: Decoded) -> Reading | None:
         """What is left of a reading without what has been said before, if anything."""
-        said, stated_s = self._said, stated_time(reading)
+        said, stated_s, within_s = self._said, stated_time(reading), message.repeat_s
         if stated_s is not None:
             checksum = _checksum((reading,))
             if stated_s > self._newest_s:
                 self._newest_s = stated_s
-            elif checksum in self._seen:
+            elif checksum in self._seen and not self._changes_back(reading, message):
+                self._last_timed = None
                 return None
             elif self._newest_s == inf and len(self._seen) == 2 * REMEMBERED - 1:
                 self._newest_s = stated_s  # the stored checksums have all been replaced
             self._note(checksum)
+            self._last_timed = reading
         if not within_s:
             return reading
         if stated_s is None or (said_s := stated_time(said)) is None:
@@ -61,6 +65,14 @@ class Repeats:
             return replace(reading, values=values) if is_news else None
         self._said, self._said_s = reading, mono_s
         return reading
+
+    def _changes_back(self, reading: Reading, message: Decoded) -> bool:
+        """Whether a value has returned while a coarse or stopped clock shows the same time."""
+        last = self._last_timed
+        if last is None or len(message.readings) > 1 or stated_time(last) != stated_time(reading):
+            return False
+        before, now = last.values | last.states, reading.values | reading.states
+        return any(before.get(name, value) != value for name, value in now.items())
 
     def _note(self, checksum: int) -> None:
         self._seen.append(checksum)

@@ -20,6 +20,13 @@ rules:
     states: [water]
     alarms: [water]
   - {<<: *water, topic: "{base}/events"}
+  # Before rtl_433 had `detect_wet`, these told of a leak only by an event. The button ends it.
+  - &govee
+    when: {model: Govee-Water}
+    rename: {event: detect_wet}
+    alarms: [event]
+    words: {water leak: true, button press: false}
+  - {<<: *govee, topic: "{base}/events"}
   - {}
   - topic: "{base}/events"
 states: [leak_detected, detect_wet, contact_open, reed_open, closed, opened]

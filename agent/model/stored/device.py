@@ -54,6 +54,7 @@ class StoredInterval(Struct):
     buffered: bool
     successor: bool
     succeeded: bool
+    by_exception: bool = False
 
 
 class StoredClock(Struct):
@@ -99,6 +100,7 @@ class StoredBreach(Struct):
     since_s: float | None = None
     parts: list[tuple[float, float]] = []
     newest: float | None = None
+    stands: bool = True
 
 
 class StoredDigest(Struct):

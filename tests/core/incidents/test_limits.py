@@ -171,3 +171,73 @@ def test_widening_a_limit_is_no_recovery():
     report(rig, -9)
     rig.reconfigure(devices={"freezer*": {"limits": {"temperature": {"max": -5}}}})
     assert rig.story() == [("freezer-3", "open"), ("freezer-3", "reconfigured")]
+
+
+@pytest.mark.parametrize("back", [-18, -12.1])
+def test_a_breach_that_ends_just_before_its_mute_does_not_open(back):
+    rig = freezer(hold="30m")
+    report(rig, -18)
+    rig.engine.mute("freezer-3", 3600, rig.now)
+    report(rig, *[-4] * 55, *[back] * 30)
+    assert rig.story("limit") == []
+
+
+@pytest.mark.parametrize("then", ["silence", "null"])
+def test_one_value_inside_from_a_sensor_that_then_fails_is_no_recovery(then):
+    rig = freezer(hold="30m")
+    report(rig, *[-4] * 40, -18)
+    report(rig, *[None] * 30 * (then == "null"))
+    rig.wait(600)
+    rig.restart()
+    rig.wait(7200)
+    assert rig.story("limit") == [("freezer-3", "open")]
+    report(rig, *[-18] * 17)
+    assert rig.story("limit")[1:] == [("freezer-3", "recovered")]
+
+
+DUTY = {"a": {"limits": {"running": {"average": "6h", "max": 0.8}}}}
+
+
+def test_time_without_the_broker_is_no_duty():
+    rig = Rig(devices=DUTY)
+    for minute in range(500):
+        rig.send("a", running=minute % 60 < 25)
+        rig.wait(60)
+    rig.engine.set_link(False, rig.now)
+    rig.wait(6 * 3600)
+    rig.engine.set_link(True, rig.now)
+    rig.send("a", running=False)
+    assert rig.story("limit") == []
+
+
+def test_a_compressor_that_reports_on_change_and_never_rests_breaks_its_duty():
+    rig = Rig(devices=DUTY)
+    for step in range(21):
+        rig.send("a", running=not step % 2)
+        rig.wait(1800)
+    rig.wait(5 * 3600)
+    assert rig.story("limit") == [("a", "open")]
+
+
+def test_a_new_limit_judges_a_door_that_is_open_already():
+    rig = Rig()
+    rig.send("door", open=True)
+    rig.reconfigure(devices={"door": {"limits": {"open": {"must_be": False, "for": "5m"}}}})
+    rig.wait(301)
+    assert rig.story() == [("door", "open")]
+
+
+def test_strangers_do_not_take_the_place_of_a_new_device_with_a_limit():
+    rig = freezer(max_devices=1)
+    rig.send("freezer-3", temperature=-5)
+    rig.feed("phone", times=11)
+    assert rig.story() == [("freezer-3", "open")]
+
+
+def test_a_replacement_with_the_old_sensors_name_has_its_limits():
+    rig = Rig(sources=[{"preset": "chirpstack"}], devices={"f": {"limits": {"t": {"max": -12}}}})
+    for eui, value in (("0200000000000a01", -18), ("0200000000000a02", -5)):
+        uplink = {"deviceInfo": {"deviceName": "f"}, "object": {"t": value}}
+        rig.publish(f"application/1/device/{eui}/event/up", uplink)
+    assert rig.story() == [("f/0200000000000a02", "open")]
+    assert rig.engine.view().problems == []

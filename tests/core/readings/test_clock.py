@@ -67,8 +67,8 @@ def test_a_breach_inside_a_backlog_is_found_and_dated(ahead_s, zone, apart):
     rig = chiller("30m")
     for warm in ((), range(3, 6), range(8, 17), ()):
         upload(rig, warm, ahead_s=ahead_s, zone=zone, apart=apart)
-    assert rig.story() == [("a", "open"), ("a", "recovered")]
-    assert rig.incidents()[0].since.timestamp() == EPOCH_S + 6 * HOUR_S - 15 * 300
+    assert rig.story("limit") == [("a", "open"), ("a", "recovered")]
+    assert rig.incidents("limit")[0].since.timestamp() == EPOCH_S + 6 * HOUR_S - 15 * 300
 
 
 def test_a_loggers_last_value_does_not_stand_until_its_next_batch():
@@ -184,3 +184,12 @@ def test_a_door_with_its_own_clock_that_is_left_open_is_reported():
         rig.send("a", open=len(rig.rows) % 2 == 0, time=rig.utc_s)
     rig.wait(301)
     assert rig.story() == [("a", "open")]
+
+
+def test_a_value_may_return_while_the_senders_clock_stands_still():
+    rig = Rig(devices={"door": {"limits": {"open": {"must_be": False}}}})
+    stopped_s = rig.utc_s
+    for is_open in (False, True, False, True):
+        rig.send("door", open=is_open, time=stopped_s)
+        rig.wait(20)
+    assert [how for _, how in rig.story()] == ["open", "recovered", "open"]

@@ -1,0 +1,39 @@
+"""What was measured before `during` began is not held against a field."""
+
+import pytest
+
+from support.rig import Rig
+
+DAY_S = 86_400
+
+
+def night_story(limit, value_at, *, field="flow", offset_minutes=0):
+    """Three days of a reading each quarter of an hour. `value_at` takes the hour since day 0."""
+    rig = Rig(timezone="UTC", devices={"a": {"limits": {field: limit | {"during": "00:00-05:00"}}}})
+    rig.wait(DAY_S - rig.utc_s % DAY_S + 12 * 3600 + 60 * offset_minutes)
+    for quarter in range(48, 48 + 3 * 96):
+        rig.send("a", flow=value_at(quarter / 4 + offset_minutes / 60))
+        rig.wait(900)
+    return [how for _, how in rig.story("limit")]
+
+
+@pytest.mark.parametrize("offset_minutes", [0, 14])
+@pytest.mark.parametrize("limit", [{"max": 20}, {"max": 20, "average": "1h"}])
+@pytest.mark.parametrize(("leak", "story"), [(0, []), (40, ["open", "recovered"])])
+def test_the_evenings_last_value_is_no_flow_at_night(limit, offset_minutes, leak, story):
+    def flow(hour):
+        return 200 if hour % 24 >= 5 else leak * (hour // 24 == 2)
+
+    assert night_story(limit, flow, offset_minutes=offset_minutes) == story
+
+
+@pytest.mark.parametrize("offset_minutes", [0, 7])
+@pytest.mark.parametrize("limit", [{"max": 20}, {"max": 20, "average": "1h"}])
+@pytest.mark.parametrize(("leak", "story"), [(0, []), (40, ["open", "recovered"])])
+def test_a_meters_rate_counts_only_if_all_of_it_was_at_night(limit, offset_minutes, leak, story):
+    def total(hour):
+        days, of_day = divmod(hour, 24)
+        return 200 * (19 * days + max(of_day - 5, 0)) + leak * min(max(hour - 48, 0), 5)
+
+    found = night_story(limit, total, field="flow per hour", offset_minutes=offset_minutes)
+    assert found == story
