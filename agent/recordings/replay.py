@@ -70,7 +70,8 @@ class Replay:
             )
             if outcome and isinstance(outcome, Ignored | Rejected):
                 self._skip(line, outcome)
-            yield from engine.take_events()
+            if events := engine.take_events():
+                yield from events
             for error in engine.take_errors():
                 account.note("a model failed", line, error)
         # The last rows of a table may be empty, which is a silence too.

@@ -56,21 +56,16 @@ class Table:
         fields, only = self._fields, self._options.only_device
         if only and len(fields) > 1 and only not in fields:
             raise self._source.lacks(only, sorted(fields))
+        whole, part = Extent.WHOLE, Extent.FIELD
         for row in self._joined():
-            if only and len(fields) > 1 and row.device != only:
+            device, time_s, values, states = row.device, row.time_s, row.values, row.states
+            if only and len(fields) > 1 and device != only:
                 continue
-            whole = len(row.values) + len(row.states) + len(row.faults) >= fields[row.device]
-            extent = Extent.WHOLE if whole else Extent.FIELD
-            reading = Reading(
-                only or row.device,
-                row.values,
-                row.time_s,
-                tuple(row.faults),
-                extent,
-                (),
-                row.states,
+            extent = (
+                whole if len(values) + len(states) + len(row.faults) >= fields[device] else part
             )
-            yield row.line, Stamp(row.time_s, row.time_s), reading
+            reading = Reading(only or device, values, time_s, tuple(row.faults), extent, (), states)
+            yield row.line, Stamp(time_s, time_s), reading
 
     def _joined(self) -> Iterator[ReadRow]:
         """In a long table, or across tables, a device's rows of one time are one reading."""

@@ -116,7 +116,8 @@ class LiveStare:
 
     def close_slide(self) -> Sequence[Outlier]:
         """Close the open slide although it is not full."""
-        return self._close() if self.pending else ()
+        judged = self._next_seq > self._first_judged_seq
+        return self._close() if judged and self._window.open else ()
 
     def drop(self, column: int) -> None:
         """Forget a column. Those after it move down by one."""
@@ -173,7 +174,7 @@ class LiveStare:
         """Rebuild the grid if it no longer suits the window, and say so."""
         frame, grid, window, suits = self._frame, self._grid, self._window, False
         age, size = self._next_seq - self._surveyed_seq, window.size
-        if age < size // (5 if frame else 20):
+        if age < size // (20 if frame is None else 5):
             return False
         if frame is not None and grid is not None:
             fullness = 1.0 if self._cell_size else grid.occupied / _max_cells(size)

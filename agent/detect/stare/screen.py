@@ -33,7 +33,8 @@ class Screen:
         numbers = zip(range(len(held)), *(row.ravel().tolist() for row in rows), strict=True)
         self._fields = b"".join(starmap(_FIELD.pack, numbers))
         self._turned = len(held) > MAX_AXES
-        self._key, self._row = _formats(min(len(held), MAX_AXES), cells.dtype["weight"].char)
+        self._row_bytes, self._end = cells.itemsize, cells.nbytes
+        self._row = _row_format(min(len(held), MAX_AXES), cells.dtype["weight"].char)
 
     def could_enter(self, values: Sequence[float]) -> bool:
         """`values` has every column, with NaN for what is not fresh."""
@@ -48,20 +49,24 @@ class Screen:
             point = self._frame.axes.dot(point).tolist()
             point[MAX_AXES - 1 :] = [hypot(*point[MAX_AXES - 1 :])]
 
-        cells, key = self._cells, self._key.pack(*[floor(x) + _EDGE for x in point])
-        place = int(cells["key"].searchsorted(key))
-        if place == len(cells):
+        code, axes = 0, len(point)
+        for x in point:
+            code = code << 32 | floor(x) + _EDGE
+        key = code.to_bytes(4 * axes)
+        start = int(self._cells["key"].searchsorted(key)) * self._row_bytes
+        if start == self._end:
             return True
-        found, *surface, bar, weight = self._row.unpack_from(cells, place * cells.itemsize)
-        if found != key or not weight:
+        row = self._row.unpack_from(self._cells, start)
+        weight = row[-1]
+        if row[0] != key or not weight:
             return True
         if weight > self._max_weight:
             return False
-        bound, axes = surface[CENTRE], len(point)
-        for bend, x in enumerate(point, BENDS):
+        bound = row[1 + CENTRE]
+        for bend, x in enumerate(point, 1 + BENDS):
             offset = x % 1 - 0.5
-            bound += (surface[bend] * offset + surface[bend + axes]) * offset
-        return bool(bound <= bar)
+            bound += (row[bend] * offset + row[bend + axes]) * offset
+        return bool(bound <= row[-2])
 
     def _stand_in(self, field: int, value: float, least: float, most: float) -> float:
         if value != value:
@@ -71,6 +76,6 @@ class Screen:
 
 
 @lru_cache(maxsize=16)
-def _formats(axes: int, weight: str) -> tuple[Struct, Struct]:
-    """Of a cell's key; and of its key, surface, bar and weight, as `cell_type` lays them out."""
-    return Struct(f">{axes}i"), Struct(f"{4 * axes}s0d8x{BENDS + 2 * axes}ff4x{weight}")
+def _row_format(axes: int, weight: str) -> Struct:
+    """A cell's key, surface, bar and weight, as `cell_type` lays them out."""
+    return Struct(f"{4 * axes}s0d8x{BENDS + 2 * axes}ff4x{weight}")

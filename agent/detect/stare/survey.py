@@ -99,6 +99,3 @@ def spreads(quantiles: Floats) -> Floats:
     within = np.sqrt(np.einsum("dq,dq->d", shares, shares) / shares.shape[1])
     spread: Floats = span * np.maximum(within, 0.01)
     return spread
-
-
-Fields = FieldScales
