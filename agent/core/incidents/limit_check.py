@@ -16,8 +16,8 @@ from agent.core.incidents.limit_sentences import bounded, describe
 from agent.core.incidents.moving_average import PARTS, mean_of, with_part
 from agent.core.incidents.open_incident import OpenIncident
 from agent.core.incidents.tracker import Condition, IncidentTracker
-from agent.core.liveness.interval import alike
 from agent.core.readings.clock import ReadingClock
+from agent.core.readings.pace import alike
 from agent.model.readings import Stamp
 
 CLEAR_SHARE = 0.05

@@ -8,7 +8,7 @@ def with_part(
     parts: list[tuple[float, float]], seconds: float, value: float, span_s: float
 ) -> list[tuple[float, float]]:
     """A new list, with this much more time at this value, and without what is too old."""
-    parts = list(parts)
+    parts, span_s = list(parts), float(span_s)  # a Duration cannot be stored
     if parts and parts[-1][0] + seconds <= span_s / PARTS * 1.001:
         last_s, mean = parts.pop()
         share = seconds / (last_s + seconds)

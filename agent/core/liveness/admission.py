@@ -13,9 +13,9 @@ from agent.core.liveness.interval import (
     MIN_ALLOWANCE_S,
     REPORT_S,
     ReportingInterval,
-    alike,
 )
 from agent.core.liveness.known_device import KnownDevice
+from agent.core.readings.pace import alike
 
 ESTABLISHED_REPORTS = 10
 UNSTEADY_REPORTS = 40

@@ -4,6 +4,7 @@ from math import inf
 
 from msgspec import Struct
 
+from agent.core.readings.pace import ALIKE, alike
 from agent.model.readings import Stamp
 
 DAY_S = 86_400.0
@@ -33,8 +34,6 @@ IRREGULAR = 0.2
 SCATTERED = 0.05
 SHORT_SHARE = 0.15
 """A few random gaps often vary by less than IRREGULAR, but this many of them are still short."""
-ALIKE = 1.25
-"""Two gaps within this ratio are of one length."""
 LAPSE_GAPS = 10
 """A gap this many times the one before it ends a run of reports."""
 MAX_PAUSES = 16
@@ -203,7 +202,3 @@ class ReportingInterval(Struct):
         if new_pace:
             return min(gap_s, length_s)
         return allowance_s if self.irregular() else 0.0
-
-
-def alike(one_s: float, other_s: float) -> bool:
-    return one_s < ALIKE * other_s and other_s < ALIKE * one_s

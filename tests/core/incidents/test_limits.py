@@ -241,3 +241,11 @@ def test_a_replacement_with_the_old_sensors_name_has_its_limits():
         rig.publish(f"application/1/device/{eui}/event/up", uplink)
     assert rig.story() == [("f/0200000000000a02", "open")]
     assert rig.engine.view().problems == []
+
+
+def test_an_average_is_stored_after_a_gap_longer_than_its_span():
+    rig = Rig(devices={"a": {"limits": {"temperature": {"max": 8, "average": "10m"}}}})
+    rig.feed("a", times=2, every_s=3600, level=4)
+    rig.restart()
+    rig.feed("a", times=11, level=12)
+    assert rig.story() == [("a", "open")]
