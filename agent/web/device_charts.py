@@ -1,11 +1,13 @@
 """A device's charts for a range of time, from its recent readings or from the history."""
 
+import dataclasses
 from collections.abc import Sequence
 
+import numpy as np
 from msgspec.structs import replace
 
 from agent.model.events import KINDS, Kind
-from agent.model.history import MAX_PAGE, Selection
+from agent.model.history import MAX_PAGE, Selection, Series
 from agent.model.queries import DaemonQueries
 from agent.model.views import DeviceDetail
 from agent.render.charts.curves import between, summary_curve, summary_usual
@@ -35,15 +37,14 @@ def incident_spans(
 
 
 class DeviceCharts:
-    def __init__(self, queries: DaemonQueries, device: str, axis: TimeAxis) -> None:
-        self._queries, self._device, self._axis = queries, device, axis
+    def __init__(self, queries: DaemonQueries, device: str, axis: TimeAxis, now_s: float) -> None:
+        self._queries, self._device, self._axis, self._now_s = queries, device, axis, now_s
         self._spans = incident_spans(queries, device, axis)
 
     def from_history(self, fields: Sequence[FieldFacts]) -> list[Chart]:
         axis, charts = self._axis, []
         for field in fields:
-            series = self._queries.series(self._device, field.name, axis.start_s, axis.end_s)
-            curve = summary_curve(series, axis.start_s, axis.end_s)
+            curve = summary_curve(self._series(field), axis.start_s, axis.end_s)
             charts.append(field_chart(field, curve, self._spans.on(field.name), axis))
         return charts
 
@@ -55,8 +56,7 @@ class DeviceCharts:
         timeline = DeviceTimeline(_BUCKETS, detail.rows, only=names)
         for field in fields:
             curve = timeline.fields.get(field.name, FieldTimeline(1)).curve(start_s, end_s)
-            series = self._queries.series(self._device, field.name, start_s, end_s)
-            curve.usual = summary_usual(series, between(curve.gaps, start_s, end_s))
+            curve.usual = summary_usual(self._series(field), between(curve.gaps, start_s, end_s))
             charts.append(field_chart(field, curve, self._spans.on(field.name), axis))
         distance = timeline.distance.curve(start_s, end_s)
         if len(distance.line.times_s):
@@ -65,3 +65,15 @@ class DeviceCharts:
             outliers = timeline.outliers(start_s, end_s)
             charts.append(distance_chart(distance, outliers, self._spans.on(None), axis))
         return charts
+
+    def _series(self, field: FieldFacts) -> Series:
+        """The unfinished quarter has no usual range stored yet, so it gets the present one."""
+        series = self._queries.series(
+            self._device, field.name, self._axis.start_s, self._axis.end_s
+        )
+        if field.usual is None:
+            return series
+        unfinished = series.start_s > self._now_s - series.step_s
+        low = np.where(unfinished, field.usual[0], series.low)
+        high = np.where(unfinished, field.usual[1], series.high)
+        return dataclasses.replace(series, low=low, high=high)

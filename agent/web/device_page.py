@@ -55,7 +55,7 @@ def device_page(request: PageRequest) -> Reply:
     blamed = {field.name for each in ([focus] if focus else incidents) for field in each.fields}
     fields = detail_facts(detail, stored, blamed)
     pager, axis = Pager(query, FIELDS_A_PAGE), TimeAxis(shown.start_s, shown.end_s, request.zone)
-    source, charted = DeviceCharts(queries, name, axis), pager.part(fields)
+    source, charted = DeviceCharts(queries, name, axis, request.now_s), pager.part(fields)
     if detail and shown.single_readings:
         charts = source.from_readings(charted, detail)
     else:

@@ -200,6 +200,7 @@ def test_after_relearn_the_distance_is_gone_and_the_old_baseline_stays(page, ser
     report(-60, 240)
     page.goto(serve(plant).url + "device?name=freezer-1")
     assert titles(page) == ["temperature", "How unusual"]
+    assert box(page, "#chart-1 .band")["right"] >= box(page, "#chart-1 .line")["right"]
     expect(page.locator("#learning")).to_contain_text(re.compile("Knows ranges.*pattern in . days"))
 
     plant.relearn("freezer-1")
