@@ -14,6 +14,7 @@ from agent.core.incidents.sensor_faults import SensorFaults
 from agent.core.incidents.sentences import Wording
 from agent.core.incidents.tracker import IncidentTracker
 from agent.core.liveness.interval import DAY_S, ReportingInterval
+from agent.core.liveness.silence import MAX_WAIT_S, OVERDUE_GAPS
 from agent.core.readings.clock import ReadingClock
 from agent.core.readings.counters import RATE_SUFFIX
 from agent.core.readings.fields import Fields, with_states
@@ -78,7 +79,7 @@ class Device:
         self._buffer = buffer
         self._reports: Reports | None = None
         self.detectors = self._new_detectors((0, 0))
-        incidents.muted = any(incident.opened is None for incident in incidents.current)
+        incidents.muted = incidents.withholds
         self.configure(site, now)
         self.limits.note_stored()
 
@@ -90,7 +91,7 @@ class Device:
         `room` is how many new fields there is memory for, or None if they are the last reading's.
         """
         if self.mute.schedule:
-            self.mute.follow(when)
+            self.mute.follow(when, wait_s=inf)
         if self.incidents.due_s <= when.mono_s:
             self.incidents.advance(when)
         self.detectors.timed = when.utc_s == reading.time_s and self.clock.stated_s is not None
@@ -112,6 +113,8 @@ class Device:
         # Limits are checked on each value as it comes.
         if self.limits.checks:
             self.limits.check(values, when, self.clock)
+        if self.incidents.muted:
+            self.mute.follow(when)
 
         # The learned detectors need whole readings.
         if message.settle_s:
@@ -164,7 +167,7 @@ class Device:
         when = Stamp(self.clock.at(now).mono_s + 1e-6, now.utc_s)
         if self.mute.until and self.mute.until.mono_s <= now.mono_s:
             self.set_mute(0, None, now)
-        self.mute.follow(when)
+        self.mute.follow(when, self._next_reading_s() if self.incidents.muted else 0.0)
         self.limits.advance(when)
         self.incidents.advance(when)
         self._finish(now, now.mono_s)
@@ -264,6 +267,14 @@ class Device:
         if name in self.fields.known:
             self.fields.forget(name)
             self.changed = True
+
+    def _next_reading_s(self) -> float:
+        """How long it is worth waiting for one. A logger's values are unknown until it comes."""
+        if not self.interval.gaps_s or self.interval.irregular():
+            return 0.0
+        return min(
+            OVERDUE_GAPS * self.interval.usual_gap_s(), inf if self.clock.batches else MAX_WAIT_S
+        )
 
     def _admit_fields(
         self, reading: Reading, when: Stamp, room: int

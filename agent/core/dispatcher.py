@@ -12,7 +12,7 @@ from agent.core.device import Device
 from agent.core.device_settings import settings_for
 from agent.core.devices import Devices
 from agent.core.event_buffer import tally
-from agent.core.readings.clock import UNSET_CLOCK_S, end_of_batch
+from agent.core.readings.batch import UNSET_CLOCK_S, Batch, batch_of
 from agent.core.readings.counters import RATE_SUFFIX
 from agent.core.readings.fields import real_faults
 from agent.ingest.decoder import Decoder, own_filters
@@ -98,20 +98,20 @@ class Dispatcher:
         outcome: Ignored | Rejected | None = _REPEAT
         name_of = attrgetter("device")
         for name, group in groupby(sorted(decoded.readings, key=name_of), name_of):
-            batch = list(group)
+            readings = list(group)
             device = self._by_name.get(name)
-            last_s = end_of_batch(batch, now.mono_s - device.clock.arrival_s if device else None)
-            if last_s is not None and device and device.repeats.knows_batch(batch):
+            batch = batch_of(readings, now.mono_s - device.clock.arrival_s if device else None)
+            if batch and device and device.repeats.knows_batch(readings):
                 continue
             heard = False
-            for reading in batch:
-                taken = self._take(reading, decoded, topic, now, last_s, heard)
+            for reading in readings:
+                taken = self._take(reading, decoded, topic, now, batch, heard)
                 heard = heard or taken is None
                 if outcome is _REPEAT or isinstance(taken, Rejected):
                     outcome = taken
                 yield
-            if last_s is not None and name in self._by_name:
-                self._by_name[name].repeats.note_batch(batch)
+            if batch and name in self._by_name:
+                self._by_name[name].repeats.note_batch(readings)
         return outcome
 
     def _take(
@@ -120,10 +120,10 @@ class Dispatcher:
         message: Decoded,
         topic: str,
         now: Stamp,
-        last_s: float | None = None,
+        batch: Batch | None = None,
         heard: bool = False,
     ) -> Ignored | Rejected | None:
-        """`last_s` is the latest time in its batch, and `heard` says that the batch has counted."""
+        """`heard` says that this message has already counted as a sign of the device's life."""
         device = self._by_name.get(reading.device)
         if device is None:
             limited = self._limited_fields(reading.device)
@@ -132,7 +132,7 @@ class Dispatcher:
             if isinstance(admitted := self._devices.admit(reading, message.source, now), Rejected):
                 return admitted
             device = admitted
-        if last_s is None and (reading.clock_s or inf) < UNSET_CLOCK_S:
+        if batch is None and (reading.clock_s or inf) < UNSET_CLOCK_S:
             reading = replace(reading, clock_s=None)
         if (news := device.repeats.news(reading, now.mono_s, message)) is None:
             return _REPEAT
@@ -140,7 +140,7 @@ class Dispatcher:
         if not heard:
             silent_s = self._hear(device, message.source, now)
         device.topic = topic
-        when = clock.place(news, now, last_s)
+        when = clock.place(news, now, batch)
         if clock.buffered:
             device.interval.buffered = True
         if message.by_exception:

@@ -22,6 +22,7 @@ SETTINGS = [
     {"limits": {"temperature": {"max": 40, "for": "5m"}, "humidity": {"min": 10}}},
     {"limits": {"temperature": [{"max": 22, "average": "10m"}, {"max": 25, "during": "mon-sun"}]}},
     {"limits": {"open": {"must_be": False}}, "mute_during": "21:00-22:30"},
+    {"limits": {"open": {"average": "20m", "max": 0.5, "during": "20:00-23:00"}}},
     {"silent_after": 0},
     {"silent_after": "3m", "valid": {"temperature": {"max": 28}}},
     {"detect": {"mahalanobis": {"adapt": False}}},

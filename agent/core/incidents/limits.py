@@ -135,7 +135,11 @@ class Limits:
         if name not in self._rates or clock.jumped:
             self._rates[name] = Counter(total, now.mono_s)
             return None
-        return self._rates[name].rate(total, now.mono_s)
+        counter = self._rates[name]
+        fell, rate = total < counter.value, counter.rate(total, now.mono_s)
+        # A meter that starts up may say 0 once, and its return to the total is no flow.
+        counter.skips = fell
+        return rate
 
     def _end_unsupported(self, now: Stamp) -> None:
         """A limit that was removed, or widened so that the value is inside, is `reconfigured`."""

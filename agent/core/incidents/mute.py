@@ -15,6 +15,8 @@ class Mute:
         self.reason: str | None = None
         self.check_s = inf
         """When to look at the schedule again, in device time."""
+        self._ended_s = inf
+        """When the schedule ended, if it left an incident withheld."""
         self._incidents = incidents
 
     def restore(self, stored: tuple[float, float, str | None] | None, now: Stamp) -> None:
@@ -36,11 +38,20 @@ class Mute:
             self.until = Stamp(now.mono_s + duration_s, now.utc_s + duration_s)
             self.reason = reason
 
-    def follow(self, when: Stamp) -> None:
-        """`when` is in device time, so a buffered reading is muted as it would have been live."""
+    def follow(self, when: Stamp, wait_s: float = 0.0) -> None:
+        """`when` is in device time, so a buffered reading is muted as it would have been live.
+
+        What `mute_during` has withheld waits up to `wait_s` longer, for a reading that may end it.
+        """
         muted, self.check_s = self.until is not None, inf
         if self.schedule:
             muted = muted or self.schedule.holds(when.utc_s)
             self.check_s = when.mono_s + (self.schedule.next_check_s(when.utc_s) - when.utc_s)
+            if muted or not self._incidents.withholds:
+                self._ended_s = inf
+            else:
+                self._ended_s = min(self._ended_s, when.mono_s)
+                if muted := when.mono_s < self._ended_s + wait_s:
+                    self.check_s = min(self.check_s, self._ended_s + wait_s)
         if muted != self._incidents.muted:
             self._incidents.set_muted(muted, when)

@@ -85,8 +85,9 @@ class SensorFaults:
         for name in values if incidents.current else ():
             if name not in self.failing:
                 incidents.clear("sensor_fault", name, "recovered", now, values)
-        if by_exception and self.failing:
-            self._follow_standing_values(now)
+        for name in list(self.failing):
+            if by_exception or (name in presence.states and name in limited):
+                self._follow_standing_value(name, now)
         overdue = presence.overdue(limited, by_exception) if presence.absent else ()
         if missing := [name for name in overdue if not incidents.find("sensor_fault", name)]:
             missing.sort(key=lambda name: name not in limited)
@@ -97,9 +98,9 @@ class SensorFaults:
             since_s = min(since_s, now.utc_s - presence.absent_s(missing[0]))
             self._report([Culprit(name, None, None) for name in missing], what, since_s, now)
 
-    def _follow_standing_values(self, now: Stamp) -> None:
+    def _follow_standing_value(self, name: str, now: Stamp) -> None:
         """Where only changes are sent, a value that is not sent again still holds, good or bad."""
-        for name in [n for n in self.failing if self._presence.is_absent(n, SLOW_AFTER_S)]:
+        if self._presence.is_absent(name, SLOW_AFTER_S):
             run = self.failing.pop(name)
             if run.good_run:
                 self._incidents.clear("sensor_fault", name, "recovered", now)

@@ -101,6 +101,10 @@ class IncidentTracker:
             if each.opened
         ]
 
+    @property
+    def withholds(self) -> bool:
+        return any(incident.opened is None for incident in self.current)
+
     def withheld(self, now_s: float) -> list[str]:
         held_back = (each for each in self.current if each.opened is None)
         return [self.wording.opening(each.what, each.since_s, now_s) for each in held_back]

@@ -9,10 +9,9 @@ from math import inf
 
 from msgspec import Struct
 
+from agent.core.readings.batch import SLACK_S, Batch, stated_time
 from agent.model.readings import Reading, Stamp
 
-SLACK_S = 60.0
-"""How far a sender's clock may be from ours and still be right."""
 JITTER_S = 2.0
 """How much the way to the gateway may differ from one message to the next."""
 BURST_SHARE = 0.25
@@ -20,12 +19,10 @@ BURST_SHARE = 0.25
 BACKLOG_S = 600.0
 """A reading older than the newest is taken for a backlog's for this long, or for three steps.
 After that, the sender's clock has been set back."""
-UNSET_CLOCK_S = 1_072_915_200
-"""2004. An earlier time comes from a clock that was never set, or is an uptime in some unit."""
 
 
 class ReadingClock(Struct):
-    """Memory: a dozen numbers. `*_arrival_s` are on the gateway's monotonic clock."""
+    """Where a device's last reading lies. Each `arrival_s` is on the gateway's monotonic clock."""
 
     device_s: float
     utc_s: float
@@ -44,7 +41,8 @@ class ReadingClock(Struct):
     wrong: bool = False
     """Its clock was right, and has stepped."""
     batches: int = 0
-    """The uploads of buffered readings since the last timed one that came live."""
+    """The uploads of buffered readings since the last timed one that came live. One is a backlog
+    after an outage, and more are a logger's."""
     late: bool = False
     """The reading is older than one that came before it."""
     buffered: bool = False
@@ -76,37 +74,39 @@ class ReadingClock(Struct):
         """When the gateway's monotonic clock will reach this device time."""
         return self.arrival_s + (device_s - self.device_s)
 
-    def place(self, reading: Reading, arrival: Stamp, last_s: float | None = None) -> Stamp:
-        """The reading's device time and UTC. `last_s` is the latest time in its batch, if any."""
+    def place(self, reading: Reading, arrival: Stamp, batch: Batch | None = None) -> Stamp:
+        """The reading's device time and UTC."""
         stated_s = stated_time(reading)
         if stated_s is None:
             return self.place_at(arrival, arrival.utc_s)
         if stated_s == self.stated_s:
-            # A coarse clock, a stopped one, or another part of the same reading.
-            was, waited_s = (self.late, self.buffered, self.live), arrival.mono_s - self.arrival_s
-            when = self.place_at(arrival, self.utc_s + (waited_s if waited_s > JITTER_S else 0))
-            if waited_s <= JITTER_S:
-                self.late, self.buffered, self.live = was
-            return when
-        gap_s = arrival.mono_s - self.stated_arrival_s
-        ahead_s = (stated_s if last_s is None else last_s) - arrival.utc_s
-        soon = self.stated_s is not None and gap_s < (BURST_SHARE * self.step_s or JITTER_S / 2)
+            return self._place_again(arrival)
+        first, gap_s = self.stated_s is None, arrival.mono_s - self.stated_arrival_s
+        rest_s = batch.last_s - stated_s if batch else 0.0
+
+        # How long after the last reading was it taken, and how did it come?
+        soon = not first and gap_s < (BURST_SHARE * self.step_s or JITTER_S / 2)
         soon = soon or reading.historical
-        step_s = self._step_s(stated_s, gap_s, soon, stated_s - arrival.utc_s, reading)
+        max_step_s = batch.max_step_s if batch and not gap_s else inf
+        step_s = self._step_s(reading, stated_s, arrival, soon, max_step_s)
         burst = soon and (step_s is None or step_s > 2 * gap_s or reading.historical)
         delayed = step_s is not None and step_s < gap_s - SLACK_S
-        live = self.live = not (burst or delayed or last_s is not None)
-        self.batches = 0 if live else self.batches + (burst and not self.buffered)
+        self.live = not (burst or delayed or batch)
+        self.batches = 0 if self.live else self.batches + (burst and not self.buffered)
+        if first and rest_s > SLACK_S:
+            self.batches = 1  # what begins with a batch is a logger, and has no backlog
 
-        # Its readings with no time have moved device time on, and a buffered one lies before them.
-        device_s = self.stated_device_s + (gap_s if step_s is None else step_s)
-        if self.stated_s is None:
+        # Where the sender's clock has stepped, ours measures the time up to the end of the batch.
+        device_s = self.stated_device_s + (max(gap_s - rest_s, 0.0) if step_s is None else step_s)
+        if first:
             device_s = self.at(arrival).mono_s
-        elif live:
-            device_s = max(device_s, self.device_s)
+        elif self.live:
+            device_s = max(device_s, self.device_s)  # readings with no time may have moved it on
 
-        believed = self._believes(reading, ahead_s, step_s, burst or last_s is not None)
-        catches_up = burst or (delayed and last_s is None)
+        # Its UTC is what it states, or else that less the error of its clock.
+        ahead_s = stated_s + rest_s - arrival.utc_s
+        believed = self._believes(reading, ahead_s, step_s, burst or batch is not None)
+        catches_up = burst or (delayed and not batch)
         if self.error_s is None or not catches_up or ahead_s > self.error_s:
             self.error_s = ahead_s
         utc_s = reading.time_s if believed and reading.time_s else stated_s - self.error_s
@@ -124,25 +124,33 @@ class ReadingClock(Struct):
         self.late, self.buffered, self.live = False, False, True
         return Stamp(self.device_s, utc_s)
 
+    def _place_again(self, arrival: Stamp) -> Stamp:
+        """The last time again: another part of that reading, or a coarse or stopped clock."""
+        was, waited_s = (self.late, self.buffered, self.live), arrival.mono_s - self.arrival_s
+        when = self.place_at(arrival, self.utc_s + (waited_s if waited_s > JITTER_S else 0))
+        if waited_s <= JITTER_S:
+            self.late, self.buffered, self.live = was
+        return when
+
     def _move(self, device_s: float, utc_s: float, arrival: Stamp) -> None:
         passed_s = device_s - self.device_s
         self.jumped = abs(utc_s - self.utc_s - passed_s) > JITTER_S + passed_s / 10
         self.device_s, self.utc_s, self.arrival_s = device_s, utc_s, arrival.mono_s
 
     def _step_s(
-        self, stated_s: float, gap_s: float, soon: bool, ahead_s: float, reading: Reading
+        self, reading: Reading, stated_s: float, arrival: Stamp, soon: bool, max_step_s: float
     ) -> float | None:
         """The time since the last reading by the sender's clock, or None if that has stepped."""
         if self.stated_s is None or self.newest_s is None:
             return None
         # After a reading from the past, the next may go on from the newest instead.
         step_s = stated_s - (self.newest_s if stated_s > self.newest_s else self.stated_s)
-        if step_s <= 0:
+        if not 0 < step_s <= max_step_s:
             return None
-        usual_s = self.step_s
+        usual_s, gap_s = self.step_s, arrival.mono_s - self.stated_arrival_s
         present_s = max(self.error_s or 0.0, -inf if reading.time_s is None else 0.0)
         # A backlog catches up with the present, and goes no further.
-        catches_up = soon and (not usual_s or ahead_s <= present_s + SLACK_S)
+        catches_up = soon and (not usual_s or stated_s - arrival.utc_s <= present_s + SLACK_S)
         if not (step_s <= gap_s + JITTER_S or step_s <= 2 * usual_s or catches_up):
             return None
         self.step_s = usual_s + (min(step_s, 4 * usual_s) - usual_s) / 8 if usual_s else step_s
@@ -168,21 +176,3 @@ class ReadingClock(Struct):
         )
         if not self.late:
             self.newest_s, self.newest_arrival_s = stated_s, arrival.mono_s
-
-
-def stated_time(reading: Reading) -> float | None:
-    """What the sender's clock said, in UTC where its zone is known."""
-    return reading.clock_s if reading.time_s is None else reading.time_s
-
-
-def end_of_batch(batch: list[Reading], waited_s: float | None) -> float | None:
-    """The latest time in one device's readings from one message, if they span a usable time.
-
-    `waited_s` is the time since its last message.
-    """
-    first_s, last_s = stated_time(batch[0]), stated_time(batch[-1])
-    if first_s is None or last_s is None or first_s == last_s:
-        return None
-    # An unset clock may count milliseconds, and is believed only if it fits the time that passed.
-    fits = last_s - first_s <= (86_400 if waited_s is None else waited_s + SLACK_S)
-    return last_s if last_s >= UNSET_CLOCK_S or fits else None

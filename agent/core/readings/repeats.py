@@ -8,7 +8,8 @@ from zlib import crc32
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from agent.core.readings.clock import stated_time
+from agent.core.readings.batch import SLACK_S, stated_time
+from agent.core.readings.pace import alike
 from agent.model.readings import MAX_FIELDS, Decoded, Reading
 
 REMEMBERED = 256
@@ -23,6 +24,8 @@ class Repeats:
         self._said_s = -inf
         self._last_timed: Reading | None = None
         """The last reading that had a time, unless it was a repeat."""
+        self._dropped = (-inf, -inf)
+        """The stated time and the arrival of the last repeat."""
         self._seen = array("I", seen)
         self._newest_s = inf if seen else -inf
 
@@ -42,8 +45,10 @@ class Repeats:
             checksum = _checksum((reading,))
             if stated_s > self._newest_s:
                 self._newest_s = stated_s
-            elif checksum in self._seen and not self._changes_back(reading, message):
-                self._last_timed = None
+            elif checksum in self._seen and not (
+                self._changes_back(reading, message) or self._keeps_pace(stated_s, mono_s)
+            ):
+                self._last_timed, self._dropped = None, (stated_s, mono_s)
                 return None
             elif self._newest_s == inf and len(self._seen) == 2 * REMEMBERED - 1:
                 self._newest_s = stated_s  # the stored checksums have all been replaced
@@ -73,6 +78,14 @@ class Repeats:
             return False
         before, now = last.values | last.states, reading.values | reading.states
         return any(before.get(name, value) != value for name, value in now.items())
+
+    def _keeps_pace(self, stated_s: float, mono_s: float) -> bool:
+        """Whether the sender's clock is running through an hour again, as when summer time ends.
+
+        Readings that are sent again come faster than they were taken.
+        """
+        passed_s = mono_s - self._dropped[1]
+        return passed_s > SLACK_S / 2 and alike(stated_s - self._dropped[0], passed_s)
 
     def _note(self, checksum: int) -> None:
         self._seen.append(checksum)

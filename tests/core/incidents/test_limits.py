@@ -249,3 +249,12 @@ def test_an_average_is_stored_after_a_gap_longer_than_its_span():
     rig.restart()
     rig.feed("a", times=11, level=12)
     assert rig.story() == [("a", "open")]
+
+
+def test_a_meter_that_says_zero_once_breaks_no_limit_on_its_rate():
+    rig = Rig(readings=500, devices={"a": {"limits": {"litres per hour": {"max": 100}}}})
+    for total in (5000, 5001, 0, 5003, 5004, 5014):
+        assert rig.story() == []
+        rig.send("a", litres=total)
+        rig.wait(60)
+    assert rig.incidents()[0].peak == 600

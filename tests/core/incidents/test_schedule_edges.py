@@ -1,4 +1,4 @@
-"""What was measured before `during` began is not held against a field."""
+"""What was measured before `during` began, or `mute_during` ended, is not held against a field."""
 
 import pytest
 
@@ -37,3 +37,28 @@ def test_a_meters_rate_counts_only_if_all_of_it_was_at_night(limit, offset_minut
 
     found = night_story(limit, total, field="flow per hour", offset_minutes=offset_minutes)
     assert found == story
+
+
+@pytest.mark.parametrize("batch", [1, 18], ids=["live", "a logger"])
+@pytest.mark.parametrize(("ends", "story"), [(240, []), (260, ["open", "recovered"])])
+def test_a_defrost_may_last_to_the_very_end_of_mute_during(batch, ends, story):
+    settings = {"mute_during": "02:00-04:00", "limits": {"t": {"max": 8}}}
+    rig = Rig(readings=500, timezone="UTC", devices={"a": settings})
+    rig.utc_s += DAY_S - rig.utc_s % DAY_S - 9 * 3600
+    readings = []
+    for minute in range(-530, 550, 10):
+        rig.wait(600)
+        readings.append({"t": 12 if 120 <= minute < ends else 4, "time": rig.utc_s})
+        if len(readings) == batch:
+            rig.publish("s/a", readings)
+            readings = []
+    assert [how for _, how in rig.story()] == story
+
+
+@pytest.mark.parametrize(("minutes", "story"), [(125, []), (150, ["open", "recovered"])])
+def test_a_machine_that_is_off_for_all_of_mute_during_has_time_to_report(minutes, story):
+    rig = Rig(readings=500, timezone="UTC", devices={"a": {"mute_during": "02:00-04:00"}})
+    rig.wait(DAY_S - rig.utc_s % DAY_S)
+    rig.feed("a", times=24, every_s=300)
+    rig.feed("a", times=1, every_s=60 * minutes)
+    assert [how for _, how in rig.story()] == story

@@ -115,7 +115,7 @@ def test_mute_during_withholds_a_fault_until_it_ends():
     view = rig.devices()["unit"]
     assert (view.state, len(view.withheld)) == ("muted", 1)
     rig.wait(2 * 3600)
-    assert story(rig) == [(DAY + 4 * HOUR, "open")]
+    assert story(rig) == [(DAY + 4 * HOUR + 15, "open")]  # after waiting for a reading
 
 
 @pytest.mark.parametrize("seed", range(5))

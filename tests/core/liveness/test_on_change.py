@@ -80,3 +80,13 @@ def test_a_limited_tag_is_missed_only_if_it_was_in_every_message(polled, story):
         send_tags(rig, not polled, speed=9)
     send_tags(rig, 60, speed=9)
     assert rig.story() == story
+
+
+def test_a_limited_door_that_says_unavailable_once_is_a_sensor_fault():
+    rig = Rig(readings=400, devices=DOOR)
+    for state in (False, "unavailable", False):
+        rig.publish("f/door/open", state)
+        for _ in range(10):
+            rig.wait(60)
+            rig.publish("f/door/temperature", rig.noisy())
+    assert rig.story("sensor_fault") == [("door", "open"), ("door", "recovered")]

@@ -193,3 +193,40 @@ def test_a_value_may_return_while_the_senders_clock_stands_still():
         rig.send("door", open=is_open, time=stopped_s)
         rig.wait(20)
     assert [how for _, how in rig.story()] == ["open", "recovered", "open"]
+
+
+LOGGER_CLOCKS = {
+    "right": lambda m: m,
+    "steps forward in a batch": lambda m: m + 60 * (m >= 400),
+    "steps forward after one": lambda m: m + 180 * (m > 120),
+    "steps back after one": lambda m: m - 180 * (m > 120),
+    "once a year ago": lambda m: m - 365 * 1440 * (m == 400),
+}
+
+
+@pytest.mark.parametrize("key", ["Z", ""], ids=["UTC", "no zone"])
+@pytest.mark.parametrize("clock", LOGGER_CLOCKS)
+def test_a_loggers_clock_turns_no_door_opening_into_a_breach(clock, key):
+    """The first batch ends with the door open. Only the 15 degrees last."""
+    rig = Rig(readings=500, devices={"a": {"limits": {"t": {"max": 8, "for": "30m"}}}})
+    start_s = rig.utc_s
+
+    def reading(m):
+        time = datetime.fromtimestamp(start_s + 60 * LOGGER_CLOCKS[clock](m), UTC)
+        value = 12 if m in (120, 395, 400) else 15 if 620 <= m <= 680 else 4 + m % 7 / 10
+        return {"time": f"{time:%Y-%m-%dT%H:%M:%S}{key}", "t": value}
+
+    for sent in range(120, 1000, 120):
+        rig.wait(7200)
+        rig.publish("s/a", [reading(m) for m in range(sent - 115, sent + 1, 5)])
+    assert rig.story() == [("a", "open"), ("a", "recovered")]
+    assert rig.incidents()[0].fields[0].value == 15
+
+
+def test_the_hour_that_comes_twice_in_autumn_is_no_silence():
+    rig = Rig(devices={"a": {}})
+    for minute in range(0, 400, 5):
+        rig.wait(300)
+        time = datetime.fromtimestamp(rig.utc_s - HOUR_S * (minute >= 200), UTC)
+        rig.send("a", open=False, time=f"{time:%Y-%m-%dT%H:%M:%S}")
+    assert rig.story() == []
