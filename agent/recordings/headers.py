@@ -8,7 +8,7 @@ from agent.recordings.layout import Layout, find_layout, names_a_time
 from agent.recordings.source import Progress, RecordingFile
 
 MAX_HEADERS = 100
-_MAX_TURNS = 100_000
+_MAX_BOUNDARIES = 100_000
 _VALUE_START = re.compile(r"^ *[-+]?\d", re.MULTILINE)
 """A cell that starts like a number or a time, which rules its row out as a new header."""
 
@@ -35,10 +35,10 @@ def find_layouts(source: RecordingFile, encoding: str, progress: Progress) -> li
             if key != current.key:
                 if key not in layouts:
                     layouts[key] = first.with_header(line, cells)
-                current.turns.append(line)
+                current.boundaries.append(line)
                 current = layouts[key]
-                current.turns.append(line)
-            if len(layouts) > MAX_HEADERS or len(current.turns) > _MAX_TURNS:
+                current.boundaries.append(line)
+            if len(layouts) > MAX_HEADERS or len(current.boundaries) > _MAX_BOUNDARIES:
                 raise source.error("there are too many different tables; export fewer", line)
     return list(layouts.values())
 

@@ -37,7 +37,7 @@ class Layout(Struct, frozen=True):
     key: tuple[str, ...]
     unnamed: int
     """How many columns stand before the first that the header has a cell for."""
-    turns: list[int]
+    boundaries: list[int]
     """The lines at which this header's part of the file starts, ends, starts again and so on."""
 
     def with_header(self, line: int, cells: Cells) -> "Layout":
@@ -86,9 +86,13 @@ def find_layout(source: RecordingFile, encoding: str) -> Layout:
     return _layout(dialect, line, header, unnamed, [0])
 
 
-def _layout(dialect: Dialect, line: int, cells: Cells, unnamed: int, turns: list[int]) -> Layout:
+def _layout(
+    dialect: Dialect, line: int, cells: Cells, unnamed: int, boundaries: list[int]
+) -> Layout:
     header = [""] * unnamed + cells
-    return Layout(dialect, line, header, _names(header), words.header_key(cells), unnamed, turns)
+    return Layout(
+        dialect, line, header, _names(header), words.header_key(cells), unnamed, boundaries
+    )
 
 
 def names_a_time(cells: Sequence[str]) -> bool:

@@ -24,16 +24,19 @@ def table_rows(
     """
     width = len(layout.names)
     for lines, rows in read_batches(source, layout.dialect):
-        turns = bisect(layout.turns, lines[0]), bisect(layout.turns, lines[-1])
-        if turns[0] == turns[1]:
-            if turns[0] % 2 == 0:
+        # A line is this table's if an odd number of its boundaries lie before it.
+        passed = bisect(layout.boundaries, lines[0])
+        if passed == bisect(layout.boundaries, lines[-1]):
+            if passed % 2 == 0:
                 continue
             if lines[0] > layout.header_line and _are_ordinary(rows, width, time):
                 yield lines, rows
                 continue
         kept_lines, kept = [], []
         for line, cells in zip(lines, rows, strict=True):
-            if bisect(layout.turns, line) % 2 == 0 or (line == layout.header_line and layout.key):
+            if bisect(layout.boundaries, line) % 2 == 0 or (
+                line == layout.header_line and layout.key
+            ):
                 continue
             if reason := _reason_to_skip(layout, time, line, cells):
                 account.skip(reason[0], line, reason[1])

@@ -30,10 +30,10 @@ def cell_type(dimensions: int, neighbours: int, window: int, width: int) -> np.d
         ("key", f"S{width * dimensions}"),
         ("reach", "f8"),  # The squared distance of the furthest neighbour.
         ("surface", f"f{width}", (3 + 2 * dimensions,)),  # See density.py.
-        ("bar", f"f{width}"),  # No denser point in this cell was in the last top n.
-        ("slack", "f4"),  # The weight that may yet change within reach.
+        ("bar", f"f{width}"),  # The density below which a point here entered the last top n.
+        ("slack", "f4"),  # How much weight may change within reach before it is computed again.
         ("weight", index),
-        ("size", index),  # Places past this many hold the cell itself, with no weight.
+        ("size", index),  # Its count of neighbours. Spare places hold itself, with no weight.
         ("neighbours", index, (neighbours,)),
         ("weights", count, (neighbours,)),  # The neighbours', when the cell was last computed.
     ]
@@ -43,7 +43,7 @@ def cell_type(dimensions: int, neighbours: int, window: int, width: int) -> np.d
 def admit(cells: Table, homes: Places, keys: NDArray[np.bytes_]) -> tuple[Table, Places, Ints]:
     """Give each key a cell. Returns the table, `homes` renumbered, and the place of each key.
 
-    The table is a new one only if a cell had to be added.
+    `homes` is the cell of each point. The table is a new one only if a cell had to be added.
     """
     if not len(cells):
         cells = np.zeros(1, cells.dtype)
@@ -72,6 +72,7 @@ def admit(cells: Table, homes: Places, keys: NDArray[np.bytes_]) -> tuple[Table,
 
 
 def _sweep(cells: Table, homes: Places) -> tuple[Table, Places]:
+    """Remove the empty cells that are no cell's neighbours, or all of them if too many are."""
     occupied = cells["weight"] > 0
     keep = occupied.copy()
     keep.put(cells["neighbours"][occupied], True)
