@@ -27,4 +27,5 @@ def routes(view: Callable[[], FleetView], zone: tzinfo, started: Stamp) -> Route
         view()
         return Reply(b"ok\n")
 
+    page(Request({}, 0))  # compiles the templates, so that the first visitor does not wait for it
     return {"/": page, "/api/fleet": statuses, "/metrics": metrics, "/healthz": health}
