@@ -15,6 +15,9 @@ from agent.model.arrays import Floats, Ints
 Table = NDArray[np.void]
 Places = NDArray[np.integer[Any]]
 
+UNCOMPUTED = -np.inf
+"""The slack of a cell that is new, or was empty when the errors were last checked."""
+
 EDGE = {4: 2.0**29, 8: 2.0**50}
 """How far from the origin a point may lie, in cells, by the bytes in a coordinate."""
 _COORDINATE = {width: np.dtype(f">i{width}") for width in EDGE}
@@ -32,7 +35,7 @@ def cell_type(dimensions: int, neighbours: int, window: int, width: int) -> np.d
         ("surface", f"f{width}", (3 + 2 * dimensions,)),  # See density.py.
         ("bar", f"f{width}"),  # The density below which a point here entered the last top n.
         ("slack", "f4"),  # How much weight may change within reach before it is computed again.
-        ("weight", index),
+        ("weight", index),  # Its count of points, when the errors were last checked.
         ("size", index),  # Its count of neighbours. Spare places hold itself, with no weight.
         ("neighbours", index, (neighbours,)),
         ("weights", count, (neighbours,)),  # The neighbours', when the cell was last computed.
@@ -47,7 +50,7 @@ def admit(cells: Table, homes: Places, keys: NDArray[np.bytes_]) -> tuple[Table,
     """
     if not len(cells):
         cells = np.zeros(1, cells.dtype)
-        cells["key"], cells["bar"] = keys[0], np.inf
+        cells["key"], cells["bar"], cells["slack"] = keys[0], np.inf, UNCOMPUTED
     known = cells["key"]
     places = known.searchsorted(keys)
     nearest = known.take(places, mode="clip")
@@ -66,7 +69,7 @@ def admit(cells: Table, homes: Places, keys: NDArray[np.bytes_]) -> tuple[Table,
     fresh = renumber[len(cells) :]
     cells = cells.take(order, mode="clip")
     cells["key"] = known = known.take(order)
-    cells["weight"][fresh] = 0
+    cells["weight"][fresh], cells["slack"][fresh] = 0, UNCOMPUTED
     cells["neighbours"] = renumber.take(cells["neighbours"])
     return cells, renumber.take(homes), known.searchsorted(keys)
 
@@ -74,6 +77,7 @@ def admit(cells: Table, homes: Places, keys: NDArray[np.bytes_]) -> tuple[Table,
 def _sweep(cells: Table, homes: Places) -> tuple[Table, Places]:
     """Remove the empty cells that are no cell's neighbours, or all of them if too many are."""
     occupied = cells["weight"] > 0
+    occupied.put(homes, True)
     keep = occupied.copy()
     keep.put(cells["neighbours"][occupied], True)
     too_many_empty = np.count_nonzero(keep) > 2 * np.count_nonzero(occupied)
@@ -83,7 +87,7 @@ def _sweep(cells: Table, homes: Places) -> tuple[Table, Places]:
     cells = cells.take(kept)
     cells["neighbours"] = renumber.take(cells["neighbours"])
     if too_many_empty:
-        cells["weight"] = 0  # They have lost neighbours, so all are computed as if new.
+        cells["slack"] = UNCOMPUTED  # they have lost neighbours
     return cells, renumber.take(homes)
 
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from agent.detect.stare import density
-from agent.detect.stare.cells import Places, Table, admit, cell_type, centres, keys_of
+from agent.detect.stare.cells import UNCOMPUTED, Places, Table, admit, cell_type, centres, keys_of
 from agent.detect.stare.density import Score
 from agent.detect.stare.nearest import Distances, blocks, distances
 from agent.detect.stare.ranking import Ranking
@@ -80,10 +80,7 @@ class Grid:
         return twin
 
     def slide(self, points: Floats) -> None:
-        """Phase 1: move the window.
-
-        While no error is to be checked and no cell is new, nothing reads the weights, so they wait.
-        """
+        """Phase 1: move the window. Between checks, only new cells are computed."""
         corners = np.floor(points)
         keys = keys_of(self.cells, corners)
         self._unchecked += len(keys)
@@ -98,43 +95,47 @@ class Grid:
         if self._steps > 1:
             offsets = (offsets * self._steps).astype(self._offsets.dtype)
         self._offsets = np.concatenate((self._offsets[:, expired:], offsets), 1)
-        if check or np.count_nonzero(cells["weight"][arrivals]) < len(keys):
-            self._update(check)
+        if check:
+            self._unchecked = 0
+            self._check_errors()
+        elif np.count_nonzero(cells["slack"][arrivals] == UNCOMPUTED):
+            self._compute(np.bincount(self._homes, None, len(cells)), cells["slack"] == UNCOMPUTED)
         if self._ranking:
             self._ranking.move(len(keys), expired)
 
-    def _update(self, check: bool) -> None:
-        """Phase 2: compute new cells and, with `check`, those around which too much has changed."""
+    def _check_errors(self) -> None:
+        """Phase 2: compute the cells that are new, or around which too much has changed."""
         cells = self.cells
         weights = np.bincount(self._homes, None, len(cells))
-        change = weights - cells["weight"]
-        changed, occupied = change.nonzero()[0], weights.nonzero()[0]
-        self.occupied = len(occupied)
-        if check:
-            self._unchecked = 0
-        between = self._between()
-        stale = occupied
+        self.occupied = int(np.count_nonzero(weights))
+        due = weights
         if self._skip_threshold is not None:
-            slack = cells["slack"]
-            slack -= between.sum_within(cells["reach"], changed, np.abs(change.take(changed)))
-            due = cells["weight"] == 0
-            if check:
-                due |= slack < 0.0
-            stale = occupied[due.take(occupied)]
+            change, slack = weights - cells["weight"], cells["slack"]
+            changed = change.nonzero()[0]
+            amounts = np.abs(change.take(changed))
+            slack -= self._between().sum_within(cells["reach"], changed, amounts)
+            due = (cells["weight"] == 0) | (slack < 0.0)
+            slack[weights == 0] = UNCOMPUTED
         cells["weight"] = weights
-        if len(stale):
-            self.computed += len(stale)
+        self._compute(weights, due)
+
+    def _compute(self, weights: Ints, due: NDArray[Any]) -> None:
+        """The occupied cells among those that are `due`."""
+        occupied = weights.nonzero()[0]
+        rows = occupied[due.take(occupied).nonzero()[0]]
+        if len(rows):
+            self.computed += len(rows)
             self._ranking = None
             size = min(self._neighbours, len(occupied))
-            for block in blocks(len(stale), size * len(between.centres)):
-                self._compute(stale[block], occupied, weights.astype(np.float64), size)
+            for block in blocks(len(rows), size * len(self._between().centres)):
+                self._compute_block(rows[block], occupied, weights.astype(np.float64), size)
 
     def _between(self) -> Distances:
         if self._distances is None:
             self._distances = distances(centres(self.cells))
         return self._distances
 
-    def _compute(self, rows: Ints, occupied: Ints, weights: Floats, size: int) -> None:
+    def _compute_block(self, rows: Ints, occupied: Ints, weights: Floats, size: int) -> None:
         cells, between = self.cells, self._between()
         neighbours, reach = between.nearest(rows, occupied, size)
         weights = weights.take(neighbours)
