@@ -9,12 +9,8 @@ from agent.model.views import DeviceDetail, DeviceState, DeviceView
 
 
 def device_view(device: Device, unheard: bool, now: Stamp) -> DeviceView:
-    detectors, fields, settings, mute = (
-        device.detectors,
-        device.fields,
-        device.settings,
-        device.mute,
-    )
+    detectors, fields = device.learner.detectors, device.fields
+    settings, mute = device.settings, device.mute
     last, stale = detectors.last, _stale_fields(device)
     calibration = 1.0 if fields.only_states else detectors.models.mahalanobis.progress
     if fields.only_states and not device.established:
@@ -28,7 +24,7 @@ def device_view(device: Device, unheard: bool, now: Stamp) -> DeviceView:
         _state(device, unheard, bool(stale), calibration),
         detectors.readings,
         calibration,
-        utc(device.time_s) if fields.held else None,
+        utc(device.learner.time_s) if fields.held else None,
         {name: value for name, value in held if name not in fields.states},
         last.distance if last else None,
         last.threshold if last else None,
@@ -47,13 +43,13 @@ def device_view(device: Device, unheard: bool, now: Stamp) -> DeviceView:
 
 
 def device_detail(device: Device, unheard: bool, now: Stamp) -> DeviceDetail:
-    device.detectors.teach_baseline()
+    device.learner.detectors.teach_baseline()
     incidents = [*device.incidents.recent, *device.incidents.open_incidents()]
     return DeviceDetail(
         device_view(device, unheard, now),
-        device.recent.rows(),
-        sorted(device.recent.outliers),
-        device.detectors.anomalies.bands(),
+        device.learner.recent.rows(),
+        sorted(device.learner.recent.outliers),
+        device.learner.detectors.anomalies.bands(),
         sorted(incidents, key=lambda incident: incident.since),
         device.limits.views(),
     )

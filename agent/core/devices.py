@@ -58,7 +58,7 @@ class Devices:
                 if key.startswith(DEVICE):
                     self.add(name, unpack(packed, StoredDevice), now)
                 elif key.startswith(MODELS) and name in self.by_name:
-                    self.by_name[name].restore_models(packed, now)
+                    self.by_name[name].learner.restore(packed, now)
                 elif key.startswith(MODELS):
                     early[name] = packed
                 elif key.startswith(SOURCE):
@@ -70,7 +70,7 @@ class Devices:
             self.records.stored.add(key)
         for name, packed in early.items():
             device = self.by_name.get(name) or self.add(name, new_device("", now), now)
-            device.restore_models(packed, now)
+            device.learner.restore(packed, now)
 
     def add(self, name: str, stored: StoredDevice, now: Stamp) -> Device:
         device = Device(name, self.site, self._buffer, stored, now)
@@ -139,7 +139,7 @@ class Devices:
         for device in list(self.by_name.values()):
             if device.interval.messages:
                 self._drop_unread(device, decoder, now)
-            elif not (device.named or device.detectors.readings):
+            elif not (device.named or device.learner.detectors.readings):
                 self.remove(device, "reconfigured", now)
             elif not (device.named or _is_awaited(device, decoder)):
                 device.end("reconfigured", now)

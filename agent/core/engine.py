@@ -132,11 +132,12 @@ class Engine:
         return summaries or []
 
     def open_summaries(self, device: str) -> list[Summary]:
-        return self._by_name[device].summaries.unfinished() if device in self._by_name else []
+        found = self._by_name.get(device)
+        return found.learner.summaries.unfinished() if found else []
 
     def close_summaries(self) -> None:
         for device in self._by_name.values():
-            device.close_summaries()
+            device.learner.close_summaries()
 
     def mute(self, device: str, duration_s: float, now: Stamp, reason: str | None = None) -> None:
         """A duration of 0 ends a mute."""
@@ -154,7 +155,7 @@ class Engine:
         operator.rename(self._devices, old, new, self._advance(now))
 
     def export_models(self, device: str) -> bytes:
-        return pack(self._devices.find(device).detectors.stored(self._now))
+        return pack(self._devices.find(device).learner.detectors.stored(self._now))
 
     def import_models(self, device: str, packed: bytes, now: Stamp) -> None:
         operator.import_models(self._devices, device, packed, self._advance(now))
@@ -184,7 +185,8 @@ class Engine:
         return device_detail(found, self._silence.is_unheard(found), self._now) if found else None
 
     def bands(self, device: str) -> dict[str, Band]:
-        return self._by_name[device].detectors.anomalies.bands() if device in self._by_name else {}
+        found = self._by_name.get(device)
+        return found.learner.detectors.anomalies.bands() if found else {}
 
     def _advance(self, now: Stamp) -> Stamp:
         if now.mono_s < self._now.mono_s:
@@ -212,7 +214,7 @@ class Engine:
         silent_s = self._silence.check(device, now)
         summaries_s = device.interval.last_s + QUARTER_S
         if summaries_s <= now.mono_s:
-            device.close_summaries()  # no reading has come to do so
+            device.learner.close_summaries()  # no reading has come to do so
             summaries_s = inf
         self._deadlines.wake_by(device.name, min(device.due_s, silent_s, summaries_s))
 

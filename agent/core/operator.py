@@ -19,7 +19,7 @@ def relearn(devices: Devices, name: str, now: Stamp) -> None:
         devices.expect_named(now)
         return
     device.flush(now)
-    device.start_afresh("relearned", now)
+    device.learner.start_afresh("relearned", now)
     gone = {*device.presence.missing, *device.long_absent_fields()}
     for incident in device.incidents.current:
         if incident.kind == "sensor_fault":
@@ -55,11 +55,11 @@ def rename(devices: Devices, old: str, new: str, now: Stamp) -> None:
     if new == old:
         raise AgentError(f"{old!r} already has that name")
     device.flush(now)
-    device.close_summaries()
+    device.learner.close_summaries()
     cause = f"the device was renamed to {new}"
     # What is wrong with the old sensor says nothing about its replacement.
     devices.remove(device, "retired", now, cause)
-    stored, models = stored_device(device, now), device.detectors.stored(now)
+    stored, models = stored_device(device, now), device.learner.detectors.stored(now)
     fresh = new_device(device.source, now)
     if (other := devices.by_name.get(new)) is None:
         renamed = devices.add(new, fresh, now)
@@ -73,8 +73,8 @@ def rename(devices: Devices, old: str, new: str, now: Stamp) -> None:
         renamed = other
     if stored.mute:
         renamed.set_mute(stored.mute[0], stored.mute[2], now)
-    renamed.restore_models(models, now)
-    renamed.detectors.counters.skip_rates()
+    renamed.learner.restore(models, now)
+    renamed.learner.detectors.counters.skip_rates()
     devices.admission.establish(renamed)
     devices.records.save(renamed)
     devices.expect_named(now)
@@ -96,9 +96,9 @@ def import_models(devices: Devices, name: str, packed: bytes, now: Stamp) -> Non
             f"{name!r} sends ({', '.join(sorted(sent)[:8])}); give the columns those names"
         )
     device.flush(now)
-    device.start_afresh("relearned", now)
-    device.restore_models(stored, now)
-    device.detectors.counters.skip_rates()
+    device.learner.start_afresh("relearned", now)
+    device.learner.restore(stored, now)
+    device.learner.detectors.counters.skip_rates()
     devices.admission.establish(device)
     devices.records.save(device)
 
@@ -115,13 +115,13 @@ def _accept(
         )
     device = devices.find(tracker.wording.device)
     device.flush(now)
-    device.detectors.teach_baseline()
+    device.learner.detectors.teach_baseline()
     accepted = [each for each in tracker.current if each.opened and each.opened.incident in ids]
     for incident in accepted:
-        device.detectors.anomalies.accept(incident)
+        device.learner.detectors.anomalies.accept(incident)
         incident.note("adopted", device.fields.held)
     cause = "an operator called it normal, though nothing recovered"
     tracker.end(accepted, "adopted", device.clock.at(now), cause)
-    device.detectors.adopt()
+    device.learner.detectors.adopt()
     devices.records.save(device)
     return [each for each in tracker.recent if each.incident in ids]

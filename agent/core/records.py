@@ -48,7 +48,7 @@ class Records:
             self._soon.add(device.name)
             self.due_s = min(self.due_s, now_s + SOON_S)
             if not device.calibrated and device.name not in self._progress:
-                before = max(device.detectors.readings - 1, 0)
+                before = max(device.learner.detectors.readings - 1, 0)
                 self._progress[device.name] = before, before
 
     def fire(self) -> None:
@@ -57,7 +57,7 @@ class Records:
             if device.limits.unsaved()[1]:
                 self._unsaved[DEVICE + device.name] = None
             first, saved = self._progress.pop(device.name, (0, 0))
-            readings = device.detectors.readings
+            readings = device.learner.detectors.readings
             if device.calibrated:
                 continue
             # A passer-by is heard a few times at most, and is not worth a write.
@@ -112,7 +112,7 @@ class Records:
         if key.startswith(DEVICE):
             return key, pack(stored_device(device, now))
         device.changed = False
-        return key, pack(device.detectors.stored(now))
+        return key, pack(device.learner.detectors.stored(now))
 
 
 def new_device(source: str, now: Stamp) -> StoredDevice:
@@ -136,20 +136,20 @@ def stored_device(device: Device, now: Stamp) -> StoredDevice:
                 fields.held.get(name),
                 fields.known[name].kind if name in fields.known else "expected",
                 fields.known[name].topic if name in fields.known else None,
-                device.joiner.stored_turn(name),
+                device.learner.joiner.stored_turn(name),
                 device.presence.stored(name),
                 device.sensor_faults.stored(name),
             )
             for name in names
         },
-        device.joiner.round,
-        device.joiner.stored_waiting(),
+        device.learner.joiner.round,
+        device.learner.joiner.stored_waiting(),
         device.presence.listened_s,
         incidents.stored(),
         incidents.stored_recoveries(),
         device.limits.stored(),
         device.mute.stored(now),
-        device.rate_limit.stored_sent(),
-        device.rate_limit.stored_digest(),
+        device.learner.rate_limit.stored_sent(),
+        device.learner.rate_limit.stored_digest(),
         device.repeats.stored(),
     )

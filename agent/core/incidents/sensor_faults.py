@@ -57,6 +57,16 @@ class SensorFaults:
         self._presence = presence
         self._limits = limits
 
+    def configure(self, valid: dict[str, Bounds], now: Stamp) -> None:
+        """A value that a wider `valid` now accepts has not recovered."""
+        self.valid = valid
+        for incident in [each for each in self._incidents.current if each.kind == "sensor_fault"]:
+            for field in incident.fields:
+                bounds = valid.get(field.name)
+                if field.value is not None and (bounds is None or bounds.holds(field.value)):
+                    self.failing.pop(field.name, None)
+                    self._incidents.clear("sensor_fault", field.name, "reconfigured", now)
+
     def stored(self, name: str) -> tuple[float, float, float, int, int, int] | None:
         return astuple(self.failing[name]) if name in self.failing else None
 

@@ -18,13 +18,15 @@ class KnownDevice(Protocol):
     """It has its exact name under `devices`."""
     established: bool
     """It is known to belong here, so it keeps its place and its silence matters."""
-    calibrated: bool
     changed: bool
     interval: ReportingInterval
     clock: ReadingClock
     fields: Fields
     incidents: IncidentTracker
     limits: Limits
+
+    @property
+    def calibrated(self) -> bool: ...
 
     @property
     def is_limited(self) -> bool:

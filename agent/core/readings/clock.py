@@ -8,6 +8,7 @@ batch after live readings. *UTC* is what is shown, and what schedules follow.
 from math import inf
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agent.core.readings.batch import SLACK_S, Batch, stated_time
 from agent.model.readings import Reading, Stamp
@@ -79,6 +80,8 @@ class ReadingClock(Struct):
         stated_s = stated_time(reading)
         if stated_s is None:
             return self.place_at(arrival, arrival.utc_s)
+        if batch and stated_s > batch.last_s:
+            reading, stated_s = replace(reading, time_s=None), batch.last_s
         if stated_s == self.stated_s:
             return self._place_again(arrival)
         first, gap_s = self.stated_s is None, arrival.mono_s - self.stated_arrival_s

@@ -61,3 +61,12 @@ def test_a_probe_that_says_nan_from_the_start_is_a_fault():
     rig = Rig()
     report(rig, *[math.nan] * 20, humidity=40)
     assert rig.story("sensor_fault") == [("probe", "open")]
+
+
+def test_widening_valid_is_no_recovery():
+    rig = Rig(devices={"a": {"valid": {"temperature": {"max": 60}}}})
+    rig.feed("a", times=12, level=70)
+    rig.restart()
+    assert rig.story() == [("a", "open")]
+    rig.reconfigure(devices={"a": {"valid": {"temperature": {"max": 90}}}})
+    assert rig.story() == [("a", "open"), ("a", "reconfigured")]

@@ -201,6 +201,7 @@ LOGGER_CLOCKS = {
     "steps forward after one": lambda m: m + 180 * (m > 120),
     "steps back after one": lambda m: m - 180 * (m > 120),
     "once a year ago": lambda m: m - 365 * 1440 * (m == 400),
+    "once a day ahead": lambda m: m + 1440 * (m == 700),
 }
 
 
@@ -221,6 +222,8 @@ def test_a_loggers_clock_turns_no_door_opening_into_a_breach(clock, key):
         rig.publish("s/a", [reading(m) for m in range(sent - 115, sent + 1, 5)])
     assert rig.story() == [("a", "open"), ("a", "recovered")]
     assert rig.incidents()[0].fields[0].value == 15
+    if clock != "steps back after one":  # a logger may be hours behind with its uploads
+        assert abs(rig.incidents()[0].since.timestamp() - (start_s + 620 * 60)) <= 300
 
 
 def test_the_hour_that_comes_twice_in_autumn_is_no_silence():
