@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agent.core.readings.batch import SLACK_S, Batch, stated_time
-from agent.model.readings import Reading, Stamp
+from agent.model.readings import MAX_FIELDS, Reading, Stamp
 
 JITTER_S = 2.0
 """How much the way to the gateway may differ from one message to the next."""
@@ -45,7 +45,7 @@ class ReadingClock(Struct):
     """The uploads of buffered readings since the last timed one that came live. One is a backlog
     after an outage, and more are a logger's."""
     late: bool = False
-    """The reading is older than one that came before it."""
+    """The reading is older than a value that one of its fields has had."""
     buffered: bool = False
     """The reading came with others, sooner after the last than it was taken."""
     live: bool = True
@@ -53,14 +53,21 @@ class ReadingClock(Struct):
     jumped: bool = False
     """UTC has moved by more or less than the time that has passed."""
 
+    field_times_s: dict[str, float] = {}
+    """The latest time stated for each field, since fields that come apart may have their own."""
+    other_fields_s: float | None = None
+    """The same for those that are not in there, as after a restart."""
+
     @classmethod
     def starting(cls, now: Stamp) -> "ReadingClock":
         return cls(0.0, now.utc_s, now.mono_s)
 
     def shift(self, by_s: float) -> None:
+        """After it was restored, to the monotonic clock of this run."""
         self.arrival_s += by_s
         self.stated_arrival_s += by_s
         self.newest_arrival_s += by_s
+        self.other_fields_s = self.newest_s
 
     @property
     def in_backlog(self) -> bool:
@@ -83,13 +90,16 @@ class ReadingClock(Struct):
         if batch and stated_s > batch.last_s:
             reading, stated_s = replace(reading, time_s=None), batch.last_s
         if stated_s == self.stated_s:
-            return self._place_again(arrival)
+            return self._place_again(reading, stated_s, arrival)
         first, gap_s = self.stated_s is None, arrival.mono_s - self.stated_arrival_s
         rest_s = batch.last_s - stated_s if batch else 0.0
 
         # How long after the last reading was it taken, and how did it come?
         soon = not first and gap_s < (BURST_SHARE * self.step_s or JITTER_S / 2)
-        soon = soon or reading.historical
+        behind_s = 0.0 if self.newest_s is None else self.newest_s - stated_s
+        superseded = behind_s > 0 and self._is_superseded(reading, stated_s)
+        # Another field's clock may be a little behind, without its reading being a backlog's.
+        soon = (soon and (superseded or not 0 < behind_s < SLACK_S)) or reading.historical
         max_step_s = batch.max_step_s if batch and not gap_s else inf
         step_s = self._step_s(reading, stated_s, arrival, soon, max_step_s)
         burst = soon and (step_s is None or step_s > 2 * gap_s or reading.historical)
@@ -115,7 +125,7 @@ class ReadingClock(Struct):
         utc_s = reading.time_s if believed and reading.time_s else stated_s - self.error_s
 
         self._move(device_s, utc_s, arrival)
-        self._note_order(stated_s, arrival, reading.historical)
+        self._note_order(reading, stated_s, arrival, superseded)
         self.buffered = burst
         self.stated_s, self.stated_device_s = stated_s, device_s
         self.stated_arrival_s = arrival.mono_s
@@ -127,12 +137,14 @@ class ReadingClock(Struct):
         self.late, self.buffered, self.live = False, False, True
         return Stamp(self.device_s, utc_s)
 
-    def _place_again(self, arrival: Stamp) -> Stamp:
+    def _place_again(self, reading: Reading, stated_s: float, arrival: Stamp) -> Stamp:
         """The last time again: another part of that reading, or a coarse or stopped clock."""
         was, waited_s = (self.late, self.buffered, self.live), arrival.mono_s - self.arrival_s
         when = self.place_at(arrival, self.utc_s + (waited_s if waited_s > JITTER_S else 0))
         if waited_s <= JITTER_S:
             self.late, self.buffered, self.live = was
+        if not self.late:
+            self._note_fields(reading, stated_s)
         return when
 
     def _move(self, device_s: float, utc_s: float, arrival: Stamp) -> None:
@@ -172,10 +184,30 @@ class ReadingClock(Struct):
         goes_on = buffered and step_s is not None and self.utc_s == self.stated_s
         return goes_on or (ahead_s <= SLACK_S and not self.wrong)
 
-    def _note_order(self, stated_s: float, arrival: Stamp, historical: bool) -> None:
-        recent = arrival.mono_s - self.newest_arrival_s < max(BACKLOG_S, 3 * self.step_s)
-        self.late = (
-            self.newest_s is not None and stated_s < self.newest_s and (recent or historical)
-        )
-        if not self.late:
+    def _is_superseded(self, reading: Reading, stated_s: float) -> bool:
+        other_s = self.other_fields_s or -inf
+        names = (*reading.values, *reading.states, *reading.faults)
+        return any(self.field_times_s.get(name, other_s) > stated_s for name in names)
+
+    def _note_order(
+        self, reading: Reading, stated_s: float, arrival: Stamp, superseded: bool
+    ) -> None:
+        older = self.newest_s is not None and stated_s < self.newest_s
+        if older and not reading.historical:
+            waited_s = arrival.mono_s - self.newest_arrival_s
+            if waited_s >= max(BACKLOG_S, 3 * self.step_s):  # the sender's clock was set back
+                older, self.field_times_s, self.other_fields_s = False, {}, None
+        if not older:
             self.newest_s, self.newest_arrival_s = stated_s, arrival.mono_s
+        self.late = older and superseded
+        if not self.late:
+            self._note_fields(reading, stated_s)
+
+    def _note_fields(self, reading: Reading, stated_s: float) -> None:
+        if len(self.field_times_s) > 2 * MAX_FIELDS:
+            self.field_times_s, self.other_fields_s = {}, self.newest_s
+        times_s = self.field_times_s
+        for name in reading.values:
+            times_s[name] = stated_s
+        for name in reading.states:
+            times_s[name] = stated_s

@@ -233,3 +233,18 @@ def test_the_hour_that_comes_twice_in_autumn_is_no_silence():
         time = datetime.fromtimestamp(rig.utc_s - HOUR_S * (minute >= 200), UTC)
         rig.send("a", open=False, time=f"{time:%Y-%m-%dT%H:%M:%S}")
     assert rig.story() == []
+
+
+@pytest.mark.parametrize("behind_s", [5, 50, 200])
+def test_a_field_whose_time_is_behind_anothers_is_no_backlog(behind_s):
+    rig = Rig(readings=500, devices={"a": {"limits": {"t": {"max": 8, "for": "30m"}}}})
+    for minute in range(200):
+        rig.wait(60)
+        rig.publish("f/a/h", {"value": rig.noisy(), "time": rig.utc_s})
+        rig.wait(0.2)
+        value = rig.noisy(12 if 50 < minute < 100 else 4)
+        rig.publish("f/a/t", {"value": value, "time": rig.utc_s - behind_s})
+        if minute in (70, 120):
+            rig.restart()
+    assert rig.story("limit") == [("a", "open"), ("a", "recovered")]
+    assert rig.devices()["a"].values["t"] == value
