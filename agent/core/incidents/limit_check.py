@@ -30,6 +30,9 @@ BACKLOG_PAUSE_S = 2.0
 AWAITED_GAPS = 1.5
 MAX_AWAITED_S = 3600.0
 """When `during` begins, a steady field is judged by its next value, if that comes within these."""
+MAX_CATCH_UP_STEPS = 200
+MAX_CATCH_UP_S = 7 * 86_400.0
+"""A longer gap between buffered readings is more likely a wrong date."""
 _ROUNDING_S = 1e-3
 
 
@@ -67,6 +70,8 @@ class LimitCheck:
         self.breach: Breach | None = None
         """As of the last reading."""
         self.due_s = inf
+        self._change_s = -inf
+        """When the verdict may change if the value holds. It is `due_s` if the value stands."""
         self._projected: Breach | None = None
         """`breach` as deadlines have carried it on. A buffered reading from before discards it."""
         self._gap_s = 0.0
@@ -130,13 +135,17 @@ class LimitCheck:
         """No reading has come, so the last value has stood until now."""
         self.due_s = inf
         if self.breach and self.breach.stands:
-            breach = self._projected = self._projected or copy(self.breach)
-            self._pass_time(breach, now)
-            if breach.newest is not None:
-                breach.value, breach.newest = breach.newest, None
-            scheduled = self._schedule is None or self._schedule.holds(now.utc_s)
-            breach.applies = scheduled and now.mono_s >= self._awaited_s
-            self._judge(breach, now)
+            self._project(self.breach, now)
+
+    def catch_up(self, now: Stamp) -> None:
+        """Before a buffered reading, pass the deadlines that would have come before it live."""
+        breach = self.breach
+        if breach and breach.newest is None and (breach.applies or breach.judged is not None):
+            for _ in range(MAX_CATCH_UP_STEPS):
+                at_s = max(self._change_s, breach.at_s)
+                if not _ROUNDING_S < now.mono_s - at_s < MAX_CATCH_UP_S:
+                    return
+                self._project(breach, Stamp(at_s, now.utc_s - (now.mono_s - at_s)))
 
     def expire(self, now: Stamp) -> None:
         """The sensor has failed, so its last value feeds no average and gives no all-clear."""
@@ -155,6 +164,15 @@ class LimitCheck:
     def _measured(self, value: float) -> float:
         """With `above`, a value is only on or off."""
         return value if self.limit.above is None else float(value > self.limit.above)
+
+    def _project(self, last: Breach, now: Stamp) -> None:
+        breach = self._projected = self._projected or copy(last)
+        self._pass_time(breach, now)
+        if breach.newest is not None:
+            breach.value, breach.newest = breach.newest, None
+        scheduled = self._schedule is None or self._schedule.holds(now.utc_s)
+        breach.applies = scheduled and now.mono_s >= self._awaited_s
+        self._judge(breach, now)
 
     def _pass_time(self, breach: Breach, now: Stamp) -> None:
         """Move the debounce and the average on to `now`, at the value that `breach` holds."""
@@ -187,9 +205,10 @@ class LimitCheck:
             if breach.level_s >= needed_s - _ROUNDING_S:
                 self._conclude(judged, breach, now)
                 needed_s = inf
-        self.due_s = breach.at_s + needed_s - breach.level_s if breach.stands else inf
-        if breach.stands and (average or not inside or breach.newest is not None):
-            self.due_s = min(self.due_s, self._next_look_s(breach, inside, now))
+        self._change_s = breach.at_s + needed_s - breach.level_s
+        if average or not inside or breach.newest is not None:
+            self._change_s = min(self._change_s, self._next_look_s(breach, inside, now))
+        self.due_s = self._change_s if breach.stands else inf
 
     def _level_to_resolve_s(
         self, incident: OpenIncident, judged: float, breach: Breach, now: Stamp

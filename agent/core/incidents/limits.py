@@ -67,6 +67,8 @@ class Limits:
         rates: dict[str, float | None] = {}
         for check in self.checks:
             name = check.field
+            if not clock.live and name in self._fields.known:
+                check.catch_up(now)
             if name in values:
                 check.take(values[name], now, clock)
             elif (counted := self.sent_as(name)) in values:

@@ -21,6 +21,7 @@ class Batch(Struct, gc=False):
 
     last_s: float
     """The latest time that they state, but for a stray one far ahead."""
+    span_s: float
     max_step_s: float
     """A longer step between two of them is not counted as time that has passed."""
 
@@ -42,8 +43,8 @@ def batch_of(readings: list[Reading], waited_s: float | None) -> Batch | None:
     times_s = sorted({time_s for time_s in map(stated_time, readings) if time_s is not None})
     step_s = steady_gap_s([later - earlier for earlier, later in pairwise(times_s)])
     if step_s is None:
-        return Batch(last_s, inf)
+        return Batch(last_s, last_s - first_s, inf)
     max_step_s = max(MISSED_STEPS * step_s, SLACK_S)
     if waited_s and last_s - times_s[-2] > max(max_step_s, waited_s):
         last_s = times_s[-2] + step_s
-    return Batch(last_s, max_step_s)
+    return Batch(last_s, last_s - first_s, max_step_s)

@@ -100,13 +100,15 @@ class ReadingClock(Struct):
         superseded = behind_s > 0 and self._is_superseded(reading, stated_s)
         # Another field's clock may be a little behind, without its reading being a backlog's.
         soon = (soon and (superseded or not 0 < behind_s < SLACK_S)) or reading.historical
-        max_step_s = batch.max_step_s if batch and not gap_s else inf
+        max_step_s = batch.max_step_s if batch else inf
         step_s = self._step_s(reading, stated_s, arrival, soon, max_step_s)
         burst = soon and (step_s is None or step_s > 2 * gap_s or reading.historical)
         delayed = step_s is not None and step_s < gap_s - SLACK_S
         self.live = not (burst or delayed or batch)
         self.batches = 0 if self.live else self.batches + (burst and not self.buffered)
-        if first and rest_s > SLACK_S:
+        if batch and batch.span_s < SLACK_S:
+            self.batches = 0  # the last few scans, sent together
+        elif batch and first:
             self.batches = 1  # what begins with a batch is a logger, and has no backlog
 
         # Where the sender's clock has stepped, ours measures the time up to the end of the batch.

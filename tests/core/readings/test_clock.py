@@ -199,6 +199,7 @@ LOGGER_CLOCKS = {
     "right": lambda m: m,
     "steps forward in a batch": lambda m: m + 60 * (m >= 400),
     "steps forward after one": lambda m: m + 180 * (m > 120),
+    "steps a little after one": lambda m: m + 45 * (m > 120),
     "steps back after one": lambda m: m - 180 * (m > 120),
     "once a year ago": lambda m: m - 365 * 1440 * (m == 400),
     "once a day ahead": lambda m: m + 1440 * (m == 700),
@@ -248,3 +249,26 @@ def test_a_field_whose_time_is_behind_anothers_is_no_backlog(behind_s):
             rig.restart()
     assert rig.story("limit") == [("a", "open"), ("a", "recovered")]
     assert rig.devices()["a"].values["t"] == value
+
+
+@pytest.mark.parametrize("restart", [False, True])
+@pytest.mark.parametrize(("shut", "story"), [(125, []), (170, ["open", "recovered"])])
+def test_a_logger_of_changes_is_judged_as_it_would_have_been_live(shut, story, restart):
+    rig = Rig(devices={"a": {"limits": {"open": {"must_be": False, "for": "30m"}}}})
+    start_s = rig.utc_s
+    for changes in ([(10, True), (12, False), (110, True)], [(shut, False), (230, False)]):
+        rig.wait(7200)
+        rig.publish("s/a", [{"time": start_s + 60 * m, "open": state} for m, state in changes])
+        if restart:
+            rig.restart()
+    assert [how for _, how in rig.story()] == story
+    assert all(each.time.timestamp() == start_s + 140 * 60 for each in rig.incidents()[:1])
+
+
+def test_the_last_of_a_few_scans_that_are_sent_together_stands():
+    rig = Rig(devices={"a": {"limits": {"t": {"max": 8, "for": "30m"}}}})
+    for last in (4, 4, 4, 12):
+        rig.wait(60)
+        rig.publish("s/a", [{"time": rig.utc_s - 1, "t": 5}, {"time": rig.utc_s, "t": last}])
+    rig.wait(1801)
+    assert rig.story("limit") == [("a", "open")]
