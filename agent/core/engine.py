@@ -121,7 +121,8 @@ class Engine:
         Without `everything`, only those that must commit together with the events just taken.
         """
         self._records.remember(self._dispatcher.decoder.take_changes())
-        yield from self._records.take_due(self._now)
+        if self._buffer.unsaved:
+            yield from self._records.take_due(self._now)
         for name in list(self._by_name) if everything else ():
             yield from self._records.take_device(name, self._now)
 

@@ -88,9 +88,11 @@ class Records:
             self._unsaved[SOURCE + key] = None
 
     def take_due(self, now: Stamp) -> Iterator[Record]:
-        while self._unsaved:
-            del self._unsaved[key := next(iter(self._unsaved))]
-            yield self._record(key, now)
+        """The large records come last, so that a caller may leave some for its next turn."""
+        for key in sorted(self._unsaved, key=lambda key: key.startswith(MODELS)):
+            if key in self._unsaved:
+                del self._unsaved[key]
+                yield self._record(key, now)
 
     def take_device(self, name: str, now: Stamp) -> list[Record]:
         """Even an unchanged device has been silent for longer, which must outlast a reboot."""

@@ -56,3 +56,13 @@ def test_the_last_quarter_of_a_device_that_has_gone_quiet_is_closed():
     rig.wait(1000)
     [summary] = rig.engine.take_summaries()
     assert (summary.min, summary.mean, summary.max, summary.count) == (20, 21, 22, 2)
+
+
+def test_models_are_stored_last_and_wait_if_they_are_not_taken():
+    rig = Rig()
+    rig.feed("a", "b", times=3)
+    for name in "ab":
+        rig.engine.relearn(name, rig.now)
+    records = rig.engine.take_records()
+    assert [next(records)[0] for _ in range(3)] == ["device:a", "device:b", "models:a"]
+    assert [key for key, _ in rig.engine.take_records()] == ["models:b"]
