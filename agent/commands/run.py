@@ -10,6 +10,7 @@ from agent.daemon.signals import Signals
 from agent.model.errors import ConfigError
 from agent.site_file import load_located_site, state_dir
 from agent.system.log import log, start_log
+from agent.system.memory import share_one_heap
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,6 +29,7 @@ def main(arguments: argparse.Namespace) -> int:
             raise ConfigError(f"{path}: state_dir: this cannot change in a reload; restart instead")
         return site
 
+    share_one_heap()
     start_log()
     log.info("stare-agent %s for site %s, with its state in %s", VERSION, site.site, folder)
     # Imported late, so that a mistake in the site file is reported at once.

@@ -1,6 +1,6 @@
 """From the engine to the disk: when to commit, so that nothing is lost and an SD card lasts.
 
-Memory: the records that must commit with an event, or SAVE_CHUNK_BYTES of the periodic save.
+Memory: the small records that must commit with the events, and SAVE_CHUNK_BYTES of models.
 """
 
 import logging
@@ -10,6 +10,7 @@ from math import inf
 from agent.core.engine import Engine
 from agent.daemon.redelivery import Redelivery
 from agent.model.events import Alert, Event, Incident
+from agent.model.stored import MODELS
 from agent.storage.full_disk import RETRY_S
 from agent.storage.outbox import Outbox
 from agent.storage.store import Store
@@ -47,11 +48,14 @@ class Committer:
         self._saving: Iterator[tuple[str, bytes | None]] | None = None
         self._saved_bytes = 0
         self._unsaved_since_s = inf
+        self._has_more_models = False
 
     @property
     def due_s(self) -> float:
         if self._store.failure is not None:
             return self._retry_s
+        if self._has_more_models:
+            return -inf
         unsaved_s = self._unsaved_since_s + UPSTREAM_WAIT_S
         return min(self._commit_s, self._save_s, self._store.due_s, unsaved_s)
 
@@ -102,7 +106,9 @@ class Committer:
 
     def commit_now(self, now_s: float) -> bool:
         self._take()
-        return self._commit(now_s)
+        while (saved := self._commit(now_s)) and self._has_more_models:
+            self._take()
+        return saved
 
     def save_all(self, now_s: float) -> None:
         self.commit_now(now_s)
@@ -113,29 +119,35 @@ class Committer:
                 break
 
     def _take(self) -> int:
-        """Events, and the records that must commit with them. Returns the records' size."""
+        """Events, the records that must commit with them, and a chunk of the models that are due.
+
+        Returns the records' size.
+        """
         self.take_events()
-        return self._put(self._engine.take_records(), inf)
+        size, self._has_more_models = 0, False
+        for key, value in self._engine.take_records():
+            self._store.put("records", key, value)
+            size += len(value or b"")
+            # The engine gives the models last.
+            if size >= SAVE_CHUNK_BYTES and key.startswith(MODELS):
+                self._has_more_models = True
+                break
+        return size
 
     def _save_some(self, now_s: float) -> int:
         """A chunk a turn, so that a save of many devices neither stalls nor bloats the daemon."""
         if self._saving is None:
             self._saving, self._saved_bytes = self._engine.take_records(everything=True), 0
-        size = self._put(self._saving, SAVE_CHUNK_BYTES)
+        size = 0
+        for key, value in self._saving:
+            self._store.put("records", key, value)
+            if (size := size + len(value or b"")) >= SAVE_CHUNK_BYTES:
+                break
         self._saved_bytes += size
         if size < SAVE_CHUNK_BYTES:
             affordable_s = 86_400 * self._saved_bytes / SAVE_BYTES_A_DAY
             self._save_s = now_s + min(max(affordable_s, SHORTEST_SAVE_S), LONGEST_SAVE_S)
             self._saving = None
-        return size
-
-    def _put(self, records: Iterator[tuple[str, bytes | None]], enough_bytes: float) -> int:
-        size = 0
-        for key, value in records:
-            self._store.put("records", key, value)
-            size += len(value or b"")
-            if size >= enough_bytes:
-                break
         return size
 
     def _commit(self, now_s: float) -> bool:

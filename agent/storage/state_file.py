@@ -25,8 +25,6 @@ _SETTINGS = (
     "synchronous = FULL",
     f"wal_autocheckpoint = {LOG_PAGES}",
     f"journal_size_limit = {16 << 20}",
-    # Nothing is written before the commit, so only a commit can fail on a full disk.
-    "cache_spill = OFF",
 )
 
 

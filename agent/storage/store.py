@@ -42,6 +42,7 @@ class Store:
         self._uncommitted = full_disk.Uncommitted()
         self._notes: dict[str, bytes] = {}
         self._on_disk = False
+        self._spills = True
         self._frozen_file_changed = False
         try:
             with ExitStack() as on_failure:
@@ -151,6 +152,8 @@ class Store:
             sparingly(logging.INFO, "store recovered", f"{self._path} can be written again")
         self.failure, self.due_s = None, inf
         self._uncommitted = full_disk.Uncommitted()
+        if not self._spills:
+            self._set_spills(True)
         return True
 
     def freeze(self) -> Path:
@@ -183,15 +186,28 @@ class Store:
         try:
             return work(self._connection(writes=writes))
         except _ERRORS as error:
-            if not state_file.is_damage(error):
+            if state_file.is_damage(error):
+                self._reopen_repaired()
+            elif isinstance(error, sqlite3.OperationalError) and self._spills:
+                self._db.rollback()
+                self._set_spills(False)
+            else:
                 raise
+        return work(self._connection(writes=writes))
+
+    def _set_spills(self, spills: bool) -> None:
+        """SQLite moves a large transaction to the disk early, which a full disk would refuse."""
+        self._spills = spills
+        self._db.execute(f"PRAGMA cache_spill = {'ON' if spills else 'OFF'}")
+
+    def _reopen_repaired(self) -> None:
         self._db.close()
         self._frozen_file_changed = True
         self._repair(FORMAT)
         self._db = self._open()
+        self._set_spills(False)
         for name, packed in self._notes.items():
             self.put("notes", name, packed)
-        return work(self._connection(writes=writes))
 
     def _connection(self, *, writes: bool) -> sqlite3.Connection:
         """After a rollback, the statements that wait are run again."""
@@ -210,7 +226,7 @@ class Store:
             return []
 
         if not self._on_disk:
-            self._db = self._open()
+            self._db, self._spills = self._open(), True
         if not self._on_disk:
             raise sqlite3.OperationalError("there is no room to make it")
         self._run(work, writes=True)

@@ -1,5 +1,5 @@
 import resource
-import sqlite3
+from contextlib import closing, contextmanager
 
 import pytest
 
@@ -58,25 +58,31 @@ def test_a_stop_resolves_the_incidents_that_the_disk_did_not_take(agent, upstrea
     assert [each["device"] for each in daemon.start().status()["incidents"]] == ["saved"]
 
 
-def test_writes_stay_visible_and_bounded_until_there_is_room(tmp_path, monkeypatch):
-    def refuse(*_):
-        raise sqlite3.OperationalError("database or disk is full")
+@contextmanager
+def no_room():
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
-    store = Store(tmp_path)
-    store.write("CREATE TABLE numbers (n)")
+
+def test_writes_stay_visible_and_bounded_until_there_is_room(tmp_path, monkeypatch):
+    monkeypatch.setattr(full_disk, "MAX_WAITING_BYTES", 3_000_000)
+    store, taken = Store(tmp_path), []
+    store.write("CREATE TABLE numbers (n, filler)")
     assert store.commit()
-    with monkeypatch.context() as patch:
-        patch.setattr(full_disk, "MAX_WAITING_BYTES", 10_000)
-        patch.setattr(full_disk.Uncommitted, "write_values", refuse)
-        taken = []
-        for number in range(100):
-            taken += [(number,)] * store.write("INSERT INTO numbers VALUES (?)", number)
+    with no_room():
+        for number in range(8):
+            # Each is larger than SQLite's cache.
+            row = (number, bytes(700_000))
+            taken += [(number,)] * store.write("INSERT INTO numbers VALUES (?, ?)", *row)
             assert not store.commit()
             assert store.query("SELECT n FROM numbers") == taken
-    assert 20 < len(taken) < 100
+    assert len(taken) == 5
     assert not (tmp_path / "reserve").exists()
     assert store.commit()
     store.close()
-    store = Store(tmp_path)
-    assert store.query("SELECT n FROM numbers") == taken
-    store.close()
+    with closing(Store(tmp_path)) as store:
+        assert store.query("SELECT n FROM numbers") == taken
