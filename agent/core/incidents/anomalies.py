@@ -58,7 +58,7 @@ class Anomalies:
         """A quarter of an hour has ended. Gives each summary its field's usual range then."""
         fields = self._detector.fields
         for summary in summaries:
-            if (monitor := fields.get(summary.field)) and (band := monitor.band()):
+            if (monitor := fields.get(summary.field)) and (band := monitor.band(summary.start_s)):
                 summary.low, summary.high = band
 
     def accept(self, incident: OpenIncident) -> None:
@@ -73,7 +73,9 @@ class Anomalies:
 
     def bands(self) -> dict[str, Band]:
         """Each field's usual range now."""
-        bands = ((name, monitor.band()) for name, monitor in self._detector.fields.items())
+        bands = (
+            (name, each.band(each.state.time_s)) for name, each in self._detector.fields.items()
+        )
         return {name: band for name, band in bands if band}
 
     def learning(self) -> str:
@@ -101,8 +103,7 @@ class Anomalies:
             self._incidents.clear(change.kind, name, change.state, now, values)
             return
         if change.kind == "stuck":
-            low, high = self._detector.fields[name].band() or (values[name], values[name])
-            fields = [Culprit(name, values[name], (low + high) / 2)]
+            fields = [Culprit(name, values[name], None)]
             what = f"{name} is stuck at {wording.exact(name, values[name])}"
         else:
             fields = anomaly_sentences.culprits(change.findings, values)

@@ -16,6 +16,8 @@ NOTICED = 0.5
 """Margins. From here a chart is kept, and its start is the fault's `since`."""
 BACK = 0.5
 """Margins. Under this a statistic counts as normal again; the gap up to 1 stops flapping."""
+GROSS = 2.5
+"""Margins. No slow change gets this far before it is found."""
 _GROWTH = 0.25
 """Margins. A fault whose worst value grows by this much has not settled."""
 _ACCEPTED_WIDTHS = 0.3
@@ -49,7 +51,7 @@ class Rule(NamedTuple):
 # Judged at each reading, on a median of five, so these alarm on the third bad reading.
 _LEVEL = Rule("level", 1, 0, 10, 0.03, 3 * DAY_S, knows_the_hour=False)
 # Judged every eight readings.
-_WINDOW = Rule("level", 1, 0.1, 1, 0.03, DAY_S, knows_the_hour=False)
+_WINDOW = Rule("level", 1, 0.1, 1, 0.03, 3 * DAY_S, knows_the_hour=False)
 # Judged each hour. One odd hour is never enough: it may be a glitch, or a clock that changed.
 _HOURLY = Rule("hour", 1.5, 2.5, 2, 0.05, 3 * DAY_S)
 # Judged each hour, on what has already lasted.
@@ -77,8 +79,8 @@ RULES: dict[Statistic, Rule] = {
     "day_relation": _DAILY._replace(quantity="relation"),
     "day_mean": _DAILY,
     "day_running": _DAILY,
-    "day_low": _DAILY._replace(quantity="hour"),
-    "day_high": _DAILY._replace(quantity="hour"),
+    "day_low": _DAILY._replace(quantity="hour", threshold=1.3),
+    "day_high": _DAILY._replace(quantity="hour", threshold=1.3),
     # The range that an incident quotes, where it was opened before this baseline knew of it.
     "quoted": _LEVEL._replace(normal_samples=20),
 }
@@ -126,6 +128,7 @@ def update(
         if outside >= 1 and chart.cusum >= rule.threshold:
             chart.alarm, chart.grown_to = True, outside
             chart.abnormal_s = chart.grown_s = now_s
+            chart.crept = rule.quantity == "level" and start_s - chart.since_s >= HOUR_S
         elif outside <= NOTICED and not chart.cusum:
             del field.charts[name]
     elif outside > BACK or -outside >= 1:
@@ -135,10 +138,10 @@ def update(
             chart.grown_s, chart.grown_to = now_s, outside
     elif not (field.alarm and field.alarm.idle):
         chart.normal_count += 1
-        lasted_s = chart.abnormal_s - chart.since_s
-        if chart.normal_count >= rule.normal_samples and abs(now_s - chart.abnormal_s) >= min(
-            rule.normal_share * lasted_s, _LONGEST_HOLD_S
-        ):
+        hold_s = min(rule.normal_share * (chart.abnormal_s - chart.since_s), _LONGEST_HOLD_S)
+        if chart.crept and chart.excess < GROSS:
+            hold_s = DAY_S  # a drift on top of a daily cycle shows at first only at its peaks
+        if chart.normal_count >= rule.normal_samples and abs(now_s - chart.abnormal_s) >= hold_s:
             _end(field, name)
 
 
@@ -146,11 +149,18 @@ def _end(field: Field, name: Statistic) -> None:
     chart, rule = field.charts.pop(name), RULES[name]
     field.ended.append(Excursion(rule.quantity, chart.side, chart.value, chart.since_s))
     # Longer means that hold the same fault would only draw out its end.
-    if name in ("level", "hour"):
-        field.days.last_hours, field.days.today[:] = [], nan
-    longer = field.charts.get("hours")
-    if name == "hour" and longer and longer.excess < 1.5 * chart.excess:
-        del field.charts["hours"]
+    if name in ("level", "on_for", "off_for"):
+        restart_means(field)
+        if (
+            (longer := field.charts.get("hours"))
+            and longer.since_s > chart.since_s - DAY_S / 2
+            and chart.excess >= GROSS
+        ):
+            del field.charts["hours"]
+    if name == "level" and chart.excess >= GROSS and field.readings:
+        del field.readings.recent[: -rule.normal_samples]
+        field.charts.pop("mean", None)
+        field.charts.pop("noise", None)
     if rule.knows_the_hour and not name.startswith("day_"):
         for other, daily in list(field.charts.items()):
             if other.startswith("day_") and daily.since_s > chart.since_s - DAY_S:
@@ -175,6 +185,16 @@ def judge(
         more = _ACCEPTED_WIDTHS * (usual[0] - low + high - usual[1]) if low > -inf else 0
         below, above = below + more * (low < usual[0]), above + more * (high > usual[1])
     update(field, name, excess_of(value, low, high, below, above), value, low, high, start_s)
+
+
+def restart_means(field: Field) -> None:
+    field.days.last_hours, field.days.today[:] = [], nan
+
+
+def note_reach(field: Field, quantity: str, value: float) -> None:
+    if field.alarm:
+        low, high = field.alarm.reach.get(quantity, (value, value))
+        field.alarm.reach[quantity] = min(low, value), max(high, value)
 
 
 def in_alarm(field: Field) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 
 from agent.detect.baseline import charts, days
 from agent.detect.baseline.charts import HOUR_S
+from agent.model.arrays import Floats
 from agent.model.stored.baseline import Cycle, Field, Statistic
 
 _FADE = 0.97
@@ -21,7 +22,7 @@ _LEAST_CYCLES = 25
 """A duration is judged once the known days span this many of the longest."""
 _PEAK = 0.7
 """How far up a day's range a value is a peak, and how far down a trough."""
-_TIMES, _LEAST_S = 0.75, HOUR_S
+_TIMES, _LEAST_S = 1.0, HOUR_S
 """The margin of a duration: this share of the longest, and these seconds."""
 _MORE_STARTS = 2
 """The margin of the starts in two hours: the same share of the most, and these."""
@@ -86,12 +87,12 @@ def levels(cycle: Cycle) -> tuple[float, float]:
     )
 
 
-def cluster(cycle: Cycle, step: float) -> None:
+def _cluster(cycle: Cycle, step: float, age_s: float) -> None:
     off, on = levels(cycle)
     cycle.off_below, cycle.on_above = off + (on - off) / 3, on - (on - off) / 3
     between = cycle.between_weight / (cycle.off_weight + cycle.on_weight + 1e-9)
     # A value that flickers between two neighbouring steps has one level, unless one is zero.
-    apart = on - off > (3 * step if off else 0)
+    apart = on - off > (3 * step if off else 0) and age_s > 3 * HOUR_S
     cycle.start_weight = cycle.start_weight * _FADE + cycle.earlier_starts
     cycle.two_level = apart and between < _MOST_BETWEEN and cycle.start_weight >= _LEAST_STARTS
     cycle.off_sum *= _FADE
@@ -101,8 +102,8 @@ def cluster(cycle: Cycle, step: float) -> None:
     cycle.between_weight *= _FADE
 
 
-def plan(field: Field, step: float) -> Usual | None:
-    rows, typical = field.days.rows, days.typical_range(field.days)
+def plan(field: Field, rows: Floats, step: float) -> Usual | None:
+    typical = days.typical_range(rows)
     if typical is None:
         return None
     low, high = typical
@@ -135,7 +136,7 @@ def _is_periodic(longest_s: list[float]) -> bool:
     return len(longest_s) >= 3 and _is_regular(longest_s[1:], 1.3) and longest_s[1] >= 2 * HOUR_S
 
 
-def close_hour(field: Field, usual: Usual | None, healthy: bool, scale: float) -> None:
+def close_hour(field: Field, usual: Usual | None, scale: float) -> None:
     cycle, now_s = field.cycle, field.time_s
     run_s = now_s - cycle.switched_s
     found: dict[Statistic, float] = {
@@ -162,5 +163,12 @@ def close_hour(field: Field, usual: Usual | None, healthy: bool, scale: float) -
                 charts.judge(field, name, value, (0, most), (margin, margin), now_s - span_s)
         elif name in field.charts:
             del field.charts[name]
-        if healthy:
-            days.raise_to(field.days, _COLUMNS[name], value)
+    if not field.alarm:
+        today = field.days.today
+        most_today = today[days.ON_FOR :].tolist()
+        today[days.ON_FOR :] = [
+            max(found[name], earlier) if name in found else earlier
+            for name, earlier in zip(_COLUMNS, most_today, strict=True)
+        ]
+        if field.readings:
+            _cluster(cycle, field.readings.finest_step, field.age_s)

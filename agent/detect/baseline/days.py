@@ -4,37 +4,52 @@ from math import nan
 
 import numpy as np
 
-from agent.model.stored.baseline import Days, Singles
+from agent.model.arrays import Bools, Floats
+from agent.model.stored.baseline import Days
 
 KEPT = 28
 """Days: four of each weekday."""
-
 _ZERO_SHARE = 0.05
+"""A field whose days reach down to this share of their top rests at zero."""
 
 # The first 24 columns are the means of the local hours. NaN is unknown.
-DAY, LOW, HIGH, DUTY, RUNNING, RESIDUAL, ON_FOR, OFF_FOR, STARTS, NO_PEAK, NO_TROUGH = range(24, 35)
+DAY, LOW, HIGH, RUNNING, RESIDUAL, DUTY, ON_FOR, OFF_FOR, STARTS, NO_PEAK, NO_TROUGH = range(24, 35)
 COLUMNS = 35
+
+_ROW = np.dtype([("hours", "u1", 24), ("span", "<f4", 2), ("wide", "<f4", 5), ("short", "<f2", 6)])
+"""A day in 64 bytes. An hour is one of 255 steps across the day's `span`, or 255 for unknown."""
+_SHORT_UNITS = np.array([1, 64, 64, 1, 64, 64])
+"""So that half precision holds durations of up to 48 days."""
 
 
 def new() -> Days:
-    return Days(np.empty((0, COLUMNS), np.float32), np.full(COLUMNS, nan, np.float32))
+    return Days(b"", np.full(COLUMNS, nan, np.float32))
 
 
-def weekday(day: int) -> int:
-    """Of a day counted from 1970. Monday is 0."""
-    return (day + 3) % 7
+def table(days: Days) -> Floats:
+    """A row for each day, oldest first."""
+    rows = np.frombuffer(days.rows, _ROW)
+    low, high = rows["span"].T[:, :, None].astype(float)
+    hours = np.where(rows["hours"] == 255, nan, low + rows["hours"] * (high - low) / 254)
+    return np.hstack((hours, rows["wide"], rows["short"] * _SHORT_UNITS))
 
 
-def raise_to(days: Days, column: int, value: float) -> None:
-    if not days.today[column] >= value:
-        days.today[column] = value
+def _packed(rows: Floats) -> bytes:
+    rows = rows[~np.isnan(rows[:, :24]).all(1)]
+    packed, hours = np.empty(len(rows), _ROW), rows[:, :24]
+    low, high = np.fmin.reduce(hours, 1)[:, None], np.fmax.reduce(hours, 1)[:, None]
+    steps = np.rint((hours - low) / np.maximum(high - low, 1e-300) * 254)
+    packed["hours"], packed["span"] = np.nan_to_num(steps, nan=255), np.hstack((low, high))
+    packed["wide"] = rows[:, DAY:DUTY]
+    packed["short"] = np.minimum(rows[:, DUTY:] / _SHORT_UNITS, 65_000)
+    return packed.tobytes()
 
 
 def close(days: Days, keep: bool) -> None:
     today = days.today
     today[DAY] = days.day
-    if keep and not np.isnan(today[:24]).all():
-        days.rows = np.vstack((days.rows[1 - KEPT :], today))
+    if keep:
+        days.rows = (days.rows + _packed(today[None].astype(float)))[-KEPT * _ROW.itemsize :]
     today[:] = nan
     days.seconds = days.on_seconds = days.running_total = days.residual_total = 0.0
     days.running_count = days.residual_count = 0
@@ -42,53 +57,67 @@ def close(days: Days, keep: bool) -> None:
 
 def forget_since(days: Days, day: int, hour: int) -> None:
     """What a field did on its way to an alarm was not health."""
-    days.rows = days.rows[days.rows[:, DAY] != days.day]
-    days.rows = days.rows[(days.rows[:, DAY] <= day) | (days.rows[:, DAY] > days.day)]
-    began = days.rows[:, DAY] == day
-    days.rows[began, hour:24] = days.rows[began, DAY + 1 :] = nan
-    days.today[hour if day == days.day else 0 : 24] = nan
+    rows = table(days)
+    rows = rows[(rows[:, DAY] <= day) | (rows[:, DAY] > days.day)]
+    began = rows[:, DAY] == day
+    rows[began, hour:24] = rows[began, LOW:] = nan
+    days.rows = _packed(rows)
+    days.today[hour if day == days.day else 0 :] = nan
 
 
-def like(rows: Singles, day: int) -> np.ndarray:
+def forget_column(days: Days, column: int) -> None:
+    rows = table(days)
+    rows[:, column] = nan
+    days.rows = _packed(rows)
+
+
+def weekday(day: int) -> int:
+    """Of a day counted from 1970. Monday is 0."""
+    return (day + 3) % 7
+
+
+def is_weekend(day: int) -> bool:
+    return weekday(day) >= 5
+
+
+def like(rows: Floats, day: int) -> Bools:
     """Which of the rows are, like this day, working days or weekend days."""
-    alike: np.ndarray = ((rows[:, DAY] + 3) % 7 >= 5) == (weekday(day) >= 5)
+    alike: Bools = ((rows[:, DAY] + 3) % 7 >= 5) == is_weekend(day)
     return alike
 
 
-def known(column: Singles) -> list[float]:
+def known(column: Floats) -> list[float]:
     return [value for value in column.tolist() if value == value]
 
 
-def rests_at_zero(typical: tuple[float, float]) -> bool:
-    """Whether a day's range is that of a power, a flow or a speed that is switched off at times."""
-    return typical[1] > 0 and 0 <= typical[0] <= _ZERO_SHARE * typical[1]
+def typical_range(rows: Floats) -> tuple[float, float] | None:
+    """The lowest and highest value of a middling day."""
+    lows, highs = sorted(known(rows[:, LOW])), sorted(known(rows[:, HIGH]))
+    return (lows[(len(lows) - 1) // 2], highs[len(highs) // 2]) if lows and highs else None
 
 
-def wander(hours: np.ndarray, like: np.ndarray) -> tuple[float, float]:
+def rests_at_zero(typical: tuple[float, float] | None) -> bool:
+    """Whether a range is that of a power, a flow or a speed that is switched off at times."""
+    return typical is not None and 0 <= typical[0] <= _ZERO_SHARE * typical[1] and typical[1] > 0
+
+
+def wander(hours: Floats, alike: Bools) -> tuple[float, float]:
     """The range of like days' means, as a share of the range of their hours and as it is.
 
     The share is near 0 for a timetable or a thermostat, and near 1 for what follows the weather.
     """
-    widths = [max(m) - min(m) for group in (like, ~like) if (m := known(hours[group].mean(1)))]
+    means = hours.mean(1)
+    widths = [max(m) - min(m) for group in (alike, ~alike) if (m := known(means[group]))]
     whole = float(np.fmax.reduce(hours, None) - np.fmin.reduce(hours, None))
     return (max(widths) / whole, max(widths)) if whole and widths else (0.0, 0.0)
 
 
 def range_change(days: Days) -> float:
-    """How far the last days' range lies from that of the earlier half, in its widths."""
-    ends = np.vstack((days.rows, days.today))[:, [LOW, HIGH]]
-    ends = ends[~np.isnan(ends[:, 0])]
-    if len(ends) < 4:
+    """How far the last week's range lies from that of the earlier half of the days, in widths."""
+    ends = np.vstack((table(days), days.today))[:, [LOW, HIGH]]
+    ends = ends[~np.isnan(ends).any(1)]
+    if (half := len(ends) // 2) < 2:
         return 0.0
-    earlier, latest = (
-        (p[:, 0].min(), p[:, 1].max())
-        for p in (ends[: len(ends) // 2], ends[-min(7, len(ends) // 2) :])
-    )
+    earlier, latest = ((p[:, 0].min(), p[:, 1].max()) for p in (ends[:half], ends[-min(7, half) :]))
     moved = abs(latest[0] - earlier[0]) + abs(latest[1] - earlier[1])
     return float(moved) / (float(earlier[1] - earlier[0]) or 1.0)
-
-
-def typical_range(days: Days) -> tuple[float, float] | None:
-    """The lowest and highest value of a middling day."""
-    lows, highs = sorted(known(days.rows[:, LOW])), sorted(known(days.rows[:, HIGH]))
-    return (lows[(len(lows) - 1) // 2], highs[len(highs) // 2]) if lows else None

@@ -2,14 +2,16 @@
 
 from collections.abc import Mapping
 from datetime import UTC, tzinfo
+from math import inf
 from typing import Literal, NamedTuple
 
-from agent.detect.baseline import charts, field, routine, stuck
+from agent.detect.baseline import charts, extremes, field, routine, stuck
 from agent.detect.baseline.charts import DAY_S, HOUR_S, RULES
-from agent.detect.baseline.field import FieldMonitor, Settings
+from agent.detect.baseline.field import FieldMonitor
 from agent.detect.baseline.findings import Finding, explain
+from agent.detect.baseline.hours import Settings
 from agent.detect.baseline.relations import Relations
-from agent.model.stored.baseline import Alarm, Baseline, Chart
+from agent.model.stored.baseline import Alarm, Baseline, Chart, Field
 
 SCALES = {"low": 1.6, "normal": 1.0, "high": 0.65}
 """What each `sensitivity` multiplies the margins by."""
@@ -18,7 +20,7 @@ _LARGEST = 1e30
 _SAME_FAULT_S = HOUR_S
 """A field that turns abnormal this soon after another has the same fault."""
 _DISTURBED_S = 6 * HOUR_S
-"""For this long into an anomaly, the other fields do not learn their jumps and noise."""
+"""For this long into an anomaly, or a twentieth of the age, the other fields learn nothing."""
 _LONGEST_IDLE_S = 4 * DAY_S
 """A long weekend. An anomaly waits no longer than this for its machine to run again."""
 
@@ -30,6 +32,11 @@ class Change(NamedTuple):
     """Of fields with one fault. Those that were abnormal already come last."""
     since_s: float = 0.0
     findings: tuple[Finding, ...] = ()
+
+
+def _is_fresh(state: Field) -> bool:
+    open_s = state.time_s - state.alarm.opened_s if state.alarm else _DISTURBED_S
+    return open_s < min(_DISTURBED_S, state.age_s / 20)
 
 
 class Detector:
@@ -62,10 +69,7 @@ class Detector:
     ) -> list[Change]:
         """`states` are 0 or 1."""
         fields, watchful = self.fields, self._watchful
-        disturbed = watchful and any(
-            m.state.alarm and time_s - m.state.alarm.opened_s < _DISTURBED_S
-            for m in fields.values()
-        )
+        disturbed = watchful and any(_is_fresh(monitor.state) for monitor in fields.values())
         changes: list[Change] = []
         for name, value in ({**values, **states} if states else values).items():
             if not -_LARGEST < value < _LARGEST:
@@ -136,6 +140,10 @@ class Detector:
         by_fault: dict[str | None, list[Finding]] = {}
         for finding in findings:
             by_fault.setdefault(self._earlier_field(finding), []).append(finding)
+        for monitor in self.fields.values():
+            if findings and monitor.state.readings:
+                # Whatever jumped at this moment may have had the same cause.
+                extremes.discard_block(monitor.state.readings.jump)
         changes = []
         for earlier, group in by_fault.items():
             alarm = self.fields[earlier].state.alarm if earlier else None
@@ -149,9 +157,12 @@ class Detector:
     def _earlier_field(self, finding: Finding) -> str | None:
         """One in alarm for the same fault: it began at the same time, or has spread from there."""
         coupled = set() if finding.abrupt else self._relations.coupled(finding.name)
+        gross = finding.excess >= charts.GROSS and not finding.statistic.startswith("day_")
         for name, monitor in self.fields.items():
-            alarm = monitor.state.alarm
-            if alarm and (name in coupled or finding.since_s <= alarm.opened_s + _SAME_FAULT_S):
+            if not (alarm := monitor.state.alarm):
+                continue
+            later_s = finding.since_s - alarm.opened_s
+            if later_s <= _SAME_FAULT_S or (name in coupled and not (gross and later_s > DAY_S)):
                 return name
         return None
 
@@ -182,6 +193,8 @@ class Detector:
                 changes.append(Change("anomaly", "adopted", (name,)))
             elif self._is_over(monitor, alarm):
                 routine.recover(state)
+                if state.readings:
+                    state.readings.before_jump = inf
                 changes.append(Change("anomaly", "recovered", (name,)))
             else:
                 continue
@@ -189,8 +202,12 @@ class Detector:
         return changes
 
     def _is_over(self, monitor: FieldMonitor, alarm: Alarm) -> bool:
-        """Not while the hourly chart of this field, or of another, may yet alarm for the fault."""
-        if monitor.state.time_s - alarm.charted_s < 2 * HOUR_S and not monitor.fits_the_hour():
+        """Not while an hourly chart of this field, or of another, may yet alarm for the fault."""
+        state = monitor.state
+        quiet_s = state.time_s - alarm.charted_s
+        if quiet_s < 2 * HOUR_S and not monitor.hours.allows(monitor.level):
+            return False
+        if quiet_s < DAY_S and "hours" in state.charts:
             return False
         pending = (m.state.charts.get("hour") for m in self.fields.values() if not m.state.alarm)
         return not any(

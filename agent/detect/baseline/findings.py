@@ -55,7 +55,7 @@ def explain(name: str, monitor: FieldMonitor, predictors: tuple[str, ...]) -> Fi
         level = _moved(measured, field.days.last_running - measured.value)
     elif statistic == "day_duty":
         duty = measured
-    elif statistic in ("no_peak", "no_trough") and (usual := monitor.usual_cycles):
+    elif statistic in ("no_peak", "no_trough") and (usual := monitor.hours.usual_cycles):
         mark = usual.peak if statistic == "no_peak" else usual.trough
     if statistic in ("hour", "hours"):
         duty = _duty(monitor, measured, 1 if statistic == "hour" else SPAN)
@@ -72,15 +72,15 @@ def _moved(span: Span, by: float) -> Span:
 
 
 def _duty(monitor: FieldMonitor, means: Span, hours: int) -> Span | None:
-    field, usual = monitor.state, monitor.usual_cycles
+    field = monitor.state
     if field.readings is None:
         return means
-    if usual is None or "starts" not in usual.most:
+    if not monitor.hours.cycles_regularly:
         return None
     off, on = cycles.levels(field.cycle)
     as_means, low, high = (min(max((mean - off) / (on - off), 0), 1) for mean in means)
     shares = field.days.last_duties[-hours:]
-    value = sum(shares) / len(shares)
+    value = sum(shares) / len(shares) / 100
     # The mean may instead have moved because the machine draws more, or less, while it runs.
     explains = abs(value - as_means) < max(value - high, low - value) / 2
     return Span(value, low, high) if explains else None

@@ -14,14 +14,14 @@ def describe(detector: Detector, calibration: int) -> str:
     known = ["ranges"]
     if detector.has_relations:
         known.append("relations")
-    if any(monitor.usual_cycles and monitor.usual_cycles.most for monitor in monitors):
+    if any(m.hours.usual_cycles and m.hours.usual_cycles.most for m in monitors):
         known.append("cycles")
     table = max((monitor.state.days for monitor in monitors), key=lambda table: len(table.rows))
-    seen = [days.weekday(int(day)) for day in table.rows[:, days.DAY].tolist()]
+    seen = [days.weekday(int(day)) for day in days.table(table)[:, days.DAY].tolist()]
     to_come = []
     for name, wait in (
         ("daily pattern", _days_until(seen, table.day, 1, 0, 0)),
-        ("slow wear", _days_until(seen, table.day, 0, 2 * wear.LEAST_DAYS - 1, 0)),
+        ("slow wear", _days_until(seen, table.day, 0, 2 * wear.LEAST_DAYS - 3, 0)),
         ("weekly pattern", _days_until(seen, table.day, 1, 0, schedule.LEAST_DAYS)),
     ):
         if wait is None:

@@ -5,7 +5,7 @@ A broken relation shows in every regression that includes the faulty field, and 
 """
 
 from collections.abc import Mapping
-from math import inf, nan
+from math import inf
 
 from agent.detect.baseline import days, extremes, readings, regression
 from agent.detect.baseline.charts import DAY_S
@@ -18,6 +18,7 @@ _FIRST_FIT = 200
 _MOST_BETWEEN_FITS = 4096
 """Readings. Until then it is a quarter of those so far."""
 _MEMORY_S = 28 * DAY_S
+_ALL_LOADS_S = 7 * DAY_S
 _FIXED_AFTER_S = 14 * DAY_S
 """From this age a regression stays as it is, or it would follow slow wear."""
 _LIKE_LOAD = 0.25
@@ -44,6 +45,10 @@ def _judge(field: Field, own: Readings, residual: float, predicted: float) -> bo
     if not field.alarm and not usual.block_low <= residual <= usual.block_high:
         extremes.note(usual, residual)
     return False
+
+
+def _switches_off(field: Field) -> bool:
+    return bool(field.readings and days.rests_at_zero(extremes.typical(field.readings.level, 0.8)))
 
 
 class Relations:
@@ -93,6 +98,13 @@ class Relations:
         excused = [f for f in findings if any(self._is_worse(p, f) for p in f.predictors)]
         for finding in excused:
             del self._fields[finding.name].state.charts[finding.statistic]
+            for name in finding.predictors if finding.statistic == "day_relation" else ():
+                # The relation is broken all the same, and days are too long to wait for again.
+                rival = self._fields[name].state
+                chart = rival.charts.get("day_relation")
+                if chart and not chart.alarm and not rival.alarm and self._is_worse(name, finding):
+                    chart.alarm, chart.grown_to = True, chart.excess
+                    chart.abnormal_s = chart.grown_s = rival.time_s
         return [finding for finding in findings if finding not in excused]
 
     def drop(self, name: str) -> None:
@@ -141,7 +153,10 @@ class Relations:
         for name in saved.regressions.keys() - fitted.keys():
             self._forget(name)
         for name, own in fitted.items():
-            if name not in saved.regressions or fields[name].state.age_s < _FIXED_AFTER_S:
+            age_s = fields[name].state.age_s
+            # Any two fields that switch on together are in line, until other loads have been seen.
+            early = age_s < _ALL_LOADS_S and _switches_off(fields[name].state)
+            if age_s < _FIXED_AFTER_S if name in saved.regressions else not early:
                 saved.regressions[name] = own
 
     def _forget(self, name: str) -> None:
@@ -151,4 +166,4 @@ class Relations:
             state.readings.relation = Extremes()
         state.charts.pop("relation", None)
         state.charts.pop("day_relation", None)
-        state.days.rows[:, days.RESIDUAL] = nan
+        days.forget_column(state.days, days.RESIDUAL)

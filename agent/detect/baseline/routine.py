@@ -47,6 +47,8 @@ def recover(field: Field) -> None:
 def has_settled(field: Field) -> bool:
     """Whether every alarm of a field has stood still for long enough to be adopted."""
     for name, chart in field.charts.items():
+        if chart.normal_count:
+            return False  # it may be recovering
         before_s = max(field.age_s - (field.time_s - chart.since_s), HOUR_S)
         # A change that has lasted as long as the baseline that it contradicts is as good as that.
         wait_s = RULES[name].adopt_s if name == "quoted" else min(RULES[name].adopt_s, before_s)
@@ -64,7 +66,16 @@ def adopt(field: Field, acknowledged: bool) -> None:
         for name, chart in field.charts.items()
     ]
     ended, field.charts, field.ended = field.ended + open_now, {}, []
-    ended = [seen for each in ended for seen in _as_seen(field, each, inf)]
+    reach = field.alarm.reach if field.alarm else {}
+    sides = {e.side for e in ended if e.quantity in (*LEVELS, "relation", "duty")}
+    # Where a longer mean has not been seen yet, it will go as far as the level has.
+    ended = [
+        seen
+        for each in ended
+        for seen in _as_seen(field, each, inf)
+        if seen.quantity == each.quantity or seen.quantity not in reach
+    ]
+    ended += [Excursion(q, side, ends[side > 0], 0) for q, ends in reach.items() for side in sides]
     if acknowledged:
         _accept(field, ended, _ACKNOWLEDGED_S)
     else:
@@ -79,10 +90,10 @@ def expire(field: Field) -> None:
 
 
 def _is_within_range(field: Field) -> bool:
-    if not (own := field.readings) or not own.medians:
+    if not (own := field.readings) or own.median == inf:
         return False
     usual = own.level
-    return abs(excess_of(own.medians[-1], usual.low, usual.high, usual.below, usual.above)) < 0.25
+    return abs(excess_of(own.median, usual.low, usual.high, usual.below, usual.above)) < 0.25
 
 
 def _is_same_time_of_day(one_s: float, other_s: float) -> bool:

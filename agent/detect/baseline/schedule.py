@@ -7,15 +7,19 @@ import numpy as np
 
 from agent.detect.baseline import charts, days
 from agent.detect.baseline.charts import HOUR_S, SPAN
+from agent.model.arrays import Floats
 from agent.model.stored.baseline import Field, Singles, Statistic
 
 LEAST_DAYS = 4
 """Fewer like days give no range."""
-WIDTHS, FEW_DAYS = 0.6, 4.0
+_WIDTHS, _FEW_DAYS = 0.6, 4.0
 """The margin in widths of the hour's range: the first, plus the second over the number of days."""
-WANDER = 2.0
-FLOOR = 0.08
-"""And this share of a day's range, since less than that matters to nobody."""
+_FLOOR = 0.08
+"""And this share of a day's range, since less matters to nobody. Half of it for a duty."""
+_WANDER = 2.0
+"""And, for a field that follows the weather, this many times the range of its days' means."""
+_LOG_OFFSET = 0.16
+"""Of a day's highest value. Below this, the logarithm of a field that rests at zero is flat."""
 _NEIGHBOURS = (np.arange(24) + np.arange(-2, 3)[:, None]) % 24
 
 
@@ -24,54 +28,69 @@ class Schedule(NamedTuple):
 
     table: Singles
     """By hour and statistic (one hour, SPAN hours): low, high, and the margin. NaN is unknown."""
+    cycles: bool
+    """The field is a thermostat's, whose mean is its duty. One hour says little about that."""
     offset: float
     """For a field that rests at zero, ratios count: it is judged by log(value + offset)."""
 
 
-def plan(field: Field, step: float) -> Schedule | None:
-    rows, day, typical = field.days.rows, field.days.day, days.typical_range(field.days)
-    same = rows[:, days.DAY] % 7 == day % 7
+def plan(rows: Floats, day: int, step: float, cycles: bool) -> Schedule | None:
+    typical = days.typical_range(rows)
     if len(rows) < 2 or typical is None:
         return None
-    hours = rows[:, :24].astype(float)
+    low, high, count = _ranges(rows, day)
+    hours, width, offset = rows[:, :24], high - low, 0.0
+    floor = _FLOOR * (typical[1] - typical[0]) / (1 + cycles) + step
+    if days.rests_at_zero(typical) and not cycles:
+        offset = _LOG_OFFSET * typical[1] + step
+        floor, hours = log(1 + floor / (typical[1] + offset)), np.log(hours.clip(0) + offset)
+        width = np.log(high.clip(0) + offset) - np.log(low.clip(0) + offset)
+    # A range of a few days may be narrow by chance, so the neighbouring hours have a say.
+    width = np.fmax(width, np.sort(width[_NEIGHBOURS], 0)[2])
+    share, days_width = days.wander(hours, days.like(rows, day))
+    floor += _WANDER * share * days_width * (1 + _FEW_DAYS / len(rows))
+    margin = (width * (_WIDTHS + _FEW_DAYS / count / (1 + 2 * cycles)) + floor).clip(1e-30, 1e30)
+    return Schedule(np.stack((low, high, margin), 2).astype(np.float32), cycles, offset)
+
+
+def _ranges(rows: Floats, day: int) -> tuple[Floats, Floats, Floats]:
+    """By hour and statistic: the usual low and high on this day, and how many days they rest on."""
+    hours = rows[:, :24]
     before = np.roll(hours[:, 1 - SPAN :], 1, 0)
     before[np.diff(rows[:, days.DAY], prepend=0) != 1] = np.nan
     joined = np.hstack((before, hours))
     means = np.stack((hours, sum(joined[:, i : i + 24] for i in range(SPAN)) / SPAN), 2)
     like = days.like(rows, day)
     # Until there are enough weekend days, the weekend may do what any day has done.
-    ordered = np.sort(means[like] if like.sum() >= LEAST_DAYS else means, 0)
-    count = (ordered == ordered).sum(0)
+    enough = like.sum() >= LEAST_DAYS
+    ordered = np.sort(means[like] if enough else means, 0)
+    count = (~np.isnan(ordered)).sum(0)
     # One like day in ten may have been odd, but whatever this weekday has done is usual for it.
-    trim = count // 10 * (like.sum() >= LEAST_DAYS)
+    trim, same = count // 10 * enough, means[rows[:, days.DAY] % 7 == day % 7]
     low, high = (np.take_along_axis(ordered, rank[None], 0)[0] for rank in (trim, count - 1 - trim))
-    low = np.minimum(low, np.fmin.reduce(means[same], initial=np.nan))
-    high = np.maximum(high, np.fmax.reduce(means[same], initial=np.nan))
-    # An hour that is not yet known well enough may do what any hour has done.
+    low = np.minimum(low, np.fmin.reduce(same, initial=np.nan))
+    high = np.maximum(high, np.fmax.reduce(same, initial=np.nan))
+    # An hour that is not yet known may do what any hour has done, once a day's worth is known.
     unknown = np.isnan(low) | (count < LEAST_DAYS)
-    low = np.where(unknown, np.fmin.reduce(means, (0, 1)), low)
-    high = np.where(unknown, np.fmax.reduce(means, (0, 1)), high)
-    count = np.where(unknown, min(len(rows), LEAST_DAYS) / 2, count)
-
-    floor, offset, width = FLOOR * (typical[1] - typical[0]) + step, 0.0, high - low
-    if days.rests_at_zero(typical):
-        offset = 2 * FLOOR * typical[1] + step
-        floor, hours = log(1 + floor / (typical[1] + offset)), np.log(hours.clip(0) + offset)
-        width = np.log(high.clip(0) + offset) - np.log(low.clip(0) + offset)
-    # A range of a few days may be narrow by chance, so the neighbouring hours have a say.
-    width = np.fmax(width, np.sort(width[_NEIGHBOURS], 0)[2])
-    share, days_width = days.wander(hours, days.like(rows, day))
-    floor += WANDER * share * days_width * (1 + FEW_DAYS / len(rows))
-    margin = width * (WIDTHS + FEW_DAYS / count) + floor
-    return Schedule(np.stack((low, high, margin.clip(1e-30, 1e30)), 2).astype(np.float32), offset)
+    any_low = np.where((~np.isnan(means)).sum((0, 1)) < 24, np.nan, np.fmin.reduce(means, (0, 1)))
+    return (
+        np.where(unknown, any_low, low),
+        np.where(unknown, np.fmax.reduce(means, (0, 1)), high),
+        np.where(unknown, min(len(rows), LEAST_DAYS) / 2, count),
+    )
 
 
 def judge(field: Field, schedule: Schedule, hour: int, end_s: float, scale: float) -> None:
     """Chart the hour that has just ended, and the SPAN hours up to it."""
-    one, span = schedule.table[hour].tolist()
+    (one, span), before = schedule.table[hour].tolist(), field.charts.get("hour")
     _judge(field, "hour", field.days.last_hours[-1], one, schedule.offset, end_s - HOUR_S, scale)
     # A mean of several hours would only draw out the end of what a quicker chart has found.
-    quicker = any(name in field.charts and field.charts[name].alarm for name in ("level", "hour"))
+    if before and before.alarm and "hour" not in field.charts and not schedule.cycles:
+        charts.restart_means(field)
+        if (longer := field.charts.get("hours")) and longer.excess < 1.5 * before.excess:
+            del field.charts["hours"]
+    names = ("level", "on_for", "off_for") if schedule.cycles else ("level", "hour")
+    quicker = any(chart.alarm for name, chart in field.charts.items() if name in names)
     means = field.days.last_hours
     if len(means) == SPAN and (not quicker or "hours" in field.charts):
         start_s = end_s - SPAN / 2 * HOUR_S
@@ -82,6 +101,11 @@ def allows(field: Field, schedule: Schedule, hour: int, value: float, scale: flo
     low, high, margin = schedule.table[hour, 0].tolist()
     low, high = charts.widened(field, "hour", low, high)
     return not abs(_excess(value, low, high, scale * margin, schedule.offset)) >= 1
+
+
+def _is_off(value: float, low: float, high: float, top: float) -> bool:
+    """Whether a machine is off at an hour when it always runs, however much its load varies."""
+    return 0 <= value < 0.02 * top and low > 0.25 * top and high > 0.65 * top
 
 
 def _excess(value: float, low: float, high: float, margin: float, offset: float) -> float:
@@ -109,6 +133,8 @@ def _judge(
         return _excess(x, low, high, scale * margin, offset)
 
     now = excess(value)
+    if name == "hour" and _is_off(value, low, high, offset / _LOG_OFFSET):
+        now = min(now, -charts.GROSS / scale)
     # An hour in which the faulty value would be usual says nothing about a recovery.
     if chart and chart.alarm and max(now * chart.side, excess(chart.value) * chart.side) < 1:
         chart.normal_count *= now * chart.side <= charts.BACK

@@ -4,11 +4,12 @@ from math import inf
 
 import numpy as np
 
-from agent.detect.baseline import readings
+from agent.detect.baseline import extremes, readings
 from agent.detect.baseline.charts import DAY_S
 from agent.model.stored.baseline import Field, Readings
 
-LEAST_REPEATS = 40
+_LEAST_REPEATS, _LEAST_S = 36, 600
+"""Three hours at a reading every five minutes, and ten minutes for a fast sensor."""
 _TIMES_LONGEST = 4
 """Or a day more than the longest, if that is sooner."""
 _LEAST_CHANGES = 20
@@ -19,29 +20,15 @@ _END_SHARE = 0.03
 """Of the usual range. This near its end a value is at rest or saturated, as humidity is in fog."""
 
 
-def observe(field: Field, own: Readings, value: float) -> bool:
-    """Returns whether the field is suspect."""
-    repeats = field.repeats
-    if value == repeats.value:
-        repeats.count += 1
-        return (repeats.count > 3 or repeats.stuck) and is_suspect(field, own)
-    if repeats.count or repeats.stuck:
-        _end_run(field, own)
-    repeats.value, repeats.since_s = value, field.time_s
-    repeats.changes += 1
-    return False
-
-
-def _end_run(field: Field, own: Readings) -> None:
+def end_run(field: Field, own: Readings) -> None:
+    """A value that was repeated has changed."""
     repeats = field.repeats
     lasted_s = field.time_s - repeats.since_s
-    if repeats.longest_s == inf or (
-        lasted_s > repeats.longest_s and not repeats.stuck and not _may_rest(field, own)
-    ):
-        repeats.longest_s = lasted_s
     if repeats.stuck:
         readings.interrupt(own)
-    repeats.count, repeats.stuck = 0, False
+    elif repeats.longest_s == inf or (lasted_s > repeats.longest_s and not _may_rest(field, own)):
+        repeats.longest_s = lasted_s
+    repeats.count, repeats.stuck, repeats.may_rest = 0, False, None
 
 
 def accept(field: Field) -> None:
@@ -67,15 +54,23 @@ def is_stuck(field: Field, scale: float) -> bool:
     repeats = field.repeats
     longest_s = repeats.longest_s * (1 + 2 * _LEAST_CHANGES / repeats.changes)
     limit_s = longest_s + scale * min((_TIMES_LONGEST - 1) * longest_s, DAY_S)
-    return repeats.count >= LEAST_REPEATS and field.time_s - repeats.since_s >= limit_s
+    return repeats.count >= _LEAST_REPEATS and field.time_s - repeats.since_s >= max(
+        limit_s, _LEAST_S
+    )
 
 
 def _may_rest(field: Field, own: Readings) -> bool:
-    """Whether the value is an end of the field's scale: off, on standby, or saturated."""
-    value, blocks = field.repeats.value, own.level.blocks
-    if blocks is None:
+    repeats = field.repeats
+    if repeats.may_rest is None:
+        repeats.may_rest = _is_end_of_scale(repeats.value, extremes.blocks_of(own.level))
+    return repeats.may_rest
+
+
+def _is_end_of_scale(value: float, blocks: list[tuple[float, float]]) -> bool:
+    """Off, on standby or saturated: 0, 100, or an extreme that the field has reached before."""
+    if not blocks:
         return value in (0, 100)
-    lows, highs = zip(*blocks.tolist(), strict=True)
+    lows, highs = zip(*blocks, strict=True)
     near = _END_SHARE * (max(highs) - min(lows))
     value = float(np.float32(value))
     if value <= min(lows) + near and (value == 0 or lows.count(value) > 1):

@@ -35,6 +35,9 @@ class Chart(Struct, array_like=True, gc=False):
     cusum: float = 0.0
     alarm: bool = False
     abrupt: bool = False
+    """It began with a jump."""
+    crept: bool = False
+    """It took hours to reach its limit."""
     abnormal_s: float = 0.0
     """When it was last outside."""
     normal_count: int = 0
@@ -48,7 +51,8 @@ class Chart(Struct, array_like=True, gc=False):
 class Extremes(Struct, array_like=True, gc=False):
     """A statistic's lowest and highest value in each block of readings, and its limits."""
 
-    blocks: Singles | None = None
+    blocks: bytes = b""
+    """Pairs of little-endian singles."""
     block_low: float = inf
     block_high: float = -inf
     low: float = -inf
@@ -67,6 +71,8 @@ class Repeats(Struct, array_like=True, gc=False):
     longest_s: float = 0.0
     changes: int = 0
     stuck: bool = False
+    may_rest: bool | None = None
+    """Whether the value is an end of the scale. None until that is needed."""
 
 
 class Readings(Struct, array_like=True, gc=False):
@@ -78,8 +84,9 @@ class Readings(Struct, array_like=True, gc=False):
     noise: Extremes
     relation: Extremes
     recent: list[float] = []
-    medians: list[float] = []
-    count: int = 0
+    median: float = inf
+    """Of the last five values, and of the five that end one reading earlier."""
+    earlier_median: float = inf
     block_count: int = 0
     block_size: int = 0
     block_age_s: float = 0.0
@@ -127,16 +134,15 @@ class Hour(Struct, array_like=True, gc=False):
 class Days(Struct, array_like=True, gc=False):
     """The last healthy days. `agent.detect.baseline.days` names the columns."""
 
-    rows: Singles
+    rows: bytes
     today: Singles
     day: int = 0
     """Today, in local days since 1970."""
     last_hours: list[float] = []
-    last_duties: list[float] = []
+    last_duties: bytes = b""
+    """In percent."""
     last_running: float = 0.0
     """Yesterday's mean while on."""
-    usual_count: float = 0.0
-    """Readings in an hour."""
     seconds: float = 0.0
     on_seconds: float = 0.0
     running_count: int = 0
@@ -159,6 +165,8 @@ class Alarm(Struct, array_like=True, gc=False):
     """When the first field of the same fault alarmed."""
     running: list[str] = []
     """The fields that showed the machine to be running then."""
+    reach: dict[str, tuple[float, float]] = {}
+    """The lowest and highest level so far, for each of `agent.detect.baseline.charts.LEVELS`."""
     charted_s: float = 0.0
     """When one of the field's charts was last in alarm, or on its way there."""
     idle: bool = False
@@ -173,6 +181,9 @@ class Field(Struct, array_like=True, gc=False):
     hour: Hour
     days: Days
     time_s: float
+    """Of its latest reading."""
+    sampled_s: float
+    """Up to when `hour` and `age_s` are counted."""
     hour_end_s: float = 0.0
     interval_s: float = 0.0
     age_s: float = 0.0

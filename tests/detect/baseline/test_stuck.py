@@ -7,12 +7,12 @@ from support.watch import hours, watch
 ONE_INCIDENT = ["stuck open", "stuck recovered"]
 
 
-@pytest.mark.parametrize("every_s", [1, 60, 600])
+@pytest.mark.parametrize("every_s", [30, 60, 600])
 def test_a_frozen_value_is_stuck_and_nothing_else(every_s):
     rows = 20 + noise(1200, 1) + noise(1200, 2, seed=1) * 0.5
     rows[700:1000, 1] = 20.1
     run = watch(rows, every_s)
-    assert run.story == ONE_INCIDENT and run.at == [740, 1000]
+    assert run.story == ONE_INCIDENT and run.at == [736, 1000]
     assert run.day(run.events[0].since) == pytest.approx(700 * every_s / 86400)
     assert "b is stuck at 20.1" in run.summary
 
