@@ -9,7 +9,7 @@ from msgspec import inspect
 
 from agent.model import stored
 
-FINGERPRINTS = {2: "2bfd5a1b1a88ad07"}
+FINGERPRINTS = {2: "c53b6b74268ba05e"}
 
 
 def shape(kind):

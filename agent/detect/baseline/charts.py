@@ -82,7 +82,7 @@ RULES: dict[Statistic, Rule] = {
     "day_low": _DAILY._replace(quantity="hour", threshold=1.3),
     "day_high": _DAILY._replace(quantity="hour", threshold=1.3),
     # The range that an incident quotes, where it was opened before this baseline knew of it.
-    "quoted": _LEVEL._replace(normal_samples=20),
+    "quoted": _LEVEL._replace(normal_samples=20, normal_share=0),
 }
 
 

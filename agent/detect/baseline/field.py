@@ -102,12 +102,16 @@ class FieldMonitor:
         own = self.state.readings
         if not own or own.level.high == inf:
             return None
-        low, high = own.level.low, own.level.high
+        # The ranges are of medians and means. Single values lie about those by their noise.
+        noise = 0.0 if self.state.cycle.two_level else own.mean_step
+        low, high = own.level.low - noise, own.level.high + noise
+        if own.level.low >= 0 > low:
+            low = 0.0
         if (means := self.hours.band(time_s)) and not self.hours.cycles_regularly:
-            # Single values lie about an hour's mean by as much as they move.
-            room = max(own.jump.high / 2 * (not self.state.cycle.two_level), 2 * own.mean_step)
-            low, high = max(low, means[0] - room), min(high, means[1] + room)
-        return (low, high) if low <= high else (own.level.low, own.level.high)
+            room = 2 * own.mean_step
+            if low <= means[0] <= means[1] <= high:
+                return max(low, means[0] - room), min(high, means[1] + room)
+        return low, high
 
     def raise_alarm(self, since_s: float, alarm: Alarm) -> None:
         self.state.alarm = alarm
