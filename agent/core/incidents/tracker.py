@@ -175,8 +175,10 @@ class IncidentTracker:
                 self._changed(incident)
 
     def advance(self, now: Stamp) -> None:
-        settled = [each for each in self.current if each.settled_s <= now.mono_s]
-        self.end(settled, "recovered", now, None)
+        """Each is dated when it settled, which in a batch is before the reading that shows it."""
+        for incident in [each for each in self.current if each.settled_s <= now.mono_s]:
+            then = Stamp(incident.settled_s, now.utc_s - (now.mono_s - incident.settled_s))
+            self.end([incident], "recovered", then, None)
 
     def _same_fault(self, new: Condition) -> OpenIncident | None:
         same_kind = [each for each in self.current if each.kind == new.kind]
