@@ -254,9 +254,7 @@ class LimitCheck:
         what = describe(field, self.limit, self.is_state, self._incidents.wording)
         since_s = breach.since_s or now.utc_s
         condition = Condition("limit", "critical", what, since_s, [field], [self.subject])
-        self._incidents.report(condition, now)
-        if self._is_share and (incident := self.incident):
-            incident.peak = incident.latest = None
+        self._incidents.report(condition, now, has_peak=not self._is_share)
 
     @property
     def _is_share(self) -> bool:

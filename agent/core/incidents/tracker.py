@@ -109,13 +109,16 @@ class IncidentTracker:
         held_back = (each for each in self.current if each.opened is None)
         return [self.wording.opening(each.what, each.since_s, now_s) for each in held_back]
 
-    def report(self, condition: Condition, now: Stamp) -> None:
+    def report(self, condition: Condition, now: Stamp, *, has_peak: bool = True) -> None:
         """These subjects are abnormal. It may be said again while they are."""
         incident = self._same_fault(condition)
+        is_news = incident is None or incident.absorb(condition)
         if incident is None:
             incident = OpenIncident.of(condition, self._recurrences(condition))
             self.current.append(incident)
-        elif not incident.absorb(condition):
+        if not has_peak:
+            incident.peak = incident.latest = None
+        if not is_news:
             return
         if incident.opened is None and not self.muted:
             self._open(incident, now)

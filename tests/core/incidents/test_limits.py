@@ -1,4 +1,5 @@
 import pytest
+from msgspec import UNSET
 
 from agent.core.idle_limits import miscased_names
 from support.rig import EPOCH_S, Rig
@@ -225,6 +226,7 @@ def test_a_new_limit_judges_a_door_that_is_open_already():
     rig.reconfigure(devices={"door": {"limits": {"open": {"must_be": False, "for": "5m"}}}})
     rig.wait(301)
     assert rig.story() == [("door", "open")]
+    assert rig.incidents()[0].peak is UNSET
 
 
 def test_strangers_do_not_take_the_place_of_a_new_device_with_a_limit():
