@@ -252,7 +252,8 @@ class Device:
                 self.learner.detectors.counters.watch(name, values[name], when.utc_s)
         if (known, states) != (len(fields.known), len(fields.states)):
             self._configure_limits(when)
-        self.presence.hear({*values, *faults}, when, self.clock.live)
+        texts = fields.states.intersection(reading.texts)
+        self.presence.hear({*values, *faults, *texts}, when, self.clock.live)
         return values, faults
 
     def _configure_limits(self, when: Stamp) -> None:

@@ -45,6 +45,7 @@ def device_view(device: Device, unheard: bool, now: Stamp) -> DeviceView:
 def device_detail(device: Device, unheard: bool, now: Stamp) -> DeviceDetail:
     device.learner.detectors.teach_baseline()
     incidents = [*device.incidents.recent, *device.incidents.open_incidents()]
+    allowance_s = device.settings.silent_after or device.interval.allowance_s(on_change=True)
     return DeviceDetail(
         device_view(device, unheard, now),
         device.learner.recent.rows(),
@@ -52,6 +53,7 @@ def device_detail(device: Device, unheard: bool, now: Stamp) -> DeviceDetail:
         device.learner.detectors.anomalies.bands(),
         sorted(incidents, key=lambda incident: incident.since),
         device.limits.views(),
+        allowance_s if device.may_send_only_changes else None,
     )
 
 

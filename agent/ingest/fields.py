@@ -134,6 +134,8 @@ class FieldReader:
             self._take_state(reading, path, choice, value)
         elif self._is_missing(reading, choice, value):
             reading.faults += (choice.name,)
+        elif choice.was_state and value is _TEXT:
+            reading.texts += (choice.name,)
 
     def _take_number(self, reading: Reading, path: str, choice: FieldChoice, value: float) -> None:
         if not abs(value) <= MAX_MAGNITUDE or value in choice.invalid:
@@ -149,7 +151,7 @@ class FieldReader:
 
     def _take_state(self, reading: Reading, path: str, choice: FieldChoice, value: bool) -> None:
         if choice.as_state or self._is_limited(reading, choice):
-            reading.states[choice.name] = value
+            reading.states[choice.name], choice.was_state = value, True
             if choice.is_alarm:
                 reading.alarms += (choice.name,)
         elif self._left_out:

@@ -31,8 +31,9 @@ class FieldChoice(Struct, gc=False):
     """The numbers that the site file declares invalid."""
     no_probe: tuple[float, ...] = ()
     """The numbers that the vendor sends for a probe that is not plugged in."""
+    was_state: bool = False
     was_number: bool = False
-    """Whether a number has come under this name, from any device."""
+    """Whether a state, or a number, has come under this name, from any device."""
 
 
 class FieldSelection:

@@ -52,6 +52,8 @@ class Reading(Struct, gc=False):
     """Those of `states` that mean danger when true, such as a water leak."""
     clock_s: float | None = None
     """What the sender's clock said, however wrong. A time with no zone is read as if in UTC."""
+    texts: tuple[str, ...] = ()
+    """States that came as other text, such as a mode that is `heat` when it is not `off`."""
     historical: bool = False
     """The sender says that these are past values, sent late."""
 

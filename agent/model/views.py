@@ -82,6 +82,8 @@ class DeviceDetail(Struct, frozen=True):
     """The latest message of each open or recent incident, oldest first."""
     limits: dict[str, list[LimitView]] = {}
     """By field, with those of its alarms."""
+    ordinary_silence_s: float | None = None
+    """For a device that may send only changes: how long it can be quiet before it is `silent`."""
 
 
 class Counts(Struct):

@@ -75,6 +75,8 @@ class ReportingInterval(Struct):
     """It ended as another id began."""
     by_exception: bool = False
     """It sends tags, which may come only when they change."""
+    least_allowance_s: float = MIN_ALLOWANCE_S
+    """No more than `allowance_s`, which costs much more to work out."""
 
     @classmethod
     def starting(cls, now: Stamp) -> "ReportingInterval":
@@ -129,11 +131,6 @@ class ReportingInterval(Struct):
         short = sum(gap_s < usual_s / 4 for gap_s in gaps_s) / len(gaps_s)
         return variation > (SCATTERED if short > SHORT_SHARE else IRREGULAR)
 
-    @property
-    def least_allowance_s(self) -> float:
-        allowance_s = LONGEST_GAPS * self.longest_s[1]
-        return allowance_s if MIN_ALLOWANCE_S < allowance_s < MAX_ALLOWANCE_S else MIN_ALLOWANCE_S
-
     def rests(self) -> bool:
         """Whether it has shown no heartbeat, as a door has not that is heard only when used."""
         if 2 * self.steady_reports > self.reports and self.last_s - self.run_s >= STEADY_RUN_S:
@@ -177,6 +174,7 @@ class ReportingInterval(Struct):
         gaps_s = self.gaps_s
         if now.mono_s - self.period_s > MEMORY_S:
             self.period_s, self.longest_s = now.mono_s, (self.longest_s[1], 0.0)
+            self.least_allowance_s = MIN_ALLOWANCE_S
         if gaps_s and alike(gap_s, gaps_s[-1]):
             self.steady_reports += 1
         elif gaps_s and gap_s > MIN_ALLOWANCE_S + LAPSE_GAPS * gaps_s[-1]:
@@ -186,6 +184,8 @@ class ReportingInterval(Struct):
             return
         if gap_s > self.longest_s[1]:
             self.longest_s = (self.longest_s[0], gap_s)
+            longest_s = min(LONGEST_GAPS * gap_s, MAX_ALLOWANCE_S)
+            self.least_allowance_s = max(MIN_ALLOWANCE_S, longest_s)
         gaps_s.append(gap_s)
         if len(gaps_s) > RECENT_GAPS:
             del gaps_s[0]

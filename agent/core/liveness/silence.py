@@ -45,7 +45,8 @@ class Silence:
 
     def heard(self, device: KnownDevice, source: str, now: Stamp) -> float:
         """Gives the earliest time at which it can now be silent."""
-        device.interval.hear(now, max(self.trusted_s, self._listening_s))
+        trusted_s = self.trusted_s if self.trusted_s > self._listening_s else self._listening_s
+        device.interval.hear(now, trusted_s)
         self._heard_s[source] = now.mono_s
         if self._outages.scopes:
             for scope in (BROKER, scope_of(device.source), scope_of(source)):
@@ -53,7 +54,7 @@ class Silence:
         device.source = source
         if device.incidents.current:
             device.incidents.clear("silent", "", "recovered", device.clock.at(now))
-        return _earliest_s(device)
+        return now.mono_s + (device.settings.silent_after or device.interval.least_allowance_s)
 
     def died(self, device: KnownDevice, now: Stamp) -> None:
         """Its broker has published its death, so there is nothing to wait for."""
@@ -88,7 +89,8 @@ class Silence:
 
     def check(self, device: KnownDevice, now: Stamp) -> float:
         """Report the device if it is past its allowance. Gives when to check again."""
-        if now.mono_s < (due_s := _earliest_s(device)):
+        least_s = device.settings.silent_after or device.interval.least_allowance_s
+        if now.mono_s < (due_s := device.interval.last_s + least_s):
             return due_s
         if now.mono_s < (due_s := self._due_s(device)):
             return due_s
@@ -183,12 +185,6 @@ class Silence:
             for device in self._devices.values():
                 if scope in (BROKER, scope_of(device.source)):
                     device.interval.excused_s = now.mono_s
-
-
-def _earliest_s(device: KnownDevice) -> float:
-    """No later than the end of its allowance, which costs much more to work out."""
-    interval = device.interval
-    return interval.last_s + (device.settings.silent_after or interval.least_allowance_s)
 
 
 def _report(device: KnownDevice, what: str, since_s: float, now: Stamp) -> None:

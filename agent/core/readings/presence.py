@@ -169,9 +169,9 @@ class FieldPresence:
 
     def _allowance_s(self, name: str, limited: bool) -> float:
         """How long the device may go on without this field."""
-        if name in self.states and not limited:
-            return inf  # `off` is a state, and the same field's `heat` is only text
         gaps = self._gaps[name]
+        if name in self.states and not (limited or gaps.always):
+            return inf  # it may be sent only when it changes, however evenly it has so far
         even = gaps.squares * gaps.count <= (1 + VARIATION) * gaps.sum_s**2
         enough = gaps.count >= (LIMITED_GAPS if limited else REGULAR_GAPS)
         if enough and (even or (gaps.always and self._names)):

@@ -14,11 +14,11 @@ from agent.model.arrays import Ints
 from agent.model.events import KINDS
 from agent.model.views import Row
 
-KEPT_ROWS = 180
-MAX_ROWS = 240
-UNTHINNED_ROWS = 60
+KEPT_ROWS = 120
+MAX_ROWS = 170
+UNTHINNED_ROWS = 40
 SPAN_S = 2 * 3600.0
-MAX_STRIDE = 32
+MAX_STRIDE = 64
 FAR = 4.0
 """Thresholds. Thinning keeps a reading that was this far out, or a STARE outlier, before others."""
 _SEQ, _TIME, _DISTANCE, _THRESHOLD, _FLAGS, _VALUES = range(6)
@@ -44,20 +44,18 @@ class RecentReadings:
 
     def add(self, row: Row) -> None:
         values = row.values
-        if not values:
-            return
-        if list(values) == self._names:
-            columns = list(values.values())
-        else:
+        if list(values) != self._names:
             if new := [name for name in values if name not in self._names]:
                 self._rearrange(self._names + new, row.seq, row.time_s)
-            columns = [values.get(name, nan) for name in self._names]
+            values = {name: values.get(name, nan) for name in self._names}
+        if not row.values:
+            return
         flags = _EXCEEDS if row.exceeds else 0
         for kind in row.incidents:
             flags |= _BITS[kind]
         distance = nan if row.distance is None else row.distance
         seq, time_s = row.seq - self._seq, row.time_s - self._time_s
-        numbers = array("f", [seq, time_s, distance, row.threshold or nan, flags, *columns])
+        numbers = array("f", [seq, time_s, distance, row.threshold or nan, flags, *values.values()])
         start = self._used
         self._used = end = start + len(numbers)
         self._numbers[start:end] = numbers
@@ -107,6 +105,9 @@ class RecentReadings:
         span_s = abs(table.item(-1, _TIME) - table.item(-KEPT_ROWS, _TIME))
         if span_s > 2 * SPAN_S:
             self._stride = max(self._stride // 2, 1)
+        if self._stride == 1 and span_s >= SPAN_S * 0.99:
+            self._keep(table[-KEPT_ROWS:].copy(), latest.seq, latest.time_s)
+            return
         kept = self._thinned(table)
         if len(kept) > KEPT_ROWS and span_s < SPAN_S and self._stride < MAX_STRIDE:
             self._stride *= 2

@@ -69,3 +69,12 @@ def test_one_report_in_three_messages_is_one_reading_but_a_backlog_is_not():
         rig.publish("zigbee2mqtt/a", state | {"temperature": step + 0.5})
     rig.wait(600)
     assert len(rig.rows) == 20
+
+
+@pytest.mark.parametrize(("later", "story"), [({}, [("a", "open")]), ({"mode": "heat"}, [])])
+def test_a_state_that_vanishes_is_missed_but_not_one_that_turns_to_other_text(later, story):
+    rig = Rig(readings=400)
+    for minute in range(60):
+        rig.wait(60)
+        rig.send("a", temperature=rig.noisy(), **({"mode": "off"} if minute < 30 else later))
+    assert rig.story("sensor_fault") == story
