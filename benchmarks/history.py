@@ -21,7 +21,7 @@ from agent.model.readings import Stamp
 from agent.model.summaries import QUARTER_S, Summary
 from agent.storage.history.quarters import DAY_S
 from agent.storage.history.retention import sizes
-from agent.storage.history.summaries import Summaries
+from agent.storage.history.summaries import SummaryHistory
 from agent.storage.store import Store
 from support.broker import Mosquitto
 from support.command import COMMAND
@@ -70,7 +70,7 @@ def run(folder, options, unrounded):
     last_day, counted_days, longest_s = int(time.time() // DAY_S), min(7, options.days), 0
     first_day = last_day - options.days
     with closing(Store(folder)) as store:
-        history = Summaries(store, Stamp(first_day * DAY_S, first_day * DAY_S + 3600))
+        history = SummaryHistory(store, Stamp(first_day * DAY_S, first_day * DAY_S + 3600))
         for day in range(first_day, last_day):
             days = [day_of(draw, device, day, unrounded) for device in devices]
             if day == last_day - counted_days:

@@ -13,7 +13,7 @@ from agent.config.site import Site
 from agent.delivery.notifications.sender import try_each
 from agent.model.errors import AgentError, ConfigError
 from agent.model.text import printable
-from agent.mqtt.probe import Finding, probe
+from agent.mqtt.probe import ProbeStep, probe
 from agent.render.notifications import trial
 from agent.site_file import load_located_site, load_site, top_level_keys
 from agent.site_file.office import load_office
@@ -74,16 +74,16 @@ def _check_urls(entries: list[Notify], path: Path, *, as_written: bool) -> None:
         raise ConfigError("\n".join(mistakes))
 
 
-def _try_notifying(settings: Site | Office) -> Iterator[Finding]:
+def _try_notifying(settings: Site | Office) -> Iterator[ProbeStep]:
     origin = settings.site if isinstance(settings, Site) else "fleet"
     names = [entry.name(index) for index, entry in enumerate(settings.notify)]
     jobs = [(x, trial(origin, name)) for x, name in zip(settings.notify, names, strict=True)]
     for name, outcome in zip(names, try_each(jobs), strict=True):
         link, _, scheme = name.partition(" ")
         text = outcome.why or "the service took a test notification; see that it arrives"
-        yield Finding(link, scheme, outcome.result == "sent", text)
+        yield ProbeStep(link, scheme, outcome.result == "sent", text)
 
 
-def _line(finding: Finding) -> str:
+def _line(finding: ProbeStep) -> str:
     verdict = _VERDICTS[finding.passed]
     return f"{verdict:<7} {finding.link:<9} {finding.stage:<11} {printable(finding.text)}"

@@ -9,6 +9,11 @@ from agent.control.client import DaemonClient
 from agent.control.local_requests import Export, ExportPage
 from agent.render.export import HEADER, csv_rows
 
+NO_READINGS = (
+    "The history has no readings of this device in that time. They are kept under the times that "
+    "they state, and `status` shows whether its clock is slow."
+)
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_device_argument(parser)
@@ -25,7 +30,7 @@ def main(arguments: argparse.Namespace) -> int:
     page = client.ask(Export(arguments.device, arguments.since, arguments.until), ExportPage)
     out.write(HEADER.encode())
     if not page.rows and page.next is None:
-        print("The history has no readings of this device in that time.", file=sys.stderr)
+        print(NO_READINGS, file=sys.stderr)
     while True:
         out.write(csv_rows(sorted(page.rows), zone_named(page.timezone)).encode())
         if page.next is None:

@@ -3,7 +3,7 @@
 import argparse
 
 from agent.commands.arguments import add_daemon_arguments, carry_out, duration, text
-from agent.control.requests import MAX_MUTE_S, Mute
+from agent.control.requests import MAX_MUTE_S, SetMute
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    request = Mute(arguments.pattern, arguments.duration_s, arguments.reason or None)
+    request = SetMute(arguments.pattern, arguments.duration_s, arguments.reason or None)
     return carry_out(arguments, request)
 
 

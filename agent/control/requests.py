@@ -44,7 +44,7 @@ class Acknowledge(Struct, frozen=True, tag="ack"):
     normal: bool = False
 
 
-class Mute(Struct, frozen=True, tag="mute"):
+class SetMute(Struct, frozen=True, tag="mute"):
     pattern: Name
     """A device, or a glob."""
     duration_s: Annotated[float, Meta(ge=0, le=MAX_MUTE_S)]
@@ -55,7 +55,7 @@ class Relearn(Struct, frozen=True, tag="relearn"):
     device: Name
 
 
-RemoteRequest = ShowStatus | ListHistory | Acknowledge | Mute | Relearn
+RemoteRequest = ShowStatus | ListHistory | Acknowledge | SetMute | Relearn
 """All that may come through the upstream broker."""
 
 

@@ -7,18 +7,17 @@ from typing import NamedTuple
 
 from agent.control.local_requests import MAX_MODELS_BYTES, Learn, Rename
 from agent.control.names import candidates, find_device, find_devices, listed, unknown
-from agent.control.requests import Acknowledge, Mute, Relearn
+from agent.control.requests import Acknowledge, Relearn, SetMute
 from agent.daemon.context import Context
 from agent.daemon.recorder import Recorder
 from agent.model.errors import AgentError
 from agent.model.events import Incident, utc
-from agent.model.history import PastIncident, PastMute
+from agent.model.history import PastIncident, PastMute, past_incident
 from agent.model.text import moment
 from agent.render.wording import KINDS
-from agent.storage.history.entries import updated
 
 
-class Outcome(NamedTuple):
+class CommandOutcome(NamedTuple):
     text: str
     device: str | None
     """None if it concerned several."""
@@ -47,7 +46,7 @@ class DeviceCommands:
             labels = dict.fromkeys(self._recorder.devices()) | labels
         return find_device(typed, labels)
 
-    def acknowledge(self, request: Acknowledge) -> Outcome:
+    def acknowledge(self, request: Acknowledge) -> CommandOutcome:
         now, past = self._context.now, self._recorder.incident(request.target)
         if past and past.resolved:
             return self._acknowledge_past(past, request)
@@ -57,7 +56,7 @@ class DeviceCommands:
             for incident in self._engine.acknowledge(target, now, normal=request.normal)
         ]
         for incident in incidents:
-            entry = self._recorder.entries.incident(incident.incident) or updated(None, incident)
+            entry = self._recorder.entries.incident(incident.incident) or past_incident(incident)
             self._recorder.entries.acknowledge(entry, utc(now.utc_s), request.note)
         if request.normal:
             text = f"Taken as normal, and resolved: {_named(incidents)}. Its like will stay quiet."
@@ -66,28 +65,32 @@ class DeviceCommands:
                 text += f" Still open: {_named(others)}."
         else:
             text = f"Acknowledged, and still open: {_named(incidents)}. Reminders stop."
-        return Outcome(text, _only({each.device for each in incidents}))
+        return CommandOutcome(text, _only({each.device for each in incidents}))
 
-    def mute(self, request: Mute) -> Outcome:
-        now, names = self._context.now, find_devices(request.pattern, self._labels())
+    def mute(self, request: SetMute) -> CommandOutcome:
+        now, labels = self._context.now, self._labels()
+        names = find_devices(request.pattern, labels)
         since, until = utc(now.utc_s), utc(now.utc_s + request.duration_s)
         for name in names:
             self._engine.mute(name, request.duration_s, now, request.reason)
-            mute = PastMute(device=name, since=since, until=until, reason=request.reason)
+            mute = PastMute(
+                device=name, label=labels[name], since=since, until=until, reason=request.reason
+            )
             self._recorder.entries.add_mute(mute)
-        subject = f"{names[0]} is" if len(names) == 1 else f"{len(names):,} devices are"
-        which = "" if len(names) == 1 else f": {listed(names)}"
+        called = [labels[name] or name for name in names]
+        subject = f"{called[0]} is" if len(names) == 1 else f"{len(names):,} devices are"
+        which = "" if len(names) == 1 else f": {listed(called)}"
         if request.duration_s:
             state = f"muted until {moment(until, self._context.site.zone)}"
-            return Outcome(f"{subject} {state}{which}.", _only(set(names)))
+            return CommandOutcome(f"{subject} {state}{which}.", _only(set(names)))
         self._context.commit()
         muted = {each.device for each in self._context.status().devices if each.state == "muted"}
         if scheduled := sorted(muted.intersection(names)):
             text = f"The mute is ended, but `mute_during` still mutes {listed(scheduled)}."
-            return Outcome(text, _only(set(names)))
-        return Outcome(f"{subject} not muted{which}.", _only(set(names)))
+            return CommandOutcome(text, _only(set(names)))
+        return CommandOutcome(f"{subject} not muted{which}.", _only(set(names)))
 
-    def relearn(self, request: Relearn) -> Outcome:
+    def relearn(self, request: Relearn) -> CommandOutcome:
         name = self.find(request.device)
         self._engine.relearn(name, self._context.now)
         detail = self._engine.detail(name)
@@ -99,9 +102,9 @@ class DeviceCommands:
             text = f"{name} starts afresh when it reports."
             if name in self._context.site.devices:
                 text += " If it is gone for good, take it out of the site file, and reload."
-        return Outcome(text, name)
+        return CommandOutcome(text, name)
 
-    def learn(self, request: Learn) -> Outcome:
+    def learn(self, request: Learn) -> CommandOutcome:
         name = self.find_or_new(request.device)
         try:
             with (self._context.state_dir / request.models_file).open("rb") as file:
@@ -110,9 +113,9 @@ class DeviceCommands:
             raise AgentError(f"The agent cannot read {error.filename}: {error.strerror}.") from None
         doubt = self._doubt(name)
         self._engine.import_models(name, packed, self._context.now)
-        return Outcome(f"{name} has learned its normal from {request.source}.{doubt}", name)
+        return CommandOutcome(f"{name} has learned its normal from {request.source}.{doubt}", name)
 
-    def rename(self, request: Rename) -> Outcome:
+    def rename(self, request: Rename) -> CommandOutcome:
         old, new = self.find_past(request.old), self.find_or_new(request.new)
         if old == new:
             raise AgentError(f"Both names mean {old}.")
@@ -133,7 +136,7 @@ class DeviceCommands:
             text += f" The site file still names {old}: change that under `devices`, and reload."
         elif site.settings_for(old).limits.keys() - site.settings_for(new).limits.keys():
             text += f" The limits of {old} do not apply to {new}: add it under `devices`."
-        return Outcome(text, new)
+        return CommandOutcome(text, new)
 
     def _doubt(self, name: str) -> str:
         if name in self._engine.device_names():
@@ -157,13 +160,13 @@ class DeviceCommands:
             raise AgentError(f"{typed} is an asset. Give --normal one device at a time: {devices}.")
         return [each.incident for each in of_asset]
 
-    def _acknowledge_past(self, past: PastIncident, request: Acknowledge) -> Outcome:
+    def _acknowledge_past(self, past: PastIncident, request: Acknowledge) -> CommandOutcome:
         """So that the morning shift can note what the night's incident was."""
         if request.normal:
             raise AgentError(f"That incident has already ended, so {past.device} cannot adopt it.")
         self._recorder.entries.acknowledge(past, utc(self._context.now.utc_s), request.note)
         text = f"That incident of {past.device} had already ended. It is marked as acknowledged."
-        return Outcome(text, past.device)
+        return CommandOutcome(text, past.device)
 
     def _labels(self) -> dict[str, str | None]:
         labels = {each.device: each.label for each in self._context.status().devices}

@@ -7,6 +7,7 @@ from agent.model.events import Incident
 from agent.model.notifications import Notice, NotifyStatus
 from agent.model.readings import Stamp
 from agent.render.notifications import incident_notice
+from agent.render.wording import outdated
 from agent.system import clock
 from agent.system.part import Part
 
@@ -48,7 +49,11 @@ class Notifications(Part):
     def _current(self) -> list[Notice]:
         view = self._engine.view()
         muted = {device.device for device in view.devices if device.state == "muted"}
-        return [incident_notice(each, muted=each.device in muted) for each in view.incidents]
+        old = outdated(view.devices, view.incidents)
+        return [
+            incident_notice(each, muted=each.device in muted, outdated=each.incident in old)
+            for each in view.incidents
+        ]
 
     def _put_changes(self) -> None:
         for key, value in self._notifier.take_changes(clock.now()):

@@ -27,17 +27,17 @@ from agent.control.requests import (
     Done,
     HistoryReply,
     ListHistory,
-    Mute,
     Refusal,
     Relearn,
     RemoteReply,
     RemoteRequest,
+    SetMute,
     ShowStatus,
     StatusReply,
 )
 from agent.daemon.backups import Backups
 from agent.daemon.context import Context
-from agent.daemon.device_commands import DeviceCommands, Outcome
+from agent.daemon.device_commands import CommandOutcome, DeviceCommands
 from agent.daemon.recorder import Recorder
 from agent.model.errors import AgentError
 from agent.model.events import Incident, utc
@@ -91,7 +91,7 @@ class Operations(Part):
                     return reply
                 case Acknowledge():
                     return self._done(request, self._commands.acknowledge(request), origin)
-                case Mute():
+                case SetMute():
                     return self._done(request, self._commands.mute(request), origin)
                 case Relearn():
                     return self._done(request, self._commands.relearn(request), origin)
@@ -164,7 +164,7 @@ class Operations(Part):
         detail = self.context.engine.detail(device)
         return FoundDevice(device, known_fields(detail.view) if detail else [])
 
-    def _done(self, request: Request, outcome: Outcome, origin: str | None) -> Done:
+    def _done(self, request: Request, outcome: CommandOutcome, origin: str | None) -> Done:
         text = printable(outcome.text)
         self._record(request, outcome.device, text, origin)
         is_saved = self.context.commit()

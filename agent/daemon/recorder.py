@@ -8,12 +8,20 @@ from msgspec.structs import replace
 from agent.config.site import Site
 from agent.daemon.context import Context
 from agent.model.events import Incident, utc
-from agent.model.history import Action, Page, PastIncident, PastMute, Selection, Series
+from agent.model.history import (
+    Action,
+    Page,
+    PastIncident,
+    PastMute,
+    Selection,
+    Series,
+    past_incident,
+)
 from agent.model.readings import Stamp
-from agent.storage.history.entries import Entries, updated
+from agent.storage.history.entries import Entries
 from agent.storage.history.quarters import DAY_S
 from agent.storage.history.retention import delete_some
-from agent.storage.history.summaries import DeviceSummaries, Summaries
+from agent.storage.history.summaries import DeviceSummaries, SummaryHistory
 from agent.system.part import Part
 
 UPKEEP_S = 3600.0
@@ -35,10 +43,8 @@ class Recorder(Part):
         self._context = context
         self._engine = context.engine
         self.entries = Entries(context.store)
-        self.summaries = Summaries(context.store, context.now)
-        # After an upgrade or damage, an incident may be open that the history does not have.
-        for incident in self._engine.open_incidents():
-            self.entries.add_incident(incident)
+        self.summaries = SummaryHistory(context.store, context.now)
+        self._add_what_is_missing()
         self.reload(context.site)
 
     @property
@@ -46,7 +52,7 @@ class Recorder(Part):
         return min(self.summaries.due_s, inf if self._context.store.failure else self._upkeep_s)
 
     def take_incident(self, incident: Incident) -> None:
-        self.entries.add_incident(incident)
+        self.entries.add_incident(incident, utc(self._context.now.utc_s))
 
     def turn(self, now: Stamp) -> None:
         self.collect()
@@ -86,7 +92,8 @@ class Recorder(Part):
 
     def incident(self, incident: str) -> PastIncident | None:
         found = self.entries.incident(incident)
-        if found is None or (found.resolved and found.resolved.timestamp() < self._oldest_s()):
+        ended = found and (found.recorded or found.resolved)
+        if found is None or (ended and ended.timestamp() < self._oldest_s()):
             return None
         return self._as_of_now([found])[0]
 
@@ -113,6 +120,22 @@ class Recorder(Part):
             found += [summaries.series(field, *span) for field in summaries.fields(*span)]
         return found, None
 
+    def _add_what_is_missing(self) -> None:
+        """After an upgrade or damage, the history may lack an open incident or a running mute."""
+        view, now_s = self._engine.view(), self._context.now.utc_s
+        for incident in view.incidents:
+            self.entries.add_incident(incident)
+        for each in view.devices:
+            if each.muted_until and not self.entries.is_muted(each.device, now_s):
+                mute = PastMute(
+                    device=each.device,
+                    label=each.label,
+                    since=utc(now_s),
+                    until=each.muted_until,
+                    reason=each.mute_reason,
+                )
+                self.entries.add_mute(mute)
+
     def _summaries_of(self, device: str) -> DeviceSummaries:
         self.collect()
         return self.summaries.of(device, self._engine.open_summaries(device))
@@ -121,7 +144,7 @@ class Recorder(Part):
         if all(entry.resolved for entry in entries):
             return entries
         live = {each.incident: each for each in self._engine.open_incidents()}
-        return [updated(e, live[e.incident]) if e.incident in live else e for e in entries]
+        return [past_incident(live[e.incident], e) if e.incident in live else e for e in entries]
 
     def _kept(self, start_s: float, end_s: float) -> tuple[float, float]:
         return min(max(start_s, self._oldest_s()), _LAST_S), min(max(end_s, 0), _LAST_S)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from paho.mqtt.client import topic_matches_sub
 
 from agent.config.office import Office
-from agent.fleet.outages import Notifications
+from agent.fleet.outages import NoticeSink
 from agent.fleet.state import Relayed, State
 from agent.model.events import Incident, Resolution
 from agent.model.fleet import gateway_name
@@ -30,7 +30,7 @@ MAX_TEXT = 500
 
 
 class IncidentRelay:
-    def __init__(self, office: Office, state: State, notifications: Notifications) -> None:
+    def __init__(self, office: Office, state: State, notifications: NoticeSink) -> None:
         self._office = office
         self._open = state.incidents
         self._ended = state.ended

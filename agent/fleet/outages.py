@@ -23,16 +23,16 @@ RECONNECT_S = 15.0
 BROKER = ""
 
 
-class Notifications(Protocol):
+class NoticeSink(Protocol):
     def opened(self, notice: Notice, now: Stamp) -> None: ...
     def ended(self, id: str, summary: str, now: Stamp, resolution: Resolution = ...) -> None: ...
 
 
-class Outages:
+class GatewayOutages:
     """While the broker is down nothing is known of the gateways, so that is the only outage."""
 
     def __init__(
-        self, office: Office, roster: Roster, state: State, notifications: Notifications
+        self, office: Office, roster: Roster, state: State, notifications: NoticeSink
     ) -> None:
         self._office = office
         self._roster = roster

@@ -9,23 +9,23 @@ from agent.model.readings import Stamp
 from agent.render.fleet_json import fleet_json
 from agent.render.fleet_metrics import fleet_metrics
 from agent.render.prometheus import CONTENT_TYPE, process_metrics
-from agent.web.http_server import HTML, JSON, Reply, Request, Routes
+from agent.web.http_server import HTML, JSON, Request, Response, Routes
 
 
 def routes(view: Callable[[], FleetView], zone: tzinfo, started: Stamp) -> Routes:
-    def page(request: Request) -> Reply:
-        return Reply(fleet_page(view(), zone, request.query).encode(), HTML)
+    def page(request: Request) -> Response:
+        return Response(fleet_page(view(), zone, request.query).encode(), HTML)
 
-    def statuses(_request: Request) -> Reply:
-        return Reply(fleet_json(view()), JSON)
+    def statuses(_request: Request) -> Response:
+        return Response(fleet_json(view()), JSON)
 
-    def metrics(_request: Request) -> Reply:
+    def metrics(_request: Request) -> Response:
         text = fleet_metrics(view()) + process_metrics(started.utc_s)
-        return Reply(text.encode(), CONTENT_TYPE)
+        return Response(text.encode(), CONTENT_TYPE)
 
-    def health(_request: Request) -> Reply:
+    def health(_request: Request) -> Response:
         view()
-        return Reply(b"ok\n")
+        return Response(b"ok\n")
 
     page(Request({}, 0))  # compiles the templates, so that the first visitor does not wait for it
     return {"/": page, "/api/fleet": statuses, "/metrics": metrics, "/healthz": health}

@@ -14,7 +14,7 @@ from agent.config.office import Office
 from agent.delivery.notifications.notifier import Notifier
 from agent.fleet.incidents import IncidentRelay
 from agent.fleet.link import OfficeLink
-from agent.fleet.outages import Outages
+from agent.fleet.outages import GatewayOutages
 from agent.fleet.roster import Roster
 from agent.fleet.routes import routes
 from agent.fleet.state import StateFile
@@ -51,7 +51,7 @@ class Watch(ExitStack):
             office.notify, "", self._notices, started, list(state.notifier.items()), AFTER_S
         )
         self.callback(self._stop_notifier)
-        self._outages = Outages(office, self._roster, state, self._notifier)
+        self._outages = GatewayOutages(office, self._roster, state, self._notifier)
         self._relay = IncidentRelay(office, state, self._notifier)
         self._link = OfficeLink(office, state.identity, self._roster)
         self.callback(self._link.close)

@@ -5,9 +5,10 @@ from datetime import datetime
 from math import inf
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
 
-from agent.model.events import Culprit, Kind, Resolution, Severity
+from agent.model.events import Culprit, Incident, Kind, Resolution, Severity
 
 if TYPE_CHECKING:
     from agent.model.arrays import Floats, Ints
@@ -31,6 +32,8 @@ class PastIncident(Struct, frozen=True, kw_only=True):
     opened: datetime
     resolved: datetime | None = None
     resolution: Resolution | None = None
+    recorded: datetime | None = None
+    """When the gateway learned of its end, if that was much later: a backlog, or a slow clock."""
     summary: str
     """The sentence with which it opened."""
     ending: str | None = None
@@ -46,10 +49,48 @@ class PastIncident(Struct, frozen=True, kw_only=True):
     note: str | None = None
 
 
+def past_incident(message: Incident, known: PastIncident | None = None) -> PastIncident:
+    """The entry for an incident's latest message. `known` is its entry so far."""
+    known = known or PastIncident(
+        incident=message.incident,
+        device=message.device,
+        kind=message.kind,
+        severity=message.severity,
+        since=message.since,
+        opened=message.time if message.state == "open" else message.since,
+        summary=message.summary,
+        fields=message.fields,
+    )
+    known = replace(
+        known,
+        severity=message.severity,
+        label=_given(message.label, known.label),
+        asset=_given(message.asset, known.asset),
+        peak=_given(message.peak),
+        unit=_given(message.unit, known.unit),
+        acknowledged=known.acknowledged or message.acknowledged is True,
+    )
+    if message.state == "open":
+        return replace(known, latest=_given(message.latest))
+    return replace(
+        known,
+        # The wall clock may have gone back since it opened.
+        resolved=max(message.time, known.opened),
+        resolution=_given(message.resolution),
+        ending=message.summary,
+        latest=None,
+    )
+
+
+def _given(value: _T | UnsetType, otherwise: _T | None = None) -> _T | None:
+    return otherwise if value is UNSET else value
+
+
 class PastMute(Struct, frozen=True, kw_only=True):
     """A time for which an operator muted a device."""
 
     device: str
+    label: str | None = None
     since: datetime
     until: datetime
     """When it ended, or is to end."""

@@ -55,7 +55,7 @@ class Followed(Struct):
         return "reminder" if self.ending is None else "ending"
 
 
-class Batch(Struct, frozen=True):
+class NoticeBatch(Struct, frozen=True):
     """What one notification covers, the most severe first."""
 
     occasion: Occasion

@@ -28,7 +28,7 @@ LISTEN_S = 2.0
 CHECK_DEVICE = "stare-agent-check"
 
 
-class Finding(Struct, frozen=True):
+class ProbeStep(Struct, frozen=True):
     link: str
     """`local` or `upstream`."""
     stage: str
@@ -38,7 +38,7 @@ class Finding(Struct, frozen=True):
     text: str
 
 
-def probe(settings: Site | Office) -> Iterator[Finding]:
+def probe(settings: Site | Office) -> Iterator[ProbeStep]:
     """Try the brokers of a located file. A site's upstream gets a `check` for a made-up device."""
     if isinstance(settings, Office):
         yield from _try_broker("upstream", settings.upstream, lambda _: ())
@@ -50,16 +50,16 @@ def probe(settings: Site | Office) -> Iterator[Finding]:
 
 def _try_broker(
     link: str, broker: Broker, try_acl: Callable[[Connection], Iterable[tuple[bool | None, str]]]
-) -> Iterator[Finding]:
+) -> Iterator[ProbeStep]:
     try:
         with _closing(_probing(broker, link)) as connection:
             protocol = "MQTT 5" if connection.v5 else "MQTT 3.1.1"
             over = " over TLS" if broker.tls else ""
-            yield Finding(link, "login", True, f"{broker.address} with {protocol}{over}")
+            yield ProbeStep(link, "login", True, f"{broker.address} with {protocol}{over}")
             for passed, text in try_acl(connection):
-                yield Finding(link, "ACL", passed, text)
+                yield ProbeStep(link, "ACL", passed, text)
     except LinkError as error:
-        yield Finding(link, error.stage, False, f"{broker.address}: {error}")
+        yield ProbeStep(link, error.stage, False, f"{broker.address}: {error}")
 
 
 def listen(

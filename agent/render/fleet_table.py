@@ -8,10 +8,9 @@ from rich.text import Text
 from agent.model.fleet import FleetView, GatewayView
 from agent.model.text import moment
 from agent.render import fleet_wording as wording
-from agent.render.terminal import STYLES, aligned, text
+from agent.render.terminal import STYLES, aligned, text, with_headline_in_view
 
 INCIDENTS_SHOWN = 3
-_SCREEN_LINES = 24
 _TITLES = ("SITE", "STATE", "SINCE", "DEVICES", "INCIDENTS", "QUEUE", "VERSION")
 
 
@@ -27,8 +26,9 @@ def fleet_lines(fleet: FleetView, zone: tzinfo) -> list[Text]:
     lines += [Text(), heading]
     for gateway, row in zip(fleet.gateways, rows, strict=True):
         lines += [row, *(Text("  ") + detail for detail in _details(gateway))]
-    # The top of a long list has scrolled away by the time that it is read.
-    return lines if len(lines) < _SCREEN_LINES else [*lines, Text(), headline]
+    if any(each.state == "offline" and each.since is None for each in fleet.gateways):
+        lines += [Text(), text(wording.SINCE_UNKNOWN)]
+    return with_headline_in_view(lines)
 
 
 def _row(gateway: GatewayView, zone: tzinfo) -> list[Text]:

@@ -10,6 +10,10 @@ NO_GATEWAYS = (
     "The broker has no gateway's status. Check that this login may read the status topics, and "
     "that `topics.status` is as on the gateways. On AWS IoT, name the gateways under `sites`."
 )
+SINCE_UNKNOWN = (
+    "A last will has no time, and this broker does not tell its age. "
+    "`fleet --serve` sees when a gateway goes offline."
+)
 
 
 def verdict(fleet: FleetView) -> tuple[Tone, str]:

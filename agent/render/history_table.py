@@ -47,9 +47,11 @@ def _incident(entry: PastIncident, zone: tzinfo) -> list[str]:
     if entry.resolved and entry.resolution:
         lasted_s = (entry.resolved - entry.since).total_seconds()
         facts = [f"{wording.ended(entry.resolution, lasted_s)}, {moment(entry.resolved, zone)}"]
-    for name, value in (("now", entry.latest), ("peak", entry.peak)):
+    for name, value in (("latest", entry.latest), ("peak", entry.peak)):
         if value is not None:
             facts.append(f"{name} {wording.quantity(value, entry.unit)}")
+    if entry.recorded:
+        facts.append(f"the gateway learned of it {moment(entry.recorded, zone)}")
     if entry.label:
         facts.append(f"device {entry.device}")
     if entry.asset:
@@ -67,7 +69,9 @@ def _mutes(mutes: list[PastMute], zone: tzinfo) -> Iterator[_Entry]:
     """Devices that were muted together share a line."""
     together: dict[tuple[datetime, datetime, str | None], list[str]] = {}
     for mute in mutes:
-        together.setdefault((mute.since, mute.until, mute.reason), []).append(mute.device)
+        together.setdefault((mute.since, mute.until, mute.reason), []).append(
+            mute.label or mute.device
+        )
     for (since, until, reason), devices in together.items():
         line = f"{', '.join(sorted(devices))}, until {moment(until, zone)}"
         yield since, text("muted", STYLES["muted"]), [f"{line} ({reason})" if reason else line]

@@ -33,7 +33,7 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(
         ago=wording.ago,
         band=wording.band,
-        clock_lag=phrases.clock_lag,
+        clock_lag=wording.clock_lag_s,
         counted=wording.count,
         device_state=wording.device_state,
         duration=duration,

@@ -10,6 +10,7 @@ from msgspec import Struct
 from agent.model.arrays import Floats
 from agent.model.events import utc
 from agent.model.history import Series
+from agent.model.summaries import QUARTER_S
 from agent.model.text import duration
 from agent.model.views import LimitView
 from agent.render import wording
@@ -50,7 +51,7 @@ class Period(Struct):
 
     def remarks(self, zone: tzinfo) -> str:
         if not self.readings:
-            return "no readings"
+            return "no readings" if self.gaps else "nothing new was reported"
         found = [self.excursions] if self.outside else []
         if len(self.gaps) > (_GAPS_NAMED if self.day else 0):
             found.append(f"{wording.count(len(self.gaps), 'gap')}, {self.missing} in all")
@@ -95,7 +96,9 @@ def periods(
     return [*(period(day, *span) for day, span in days.items()), period(None, *whole)]
 
 
-def finding(field: FieldFacts, periods: list[Period]) -> tuple[wording.Tone, str]:
+def finding(
+    field: FieldFacts, periods: list[Period], ordinary_silence_s: float | None = None
+) -> tuple[wording.Tone, str]:
     """The month in a sentence or two. It is `good` only if nothing is left in doubt."""
     *days, month = periods
     if not month.readings:
@@ -113,7 +116,13 @@ def finding(field: FieldFacts, periods: list[Period]) -> tuple[wording.Tone, str
         )
     gaps = f"is missing {month.missing}" if month.gaps else "has no gaps"
     tone = "warning" if month.tone == "good" and not checked else month.tone
-    return tone, " ".join([*sentences, f"The record {gaps}."])
+    sentences.append(f"The record {gaps}.")
+    if ordinary_silence_s is not None and ordinary_silence_s > QUARTER_S:
+        sentences.append(
+            "The device may report only changes, so a quiet time of under "
+            f"{duration(ordinary_silence_s)} counts as a gap only during an incident."
+        )
+    return tone, " ".join(sentences)
 
 
 def _judges_each_reading(limit: LimitView) -> bool:

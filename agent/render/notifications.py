@@ -8,9 +8,8 @@ from collections.abc import Collection
 
 from msgspec import UNSET
 
-from agent.core.incidents.sentences import progress
 from agent.model.events import Incident
-from agent.model.notifications import Batch, Followed, Notice, Notification
+from agent.model.notifications import Followed, Notice, NoticeBatch, Notification
 from agent.model.text import duration, printable
 from agent.render import wording
 
@@ -23,7 +22,7 @@ FRESH_S = 30.0
 _OUTAGE_NAMES = ("(local broker)", "(source ")
 
 
-def incident_notice(incident: Incident, muted: bool = False) -> Notice:
+def incident_notice(incident: Incident, *, muted: bool = False, outdated: bool = False) -> Notice:
     # This stands in for the `silent` incidents of all its devices, so every entry gets it.
     is_outage = incident.kind == "silent" and incident.device.startswith(_OUTAGE_NAMES)
     return Notice(
@@ -34,7 +33,7 @@ def incident_notice(incident: Incident, muted: bool = False) -> Notice:
         severity=incident.severity,
         summary=incident.summary,
         asset=incident.asset or None,
-        progress=progress(incident),
+        progress=wording.progress(incident, outdated),
         acknowledged=bool(incident.acknowledged),
         muted=muted,
     )
@@ -52,7 +51,7 @@ def trial(origin: str, address: str) -> Notification:
 
 
 def notification(
-    batch: Batch, origin: str, still_open: Collection[Notice], given_up: int = 0
+    batch: NoticeBatch, origin: str, still_open: Collection[Notice], given_up: int = 0
 ) -> Notification:
     """`given_up` counts the incidents that were dropped since the last notification."""
     lines = [_line(item, batch) for item in batch.items[:MAX_LISTED]]
@@ -77,14 +76,14 @@ def notification(
     return Notification(_title(origin, headline), body, "failure" if critical else "warning")
 
 
-def _state(batch: Batch) -> str:
+def _state(batch: NoticeBatch) -> str:
     severity = batch.items[0].notice.severity.upper()
     if batch.occasion == "ending":
         return "RECOVERED" if _resolutions(batch) == {"recovered"} else "CLOSED"
     return severity if batch.occasion == "opening" else f"STILL {severity}"
 
 
-def _subject(batch: Batch) -> str:
+def _subject(batch: NoticeBatch) -> str:
     notices = [item.notice for item in batch.items]
     first = notices[0]
     if len(notices) == 1:
@@ -98,7 +97,7 @@ def _subject(batch: Batch) -> str:
     return f"{where}{len(notices)} incidents ({what})"
 
 
-def _line(item: Followed, batch: Batch) -> str:
+def _line(item: Followed, batch: NoticeBatch) -> str:
     notice = item.notice
     if item.ending is not None:
         if batch.occasion == "ending":
@@ -115,13 +114,13 @@ def _line(item: Followed, batch: Batch) -> str:
     return "; ".join(clauses)
 
 
-def _related(batch: Batch, still_open: Collection[Notice]) -> list[Notice]:
+def _related(batch: NoticeBatch, still_open: Collection[Notice]) -> list[Notice]:
     devices = {item.notice.device for item in batch.items}
     assets = {item.notice.asset for item in batch.items} - {None}
     return [each for each in still_open if each.device in devices or each.asset in assets]
 
 
-def _resolutions(batch: Batch) -> set[str]:
+def _resolutions(batch: NoticeBatch) -> set[str]:
     return {item.ending.resolution for item in batch.items if item.ending is not None}
 
 

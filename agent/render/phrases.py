@@ -6,13 +6,11 @@ from typing import TYPE_CHECKING
 
 from agent.model.history import PastIncident
 from agent.model.text import duration, moment
-from agent.model.views import DeviceView
 from agent.render import wording
 
 if TYPE_CHECKING:
     from agent.render.charts.geometry import Chart
 
-_NOTABLE_LAG_S = 600
 _BOX, _STROKE = "M0 0h16v12H0z", "M0 6h16"
 _LEGEND = (
     ("line", "reading", _STROKE),
@@ -60,13 +58,6 @@ def figures(incident: PastIncident, current: object) -> list[tuple[str, str]]:
         for word, value in found
         if value is not None and incident.fields
     ]
-
-
-def clock_lag(device: DeviceView) -> bool:
-    """Whether its last reading bears another time than that of its arrival."""
-    if device.heard is None or device.last_time is None:
-        return False
-    return abs((device.heard - device.last_time).total_seconds()) > _NOTABLE_LAG_S
 
 
 def legend(charts: "Iterable[Chart]") -> list[tuple[str, str, str]]:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, tzinfo
 
 from agent.model.events import Alert, Digest, Event, Incident, utc
+from agent.model.history import past_incident
 from agent.model.summaries import QUARTER_S
 from agent.model.views import Band, DeviceDetail, Row
 from agent.render import wording
@@ -22,7 +23,6 @@ from agent.render.charts.timeline import MAX_CURVES, DeviceTimeline
 from agent.render.close_up import CloseUp
 from agent.render.fields import FieldFacts, detail_facts
 from agent.render.html import render
-from agent.render.incidents import from_opening, with_ending
 
 MAX_POINTS = 3_000_000
 MAX_DEVICES = 5000
@@ -35,7 +35,7 @@ _READINGS_A_BAND = 32
 """The usual range is looked up after this many readings, and in each new quarter of an hour."""
 
 
-class _Device:
+class _ReportedDevice:
     def __init__(self, name: str, buckets: int) -> None:
         self.name = self.title = name
         self.timeline = DeviceTimeline(buckets)
@@ -80,7 +80,7 @@ class Report:
 
     def __init__(self, title: str, zone: tzinfo) -> None:
         self._title, self._zone = title, zone
-        self._devices: dict[str, _Device] = {}
+        self._devices: dict[str, _ReportedDevice] = {}
         self._buckets = _FINEST
         self._series = 0
         self._readings = self._uncharted = 0
@@ -184,10 +184,10 @@ class Report:
     def _full(self) -> bool:
         return self._series * 3 * _COARSEST >= MAX_POINTS
 
-    def _admit(self, name: str) -> _Device | None:
+    def _admit(self, name: str) -> _ReportedDevice | None:
         if len(self._devices) == MAX_DEVICES or self._full():
             return None
-        device = self._devices[name] = _Device(name, self._buckets)
+        device = self._devices[name] = _ReportedDevice(name, self._buckets)
         self._share_memory(device.timeline.series_count)
         return device
 
@@ -206,10 +206,9 @@ class Report:
                 device.blamed[alert.fields[0].name] += count
 
     def _add_incident(self, message: Incident) -> None:
-        device, incident = self._devices.get(message.device), from_opening(message)
+        device, close_up = self._devices.get(message.device), self._close_ups.get(message.incident)
+        incident = past_incident(message, close_up.incident if close_up else None)
         if message.state == "resolved":
-            close_up = self._close_ups.get(message.incident)
-            incident = with_ending(close_up.incident if close_up else incident, message)
             if close_up:
                 close_up.resolve(incident, message.time.timestamp())
         else:
@@ -228,7 +227,9 @@ class Report:
         axis, charts = close_up.drawn(device.facts if device else {}, self._last_s, self._zone)
         return {"incident": close_up.incident, "axis": axis, "charts": charts}
 
-    def _panels(self, devices: list[_Device]) -> list[tuple[_Device, TimeAxis, list[Chart], int]]:
+    def _panels(
+        self, devices: list[_ReportedDevice]
+    ) -> list[tuple[_ReportedDevice, TimeAxis, list[Chart], int]]:
         """As many of the first devices as fit, each with how many of its fields are left out."""
         wanted = sum(len(device.facts) + 1 for device in devices)
         max_fields = MAX_CURVES

@@ -6,18 +6,18 @@ from datetime import datetime, tzinfo
 from rich.text import Text
 
 from agent.config.zones import zone_named
-from agent.core.incidents.sentences import progress
 from agent.model.events import Incident
 from agent.model.notifications import NotifyStatus
 from agent.model.status import CommandCounts, LinkStatus, Status
-from agent.model.text import moment
+from agent.model.text import duration, moment
 from agent.model.views import DeviceView
 from agent.render import wording
 from agent.render.fields import FieldFacts, view_facts
-from agent.render.terminal import STYLES, aligned, text
+from agent.render.terminal import STYLES, aligned, text, with_headline_in_view
 
 _FIELDS_SHOWN = 3
-_SCREEN_LINES = 24
+_CLAUSES_SHOWN = 2
+"""Of what a device has learned: what it knows, and what comes next."""
 
 _Row = list[Text]
 
@@ -30,23 +30,23 @@ def status_lines(status: Status) -> list[Text]:
     lines = [headline, text(wording.totals(status))]
     for rows in filter(None, blocks):
         lines += [Text(), *aligned(rows)]
-    # The top of a long list has scrolled away by the time that it is read.
-    return lines if len(lines) < _SCREEN_LINES else [*lines, Text(), headline]
+    return with_headline_in_view(lines)
 
 
 def _notices(status: Status) -> Iterator[_Row]:
+    outdated = wording.outdated(status.devices, status.incidents, status.local.connected)
     for incident in wording.by_urgency(status.incidents):
         yield [text(incident.severity, STYLES[incident.severity]), text(incident.summary)]
-        if news := _news(incident):
+        if news := _news(incident, incident.incident in outdated):
             yield [Text(), text(f"  {news}")]
     for trouble in wording.troubles(status):
         yield [text("agent", "red"), text(trouble)]
     yield from _mutes(status.devices, zone_named(status.timezone))
 
 
-def _news(incident: Incident) -> str:
+def _news(incident: Incident, is_outdated: bool) -> str:
     acknowledged = "acknowledged" if incident.acknowledged is True else ""
-    return "; ".join(filter(None, (progress(incident), acknowledged)))
+    return "; ".join(filter(None, (wording.progress(incident, is_outdated), acknowledged)))
 
 
 def _mutes(devices: list[DeviceView], zone: tzinfo) -> Iterator[_Row]:
@@ -119,12 +119,21 @@ def _devices(status: Status) -> list[_Row]:
         "ASSET": [text(each.asset or "") for each in devices],
         "STATE": [text(wording.device_state(each, now), STYLES[each.state]) for each in devices],
         "READINGS": [text(f"{each.readings:>8,}") for each in devices],
-        "HEARD": [text(wording.ago(each.heard or each.last_time, now)) for each in devices],
-        "LEARNED": [text(each.learning) for each in devices],
+        "HEARD": [_heard(each, now) for each in devices],
+        "LEARNED": [
+            text("; ".join(each.learning.split("; ")[:_CLAUSES_SHOWN])) for each in devices
+        ],
         "LAST READING": [_values(each, now) for each in devices],
     }
     shown = [[text(title, "bold"), *cells] for title, cells in columns.items() if any(cells)]
     return [list(row) for row in zip(*shown, strict=True)]
+
+
+def _heard(device: DeviceView, now: datetime) -> Text:
+    heard = text(wording.ago(device.heard or device.last_time, now))
+    if lag_s := wording.clock_lag_s(device):
+        heard += text(f", dated {duration(lag_s)} earlier", "yellow")
+    return heard
 
 
 def _values(device: DeviceView, now: datetime) -> Text:

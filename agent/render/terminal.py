@@ -15,6 +15,7 @@ STYLES = {
 """For the tones, the severities and the states of devices."""
 _WIDEST_COLUMN = 40
 """One long name must not push every other row off the screen."""
+_SCREEN_LINES = 24
 
 
 def text(content: str, style: str = "") -> Text:
@@ -30,3 +31,8 @@ def aligned(rows: Sequence[Sequence[Text]]) -> Iterator[Text]:
         for cell, width in zip(cells, widths, strict=False):
             cell.pad_right(max(width - cell.cell_len, 0))
         yield Text("  ").join([*cells, last])
+
+
+def with_headline_in_view(lines: list[Text]) -> list[Text]:
+    """Repeats the first line at the end of a list that is so long that its top scrolls away."""
+    return lines if len(lines) < _SCREEN_LINES else [*lines, Text(), lines[0]]

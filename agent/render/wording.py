@@ -2,9 +2,11 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Literal
+
+from msgspec import UNSET
 
 from agent.core.incidents.sentences import with_unit
 from agent.model.events import Incident, Kind, Resolution
@@ -39,6 +41,7 @@ _ENDINGS: dict[Resolution, str] = {
     "reconfigured": "closed by a change of settings",
     "retired": "closed with its device",
 }
+_NOTABLE_LAG_S = 600
 _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"})
 _STROKES = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
 """Letters that Unicode does not split into a plain letter and an accent."""
@@ -140,6 +143,44 @@ def by_urgency(incidents: Iterable[Incident]) -> list[Incident]:
     """Open before resolved, critical before warning, and then the newest first."""
     newest_first = sorted(incidents, key=lambda incident: incident.since, reverse=True)
     return sorted(newest_first, key=lambda i: (i.state != "open", i.severity != "critical"))
+
+
+def unheard(
+    devices: Iterable[DeviceView], incidents: Iterable[Incident], connected: bool = True
+) -> set[str]:
+    """The devices from which nothing is coming. `connected` is of the local broker."""
+    silent = {each.device for each in incidents if each.kind == "silent"}
+    return silent | {each.device for each in devices if each.state == "unheard" or not connected}
+
+
+def outdated(
+    devices: Sequence[DeviceView], incidents: Sequence[Incident], connected: bool = True
+) -> set[str]:
+    """The ids of the open incidents whose first field is no longer being read."""
+    quiet = unheard(devices, incidents, connected)
+    stale = {(each.device, field) for each in devices for field in each.stale}
+    return {
+        each.incident
+        for each in incidents
+        if each.device in quiet or (each.fields and (each.device, each.fields[0].name) in stale)
+    }
+
+
+def progress(incident: Incident, is_outdated: bool = False) -> str:
+    """An open incident's first field with its latest value and its peak, or "" if it has none."""
+    if incident.latest is UNSET or incident.peak is UNSET:
+        return ""
+    latest, peak = (quantity(x, incident.unit or None) for x in (incident.latest, incident.peak))
+    verb = "was last" if is_outdated else "is now"
+    return f"{incident.fields[0].name} {verb} {latest}, peak {peak}"
+
+
+def clock_lag_s(device: DeviceView) -> float:
+    """How long before its arrival its last reading is dated, or 0 if that is not worth noting."""
+    if device.heard is None or device.last_time is None:
+        return 0.0
+    lag_s = (device.heard - device.last_time).total_seconds()
+    return lag_s if lag_s > _NOTABLE_LAG_S else 0.0
 
 
 def troubles(status: Status) -> list[str]:

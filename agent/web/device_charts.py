@@ -4,47 +4,42 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
-from msgspec.structs import replace
 
-from agent.model.events import KINDS, Kind
-from agent.model.history import MAX_PAGE, Selection, Series
+from agent.model.history import Series
 from agent.model.queries import DaemonQueries
 from agent.model.views import DeviceDetail
 from agent.render.charts.curves import between, summary_curve, summary_usual
 from agent.render.charts.geometry import Chart, TimeAxis, distance_chart, field_chart
-from agent.render.charts.incident_spans import IncidentSpans
 from agent.render.charts.timeline import DeviceTimeline, FieldTimeline
 from agent.render.fields import FieldFacts
+from agent.web.missing_readings import MissingReadings
+from agent.web.shaded_incidents import incident_spans
 
-MAX_SHADED = 5 * MAX_PAGE
 _BUCKETS = 1024
 """More than a device has recent readings, so that none is thinned away."""
 
 
-def incident_spans(
-    queries: DaemonQueries, device: str, axis: TimeAxis, kinds: Sequence[Kind] = KINDS
-) -> IncidentSpans:
-    spans = IncidentSpans()
-    first = Selection(device=device, start_s=axis.start_s, end_s=axis.end_s, limit=MAX_PAGE)
-    for offset in range(0, MAX_SHADED, MAX_PAGE):
-        page = queries.incidents(replace(first, offset=offset))
-        for incident in page.entries:
-            if incident.kind in kinds:
-                spans.add(incident)
-        if offset + MAX_PAGE >= page.total:
-            break
-    return spans
-
-
 class DeviceCharts:
-    def __init__(self, queries: DaemonQueries, device: str, axis: TimeAxis, now_s: float) -> None:
+    def __init__(
+        self,
+        queries: DaemonQueries,
+        device: str,
+        axis: TimeAxis,
+        now_s: float,
+        ordinary_silence_s: float | None,
+    ) -> None:
         self._queries, self._device, self._axis, self._now_s = queries, device, axis, now_s
         self._spans = incident_spans(queries, device, axis)
+        self._missing = None
+        if ordinary_silence_s is not None:
+            self._missing = MissingReadings(queries, device, axis, ordinary_silence_s)
 
     def from_history(self, fields: Sequence[FieldFacts]) -> list[Chart]:
         axis, charts = self._axis, []
         for field in fields:
             curve = summary_curve(self._series(field), axis.start_s, axis.end_s)
+            if self._missing:
+                curve.missing = self._missing.among(curve.gaps, field.name)
             charts.append(field_chart(field, curve, self._spans.on(field.name), axis))
         return charts
 
@@ -56,6 +51,8 @@ class DeviceCharts:
         timeline = DeviceTimeline(_BUCKETS, detail.rows, only=names)
         for field in fields:
             curve = timeline.fields.get(field.name, FieldTimeline(1)).curve(start_s, end_s)
+            if self._missing:  # a value holds until the next one, so the line goes on
+                curve.gaps = self._missing.among(curve.gaps, field.name)
             curve.usual = summary_usual(self._series(field), between(curve.gaps, start_s, end_s))
             charts.append(field_chart(field, curve, self._spans.on(field.name), axis))
         distance = timeline.distance.curve(start_s, end_s)

@@ -3,15 +3,15 @@
 from datetime import date, timedelta
 from typing import NamedTuple
 
-from agent.model.history import PastIncident, Selection
+from agent.model.events import utc
+from agent.model.history import PastIncident, Selection, past_incident
 from agent.model.views import DeviceDetail
 from agent.render import wording
 from agent.render.charts.axes import DAY_S
 from agent.render.charts.geometry import TimeAxis
 from agent.render.fields import detail_facts
-from agent.render.incidents import from_opening
 from agent.web.device_charts import DeviceCharts
-from agent.web.http_server import Reply
+from agent.web.http_server import Response
 from agent.web.pages import Pager, PageRequest
 
 FIELDS_A_PAGE = 12
@@ -35,13 +35,15 @@ class _Range(NamedTuple):
     """The last days of the neighbouring ranges."""
 
 
-def device_page(request: PageRequest) -> Reply:
+def device_page(request: PageRequest) -> Response:
     """The query has `name`, and either `incident` or a `range` with its last day, `until`."""
     queries, query = request.queries, request.query
     focus = queries.incident(query["incident"]) if "incident" in query else None
     name = focus.device if focus else query.get("name", "")
     detail = queries.detail(name)
-    shown = _around(focus, detail, request.now_s) if focus else _asked(request, detail)
+    # Readings are kept under the times that they state, so the charts follow a slow clock.
+    now_s = request.now_s - (wording.clock_lag_s(detail.view) if detail else 0)
+    shown = _around(focus, detail, now_s) if focus else _asked(request, detail, now_s)
     stored = queries.fields(name, shown.start_s, shown.end_s)
     still_open = [each for each in request.status.incidents if each.device == name]
     past = queries.incidents(Selection(device=name, limit=len(still_open) + EARLIER_SHOWN))
@@ -50,12 +52,13 @@ def device_page(request: PageRequest) -> Reply:
 
     recorded = {each.incident: each for each in past.entries}
     incidents = [
-        recorded.get(e.incident) or from_opening(e) for e in wording.by_urgency(still_open)
+        recorded.get(e.incident) or past_incident(e) for e in wording.by_urgency(still_open)
     ]
     blamed = {field.name for each in ([focus] if focus else incidents) for field in each.fields}
     fields = detail_facts(detail, stored, blamed)
     pager, axis = Pager(query, FIELDS_A_PAGE), TimeAxis(shown.start_s, shown.end_s, request.zone)
-    source, charted = DeviceCharts(queries, name, axis, request.now_s), pager.part(fields)
+    source = DeviceCharts(queries, name, axis, now_s, detail.ordinary_silence_s if detail else None)
+    charted = pager.part(fields)
     if detail and shown.single_readings:
         charts = source.from_readings(charted, detail)
     else:
@@ -77,16 +80,17 @@ def device_page(request: PageRequest) -> Reply:
     )
 
 
-def _asked(request: PageRequest, detail: DeviceDetail | None) -> _Range:
-    name, until, now_s = request.query.get("range"), request.day("until"), request.now_s
+def _asked(request: PageRequest, detail: DeviceDetail | None, now_s: float) -> _Range:
+    name, until = request.query.get("range"), request.day("until")
     if detail and detail.rows and name not in DAYS:
         enough = len(detail.rows) >= min(detail.view.readings, _ENOUGH_READINGS)
         if enough or name == "recent":
-            return _recent(detail, now_s)
+            return _recent(detail, request.now_s)
     name = name if name in DAYS else "day"
     length = timedelta(days=DAYS[name])
     if until is None or until >= request.today:
-        return _Range(name, now_s - DAYS[name] * DAY_S, now_s, earlier=request.today - length)
+        today = utc(now_s).astimezone(request.zone).date()
+        return _Range(name, now_s - DAYS[name] * DAY_S, now_s, earlier=today - length)
     end = until + timedelta(days=1)
     start_s, end_s = request.midnight_s(end - length), request.midnight_s(end)
     return _Range(name, start_s, end_s, earlier=until - length, later=until + length)

@@ -11,24 +11,24 @@ from agent.model.history import MAX_PAGE, Selection
 from agent.model.queries import DaemonQueries
 from agent.render.metrics import metrics
 from agent.render.prometheus import CONTENT_TYPE
-from agent.web.http_server import JSON, BadQuery, Reply, Request, Routes
+from agent.web.http_server import JSON, BadQuery, Request, Response, Routes
 
 
 def gateway_routes(queries: DaemonQueries) -> Routes:
-    def page(path: str, module: str, function: str) -> Callable[[Request], Reply]:
+    def page(path: str, module: str, function: str) -> Callable[[Request], Response]:
         # The pages take a few megabytes, so they are imported when someone first looks at one.
-        def route(request: Request) -> Reply:
+        def route(request: Request) -> Response:
             from agent.web.pages import PageRequest
 
             answer = getattr(importlib.import_module(f"agent.web.{module}"), function)
-            reply: Reply = answer(PageRequest(queries, path, request.query))
+            reply: Response = answer(PageRequest(queries, path, request.query))
             return reply
 
         return route
 
-    def health(request: Request) -> Reply:
+    def health(request: Request) -> Response:
         queries.status()
-        return Reply(b"ok\n")
+        return Response(b"ok\n")
 
     return {
         "/": page("./", "status_page", "status_page"),
@@ -36,16 +36,16 @@ def gateway_routes(queries: DaemonQueries) -> Routes:
         "/device": page("device", "device_page", "device_page"),
         "/history": page("history", "history_page", "history_page"),
         "/month": page("month", "month_page", "month_page"),
-        "/api/status": lambda _: Reply(msgspec.json.encode(queries.status()), JSON),
+        "/api/status": lambda _: Response(msgspec.json.encode(queries.status()), JSON),
         "/api/history": lambda request: _history(queries, request),
-        "/metrics": lambda request: Reply(
+        "/metrics": lambda request: Response(
             metrics(queries.status(), request.dropped_clients), CONTENT_TYPE
         ),
         "/healthz": health,
     }
 
 
-def _history(queries: DaemonQueries, request: Request) -> Reply:
+def _history(queries: DaemonQueries, request: Request) -> Response:
     query, start_s = request.query, -inf
     offset = query.get("offset", "0")
     if not offset.isdecimal() or len(offset) > 9:
@@ -58,4 +58,4 @@ def _history(queries: DaemonQueries, request: Request) -> Reply:
     selection = Selection(
         device=query.get("device"), start_s=start_s, offset=int(offset), limit=MAX_PAGE
     )
-    return Reply(msgspec.json.encode(queries.incidents(selection).entries), JSON)
+    return Response(msgspec.json.encode(queries.incidents(selection).entries), JSON)

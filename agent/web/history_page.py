@@ -4,14 +4,14 @@ from datetime import timedelta
 from math import inf
 
 from agent.model.history import Selection
-from agent.web.http_server import Reply
+from agent.web.http_server import Response
 from agent.web.pages import Pager, PageRequest
 
 ENTRIES_A_PAGE = 50
 """Of each kind: incidents, mutes and commands."""
 
 
-def history_page(request: PageRequest) -> Reply:
+def history_page(request: PageRequest) -> Response:
     """In the query, `device` is an exact name, and `until` is the last day to show."""
     queries, device = request.queries, request.query.get("device")
     pager, until = Pager(request.query, ENTRIES_A_PAGE), request.day("until")

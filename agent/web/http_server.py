@@ -28,7 +28,7 @@ class Request(NamedTuple):
     """How many clients this server has cut off so far."""
 
 
-class Reply(NamedTuple):
+class Response(NamedTuple):
     body: bytes
     content_type: str = "text/plain; charset=utf-8"
     status: HTTPStatus = HTTPStatus.OK
@@ -45,7 +45,7 @@ class Reply(NamedTuple):
         ).encode()
 
 
-Routes = Mapping[str, Callable[[Request], Reply]]
+Routes = Mapping[str, Callable[[Request], Response]]
 """By path. A route runs on the server's thread, and may raise TimeoutError for a 503."""
 
 
@@ -62,7 +62,7 @@ class HttpServer:
         if not self._on_loopback:
             names += [socket.gethostname(), f"{socket.gethostname().partition('.')[0]}.local"]
         self._names = {name.strip("[]").lower() for name in names}
-        too_long = Reply(b"", status=HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE).head()
+        too_long = Response(b"", status=HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE).head()
         self._server = Server(listener, b"\r\n\r\n", self._answer, too_long)
 
     def close(self) -> None:
@@ -77,7 +77,7 @@ class HttpServer:
             reply = refusal(HTTPStatus.SERVICE_UNAVAILABLE, "The main loop does not answer.")
         return reply.head() + (b"" if request.startswith(b"HEAD ") else reply.body)
 
-    def _reply(self, request: bytes) -> Reply:
+    def _reply(self, request: bytes) -> Response:
         first, _, rest = request.partition(b"\r\n")
         line = _REQUEST_LINE.fullmatch(first)
         try:
@@ -107,5 +107,5 @@ class HttpServer:
             return False
 
 
-def refusal(status: HTTPStatus, text: str) -> Reply:
-    return Reply(f"{text}\n".encode(), status=status)
+def refusal(status: HTTPStatus, text: str) -> Response:
+    return Response(f"{text}\n".encode(), status=status)

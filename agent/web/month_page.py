@@ -9,14 +9,15 @@ from agent.render.charts.curves import summary_curve
 from agent.render.charts.geometry import TimeAxis, field_chart
 from agent.render.fields import FieldFacts, detail_facts
 from agent.render.month import finding, periods
-from agent.web.device_charts import incident_spans
-from agent.web.http_server import Reply
+from agent.web.http_server import Response
+from agent.web.missing_readings import MissingReadings
 from agent.web.pages import Pager, PageRequest
+from agent.web.shaded_incidents import incident_spans
 
 FIELDS_A_PAGE = 12
 
 
-def month_page(request: PageRequest) -> Reply:
+def month_page(request: PageRequest) -> Response:
     """The query has `name`, `month` such as 2026-03, and `fields=all` for those without limits."""
     queries, name = request.queries, request.query.get("name", "")
     first = min(request.day("month", "-01") or request.today, request.today).replace(day=1)
@@ -35,14 +36,17 @@ def month_page(request: PageRequest) -> Reply:
     wanted = limited if limited and request.query.get("fields") != "all" else fields
     axis = TimeAxis(start_s, end_s, request.zone)
     spans = incident_spans(queries, name, axis, kinds=["limit"])
+    silence_s = detail.ordinary_silence_s if detail else None
+    missing = None if silence_s is None else MissingReadings(queries, name, axis, silence_s)
 
     def sheet(field: FieldFacts) -> tuple[object, ...]:
         series = queries.series(name, field.name, start_s, end_s)
         curve = summary_curve(series, start_s, end_s)
         curve.usual = None  # it could be mistaken for the permitted range
+        gaps = curve.missing = missing.among(curve.gaps, field.name) if missing else curve.gaps
         chart = field_chart(field, curve, spans.on(field.name), axis)
-        rows = periods(field, series, curve.gaps, spans.on(field.name), by_day)
-        return chart, *finding(field, rows), rows
+        rows = periods(field, series, gaps, spans.on(field.name), by_day)
+        return chart, *finding(field, rows, missing.ordinary_silence_s if missing else None), rows
 
     pager = Pager(request.query, FIELDS_A_PAGE)
     return request.reply(

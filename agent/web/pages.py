@@ -11,7 +11,7 @@ from agent.config.zones import zone_named
 from agent.model.queries import DaemonQueries
 from agent.render import wording
 from agent.render.html import render
-from agent.web.http_server import HTML, BadQuery, Reply
+from agent.web.http_server import HTML, BadQuery, Response
 
 _T = TypeVar("_T")
 
@@ -67,9 +67,9 @@ class PageRequest:
     def midnight_s(self, day: date) -> float:
         return datetime.combine(day, time(), self.zone).timestamp()
 
-    def reply(self, template: str, *, found: bool = True, **values: object) -> Reply:
+    def reply(self, template: str, *, found: bool = True, **values: object) -> Response:
         status = self.status
-        silent = {each.device for each in status.incidents if each.kind == "silent"}
+        unheard = wording.unheard(status.devices, status.incidents, status.local.connected)
         text = render(
             template,
             status=status,
@@ -78,11 +78,8 @@ class PageRequest:
             link=self.link,
             troubles=wording.troubles(status),
             views={each.device: each for each in status.devices},
-            unheard={
-                each.device
-                for each in status.devices
-                if each.state == "unheard" or each.device in silent or not status.local.connected
-            },
+            unheard=unheard,
+            outdated=wording.outdated(status.devices, status.incidents, status.local.connected),
             **values,
         )
-        return Reply(text.encode(), HTML, HTTPStatus.OK if found else HTTPStatus.NOT_FOUND)
+        return Response(text.encode(), HTML, HTTPStatus.OK if found else HTTPStatus.NOT_FOUND)

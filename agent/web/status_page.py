@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 
 from agent.model.events import Incident
+from agent.model.history import past_incident
 from agent.model.views import DeviceView
 from agent.render import wording
 from agent.render.fields import view_facts
-from agent.render.incidents import from_opening
-from agent.web.http_server import Reply
+from agent.web.http_server import Response
 from agent.web.pages import Pager, PageRequest
 
 DEVICES_A_PAGE = 100
@@ -15,7 +15,7 @@ INCIDENTS_A_PAGE = 100
 CARDS_SHOWN = 6
 
 
-def status_page(request: PageRequest) -> Reply:
+def status_page(request: PageRequest) -> Response:
     """In the query, `q` is words of a device's name, label or asset, and `state` is a state."""
     status, query = request.status, request.query
     search, state = query.get("q", "").strip(), query.get("state", "")
@@ -42,7 +42,7 @@ def status_page(request: PageRequest) -> Reply:
         tone=tone,
         verdict=verdict,
         totals=wording.totals(status),
-        incidents=[from_opening(each) for each in incidents[:CARDS_SHOWN]],
+        incidents=[past_incident(each) for each in incidents[:CARDS_SHOWN]],
         muted=sorted(muted, key=lambda each: not each.withheld)[:CARDS_SHOWN],
         states={name: states[name] for name in wording.STATES if states[name]},
         rows=[row(view) for view in listed],
@@ -52,7 +52,7 @@ def status_page(request: PageRequest) -> Reply:
     )
 
 
-def incidents_page(request: PageRequest) -> Reply:
+def incidents_page(request: PageRequest) -> Response:
     pager = Pager(request.query, INCIDENTS_A_PAGE)
     listed = pager.part(wording.by_urgency(request.status.incidents))
-    return request.reply("incidents.html", incidents=[*map(from_opening, listed)], pager=pager)
+    return request.reply("incidents.html", incidents=[*map(past_incident, listed)], pager=pager)

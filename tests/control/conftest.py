@@ -6,9 +6,8 @@ from support.plant import GERMAN
 
 @pytest.fixture
 def empty(tmp_path):
-    gateway = Operated(tmp_path / "gateway")
-    yield gateway
-    gateway.kill()
+    with Operated(tmp_path / "gateway") as gateway:
+        yield gateway
 
 
 @pytest.fixture

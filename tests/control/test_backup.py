@@ -8,6 +8,7 @@ import pytest
 from agent.control.local_requests import Freeze, Thaw
 from agent.control.requests import Refusal
 from agent.daemon import backups
+from agent.storage import state_file
 from support.operated import Operated
 from support.plant import GERMAN
 
@@ -46,8 +47,8 @@ def test_a_backup_has_the_models_the_incidents_and_the_newest_readings(
 def test_the_file_is_still_while_commits_go_on_and_a_dead_command_is_given_up(gateway):
     file = gateway.state_dir / gateway.operations.carry_out_locally(Freeze("a")).file
     before = file.read_bytes()
-    for number in range(6):
-        gateway.store.put_note("large", str(number) * 1_000_000)
+    for letter in "ab":  # together more than the log holds before SQLite copies it to the file
+        gateway.store.put_note("large", letter * (state_file.LOG_PAGES * 2500))
         assert gateway.commit()
     assert file.read_bytes() == before
 

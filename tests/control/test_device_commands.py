@@ -6,7 +6,7 @@ import unicodedata
 
 import pytest
 
-from agent.control.requests import Mute, Refusal, Relearn, ShowStatus
+from agent.control.requests import Refusal, Relearn, SetMute, ShowStatus
 from agent.model.events import Incident, utc
 from support.operated import SITE_FILE, Operated
 from support.plant import GERMAN, START_S
@@ -138,7 +138,7 @@ def test_ack_normal_adopts_an_anomaly_and_says_what_stays_open(gateway):
 
 
 def test_every_remote_command_is_in_the_history_with_its_sender(gateway):
-    for request in (ShowStatus(), Mute(GERMAN, 60), Relearn("nobody")):
+    for request in (ShowStatus(), SetMute(GERMAN, 60), Relearn("nobody")):
         reply = gateway.operations.carry_out(request, "ann@office\x1b[2J")
     assert isinstance(reply, Refusal)
     lines = gateway.output("history").splitlines()

@@ -31,7 +31,7 @@ def send(gateway, *temperatures, every_s=60):
 
 def test_an_incident_reads_as_what_happened(empty):
     send(empty, -19, -9, -3.5, -5)
-    assert "STILL OPEN; now -5 °C; peak -3.5 °C" in empty.output("history")
+    assert "STILL OPEN; latest -5 °C; peak -3.5 °C" in empty.output("history")
     empty.output("ack", GERMAN, "--note", "on my way")
     send(empty, *[-19] * 10)
     empty.stop()
@@ -150,3 +150,31 @@ def test_what_a_full_disk_costs_is_counted(empty, monkeypatch):
 def test_a_fields_name_stays_text_in_a_spreadsheet(field, cell):
     (row,) = csv.reader(csv_rows([(0, field, -1.5, -0.0, 2.0, 3)], UTC).splitlines())
     assert row == ["1970-01-01T00:00:00+00:00", cell, "-1.5", "0", "2", "3"]
+
+
+def test_a_running_mute_that_the_history_lacks_is_added_once_at_the_start(empty):
+    empty.report("0x1", temperature=-19)
+    empty.mute("0x1", 7200, "defrost")
+    for _ in range(2):
+        empty.stop()
+        empty.start()
+    line = "Walk-in freezer, until 29 May 2026, 00:26 CEST (defrost)"
+    assert empty.output("history").count(line) == 1
+
+
+def test_a_state_has_no_peak(tmp_path):
+    with Operated(tmp_path, SITE_FILE.replace("{max: -12}", "{must_be: true}")) as gateway:
+        send(gateway, True, False, True, True)
+        (entry,) = history(gateway)
+    assert (entry["resolution"], entry["peak"]) == ("recovered", None)
+
+
+@pytest.mark.parametrize("days", [5, 500])
+def test_last_nights_incident_is_found_although_the_sensors_clock_is_slow(empty, days):
+    for temperature in (-19, -9, -19, -19):
+        empty.report(GERMAN, temperature=temperature, time=empty.now.utc_s - days * 86_400)
+        empty.wait(60)
+    (entry,) = history(empty)
+    empty.output("ack", entry["incident"], "--note", "door")
+    assert "the gateway learned of it 28 May 2026, 22:2" in empty.output("history")
+    assert f"1 min ago, dated {days} d earlier" in empty.output("status")

@@ -12,7 +12,7 @@ import pytest
 from agent.control import client as client_module
 from agent.control.client import DaemonClient
 from agent.control.local_requests import Learn
-from agent.control.requests import Done, Mute, ShowStatus
+from agent.control.requests import Done, SetMute, ShowStatus
 from agent.control.server import SOCKET_NAME, ControlServer
 from agent.model.errors import AgentError, ConfigError
 from support.operated import command
@@ -125,8 +125,8 @@ client.ask(ShowStatus(), Done)
 @pytest.mark.parametrize(
     ("bad", "refusal"),
     [
-        (Mute("a", 1e300), "duration_s"),
-        (Mute("a", 1, "x" * 501), "reason"),
+        (SetMute("a", 1e300), "duration_s"),
+        (SetMute("a", 1, "x" * 501), "reason"),
         (Learn("a", "state.db", "a.csv"), "models_file"),
     ],
 )

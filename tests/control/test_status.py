@@ -84,3 +84,10 @@ def test_names_stay_text_and_columns_line_up():
     rows = [line for line in lines if "calibrating" in line.plain]
     assert {row.plain.split("  ")[0] for row in rows} == {*AWKWARD, "冷凍庫"}
     assert len({row.split("calibrating")[0].cell_len for row in rows}) == 1
+
+
+def test_a_silent_devices_last_value_is_not_called_its_value_now(gateway):
+    gateway.run(["freezer-1", GERMAN], 2, warm=[GERMAN])
+    gateway.run(["freezer-1"], 60)
+    text = gateway.output("status")
+    assert "temperature was last -" in text and "is now" not in text

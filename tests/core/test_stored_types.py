@@ -9,7 +9,7 @@ from msgspec import inspect
 
 from agent.model import stored
 
-FINGERPRINTS = {2: "c53b6b74268ba05e"}
+FINGERPRINTS = {2: "12f0460186b83ae0"}
 
 
 def shape(kind):

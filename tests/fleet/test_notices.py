@@ -8,7 +8,7 @@ import pytest
 from agent.config.office import Office
 from agent.config.site import build
 from agent.fleet.incidents import IncidentRelay
-from agent.fleet.outages import Outages
+from agent.fleet.outages import GatewayOutages
 from agent.fleet.roster import Roster
 from agent.fleet.state import State
 from agent.model.events import utc
@@ -28,7 +28,7 @@ class Watcher:
         office = build(self.keys | keys, Office)
         self.state = msgspec.json.decode(msgspec.json.encode(self.state), type=State)
         self.roster = Roster(office.topics.status, office.sites, list(self.roster))
-        self.outages = Outages(office, self.roster, self.state, self)
+        self.outages = GatewayOutages(office, self.roster, self.state, self)
         self.relay = IncidentRelay(office, self.state, self)
 
     @property

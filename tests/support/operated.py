@@ -1,9 +1,10 @@
 """A Plant with the daemon's own operations, history, store and control socket, but no broker."""
 
 import io
+import sqlite3
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import redirect_stderr, redirect_stdout
+from functools import partial
 from types import SimpleNamespace
 from unittest.mock import patch
 
@@ -12,42 +13,43 @@ from agent.core.engine import Engine
 from agent.daemon.operations import Operations
 from agent.daemon.query_server import QueryServer
 from agent.model.events import Incident
-from agent.model.readings import Stamp
 from agent.storage.store import Store
 from agent.system.waker import Waker
-from support.plant import Plant
+from support import plant
 
-SITE_FILE = """
-site: cold-store
-timezone: Europe/Berlin
-state_dir: state
-sources:
-  - topic: sensors
-    device: "{name}"
-detect:
-  calibration: {readings: 100}
-devices:
-  "*":
-    limits: {temperature: {max: -12}}
-    units: {temperature: °C}
-  "freezer-*": {asset: cold-room}
-  "0x*": {label: Walk-in freezer}
+SITE_FILE = f"""state_dir: state{plant.SITE_FILE}\
+    units: {{temperature: °C}}
+  "freezer-*": {{asset: cold-room}}
+  "0x*": {{label: Walk-in freezer}}
 """
 
 
-class Operated(Plant):
-    """The test's thread is the main thread. The clock starts on 28 May 2026 at 22:26:40 CEST."""
+class _Queries(QueryServer):
+    """In place of a main loop that answers, the asking thread does, while it holds the lock."""
+
+    def __init__(self, gateway):
+        self._lock = gateway.lock
+        super().__init__(gateway.operations, Waker(), gateway.state_dir, print)
+
+    def _ask(self, call):
+        with self._lock:
+            return call()
+
+
+class Operated(plant.Plant):
+    """The clock starts on 28 May 2026 at 22:26:40 CEST. `queries` answers the pages."""
 
     def __init__(self, folder, site_file=SITE_FILE):
         super().__init__(site_file)
         self.config, self.state_dir = folder / "site.yaml", folder / "state"
         folder.mkdir(exist_ok=True)
         self.config.write_text(site_file, encoding="utf-8")
-        self._waker, self._runs = Waker(), 0
+        self._runs = 0
         self.start()
 
     def start(self):
-        self.store, self._runs = Store(self.state_dir), self._runs + 1
+        with patch("sqlite3.connect", partial(sqlite3.connect, check_same_thread=False)):
+            self.store, self._runs = Store(self.state_dir), self._runs + 1
         self.engine = Engine(
             self.site,
             run_id=f"run{self._runs}",
@@ -65,7 +67,7 @@ class Operated(Plant):
             commit=self.commit,
         )
         self.operations = Operations(self.context)
-        self.queries = QueryServer(self.operations, self._waker, self.state_dir, print)
+        self.queries = _Queries(self)
 
     def stop(self):
         self.engine.close_summaries()
@@ -77,6 +79,12 @@ class Operated(Plant):
         self.queries.close()
         self.store.close()
 
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+
     def commit(self, everything=False):
         self._take_events()
         for key, value in self.engine.take_records(everything=everything):
@@ -84,25 +92,15 @@ class Operated(Plant):
         return self.store.commit()
 
     def wait(self, seconds):
-        self.now = self.context.now = Stamp(self.now.mono_s + seconds, self.now.utc_s + seconds)
-        self.engine.advance(self.now)
-        self._take_events()
-        self.operations.turn(self.now)
-        while self.operations.due_s <= self.now.mono_s:
+        with self.lock:
+            super().wait(seconds)
+            self.context.now = self.now
             self.operations.turn(self.now)
-
-    def serve(self, call, *arguments):
-        """Run it in another thread, and answer what it asks meanwhile."""
-        with ThreadPoolExecutor(1) as thread:
-            result = thread.submit(call, *arguments)
-            result.add_done_callback(lambda _: self._waker.wake())
-            while not result.done():
-                self._waker.wait(1)
-                self.queries.answer()
-        return result.result()
+            while self.operations.due_s <= self.now.mono_s:
+                self.operations.turn(self.now)
 
     def command(self, *words):
-        return self.serve(command, *words, "--config", self.config)
+        return command(*words, "--config", self.config)
 
     def output(self, *words):
         result = self.command(*words)

@@ -4,7 +4,6 @@ import json
 import math
 import random
 import re
-from contextlib import closing
 
 import pytest
 from playwright.sync_api import expect
@@ -12,7 +11,8 @@ from playwright.sync_api import expect
 from support.broker import wait_for
 from support.browser import PHONE, box, broken_numbers, overflows
 from support.command import run
-from support.plant import AWKWARD, SCRIPT, SITE_FILE, RecordedPlant
+from support.operated import Operated
+from support.plant import AWKWARD, SCRIPT, SITE_FILE
 
 STORE = SITE_FILE + (
     "  z-1: {label: Walk-in, asset: cold-room-1, units: {temperature: °C},"
@@ -28,7 +28,7 @@ def store(tmp_path_factory):
 
     On 30 May it is too warm from 02:30 to 03:00. On 31 May it sends nothing from 06:00 to 12:00.
     """
-    with closing(RecordedPlant(tmp_path_factory.mktemp("store"), STORE)) as plant:
+    with Operated(tmp_path_factory.mktemp("store"), STORE) as plant:
         noise = random.Random(1)
         plant.wait(200)
         for n in range(int(97.5 * HOUR)):
@@ -46,7 +46,7 @@ def store(tmp_path_factory):
 
 @pytest.fixture
 def plant(tmp_path):
-    with closing(RecordedPlant(tmp_path)) as plant:
+    with Operated(tmp_path, SITE_FILE) as plant:
         yield plant
 
 
@@ -66,7 +66,7 @@ def hours(page, field, shape):
 
 
 def test_a_day_shows_its_limit_its_incident_and_its_gap_in_local_time(page, serve, store):
-    page.goto(serve(store).url + "device?name=z-1&range=day&until=2026-05-30")
+    page.goto(serve(store.queries).url + "device?name=z-1&range=day&until=2026-05-30")
 
     expect(page.locator("h1")).to_have_text("Walk-in")
     expect(page.locator("#about")).to_contain_text("z-1 · cold-room-1")
@@ -86,7 +86,7 @@ def test_a_day_shows_its_limit_its_incident_and_its_gap_in_local_time(page, serv
 
 
 def test_a_state_is_charted(page, serve, store):
-    page.goto(serve(store).url + "device?name=z-1")
+    page.goto(serve(store.queries).url + "device?name=z-1")
     for shown in ("recent", "week"):
         page.click(f"#range-{shown}")
         expect(page.locator("#ranges [aria-current]")).to_have_text(shown)
@@ -98,7 +98,7 @@ def test_a_state_is_charted(page, serve, store):
 
 
 def test_the_history_leads_to_a_close_up_of_an_incident(page, serve, store):
-    page.goto(serve(store).url)
+    page.goto(serve(store.queries).url)
     page.get_by_role("link", name="History").click()
     card = page.locator("#incidents li", has_text="limit broken")
     expect(card).to_contain_text("recovered after 30 min")
@@ -115,7 +115,7 @@ def test_the_history_leads_to_a_close_up_of_an_incident(page, serve, store):
 
 
 def test_the_history_can_be_narrowed_and_fetched_as_json(page, serve, store):
-    url = serve(store).url
+    url = serve(store.queries).url
     page.goto(url + "history?device=z-1")
     expect(page.locator("#incidents")).to_contain_text("silent")
     page.fill("#until", "2026-05-30")
@@ -132,7 +132,7 @@ def test_the_history_can_be_narrowed_and_fetched_as_json(page, serve, store):
 
 
 def test_a_month_on_paper_has_each_day_against_the_limit(page, serve, store):
-    page.goto(serve(store).url + "device?name=z-1")
+    page.goto(serve(store.queries).url + "device?name=z-1")
     page.get_by_role("link", name="Month to print").click()
     page.click("#earlier-month")
     expect(page.locator("h1")).to_have_text("Walk-in, May 2026")
@@ -157,7 +157,7 @@ def test_a_month_on_paper_has_each_day_against_the_limit(page, serve, store):
 
 
 def test_every_page_fits_a_phone_and_refuses_a_bad_query(page, serve, store):
-    url = serve(store).url
+    url = serve(store.queries).url
     page.set_viewport_size(PHONE)
     for path in ("device?name=z-1&range=month", "month?name=z-1&month=2026-05", "history"):
         assert page.goto(url + path).ok
@@ -182,7 +182,7 @@ def test_a_limited_field_is_charted_first_with_its_unbroken_limit(page, serve, p
     for n in range(5):
         plant.report("plc", **{f"tag {i:02}": i + n for i in range(20)}, temperature=-19 + n / 10)
         plant.wait(60)
-    page.goto(serve(plant).url + "device?name=plc")
+    page.goto(serve(plant.queries).url + "device?name=plc")
 
     expect(page.locator("#chart-1 b")).to_have_text("temperature")
     limit, line, frame = (box(page, f"#chart-1 {part}") for part in (".limit", ".line", "> svg"))
@@ -198,7 +198,7 @@ def test_after_relearn_the_distance_is_gone_and_the_old_baseline_stays(page, ser
             plant.wait(60)
 
     report(-60, 240)
-    page.goto(serve(plant).url + "device?name=freezer-1")
+    page.goto(serve(plant.queries).url + "device?name=freezer-1")
     assert titles(page) == ["temperature", "How unusual"]
     assert box(page, "#chart-1 .band")["right"] >= box(page, "#chart-1 .line")["right"]
     expect(page.locator("#learning")).to_contain_text(re.compile("Knows ranges.*pattern in . days"))
@@ -218,10 +218,55 @@ def test_after_relearn_the_distance_is_gone_and_the_old_baseline_stays(page, ser
     assert after < 300 < 700 < before
 
 
+def test_the_charts_follow_a_slow_clock(page, serve, plant):
+    for n in range(60):
+        plant.report("slow", temperature=-19 - n % 3, time=plant.now.utc_s - 5 * 86_400)
+        plant.wait(60)
+    page.goto(serve(plant.queries).url + "device?name=slow&range=day")
+    expect(page.locator("#about")).to_contain_text("its clock is wrong")
+    expect(page.locator("#chart-1 figcaption")).to_contain_text("lowest -21")
+
+
+def test_a_doors_quiet_hours_are_no_gap_but_a_week_without_a_word_is(page, serve, tmp_path, stack):
+    plant = stack.enter_context(Operated(tmp_path, SITE_FILE.partition("devices:")[0]))
+
+    def use(days):
+        for closed, wait_s in [(False, 60), (True, 5 * 3600), (False, 60), (True, 68_280)] * days:
+            plant.report("door", closed=closed)
+            plant.wait(wait_s)
+
+    plant.wait(4 * 86_400)
+    use(days=4)
+    plant.wait(7 * 86_400)
+    use(days=2)
+    url = serve(plant.queries).url
+    page.goto(url + "device?name=door&range=day")
+    assert page.locator("#chart-1 .spread").count() == 1
+    assert page.locator("figure .gaps").count() == 0
+
+    page.goto(url + "month?name=door")
+    remarks = [row.split("\t")[-1] for row in page.locator("#field-1 tbody tr").all_inner_texts()]
+    assert remarks[1:4] == [""] * 3
+    assert remarks[5:11] == ["no readings"] * 6
+    expect(page.locator("#field-1 .finding")).to_contain_text("may report only changes")
+
+
+def test_a_tag_that_keeps_its_value_has_gaps_only_where_its_plc_has(page, serve, plant):
+    for minute in range(0, 1440, 5):
+        tags = [{"name": "speed", "value": minute}]
+        if minute % 600 == 0:
+            tags.append({"name": "level", "value": minute})
+        if not 720 <= minute < 1080:
+            plant.report("plc", tags=tags)
+        plant.wait(300)
+    page.goto(serve(plant.queries).url + "device?name=plc&range=day")
+    assert hours(page, "level", ".gaps") == pytest.approx([12, 18], abs=0.3)
+
+
 def test_a_silence_is_shaded_after_the_last_reading(page, serve, plant):
     plant.run(["gone", "here"], 120)
     plant.run(["here"], 60)
-    page.goto(serve(plant).url + "device?name=gone")
+    page.goto(serve(plant.queries).url + "device?name=gone")
 
     line, gap = (box(page, f"#chart-1 {part}") for part in (".line", ".gaps"))
     assert gap["width"] / line["width"] == pytest.approx(60 / 120, abs=0.05)
@@ -230,7 +275,7 @@ def test_a_silence_is_shaded_after_the_last_reading(page, serve, plant):
 def test_an_outage_of_all_devices_has_a_page(page, serve, plant):
     plant.run(["freezer-1", "freezer-2", "freezer-3"], 30)
     plant.run([], 60)
-    page.goto(serve(plant).url)
+    page.goto(serve(plant.queries).url)
     assert page.locator("tbody .badge").all_inner_texts() == ["unheard"] * 3
 
     page.locator("#incidents a").click()
@@ -243,7 +288,7 @@ def test_names_stay_text(page, serve, plant):
     plant.wait(60)
     plant.mute(SCRIPT, 600, SCRIPT)
     plant.problems = [SCRIPT]
-    url = serve(plant).url
+    url = serve(plant.queries).url
 
     for name, further in ((SCRIPT, "Month to print"), (AWKWARD[3], "Its history")):
         page.goto(url)

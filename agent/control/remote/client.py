@@ -1,5 +1,6 @@
 """The office's side: a gateway, as a command with `--site` sees it through the upstream broker."""
 
+import getpass
 import os
 import socket
 import time
@@ -161,6 +162,13 @@ class RemoteClient:
         )
 
 
+def _user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):  # a container's user may have no name
+        return f"uid {os.getuid()}"
+
+
 def _origin() -> str:
-    user = os.environ.get("SUDO_USER") or os.environ.get("USER") or f"uid {os.getuid()}"
+    user = os.environ.get("SUDO_USER") or _user_name()
     return printable(f"{user}@{socket.gethostname()}")[: messages.MAX_ORIGIN]

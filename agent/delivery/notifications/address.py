@@ -6,10 +6,10 @@ from math import inf
 
 from msgspec import Struct
 
-from agent.delivery.notifications.failures import Outcome
+from agent.delivery.notifications.failures import SendOutcome
 from agent.delivery.notifications.policy import MAX_FOLLOWED, Policy
 from agent.delivery.notifications.sender import Sender
-from agent.model.notifications import Batch, Notice, NotifyStatus
+from agent.model.notifications import Notice, NoticeBatch, NotifyStatus
 from agent.render.notifications import notification
 from agent.system.clock import Backoff
 from agent.system.log import log, sparingly
@@ -23,7 +23,7 @@ PARTIAL_TRIES = 3
 
 class _Try(Struct, frozen=True):
     number: int
-    batch: Batch
+    batch: NoticeBatch
     title: str
     started_s: float
     dropped: int
@@ -84,7 +84,7 @@ class Address:
             number = sender.start(self.policy.entry, text, now_s)
             self._try = _Try(number, batch, text.title, now_s, dropped)
 
-    def take(self, outcomes: Mapping[int, Outcome], now_s: float) -> None:
+    def take(self, outcomes: Mapping[int, SendOutcome], now_s: float) -> None:
         if self._url_check is not None and self._url_check in outcomes:
             self._url_problem = outcomes[self._url_check].why or None
             if self._url_problem is not None:

@@ -12,7 +12,7 @@ import threading
 import apprise
 import msgspec
 
-from agent.delivery.notifications.failures import Outcome, explain
+from agent.delivery.notifications.failures import SendOutcome, explain
 from agent.delivery.notifications.markup import inert
 from agent.delivery.notifications.sender import Job
 
@@ -47,7 +47,7 @@ def main() -> None:
         try:
             outcome = _send(job, service)
         except Exception as error:
-            outcome = Outcome("failed", f"Apprise raised {type(error).__name__}")
+            outcome = SendOutcome("failed", f"Apprise raised {type(error).__name__}")
         with lock:
             parent.sendall(msgspec.json.encode((job.number, outcome)) + b"\n")
 
@@ -60,11 +60,11 @@ def main() -> None:
         os._exit(0)  # the parent has gone, and a thread may hang
 
 
-def _send(job: Job, service: apprise.NotifyBase | None) -> Outcome:
+def _send(job: Job, service: apprise.NotifyBase | None) -> SendOutcome:
     if service is None or not service.enabled:
-        return Outcome("failed", _UNKNOWN if service is None else _DISABLED)
+        return SendOutcome("failed", _UNKNOWN if service is None else _DISABLED)
     if job.notification is None:
-        return Outcome("sent")
+        return SendOutcome("sent")
     if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
         # A text that is too long for the service would be refused at every try.
         service.overflow_mode = apprise.OverflowMode.TRUNCATE
@@ -74,14 +74,14 @@ def _send(job: Job, service: apprise.NotifyBase | None) -> Outcome:
         safe.body, safe.title, safe.tone, body_format=text, log_level=logging.DEBUG
     ) as result:
         if result:
-            return Outcome("sent")
+            return SendOutcome("sent")
         logs = [(entry.level, entry.message) for entry in result.logs()]
     # The other debug lines quote the notification, whose words could pass for a cause.
     complaints = [text for level, text in logs if level != "DEBUG" or "Exception" in text[:30]]
     failure = explain("\n".join(complaints))
     reached_some = any(level == "INFO" and text.startswith("Sent ") for level, text in logs)
     if reached_some and len(service) > 1:
-        return Outcome("partly sent", f"some of its recipients are not reached: {failure.why}")
+        return SendOutcome("partly sent", f"some of its recipients are not reached: {failure.why}")
     return failure
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 
 
-class Outcome(Struct, frozen=True):
+class SendOutcome(Struct, frozen=True):
     result: Literal["sent", "partly sent", "refused", "failed"]
     """`refused` is for this one text, which another might not be."""
     why: str = ""
@@ -32,19 +32,21 @@ _SIGNS = {
 }
 
 
-def explain(complaints: str) -> Outcome:
+def explain(complaints: str) -> SendOutcome:
     """From the warnings and exceptions that Apprise logged during a try."""
     if found := re.search(r"error=([1-5]\d\d)\b", complaints):
         code = int(found[1])
         phrase = next((f" {status.phrase}" for status in HTTPStatus if status == code), "")
         why = "; ".join(filter(None, [f"it answers HTTP {code}{phrase}", _HTTP_FIXES.get(code)]))
-        return Outcome("refused" if code in _HTTP_TEXT_REFUSED else "failed", why)
+        return SendOutcome("refused" if code in _HTTP_TEXT_REFUSED else "failed", why)
     if found := re.search(r"\(([45]\d\d), b['\"]", complaints):
         code = int(found[1])
         fix = _LOGIN if code in _SMTP_LOGIN_REFUSED else "check the sender and the recipients"
         why = f"the mail server answers {code}" + (f"; {fix}" if code >= 500 else "")
-        return Outcome("refused" if code in (550, 552, 554) else "failed", why)
+        return SendOutcome("refused" if code in (550, 552, 554) else "failed", why)
     for sign, why in _SIGNS.items():
         if re.search(sign, complaints):
-            return Outcome("failed", why)
-    return Outcome("failed", "the service did not take it; check the URL against Apprise's manual")
+            return SendOutcome("failed", why)
+    return SendOutcome(
+        "failed", "the service did not take it; check the URL against Apprise's manual"
+    )

@@ -116,7 +116,6 @@ class Notifier:
         self._sender.close()
 
     def _restore(self, saved: Iterable[tuple[str, bytes]], now: Stamp) -> dict[str, list[Followed]]:
-        """A record with no incident in its key only says that the address was configured."""
         found: defaultdict[str, list[Followed]] = defaultdict(list)
         for record_key, packed in saved:
             key, _, notice_id = record_key.partition("/")

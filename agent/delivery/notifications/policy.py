@@ -13,7 +13,7 @@ from math import inf
 
 from agent.config.notify import Notify
 from agent.model.events import Severity
-from agent.model.notifications import Batch, Ending, Followed, Notice, Occasion
+from agent.model.notifications import Ending, Followed, Notice, NoticeBatch, Occasion
 
 MAX_FOLLOWED = 5000
 GATHER_S = 1.0
@@ -26,6 +26,8 @@ STORM_WINDOW_S = 1800.0
 STORM_COUNT = 5
 """After this many notifications of one class within the window, the next ones are spaced out."""
 FIRST_GAP_S, LONGEST_GAP_S = 15.0, 300.0
+NEW_CRITICAL_GAP_S = 60.0
+"""The longest gap before a critical incident of a device that the storm has not yet named."""
 MUTED_RECHECK_S = 30.0
 
 _Class = tuple[Occasion, Severity]
@@ -42,7 +44,10 @@ class Policy:
         self.due_s = inf
         """`batches` is empty before this time."""
         self._default_after_s = default_after_s
-        self._sent: defaultdict[_Class, deque[float]] = defaultdict(lambda: deque(maxlen=16))
+        self._sent: defaultdict[_Class, deque[tuple[float, set[str]]]] = defaultdict(
+            lambda: deque(maxlen=16)
+        )
+        """The latest notifications of each class: when each was sent, and whom it named."""
 
     def wants(self, notice: Notice) -> bool:
         if self.entry.severity == "critical" and notice.severity != "critical":
@@ -80,7 +85,7 @@ class Policy:
             if item.told_s is None and not self.wants(item.notice):
                 self._forget(item.notice.id)
 
-    def batches(self, now_s: float, still_open: Mapping[str, Notice]) -> list[Batch]:
+    def batches(self, now_s: float, still_open: Mapping[str, Notice]) -> list[NoticeBatch]:
         """The notifications that are due, the most urgent first. They stay due until delivered."""
         ready: defaultdict[tuple[Occasion, str], list[Followed]] = defaultdict(list)
         self.due_s = inf
@@ -101,8 +106,9 @@ class Policy:
         ]
         return sorted(found, key=_urgency)
 
-    def delivered(self, batch: Batch, now_s: float) -> None:
-        self._sent[batch.occasion, batch.items[0].notice.severity].append(now_s)
+    def delivered(self, batch: NoticeBatch, now_s: float) -> None:
+        names = {item.notice.name for item in batch.items}
+        self._sent[batch.occasion, batch.items[0].notice.severity].append((now_s, names))
         self.due_s = -inf
         for item in batch.items:
             if batch.occasion == "ending":
@@ -120,9 +126,9 @@ class Policy:
             for item in self.followed.values()
         )
 
-    def _due(self, kind: _Class, groups: list[list[Followed]], now_s: float) -> list[Batch]:
+    def _due(self, kind: _Class, groups: list[list[Followed]], now_s: float) -> list[NoticeBatch]:
         occasion = kind[0]
-        gap_ends_s = -inf if occasion == "reminder" else self._gap_ends_s(kind, now_s)
+        gap_ends_s = -inf if occasion == "reminder" else self._gap_ends_s(kind, groups, now_s)
         dues_s = [max(min(map(self._due_s, group)), gap_ends_s) for group in groups]
         self.due_s = min(self.due_s, *dues_s)
         if min(dues_s) > now_s:
@@ -132,17 +138,24 @@ class Policy:
         due = zip(groups, dues_s, strict=True)
         return [self._batch(group, now_s) for group, due_s in due if due_s <= now_s]
 
-    def _gap_ends_s(self, kind: _Class, now_s: float) -> float:
+    def _gap_ends_s(self, kind: _Class, groups: list[list[Followed]], now_s: float) -> float:
         """In a storm, the gap between notifications doubles with each one. Else there is none."""
-        recent = [sent_s for sent_s in self._sent[kind] if sent_s > now_s - STORM_WINDOW_S]
+        recent = [sent for sent in self._sent[kind] if sent[0] > now_s - STORM_WINDOW_S]
         if len(recent) < STORM_COUNT:
             return -inf
-        return recent[-1] + min(FIRST_GAP_S * 2.0 ** (len(recent) - STORM_COUNT), LONGEST_GAP_S)
+        named = set[str]().union(*(names for _, names in recent))
+        is_news = kind == ("opening", "critical") and any(
+            item.notice.name not in named for group in groups for item in group
+        )
+        longest_s = NEW_CRITICAL_GAP_S if is_news else LONGEST_GAP_S
+        return recent[-1][0] + min(FIRST_GAP_S * 2.0 ** (len(recent) - STORM_COUNT), longest_s)
 
-    def _batch(self, items: list[Followed], now_s: float) -> Batch:
+    def _batch(self, items: list[Followed], now_s: float) -> NoticeBatch:
         # What is still open comes before what has ended in the meantime.
         items.sort(key=lambda x: (x.notice.severity != "critical", bool(x.ending), x.opened_s))
-        return Batch(items[0].occasion, items, now_s, now_s - min(map(self._earliest_s, items)))
+        return NoticeBatch(
+            items[0].occasion, items, now_s, now_s - min(map(self._earliest_s, items))
+        )
 
     def _earliest_s(self, item: Followed) -> float:
         """From this time on, it is included in a notification that another item makes due."""
@@ -204,7 +217,7 @@ def _class_of(group: Iterable[Followed]) -> _Class:
     return worst.occasion, worst.notice.severity
 
 
-def _urgency(batch: Batch) -> tuple[bool, bool, float]:
+def _urgency(batch: NoticeBatch) -> tuple[bool, bool, float]:
     """Otherwise in the order of events, so that the last one received is the latest."""
     first = batch.items[0]
     return batch.occasion == "reminder", first.notice.severity != "critical", -batch.late_s

@@ -1,4 +1,4 @@
-"""The stored form of what each address has been told: a JSON record for each incident.
+"""Converts what each address has been told to and from its stored records.
 
 Times are stored as UTC and used as monotonic, so a step of the clock moves no deadline.
 """
@@ -6,26 +6,11 @@ Times are stored as UTC and used as monotonic, so a step of the clock moves no d
 import hashlib
 
 import msgspec
-from msgspec import Struct
 
 from agent.config.notify import Notify
-from agent.model.events import Resolution, Severity
 from agent.model.notifications import Ending, Followed, Notice
 from agent.model.readings import Stamp
-
-
-class _Record(Struct, omit_defaults=True):
-    device: str | None
-    name: str
-    what: str
-    severity: Severity
-    summary: str
-    opened: float
-    asset: str | None = None
-    aliases: tuple[str, ...] = ()
-    immediate: bool = False
-    told: float | None = None
-    ending: tuple[str, Resolution, float] | None = None
+from agent.model.stored.notifications import StoredNotice
 
 
 def address_keys(entries: list[Notify]) -> list[str]:
@@ -44,7 +29,7 @@ def address_keys(entries: list[Notify]) -> list[str]:
 
 def pack(item: Followed, now: Stamp) -> bytes:
     offset_s, notice, ending = now.utc_s - now.mono_s, item.notice, item.ending
-    record = _Record(
+    record = StoredNotice(
         device=notice.device,
         name=notice.name,
         what=notice.what,
@@ -67,7 +52,7 @@ def unpack(notice_id: str, packed: bytes, now: Stamp) -> Followed:
         # A Pi with no clock battery starts in the past. Nothing stored happened after now.
         return now.mono_s - max(now.utc_s - utc_s, 0)
 
-    record = msgspec.json.decode(packed, type=_Record)
+    record = msgspec.json.decode(packed, type=StoredNotice)
     notice = Notice(
         id=notice_id,
         device=record.device,

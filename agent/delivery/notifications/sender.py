@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from agent.config.credentials import CredentialError, notify_url
 from agent.config.notify import Notify
-from agent.delivery.notifications.failures import Outcome
+from agent.delivery.notifications.failures import SendOutcome
 from agent.model.notifications import Notification
 
 POLL_S = 0.1
@@ -34,7 +34,7 @@ class Sender:
     def __init__(self) -> None:
         self._numbers = itertools.count()
         self._children: list[_Child] = []
-        self._failed_at_once: list[tuple[int, Outcome]] = []
+        self._failed_at_once: list[tuple[int, SendOutcome]] = []
 
     @property
     def is_busy(self) -> bool:
@@ -49,13 +49,13 @@ class Sender:
                 self._children.append(_Child())
             self._children[-1].add(job, now_s + TIMEOUT_S)
         except CredentialError as error:
-            self._failed_at_once.append((number, Outcome("failed", str(error))))
+            self._failed_at_once.append((number, SendOutcome("failed", str(error))))
         except OSError as error:
             why = f"the process that sends cannot be started ({error.strerror})"
-            self._failed_at_once.append((number, Outcome("failed", why)))
+            self._failed_at_once.append((number, SendOutcome("failed", why)))
         return number
 
-    def collect(self, now_s: float) -> dict[int, Outcome]:
+    def collect(self, now_s: float) -> dict[int, SendOutcome]:
         outcomes, self._failed_at_once = dict(self._failed_at_once), []
         for child in self._children:
             outcomes.update(child.collect(now_s))
@@ -71,9 +71,9 @@ class Sender:
             self._children.pop().end()
 
 
-def try_each(jobs: Sequence[tuple[Notify, Notification | None]]) -> list[Outcome]:
+def try_each(jobs: Sequence[tuple[Notify, Notification | None]]) -> list[SendOutcome]:
     """One try of each, all at the same time. This one waits for them."""
-    sender, outcomes = Sender(), dict[int, Outcome]()
+    sender, outcomes = Sender(), dict[int, SendOutcome]()
     try:
         numbers = [sender.start(*job, time.monotonic()) for job in jobs]
         while len(outcomes) < len(numbers):
@@ -105,11 +105,11 @@ class _Child:
         self.deadlines_s[job.number] = deadline_s
         self._unsent += msgspec.json.encode(job) + b"\n"
 
-    def collect(self, now_s: float) -> Iterator[tuple[int, Outcome]]:
+    def collect(self, now_s: float) -> Iterator[tuple[int, SendOutcome]]:
         is_alive = self._exchange()
         *lines, self._received = self._received.split(b"\n")
         for line in lines:
-            number, outcome = msgspec.json.decode(line, type=tuple[int, Outcome])
+            number, outcome = msgspec.json.decode(line, type=tuple[int, SendOutcome])
             if self.deadlines_s.pop(number, None) is not None:
                 yield number, outcome
         why = f"it gave no answer in {TIMEOUT_S:g} s"
@@ -121,7 +121,7 @@ class _Child:
                 # Only the end of the process frees a thread that hangs.
                 self.takes_jobs = False
                 del self.deadlines_s[number]
-                yield number, Outcome("failed", why)
+                yield number, SendOutcome("failed", why)
 
     def end(self) -> None:
         self._socket.close()

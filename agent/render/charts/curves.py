@@ -33,6 +33,8 @@ class Curve(Struct, kw_only=True):
     """Single readings, or the mean of each step."""
     gaps: list[Span]
     """The times without readings, in order."""
+    missing: list[Span] | None = None
+    """The parts of those that are shaded, if not all: a device may send only changes."""
     spread: Ribbon | None = None
     """The lowest and the highest reading of each step."""
     usual: Ribbon | None = None
@@ -42,6 +44,17 @@ def between(gaps: list[Span], start_s: float, end_s: float) -> list[Span]:
     """What is left of a range once the gaps are taken out."""
     edges = [start_s, *(min(max(t, start_s), end_s) for gap in gaps for t in gap), end_s]
     return [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
+
+
+def overlap(these: list[Span], those: list[Span]) -> list[Span]:
+    """The times that are in both. In each list the spans are in order, and do not overlap."""
+    both, i, j = [], 0, 0
+    while i < len(these) and j < len(those):
+        (a, b), (c, d) = these[i], those[j]
+        if max(a, c) < min(b, d):
+            both.append((max(a, c), min(b, d)))
+        i, j = (i + 1, j) if b < d else (i, j + 1)
+    return both
 
 
 def summary_curve(series: Series, start_s: float, end_s: float) -> Curve:
@@ -63,10 +76,9 @@ def summary_usual(series: Series, spans: list[Span]) -> Ribbon | None:
         return None
     starts_s = series.start_s.astype(float)
     changes_s = np.append(starts_s, np.inf)[np.diff(known, prepend=False, append=False)]
-    learned = changes_s.reshape(-1, 2).tolist()
-    both = [(max(a, c), min(b, d)) for a, b in spans for c, d in learned if max(a, c) < min(b, d)]
+    learned = [(a, b) for a, b in changes_s.reshape(-1, 2).tolist()]
     low, high = (Points(starts_s[known], edge[known]) for edge in (series.low, series.high))
-    return Ribbon(low, high, both)
+    return Ribbon(low, high, overlap(spans, learned))
 
 
 def summary_gaps(series: Series, start_s: float, end_s: float) -> list[Span]:

@@ -69,7 +69,7 @@ def field_chart(field: FieldFacts, curve: Curve, incidents: list[Span], axis: Ti
     shown = _edges(curve.spread, axis) or [curve.line.values]
     readings = np.clip(np.concatenate(shown), -_MAX_VALUE, _MAX_VALUE)
     paths = {
-        "gaps": axis.shading(curve.gaps),
+        "gaps": axis.shading(curve.gaps if curve.missing is None else curve.missing),
         "shade": axis.shading(incidents, _NARROWEST_INCIDENT),
     }
     if not len(readings):

@@ -28,7 +28,7 @@ _ONE = "FROM history_days WHERE day = ? AND device = ? AND field = ?"
 _T = TypeVar("_T")
 
 
-class Days:
+class DayRows:
     def __init__(self, store: Store) -> None:
         self._store = store
 

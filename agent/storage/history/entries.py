@@ -1,6 +1,7 @@
 """Past incidents, mutes and actions: a row each, with the time that it spans.
 
-The `device` column has the last word over the row's value, so that a rename changes only that.
+An entry's device is read from the `device` column, not from the packed value, so a rename updates
+only that column.
 """
 
 import logging
@@ -8,20 +9,29 @@ from datetime import datetime
 from math import inf
 from typing import TypeVar
 
-from msgspec import UNSET, UnsetType, msgpack
+from msgspec import msgpack
 from msgspec.structs import replace
 
 from agent.model.events import Incident
-from agent.model.history import MAX_PAGE, Action, Page, PastIncident, PastMute, Selection
+from agent.model.history import (
+    MAX_PAGE,
+    Action,
+    Page,
+    PastIncident,
+    PastMute,
+    Selection,
+    past_incident,
+)
 from agent.storage.history.rows import seal, size_on_disk, unseal
 from agent.storage.store import Store
 from agent.system.log import sparingly
 
 LOST_ENDING = "The agent lost track of this incident, so it is not known whether it recovered."
+LATE_S = 600.0
+"""An ending that arrives later than this is also found under the time of its arrival."""
 
 _KINDS = {PastIncident: "incident", PastMute: "mute", Action: "action"}
 _Entry = TypeVar("_Entry", PastIncident, PastMute, Action)
-_T = TypeVar("_T")
 
 
 class Entries:
@@ -31,11 +41,14 @@ class Entries:
         self.written_bytes = 0
         self._store = store
 
-    def add_incident(self, event: Incident) -> None:
-        """Its opening, its end, or its state while it is open."""
+    def add_incident(self, event: Incident, now: datetime | None = None) -> None:
+        """Its opening, its end, or its state while it is open. `now` is by the gateway's clock."""
         known = self.incident(event.incident)
         if known is None or event.state == "resolved":
-            self._put_incident(updated(known, event))
+            entry = past_incident(event, known)
+            if now and entry.resolved and (now - entry.resolved).total_seconds() > LATE_S:
+                entry = replace(entry, recorded=now)
+            self._put_incident(entry)
 
     def acknowledge(self, known: PastIncident, time: datetime, note: str | None) -> None:
         """A second acknowledgement keeps the first one's time. Its note is the newer one."""
@@ -60,14 +73,15 @@ class Entries:
 
     def add_mute(self, mute: PastMute) -> None:
         """It ends the device's running mute. One of no length does only that."""
-        now_s = mute.since.timestamp()
-        query = "SELECT key FROM history_entries WHERE end_s > ? AND kind = 'mute' AND device = ?"
-        for (key,) in self._store.query(query, now_s, mute.device):
+        for key in self._running_mutes(mute.device, mute.since.timestamp()):
             if running := self._read(key, PastMute):
                 ended = replace(running, until=max(mute.since, running.since))
                 self._put(ended, ended.since, ended.until, key=key)
         if mute.until > mute.since:
             self._put(mute, mute.since, mute.until)
+
+    def is_muted(self, device: str, now_s: float) -> bool:
+        return bool(self._running_mutes(device, now_s))
 
     def add_action(self, action: Action) -> None:
         self._put(action, action.time, action.time)
@@ -99,6 +113,10 @@ class Entries:
         query = "SELECT DISTINCT device FROM history_entries WHERE typeof(device) = 'text'"
         return {device for (device,) in self._store.query(query)}
 
+    def _running_mutes(self, device: str, now_s: float) -> list[int]:
+        query = "SELECT key FROM history_entries WHERE end_s > ? AND kind = 'mute' AND device = ?"
+        return [key for (key,) in self._store.query(query, now_s, device)]
+
     def _read(self, key: int, kind: type[_Entry]) -> _Entry | None:
         query = "SELECT device, value FROM history_entries WHERE key = ?"
         for device, value in self._store.query(query, key):
@@ -108,7 +126,7 @@ class Entries:
         return None
 
     def _put_incident(self, entry: PastIncident) -> None:
-        self._put(entry, entry.since, entry.resolved, incident=entry.incident)
+        self._put(entry, entry.since, entry.recorded or entry.resolved, incident=entry.incident)
 
     def _put(
         self,
@@ -131,40 +149,3 @@ class Entries:
             self.lost += 1
             text = f"the disk is full, so the history has lost {self.lost:,} entries"
             sparingly(logging.ERROR, "history lost", text)
-
-
-def updated(known: PastIncident | None, event: Incident) -> PastIncident:
-    """The entry with the news that an incident's message has."""
-    known = known or PastIncident(
-        incident=event.incident,
-        device=event.device,
-        kind=event.kind,
-        severity=event.severity,
-        since=event.since,
-        opened=event.time if event.state == "open" else event.since,
-        summary=event.summary,
-        fields=event.fields,
-    )
-    known = replace(
-        known,
-        severity=event.severity,
-        label=_given(event.label, known.label),
-        asset=_given(event.asset, known.asset),
-        peak=_given(event.peak, known.peak),
-        unit=_given(event.unit, known.unit),
-        acknowledged=known.acknowledged or event.acknowledged is True,
-    )
-    if event.state == "open":
-        return replace(known, latest=_given(event.latest, None))
-    return replace(
-        known,
-        # The wall clock may have gone back since it opened.
-        resolved=max(event.time, known.opened),
-        resolution=_given(event.resolution, None),
-        ending=event.summary,
-        latest=None,
-    )
-
-
-def _given(value: _T | UnsetType, otherwise: _T | None) -> _T | None:
-    return otherwise if value is UNSET else value

@@ -13,7 +13,7 @@ from agent.model.arrays import Floats
 from agent.model.history import Series
 from agent.model.readings import Stamp
 from agent.model.summaries import QUARTER_S, Summary
-from agent.storage.history.days import Days
+from agent.storage.history.days import DayRows
 from agent.storage.history.journal import ByField, Journal
 from agent.storage.history.quarters import (
     DAY_S,
@@ -38,13 +38,13 @@ COMPACT_AT_S = 600
 """Into each UTC day, when the last quarter of the day before has been written."""
 
 
-class Summaries:
+class SummaryHistory:
     def __init__(self, store: Store, now: Stamp) -> None:
         self.lost = 0
         """Summaries that found no room, on a full disk or in memory."""
         self._store = store
         self._journal = Journal(store)
-        self._days = Days(store)
+        self._days = DayRows(store)
         self._waiting: list[Summary] = []
         self._write_s = inf
         self._booked_until_s = -inf
@@ -137,7 +137,7 @@ class Summaries:
 class DeviceSummaries:
     """Reads one device's summaries. Ranges are finite, and it is good until the next change."""
 
-    def __init__(self, device: str, days: Days, recent: ByField) -> None:
+    def __init__(self, device: str, days: DayRows, recent: ByField) -> None:
         self._device = device
         self._days = days
         self._recent = recent

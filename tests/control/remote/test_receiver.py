@@ -12,10 +12,10 @@ import pytest
 from agent.control.remote import messages
 from agent.control.remote.messages import TICKET_S, Command, Hello, sign, verify
 from agent.control.remote.receiver import MAX_TICKETS, TOO_LONG, CommandReceiver, RefusedError
-from agent.control.requests import Done, Mute, Refusal, RemoteReply
+from agent.control.requests import Done, Refusal, RemoteReply, SetMute
 
 SECRET, OTHER = "5f0c9a7e31d84b62" * 4, "c47e02b9d6a1f358" * 4
-MUTE = Mute("freezer-1", 7200)
+MUTE = SetMute("freezer-1", 7200)
 
 
 class Gateway:
@@ -88,7 +88,7 @@ def test_each_refusal_has_its_reason(gateway):
     assert gateway.refusal(json.dumps(unsigned).encode()) == "unsigned"
     assert gateway.refusal(gateway.command(secret=OTHER)) == "bad_signature"
     assert gateway.refusal(gateway.command(), retained=True) == "retained"
-    assert gateway.refusal(gateway.command(Mute("x" * 20_000, 1))) == "too_large"
+    assert gateway.refusal(gateway.command(SetMute("x" * 20_000, 1))) == "too_large"
 
 
 @pytest.mark.parametrize("other", [("south", None), ("north", "hall-1")])

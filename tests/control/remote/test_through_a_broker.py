@@ -9,7 +9,7 @@ import pytest
 
 from agent.control.remote import client
 from agent.control.remote.client import RemoteClient
-from agent.control.requests import Done, HistoryReply, ListHistory, Mute
+from agent.control.requests import Done, HistoryReply, ListHistory, SetMute
 from agent.model.errors import AgentError
 from support.broker import wait_for
 from support.machine import Clock
@@ -61,9 +61,9 @@ def test_a_gateway_with_a_wrong_clock_obeys_once_and_counts_the_rest(
     assert muted.returncode == 0, muted.stderr
     assert daemon.status()["devices"][0]["state"] == "muted"
     recorded = wait_for(lambda: [m for m in onlooker.messages if b'"command"' in m.payload])[0]
-    ask(desk, "north/hall-1", Mute("freezer", 0))
+    ask(desk, "north/hall-1", SetMute("freezer", 0))
     with pytest.raises(AgentError, match="No device"):
-        ask(desk, "north/hall-1", Mute("heater", 60))
+        ask(desk, "north/hall-1", SetMute("heater", 60))
 
     (listed,) = json.loads(desk.run("fleet", "--json").stdout)
     assert (listed["state"], "stale" in listed) == ("online", False)
@@ -93,9 +93,9 @@ def test_no_answer_is_said_plainly_with_its_likely_cause(
     with guarded.client() as cloud:
         cloud.publish("stare/south/status", retained or "", retain=True)
     with pytest.raises(AgentError, match=f"(?s)No answer came .* nothing was done.*{cause}"):
-        ask(office(), "south", Mute("freezer", 60))
+        ask(office(), "south", SetMute("freezer", 60))
 
 
 def test_a_login_that_may_not_command_is_told_so(office):
     with pytest.raises(AgentError, match=r"stare/south/commands: not authorized.*Nothing was done"):
-        ask(office("reader"), "south", Mute("freezer", 60))
+        ask(office("reader"), "south", SetMute("freezer", 60))

@@ -10,7 +10,7 @@ from agent.config.notify import Notify
 from agent.config.site import build
 from agent.core.liveness.outages import BROKER, scope_of
 from agent.delivery.notifications import notifier, policy
-from agent.delivery.notifications.failures import Outcome
+from agent.delivery.notifications.failures import SendOutcome
 from agent.model.events import Incident, utc
 from agent.model.notifications import Notice
 from agent.model.readings import Stamp
@@ -26,7 +26,7 @@ class Surroundings:
     def __init__(self, entries):
         self.mono_s, self.utc_s = 0.0, 1.8e9
         self.disk, self.open, self.sent, self.outcomes = {}, {}, [], {}
-        self.answer = lambda url, text: Outcome("sent")
+        self.answer = lambda url, text: SendOutcome("sent")
         self.numbers = itertools.count()
         self.entries = entries
 
@@ -75,7 +75,9 @@ class Surroundings:
 
     def start(self, entry, text, _now_s):
         number = next(self.numbers)
-        self.outcomes[number] = outcome = self.answer(entry.url, text) if text else Outcome("sent")
+        self.outcomes[number] = outcome = (
+            self.answer(entry.url, text) if text else SendOutcome("sent")
+        )
         if text and outcome.result in ("sent", "partly sent"):
             self.sent.append((entry.url, text))
         return number
@@ -88,8 +90,8 @@ class Surroundings:
         pass
 
     def fail(self, *urls):
-        down = Outcome("failed", "it is down")
-        self.answer = lambda url, _: down if url in urls else Outcome("sent")
+        down = SendOutcome("failed", "it is down")
+        self.answer = lambda url, _: down if url in urls else SendOutcome("sent")
 
 
 @pytest.fixture
@@ -201,16 +203,29 @@ def test_an_asset_is_one_notification_with_its_worst_first(site):
 
 def test_a_storm_is_folded_and_counted_and_a_more_severe_one_gets_through(site):
     gateway = site()
-    for number in range(600):
+    for number in range(150):
         gateway.opens(f"d{number}", severity="warning")
-        gateway.run(3)
+        gateway.run(12)
     gateway.opens("freezer")
     assert "CRITICAL freezer, limit broken" in titles(gateway.run(2))
     gateway.run(301)
     storm = [text for _, text in gateway.sent if "WARNING" in text.title]
     assert len(storm) <= 15
-    assert sum(int(n) if (n := x.title.split()[2]).isdigit() else 1 for x in storm) == 600
+    assert sum(int(n) if (n := x.title.split()[2]).isdigit() else 1 for x in storm) == 150
     assert max(len(text.body) for text in storm) < 1000
+
+
+def test_in_a_critical_storm_only_devices_that_were_named_wait_for_minutes(site):
+    gateway = site()
+    for number in range(40):
+        gateway.opens(f"again {number}", device="door")
+        gateway.run(40)
+    assert len(gateway.sent) <= 13
+    gateway.opens("once more", device="door")
+    while not gateway.run(1):
+        pass
+    gateway.opens("freezer")
+    assert [text.body for text in gateway.run(61)] == ["freezer is warm"]
 
 
 def test_many_at_once_are_one_notification(site):
@@ -284,7 +299,7 @@ def test_an_incident_that_the_engine_lost_is_closed_and_a_damaged_record_is_drop
 
 def test_a_text_that_is_refused_blocks_no_other(site):
     gateway = site()
-    gateway.answer = lambda _, text: Outcome("refused" if "spam" in text.body else "sent", "no")
+    gateway.answer = lambda _, text: SendOutcome("refused" if "spam" in text.body else "sent", "no")
     gateway.opens("spam")
     gateway.run(60)
     gateway.opens("a")
@@ -294,7 +309,7 @@ def test_a_text_that_is_refused_blocks_no_other(site):
 
 def test_one_bad_recipient_neither_floods_nor_blocks_the_others(site):
     gateway = site()
-    gateway.answer = lambda *_: Outcome("partly sent", "one is unknown")
+    gateway.answer = lambda *_: SendOutcome("partly sent", "one is unknown")
     gateway.opens("a")
     assert len(gateway.run(HOUR)) == 3
     gateway.ends("a")

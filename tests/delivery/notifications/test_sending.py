@@ -10,7 +10,7 @@ from agent.config.notify import Notify
 from agent.delivery.notifications import sender
 from agent.delivery.notifications.markup import inert
 from agent.delivery.notifications.sender import Sender, try_each
-from agent.model.notifications import Batch, Followed, Notice, Notification
+from agent.model.notifications import Followed, Notice, NoticeBatch, Notification
 from agent.render.notifications import notification
 from support.broker import free_port, wait_for
 from support.receivers import Mailbox, Webhook
@@ -31,7 +31,7 @@ def no_proxy():
 def tried():
     """One child sends an incident with a hostile name to all of these."""
     notice = Notice(id="1", device="d", name=NAME, what="silent", severity="warning", summary=NAME)
-    text = notification(Batch("opening", [Followed(notice, 0)], 0, 0), "north", [])
+    text = notification(NoticeBatch("opening", [Followed(notice, 0)], 0, 0), "north", [])
     with ExitStack() as stack:
         hooks = {
             name: stack.enter_context(Webhook()) for name in ("json", "ntfy", "chat", 401, 400)

@@ -6,7 +6,7 @@ from agent.config.history import HistorySettings
 from agent.config.section import Duration
 from agent.model.events import Incident, utc
 from agent.model.history import PastIncident, PastMute, Selection
-from agent.storage.history.days import Days
+from agent.storage.history.days import DayRows
 from agent.storage.history.entries import Entries
 from agent.storage.history.quarters import DAY_S, as_array
 from agent.storage.history.retention import delete_some, sizes
@@ -96,7 +96,7 @@ def fill(store, days):
     for day in range(days):
         quarters = [(day * DAY_S + 900 * i, i**3 % 997, 1, 1, 1, None, None) for i in range(96)]
         for field in "tuvw":
-            Days(store).add("a", field, day, as_array(quarters))
+            DayRows(store).add("a", field, day, as_array(quarters))
         add(entries, str(day), day * DAY_S, day * DAY_S + 60)
     return entries
 
@@ -104,7 +104,7 @@ def fill(store, days):
 def trim(store, now_s, **settings):
     while delete_some(store, HistorySettings(**settings), now_s, 0):
         pass
-    return sorted(Days(store).days("a", 0, 1e11))
+    return sorted(DayRows(store).days("a", 0, 1e11))
 
 
 def test_what_is_older_than_keep_goes_but_an_open_incident(store):

@@ -10,7 +10,7 @@ from agent.model.readings import Stamp
 from agent.model.summaries import Summary
 from agent.storage.history import summaries as module
 from agent.storage.history.quarters import DAY_S, as_array, decode_day, encode_day
-from agent.storage.history.summaries import Summaries
+from agent.storage.history.summaries import SummaryHistory
 from agent.storage.store import Store
 
 START_S = 20_000 * DAY_S
@@ -32,7 +32,7 @@ def settle(history, seconds):
 
 
 def compacted(store, summaries):
-    history = Summaries(store, at(0))
+    history = SummaryHistory(store, at(0))
     history.add(summaries, 0)
     settle(history, 20 * DAY_S)
     assert history.journal_bytes == 0
@@ -69,7 +69,7 @@ def plainly(summaries, device, field, start_s, end_s, step_s):
 def test_any_order_of_arrivals_restarts_and_renames_reads_back_right(tmp_path, seed):
     draw, given, now_s = random.Random(seed), [], 0
     store = Store(tmp_path)
-    history = Summaries(store, at(0))
+    history = SummaryHistory(store, at(0))
     for _ in range(150):
         least = round(draw.gauss(0, 20), 2)
         place = draw.choice("abc"), draw.choice("tu"), START_S + 900 * draw.randrange(-20, 150)
@@ -82,7 +82,7 @@ def test_any_order_of_arrivals_restarts_and_renames_reads_back_right(tmp_path, s
             assert store.commit()
             store.close()
             store = Store(tmp_path)
-            history = Summaries(store, at(now_s))
+            history = SummaryHistory(store, at(now_s))
         elif draw.random() < 0.03:
             old, new = draw.sample("abc", 2)
             history.rename(old, new)
@@ -132,14 +132,14 @@ def test_a_field_is_listed_only_for_the_days_that_have_it(store):
     "damage", ["substr(value, 2)", "7", "NULL", "'text'", "CAST(value || x'00' AS BLOB)"]
 )
 def test_a_damaged_row_loses_only_itself(store, table, damage):
-    history = Summaries(store, at(0))
+    history = SummaryHistory(store, at(0))
     for day in range(3):
         history.add([one(96 * day, day)], 0)
         history.write()
     if table == "history_days":
         settle(history, 20 * DAY_S)
     store.write(f"UPDATE {table} SET value = {damage} WHERE key = 2")
-    history = Summaries(store, at(0))
+    history = SummaryHistory(store, at(0))
     assert [row[1] for row in read(history)] == [0, 2]
     settle(history, 20 * DAY_S)
     assert [row[1] for row in read(history)] == [0, 2]
@@ -153,7 +153,7 @@ def test_a_row_that_damage_has_moved_is_not_shown_as_another_fields(store):
 
 
 def test_devices_out_of_step_share_their_writes(store):
-    history, writes = Summaries(store, at(0)), 0
+    history, writes = SummaryHistory(store, at(0)), 0
     for second in range(0, 9000, 30):
         history.add([one(second // 900, device=str(second % 900))], second)
         before = history.journal_bytes
@@ -163,7 +163,7 @@ def test_devices_out_of_step_share_their_writes(store):
 
 
 def test_a_backlog_is_compacted_before_the_day_ends(store):
-    history = Summaries(store, at(1000))
+    history = SummaryHistory(store, at(1000))
     history.max_journal_bytes = 20_000
     history.add([one(quarter) for quarter in range(module.MAX_WAITING)], 1000)
     settle(history, 1001)
@@ -173,8 +173,8 @@ def test_a_backlog_is_compacted_before_the_day_ends(store):
 
 def test_an_unfinished_quarter_lent_to_a_backup_is_not_counted_twice(tmp_path):
     with closing(Store(tmp_path)) as store:
-        history = Summaries(store, at(0))
+        history = SummaryHistory(store, at(0))
         history.add([one(0)], 0)
         with history.including([one(1)]):
-            assert len(read(Summaries(store, at(0)))) == 2
-        assert len(read(Summaries(store, at(0)))) == 1
+            assert len(read(SummaryHistory(store, at(0)))) == 2
+        assert len(read(SummaryHistory(store, at(0)))) == 1

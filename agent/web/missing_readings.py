@@ -1,0 +1,50 @@
+"""Where the record of a device that sends only changes has real gaps.
+
+A door that stays shut, or a PLC tag that keeps its value, sends nothing, and nothing is missing.
+"""
+
+import numpy as np
+
+from agent.model.queries import DaemonQueries
+from agent.model.summaries import QUARTER_S
+from agent.render.charts.curves import Span, between, overlap
+from agent.render.charts.geometry import TimeAxis
+from agent.web.shaded_incidents import incident_spans
+
+LONGEST_ORDINARY_S = 4 * 86_400.0
+"""A long weekend. The engine allows more after a long pause, which must still show as a gap."""
+MAX_FIELDS_READ = 24
+"""With more, a time in which only the others changed may be shown as a gap."""
+
+
+class MissingReadings:
+    """`ordinary_silence_s` is how long the whole device may be quiet."""
+
+    def __init__(
+        self, queries: DaemonQueries, device: str, axis: TimeAxis, ordinary_silence_s: float
+    ) -> None:
+        self._axis = axis
+        self.ordinary_silence_s = min(ordinary_silence_s, LONGEST_ORDINARY_S)
+        self._faults = incident_spans(queries, device, axis, ("silent", "sensor_fault"))
+        # A quiet time that began before the chart does is measured from its own start.
+        start_s = axis.start_s - self.ordinary_silence_s - QUARTER_S
+        self._silences = [(start_s, axis.end_s)]
+        for field in queries.fields(device, start_s, axis.end_s)[:MAX_FIELDS_READ]:
+            heard_s = queries.series(device, field, start_s, axis.end_s).start_s.astype(float)
+            froms_s, tos_s = np.append(start_s, heard_s + QUARTER_S), np.append(heard_s, axis.end_s)
+            quiet = list(zip(froms_s.tolist(), tos_s.tolist(), strict=True))
+            self._silences = [
+                (a, b)
+                for a, b in overlap(self._silences, quiet)
+                if b - a >= max(self.ordinary_silence_s, QUARTER_S)
+            ]
+            if not self._silences:
+                break
+
+    def among(self, gaps: list[Span], field: str) -> list[Span]:
+        """The parts of a field's gaps in which it had a fault, or its device was quiet too long."""
+        start_s, end_s = self._axis.start_s, self._axis.end_s
+        sound = between(self._silences, start_s, end_s)
+        for fault in self._faults.on(field):
+            sound = overlap(sound, between([fault], start_s, end_s))
+        return overlap(gaps, between(sound, start_s, end_s))
