@@ -8,9 +8,16 @@ from agent.web.gateway import gateway_routes
 from agent.web.http_server import HttpServer
 from support.broker import free_port, program
 
+DESKTOP = {"width": 1100, "height": 800}
 PHONE = {"width": 360, "height": 700}
 expect.set_options(timeout=15_000)
 
+# The first row would use the network. The others double the cost of each page that is loaded.
+NEEDLESS = [
+    *("MediaRouter", "OptimizationHints", "Translate", "HttpsUpgrades"),
+    *("RenderDocument", "BackForwardCache", "PaintHolding", "SpareRendererForSitePerProcess"),
+    *("InitialWebUI", "WebUIOmniboxPopup", "WebUIOmniboxAimPopup"),
+]
 QUIET = [
     "--disable-gpu",
     "--disable-quic",
@@ -18,10 +25,13 @@ QUIET = [
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
+    "--disable-site-isolation-trials",
+    "--disable-software-rasterizer",
+    f"--disable-features={','.join(NEEDLESS)}",
 ]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="session")
 def browser():
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(executable_path=program("chromium"), args=QUIET)
@@ -29,19 +39,54 @@ def browser():
         chromium.close()
 
 
+def _new_tab(browser):
+    page = browser.new_page(viewport=DESKTOP)
+    page.set_default_timeout(15_000)
+    page.complaints, page.requests = [], []
+    page.on("dialog", lambda dialog: (page.complaints.append(dialog.message), dialog.dismiss()))
+    page.on("pageerror", lambda error: page.complaints.append(str(error)))
+    page.on("console", lambda message: page.complaints.append(message.text))
+    page.on("request", lambda request: page.requests.append(request.url))
+    return page
+
+
+def _assert_no_complaint(page):
+    """A dialog, a script error or a breach of the security policy fails the test."""
+    assert [each for each in page.complaints if "Failed to load resource" not in each] == []
+
+
+@pytest.fixture(scope="session")
+def shared_tab(browser):
+    """Opening a tab costs more than most tests do."""
+    return _new_tab(browser)
+
+
 @pytest.fixture
-def page(browser):
-    """A tab that fails its test on a dialog, a script error or a breach of the security policy."""
-    with browser.new_context(viewport={"width": 1100, "height": 800}) as context:
-        context.set_default_timeout(15_000)
-        page = context.new_page()
-        complaints, page.requests = [], []
-        page.on("dialog", lambda dialog: (complaints.append(dialog.message), dialog.dismiss()))
-        page.on("pageerror", complaints.append)
-        page.on("console", lambda message: complaints.append(message.text))
-        page.on("request", lambda request: page.requests.append(request.url))
-        yield page
-    assert [each for each in complaints if "Failed to load resource" not in str(each)] == []
+def page(shared_tab):
+    page = shared_tab
+    page.complaints, page.requests = [], []
+    yield page
+    page.goto("about:blank")
+    page.set_viewport_size(DESKTOP)
+    page.emulate_media(media="null")
+    _assert_no_complaint(page)
+
+
+@pytest.fixture(scope="session")
+def paused_tab(browser):
+    page = _new_tab(browser)
+    page.clock.install(time=0)
+    page.clock.pause_at(3600)
+    return page
+
+
+@pytest.fixture
+def paused(paused_tab):
+    """A tab whose timers fire only when its `clock` is moved on."""
+    paused_tab.complaints = []
+    yield paused_tab
+    paused_tab.goto("about:blank")
+    _assert_no_complaint(paused_tab)
 
 
 @pytest.fixture

@@ -17,9 +17,7 @@ def names(page):
 
 
 def open_live(page, url):
-    """With a clock that moves only when `refresh` turns it."""
-    page.clock.install(time=0)
-    page.clock.pause_at(3600)
+    """In the `paused` tab. It counts the timers that the page sets."""
     page.goto(url)
     page.evaluate("""() => {
         const setTimer = setTimeout;
@@ -146,7 +144,8 @@ def test_a_phone_shows_whole_numbers_and_nothing_wider_than_itself(page, serve):
     assert broken_numbers(page) == []
 
 
-def test_the_focus_and_a_click_outlast_a_renewal(page, serve):
+def test_the_focus_and_a_click_outlast_a_renewal(paused, serve):
+    page = paused
     plant, freezers = Plant(), ["freezer-1", "freezer-2", "freezer-3"]
     plant.run(freezers, 2, warm=["freezer-1"])
     open_live(page, serve(plant).url)
@@ -173,7 +172,8 @@ def test_the_focus_and_a_click_outlast_a_renewal(page, serve):
     expect(page).to_have_url(re.compile("state=incident"))
 
 
-def test_it_refreshes_by_itself_and_says_when_it_cannot(page, serve):
+def test_it_refreshes_by_itself_and_says_when_it_cannot(paused, serve):
+    page = paused
     plant = Plant()
     server = serve(plant)
     open_live(page, server.url)
@@ -195,7 +195,8 @@ def test_it_refreshes_by_itself_and_says_when_it_cannot(page, serve):
     expect(page.get_by_role("alert")).to_be_hidden()
 
 
-def test_a_forgotten_selection_does_not_freeze_the_page(page, serve):
+def test_a_forgotten_selection_does_not_freeze_the_page(paused, serve):
+    page = paused
     plant = Plant()
     open_live(page, serve(plant).url)
     page.locator("h1").select_text()
@@ -206,7 +207,8 @@ def test_a_forgotten_selection_does_not_freeze_the_page(page, serve):
     expect(page.locator("h1")).to_have_text("1 open incident")
 
 
-def test_a_refresh_keeps_the_readers_place(page, serve):
+def test_a_refresh_keeps_the_readers_place(paused, serve):
+    page = paused
     plant = Plant()
     freezers = [f"freezer-{n}" for n in range(60)]
     plant.run(freezers, 2)
