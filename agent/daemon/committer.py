@@ -47,7 +47,7 @@ class Committer:
         self._save_s = now_s + SHORTEST_SAVE_S
         self._saving: Iterator[tuple[str, bytes | None]] | None = None
         self._saved_bytes = 0
-        self._unsaved_since_s = inf
+        self._unsaved_since_s = self._delete_s = inf
         self._has_more_models = False
 
     @property
@@ -56,8 +56,12 @@ class Committer:
             return self._retry_s
         if self._has_more_models:
             return -inf
-        unsaved_s = self._unsaved_since_s + UPSTREAM_WAIT_S
-        return min(self._commit_s, self._save_s, self._store.due_s, unsaved_s)
+        return min(self._commit_s, self._save_s, self._store.due_s, self._outbox_due_s)
+
+    @property
+    def _outbox_due_s(self) -> float:
+        """Deletions wait for an alert that is on its way, which they would take to the disk."""
+        return self._unsaved_since_s + UPSTREAM_WAIT_S if self._outbox.unsaved else self._delete_s
 
     def turn(self, now_s: float, *, backlog: bool, quiet: bool) -> bool:
         """True if all that the engine has given is now delivered, or as safe as the disk allows.
@@ -82,9 +86,9 @@ class Committer:
             self._commit_s = min(self._commit_s, now_s + wait_s)
         elif outbox.unsaved:
             outbox.release()
-        elif outbox.delivered_on_disk:
-            self._commit_s = min(self._commit_s, now_s + DELIVERED_WAIT_S)
-        if now_s >= min(self._commit_s, self._unsaved_since_s + UPSTREAM_WAIT_S):
+        if outbox.delivered_on_disk:
+            self._delete_s = min(self._delete_s, now_s + DELIVERED_WAIT_S)
+        if now_s >= min(self._commit_s, self._outbox_due_s):
             self._commit(now_s)
             return True
         return not (outbox.unsaved or store.has_changes)
@@ -152,6 +156,6 @@ class Committer:
 
     def _commit(self, now_s: float) -> bool:
         self.redelivery.put()
-        self._commit_s = self._unsaved_since_s = inf
+        self._commit_s = self._unsaved_since_s = self._delete_s = inf
         self._retry_s = now_s + RETRY_S
         return self._outbox.commit()
