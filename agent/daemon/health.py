@@ -19,7 +19,7 @@ from agent.system.clock import now
 from agent.system.log import log, sparingly
 from agent.system.part import Part
 
-SHARE = 0.05
+CPU_SHARE = 0.05
 """However often it is asked for, the status takes no more of the main thread's time."""
 
 
@@ -75,7 +75,7 @@ class Health:
         if self._status is None or time.monotonic() >= self._stale_s:
             began_s = time.thread_time()
             self._status = self.status()
-            self._stale_s = time.monotonic() + min((time.thread_time() - began_s) / SHARE, 1)
+            self._stale_s = time.monotonic() + min((time.thread_time() - began_s) / CPU_SHARE, 1)
         return self._status
 
     def status(self) -> Status:

@@ -92,6 +92,11 @@ class IncidentBrief(Struct, frozen=True):
     since: datetime
     summary: str
     acknowledged: bool
+    label: str | UnsetType = UNSET
+    asset: str | UnsetType = UNSET
+    progress: str | UnsetType = UNSET
+    """Its first field's value now, and the peak."""
+    muted: bool | UnsetType = UNSET
 
 
 class StatusMessage(Struct, frozen=True, kw_only=True, tag_field="type", tag="status"):
@@ -110,3 +115,5 @@ class StatusMessage(Struct, frozen=True, kw_only=True, tag_field="type", tag="st
     """How long this connection has lasted."""
     every_s: int | UnsetType = UNSET
     """The next status comes within this time. Left out, within an hour."""
+    notifies: bool | UnsetType = UNSET
+    """True while a working `notify` entry of the gateway's own gets every incident."""

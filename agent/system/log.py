@@ -44,7 +44,7 @@ class _Throttle(logging.Filter):
     """For each kind, a burst of lines, then one each REFILL_S that counts those left out."""
 
     def __init__(self) -> None:
-        self._booked_until_s: dict[str, float] = {}
+        self._refilled_s: dict[str, float] = {}
         self._skipped: dict[str, int] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
@@ -52,11 +52,11 @@ class _Throttle(logging.Filter):
         if kind is None:
             return True
         now_s = time.monotonic()
-        booked_until_s = max(self._booked_until_s.get(kind, now_s), now_s) + REFILL_S
-        if booked_until_s > now_s + BURST_LINES * REFILL_S:
+        refilled_s = max(self._refilled_s.get(kind, now_s), now_s) + REFILL_S
+        if refilled_s > now_s + BURST_LINES * REFILL_S:
             self._skipped[kind] = self._skipped.get(kind, 0) + 1
             return False
-        self._booked_until_s[kind] = booked_until_s
+        self._refilled_s[kind] = refilled_s
         if skipped := self._skipped.pop(kind, 0):
             record.msg = f"({skipped} like this were not logged) {record.msg}"
         return True

@@ -54,42 +54,42 @@ class Server:
         self._too_long = too_long
         self._clients: dict[socket.socket, _Client] = {}
         self._closing = threading.Event()
-        self._bell, self._bell_rope = socket.socketpair()
+        self._wake_reader, self._wake_writer = socket.socketpair()
         self._selector = selectors.DefaultSelector()
         listener.setblocking(False)
         self._selector.register(listener, selectors.EVENT_READ)
-        self._selector.register(self._bell, selectors.EVENT_READ)
+        self._selector.register(self._wake_reader, selectors.EVENT_READ)
         self._thread = threading.Thread(target=self._serve, name="server", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
         self._closing.set()
-        self._bell_rope.close()
+        self._wake_writer.close()
         # The thread may be waiting for an answer from the caller, so it is not waited for long.
         self._thread.join(0.5)
         self._listener.close()
 
     def _serve(self) -> None:
-        paid_until_s = 0.0
+        idle_until_s = 0.0
         while not self._closing.is_set():
             started_cpu_s = time.thread_time()
             self._turn()
             now_s = time.monotonic()
-            paid_until_s = max(paid_until_s, now_s - BURST_S / CORE_SHARE)
-            paid_until_s += (time.thread_time() - started_cpu_s) / CORE_SHARE
-            self._closing.wait(paid_until_s - now_s)
+            idle_until_s = max(idle_until_s, now_s - BURST_S / CORE_SHARE)
+            idle_until_s += (time.thread_time() - started_cpu_s) / CORE_SHARE
+            self._closing.wait(idle_until_s - now_s)
         self._selector.close()
-        for connection in (*self._clients, self._bell):
+        for connection in (*self._clients, self._wake_reader):
             connection.close()
 
     def _turn(self) -> None:
         oldest = next(iter(self._clients.values()), None)
         events = self._selector.select(oldest.deadline_s - time.monotonic() if oldest else None)
         ready = {key.fileobj for key, _ in events}
-        # One client a turn, oldest first, so that the share of the core is settled after each.
+        # One client a turn, oldest first, so that CORE_SHARE is enforced after each.
         connection = next((each for each in self._clients if each in ready), None)
         if connection is not None:
-            self._attend(connection, self._clients[connection])
+            self._serve_client(connection, self._clients[connection])
         elif self._listener in ready:
             self._accept()
         self._enforce_limits()
@@ -105,7 +105,7 @@ class Server:
         self._clients[connection] = _Client(time.monotonic() + TIMEOUT_S)
         self._selector.register(connection, selectors.EVENT_READ)
 
-    def _attend(self, connection: socket.socket, client: _Client) -> None:
+    def _serve_client(self, connection: socket.socket, client: _Client) -> None:
         try:
             if client.unsent is None:
                 self._receive(connection, client)

@@ -30,8 +30,8 @@ def test_qos_1_is_never_dropped_and_asks_the_link_to_pause():
     queue = inbox.Inbox()
     queue.put([(f"t{number}", b"", False, 0) for number in range(50_000)], SESSION)
     before, dropped = len(queue), queue.dropped
-    owed = queue.put([("t", b"1", False, number) for number in range(1, 30_001)], SESSION)
-    assert owed == [(before + number, number) for number in range(1, 30_001)]
+    to_acknowledge = queue.put([("t", b"1", False, number) for number in range(1, 30_001)], SESSION)
+    assert to_acknowledge == [(before + number, number) for number in range(1, 30_001)]
     assert (queue.dropped, queue.is_full) == (dropped, True)
     assert len(drained(queue)) == before + 30_000
     assert not queue.is_full
