@@ -5,7 +5,11 @@ FOLDER/recordings/<group>/*.csv hold `time,<fields>,label`. docs/detection.md de
 
 import argparse
 import csv
+import json
 import math
+import subprocess
+import sys
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime
@@ -15,14 +19,10 @@ from statistics import median
 from typing import NamedTuple
 
 import numpy as np
-from river.anomaly import HalfSpaceTrees
-from river.preprocessing import MinMaxScaler
-from river.stats import Quantile
 
-from agent.config.detection import Detect
-from agent.core.models import Models
 from agent.detect import Mahalanobis
 
+AGENT = Path(sys.executable).with_name("stare-agent")
 WARM_UP = 400
 GRACE = 30
 IN_A_ROW = 3
@@ -33,6 +33,7 @@ Marks = Iterator[tuple[bool, bool]]
 
 
 class Recording(NamedTuple):
+    path: Path
     readings: Readings
     labels: np.ndarray
 
@@ -46,22 +47,22 @@ def load(path: Path) -> Recording:
             if values := {name: float(cell) for name, cell in row.items() if cell}:
                 readings.append((time_s, values))
                 labels.append(label == "1")
-    return Recording(readings, np.array(labels))
+    return Recording(path, readings, np.array(labels))
 
 
-def agent(readings: Readings, sensitivity: str = "normal", with_stare: bool = False) -> Marks:
-    """`with_stare` also holds an incident while 3 of the last 10 readings entered the top n."""
-    models, incidents, outliers = Models(Detect(sensitivity=sensitivity), 0), 0, []
-    for seq, (time_s, values) in enumerate(readings):
-        columns = models.columns(values)
-        verdict = models.monitor.observe(columns, time_s)
-        incidents += sum(1 if change.state == "open" else -1 for change in verdict.changes)
-        if with_stare:
-            entered = [*models.stare.add(columns, time_s)]
-            if seq % 5 == 0:
-                entered += models.stare.close_slide()
-            outliers = [s for s in (*outliers, *(o.seq for o in entered)) if s > seq - 10]
-        yield verdict.exceeds, incidents > 0 or len(outliers) >= IN_A_ROW
+def agent(recording: Recording, sensitivity: str = "normal") -> Marks:
+    """What `replay` says of each reading."""
+    with tempfile.TemporaryDirectory() as folder:
+        site, trace = Path(folder, "site.yaml"), Path(folder, "trace.csv")
+        keys = {"site": "s", "sources": [{"topic": "{device}"}], "timezone": "UTC"}
+        site.write_text(json.dumps(keys | {"detect": {"sensitivity": sensitivity}}))
+        options = ["--ignore", "label", "--config", site, "--trace", trace]
+        subprocess.run([AGENT, "replay", recording.path, *options], check=True, capture_output=True)
+        with trace.open(newline="") as file:
+            rows = {datetime.fromisoformat(r["time"]).timestamp(): r for r in csv.DictReader(file)}
+    for time_s, _ in recording.readings:
+        kinds = rows[time_s]["incident"].split("+")
+        yield rows[time_s]["exceeds"] == "1", "anomaly" in kinds or "stuck" in kinds
 
 
 def textbook(readings: Readings) -> Iterator[bool]:
@@ -73,6 +74,10 @@ def textbook(readings: Readings) -> Iterator[bool]:
 
 def half_space_trees(readings: Readings) -> Iterator[bool]:
     """River's defaults, scaled as its documentation shows, flagging its highest 5% of scores."""
+    from river.anomaly import HalfSpaceTrees
+    from river.preprocessing import MinMaxScaler
+    from river.stats import Quantile
+
     scaler, trees, quantile = MinMaxScaler(), HalfSpaceTrees(seed=1), Quantile(0.95)
     for seq, (_, values) in enumerate(readings):
         scaler.learn_one(values)
@@ -84,10 +89,10 @@ def half_space_trees(readings: Readings) -> Iterator[bool]:
             quantile.update(score)
 
 
-def in_a_row(flags: Callable[[Readings], Iterator[bool]], readings: Readings) -> Marks:
+def in_a_row(flags: Callable[[Readings], Iterator[bool]], recording: Recording) -> Marks:
     """A baseline's incident opens at 3 flags in a row, and ends at 3 readings without."""
     is_open, against = False, 0
-    for flag in flags(readings):
+    for flag in flags(recording.readings):
         against = against + 1 if flag != is_open else 0
         if against == IN_A_ROW:
             is_open, against = flag, 0
@@ -100,7 +105,6 @@ METHODS = {
     "trees": partial(in_a_row, half_space_trees),
     "low": partial(agent, sensitivity="low"),
     "high": partial(agent, sensitivity="high"),
-    "with-stare": partial(agent, with_stare=True),
 }
 
 
@@ -110,8 +114,9 @@ def runs(flags: np.ndarray) -> list[list[int]]:
 
 def measure(method: str, recordings: list[Recording]) -> str:
     total, delays, shares = Counter(), [], []
-    for readings, labels in recordings:
-        flagged, raised = np.array(list(METHODS[method](readings)))[WARM_UP:].T
+    for recording in recordings:
+        _, readings, labels = recording
+        flagged, raised = np.array(list(METHODS[method](recording)))[WARM_UP:].T
         label = labels[WARM_UP:]
         # A baseline's incidents are its flags, so leaving them out would hide nearly all of those.
         shares.append(flagged[~label if method in ("textbook", "trees") else ~raised].mean())
@@ -138,9 +143,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, required=True, metavar="FOLDER")
     parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS)[:3])
+    parser.add_argument("--groups", default="*", metavar="GLOB")
     args = parser.parse_args()
     print(f"{'group':10}{'method':11}  found   delay  false  30 days  alarmed     F1  flagged")
-    for group in sorted(path for path in (args.data / "recordings").iterdir() if path.is_dir()):
+    for group in sorted(
+        path for path in args.data.glob(f"recordings/{args.groups}") if path.is_dir()
+    ):
         recordings = [load(path) for path in sorted(group.glob("*.csv"))]
         for method in args.methods:
             print(f"{group.name:10}{method:11}{measure(method, recordings)}", flush=True)

@@ -80,7 +80,7 @@ def _run(stack: ExitStack, commentary: Commentary, arguments: argparse.Namespace
 
     commentary.introduce(broker.name, port, http_port, site_file)
     due_s = time.monotonic()
-    for step, readings in enumerate(simulate()):
+    for step, readings in enumerate(simulate(time.time())):
         if step >= arguments.duration_s * READINGS_PER_S:
             return
         commentary.narrate(step)

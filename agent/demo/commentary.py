@@ -25,7 +25,7 @@ class Commentary:
         self._incidents = 0
 
     def introduce(self, broker: str, port: int, http_port: int, site_file: Path) -> None:
-        self._console.print("The real daemon is watching three simulated machines.\n", style="bold")
+        self._console.print("The real daemon is watching four simulated machines.\n", style="bold")
         for label, text in (
             ("Status page", f"http://127.0.0.1:{http_port}/"),
             ("Broker", f"{broker} on 127.0.0.1:{port}; sensors/# goes in, stare/# comes out"),
@@ -41,7 +41,8 @@ class Commentary:
             self._say(
                 "learning",
                 "cyan",
-                "A freezer, a pump and a boiler room start to report. Nobody has set a limit: "
+                "A freezer, a pump, a boiler room and a cold room start to report. "
+                "Nobody has set a limit: "
                 f"the agent learns each one from its first {_CALIBRATION_READINGS} readings, "
                 f"which takes {_CALIBRATION_READINGS // READINGS_PER_S} seconds here.",
             )

@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 READINGS_PER_S = 50
 """From each machine. It is fast so that calibration takes seconds."""
+LOGGER_INTERVAL_S = 180
+"""The cold room's logger uploads its last days during the tour, one reading at each step."""
 
 
 class Fault(NamedTuple):
@@ -29,26 +31,38 @@ DOOR = Fault(
 FILTER = Fault(
     "pump-1",
     1100,
-    2100,
+    1700,
     "The filter of pump-1 clogs. Every value stays in its usual range, so no limit would see it.",
     "The filter is cleaned.",
 )
 PROBE = Fault(
     "boiler-room",
-    2400,
-    3400,
+    1950,
+    2950,
     "A wire comes off the probe in the boiler room, which now reports null.",
     "The wire is back on.",
 )
-FAULTS = (DOOR, FILTER, PROBE)
-LAST_STEP = 3550
+LEAK = Fault(
+    "cold-room",
+    3150,
+    3550,
+    "The cold room's logger is uploading its last week, and has reached a day when refrigerant "
+    "leaked. The temperature held and the power was normal: the compressor only ran for longer.",
+    "The leak was mended.",
+)
+FAULTS = (DOOR, FILTER, PROBE, LEAK)
+LAST_STEP = 4000
 """Of the tour. The machines stay healthy from here on."""
 
 
-def simulate() -> Iterator[dict[str, dict[str, float | None]]]:
-    """For each step, each machine's values."""
+def simulate(start_s: float) -> Iterator[dict[str, dict[str, float | None]]]:
+    """For each step, each machine's values. `start_s` is the UTC time of the first step."""
     noise = random.Random(1).gauss
+    air, cooling = 4.0, False
     for step in count():
+        cooling = air > 5 or (cooling and air > 3)
+        air += 0.15 + noise(0, 0.02) - cooling * (0.45 - 0.24 * LEAK.strength(step))
+        logged_s = start_s - max(LAST_STEP - step, 0) * LOGGER_INTERVAL_S + step / READINGS_PER_S
         warmth = DOOR.strength(step)
         clog = FILTER.strength(step)
         load = math.sin(step / 13)
@@ -68,5 +82,10 @@ def simulate() -> Iterator[dict[str, dict[str, float | None]]]:
             "boiler-room": {
                 "temperature": None if loose else round(27 + noise(0, 0.2), 2),
                 "co2": round(520 + noise(0, 12)),
+            },
+            "cold-room": {
+                "time": round(logged_s, 3),
+                "temperature": round(air, 1),
+                "power": round((1200 if cooling else 6) * noise(1, 0.01)),
             },
         }

@@ -20,7 +20,7 @@ from support.rig import Rig
 def test_each_fault_is_one_incident_that_opens_and_resolves_in_its_time():
     rig = Rig(readings=400)
     steps = []
-    for step, machines in enumerate(islice(simulate(), LAST_STEP + 500)):
+    for step, machines in enumerate(islice(simulate(rig.utc_s), LAST_STEP + 500)):
         rig.wait(1 / READINGS_PER_S)
         for device, values in machines.items():
             rig.send(device, **values)
@@ -29,6 +29,7 @@ def test_each_fault_is_one_incident_that_opens_and_resolves_in_its_time():
     assert rig.story() == [(f.device, how) for f in FAULTS for how in ("open", "recovered")]
     for fault, opened, resolved in zip(FAULTS, steps[::2], steps[1::2], strict=True):
         assert fault.start <= opened < fault.end <= resolved < LAST_STEP
+    assert re.search(r"power is on \d+% of the time, usually", rig.incidents()[-2].summary)
     assert steps[0] < 15 * READINGS_PER_S
 
 
@@ -58,7 +59,7 @@ def test_the_demo_explains_a_fault_and_cleans_up_after_ctrl_c(tmp_path, options,
         port = int(re.search(rf"{broker} on 127.0.0.1:(\d+)", said)[1])
         with build_opener(ProxyHandler({})).open(f"{page}api/status") as reply:
             status = json.load(reply)
-        assert len(status["devices"]) == 3
+        assert len(status["devices"]) == 4
         assert status["upstream"]["connected"]
 
         os.killpg(demo.pid, signal.SIGINT)

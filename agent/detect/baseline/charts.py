@@ -13,9 +13,7 @@ HOUR_S = 3600
 DAY_S = 24 * HOUR_S
 
 NOTICED = 0.5
-"""Margins. From here a chart is kept, and its start is the fault's `since`."""
-BACK = 0.5
-"""Margins. Under this a statistic counts as normal again; the gap up to 1 stops flapping."""
+"""Margins. A chart is kept from here, which gives `since`, and is normal again only under this."""
 GROSS = 2.5
 """Margins. No slow change gets this far before it is found."""
 _GROWTH = 0.25
@@ -23,7 +21,7 @@ _GROWTH = 0.25
 _ACCEPTED_WIDTHS = 0.3
 """A margin grows by this share of what an accepted excursion adds to the range."""
 _LONGEST_HOLD_S = 6 * HOUR_S
-"""A recovery is never held back for longer."""
+"""The most that `normal_share` holds back a recovery."""
 
 SPAN = 12
 """Hours. Their mean evens out a thermostat's cycles, and so shows its duty."""
@@ -131,7 +129,7 @@ def update(
             chart.crept = rule.quantity == "level" and start_s - chart.since_s >= HOUR_S
         elif outside <= NOTICED and not chart.cusum:
             del field.charts[name]
-    elif outside > BACK or -outside >= 1:
+    elif outside > NOTICED or -outside >= 1:
         chart.abnormal_s, chart.normal_count = now_s, 0
         # A time that keeps counting up is no sign that the fault itself grows.
         if outside > chart.grown_to + _GROWTH and rule.quantity not in _TIMES:

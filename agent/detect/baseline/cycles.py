@@ -18,8 +18,12 @@ _MOST_BETWEEN = 0.1
 """The share of values between the two states. A sine has 0.25 there, and noise 0.4."""
 _LEAST_STARTS = 3
 """In that memory. With fewer, the field may only have wandered from one level to another."""
+_SETTLED_S = 6 * HOUR_S
+"""Until this age the two clusters are still finding their places."""
 _LEAST_CYCLES = 25
 """A duration is judged once the known days span this many of the longest."""
+_ALIKE, _TIMED = 3, 1.3
+"""The most that a day's longest may be of the median day's: for a thermostat, and for a timer."""
 _PEAK = 0.7
 """How far up a day's range a value is a peak, and how far down a trough."""
 _TIMES, _LEAST_S = 1.0, HOUR_S
@@ -92,7 +96,7 @@ def _cluster(cycle: Cycle, step: float, age_s: float) -> None:
     cycle.off_below, cycle.on_above = off + (on - off) / 3, on - (on - off) / 3
     between = cycle.between_weight / (cycle.off_weight + cycle.on_weight + 1e-9)
     # A value that flickers between two neighbouring steps has one level, unless one is zero.
-    apart = on - off > (3 * step if off else 0) and age_s > 3 * HOUR_S
+    apart = on - off > (3 * step if off else 0) and age_s > _SETTLED_S
     cycle.start_weight = cycle.start_weight * _FADE + cycle.earlier_starts
     cycle.two_level = apart and between < _MOST_BETWEEN and cycle.start_weight >= _LEAST_STARTS
     cycle.off_sum *= _FADE
@@ -108,10 +112,12 @@ def plan(field: Field, rows: Floats, step: float) -> Usual | None:
         return None
     low, high = typical
     peak, trough = low + _PEAK * (high - low), high - _PEAK * (high - low)
-    seen = {name: sorted(days.known(rows[:, column])) for name, column in _COLUMNS.items()}
+    seen = {name: _usual(days.known(rows[:, column])) for name, column in _COLUMNS.items()}
     judged: list[Statistic] = []
     runs = seen["on_for"], seen["off_for"]
-    if len(seen["starts"]) >= 0.9 * len(rows) and all(_is_regular(run, 3) for run in runs):
+    if len(seen["starts"]) >= max(0.8 * len(rows) - 1, 1) and all(
+        _is_regular(run, _ALIKE) for run in runs
+    ):
         judged += "on_for", "off_for", "starts"
     # An event is brief, and stands out from noise and rounding.
     hours = np.sort(rows[:, :24][~np.isnan(rows[:, :24])])
@@ -124,6 +130,13 @@ def plan(field: Field, rows: Floats, step: float) -> Usual | None:
     return Usual(peak, trough, {name: seen[name][-1] for name in judged})
 
 
+def _usual(most: list[float]) -> list[float]:
+    """The days' longest or most in order, without one odd day, such as that of a cleaning."""
+    most = sorted(most)
+    odd = len(most) >= 3 and most[-1] > _ALIKE * most[len(most) // 2]
+    return most[:-1] if odd else most
+
+
 def _is_regular(longest_s: list[float], times: float) -> bool:
     """Whether the days' longest durations, in order, are alike and have been seen often enough."""
     if len(longest_s) < 2 or not longest_s[0]:
@@ -133,7 +146,7 @@ def _is_regular(longest_s: list[float], times: float) -> bool:
 
 
 def _is_periodic(longest_s: list[float]) -> bool:
-    return len(longest_s) >= 3 and _is_regular(longest_s[1:], 1.3) and longest_s[1] >= 2 * HOUR_S
+    return len(longest_s) >= 3 and _is_regular(longest_s[1:], _TIMED) and longest_s[1] >= 2 * HOUR_S
 
 
 def close_hour(field: Field, usual: Usual | None, scale: float) -> None:
@@ -167,7 +180,7 @@ def close_hour(field: Field, usual: Usual | None, scale: float) -> None:
         today = field.days.today
         most_today = today[days.ON_FOR :].tolist()
         today[days.ON_FOR :] = [
-            max(found[name], earlier) if name in found else earlier
+            max(found[name], earlier) if name in found and field.age_s > _SETTLED_S else earlier
             for name, earlier in zip(_COLUMNS, most_today, strict=True)
         ]
         if field.readings:

@@ -2,7 +2,7 @@
 
 from math import inf
 
-from agent.detect.baseline import extremes
+from agent.detect.baseline import days, extremes
 from agent.detect.baseline.charts import DAY_S
 from agent.detect.baseline.extremes import Margin
 from agent.model.stored.baseline import Extremes, Field, Readings
@@ -25,6 +25,8 @@ _ROUNDING_STEPS, _DITHERED_STEPS = 2.0, 0.3
 """The least margin, in steps of the sensor's resolution: of a value, and of a mean that dithers."""
 _NOISE_SHARE = 0.6
 """The least margin of a mean, in mean steps, and of the noise, in the largest usual jumps."""
+_SPIKES = 2.5
+"""The most that spikes multiply a margin by, since they may be a probe's glitches."""
 _RELATION_SHARE = 0.03
 """Of the field's own range. A closer fit than this is chance, or arithmetic."""
 
@@ -91,6 +93,7 @@ def fit(field: Field, own: Readings, scale: float) -> None:
     ):
         extremes.fit(usual, margin, unseen, least, scale)
     if own.level.high < inf and own.jump.high < inf:
+        _allow_spikes(field, own.level)
         # The mean of a smooth field shows little that its level does not.
         own.mean.below = max(own.mean.below, smooth * own.level.below)
         own.mean.above = max(own.mean.above, smooth * own.level.above)
@@ -100,6 +103,16 @@ def fit(field: Field, own: Readings, scale: float) -> None:
     turned = field.age_s > _NEW_FOR_S or extremes.is_stationary(own.level)
     if not (turned and extremes.is_stationary(own.relation)):
         own.relation.low, own.relation.high = -inf, inf
+
+
+def _allow_spikes(field: Field, level: Extremes) -> None:
+    """Where single readings often spike, a spike that lasts for three is no news."""
+    rows = days.table(field.days)
+    lows, highs = sorted(days.known(rows[:, days.LOW])), sorted(days.known(rows[:, days.HIGH]))
+    if len(lows) >= 2:
+        rank = max(len(lows) // 5, 1)
+        level.below = min(max(level.below, level.low - lows[rank]), _SPIKES * level.below)
+        level.above = min(max(level.above, highs[-1 - rank] - level.high), _SPIKES * level.above)
 
 
 def _each(own: Readings) -> tuple[Extremes, ...]:

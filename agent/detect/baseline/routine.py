@@ -16,10 +16,13 @@ _TIMED_DAYS, _ANY_DAYS = 3, 6
 _JUMP_WITHIN_RANGE_S, _JUMP_WITHIN_RANGE_SHARE = 2 * HOUR_S, 1 / 40
 """A jump to a usual value is adopted once the hour has been judged, or at this share of the age."""
 _SAME_TIME_S = 2 * HOUR_S
+"""Starts this close count as the same time of day."""
 _SAME_DAY_S = 20 * HOUR_S
+"""Excursions closer than this count once: a fault that comes and goes is no routine."""
 _REMEMBERED_S = 15 * DAY_S
 """Just enough for a weekly routine."""
 _MOST_REMEMBERED = 24
+"""Excursions, for each field."""
 
 
 def recover(field: Field) -> None:

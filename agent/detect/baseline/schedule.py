@@ -18,7 +18,7 @@ _FLOOR = 0.08
 """And this share of a day's range, since less matters to nobody. Half of it for a duty."""
 _WANDER = 2.0
 """And, for a field that follows the weather, this many times the range of its days' means."""
-_LOG_OFFSET = 0.16
+_LOG_OFFSET = 0.3
 """Of a day's highest value. Below this, the logarithm of a field that rests at zero is flat."""
 _NEIGHBOURS = (np.arange(24) + np.arange(-2, 3)[:, None]) % 24
 
@@ -137,6 +137,6 @@ def _judge(
         now = min(now, -charts.GROSS / scale)
     # An hour in which the faulty value would be usual says nothing about a recovery.
     if chart and chart.alarm and max(now * chart.side, excess(chart.value) * chart.side) < 1:
-        chart.normal_count *= now * chart.side <= charts.BACK
+        chart.normal_count *= now * chart.side <= charts.NOTICED
         return
     charts.update(field, name, now, value, low, high, start_s)
