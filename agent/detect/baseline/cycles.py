@@ -48,10 +48,19 @@ class Usual(NamedTuple):
 
 
 def observe(field: Field, value: float) -> None:
-    cycle = field.cycle
+    """Add a value to the hour's summary, and to the state that it belongs to."""
+    cycle, hour = field.cycle, field.hour
+    hour.count += 1
+    hour.total += value
+    if value < hour.low:
+        hour.low = value
+    if value > hour.high:
+        hour.high = value
+    if field.count % cycle.sample_every:
+        return
     if value > cycle.on_above:
         if not cycle.on:
-            _switch(cycle, field.time_s)
+            _switch(field)
         field.days.running_count += 1
         field.days.running_total += value
         if not field.alarm:
@@ -59,7 +68,7 @@ def observe(field: Field, value: float) -> None:
             cycle.on_weight += 1
     elif value <= cycle.off_below:
         if cycle.on:
-            _switch(cycle, field.time_s)
+            _switch(field)
         if not field.alarm:
             cycle.off_sum += value
             cycle.off_weight += 1
@@ -67,7 +76,18 @@ def observe(field: Field, value: float) -> None:
         cycle.between_weight += 1
 
 
-def _switch(cycle: Cycle, time_s: float) -> None:
+def add_time(field: Field, until_s: float) -> None:
+    """Count the time since the last call into the field's age and its hour."""
+    seconds, field.counted_s = until_s - field.counted_s, until_s
+    field.age_s += seconds
+    field.hour.seconds += seconds
+    if field.cycle.on:
+        field.hour.on_seconds += seconds
+
+
+def _switch(field: Field) -> None:
+    cycle, time_s = field.cycle, field.time_s
+    add_time(field, time_s)
     lasted_s = time_s - cycle.switched_s
     if cycle.on:
         cycle.longest_on_s = max(cycle.longest_on_s, lasted_s)
@@ -91,14 +111,16 @@ def levels(cycle: Cycle) -> tuple[float, float]:
     )
 
 
-def _cluster(cycle: Cycle, step: float, age_s: float) -> None:
+def _cluster(field: Field, step: float) -> None:
+    cycle = field.cycle
     off, on = levels(cycle)
     cycle.off_below, cycle.on_above = off + (on - off) / 3, on - (on - off) / 3
     between = cycle.between_weight / (cycle.off_weight + cycle.on_weight + 1e-9)
     # A value that flickers between two neighbouring steps has one level, unless one is zero.
-    apart = on - off > (3 * step if off else 0) and age_s > _SETTLED_S
+    apart = on - off > (3 * step if off else 0) and field.age_s > _SETTLED_S
     cycle.start_weight = cycle.start_weight * _FADE + cycle.earlier_starts
     cycle.two_level = apart and between < _MOST_BETWEEN and cycle.start_weight >= _LEAST_STARTS
+    cycle.sample_every = 7 if between > 2 * _MOST_BETWEEN and field.interval_s <= 120 else 1
     cycle.off_sum *= _FADE
     cycle.off_weight *= _FADE
     cycle.on_sum *= _FADE
@@ -184,4 +206,4 @@ def close_hour(field: Field, usual: Usual | None, scale: float) -> None:
             for name, earlier in zip(_COLUMNS, most_today, strict=True)
         ]
         if field.readings:
-            _cluster(cycle, field.readings.finest_step, field.age_s)
+            _cluster(field, field.readings.finest_step)

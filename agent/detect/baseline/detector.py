@@ -40,7 +40,7 @@ def _is_fresh(state: Field) -> bool:
 
 
 class Detector:
-    """Memory: about 7 kB a field, and the square of their number for the relations."""
+    """Memory: about 8 kB a field, and the square of their number for the relations."""
 
     def __init__(
         self,
@@ -75,10 +75,12 @@ class Detector:
             if not -_LARGEST < value < _LARGEST:
                 value = _LARGEST if value > 0 else -_LARGEST
             monitor = fields.get(name) or self._add(name, value, time_s, name in states)
-            was_stuck = monitor.state.repeats.stuck
-            monitor.observe(value, time_s, disturbed)
-            if was_stuck or monitor.suspect:
+            if monitor.suspect:
+                was_stuck = monitor.state.repeats.stuck
+                monitor.observe(value, time_s, disturbed)
                 changes += self._follow_stuck(name, monitor, was_stuck)
+            else:
+                monitor.observe(value, time_s, disturbed)
             if monitor.state.charts:
                 watchful = True
         if len(values) > 1 and self._relations.observe(values):
@@ -92,6 +94,7 @@ class Detector:
         """An operator has called what this field does normal."""
         if monitor := self.fields.get(name):
             stuck.accept(monitor.state)
+            monitor.suspect = False
             if monitor.state.alarm:
                 routine.adopt(monitor.state, acknowledged=True)
                 monitor.end_alarm()
@@ -105,8 +108,9 @@ class Detector:
             monitor.raise_alarm(quoted.since_s, Alarm(quoted.since_s))
 
     def resume_stuck(self, name: str, value: float, time_s: float) -> None:
-        repeats = (self.fields.get(name) or self._add(name, value, time_s, False)).state.repeats
-        repeats.value, repeats.stuck = value, True
+        monitor = self.fields.get(name) or self._add(name, value, time_s, is_state=False)
+        repeats, monitor.suspect = monitor.state.repeats, True
+        repeats.value, repeats.stuck, repeats.count = value, True, max(repeats.count, 4)
 
     def drop(self, name: str) -> None:
         if name in self.fields:
@@ -122,7 +126,8 @@ class Detector:
         if was_stuck:
             return [] if state.repeats.stuck else [Change("stuck", "recovered", (name,))]
         # One fault is one incident: a value that has frozen far out is an anomaly already.
-        if state.alarm or not stuck.is_stuck(state, self._settings.scale):
+        own = state.readings if monitor.suspect else None
+        if state.alarm or not own or not stuck.is_stuck(state, own, self._settings.scale):
             return []
         state.repeats.stuck, state.charts = True, {}
         return [Change("stuck", "abnormal", (name,), state.repeats.since_s)]

@@ -6,14 +6,14 @@ from agent.detect.baseline import charts, cycles, days, extremes, limits, readin
 from agent.detect.baseline.charts import DAY_S, HOUR_S
 from agent.detect.baseline.hours import Hours, Settings
 from agent.detect.baseline.readings import WINDOW
-from agent.model.stored.baseline import Alarm, Cycle, Field, Hour, Readings, Repeats
+from agent.model.stored.baseline import Alarm, Cycle, Field, Hour, Repeats
 
 _OUTAGE_INTERVALS = 10
 """A gap of more usual intervals is an outage."""
 _BRIEF_OUTAGE_S = 60
 """After a shorter one, as between two bursts of readings, the last values still count."""
-_SAMPLE_S = 5
-"""Hours and cycles need no more than one value in this time."""
+_FAST_S = 2
+"""Of a field that reports more often, hours and cycles take one value in each window."""
 _CLIP_MARGINS = 3
 """A glitch counts in an hour's mean as if it were this many margins outside the usual range."""
 _OFTEN = 0.05
@@ -23,19 +23,16 @@ _OFTEN = 0.05
 def new(value: float, time_s: float, is_state: bool) -> Field:
     middle = 0.5 if is_state else value
     cycle = Cycle(middle, middle, time_s, two_level=is_state)
-    return Field(
-        None if is_state else readings.new(), Repeats(), cycle, Hour(), days.new(), time_s, time_s
-    )
+    own = None if is_state else readings.new()
+    return Field(own, Repeats(), cycle, Hour(), days.new(), time_s, time_s, time_s)
 
 
 class FieldMonitor:
-    __slots__ = ("_calibration", "_scale", "hours", "level", "state", "suspect")
+    __slots__ = ("_calibration", "_scale", "hours", "state", "suspect")
 
     def __init__(self, state: Field, settings: Settings) -> None:
         self.state = state
         self.hours = Hours(state, settings)
-        self.level = state.readings.median if state.readings else inf
-        """The median of its last values."""
         self.suspect = bool(state.readings and stuck.is_suspect(state, state.readings))
         """Whether it is stuck, or may be on its way there."""
         self._calibration, self._scale = settings.calibration, settings.scale
@@ -44,37 +41,35 @@ class FieldMonitor:
         """`disturbed` is that another field has just alarmed, so this one may be affected too."""
         field = self.state
         gap_s, field.time_s = time_s - field.time_s, time_s
-        if 0 <= gap_s <= _OUTAGE_INTERVALS * field.interval_s:
-            field.interval_s += (gap_s - field.interval_s) * 0.05
-            if time_s >= field.hour_end_s:
-                self._close_hours()
-        else:
+        if not 0 <= gap_s <= field.longest_gap_s:
             self._outage(gap_s)
-        field.count += 1
-        if not (own := field.readings):
-            self._sample(field, value)
-            return
-        repeats = field.repeats
-        if value != repeats.value:
-            if repeats.count or repeats.stuck:
-                stuck.end_run(field, own)
-                self.suspect = False
-            repeats.value, repeats.since_s = value, time_s
-            repeats.changes += 1
-        else:
-            repeats.count += 1
-            if repeats.count > 3 or repeats.stuck:
-                self.suspect = stuck.is_suspect(field, own)
+        elif time_s >= field.hour_end_s:
+            self._close_hours()
+        count = field.count = field.count + 1
+        own, repeats, learn = field.readings, field.repeats, field.alarm is None
+        if own is not None:
+            if value != repeats.value:
+                if repeats.count:
+                    stuck.end_run(field, own)
+                    self.suspect = False
+                repeats.value = value
+            elif stuck.repeat(field, own, gap_s):
+                self.suspect = True
                 if repeats.stuck:
                     return
-        learn = not (disturbed or field.alarm)
-        self.level = readings.observe(field, own, value, learn)
-        if not field.count % WINDOW or field.count <= self._calibration:
-            self._count(field, own, learn)
-        if time_s - field.sampled_s >= _SAMPLE_S or not field.hour.count:
-            if not (own.level.low <= value <= own.level.high or field.alarm):
-                value = extremes.clip(own.level, value, _CLIP_MARGINS)
-            self._sample(field, value)
+            readings.observe(field, own, value, learn and not disturbed)
+        if not count % WINDOW or count <= self._calibration:
+            self._count(field, learn and not disturbed)
+        elif field.interval_s < _FAST_S and own:
+            return
+        if own and learn and not own.level.low <= value <= own.level.high:
+            value = extremes.clip(own.level, value, _CLIP_MARGINS)
+        cycles.observe(field, value)
+
+    @property
+    def level(self) -> float:
+        """The median of its last values. Infinite if there are too few."""
+        return self.state.readings.median if self.state.readings else inf
 
     @property
     def rests_at_zero(self) -> bool:
@@ -95,7 +90,7 @@ class FieldMonitor:
     def is_usual(self) -> bool:
         """Whether it may serve as a predictor: it is healthy, and nothing is extrapolated."""
         own = self.state.readings
-        return bool(own and not self.state.alarm and own.level.low <= self.level <= own.level.high)
+        return bool(own and not self.state.alarm and own.level.low <= own.median <= own.level.high)
 
     def band(self, time_s: float) -> tuple[float, float] | None:
         """Where its values usually are, once it is calibrated: at this hour, once that is known."""
@@ -125,35 +120,33 @@ class FieldMonitor:
         field.charts, field.ended, field.hour, field.alarm = {}, [], Hour(), None
         charts.restart_means(field)
 
-    def _count(self, field: Field, own: Readings, learn: bool) -> None:
+    def _count(self, field: Field, learn: bool) -> None:
+        own = field.readings
         if not field.count % WINDOW:
-            readings.close_window(field, own, learn)
-        if not field.alarm:
+            cycles.add_time(field, field.time_s)
+            interval_s, field.window_s = (field.time_s - field.window_s) / WINDOW, field.time_s
+            field.interval_s += (max(interval_s, 0) - field.interval_s) / 3
+            field.longest_gap_s = _OUTAGE_INTERVALS * field.interval_s
+            if own:
+                readings.close_window(field, own, learn)
+        if own and not field.alarm:
             count = 1 if field.count <= self._calibration else WINDOW
             limits.count(field, own, count, self._calibration, self._scale)
-
-    def _sample(self, field: Field, value: float) -> None:
-        _add_time(field, field.time_s)
-        hour = field.hour
-        hour.count += 1
-        hour.total += value
-        if value < hour.low:
-            hour.low = value
-        if value > hour.high:
-            hour.high = value
-        cycles.observe(field, value)
 
     def _outage(self, gap_s: float) -> None:
         """The reading is far later than usual, or before the last. The gap is not counted."""
         field = self.state
-        if field.interval_s:
-            longest_s = _OUTAGE_INTERVALS * field.interval_s
-            field.interval_s += (min(max(gap_s, 0), longest_s) - field.interval_s) * 0.05
-        else:
-            field.interval_s = min(max(gap_s, 0), DAY_S)
+        # If the field has only become slower, a few such gaps teach that.
+        counted_s = min(max(gap_s, 0), field.longest_gap_s or DAY_S)
+        field.interval_s += (counted_s - field.interval_s) / (20 if field.interval_s else 1)
+        field.longest_gap_s = _OUTAGE_INTERVALS * field.interval_s
+        field.window_s += gap_s - field.interval_s
+        cycles.add_time(field, field.time_s - gap_s)
+        for chart in field.charts.values():
+            chart.grown_s += gap_s
         cycles.skip(field.cycle, gap_s)
         field.repeats.since_s += gap_s
-        field.sampled_s += gap_s
+        field.counted_s = field.time_s
         if field.readings and abs(gap_s) > _BRIEF_OUTAGE_S and field.count > 1:
             readings.interrupt(field.readings)
         if not field.hour_end_s - HOUR_S <= field.time_s < field.hour_end_s:
@@ -163,17 +156,9 @@ class FieldMonitor:
         """A value holds through the hours that pass without a reading."""
         field = self.state
         while field.time_s >= (end_s := field.hour_end_s):
-            _add_time(field, max(end_s, field.sampled_s))
+            cycles.add_time(field, max(end_s, field.counted_s))
             is_held = HOUR_S <= field.time_s - end_s < DAY_S
             self.hours.close(end_s if is_held else field.time_s, self.suspect)
             if is_held:
                 last = field.repeats.value if field.readings else float(field.cycle.on)
                 field.hour = Hour(1, last, last, last)
-
-
-def _add_time(field: Field, until_s: float) -> None:
-    seconds, field.sampled_s = until_s - field.sampled_s, until_s
-    field.age_s += seconds
-    field.hour.seconds += seconds
-    if field.cycle.on:
-        field.hour.on_seconds += seconds

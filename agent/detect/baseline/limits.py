@@ -66,7 +66,7 @@ def resolution(field: Field, own: Readings) -> float:
     """The sensor's step. For a field that has hardly moved, a guess from the value's size."""
     size = abs(blocks[-1][1]) if (blocks := extremes.blocks_of(own.level)) else 0.0
     step = own.finest_step
-    if field.repeats.changes < 10 or step == inf:
+    if own.changes < 10 or step == inf:
         step = min(step, 1, size / 20)
     return max(step, 1e-6 * size, 1e-30)
 

@@ -17,12 +17,12 @@ def new() -> Readings:
     return Readings(Extremes(), Extremes(), Extremes(), Extremes(), Extremes())
 
 
-def observe(field: Field, own: Readings, value: float, learn: bool) -> float:
-    """Returns the median of the last five values, which a glitch of one or two does not move."""
+def observe(field: Field, own: Readings, value: float, learn: bool) -> None:
+    """The level is the median of the last five values, which a glitch or two does not move."""
     recent = own.recent
     recent.append(value)
     if len(recent) < 5:
-        return inf
+        return
     last = recent[-5:]
     last.sort()
     level, usual, moves = last[2], own.level, own.jump
@@ -34,7 +34,6 @@ def observe(field: Field, own: Readings, value: float, learn: bool) -> float:
         _judge_level(field, own, level)
     if learn and not usual.block_low <= level <= usual.block_high:
         extremes.note(usual, level)
-    return level
 
 
 def close_window(field: Field, own: Readings, learn: bool) -> None:
@@ -59,6 +58,7 @@ def close_window(field: Field, own: Readings, learn: bool) -> None:
         still = steps.count(0.0)
         if still < len(steps) and steps[still] < own.finest_step:
             own.finest_step = steps[still]
+        own.changes += (len(steps) - still + 1) // 2
         weight = max(1 / _STEPS_MEMORY, 3 * WINDOW / field.count)
         own.mean_step += weight * (sum(steps[:-2]) / (len(steps) - 2) - own.mean_step)
         own.moving_share += weight * (1 - still / len(steps) - own.moving_share)

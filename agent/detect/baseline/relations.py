@@ -18,13 +18,15 @@ _FIRST_FIT = 200
 _MOST_BETWEEN_FITS = 4096
 """Readings. Until then it is a quarter of those so far."""
 _MEMORY_S = 28 * DAY_S
+"""Of the covariances."""
 _ALL_LOADS_S = 7 * DAY_S
+"""Any two fields that switch on together are in line, until a week has shown other loads."""
 _FIXED_AFTER_S = 14 * DAY_S
 """From this age a regression stays as it is, or it would follow slow wear."""
 _LIKE_LOAD = 0.25
-"""Widths of a field's usual range."""
+"""Widths of a field's usual range, between two predictions."""
 _CLEAR_CHANGE = 0.05
-"""Widths of a field's daily range."""
+"""Widths of a day's range. The field whose own range has changed this much more is to blame."""
 
 
 def _judge(field: Field, own: Readings, residual: float, predicted: float) -> bool:
@@ -71,26 +73,27 @@ class Relations:
         saved, fields, unusual = self.saved, self._fields, False
         for name, own in saved.regressions.items():
             monitor = fields[name]
-            state, residual = monitor.state, monitor.level - own.intercept
+            state, level = monitor.state, monitor.level
+            residual = level - own.intercept
             if name not in values or monitor.suspect or residual == inf or not state.readings:
                 continue
             for other, slope in own.slopes.items():
                 predictor = fields[other]
-                if other not in values or predictor.suspect or predictor.level == inf:
+                if other not in values or predictor.suspect or (x := predictor.level) == inf:
                     break
                 if not (state.alarm or predictor.is_usual):
                     break
-                residual -= slope * predictor.level
+                residual -= slope * x
             else:
-                unusual |= _judge(state, state.readings, residual, monitor.level - residual)
+                unusual |= _judge(state, state.readings, residual, level - residual)
                 if values[name] > state.cycle.on_above:
                     state.days.residual_total += residual
                     state.days.residual_count += 1
         saved.count += 1
         if saved.count <= _FIRST_FIT:
             self._learn(values, 1)
-        elif not saved.count % readings.WINDOW:
-            self._learn(values, readings.WINDOW)
+        elif not saved.count % (every := 8 if saved.count < _MOST_BETWEEN_FITS else 32):
+            self._learn(values, every)
         return unusual
 
     def blame(self, findings: list[Finding]) -> list[Finding]:
@@ -154,7 +157,6 @@ class Relations:
             self._forget(name)
         for name, own in fitted.items():
             age_s = fields[name].state.age_s
-            # Any two fields that switch on together are in line, until other loads have been seen.
             early = age_s < _ALL_LOADS_S and _switches_off(fields[name].state)
             if age_s < _FIXED_AFTER_S if name in saved.regressions else not early:
                 saved.regressions[name] = own

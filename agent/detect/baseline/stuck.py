@@ -20,6 +20,15 @@ _END_SHARE = 0.03
 """Of the usual range. This near its end a value is at rest or saturated, as humidity is in fog."""
 
 
+def repeat(field: Field, own: Readings, gap_s: float) -> bool:
+    """The value is the same as the last. Returns whether the field is suspect."""
+    repeats = field.repeats
+    if not repeats.count:
+        repeats.since_s = field.time_s - min(max(gap_s, 0), field.longest_gap_s)
+    repeats.count += 1
+    return repeats.count > 3 and is_suspect(field, own)
+
+
 def end_run(field: Field, own: Readings) -> None:
     """A value that was repeated has changed."""
     repeats = field.repeats
@@ -43,16 +52,16 @@ def is_suspect(field: Field, own: Readings) -> bool:
     return repeats.stuck or (
         repeats.count > 3
         and field.time_s - repeats.since_s > repeats.longest_s + 3 * field.interval_s
-        and repeats.changes >= _LEAST_CHANGES
+        and own.changes >= _LEAST_CHANGES
         and own.level.high - own.level.low > _LEAST_STEPS * own.finest_step
         and not _may_rest(field, own)
     )
 
 
-def is_stuck(field: Field, scale: float) -> bool:
+def is_stuck(field: Field, own: Readings, scale: float) -> bool:
     """Of a suspect field."""
     repeats = field.repeats
-    longest_s = repeats.longest_s * (1 + 2 * _LEAST_CHANGES / repeats.changes)
+    longest_s = repeats.longest_s * (1 + 2 * _LEAST_CHANGES / own.changes)
     limit_s = longest_s + scale * min((_TIMES_LONGEST - 1) * longest_s, DAY_S)
     return repeats.count >= _LEAST_REPEATS and field.time_s - repeats.since_s >= max(
         limit_s, _LEAST_S

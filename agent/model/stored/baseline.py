@@ -69,7 +69,6 @@ class Repeats(Struct, array_like=True, gc=False):
     count: int = 0
     since_s: float = 0.0
     longest_s: float = 0.0
-    changes: int = 0
     stuck: bool = False
     may_rest: bool | None = None
     """Whether the value is an end of the scale. None until that is needed."""
@@ -91,6 +90,8 @@ class Readings(Struct, array_like=True, gc=False):
     block_size: int = 0
     block_age_s: float = 0.0
     finest_step: float = inf
+    changes: int = 0
+    """How often the value has changed, in health."""
     mean_step: float = 0.0
     moving_share: float = 0.0
     before_jump: float = inf
@@ -105,6 +106,8 @@ class Cycle(Struct, array_like=True, gc=False):
     switched_s: float
     on: bool = False
     two_level: bool = False
+    sample_every: int = 1
+    """Readings. A field that clearly has no two levels is only spot-checked for them."""
     off_sum: float = 0.0
     off_weight: float = 0.0
     on_sum: float = 0.0
@@ -182,10 +185,14 @@ class Field(Struct, array_like=True, gc=False):
     days: Days
     time_s: float
     """Of its latest reading."""
-    sampled_s: float
+    counted_s: float
     """Up to when `hour` and `age_s` are counted."""
+    window_s: float
+    """When the last window of readings ended."""
     hour_end_s: float = 0.0
     interval_s: float = 0.0
+    longest_gap_s: float = 0.0
+    """A longer one is an outage."""
     age_s: float = 0.0
     """The time that its readings cover, without outages."""
     count: int = 0
