@@ -9,7 +9,7 @@ from msgspec import inspect
 
 from agent.model import stored
 
-FINGERPRINTS = {2: "12f0460186b83ae0"}
+FINGERPRINTS = {2: "9b2a218f82c5f13c"}
 
 
 def shape(kind):

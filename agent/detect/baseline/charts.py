@@ -11,6 +11,8 @@ from agent.model.stored.baseline import Chart, Excursion, Field, Statistic
 
 HOUR_S = 3600
 DAY_S = 24 * HOUR_S
+FIRST_WEEK_S = 7 * DAY_S
+"""Until a whole week has been seen, what ends by itself is most likely part of the week."""
 
 NOTICED = 0.5
 """Margins. A chart is kept from here, which gives `since`, and is normal again only under this."""
@@ -19,7 +21,7 @@ GROSS = 2.5
 _GROWTH = 0.25
 """Margins. A fault whose worst value grows by this much has not settled."""
 _ACCEPTED_WIDTHS = 0.3
-"""A margin grows by this share of what an accepted excursion adds to the range."""
+"""A margin grows by this share of what an accepted excursion adds to the range: at first by all."""
 _LONGEST_HOLD_S = 6 * HOUR_S
 """The most that `normal_share` holds back a recovery."""
 
@@ -180,7 +182,8 @@ def judge(
     (low, high), (below, above) = usual, margins
     if field.accepted:
         low, high = widened(field, name, low, high)
-        more = _ACCEPTED_WIDTHS * (usual[0] - low + high - usual[1]) if low > -inf else 0
+        added = usual[0] - low + high - usual[1] if high < inf else 0
+        more = added * (_ACCEPTED_WIDTHS if field.age_s > FIRST_WEEK_S else 1)
         below, above = below + more * (low < usual[0]), above + more * (high > usual[1])
     update(field, name, excess_of(value, low, high, below, above), value, low, high, start_s)
 

@@ -91,9 +91,12 @@ def known(column: Floats) -> list[float]:
 
 
 def typical_range(rows: Floats) -> tuple[float, float] | None:
-    """The lowest and highest value of a middling day."""
+    """The lowest and highest value of a middling day, or of any if most days are flat."""
     lows, highs = sorted(known(rows[:, LOW])), sorted(known(rows[:, HIGH]))
-    return (lows[(len(lows) - 1) // 2], highs[len(highs) // 2]) if lows and highs else None
+    if not (lows and highs):
+        return None
+    low, high = lows[(len(lows) - 1) // 2], highs[len(highs) // 2]
+    return (low, high) if low < high else (lows[0], highs[-1])
 
 
 def rests_at_zero(typical: tuple[float, float] | None) -> bool:

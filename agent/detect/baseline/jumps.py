@@ -52,4 +52,5 @@ def hand_over(field: Field) -> None:
 
 
 def _largest(field: Field, own: Readings) -> float:
-    return max(own.jump.high, *map(abs, charts.widened(field, "jump", 0, 0)))
+    """The largest usual jump. One that has been accepted may come again a little larger."""
+    return max(own.jump.high, 1.3 * charts.widened(field, "jump", 0, 0)[1])

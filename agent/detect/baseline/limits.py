@@ -99,6 +99,9 @@ def fit(field: Field, own: Readings, scale: float) -> None:
         own.mean.above = max(own.mean.above, smooth * own.level.above)
         # A field that moves in large steps is not at fault when it takes several in a row.
         own.noise.above = max(own.noise.above, scale * _NOISE_SHARE * own.jump.high)
+    if not bulk and own.level.low == 0:
+        # A field that is zero but for events, such as motion or rain, has no mean or noise.
+        own.mean.high = own.noise.high = inf
     # Fields may drift together by chance: their residual then drifts, or they have not turned yet.
     turned = field.age_s > _NEW_FOR_S or extremes.is_stationary(own.level)
     if not (turned and extremes.is_stationary(own.relation)):

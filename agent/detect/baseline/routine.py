@@ -2,15 +2,13 @@
 
 from math import inf
 
-from agent.detect.baseline.charts import DAY_S, HOUR_S, LEVELS, RULES, excess_of
+from agent.detect.baseline.charts import DAY_S, FIRST_WEEK_S, HOUR_S, LEVELS, RULES, excess_of
 from agent.model.stored.baseline import Excursion, Field
 
 _ACCEPTED_S = 14 * DAY_S
 """Long enough for every baseline to take in the accepted behaviour, if it goes on."""
 _ACKNOWLEDGED_S = 35 * DAY_S
 """What an operator has called normal may come only once a month."""
-_FIRST_WEEK_S = 7 * DAY_S
-"""Until a whole week has been seen, what ends by itself is most likely part of the week."""
 _TIMED_DAYS, _ANY_DAYS = 3, 6
 """On how many days an excursion must go as far: at one time of day, or at any."""
 _JUMP_WITHIN_RANGE_S, _JUMP_WITHIN_RANGE_SHARE = 2 * HOUR_S, 1 / 40
@@ -27,7 +25,8 @@ _MOST_REMEMBERED = 24
 
 def recover(field: Field) -> None:
     """A field is back to normal by itself. Accept what it has now done often enough."""
-    now_s, young = field.time_s, field.age_s < _FIRST_WEEK_S
+    now_s, young = field.time_s, field.age_s < FIRST_WEEK_S
+    was_zero = field.readings is not None and field.readings.level.high == 0
     past = [old for old in field.past if abs(now_s - old.time_s) < _REMEMBERED_S]
     for new in _furthest(field.ended):
         alike = [old for old in past if (old.quantity, old.side) == (new.quantity, new.side)]
@@ -36,14 +35,14 @@ def recover(field: Field) -> None:
         else:
             alike.append(new)
             past.append(new)
-        lasted = now_s - new.time_s >= HOUR_S
+        lasted = now_s - new.time_s >= HOUR_S or was_zero
         timed = [old for old in alike if _is_same_time_of_day(old.time_s, new.time_s)]
         needed_of_any = (1 if lasted else 2) if young else _ANY_DAYS
         for group, needed in ((timed, _TIMED_DAYS), (alike, needed_of_any)):
             if len(group) >= needed:
                 reach = Excursion(new.quantity, new.side, _reach(group, needed), new.time_s)
                 usual = _as_seen(field, reach, now_s - new.time_s)
-                _accept(field, usual, _FIRST_WEEK_S if young else _ACCEPTED_S)
+                _accept(field, usual, FIRST_WEEK_S if young else _ACCEPTED_S)
     field.past, field.ended = past[-_MOST_REMEMBERED:], []
 
 
