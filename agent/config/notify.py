@@ -39,6 +39,10 @@ class Notify(Section, frozen=True):
     after: Duration | None = None
     """Only if it is still open and unacknowledged after this long. Left out, 0; for `fleet`, 5m."""
 
+    @property
+    def gets_every_incident(self) -> bool:
+        return self.severity == "warning" and "*" in self.devices and not self.after
+
     def name(self, index: int) -> str:
         """For people. Of the URL it shows only the scheme."""
         return f"notify[{index}]" + (f" ({self.url.partition(':')[0]})" if self.url else "")

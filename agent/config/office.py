@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from datetime import tzinfo
 
-from msgspec import field
-
 from agent.config.commands import Commands
 from agent.config.delivery import Topics, Upstream
 from agent.config.display import Http
@@ -22,8 +20,11 @@ class Office(Section, frozen=True, kw_only=True):
     sites: list[str] = []
     """Gateways that must be there, each as SITE or SITE/AGENT. AWS IoT lists only these."""
     notify: list[Notify] = []
-    incidents_of: list[str] = field(default_factory=lambda: ["*"])
-    """Globs of the sites whose incidents `fleet --serve` sends to `notify`."""
+    incidents_of: list[str] | None = None
+    """Globs of the sites whose incidents `fleet --serve` sends to `notify`.
+
+    Left out, those of each gateway that does not notify of them all by itself.
+    """
     http: Http = Http()
     timezone: str | None = None
     """For all text for people. Left out, the computer's."""
@@ -32,6 +33,10 @@ class Office(Section, frozen=True, kw_only=True):
 
     def problems(self) -> Iterator[Problem]:
         return zone_problems("timezone", self.timezone)
+
+    @property
+    def relays_incidents(self) -> bool:
+        return bool(self.notify) and self.incidents_of != []
 
     @property
     def zone(self) -> tzinfo:

@@ -31,13 +31,15 @@ def find_device(typed: str, labels: Mapping[str, str | None]) -> str:
 
 
 def find_devices(pattern: str, labels: Mapping[str, str | None]) -> list[str]:
-    """By a glob. A device whose very name has a `*`, `?` or `[` is taken to be meant alone."""
+    """By a glob on names, or else on labels. A name with a `*`, `?` or `[` means that device."""
     if pattern in labels or pattern in labels.values() or not set(pattern) & set("*?["):
         return [find_device(pattern, labels)]
     wanted = _composed(pattern)
     if found := sorted(name for name in labels if fnmatchcase(_composed(name), wanted)):
         return found
-    raise AgentError(f"No device's name matches {pattern!r}. `status` lists the devices.")
+    if found := sorted(x for x in labels if fnmatchcase(_composed(labels[x] or x), wanted)):
+        return found
+    raise AgentError(f"No device's name or label matches {pattern!r}. `status` lists the devices.")
 
 
 def unknown(typed: str, names: Collection[str]) -> str:

@@ -152,7 +152,10 @@ class DeviceCommands:
             if any(each.device in found for each in open_now):
                 return [find_device(typed, labels)]
             raise AgentError(f"{listed(found)} has no open incident.")
-        of_asset = [each for each in open_now if each.asset == typed]
+        members = {each.device for each in self._context.status().devices if each.asset == typed}
+        of_asset = [each for each in open_now if each.device in members]
+        if members and not of_asset:
+            raise AgentError(f"{typed} has no open incident.")
         if not of_asset:
             raise AgentError(f"{unknown(typed, labels)} No incident has that id either.")
         if request.normal:

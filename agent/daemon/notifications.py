@@ -6,8 +6,8 @@ from agent.delivery.notifications.notifier import Notifier
 from agent.model.events import Incident
 from agent.model.notifications import Notice, NotifyStatus
 from agent.model.readings import Stamp
+from agent.render.freshness import outdated
 from agent.render.notifications import incident_notice
-from agent.render.wording import outdated
 from agent.system import clock
 from agent.system.part import Part
 

@@ -6,9 +6,9 @@ from math import inf
 import msgspec
 
 from agent.delivery.send_queue import SendQueue
-from agent.model.events import Incident
-from agent.model.status import Headline, IncidentBrief, Status, StatusMessage
+from agent.model.status import Status
 from agent.render.home_assistant import Retained, Sensors
+from agent.render.status_message import status_message
 from agent.storage.store import Store
 
 CHANGE_S = 1.0
@@ -16,7 +16,6 @@ CHANGE_S = 1.0
 ROUTINE_S = 60
 METERED_CHANGE_S = 300.0
 METERED_ROUTINE_S = 3600.0
-MAX_INCIDENTS = 20
 NOTICES_A_DEVICE = 4
 """Past this many unsent, Home Assistant's changes wait, so a refusal cannot pile them up."""
 SENSOR_NOTE = "home_assistant "
@@ -59,8 +58,9 @@ class _RetainedStatus:
         """Returns when it next wants a turn."""
         if self._due_s(changes) <= now_s:
             self._posted_s, self._posted_changes = now_s, changes
-            online_s, metered = now_s - self._connected_s, self._send_queue.site.metered
-            message = status_message(self._status(), online_s, metered=metered)
+            site, online_s = self._send_queue.site, now_s - self._connected_s
+            every_s = None if site.metered else ROUTINE_S
+            message = status_message(self._status(), site.notify, online_s, every_s)
             self._send_queue.post_status(msgspec.json.encode(message))
         return self._due_s(changes)
 
@@ -132,49 +132,3 @@ class _RetainedSensors:
             self._store.put_note(SENSOR_NOTE + base, None)
         self._noted -= self._removed
         self._removed = set()
-
-
-def status_message(status: Status, online_s: float, *, metered: bool) -> StatusMessage:
-    links = (status.local, status.upstream)
-    counts = Headline(
-        devices=len(status.devices),
-        calibrating=sum(device.calibration < 1 for device in status.devices),
-        open_incidents=len(status.incidents),
-        readings=status.counts.readings,
-        alerts=sum(status.counts.alerts.values()),
-        rejected=sum(status.counts.rejected.values()),
-        inbox_dropped=status.inbox.dropped,
-        queued=status.outbox.queued,
-        outbox_dropped=status.outbox.dropped,
-        local_connected=status.local.connected,
-        problems=[link.problem for link in links if link.problem] + status.problems,
-    )
-    worst_first = sorted(status.incidents, key=_rank)
-    return StatusMessage(
-        site=status.site,
-        agent=status.agent,
-        version=status.version,
-        state="online",
-        time=status.time.replace(microsecond=0),
-        counts=counts,
-        incidents=[_brief(incident) for incident in worst_first[:MAX_INCIDENTS]],
-        online_s=int(online_s),
-        every_s=msgspec.UNSET if metered else ROUTINE_S,
-    )
-
-
-def _rank(incident: Incident) -> tuple[bool, bool, float]:
-    """Critical first, then those that nobody has acknowledged, then the newest."""
-    return incident.severity != "critical", bool(incident.acknowledged), -incident.since.timestamp()
-
-
-def _brief(incident: Incident) -> IncidentBrief:
-    return IncidentBrief(
-        incident=incident.incident,
-        device=incident.device,
-        kind=incident.kind,
-        severity=incident.severity,
-        since=incident.since,
-        summary=incident.summary,
-        acknowledged=bool(incident.acknowledged),
-    )

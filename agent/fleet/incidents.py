@@ -1,7 +1,8 @@
 """Notifies for the gateways' incidents. No I/O.
 
 Incident messages say at once that one opened or ended. The status makes up for any message that
-was missed, and says what has been acknowledged. Memory: MAX_OPEN notices and MAX_ENDED ids.
+was missed, and says what has been acknowledged or muted, and the values now.
+Memory: MAX_OPEN notices and MAX_ENDED ids.
 """
 
 from collections.abc import Container, Iterator
@@ -15,7 +16,7 @@ from agent.config.office import Office
 from agent.fleet.outages import NoticeSink
 from agent.fleet.state import Relayed, State
 from agent.model.events import Incident, Resolution
-from agent.model.fleet import gateway_name
+from agent.model.fleet import gateway_name, site_and_agent
 from agent.model.notifications import Notice
 from agent.model.readings import Stamp
 from agent.model.status import IncidentBrief, StatusMessage
@@ -34,12 +35,17 @@ class IncidentRelay:
         self._office = office
         self._open = state.incidents
         self._ended = state.ended
+        self._self_notifying = state.self_notifying
+        self._progress: dict[str, str] = {}
+        """By notice. It changes with each status, so it is kept out of the state file."""
         self._notifications = notifications
         self._count = sum(map(len, self._open.values()))
         self._turned_away = 0
 
     def notices(self) -> Iterator[Notice]:
-        return (each.notice for of_site in self._open.values() for each in of_site.values())
+        for of_site in self._open.values():
+            for each in of_site.values():
+                yield replace(each.notice, progress=self._progress.get(each.notice.id, ""))
 
     def hear_incident(self, topic: str, payload: bytes, now: Stamp) -> None:
         """Anything but an incident of the site that the topic names is passed over."""
@@ -50,7 +56,10 @@ class IncidentRelay:
         if not topic_matches_sub(incidents_filter(self._office.topics, incident.site), topic):
             return
         if incident.state == "open":
-            self._begin(incident.site, incident, now)
+            # It does not name its agent. One that does not notify is made up for by its status.
+            own = (x for x in self._self_notifying if site_and_agent(x)[0] == incident.site)
+            if not any(map(self._is_left_to_itself, own)):
+                self._begin(incident.site, incident, now)
         else:
             how = incident.resolution or "recovered"
             summary = f"{incident.site}: {ending_summary(incident)}"
@@ -59,22 +68,26 @@ class IncidentRelay:
     def hear_status(self, status: StatusMessage, now: Stamp, *, retained: bool) -> None:
         site, name, counts = status.site, gateway_name(status.site, status.agent), status.counts
         listed = {brief.incident: brief for brief in status.incidents or ()}
-        for brief in listed.values():
-            self._begin(site, brief, now)
+        if status.state == "online" and bool(status.notifies) != (name in self._self_notifying):
+            self._self_notifying[:] = sorted(set(self._self_notifying) ^ {name})
+        if listed and not self._is_left_to_itself(name):
+            for brief in listed.values():
+                self._begin(site, brief, now)
         # Only a fresh status that lists them all, with nothing left to send, shows what has ended.
         is_whole = bool(counts and not counts.queued and counts.open_incidents <= len(listed))
         for key, relayed in list(self._open.get(site, {}).items()):
             if key in listed:
-                notice = replace(relayed.notice, acknowledged=listed[key].acknowledged)
-                self._open[site][key] = Relayed(notice, name)
+                self._open[site][key] = Relayed(self._updated(relayed.notice, listed[key]), name)
             elif relayed.gateway == name or (relayed.gateway is None and status.agent is None):
                 self._open[site][key] = Relayed(relayed.notice, name)
+                self._progress.pop(relayed.notice.id, None)
                 if is_whole and not retained:
                     text = f"no longer open; `history --site {name}` says how it ended"
                     self._end(site, key, f"{relayed.notice.name}: {text}", "retired", now)
 
     def keep_only(self, gateways: Container[str], now: Stamp) -> None:
         """End the incidents of gateways that were forgotten, and of sites no longer wanted."""
+        self._self_notifying[:] = [name for name in self._self_notifying if name in gateways]
         for site, of_site in list(self._open.items()):
             is_wanted = self._wants(site)
             for key, relayed in list(of_site.items()):
@@ -90,8 +103,16 @@ class IncidentRelay:
             )
 
     def _wants(self, site: str) -> bool:
-        globs = self._office.incidents_of if self._office.notify else ()
-        return any(fnmatchcase(site, glob) for glob in globs)
+        globs = self._office.incidents_of or ["*"]
+        return self._office.relays_incidents and any(fnmatchcase(site, glob) for glob in globs)
+
+    def _is_left_to_itself(self, gateway: str) -> bool:
+        return self._office.incidents_of is None and gateway in self._self_notifying
+
+    def _updated(self, notice: Notice, brief: IncidentBrief) -> Notice:
+        progress = f"by its last status, {brief.progress}" if brief.progress else ""
+        self._progress[notice.id] = progress[:MAX_TEXT]
+        return replace(notice, acknowledged=brief.acknowledged, muted=bool(brief.muted))
 
     def _begin(self, site: str, incident: Incident | IncidentBrief, now: Stamp) -> None:
         key = incident.incident
@@ -111,6 +132,7 @@ class IncidentRelay:
             self._ended[:] = [*self._ended, id][-MAX_ENDED:]
         if self._open.get(site, {}).pop(key, None):
             self._count -= 1
+            self._progress.pop(id, None)
             if not self._open[site]:
                 del self._open[site]
             self._notifications.ended(id, summary[:MAX_TEXT], now, how)
@@ -121,7 +143,7 @@ def _id(site: str, incident: str) -> str:
 
 
 def _notice(site: str, incident: Incident | IncidentBrief) -> Notice:
-    label, asset = (getattr(incident, key, None) or None for key in ("label", "asset"))
+    label, asset = incident.label or None, incident.asset or None
     return Notice(
         id=_id(site, incident.incident),
         device=f"{site}/{incident.device}"[:MAX_TEXT],

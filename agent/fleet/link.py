@@ -30,8 +30,7 @@ class OfficeLink:
         """Why there is no connection. None until the first attempt has failed."""
         broker = replace(office.upstream, keepalive=min(office.upstream.keepalive, KEEPALIVE_S))
         client_id = f"{broker.client_id or 'stare'}-fleet-{identity}"
-        relays = bool(office.notify and office.incidents_of)
-        self._login = Login(broker, client_id, durable=relays)
+        self._login = Login(broker, client_id, durable=office.relays_incidents)
         self._topics = office.topics
         self._roster = roster
         self._waker = Waker()

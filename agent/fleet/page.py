@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 from agent.model.fleet import FleetView, GatewayView
 from agent.render import fleet_wording
 from agent.render.html import render
-from agent.render.wording import matches
+from agent.render.search import matches
 from agent.web.pages import Pager
 
 GATEWAYS_A_PAGE = 50

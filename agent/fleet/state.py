@@ -39,6 +39,8 @@ class State(Struct, kw_only=True):
     """The open ones, by site and by incident."""
     ended: list[str] = []
     """The latest incidents that have ended, which an old status must not open again."""
+    self_notifying: list[str] = []
+    """The gateways whose latest status says that they notify of every incident themselves."""
     notifier: dict[str, bytes] = {}
 
 

@@ -72,7 +72,7 @@ def _request(connection: Connection, filters: Iterable[str], qos: int) -> None:
 
 
 def _await_retained(connection: Connection, marker: str) -> None:
-    """A broker answers in order, so what it owed us comes before its answer to the marker."""
+    """A broker answers in order, so its retained messages come before it confirms the marker."""
     _request(connection, [marker], 0)
     connection.unsubscribe(marker)
     while True:

@@ -1,4 +1,4 @@
-"""One short visit to the upstream broker: to list the gateways, or to forget one."""
+"""One short connection to the upstream broker: to list the gateways, or to forget one."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,7 +18,7 @@ from agent.system.waker import Waker
 
 def survey(office: Office) -> FleetView:
     roster = Roster(office.topics.status, office.sites)
-    with _visit(office) as connection:
+    with _connected(office) as connection:
         subscribe_to_statuses(connection, office.topics.status, roster)
     for message in connection.received:
         hear_status(connection, message, roster)
@@ -34,7 +34,7 @@ def survey(office: Office) -> FleetView:
 def delete_status(office: Office, name: str) -> None:
     """Delete a gateway's retained status. A running `fleet --serve` forgets it on seeing that."""
     topic = Roster(office.topics.status).topic(name)
-    with _visit(office) as connection:
+    with _connected(office) as connection:
         connection.outgoing.append(Packet(topic, b"", retain=office.upstream.retain))
         if not connection.wait(lambda: connection.answers, ANSWER_S):
             raise LinkError("connection", "it did not answer")
@@ -43,7 +43,7 @@ def delete_status(office: Office, name: str) -> None:
 
 
 @contextmanager
-def _visit(office: Office) -> Iterator[Connection]:
+def _connected(office: Office) -> Iterator[Connection]:
     try:
         connection = connect(visitor(office.upstream), Waker())
         try:

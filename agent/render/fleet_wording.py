@@ -11,7 +11,7 @@ NO_GATEWAYS = (
     "that `topics.status` is as on the gateways. On AWS IoT, name the gateways under `sites`."
 )
 SINCE_UNKNOWN = (
-    "A last will has no time, and this broker does not tell its age. "
+    "A last will has no time, and on MQTT 3.1.1, or from version 0.1, no age either. "
     "`fleet --serve` sees when a gateway goes offline."
 )
 

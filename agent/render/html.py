@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from agent import VERSION
 from agent.model.text import duration, moment, printable
-from agent.render import phrases, wording
+from agent.render import freshness, phrases, wording
 
 _TEMPLATES = Path(__file__).with_name("templates")
 
@@ -33,7 +33,7 @@ def _environment() -> jinja2.Environment:
     environment.filters.update(
         ago=wording.ago,
         band=wording.band,
-        clock_lag=wording.clock_lag_s,
+        clock_lag=freshness.clock_lag_s,
         counted=wording.count,
         device_state=wording.device_state,
         duration=duration,

@@ -11,7 +11,7 @@ from agent.model.notifications import NotifyStatus
 from agent.model.status import CommandCounts, LinkStatus, Status
 from agent.model.text import duration, moment
 from agent.model.views import DeviceView
-from agent.render import wording
+from agent.render import freshness, headline, wording
 from agent.render.fields import FieldFacts, view_facts
 from agent.render.terminal import STYLES, aligned, text, with_headline_in_view
 
@@ -23,23 +23,23 @@ _Row = list[Text]
 
 
 def status_lines(status: Status) -> list[Text]:
-    tone, verdict = wording.verdict(status)
+    tone, verdict = headline.verdict(status)
     name = " / ".join(filter(None, (status.site, status.agent)))
-    headline = text(f"{name}: {verdict}", f"bold {STYLES[tone]}")
+    first = text(f"{name}: {verdict}", f"bold {STYLES[tone]}")
     blocks = (list(_notices(status)), _gateway(status), _devices(status))
-    lines = [headline, text(wording.totals(status))]
+    lines = [first, text(headline.totals(status))]
     for rows in filter(None, blocks):
         lines += [Text(), *aligned(rows)]
     return with_headline_in_view(lines)
 
 
 def _notices(status: Status) -> Iterator[_Row]:
-    outdated = wording.outdated(status.devices, status.incidents, status.local.connected)
+    outdated = freshness.outdated(status.devices, status.incidents, status.local.connected)
     for incident in wording.by_urgency(status.incidents):
         yield [text(incident.severity, STYLES[incident.severity]), text(incident.summary)]
         if news := _news(incident, incident.incident in outdated):
             yield [Text(), text(f"  {news}")]
-    for trouble in wording.troubles(status):
+    for trouble in headline.troubles(status):
         yield [text("agent", "red"), text(trouble)]
     yield from _mutes(status.devices, zone_named(status.timezone))
 
@@ -131,7 +131,7 @@ def _devices(status: Status) -> list[_Row]:
 
 def _heard(device: DeviceView, now: datetime) -> Text:
     heard = text(wording.ago(device.heard or device.last_time, now))
-    if lag_s := wording.clock_lag_s(device):
+    if lag_s := freshness.clock_lag_s(device):
         heard += text(f", dated {duration(lag_s)} earlier", "yellow")
     return heard
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from agent.model.events import utc
 from agent.model.history import PastIncident, Selection, past_incident
 from agent.model.views import DeviceDetail
-from agent.render import wording
+from agent.render import freshness, wording
 from agent.render.charts.axes import DAY_S
 from agent.render.charts.geometry import TimeAxis
 from agent.render.fields import detail_facts
@@ -42,7 +42,7 @@ def device_page(request: PageRequest) -> Response:
     name = focus.device if focus else query.get("name", "")
     detail = queries.detail(name)
     # Readings are kept under the times that they state, so the charts follow a slow clock.
-    now_s = request.now_s - (wording.clock_lag_s(detail.view) if detail else 0)
+    now_s = request.now_s - (freshness.clock_lag_s(detail.view) if detail else 0)
     shown = _around(focus, detail, now_s) if focus else _asked(request, detail, now_s)
     stored = queries.fields(name, shown.start_s, shown.end_s)
     still_open = [each for each in request.status.incidents if each.device == name]

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 
 from agent.config.zones import zone_named
 from agent.model.queries import DaemonQueries
-from agent.render import wording
+from agent.render import freshness, headline
 from agent.render.html import render
 from agent.web.http_server import HTML, BadQuery, Response
 
@@ -69,17 +69,17 @@ class PageRequest:
 
     def reply(self, template: str, *, found: bool = True, **values: object) -> Response:
         status = self.status
-        unheard = wording.unheard(status.devices, status.incidents, status.local.connected)
+        unheard = freshness.unheard(status.devices, status.incidents, status.local.connected)
         text = render(
             template,
             status=status,
             now=status.time,
             zone=self.zone,
             link=self.link,
-            troubles=wording.troubles(status),
+            troubles=headline.troubles(status),
             views={each.device: each for each in status.devices},
             unheard=unheard,
-            outdated=wording.outdated(status.devices, status.incidents, status.local.connected),
+            outdated=freshness.outdated(status.devices, status.incidents, status.local.connected),
             **values,
         )
         return Response(text.encode(), HTML, HTTPStatus.OK if found else HTTPStatus.NOT_FOUND)

@@ -5,8 +5,9 @@ from collections import Counter, defaultdict
 from agent.model.events import Incident
 from agent.model.history import past_incident
 from agent.model.views import DeviceView
-from agent.render import wording
+from agent.render import headline, wording
 from agent.render.fields import view_facts
+from agent.render.search import matches
 from agent.web.http_server import Response
 from agent.web.pages import Pager, PageRequest
 
@@ -19,7 +20,7 @@ def status_page(request: PageRequest) -> Response:
     """In the query, `q` is words of a device's name, label or asset, and `state` is a state."""
     status, query = request.status, request.query
     search, state = query.get("q", "").strip(), query.get("state", "")
-    named = [d for d in status.devices if wording.matches(search, d.device, d.label, d.asset)]
+    named = [d for d in status.devices if matches(search, d.device, d.label, d.asset)]
     states = Counter(device.state for device in named)
     pager = Pager(query, DEVICES_A_PAGE)
     incidents = wording.by_urgency(status.incidents)
@@ -36,12 +37,12 @@ def status_page(request: PageRequest) -> Response:
         return view, view_facts(view, blamed), blamed, own
 
     muted = [each for each in status.devices if each.state == "muted"]
-    tone, verdict = wording.verdict(status)
+    tone, verdict = headline.verdict(status)
     return request.reply(
         "status.html",
         tone=tone,
         verdict=verdict,
-        totals=wording.totals(status),
+        totals=headline.totals(status),
         incidents=[past_incident(each) for each in incidents[:CARDS_SHOWN]],
         muted=sorted(muted, key=lambda each: not each.withheld)[:CARDS_SHOWN],
         states={name: states[name] for name in wording.STATES if states[name]},

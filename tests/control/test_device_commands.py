@@ -54,7 +54,7 @@ def test_a_name_that_looks_like_a_glob_and_a_label_each_mean_one_device(empty):
     assert empty.states() == {"tank[1]": "muted", "tank1": "calibrating", "0x00158d": "muted"}
     empty.run(["0x00158e"], 1)
     assert "could be 0x00158d, 0x00158e" in refusal(empty, "relearn", "Walk-in freezer")
-    assert "No device's name matches" in refusal(empty, "mute", "pump-*", "--for", "1h")
+    assert "No device's name or label matches" in refusal(empty, "mute", "pump-*", "--for", "1h")
 
 
 @pytest.mark.parametrize(
@@ -217,3 +217,14 @@ def test_learn_keeps_the_models_when_the_file_is_of_no_use(gateway, tmp_path, he
     file = export(tmp_path, header, rows)
     assert cause in refusal(gateway, "learn", "freezer-1", file, "--ignore", "label")
     assert gateway.states()["freezer-1"] == "ok"
+
+
+def test_a_mute_finds_and_names_a_device_by_its_label(empty):
+    empty.report("0x1", temperature=-19)
+    assert empty.output("mute", "Walk*", "--for", "1h").startswith("Walk-in freezer is muted until")
+    assert empty.states() == {"0x1": "muted"}
+
+
+def test_an_asset_without_an_incident_is_not_called_unknown(empty):
+    empty.report("freezer-1", temperature=-19)
+    assert refusal(empty, "ack", "cold-room").strip() == "cold-room has no open incident."

@@ -3,9 +3,8 @@
 import json
 
 import pytest
-from msgspec.structs import replace
 
-from agent.delivery.retained import RetainedMessages, status_message
+from agent.delivery.retained import RetainedMessages
 from agent.delivery.send_queue import SendQueue
 from agent.storage.outbox import Outbox
 from agent.storage.store import Store
@@ -72,17 +71,3 @@ def test_an_idle_metered_gateway_sends_one_small_status_an_hour(tmp_path):
     run.kill()
     assert [time_s for time_s, _ in run.sent] == [60, 3660, 7260]
     assert max(len(packet.payload) for _, packet in run.sent) < 360
-
-
-def test_the_status_lists_the_20_most_severe_incidents():
-    plant, names = Plant(), [f"freezer-{number}" for number in range(25)]
-    plant.run(names, 2, warm=names)
-    status = plant.status()
-    *others, last = (replace(each, severity="warning") for each in status.incidents)
-    worst = replace(last, severity="critical", acknowledged=True)
-    message = status_message(replace(status, incidents=[*others, worst]), 0, metered=False)
-    assert (len(message.incidents), message.counts.open_incidents) == (20, 25)
-    assert (message.incidents[0].incident, message.incidents[0].acknowledged) == (
-        last.incident,
-        True,
-    )

@@ -46,7 +46,8 @@ def test_it_lists_every_gateway_worst_first(office, cloud):
     assert json.loads(listed.stdout) == messages
     assert (listed.returncode, listed.stderr) == (0, "lost has no status\n")
 
-    headline, _, _, _, *rows = office.run("fleet").stdout.splitlines()
+    headline, _, _, _, *rows, _, note = office.run("fleet").stdout.splitlines()
+    assert "unknown" in rows[0] and note.startswith("A last will has no time")
     assert headline == "3 gateways down, 3 open incidents, 1 gateway with a problem"
     assert [" ".join(row.split()[:2]) for row in rows] == [
         "dead offline",
@@ -120,10 +121,10 @@ def test_serve_notifies_each_thing_once_across_its_restart(office, cloud, stack)
     phone = stack.enter_context(Webhook())
     retain(cloud, will("north"), status("south"), will("gone"))
     office = office(notify=[{"url": phone.url, "after": 0, "devices": ["north", "south"]}]).serve()
-    wait_for(lambda: phone.posts, office.log)
     assert "Another `fleet --serve` runs" in office.run("fleet", "--serve").stderr
     assert office.run("fleet", "--forget", "gone").returncode == 0
     wait_for(lambda: "gone" not in office.get("/"))
+    wait_for(lambda: phone.posts, office.log)
     assert office.stop() == 0
 
     # It opens and ends while nobody watches, so only the broker's session holds it.

@@ -179,3 +179,33 @@ def test_only_wanted_sites_are_relayed_and_none_can_speak_for_another(watcher):
     watcher.incident("north", 2, topic_site="south")
     watcher.incident("north", 3)
     assert watcher.wait(1) == [f"north: {brief(3)['summary']}"]
+
+
+def test_a_gateway_that_notifies_by_itself_is_relayed_only_once_that_fails(watcher):
+    def online(**keys):
+        watcher.hear(status("north", time=utc(watcher.now.utc_s), incidents=[brief(1)]) | keys)
+
+    online(notifies=True)
+    watcher.restart()
+    watcher.incident("north", 1)
+    assert watcher.wait(1) == []
+    online()
+    online(notifies=True)
+    assert watcher.wait(1) == [f"north: {brief(1)['summary']}"]
+
+
+def test_a_site_that_is_asked_for_is_relayed_although_it_notifies(watcher):
+    watcher.restart(incidents_of=["north"])
+    watcher.hear(status("north", time=utc(watcher.now.utc_s)) | {"notifies": True})
+    watcher.incident("north", 1)
+    assert len(watcher.wait(1)) == 1
+
+
+def test_a_relayed_incident_follows_its_gateways_label_values_and_mute(watcher):
+    keys = {"label": "Walk-in", "asset": "room", "progress": "t is now 9, peak 12", "muted": True}
+    watcher.online("north", incidents=[brief(1, **keys)])
+    (notice,) = watcher.relay.notices()
+    assert (notice.name, notice.asset, notice.muted) == ("north: Walk-in", "north: room", True)
+    assert notice.progress == "by its last status, t is now 9, peak 12"
+    watcher.hear(will("north"))
+    assert [notice.progress for notice in watcher.relay.notices()] == [""]

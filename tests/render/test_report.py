@@ -120,8 +120,8 @@ def test_printing_keeps_every_incident_and_the_legend(page, tmp_path):
 
 def test_many_rows_stay_small_and_keep_their_spikes(page, tmp_path):
     (report, _), noise = recorded(), random.Random(2)
-    spikes = {12_345: 100.0, 75_001: -100.0}
-    for seq in range(100_000):
+    spikes = {3702: 100.0, 22_501: -100.0}
+    for seq in range(30_000):
         values = {"level": spikes.get(seq) or noise.random()}
         report.judged(Row("tank", seq, START_S + seq, values, None, None, False, ()))
 

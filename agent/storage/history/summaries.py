@@ -47,11 +47,12 @@ class SummaryHistory:
         self._days = DayRows(store)
         self._waiting: list[Summary] = []
         self._write_s = inf
-        self._booked_until_s = -inf
+        self._writes_spent_until_s = -inf
+        """Each write moves this on by WRITE_EVERY_S, which limits their rate."""
         # A gateway that is switched off each night never sees the day change.
         self._to_compact = list(self._journal.sizes)
         self._compacted_day = _compaction_day(now)
-        self._is_crowded = False
+        self._journal_is_large = False
         self.max_journal_bytes = inf
 
     @property
@@ -64,7 +65,7 @@ class SummaryHistory:
 
     def add(self, summaries: list[Summary], now_s: float) -> None:
         if summaries and not self._waiting:
-            allowed_s = self._booked_until_s - (WRITE_BURST - 1) * WRITE_EVERY_S
+            allowed_s = self._writes_spent_until_s - (WRITE_BURST - 1) * WRITE_EVERY_S
             self._write_s = max(now_s + GATHER_S, allowed_s)
         self._waiting += summaries
         if len(self._waiting) >= MAX_WAITING:
@@ -73,17 +74,17 @@ class SummaryHistory:
     def turn(self, now: Stamp) -> bool:
         """Write what is due, and compact one device. True when a compaction has ended."""
         if now.mono_s >= self._write_s:
-            self._booked_until_s = max(self._booked_until_s, now.mono_s) + WRITE_EVERY_S
+            self._writes_spent_until_s = max(self._writes_spent_until_s, now.mono_s) + WRITE_EVERY_S
             self.write()
         if not self._to_compact:
-            if self._is_crowded or self._compacted_day != _compaction_day(now):
+            if self._journal_is_large or self._compacted_day != _compaction_day(now):
                 self._to_compact = list(self._journal.sizes)
-                self._compacted_day, self._is_crowded = _compaction_day(now), False
+                self._compacted_day, self._journal_is_large = _compaction_day(now), False
         elif self._store.failure is None:
             self._compact(self._to_compact.pop())
             if not self._to_compact:
                 self._journal.delete_compacted()
-                self._is_crowded = False
+                self._journal_is_large = False
                 return True
         return False
 
@@ -96,7 +97,7 @@ class SummaryHistory:
             text = f"the disk is full, so the history has lost {self.lost:,} summaries"
             sparingly(logging.ERROR, "history lost", text)
         largest = max(self._journal.sizes.values(), default=0)
-        self._is_crowded = (
+        self._journal_is_large = (
             largest > MAX_DEVICE_JOURNAL_BYTES or self.journal_bytes > self.max_journal_bytes
         )
 

@@ -56,16 +56,16 @@ def test_a_gateway_with_a_wrong_clock_obeys_once_and_counts_the_rest(
     daemon.start().feed(sensors, "freezer", [{"temperature": 1}])
     daemon.drained()
 
-    desk = office()
-    muted = desk.run("mute", "freezer", "--for", "2h", "--site", "north/hall-1")
+    sender = office()
+    muted = sender.run("mute", "freezer", "--for", "2h", "--site", "north/hall-1")
     assert muted.returncode == 0, muted.stderr
     assert daemon.status()["devices"][0]["state"] == "muted"
     recorded = wait_for(lambda: [m for m in onlooker.messages if b'"command"' in m.payload])[0]
-    ask(desk, "north/hall-1", SetMute("freezer", 0))
+    ask(sender, "north/hall-1", SetMute("freezer", 0))
     with pytest.raises(AgentError, match="No device"):
-        ask(desk, "north/hall-1", SetMute("heater", 60))
+        ask(sender, "north/hall-1", SetMute("heater", 60))
 
-    (listed,) = json.loads(desk.run("fleet", "--json").stdout)
+    (listed,) = json.loads(sender.run("fleet", "--json").stdout)
     assert (listed["state"], "stale" in listed) == ("online", False)
 
     assert daemon.stop() == 0
@@ -78,7 +78,7 @@ def test_a_gateway_with_a_wrong_clock_obeys_once_and_counts_the_rest(
     reasons = ("retained", "replayed", "bad_signature", "unsigned", "too_large")
     assert after["commands"] == {"accepted": 0, "refused": dict.fromkeys(reasons, 1)}
     assert after["devices"][0]["state"] != "muted"
-    history = ask(desk, "north/hall-1", ListHistory(), HistoryReply)
+    history = ask(sender, "north/hall-1", ListHistory(), HistoryReply)
     assert [each.command for each in history.actions if "@" in each.origin].count("mute") == 3
 
 
