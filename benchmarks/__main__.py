@@ -5,7 +5,9 @@ import subprocess
 import sys
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-parser.add_argument("--data", required=True, help="the folder that holds stare/ and recordings/")
+parser.add_argument(
+    "--data", required=True, help="the folder that holds stare/, recordings/ and field/"
+)
 parser.add_argument("--java", help="the src folder of a compiled copy of kaist-dmlab/STARE")
 given = parser.parse_args()
 data = ["--data", given.data]
@@ -13,7 +15,9 @@ runs = [
     ["stare", *data, *(["--java", given.java] if given.java else [])],
     ["engine", *data],
     ["quality", *data],
-    *([name] for name in ("daemon", "pages", "replay", "chaos", "sd_card", "soak")),
+    ["trial", *data],
+    *([name] for name in ("daemon", "pages", "replay", "history", "sites", "cluster")),
+    *([name] for name in ("chaos", "sd_card", "soak")),
 ]
 failed = []
 for name, *options in runs:
