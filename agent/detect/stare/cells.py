@@ -98,7 +98,7 @@ def keys_of(cells: Table, corners: Floats) -> NDArray[np.bytes_]:
     return coordinates.view(cells.dtype["key"]).ravel()
 
 
-def centres(cells: Table) -> Floats:
-    """The cells' coordinates, less a constant, in a column for each."""
-    coordinates = cells["key"][:, None].view(_COORDINATE[cells.dtype["bar"].itemsize])
+def centres(keys: bytes, dimensions: int, width: int) -> Floats:
+    """The coordinates of the cells with these keys, less a constant, in a column for each."""
+    coordinates = np.frombuffer(keys, _COORDINATE[width]).reshape(-1, dimensions)
     return coordinates.T.astype(np.float64, order="C")

@@ -4,6 +4,7 @@ Memory: window × dimensions for the points, and cells × (dimensions + neighbou
 """
 
 import copy
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,12 @@ class GridState(Struct):
     homes: NDArray[Any]
     offsets: NDArray[Any]
     cut: float
+
+
+@lru_cache(maxsize=8)
+def _compact_distances(keys: bytes, dimensions: int) -> Distances:
+    """Most slides add no cell. A compact grid has no room to keep these, so all share a few."""
+    return distances(centres(keys, dimensions, 4))
 
 
 class Grid:
@@ -132,7 +139,11 @@ class Grid:
 
     def _between(self) -> Distances:
         if self._distances is None:
-            self._distances = distances(centres(self.cells))
+            keys, dimensions = self.cells["key"].tobytes(), len(self._offsets)
+            if self._steps > 1:
+                self._distances = _compact_distances(keys, dimensions)
+            else:
+                self._distances = distances(centres(keys, dimensions, 8))
         return self._distances
 
     def _compute_block(self, rows: Ints, occupied: Ints, weights: Floats, size: int) -> None:

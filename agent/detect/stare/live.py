@@ -84,6 +84,8 @@ class LiveStare:
         self._entered = array("q", state.entered)
         self._held = state.held
         self._screen: Screen | None = None
+        self._screen_follows = False
+        """The screen has seen the grid as it is, and every reading since."""
         self._frame = state.frame
         self._grid = self._new_grid(state.frame, state.grid) if state.frame else None
 
@@ -136,7 +138,7 @@ class LiveStare:
             if frame is None or grid is None or self._may_wait(frame, grid, arrivals, count):
                 return ()
             values = self._values_behind(frame)
-            self._held, self._screen, self._behind = values[:, -1:].copy(), None, 0
+            self._held, self._screen_follows, self._behind = values[:, -1:].copy(), False, 0
             grid.slide(frame.locate(values))
         return self._report(arrivals)
 
@@ -147,19 +149,22 @@ class LiveStare:
         ):
             return False
         if count > _FEW_READINGS:
-            self._screen = None
+            self._screen_follows = False
             points = frame.locate(self._values_behind(frame)[:, -count:])
             return not grid.could_enter(points, self._max_weight(grid))
-        screen = self._screen or self._new_screen(frame, grid, count)
+        screen = self._screen
+        if screen is None or not self._screen_follows:
+            screen = self._update_screen(frame, grid, count)
         if count == 1:
             return not screen.could_enter(arrivals)
         step = len(arrivals) // count
         readings = (arrivals[start : start + step] for start in range(0, len(arrivals), step))
         return not any(map(screen.could_enter, readings))
 
-    def _new_screen(self, frame: Frame, grid: Grid, count: int) -> Screen:
+    def _update_screen(self, frame: Frame, grid: Grid, count: int) -> Screen:
         before = self._held if self._behind == count else self._values_behind(frame)[:, :-count]
-        self._screen = Screen(frame, grid.cells, self._max_weight(grid), before[:, -1].tolist())
+        self._screen, self._screen_follows = self._screen or Screen(frame), True
+        self._screen.follow(grid.cells, self._max_weight(grid), before[:, -1].tolist())
         return self._screen
 
     def _max_weight(self, grid: Grid) -> int:
@@ -225,7 +230,9 @@ class LiveStare:
             seq = oldest + place
             if score <= 0 or seq < self._first_judged_seq or seq in self._entered:
                 continue
-            self._entered = array("q", [*(old for old in self._entered if old >= oldest), seq])
+            self._entered.append(seq)
+            while self._entered[0] < oldest:
+                del self._entered[0]
             window = self._window.values() if window is None else window
             start = len(arrivals) - (self._next_seq - seq) * (len(window) + 1)
             exact: list[float] | None

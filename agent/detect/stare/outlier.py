@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -39,7 +40,12 @@ class Outlier:
 
     @np.errstate(over="ignore")
     def is_ordinary(self) -> bool:
-        """Whether it is only a rounding of other readings. One field can usually rule that out."""
-        row = self._window[self._fields.columns.item(0)]
-        alike = np.abs(row - row[self._place]) <= STEPS_ALIKE * self._fields.resolution.item(0)
-        return not (0 < np.count_nonzero(alike) <= ORDINARY or self.blame)
+        """Whether it is only a rounding of other readings. A few fields usually rule that out."""
+        alike: Any = True
+        steps = (STEPS_ALIKE * self._fields.resolution[:3, 0]).tolist()
+        for column, step in zip(self._fields.columns[:3].tolist(), steps, strict=True):
+            row = self._window[column]
+            alike = (np.abs(row - row.item(self._place)) <= step) & alike
+            if 0 < np.count_nonzero(alike) <= ORDINARY:
+                return False
+        return not self.blame

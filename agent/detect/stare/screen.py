@@ -6,76 +6,82 @@ calls, which for one reading take ten times as long.
 
 from collections.abc import Sequence
 from functools import lru_cache
-from itertools import starmap
+from itertools import count
 from math import floor, hypot
+from operator import le, mul, sub
 from struct import Struct
 from typing import Any
+
+import numpy as np
 
 from agent.detect.stare.cells import EDGE, Table
 from agent.detect.stare.density import BENDS, CENTRE
 from agent.detect.stare.frame import MAX_AXES, Frame
 
 _EDGE = int(EDGE[4])
-_FIELD = Struct("2i4d")
-"""Packed, a field's numbers take a quarter of the memory that a tuple of them would."""
 
 
 class Screen:
-    """Valid until the compact grid that has these `cells` moves."""
+    """For one frame. `follow` its compact grid each time that has moved."""
 
-    def __init__(self, frame: Frame, cells: Table, max_weight: int, held: list[float]) -> None:
-        """`held` is the last value of each of the frame's fields."""
+    def __init__(self, frame: Frame) -> None:
         self._frame = frame
+        columns = frame.fields.columns.tolist()
+        self._columns = None if columns == list(range(len(columns))) else columns
+        rows = frame.least, frame.most, frame.origin, frame.axes.diagonal()
+        self._least, self._most, self._origin, self._scales = (row.ravel().tolist() for row in rows)
+        self._key_bytes = 4 * min(len(columns), MAX_AXES)
+
+    def follow(self, cells: Table, max_weight: int, held: Sequence[float]) -> None:
+        """`held` is the last value of each of the frame's fields."""
         self._cells: Any = cells
+        self._keys = cells["key"].tobytes()
+        self._row = _row_format(self._key_bytes // 4, cells.dtype)
         self._max_weight = max_weight
         self._held = held
-        rows = frame.fields.columns, frame.least, frame.most, frame.origin, frame.axes.diagonal()
-        numbers = zip(range(len(held)), *(row.ravel().tolist() for row in rows), strict=True)
-        self._fields = b"".join(starmap(_FIELD.pack, numbers))
-        self._turned = len(held) > MAX_AXES
-        self._row_bytes, self._end = cells.itemsize, cells.nbytes
-        self._row = _row_format(min(len(held), MAX_AXES), cells.dtype["weight"].char)
 
     def could_enter(self, values: Sequence[float]) -> bool:
-        """`values` has every column, with NaN for what is not fresh."""
-        held, turned, point = self._held, self._turned, []
-        for field, column, least, most, origin, scale in _FIELD.iter_unpack(self._fields):
-            value = values[column]
-            if not least <= value <= most:
-                value = self._stand_in(field, value, least, most)
-            held[field] = value
-            point.append(value - origin if turned else (value - origin) * scale)
-        if turned:
-            point = self._frame.axes.dot(point).tolist()
+        """`values` starts with every column, and has NaN for what is not fresh."""
+        if self._columns:
+            values = [values[column] for column in self._columns]
+        if not (all(map(le, self._least, values)) and all(map(le, values, self._most))):
+            values = list(map(self._stand_in, values, self._held, self._least, self._most, count()))
+        self._held = values
+        gaps = map(sub, values, self._origin)
+        if len(self._origin) > MAX_AXES:
+            point = self._frame.axes.dot(list(gaps)).tolist()
             point[MAX_AXES - 1 :] = [hypot(*point[MAX_AXES - 1 :])]
+        else:
+            point = list(map(mul, gaps, self._scales))
 
-        code, axes = 0, len(point)
+        code, width = 0, self._key_bytes
         for x in point:
             code = code << 32 | floor(x) + _EDGE
-        key = code.to_bytes(4 * axes)
-        start = int(self._cells["key"].searchsorted(key)) * self._row_bytes
-        if start == self._end:
+        key = code.to_bytes(width)
+        start = self._keys.find(key)
+        while start > 0 and start % width:  # the end of one key and the start of the next
+            start = self._keys.find(key, start + 1)
+        if start < 0:
             return True
-        row = self._row.unpack_from(self._cells, start)
+        row = self._row.unpack_from(self._cells, start // width * self._cells.itemsize)
         weight = row[-1]
-        if row[0] != key or not weight:
-            return True
-        if weight > self._max_weight:
-            return False
-        bound = row[1 + CENTRE]
-        for bend, x in enumerate(point, 1 + BENDS):
+        if not 0 < weight <= self._max_weight:
+            return not weight
+        bound, axes = row[CENTRE], len(point)
+        for bend, x in enumerate(point, BENDS):
             offset = x % 1 - 0.5
             bound += (row[bend] * offset + row[bend + axes]) * offset
         return bool(bound <= row[-2])
 
-    def _stand_in(self, field: int, value: float, least: float, most: float) -> float:
+    def _stand_in(self, value: float, held: float, least: float, most: float, field: int) -> float:
+        """For a value that may be missing, or too far out."""
         if value != value:
             fields = self._frame.fields
-            value = min(max(self._held[field], fields.low.item(field)), fields.high.item(field))
-        return min(max(value, least), most)
+            value = min(max(held, fields.low.item(field)), fields.high.item(field))
+        return least if value < least else most if value > most else value
 
 
 @lru_cache(maxsize=16)
-def _row_format(axes: int, weight: str) -> Struct:
-    """A cell's key, surface, bar and weight, as `cell_type` lays them out."""
-    return Struct(f"{4 * axes}s0d8x{BENDS + 2 * axes}ff4x{weight}")
+def _row_format(axes: int, cell: np.dtype[np.void]) -> Struct:
+    """A cell's surface, bar and weight, as `cell_type` lays them out."""
+    return Struct(f"{4 * axes}x0d8x{BENDS + 2 * axes}ff4x{cell['weight'].char}")

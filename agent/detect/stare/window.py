@@ -6,6 +6,7 @@ Memory: length × (6 × columns + 4) bytes, and the readings that have yet to be
 """
 
 from array import array
+from operator import sub
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,9 @@ from numpy.typing import NDArray
 
 from agent.model.arrays import Floats, Ints
 
-_NAN_HIGH = 0x7FF80000
+_VALUE_BYTES = 6
+_PAD = 8 - _VALUE_BYTES
+_VALUE_BITS = np.uint64(2**64 - 2 ** (8 * _PAD))
 _MAX_UNPACKED = 24
 
 
@@ -24,7 +27,7 @@ def as_written(value: float) -> float:
 
 
 class WindowState(Struct):
-    """`high` and `low` have a row for each column. Their last `size` places are in use."""
+    """`high` and `low` have a row for each column. They hold 4 and 2 bytes of each value."""
 
     high: NDArray[Any]
     low: NDArray[Any]
@@ -36,26 +39,34 @@ class WindowState(Struct):
 
 class Window:
     def __init__(self, length: int, state: WindowState | None) -> None:
-        if state is None:
-            high, low, gaps_s = (np.empty((0, 0), kind) for kind in ("u4", "u2", "f4"))
-            state = WindowState(high, low, gaps_s, 0.0, 0, np.empty((1, 0)))
         self.length = length
-        self.width = len(state.high)
-        self.size = state.size
-        self.open: int = state.waiting.shape[1]
+        self.size = state.size if state else 0
+        self.open: int = state.waiting.shape[1] if state else 0
         """How many readings the open slide holds."""
-        self._high, self._low, self._gaps_s = state.high, state.low, state.gaps_s
-        self._last_s = state.last_s
-        self._waiting = array("d", state.waiting.T.tobytes())
-        """Values and times of closed slides that are not packed yet, then of the open slide.
-
-        Appending to a plain array costs a fraction of writing into a NumPy one."""
+        self._last_s = state.last_s if state else 0.0
+        self._gaps_s = bytearray(4 * length)
         self._unpacked = 0
+        if state:
+            bits = state.high.astype(np.uint64) << 32 | state.low.astype(np.uint64) << 16
+            self._start(bits.view(np.float64), state.waiting)
+            _shift_in(self._gaps_s, state.gaps_s.tobytes())
+        else:
+            self._start(np.empty((0, 0)), np.empty((1, 0)))
+
+    def _start(self, values: Floats, waiting: Floats) -> None:
+        self.width = len(values)
+        self._values = bytearray(_PAD + _VALUE_BYTES * self.width * self.length)
+        """Reading after reading, with the latest at the end.
+
+        It takes its full size at once: growing would leave holes all over the heap."""
+        _shift_in(self._values, _shortened(values.T.tobytes()))
+        self._waiting = array("d", waiting.T.tobytes())
+        """Values and times of closed slides that are not packed yet, then of the open slide."""
 
     def state(self) -> WindowState:
-        self._pack()
-        first = self._high.shape[1] - self.size
-        high, low, gaps_s = (a[:, first:].copy() for a in (self._high, self._low, self._gaps_s))
+        bits = self.values().view(np.uint64)
+        high, low = (bits >> 32).astype(np.uint32), (bits >> 16).astype(np.uint16)
+        gaps_s = self._last_gaps_s(self.size)[None].copy()
         return WindowState(high, low, gaps_s, self._last_s, self.size, self._waiting_rows())
 
     def add(self, values: list[float], time_s: float) -> int:
@@ -78,69 +89,66 @@ class Window:
             self._pack()
         return arrivals
 
-    def values(self, columns: Ints | slice = slice(None), last: int | None = None) -> Floats:
-        """A row for each of these columns, oldest first: all the window, or its `last` readings."""
+    def values(self, columns: Ints | None = None, last: int | None = None) -> Floats:
+        """A row for each of these ascending columns, oldest first: all readings, or the `last`."""
         self._pack()
-        first = self._high.shape[1] - min(last or self.size, self.size)
-        bits = self._high[:, first:][columns].astype(np.uint64)
-        bits <<= 16
-        bits |= self._low[:, first:][columns]
-        bits <<= 16
+        count, step = min(last or self.size, self.size), _VALUE_BYTES * self.width
+        # Each value is read with the bytes before it as its lowest, and those are then cleared.
+        start, strides = step * (self.length - count), (_VALUE_BYTES, step)
+        bits = np.ndarray((self.width, count), np.uint64, self._values, start, strides).copy()
+        bits &= _VALUE_BITS
         values: Floats = bits.view(np.float64)
-        return values
+        return values if columns is None or len(columns) == self.width else values.take(columns, 0)
 
     def time_s(self, place: int) -> float:
         """To the millisecond."""
         self._pack()
-        since_s: float = self._gaps_s[0, place - self.size :][1:].sum(dtype=np.float64).item()
-        return round(self._last_s - since_s, 3)
+        since_s = np.add.reduce(self._last_gaps_s(self.size - place - 1), dtype=np.float64)
+        return round(self._last_s - float(since_s), 3)
 
     def drop(self, column: int) -> None:
         self._keep([kept for kept in range(self.width) if kept != column])
+
+    def _last_gaps_s(self, count: int) -> NDArray[np.float32]:
+        return np.frombuffer(self._gaps_s, np.float32)[self.length - count :]
 
     def _waiting_rows(self) -> Floats:
         """A row for each column, then one of times."""
         return np.frombuffer(self._waiting.tobytes()).reshape(-1, self.width + 1).T
 
     def _pack(self) -> None:
-        count, self._unpacked = self._unpacked, 0
-        if not count:
+        if not self._unpacked:
             return
-        closed = self._waiting_rows()[:, max(0, count - self.length) : count]
-        self._waiting = self._waiting[count * (self.width + 1) :]
-        bits, times_s = closed[:-1].view(np.uint64), closed[-1]
-        gaps_s = times_s.copy()
-        gaps_s[1:] -= times_s[:-1]
-        gaps_s[0] -= self._last_s
-        self._high = self._append(self._high, bits >> 32)
-        self._low = self._append(self._low, bits >> 16)
-        self._gaps_s = self._append(self._gaps_s, gaps_s[None])
-        self._last_s = times_s.item(-1)
-
-    def _append(self, table: NDArray[Any], new: NDArray[Any]) -> NDArray[Any]:
-        if table.shape[1] < self.length:
-            # It takes its full size at once: growing would leave holes all over the heap.
-            old, table = table, np.zeros((len(new), self.length), table.dtype)
-            if old.size:
-                table[:, -old.shape[1] :] = old
-        count = new.shape[1]
-        flat = table.reshape(-1)
-        flat[:-count] = flat[count:]
-        table[:, -count:] = new
-        return table
+        end, self._unpacked = self._unpacked * (self.width + 1), 0
+        closed, self._waiting = self._waiting[:end], self._waiting[end:]
+        times = slice(self.width, None, self.width + 1)
+        times_s = closed[times].tolist()
+        del closed[times]
+        _shift_in(self._values, _shortened(closed.tobytes()))
+        _shift_in(self._gaps_s, array("f", map(sub, times_s, [self._last_s, *times_s])).tobytes())
+        self._last_s = times_s[-1]
 
     def _keep(self, columns: list[int | None]) -> None:
         """None is a new column, which has no values yet."""
+        values, waiting = self.values(), self._waiting_rows()
+        kept = np.full((len(columns), self.size + self.open), np.nan)
+        for place, column in enumerate(columns):
+            if column is not None:
+                kept[place] = np.concatenate((values[column], waiting[column]))
+        self._start(kept[:, : self.size], np.vstack((kept[:, self.size :], waiting[-1])))
 
-        def rearrange(rows: NDArray[Any], blank: float) -> NDArray[Any]:
-            result = np.full((len(columns), rows.shape[1]), blank, rows.dtype)
-            for place, column in enumerate(columns):
-                if column is not None:
-                    result[place] = rows[column]
-            return result
 
-        self._pack()
-        waiting = self._waiting_rows()
-        self._waiting = array("d", np.vstack((rearrange(waiting, np.nan), waiting[-1])).T.tobytes())
-        self._high, self._low = rearrange(self._high, _NAN_HIGH), rearrange(self._low, 0)
-        self.width = len(columns)
+def _shortened(doubles: bytes) -> bytearray:
+    """Without the lowest two bytes of each, which come first on ARM and x86."""
+    packed = bytearray(doubles)
+    del packed[::8]
+    del packed[::7]
+    return packed
+
+
+def _shift_in(buffer: bytearray, new: bytes | bytearray) -> None:
+    """Add to the end, and drop as much from the start."""
+    view, count = memoryview(buffer), min(len(new), len(buffer))
+    if count:
+        view[:-count] = view[count:]
+        view[-count:] = new[-count:]
