@@ -22,7 +22,8 @@ MEASURED = 20_000
 
 def new_engine(window: int = 1000) -> Engine:
     keys = {"sources": [{"topic": "s/{device}"}], "detect": {"stare": {"window": window}}}
-    return Engine(build({"site": "bench"} | keys, Site), run_id="bench", now=Stamp(0, EPOCH_S))
+    site = build({"site": "bench"} | keys, Site)
+    return Engine(site, run_id="bench", now=Stamp(0, EPOCH_S), keeps_summaries=True)
 
 
 def named(rows: np.ndarray) -> list[dict[str, float]]:

@@ -81,7 +81,11 @@ def _replay(
     summary = Summary()
     listeners = _Listeners([summary])
     listener = listeners if arguments.trace or arguments.report else summary
-    replay = Replay(source, site, table_options(arguments, source), progress, listener)
+    options, counts_only = (
+        table_options(arguments, source),
+        not (arguments.jsonl or arguments.report),
+    )
+    replay = Replay(source, site, options, progress, listener, counts_only=counts_only)
     engine, account = replay.engine, replay.account
     trace, report = None, None
     takers: list[Callable[[Event], object]] = [summary.add_event]

@@ -57,7 +57,7 @@ def replay_device(arguments: argparse.Namespace, site: Site, device: str) -> Rep
     """
     with open_recording(arguments.file) as source, progress_bar(wanted=True) as progress:
         options = replace(table_options(arguments, source), only_device=device)
-        replay = Replay(source, site, options, progress)
+        replay = Replay(source, site, options, progress, counts_only=True)
         for _ in replay.events():
             pass
         if replay.engine.detail(device) is None:

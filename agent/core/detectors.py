@@ -122,7 +122,8 @@ class Detectors:
             totals,
         )
         self.readings += 1
-        self._recent.add(row)
+        if not self._buffer.counts_only:
+            self._recent.add(row)
         if self._buffer.listener:
             self._buffer.listener.judged(row)
         if distance and threshold and exceeds:
@@ -204,5 +205,7 @@ class Detectors:
             return
         self.alerts += 1
         tally(self._buffer.counts.alerts, detector)
+        if self._buffer.counts_only:
+            return
         # The two scores share no scale. A digest's worst is a Mahalanobis alert if it has one.
         self._rate_limit.offer(make, (detector == "mahalanobis", size), time_s, now)

@@ -38,10 +38,14 @@ class Engine:
         saved: Iterable[tuple[str, bytes]] = (),
         listener: Listener | None = None,
         keeps_summaries: bool = False,
+        counts_only: bool = False,
     ) -> None:
-        """Message ids begin with `run_id`, so it must differ from every earlier run's."""
+        """Message ids begin with `run_id`, so it must differ from every earlier run's.
+
+        With `counts_only`, alerts are counted but not made, and `detail` has no recent readings.
+        """
         self._now = now
-        self._buffer = EventBuffer(site.site, run_id, listener, keeps_summaries)
+        self._buffer = EventBuffer(site.site, run_id, listener, keeps_summaries, counts_only)
         self.counts = self._buffer.counts
         self._devices = devices = Devices(site, self._buffer, now)
         self._by_name, self._silence = devices.by_name, devices.silence

@@ -22,10 +22,16 @@ class EventBuffer:
     """Memory: the events and summaries since they were last taken, and MAX_ERRORS errors."""
 
     def __init__(
-        self, site: str, run_id: str, listener: Listener | None, keeps_summaries: bool
+        self,
+        site: str,
+        run_id: str,
+        listener: Listener | None,
+        keeps_summaries: bool,
+        counts_only: bool = False,
     ) -> None:
         self.site = site
         self.listener = listener
+        self.counts_only = counts_only
         self.events: list[Event] = []
         self.summaries: list[Summary] | None = [] if keeps_summaries else None
         self.errors: list[str] = []

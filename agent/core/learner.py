@@ -68,14 +68,16 @@ class Learner:
             fields.held.update(values)
             self.time_s = when.utc_s
         self._buffer.counts.readings += 1
+        summarises = self._buffer.summaries is not None
         try:
-            if not self.summaries.covers(when.utc_s):
+            if summarises and not self.summaries.covers(when.utc_s):
                 self.close_summaries()
             row = self.detectors.judge(values, fields.states, fields.held, now, when)
             values = row.values | row.totals if row.totals else row.values
         except Exception as error:
             self._model_failed(error, now)
-        self.summaries.add(values, when.utc_s)
+        if summarises:
+            self.summaries.add(values, when.utc_s)
         if not self.calibrated and self.detectors.models.mahalanobis.progress >= 1:
             self.calibrated = True
             self._buffer.unsaved.update({DEVICE + self._name: None, MODELS + self._name: None})
@@ -105,10 +107,9 @@ class Learner:
             self.rate_limit.send_digest(now.utc_s)
 
     def close_summaries(self) -> None:
-        if summaries := self.summaries.close():
+        if self._buffer.summaries is not None and (summaries := self.summaries.close()):
             self.detectors.anomalies.summarised(summaries, learn=not self._incidents.muted)
-            if self._buffer.summaries is not None:
-                self._buffer.summaries += summaries
+            self._buffer.summaries += summaries
 
     def restore(self, stored: StoredModels | bytes, now: Stamp) -> None:
         try:

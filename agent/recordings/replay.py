@@ -37,6 +37,8 @@ class Replay:
         options: TableOptions,
         progress: Progress,
         listener: Listener | None = None,
+        *,
+        counts_only: bool = False,
     ) -> None:
         if options.timezone:
             site = replace(site, timezone=str(options.timezone))
@@ -59,7 +61,9 @@ class Replay:
         self._steps: Iterator[Step] = chain([first], steps)
         self.site = site
         """As the engine has it."""
-        self.engine = Engine(site, run_id="replay", now=first[1], listener=listener)
+        self.engine = Engine(
+            site, run_id="replay", now=first[1], listener=listener, counts_only=counts_only
+        )
 
     def events(self) -> Iterator[Event]:
         """Give the engine the whole recording. Once only."""

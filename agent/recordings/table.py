@@ -5,7 +5,7 @@ All rows are read into a spool that sorts them, so every mistake shows before th
 
 from collections import Counter
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 
 from agent.model.errors import AgentError
 from agent.model.readings import Extent, Reading, Stamp
@@ -17,6 +17,8 @@ from agent.recordings.rows import table_rows
 from agent.recordings.section import Section
 from agent.recordings.source import Progress, RecordingFile
 from agent.recordings.spool import ReadRow, Spool
+
+_STEPS = 100
 
 
 class Table:
@@ -56,16 +58,21 @@ class Table:
         fields, only = self._fields, self._options.only_device
         if only and len(fields) > 1 and only not in fields:
             raise self._source.lacks(only, sorted(fields))
-        whole, part = Extent.WHOLE, Extent.FIELD
-        for row in self._joined():
-            device, time_s, values, states = row.device, row.time_s, row.values, row.states
-            if only and len(fields) > 1 and device != only:
-                continue
+        whole, part, rows = Extent.WHOLE, Extent.FIELD, self._joined()
+        if only and len(fields) > 1:
+            rows = (row for row in rows if row.device == only)
+
+        def step(row: ReadRow) -> tuple[int, Stamp, Reading]:
+            time_s, values, states, faults = row.time_s, row.values, row.states, tuple(row.faults)
             extent = (
-                whole if len(values) + len(states) + len(row.faults) >= fields[device] else part
+                whole if len(values) + len(states) + len(faults) >= fields[row.device] else part
             )
-            reading = Reading(only or device, values, time_s, tuple(row.faults), extent, (), states)
-            yield row.line, Stamp(time_s, time_s), reading
+            reading = Reading(only or row.device, values, time_s, faults, extent, (), states)
+            return row.line, Stamp(time_s, time_s), reading
+
+        # Taking turns with the engine at every row would double the time that each takes here.
+        while steps := list(map(step, islice(rows, _STEPS))):
+            yield from steps
 
     def _joined(self) -> Iterator[ReadRow]:
         """In a long table, or across tables, a device's rows of one time are one reading."""

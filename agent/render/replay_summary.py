@@ -5,7 +5,7 @@ from collections import Counter
 from datetime import tzinfo
 from math import inf
 
-from agent.model.events import Alert, Digest, Event, Incident, utc
+from agent.model.events import Event, Incident, utc
 from agent.model.recording import Account, Tally
 from agent.model.text import duration, moment, printable
 from agent.model.views import EngineView, Row
@@ -22,7 +22,7 @@ class Summary:
     def __init__(self) -> None:
         self.gaps = Gaps()
         self._first_s, self._last_s = inf, -inf
-        self._readings = self._judged = self._exceeding = self._outliers = self._alerts = 0
+        self._readings = self._judged = self._exceeding = self._outliers = 0
         self._opened: dict[str, Incident] = {}
         self._resolved: dict[str, Incident] = {}
 
@@ -40,9 +40,9 @@ class Summary:
         self._outliers += 1
 
     def add_event(self, event: Event) -> None:
-        if isinstance(event, Alert | Digest):
-            self._alerts += event.count if isinstance(event, Digest) else 1
-        elif event.incident in self._opened:
+        if not isinstance(event, Incident):
+            return
+        if event.incident in self._opened:
             self._resolved[event.incident] = event
         elif event.state == "open" and len(self._opened) < SHOWN_INCIDENTS:
             self._opened[event.incident] = event
@@ -64,7 +64,7 @@ class Summary:
             lines += ["", "Not checked:"]
             lines += [line for gap in gaps for line in _wrapped("  - ", gap, width)]
         if self._judged:
-            lines += ["", *_table([("Alerts", self._evidence())], width)]
+            lines += ["", *_table([("Alerts", self._evidence(view))], width)]
         return "\n".join(map(printable, lines))
 
     def _headline(self, name: str, zone: tzinfo) -> str:
@@ -102,11 +102,11 @@ class Summary:
             return "still open at the end"
         return ended(resolved.resolution, (resolved.time - opened.since).total_seconds())
 
-    def _evidence(self) -> str:
+    def _evidence(self, view: EngineView) -> str:
         return (
             f"{self._exceeding / self._judged:.1%} of judged readings exceeded the threshold, and"
             f" {self._outliers:,} entered the top n. These wake nobody: they go upstream as"
-            f" evidence, in {count(self._alerts, 'alert')}."
+            f" evidence, in {count(sum(view.counts.alerts.values()), 'alert')}."
         )
 
 

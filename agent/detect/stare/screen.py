@@ -4,6 +4,7 @@ It answers as `Grid.could_enter` does after `fill` and `Frame.locate`. Those mak
 calls, which for one reading take ten times as long.
 """
 
+from array import array
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import count
@@ -29,7 +30,7 @@ class Screen:
         columns = frame.fields.columns.tolist()
         self._columns = None if columns == list(range(len(columns))) else columns
         rows = frame.least, frame.most, frame.origin, frame.axes.diagonal()
-        self._least, self._most, self._origin, self._scales = (row.ravel().tolist() for row in rows)
+        self._least, self._most, self._origin, self._scales = (array("d", r.flat) for r in rows)
         self._key_bytes = 4 * min(len(columns), MAX_AXES)
 
     def follow(self, cells: Table, max_weight: int, held: Sequence[float]) -> None:
