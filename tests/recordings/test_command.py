@@ -100,6 +100,13 @@ def test_the_summary_says_what_was_read_and_what_would_have_woken_the_user(job):
     assert all(event["summary"] in summary for event in opened)
 
 
+def test_the_summary_is_the_same_when_alerts_are_only_counted(job):
+    plain = run("replay", job.table, *job.options[:-1])
+    assert plain.stdout == job.done.stderr
+    alerts = sum(event["type"] == "alert" for event in job.events)
+    assert f"evidence, in {alerts} alerts" in " ".join(plain.stdout.split())
+
+
 def test_the_report_has_the_incidents_and_how_the_file_was_read(job):
     page = (job.folder / "report.html").read_text(encoding="utf-8")
     limit = next(event for event in job.events if event.get("kind") == "limit")
