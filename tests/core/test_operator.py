@@ -2,7 +2,6 @@
 
 import pytest
 
-from agent.core.incidents.sentences import progress
 from agent.model.errors import AgentError
 from support.rig import Rig
 
@@ -21,13 +20,21 @@ def warm_freezer():
     return rig
 
 
+def test_an_open_incident_takes_the_wording_that_a_reload_adds():
+    rig = Rig(devices={"0x01": {"limits": FREEZER["limits"]}})
+    rig.send("0x01", temperature=-9)
+    rig.reconfigure(devices={"0x01": FREEZER})
+    [now] = rig.engine.open_incidents()
+    assert (now.label, now.asset, now.unit) == ("Walk-in freezer", "cold-room-1", "°C")
+
+
 def test_an_incident_is_worded_for_people_and_keeps_its_peak():
     rig = warm_freezer()
     [now] = rig.engine.open_incidents()
     assert now.summary == (
         "Walk-in freezer: temperature is -9 °C, above its limit of -12 °C, since 22:26 CEST"
     )
-    assert progress(now) == "temperature is now -7 °C, peak -4.5 °C"
+    assert (now.latest, now.peak, now.unit) == (-7, -4.5, "°C")
     rig.restart()
     rig.send("0x01", temperature=-19)
     assert [(each.asset, each.peak) for each in rig.incidents()] == [

@@ -4,7 +4,7 @@ from datetime import UTC, tzinfo
 
 from msgspec import UNSET, Struct
 
-from agent.model.events import Culprit, Incident, Kind, Resolution, utc
+from agent.model.events import Culprit, Kind, Resolution, utc
 from agent.model.text import decimals, duration
 
 _NAMED_FIELDS = 3
@@ -75,15 +75,6 @@ class Wording(Struct, frozen=True):
 
 def with_unit(number: str, unit: str | None) -> str:
     return number if not unit else f"{number}%" if unit == "%" else f"{number} {unit}"
-
-
-def progress(incident: Incident) -> str:
-    """Where an open incident's first field is now and has been, or "" if it has no value."""
-    if incident.latest is UNSET or incident.peak is UNSET:
-        return ""
-    unit = incident.unit or None
-    latest, peak = (with_unit(f"{x:z.5g}", unit) for x in (incident.latest, incident.peak))
-    return f"{incident.fields[0].name} is now {latest}, peak {peak}"
 
 
 def listed(items: list[str]) -> str:

@@ -18,7 +18,7 @@ Every `Stamp` here is in device time and UTC.
 from collections.abc import Iterable, Mapping
 from math import inf
 
-from msgspec import UNSET, Struct
+from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from agent.core.event_buffer import EventBuffer, tally
@@ -88,11 +88,15 @@ class IncidentTracker:
         return any(incident.kind == kind and incident.abnormal for incident in self.current)
 
     def open_incidents(self) -> list[Incident]:
-        """The `open` message of each, with its peak, value and acknowledgement as they are now."""
+        """The `open` message of each, with its wording, values and acknowledgement as of now."""
+        wording = self.wording
         return [
             replace(
                 each.opened,
-                device=self.wording.device,
+                device=wording.device,
+                label=wording.label or UNSET,
+                asset=wording.asset or UNSET,
+                unit=self._unit(each.opened.fields),
                 peak=UNSET if each.peak is None else each.peak,
                 latest=UNSET if each.latest is None else each.latest,
                 acknowledged=each.acknowledged,
@@ -212,7 +216,6 @@ class IncidentTracker:
         wording, buffer = self.wording, self._buffer
         incident.since_s = min(incident.since_s, now.utc_s)  # the wall clock may have gone back
         message_id = buffer.new_id()
-        unit = wording.unit(incident.fields[0].name) if incident.fields else None
         incident.opened = Incident(
             id=message_id,
             site=buffer.site,
@@ -226,7 +229,7 @@ class IncidentTracker:
             summary=wording.opening(incident.what, incident.since_s, now.utc_s),
             fields=incident.fields,
             peak=UNSET if incident.peak is None else incident.peak,
-            unit=unit or UNSET,
+            unit=self._unit(incident.fields),
             label=wording.label or UNSET,
             asset=wording.asset or UNSET,
         )
@@ -278,3 +281,6 @@ class IncidentTracker:
     def _summarise(self) -> None:
         self.kinds = tuple(sorted({each.kind for each in self.current if each.opened}))
         self.due_s = min((each.settled_s for each in self.current), default=inf)
+
+    def _unit(self, fields: list[Culprit]) -> str | UnsetType:
+        return (self.wording.unit(fields[0].name) if fields else None) or UNSET
