@@ -19,7 +19,7 @@ NOTICED = 0.5
 GROSS = 2.5
 """Margins. No slow change gets this far before it is found."""
 _GROWTH = 0.25
-"""Margins. A fault whose worst value grows by this much has not settled."""
+"""Margins. A fault whose worst value grows by this much, and by a twentieth, has not settled."""
 _ACCEPTED_WIDTHS = 0.3
 """A margin grows by this share of what an accepted excursion adds to the range: at first by all."""
 _LONGEST_HOLD_S = 6 * HOUR_S
@@ -134,7 +134,7 @@ def update(
     elif outside > NOTICED or -outside >= 1:
         chart.abnormal_s, chart.normal_count = now_s, 0
         # A time that keeps counting up is no sign that the fault itself grows.
-        if outside > chart.grown_to + _GROWTH and rule.quantity not in _TIMES:
+        if outside > chart.grown_to + max(_GROWTH, outside / 20) and rule.quantity not in _TIMES:
             chart.grown_s, chart.grown_to = now_s, outside
     elif not (field.alarm and field.alarm.idle):
         chart.normal_count += 1

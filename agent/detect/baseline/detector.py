@@ -154,6 +154,7 @@ class Detector:
             alarm = self.fields[earlier].state.alarm if earlier else None
             for finding in group:
                 own = Alarm(alarm.opened_s if alarm else time_s, self._running(finding))
+                own.is_wear = finding.statistic.startswith("day_")
                 self.fields[finding.name].raise_alarm(finding.since_s, own)
             names = (*(finding.name for finding in group), *filter(None, [earlier]))
             changes.append(Change("anomaly", "abnormal", names, group[0].since_s, tuple(group)))
@@ -166,8 +167,9 @@ class Detector:
         for name, monitor in self.fields.items():
             if not (alarm := monitor.state.alarm):
                 continue
-            later_s = finding.since_s - alarm.opened_s
-            if later_s <= _SAME_FAULT_S or (name in coupled and not (gross and later_s > DAY_S)):
+            # Slow wear does not spread to another field all at once.
+            apart = gross and alarm.is_wear
+            if finding.since_s <= alarm.opened_s + _SAME_FAULT_S or (name in coupled and not apart):
                 return name
         return None
 

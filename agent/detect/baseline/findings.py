@@ -75,7 +75,7 @@ def _duty(monitor: FieldMonitor, means: Span, hours: int) -> Span | None:
     field = monitor.state
     if field.readings is None:
         return means
-    if not monitor.hours.cycles_regularly:
+    if not (monitor.hours.cycles_regularly and monitor.rests_at_zero):
         return None
     off, on = cycles.levels(field.cycle)
     as_means, low, high = (min(max((mean - off) / (on - off), 0), 1) for mean in means)

@@ -16,11 +16,14 @@ _WIDTHS, _FEW_DAYS = 0.6, 4.0
 """The margin in widths of the hour's range: the first, plus the second over the number of days."""
 _FLOOR = 0.08
 """And this share of a day's range, since less matters to nobody. Half of it for a duty."""
-_WANDER = 2.0
-"""And, for a field that follows the weather, this many times the range of its days' means."""
+_WANDER = 1.8
+"""And up to this many times the range of its days' means, as far as it follows the weather."""
+_SHOWS = 0.9
+"""Margins. A little under 1, so that the hour in which a fault was found always counts."""
+_POOLED = 0.6
+"""How far a narrow range is drawn towards those of the hours with the same values."""
 _LOG_OFFSET = 0.3
 """Of a day's highest value. Below this, the logarithm of a field that rests at zero is flat."""
-_NEIGHBOURS = (np.arange(24) + np.arange(-2, 3)[:, None]) % 24
 
 
 class Schedule(NamedTuple):
@@ -45,8 +48,12 @@ def plan(rows: Floats, day: int, step: float, cycles: bool) -> Schedule | None:
         offset = _LOG_OFFSET * typical[1] + step
         floor, hours = log(1 + floor / (typical[1] + offset)), np.log(hours.clip(0) + offset)
         width = np.log(high.clip(0) + offset) - np.log(low.clip(0) + offset)
-    # A range of a few days may be narrow by chance, so the neighbouring hours have a say.
-    width = np.fmax(width, np.sort(width[_NEIGHBOURS], 0)[2])
+    # A range of a few days may be narrow by chance, so the hours with the same values have a say.
+    middle = (low + high) / 2
+    alike = (low[:, None] <= middle) & (middle <= high[:, None])
+    pooled = (alike * np.nan_to_num(width)[:, None]).sum(0) / alike.sum(0).clip(1)
+    if not days.is_weekend(day):  # a working Saturday would lend its width to every quiet hour
+        width = np.maximum(width, width + _POOLED * (pooled - width))
     share, days_width = days.wander(hours, days.like(rows, day))
     floor += _WANDER * share * days_width * (1 + _FEW_DAYS / len(rows))
     margin = (width * (_WIDTHS + _FEW_DAYS / count / (1 + 2 * cycles)) + floor).clip(1e-30, 1e30)
@@ -135,8 +142,10 @@ def _judge(
     now = excess(value)
     if name == "hour" and _is_off(value, low, high, offset / _LOG_OFFSET):
         now = min(now, -charts.GROSS / scale)
-    # An hour in which the faulty value would be usual says nothing about a recovery.
-    if chart and chart.alarm and max(now * chart.side, excess(chart.value) * chart.side) < 1:
-        chart.normal_count *= now * chart.side <= charts.NOTICED
-        return
+    if chart and chart.alarm and now * chart.side < 1:
+        # An hour in which the fault would not show, as a value or as an offset, proves nothing.
+        shifted = chart.value + (high - chart.high if chart.side > 0 else low - chart.low)
+        if min(excess(chart.value) * chart.side, excess(shifted) * chart.side) < _SHOWS:
+            chart.normal_count *= now * chart.side <= charts.NOTICED
+            return
     charts.update(field, name, now, value, low, high, start_s)

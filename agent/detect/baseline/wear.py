@@ -28,6 +28,8 @@ _FAR_SIZE: dict[Statistic, float] = {
     "day_duty": 0.08,
 }
 """And this share of the value: the seasons move most things by less in a fortnight."""
+_STEADY = 0.7
+"""Of that spread, for a duty, a running level or a relation, which the weather moves less."""
 _LEAST = 0.02
 """Of a day's range, or of the time for a duty."""
 
@@ -36,10 +38,10 @@ def judge(field: Field, step: float, end_s: float, scale: float) -> None:
     """Chart the day that has just ended."""
     rows = days.table(field.days)
     typical = days.typical_range(rows)
-    like = days.like(rows, field.days.day)
-    if days.is_weekend(field.days.day):
-        # There are too few weekend days for a range, so a weekend may do what any day has done.
-        like[:] = True
+    weekend = days.is_weekend(field.days.day)
+    same_kind = days.like(rows, field.days.day)
+    # There are too few weekend days for a range, so a weekend may do what any day has done.
+    like = same_kind | weekend
     near, far = (
         like[: len(rows) - min(lag, len(rows) // 2)].sum() for lag in (_NEAR_LAG, _FAR_LAG)
     )
@@ -54,6 +56,8 @@ def judge(field: Field, step: float, end_s: float, scale: float) -> None:
     for (name, share), column in zip(_FAR_SIZE.items(), table, strict=True):
         value, recent, old = float(column[-1]), days.known(column[:near]), days.known(column[:far])
         if isnan(value) or len(old) < max(LEAST_DAYS, far / 2):
+            continue
+        if weekend and len(days.known(column[:far][same_kind[:far]])) < 2:
             continue
         size = max(map(abs, typical if name == "day_relation" else old))
         least = _LEAST if name == "day_duty" else _LEAST * width + step
@@ -72,7 +76,7 @@ def judge(field: Field, step: float, end_s: float, scale: float) -> None:
                 (recent, near_margin + _NEAR_WIDTHS * width + _NEAR_SIZE * size),
             ]
         else:
-            references = [(old, _widened(spread, old) + share * size + least)]
+            references = [(old, _widened(spread, old) * _STEADY + share * size + least)]
         found = []
         for earlier, margin in references:
             usual = charts.widened(field, name, min(earlier), max(earlier))
@@ -82,7 +86,7 @@ def judge(field: Field, step: float, end_s: float, scale: float) -> None:
         if chart and abs(excess) < 1:
             # A weekend says nothing about a fault of working days, nor the other way round.
             worst_day = field.days.day - round((end_s - DAY_S - chart.at_s) / DAY_S)
-            if days.is_weekend(worst_day) != days.is_weekend(field.days.day):
+            if days.is_weekend(worst_day) != weekend:
                 continue
         charts.update(field, name, excess, value, *usual, end_s - DAY_S)
 

@@ -170,6 +170,7 @@ class Alarm(Struct, array_like=True, gc=False):
     """The fields that showed the machine to be running then."""
     reach: dict[str, tuple[float, float]] = {}
     """The lowest and highest level so far, for each of `agent.detect.baseline.charts.LEVELS`."""
+    is_wear: bool = False
     charted_s: float = 0.0
     """When one of the field's charts was last in alarm, or on its way there."""
     idle: bool = False
