@@ -9,7 +9,7 @@ from msgspec import inspect
 
 from agent.model import stored
 
-FINGERPRINTS = {2: "9b2a218f82c5f13c"}
+FINGERPRINTS = {2: "7e368984712c8974"}
 
 
 def shape(kind):

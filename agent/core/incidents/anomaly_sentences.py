@@ -19,7 +19,6 @@ _SENTENCES: dict[Statistic, str] = {
     "off_for": "has been off for {lasted}, usually up to {longest}",
     "starts": "started {count:.0f} times in 2 hours, usually up to {most:.0f}",
     "no_peak": "has not risen to {mark} for {lasted}; it usually does every {longest}",
-    "no_trough": "has not fallen to {mark} for {lasted}; it usually does every {longest}",
     "day_mean": "has drifted to a daily mean of {value}, usually {usual}",
     "day_low": "has drifted to a daily low of {value}, usually {usual}",
     "day_high": "has drifted to a daily high of {value}, usually {usual}",

@@ -68,13 +68,12 @@ RULES: dict[Statistic, Rule] = {
     ),
     "off_for": _LASTED._replace(quantity="off_for"),
     "on_for": _LASTED._replace(quantity="on_for"),
-    "starts": _LASTED._replace(quantity="starts"),
+    "starts": _LASTED._replace(quantity="starts", normal_samples=4),
     "hour": _HOURLY,
     "hours": _HOURLY._replace(quantity="hours"),
     "mean": _WINDOW,
     "noise": _WINDOW._replace(quantity="noise", normal_samples=2),
     "no_peak": _LASTED._replace(quantity="no_peak"),
-    "no_trough": _LASTED._replace(quantity="no_trough"),
     "day_duty": _DAILY._replace(quantity="duty"),
     "day_relation": _DAILY._replace(quantity="relation"),
     "day_mean": _DAILY,
@@ -167,7 +166,7 @@ def _end(field: Field, name: Statistic) -> None:
                 del field.charts[other]
 
 
-_TIMES = ("on_for", "off_for", "no_peak", "no_trough")
+_TIMES = ("on_for", "off_for", "no_peak")
 
 
 def judge(

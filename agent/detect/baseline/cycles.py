@@ -25,7 +25,7 @@ _LEAST_CYCLES = 25
 _ALIKE, _TIMED = 3, 1.3
 """The most that a day's longest may be of the median day's: for a thermostat, and for a timer."""
 _PEAK = 0.7
-"""How far up a day's range a value is a peak, and how far down a trough."""
+"""How far up a day's range a value is a peak."""
 _TIMES, _LEAST_S = 1.0, HOUR_S
 """The margin of a duration: this share of the longest, and these seconds."""
 _MORE_STARTS = 2
@@ -36,13 +36,11 @@ _COLUMNS: dict[Statistic, int] = {
     "off_for": days.OFF_FOR,
     "starts": days.STARTS,
     "no_peak": days.NO_PEAK,
-    "no_trough": days.NO_TROUGH,
 }
 
 
 class Usual(NamedTuple):
     peak: float
-    trough: float
     most: dict[Statistic, float]
     """Only for what is regular enough to judge."""
 
@@ -100,7 +98,6 @@ def _switch(field: Field) -> None:
 def skip(cycle: Cycle, outage_s: float) -> None:
     cycle.switched_s += outage_s
     cycle.peak_s += outage_s
-    cycle.trough_s += outage_s
 
 
 def levels(cycle: Cycle) -> tuple[float, float]:
@@ -133,7 +130,7 @@ def plan(field: Field, rows: Floats, step: float) -> Usual | None:
     if typical is None:
         return None
     low, high = typical
-    peak, trough = low + _PEAK * (high - low), high - _PEAK * (high - low)
+    peak = low + _PEAK * (high - low)
     seen = {name: _usual(days.known(rows[:, column])) for name, column in _COLUMNS.items()}
     judged: list[Statistic] = []
     runs = seen["on_for"], seen["off_for"]
@@ -143,13 +140,11 @@ def plan(field: Field, rows: Floats, step: float) -> Usual | None:
         judged += "on_for", "off_for", "starts"
     # An event is brief, and stands out from noise and rounding.
     hours = np.sort(rows[:, :24][~np.isnan(rows[:, :24])])
-    if field.readings and high - low >= 8 * max(field.readings.mean_step, step):
-        apart = (1 - _PEAK) / 2 * (high - low)
-        if peak - apart > hours[len(hours) * 4 // 5] and _is_periodic(seen["no_peak"]):
-            judged.append("no_peak")
-        if trough + apart < hours[len(hours) // 5] and _is_periodic(seen["no_trough"]):
-            judged.append("no_trough")
-    return Usual(peak, trough, {name: seen[name][-1] for name in judged})
+    clear = field.readings and high - low >= 8 * max(field.readings.mean_step, step)
+    brief = peak - (high - peak) / 2 > hours[len(hours) * 4 // 5]
+    if clear and brief and _is_periodic(seen["no_peak"]):
+        judged.append("no_peak")
+    return Usual(peak, {name: seen[name][-1] for name in judged})
 
 
 def _usual(most: list[float]) -> list[float]:
@@ -184,10 +179,8 @@ def close_hour(field: Field, usual: Usual | None, scale: float) -> None:
     cycle.longest_on_s = cycle.longest_off_s = 0.0
     if usual is None or field.hour.high >= usual.peak:
         cycle.peak_s = now_s
-    if usual is None or field.hour.low <= usual.trough:
-        cycle.trough_s = now_s
     if usual:
-        found["no_peak"], found["no_trough"] = now_s - cycle.peak_s, now_s - cycle.trough_s
+        found["no_peak"] = now_s - cycle.peak_s
     for name, value in found.items():
         if usual and (most := usual.most.get(name)) is not None:
             if value > most or name in field.charts:

@@ -13,12 +13,12 @@ _ZERO_SHARE = 0.05
 """A field whose days reach down to this share of their top rests at zero."""
 
 # The first 24 columns are the means of the local hours. NaN is unknown.
-DAY, LOW, HIGH, RUNNING, RESIDUAL, DUTY, ON_FOR, OFF_FOR, STARTS, NO_PEAK, NO_TROUGH = range(24, 35)
-COLUMNS = 35
+DAY, LOW, HIGH, RUNNING, RESIDUAL, DUTY, ON_FOR, OFF_FOR, STARTS, NO_PEAK = range(24, 34)
+COLUMNS = 34
 
-_ROW = np.dtype([("hours", "u1", 24), ("span", "<f4", 2), ("wide", "<f4", 5), ("short", "<f2", 6)])
-"""A day in 64 bytes. An hour is one of 255 steps across the day's `span`, or 255 for unknown."""
-_SHORT_UNITS = np.array([1, 64, 64, 1, 64, 64])
+_ROW = np.dtype([("hours", "u1", 24), ("span", "<f4", 2), ("wide", "<f4", 5), ("short", "<f2", 5)])
+"""A day in 62 bytes. An hour is one of 255 steps across the day's `span`, or 255 for unknown."""
+_SHORT_UNITS = np.array([1, 64, 64, 1, 64])
 """So that half precision holds durations of up to 48 days."""
 
 

@@ -31,7 +31,7 @@ class Finding(NamedTuple):
     duty: Span | None = None
     """For a machine that cycles, if its share of running time is what has changed."""
     mark: float = 0.0
-    """The level before a jump, or the peak or trough that no longer comes."""
+    """The level before a jump, or the peak that no longer comes."""
     predictors: tuple[str, ...] = ()
     switches_off: bool = False
     """Whether the lower of its two levels is zero, as that of a power is."""
@@ -55,8 +55,8 @@ def explain(name: str, monitor: FieldMonitor, predictors: tuple[str, ...]) -> Fi
         level = _moved(measured, field.days.last_running - measured.value)
     elif statistic == "day_duty":
         duty = measured
-    elif statistic in ("no_peak", "no_trough") and (usual := monitor.hours.usual_cycles):
-        mark = usual.peak if statistic == "no_peak" else usual.trough
+    elif statistic == "no_peak" and (usual := monitor.hours.usual_cycles):
+        mark = usual.peak
     if statistic in ("hour", "hours"):
         duty = _duty(monitor, measured, 1 if statistic == "hour" else SPAN)
     abrupt = chart.abrupt or statistic == "jump"

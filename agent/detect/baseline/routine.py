@@ -49,6 +49,8 @@ def recover(field: Field) -> None:
 def has_settled(field: Field) -> bool:
     """Whether every alarm of a field has stood still for long enough to be adopted."""
     for name, chart in field.charts.items():
+        if name == "mean" and "level" in field.charts and field.charts["level"].alarm:
+            continue  # its narrow margin would take noise for growth
         if chart.normal_count:
             return False  # it may be recovering
         before_s = max(field.age_s - (field.time_s - chart.since_s), HOUR_S)

@@ -57,6 +57,8 @@ def judge(field: Field, step: float, end_s: float, scale: float) -> None:
         value, recent, old = float(column[-1]), days.known(column[:near]), days.known(column[:far])
         if isnan(value) or len(old) < max(LEAST_DAYS, far / 2):
             continue
+        if name in ("day_low", "day_high") and not days.rests_at_zero(typical):
+            continue  # they are a machine's base load and its full load
         if weekend and len(days.known(column[:far][same_kind[:far]])) < 2:
             continue
         size = max(map(abs, typical if name == "day_relation" else old))

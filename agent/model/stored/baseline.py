@@ -13,7 +13,7 @@ Singles = NDArray[np.float32]
 
 Statistic = Literal[
     "quoted", "level", "jump", "mean", "noise", "relation",
-    "hour", "hours", "on_for", "off_for", "starts", "no_peak", "no_trough",
+    "hour", "hours", "on_for", "off_for", "starts", "no_peak",
     "day_mean", "day_low", "day_high", "day_duty", "day_running", "day_relation",
 ]  # fmt: skip
 """What a control chart watches. `agent.detect.baseline.charts.RULES` describes each."""
@@ -120,7 +120,6 @@ class Cycle(Struct, array_like=True, gc=False):
     """Among the runs that ended in this hour."""
     longest_off_s: float = 0.0
     peak_s: float = 0.0
-    trough_s: float = 0.0
 
 
 class Hour(Struct, array_like=True, gc=False):

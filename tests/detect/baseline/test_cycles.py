@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from support.signals import noise
-from support.watch import hours, watch
+from support.watch import Watch, hours, watch
 
 
 def cycling(*spells, every_s=120):
@@ -61,3 +61,12 @@ def test_a_defrost_that_no_longer_comes_is_found():
 def test_a_current_that_stays_between_its_two_levels_is_found():
     current = np.r_[0.2 + 4.5 * cycling((100, 30, 30)), np.full(200, 2.7)]
     assert watch(current + 0.04 * noise(len(current)), 120).story == ["anomaly open"]
+
+
+def test_a_state_that_is_sent_only_when_it_changes_gives_the_same_duty():
+    run, random = Watch(readings=100), np.random.default_rng(0)
+    for cycles, on_min, off_min in ((9 * 24, 20, 40), (40, 24, 14)):
+        for _ in range(cycles):
+            run.feed([1], on_min * random.uniform(55, 65), states="a")
+            run.feed([0], off_min * random.uniform(55, 65), states="a")
+    assert run.story == ["anomaly open"] and re.search(r"is on [5-8]\d% of the time", run.summary)

@@ -68,3 +68,9 @@ def test_muted_readings_teach_nothing_and_open_nothing():
     run = Watch().feed(noise(600)).feed(noise(900) + 20, learn=False).feed(noise(100, seed=1))
     assert run.story == []
     assert run.feed(noise(5) + 20).story == ["anomaly open"]
+
+
+def test_a_fault_that_was_repaired_during_a_long_outage_has_recovered():
+    run = Watch().feed(noise(600)).feed(noise(30) + 20)
+    run.time_s += 5 * 86400
+    assert run.feed(noise(500, seed=1)).story == ["anomaly open", "anomaly recovered"]

@@ -81,3 +81,11 @@ def test_what_is_still_to_be_learned_counts_down():
 
 
 DAYS = [(0, 4), (4, 5), (5, 14), (14, 15)]
+
+
+def test_the_band_follows_the_hour():
+    hour = hours(15.5, 900)
+    run = watch(heating(hour)[: 15 * 96 + 12], 900)
+    night = run.anomalies.bands()["a"]
+    noon = run.feed(heating(hour)[15 * 96 + 12 :], 900).anomalies.bands()["a"]
+    assert night[0] < 3 < night[1] < 6 and 25 < noon[0] < 31 < noon[1]

@@ -37,3 +37,10 @@ def test_a_bearing_that_wears_is_named_although_it_shakes_less_than_at_full_spee
     run = watch(np.c_[speed, vibration] * (1 + 0.02 * noise(len(hour), 2)), 1200, ["rpm", "mm"])
     assert run.story == ["anomaly open"] and run.blamed[0][0] == "mm"
     assert run.day(run.events[0].time) > 28
+
+
+def test_a_night_flow_that_creeps_up_is_found_while_the_days_use_hides_it():
+    hour = hours(44, 1200)
+    use = 1000 * working(hour) * np.random.default_rng(0).uniform(0.4, 1, 44).repeat(72)
+    run = watch((use + 10 + 25 * days_past(28, hour)) * (1 + 0.02 * noise(len(hour))), 1200)
+    assert run.story == ["anomaly open"] and run.day(run.events[0].since) >= 28
