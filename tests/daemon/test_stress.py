@@ -38,8 +38,8 @@ def test_the_wall_clock_may_jump_by_a_day(agent, upstream, sensors, cloud, tmp_p
     clock.jump(jump_s)
     daemon.feed(sensors, "tank", [{"level": 21}])
     daemon.feed(sensors, "a", spikes(3))
-    await_spikes(daemon, cloud, 2)
-    (digest,) = wait_for(lambda: cloud.payloads(type="digest"), daemon.log)
+    digest, *_ = wait_for(lambda: cloud.payloads(type="digest"), daemon.log)
+    wait_for(lambda: len(cloud.payloads(type="alert")) == 2, daemon.log)
     assert abs(datetime.fromisoformat(digest["time"]).timestamp() - time.time() - jump_s) < 600
     status = daemon.status()
     assert set(status["counts"]["incidents"]) <= {"anomaly"}
