@@ -8,6 +8,7 @@ A surface describes the density over a cell, in a column for each: the rows name
 -1/2h² for each axis, then the slope at the centre along each axis.
 """
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -66,6 +67,14 @@ def at_least(surface: Floats, offsets: Floats) -> Floats:
     rise += surface[-dimensions:]
     rise *= offsets
     bound: Floats = surface[CENTRE] + np.add.reduce(rise)
+    return bound
+
+
+def one_at_least(surface: Sequence[float], offsets: Sequence[float]) -> float:
+    """`at_least` for one point."""
+    bound, dimensions = surface[CENTRE], len(offsets)
+    for bend, offset in enumerate(offsets, BENDS):
+        bound += (surface[bend] * offset + surface[bend + dimensions]) * offset
     return bound
 
 

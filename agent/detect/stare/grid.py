@@ -15,7 +15,7 @@ from agent.detect.stare import density
 from agent.detect.stare.cells import UNCOMPUTED, Places, Table, admit, cell_type, centres, keys_of
 from agent.detect.stare.density import Score
 from agent.detect.stare.nearest import Distances, blocks, distances
-from agent.detect.stare.ranking import Ranking
+from agent.detect.stare.ranking import Ranking, Top
 from agent.model.arrays import Floats, Ints
 
 
@@ -105,7 +105,7 @@ class Grid:
         if check:
             self._unchecked = 0
             self._check_errors()
-        elif np.count_nonzero(cells["slack"][arrivals] == UNCOMPUTED):
+        elif UNCOMPUTED in cells["slack"][arrivals].tolist():
             self._compute(np.bincount(self._homes, None, len(cells)), cells["slack"] == UNCOMPUTED)
         if self._ranking:
             self._ranking.move(len(keys), expired)
@@ -165,16 +165,16 @@ class Grid:
         cells["neighbours"][rows, :size] = neighbours.T
         cells["weights"][rows, :size] = weights.T
 
-    def top(self, count: int) -> tuple[Ints, Floats]:
-        """Phase 3: the places in the window and the scores of the strangest points, in order."""
+    def top(self, count: int) -> Top:
+        """Phase 3: the strangest points of the window."""
         count = min(count, len(self._homes))
         if not count:
-            return np.empty(0, np.int64), np.empty(0)
+            return []
         if self._ranking is None:
             self._ranking = Ranking(self.cells, self._between().centres, self._steps, self._score)
-        places, scores = self._ranking.top(self._homes, self._offsets, count, self._cut - 0.2)
-        self._cut = scores.item(-1)
-        return places, scores
+        found = self._ranking.top(self._homes, self._offsets, count, self._cut - 0.2)
+        self._cut = found[-1][1]
+        return found
 
     def settle(self) -> None:
         """After `top`: keep what `could_enter` needs, and free the rest of the ranking's memory."""

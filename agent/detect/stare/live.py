@@ -221,12 +221,11 @@ class LiveStare:
         if not (self._frame and self._grid):
             return ()
         fields, oldest = self._frame.fields, self._next_seq - len(self._grid)
-        places, scores = self._grid.top(self._top_n)
+        top = self._grid.top(self._top_n)
         self._grid.settle()
-        self._expiry_seq = oldest + min(places.tolist()) + self._window.length + 1
+        self._expiry_seq = oldest + min(top)[0] + self._window.length + 1
         outliers, window = [], None
-        ranked = enumerate(zip(places.tolist(), scores.tolist(), strict=True), 1)
-        for rank, (place, score) in ranked:
+        for rank, (place, score) in enumerate(top, 1):
             seq = oldest + place
             if score <= 0 or seq < self._first_judged_seq or seq in self._entered:
                 continue

@@ -4,6 +4,7 @@ A bound for each cell drops whole cells, and a closer one for each point drops m
 Both are true bounds, so the result is that of scoring every point.
 """
 
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,11 @@ from agent.detect.stare.density import Score
 from agent.detect.stare.nearest import blocks
 from agent.model.arrays import Floats, Ints
 
+Top = list[tuple[int, float]]
+"""Places in the window with their scores: the best first, and of equal scores the older."""
+
 _MARGIN = {4: 1e-4, 8: 1e-8}
 """Added to a bound, so that rounding never prunes a point of the top n; by a density's bytes."""
-
 
 _SPARE_KERNELS = 800
 """Evaluating this many kernels takes as long as the NumPy calls of one more round of pruning."""
@@ -48,7 +51,7 @@ class Ranking:
             )
         self._ceilings = density.to_score(self._surface[density.LOWEST], self._norms, score)
         self._ceilings += self._margin
-        self._last = np.empty(0, np.int64), np.empty(0)
+        self._last: Top = []
         self._arrived = self._expired = 0
         """How many points have come and gone since the last `top`."""
 
@@ -56,13 +59,8 @@ class Ranking:
         self._arrived += arrived
         self._expired += expired
 
-    def top(
-        self, homes: Places, offsets: NDArray[Any], count: int, guess: float
-    ) -> tuple[Ints, Floats]:
-        """Places in the window and their scores, best first, and of equal scores the older.
-
-        `guess` is a score that the last of them probably beats. It only affects the time taken.
-        """
+    def top(self, homes: Places, offsets: NDArray[Any], count: int, guess: float) -> Top:
+        """`guess` is a score that the last of them probably beats. It only affects the time."""
         self._homes, self._offsets = homes, offsets
         self._last = self._follow(count) or self._search(count, guess)
         self._arrived = self._expired = 0
@@ -72,51 +70,58 @@ class Ranking:
         """For each cell, the density that has this score."""
         return density.from_score(score, self._norms, self._score)
 
-    def _follow(self, count: int) -> tuple[Ints, Floats] | None:
+    def _follow(self, count: int) -> Top | None:
         """From the last answer and the points since, unless too much of it has expired."""
-        places, scores = self._last
-        if len(places) < count:
+        expired = self._expired
+        found = [(place - expired, score) for place, score in self._last if place >= expired]
+        if len(found) < count:
             return None
-        places = places - self._expired
-        if places.item(places.argmin()) < 0:
-            places, scores = places[places >= 0], scores[places >= 0]
-            if len(places) < count:
-                return None
-        first, cut = len(self._homes) - self._arrived, scores.item(count - 1)
-        ceilings = self._ceilings.take(self._homes[first:])
-        if not self._arrived or ceilings.item(ceilings.argmax()) < cut:
-            return places[:count], scores[:count]
-        rivals = (ceilings >= cut).nonzero()[0] + first
-        rivals = rivals[self._close_ceilings(rivals) >= cut]
-        if not len(rivals):
-            return places[:count], scores[:count]
-        new_places, new_scores = self._best(rivals, count)
-        places, scores = np.concatenate((places, new_places)), np.concatenate((scores, new_scores))
-        best = (-scores).argsort(kind="stable")[:count]
-        return places.take(best), scores.take(best)
+        del found[count:]
+        if (rivals := self._rivals(found[-1][1])) is None:
+            return found
+        return sorted(found + self._best(rivals, count), key=itemgetter(1), reverse=True)[:count]
 
-    def _search(self, count: int, guess: float) -> tuple[Ints, Floats]:
+    def _rivals(self, cut: float) -> Ints | None:
+        """The places of the points since the last `top` that may reach this score, if any may."""
+        first = len(self._homes) - self._arrived
+        if self._arrived == 1:
+            return np.array([first]) if self._may_reach(first, cut) else None
+        rivals = (self._ceilings.take(self._homes[first:]) >= cut).nonzero()[0] + first
+        if len(rivals):
+            rivals = rivals[self._close_ceilings(rivals) >= cut]
+        return rivals if len(rivals) else None
+
+    def _may_reach(self, place: int, cut: float) -> bool:
+        """By both bounds. For one point, plain Python is several times faster than NumPy."""
+        home = self._homes.item(place)
+        if self._ceilings.item(home) < cut:
+            return False
+        offsets = [offset / self._steps for offset in self._offsets[:, place].tolist()]
+        lowest: Any = density.one_at_least(self._surface[:, home].tolist(), offsets)
+        ceiling = density.to_score(lowest, self._norms[:, home], self._score) + self._margin
+        return bool(ceiling >= cut)
+
+    def _search(self, count: int, guess: float) -> Top:
         ceilings = self._ceilings.take(self._homes)
         places = (ceilings >= guess).nonzero()[0]
         if len(places) < count:
             guess = np.partition(ceilings, -count).item(-count)
             places = (ceilings >= guess).nonzero()[0]
-        found, scores = self._top_of(places, count)
-        if scores[-1] < guess:
-            wider = (ceilings >= scores[-1]).nonzero()[0]
+        found = self._top_of(places, count)
+        if (cut := found[-1][1]) < guess:
+            wider = (ceilings >= cut).nonzero()[0]
             if len(wider) > len(places):
                 return self._top_of(wider, count)
-        return found, scores
+        return found
 
-    def _top_of(self, places: Ints, count: int) -> tuple[Ints, Floats]:
+    def _top_of(self, places: Ints, count: int) -> Top:
         likely = count + count // 8 + _SPARE_KERNELS // (self._size * len(self._offsets)) + 2
         if len(places) > 2 * likely - count:
             ceilings = self._close_ceilings(places)
             order = ceilings.argpartition(-likely)[-likely:]
-            found, scores = self._best(places.take(order), count)
-            cut = scores.item(-1)
-            if ceilings.item(order[0]) < cut:
-                return found, scores
+            found = self._best(places.take(order), count)
+            if ceilings.item(order.item(0)) < (cut := found[-1][1]):
+                return found
             places = places[ceilings >= cut]
         return self._best(places, count)
 
@@ -125,7 +130,7 @@ class Ranking:
         lowest = density.at_least(self._surface.take(homes, 1), offsets)
         return density.to_score(lowest, self._norms.take(homes, 1), self._score) + self._margin
 
-    def _best(self, places: Ints, count: int) -> tuple[Ints, Floats]:
+    def _best(self, places: Ints, count: int) -> Top:
         homes, offsets = self._locate(places)
         found, size = np.empty(len(places)), self._size
         for block in blocks(len(places), size * len(offsets)):
@@ -138,7 +143,9 @@ class Ranking:
         # Mirror images sum the same terms in another order, and must still tie.
         scores = np.rint(density.to_score(found, self._norms.take(homes, 1), self._score) * 1e9)
         best = np.lexsort((places, -scores))[:count]
-        return places.take(best), scores.take(best) / 1e9
+        return list(
+            zip(places.take(best).tolist(), (scores.take(best) / 1e9).tolist(), strict=True)
+        )
 
     def _locate(self, places: Ints) -> tuple[Ints, Floats]:
         homes, offsets = self._homes.take(places), self._offsets.take(places, 1)

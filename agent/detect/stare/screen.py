@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from agent.detect.stare.cells import EDGE, Table
-from agent.detect.stare.density import BENDS, CENTRE
+from agent.detect.stare.density import BENDS, one_at_least
 from agent.detect.stare.frame import MAX_AXES, Frame
 
 _EDGE = int(EDGE[4])
@@ -68,11 +68,7 @@ class Screen:
         weight = row[-1]
         if not 0 < weight <= self._max_weight:
             return not weight
-        bound, axes = row[CENTRE], len(point)
-        for bend, x in enumerate(point, BENDS):
-            offset = x % 1 - 0.5
-            bound += (row[bend] * offset + row[bend + axes]) * offset
-        return bool(bound <= row[-2])
+        return bool(one_at_least(row, [x % 1 - 0.5 for x in point]) <= row[-2])
 
     def _stand_in(self, value: float, held: float, least: float, most: float, field: int) -> float:
         """For a value that may be missing, or too far out."""

@@ -121,8 +121,8 @@ class Stare:
         if len(self._waiting):
             grid = grid.copy()
             grid.slide(self._waiting.T)
-        rows, scores = grid.top(n)
-        return list(zip((rows + (self._pushed - len(grid))).tolist(), scores.tolist(), strict=True))
+        first = self._pushed - len(grid)
+        return [(first + place, score) for place, score in grid.top(n)]
 
     def _check_shape(self, points: Floats) -> None:
         if points.ndim != 2 or not points.shape[1]:

@@ -204,7 +204,7 @@ def test_the_check_that_lets_readings_wait_passes_none_of_the_top_n_and_most_oth
     points = gaussian(600, 3).T * 1.5
     grid = Grid(3, window=600, neighbours=12, skip_threshold=0.1, score=score)
     grid.slide(points)
-    best = grid.top(20)[0].tolist()
+    best = [place for place, _ in grid.top(20)]
     grid.settle()
     suspects = {
         place for place in range(600) if grid.could_enter(points[:, [place]], max_weight=600)
