@@ -115,9 +115,10 @@ class AlertModels:
             yield window.time_s(place), {name: as_written(x) for name, x in named if isfinite(x)}
 
     def distance_alert(
-        self, buffer: EventBuffer, row: Row, values: dict[str, float], timed: bool
+        self, buffer: EventBuffer, row: Row, held: dict[str, float], states: set[str], timed: bool
     ) -> Alert:
         """For the reading that was judged last. `timed` says that it has a time of its own."""
+        values = {name: x for name, x in (held | row.values).items() if name not in states}
         named = ((self.names[blame.column], blame) for blame in self.mahalanobis.blame())
         return Alert(
             id=_id_of(buffer.site, row.device, row.time_s, row.values)

@@ -127,10 +127,7 @@ class Detectors:
         if self._buffer.listener:
             self._buffer.listener.judged(row)
         if distance and threshold and exceeds:
-            numbers = (
-                {name: x for name, x in held.items() if name not in states} if states else held
-            )
-            make = partial(models.distance_alert, self._buffer, row, numbers | values, self.timed)
+            make = partial(models.distance_alert, self._buffer, row, held, states, self.timed)
             self._offer("mahalanobis", make, distance / threshold, time_s, now)
         if columns:
             self._find_outliers(columns, now)

@@ -55,9 +55,11 @@ class Screen:
         else:
             point = list(map(mul, gaps, self._scales))
 
-        code, width = 0, self._key_bytes
+        code, offsets, width = 0, [], self._key_bytes
         for x in point:
-            code = code << 32 | floor(x) + _EDGE
+            corner = floor(x)
+            code = code << 32 | corner + _EDGE
+            offsets.append(x - corner - 0.5)
         key = code.to_bytes(width)
         start = self._keys.find(key)
         while start > 0 and start % width:  # the end of one key and the start of the next
@@ -68,7 +70,7 @@ class Screen:
         weight = row[-1]
         if not 0 < weight <= self._max_weight:
             return not weight
-        return bool(one_at_least(row, [x % 1 - 0.5 for x in point]) <= row[-2])
+        return bool(one_at_least(row, offsets) <= row[-2])
 
     def _stand_in(self, value: float, held: float, least: float, most: float, field: int) -> float:
         """For a value that may be missing, or too far out."""
