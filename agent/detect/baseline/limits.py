@@ -81,7 +81,8 @@ def fit(field: Field, own: Readings, scale: float) -> None:
         roaming = min(max(2 * (0.8 - middling / whole), 0.1), 1)
         unseen = smooth * roaming / (1 + (field.age_s / _NEW_FOR_S) ** 2)
     step = resolution(field, own)
-    single = max(_ROUNDING_STEPS * step, own.mean_step)
+    # A median may move by one step of a value that flickers, however fine its other steps are.
+    single = max(_ROUNDING_STEPS * step, own.mean_step, 1.1 * extremes.width(own.noise, 0.99))
     dithered = step * max(_DITHERED_STEPS, _ROUNDING_STEPS - 8 * own.moving_share)
     scale *= 1 + _FEW_READINGS / field.count
     for usual, margin, least in (
