@@ -64,6 +64,13 @@ def zone_in_hours(cell: str) -> tzinfo | None:
     return timezone(timedelta(hours=hours or 0)) if usable else None
 
 
+@lru_cache(maxsize=64)
+def _offset_all_day_s(day: float, zone: tzinfo) -> float | None:
+    """East of UTC on this local day since 1970, or None if the clocks change around then."""
+    before, after = (datetime.fromtimestamp((day + x) * DAY_S, zone).utcoffset() for x in (-1, 2))
+    return before.total_seconds() if before is not None and before == after else None
+
+
 class LocalTime:
     """Turns local time into UTC. Keeps two numbers for each of at most 100,000 series.
 
@@ -75,8 +82,11 @@ class LocalTime:
         self._last: dict[Hashable, tuple[float, float]] = {}
 
     def utc_s(self, wall_s: float, zone: tzinfo, series: Hashable) -> float:
-        wall = datetime.fromtimestamp(wall_s, UTC).replace(tzinfo=zone)
-        early_s, late_s = wall.timestamp(), wall.replace(fold=1).timestamp()
+        if (offset_s := _offset_all_day_s(wall_s // DAY_S, zone)) is not None:
+            early_s = late_s = wall_s - offset_s
+        else:
+            wall = datetime.fromtimestamp(wall_s, UTC).replace(tzinfo=zone)
+            early_s, late_s = wall.timestamp(), wall.replace(fold=1).timestamp()
         last_s, step_s = self._last.get(series, (early_s, 0.0))
         time_s = early_s
         if late_s > early_s:
