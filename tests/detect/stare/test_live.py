@@ -8,8 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent.detect.stare import live as live_module
+from agent.detect.stare.frame import Frame
 from agent.detect.stare.grid import Grid
 from agent.detect.stare.live import LiveStare, LiveStareState
+from agent.detect.stare.screen import Screen
+from agent.detect.stare.survey import FieldScales
 from agent.model.arrays import pack, unpack
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -234,6 +237,18 @@ def test_the_check_in_plain_python_equals_the_one_in_numpy(columns, every, monke
     assert outliers_and_waits() == found
     assert sum(behind > 0 for _, behind in found) > len(found) / 4
     assert sum(outliers != "[]" for outliers, _ in found) > 5
+
+
+def test_the_check_in_plain_python_takes_no_halves_of_two_cells_for_a_third():
+    zeros, ones = np.zeros((2, 1)), np.ones((2, 1))
+    scales = FieldScales(np.arange(2), zeros, ones, ones, zeros, ones)
+    screen = Screen(Frame(scales, -99 * ones, 99 * ones, zeros, np.eye(2), 1.0))
+    grid = Grid(2, window=9, neighbours=2, skip_threshold=0.1, score="log", compact=True)
+    points = [[0.5, 3.5], [1.5, 7.5], [3.5, 1.5]]
+    grid.slide(np.array(points).T)
+    screen.follow(grid.cells, 0, [0.0, 0.0])
+    assert not any(map(screen.could_enter, points))
+    assert screen.could_enter([7.5, 3.5])
 
 
 @pytest.mark.parametrize(("threshold", "fewest", "most"), [(0, 60, 60), (0.1, 15, 50)])
