@@ -4,10 +4,10 @@ from agent.config.detection import Detect
 
 PROCESS_BYTES = 85_000_000
 """The daemon with no device: its code, its queues and a visited page."""
-_DEVICE_BYTES = 30_000
+_DEVICE_BYTES = 50_000
 _READING_BYTES = 16
 """For each reading of the window: its time, and its place in the grid."""
-_FIELD_BYTES = 7_000
+_FIELD_BYTES = 12_000
 """The baseline, the recent readings, and the bookkeeping."""
 _PAIR_BYTES = 48
 """For each pair of fields: the covariance, and the matrices that are made from it."""
