@@ -180,7 +180,7 @@ class Detectors:
         is_slow, self._added_s = now.utc_s - self._added_s >= within_s, now.utc_s
         if outliers := stare.add(columns, now.utc_s) or (is_slow and stare.close_slide()):
             self._report(outliers, now)
-        if not stare.pending:
+        if is_slow or not stare.pending:
             self.slide_due = NEVER
         elif self.slide_due is NEVER:
             self.slide_due = Stamp(now.mono_s + within_s, now.utc_s + within_s)
