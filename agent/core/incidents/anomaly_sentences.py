@@ -68,9 +68,12 @@ def _sentence(finding: Finding, culprit: Culprit, wording: Wording) -> str:
     measured, name = finding.measured, finding.name
     quoted = culprit if finding.level else Culprit(name, measured.value, None, *measured[1:])
     mark = rounded(finding.mark, quoted) if finding.level else f"{finding.mark:.3g}"
+    # A range of no width cannot say how many digits matter, but the distance from it can.
+    value, low, high = finding.level or measured
+    shown = quoted if low < high else Culprit(name, quoted.value, None, 0, abs(value - high) / 2)
     sentences = _SENTENCES if finding.switches_off else _SENTENCES | _HIGH_AND_LOW
     return sentences[finding.statistic].format(
-        value=wording.value(quoted),
+        value=wording.value(shown),
         usual=usual_range(quoted),
         high=rounded(measured.high, quoted),
         mark=with_unit(mark, wording.unit(name)),

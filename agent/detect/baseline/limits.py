@@ -94,7 +94,8 @@ def fit(field: Field, own: Readings, scale: float) -> None:
     ):
         extremes.fit(usual, margin, unseen, least, scale)
     if own.level.high < inf and own.jump.high < inf:
-        _allow_spikes(field, own.level)
+        if field.days.rows:
+            _allow_spikes(field, own.level)
         # The mean of a smooth field shows little that its level does not.
         own.mean.below = max(own.mean.below, smooth * own.level.below)
         own.mean.above = max(own.mean.above, smooth * own.level.above)

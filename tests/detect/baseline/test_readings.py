@@ -144,3 +144,7 @@ def test_coming_back_from_an_outage_elsewhere_in_the_day_is_no_jump():
     run = Watch().feed(rows[:864], 600)
     run.time_s += 6 * 3600
     assert rows[900] - rows[863] > 1.5 and run.feed(rows[900:], 600).story == []
+
+
+def test_a_value_that_leaves_a_constant_is_rounded_sensibly():
+    assert "a is 6.4, usually 0," in watch([0.0] * 450 + [6.39333] * 3).summary
