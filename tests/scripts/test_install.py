@@ -18,9 +18,10 @@ FORMAT_1 = CHECKOUT / "tests/storage/format_1/state.db.gz"
 SITE = "site: north\nsources:\n  - preset: zigbee2mqtt\n"
 SYSTEMCTL = """
 echo "$*" >>"$STARE_AGENT_TOP/calls"
-if [[ $1 == restart && -e $STARE_AGENT_TOP/fail-once ]]; then
-    source "$STARE_AGENT_TOP/fail-once"
-    rm "$STARE_AGENT_TOP/fail-once"
+failure=$STARE_AGENT_TOP/fail-once-$2
+if [[ $1 == *restart && -e $failure ]]; then
+    source "$failure"
+    rm "$failure"
     exit 1
 fi
 """
@@ -132,17 +133,25 @@ def test_a_failed_upgrade_leaves_what_ran_before(gateway, tmp_path):
     gateway.state.parent.mkdir(parents=True)
     gateway.state.write_bytes(old_state := gzip.decompress(FORMAT_1.read_bytes()))
     upgrade = "import sys, pathlib, agent.storage.store as s; s.Store(pathlib.Path(sys.argv[1]))"
-    (gateway.top / "fail-once").write_text(
+    upgrade_state = (
         f"opt/stare-agent/current/bin/python -c '{upgrade}' var/lib/stare-agent && "
         "cp var/lib/stare-agent/state.db upgraded"
     )
+    (gateway.top / "fail-once-stare-agent").write_text(upgrade_state)
     assert "running again" in gateway.install("--config", given, status=1).stderr
     assert gateway.calls().count("restart") == 2
     assert gateway.site_file.read_text() == SITE
     assert (gateway.version(), len(gateway.releases())) == (VERSION, 1)
     assert gateway.state.read_bytes() == old_state != (gateway.top / "upgraded").read_bytes()
 
+    # Adding the fleet's service upgrades the gateway's too, and that one fails.
     given.write_text("upstream: {host: broker}\n")
+    (gateway.top / "fail-once-stare-agent").write_text(upgrade_state)
+    assert "running again" in gateway.install("--office", given, status=1).stderr
+    assert (gateway.top / "calls").read_text().endswith("restart stare-agent\n")
+    assert (gateway.version(), gateway.state.read_bytes()) == (VERSION, old_state)
+
+    given.write_text("upstream: {host: another-broker}\n")
     gateway.site_file.unlink()
     gateway.unit.unlink()
     gateway.pull(VERSION, over="9.0")
