@@ -174,7 +174,7 @@ class Dispatcher:
             self._devices.account(device)
         if not device.established and self._devices.admission.establish(device):
             self._records.save(device)
-        if device.limits.checks or not device.learner.calibrated:
+        if device.limits.checks or device.incidents.current or not device.learner.calibrated:
             self._records.note(device, now.mono_s)
         due_s = device.due_s
         if silent_s > now.mono_s + QUARTER_S:

@@ -16,7 +16,10 @@ from agent.model.stored.device import StoredClock, StoredDevice, StoredField, St
 SOON_S = 45.0
 """Progress that a power cut must not undo is stored within this time, for all devices at once."""
 UNSAVED_SHARE = 0.2
-"""A calibration is stored again when this share of its readings since the start is unsaved."""
+"""A calibration is stored again when this share of its readings since the start is unsaved. An
+incident's peak is stored at once when this share of it is."""
+UNSAVED_PEAK_SHARE = 0.01
+"""A peak that has grown by less waits for the next save of everything."""
 
 Record = tuple[str, bytes | None]
 
@@ -39,12 +42,13 @@ class Records:
         """A device's readings at the start of this run, and when it was last stored."""
 
     def note(self, device: Device, now_s: float) -> None:
-        """After a reading of a device that is calibrating or has limits."""
+        """After a reading of a device that is calibrating, or has limits or incidents."""
         stopped, begun = device.limits.unsaved() if device.limits.checks else (False, False)
-        if stopped:
-            # Otherwise a breach that has ended would open its incident after a kill.
+        peak = _unsaved_peak(device) if device.incidents.current else 0.0
+        # Unless it is stored, a breach that has ended would open its incident after a kill.
+        if stopped or peak >= UNSAVED_SHARE:
             self._unsaved[DEVICE + device.name] = None
-        if begun or not device.calibrated:
+        if begun or peak or not device.calibrated:
             self._soon.add(device.name)
             self.due_s = min(self.due_s, now_s + SOON_S)
             if not device.calibrated and device.name not in self._progress:
@@ -54,7 +58,7 @@ class Records:
     def fire(self) -> None:
         soon, self._soon, self.due_s = self._soon, set(), inf
         for device in filter(None, map(self._devices.get, sorted(soon))):
-            if device.limits.unsaved()[1]:
+            if device.limits.unsaved()[1] or _unsaved_peak(device) >= UNSAVED_PEAK_SHARE:
                 self._unsaved[DEVICE + device.name] = None
             first, saved = self._progress.pop(device.name, (0, 0))
             readings = device.learner.detectors.readings
@@ -115,6 +119,10 @@ class Records:
             return key, pack(stored_device(device, now))
         device.changed = False
         return key, pack(device.learner.detectors.stored(now))
+
+
+def _unsaved_peak(device: Device) -> float:
+    return max((each.unsaved_peak() for each in device.incidents.current), default=0.0)
 
 
 def new_device(source: str, now: Stamp) -> StoredDevice:

@@ -1,5 +1,7 @@
 """What must be on disk before a power cut, and what need not be."""
 
+import pytest
+
 from support.rig import Rig
 
 DOOR = {"door": {"limits": {"temperature": {"max": 25, "for": "5m"}}, "silent_after": 0}}
@@ -66,3 +68,15 @@ def test_models_are_stored_last_and_wait_if_they_are_not_taken():
     records = rig.engine.take_records()
     assert [next(records)[0] for _ in range(3)] == ["device:a", "device:b", "models:a"]
     assert [key for key, _ in rig.engine.take_records()] == ["models:b"]
+
+
+@pytest.mark.parametrize(("peak", "after_s"), [(40, 0), (30.3, 60)])
+def test_a_peak_outlasts_a_kill(peak, after_s):
+    rig = Rig(devices=DOOR)
+    rig.feed("door", times=70)
+    for value in (30, 30, peak, 29):
+        rig.wait(300)
+        rig.send("door", temperature=value)
+    rig.wait(after_s)
+    rig.restart(killed=True)
+    assert [each.peak for each in rig.engine.open_incidents() if each.kind == "limit"] == [peak]

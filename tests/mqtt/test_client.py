@@ -78,4 +78,6 @@ def test_paho_still_does_all_its_io_through_the_two_methods_that_are_overridden(
     source = inspect.getsource(Client)
     for name, call in (("_sock_recv", "self._sock.recv("), ("_sock_send", "self._sock.send(")):
         assert hasattr(Client, name), moved
-        assert source.count(call) == inspect.getsource(getattr(Client, name)).count(call) == 1, moved
+        assert source.count(call) == inspect.getsource(getattr(Client, name)).count(call) == 1, (
+            moved
+        )

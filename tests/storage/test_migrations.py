@@ -27,7 +27,7 @@ from support.broker import wait_for
 FOLDER = Path(__file__).parent / "format_1"
 OLD = gzip.decompress((FOLDER / "state.db.gz").read_bytes())
 EXPECTED = json.loads((FOLDER / "expected.json").read_text())
-SCHEMA_DIGESTS = {1: 'a232bf53d3155c98', 2: '22234b8e3b7b1db2'}
+SCHEMA_DIGESTS = {1: "a232bf53d3155c98", 2: "22234b8e3b7b1db2"}
 
 
 def lay_out(folder, content=OLD):

@@ -49,5 +49,3 @@ def test_what_waits_in_memory_for_a_failing_disk_is_bounded(tmp_path, monkeypatc
     assert b'"incident"' in payloads[0]
     assert b"00199" in payloads[-1]
     assert box.dropped == 200 - len(payloads)
-
-

@@ -120,9 +120,7 @@ def test_a_corrupt_file_is_set_aside_and_reported(agent, upstream, sensors, clou
     assert str(aside) in daemon.log()
     daemon.feed(sensors, "b", healthy(50) + spikes(3))
     await_spikes(daemon, cloud, 3, "b")
-    assert (
-        len(spikes_heard(cloud, "a")) >= {"overwritten": 0, "cut short": 50}[damage]
-    )
+    assert len(spikes_heard(cloud, "a")) >= {"overwritten": 0, "cut short": 50}[damage]
     aside.unlink()
     daemon.until(lambda status: not status["problems"])
 

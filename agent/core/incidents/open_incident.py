@@ -38,6 +38,7 @@ class OpenIncident(Condition, eq=False):
     ending: Resolution = "recovered"
     """It has recovered only if each of its subjects has."""
     last_values: dict[str, float] = {}
+    stored_peak: float | None = None
 
     @classmethod
     def of(cls, new: Condition, recurrences: int) -> "OpenIncident":
@@ -63,9 +64,18 @@ class OpenIncident(Condition, eq=False):
             stored.acknowledged,
             stored.recurrences,
             inf if stored.settled_s is None else stored.settled_s,
+            stored_peak=stored.peak,
         )
 
+    def unsaved_peak(self) -> float:
+        """The share of the peak's way outside its range that is not yet in a record."""
+        if self.peak is None or self.stored_peak is None or self.peak == self.stored_peak:
+            return 0.0
+        excess = abs(self._excess(self.peak))
+        return abs(self.peak - self.stored_peak) / excess if excess else 1.0
+
     def stored(self) -> StoredIncident:
+        self.stored_peak = self.peak
         return StoredIncident(
             self.kind,
             self.severity,

@@ -17,6 +17,8 @@ JITTER_S = 2.0
 """How much the way to the gateway may differ from one message to the next."""
 BURST_SHARE = 0.25
 """Messages that come this much faster than their readings were taken are a backlog."""
+MAX_DELAY_S = 30 * 86_400.0
+"""Readings that come one by one as they are taken are not this old: their clock is wrong."""
 BACKLOG_S = 600.0
 """A reading older than the newest is taken for a backlog's for this long, or for three steps.
 After that, the sender's clock has been set back."""
@@ -40,7 +42,7 @@ class ReadingClock(Struct):
     error_s: float | None = None
     """How far its clock is ahead of ours."""
     wrong: bool = False
-    """Its clock was right, and has stepped."""
+    """Its clock was right and has stepped, or is far behind."""
     batches: int = 0
     """The uploads of buffered readings since the last timed one that came live. One is a backlog
     after an outage, and more are a logger's."""
@@ -179,9 +181,11 @@ class ReadingClock(Struct):
         """Whether the reading's time is taken as it stands. None comes from after its arrival."""
         if reading.time_s is None:
             return False
+        has_stepped = step_s is None and self.error_s is not None and abs(self.error_s) <= SLACK_S
+        far_behind = self.live and ahead_s < -MAX_DELAY_S and (step_s or 0.0) > JITTER_S
         if abs(ahead_s) <= SLACK_S or buffered:
             self.wrong = False
-        elif step_s is None and self.error_s is not None and abs(self.error_s) <= SLACK_S:
+        elif has_stepped or far_behind:
             self.wrong = True
         goes_on = buffered and step_s is not None and self.utc_s == self.stated_s
         return goes_on or (ahead_s <= SLACK_S and not self.wrong)

@@ -7,6 +7,7 @@
 | `outages` | `StoredIncident`s of the broker and of whole sources, by the name they go under |
 | `source:KEY` | A table of text that the decoder remembers, such as Sparkplug's aliases |
 
+`baseline.py` is packed inside `StoredModels`, and `notifications.py` has a table of its own.
 A change to any of them needs a new FORMAT and a migration, and a test fails without one.
 """
 

@@ -272,3 +272,11 @@ def test_the_last_of_a_few_scans_that_are_sent_together_stands():
         rig.publish("s/a", [{"time": rig.utc_s - 1, "t": 5}, {"time": rig.utc_s, "t": last}])
     rig.wait(1801)
     assert rig.story("limit") == [("a", "open")]
+
+
+def test_live_readings_from_a_clock_that_is_far_behind_are_dated_by_their_arrival():
+    rig = Rig()
+    for _ in range(5):
+        rig.wait(60)
+        rig.send("a", temperature=rig.noisy(), time=rig.utc_s - 400 * DAY_S)
+    assert [row.time_s for row in rig.rows[1:]] == [EPOCH_S + 60 * n for n in range(2, 6)]

@@ -8,8 +8,8 @@ def test_a_slow_devices_latest_readings_are_all_there():
     rig.feed("a", times=700)
     rows = rig.engine.detail("a").rows
     assert [row.seq for row in rows] == list(range(550, 700))
-    assert [row.exceeds for row in rows] == [row.exceeds for row in rig.rows[480:]]
-    assert [row.time_s for row in rows] == [row.time_s for row in rig.rows[480:]]
+    assert [row.exceeds for row in rows] == [row.exceeds for row in rig.rows[550:]]
+    assert [row.time_s for row in rows] == [row.time_s for row in rig.rows[550:]]
     assert rows[-1].values == pytest.approx(rig.rows[-1].values)
 
 
