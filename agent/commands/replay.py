@@ -22,7 +22,7 @@ from agent.recordings.progress import progress_bar
 from agent.recordings.replay import Replay
 from agent.recordings.source import Progress, RecordingFile, open_recording
 from agent.recordings.trace import Trace
-from agent.render.replay_summary import Summary, reading_notes
+from agent.render.replay_summary import ReplaySummary, reading_notes
 from agent.site_file import load_site
 
 
@@ -78,7 +78,7 @@ def _replay(
     arguments: argparse.Namespace, source: RecordingFile, site: Site, progress: Progress
 ) -> str:
     """Write the outputs, and give the summary."""
-    summary = Summary()
+    summary = ReplaySummary()
     listeners = _Listeners([summary])
     listener = listeners if arguments.trace or arguments.report else summary
     options, counts_only = (

@@ -23,7 +23,6 @@ from agent.recordings.numbers import is_blank
 from agent.recordings.source import RecordingFile
 from agent.recordings.time_columns import TimeColumns
 from agent.recordings.zones import (
-    Days,
     LocalTime,
     abbreviation_in_header,
     zone_in_cell,
@@ -53,7 +52,7 @@ class RowTimes:
         self._dates = OrderSurvey()
         self._order: DateOrder = options.date_order or "dmy"
         self._per_second = words.per_second(names[time.columns[0]]) or 1
-        self._days = Days()
+        self._days = ImpliedDates()
         header = " ".join(names[column] for column in time.columns)
         abbreviated = abbreviation_in_header(header, options.site_zone)
         self._zone = zone_in_header(header) or options.timezone or abbreviated or options.site_zone

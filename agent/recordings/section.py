@@ -27,7 +27,7 @@ MAX_SERIES = 100_000
 _tidy = lru_cache(maxsize=4096)(words.tidy)
 
 
-class Section:
+class TableSection:
     def __init__(
         self, source: RecordingFile, layout: Layout, options: TableOptions, progress: Progress
     ) -> None:

@@ -14,7 +14,7 @@ from agent.recordings.cells import BATCH_ROWS
 from agent.recordings.headers import find_layouts
 from agent.recordings.roles import options_for
 from agent.recordings.rows import table_rows
-from agent.recordings.section import Section
+from agent.recordings.section import TableSection
 from agent.recordings.source import Progress, RecordingFile
 from agent.recordings.spool import ReadRow, Spool
 
@@ -29,11 +29,11 @@ class Table:
         self._progress = progress
         encoding = options.encoding or source.guess_encoding()
         layouts = find_layouts(source, encoding, progress)
-        sections: list[Section] = []
+        sections: list[TableSection] = []
         self._sections = sections
         for layout, own_options in zip(layouts, options_for(layouts, options), strict=True):
             if next(table_rows(source, layout, None, Account("row")), None):
-                sections.append(Section(source, layout, own_options, progress))
+                sections.append(TableSection(source, layout, own_options, progress))
             else:
                 next(table_rows(source, layout, None, account), None)  # counts what it skips
         if sections and not any(section.roles.free for section in sections):

@@ -102,7 +102,7 @@ class LocalTime:
         return time_s
 
 
-class Days:
+class ImpliedDates:
     """Puts each time of day on the day that brings it nearest to its series' previous row."""
 
     def __init__(self) -> None:

@@ -37,7 +37,7 @@ class _Device:
                 self.gaps_s[name] = max(self.gaps_s.get(name, 0), gap_s)
 
 
-class Gaps:
+class Unchecked:
     """Memory: two numbers for each field of at most MAX_DEVICES devices."""
 
     def __init__(self) -> None:

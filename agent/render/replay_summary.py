@@ -9,18 +9,18 @@ from agent.model.events import Event, Incident, utc
 from agent.model.recording import Account, Tally
 from agent.model.text import duration, moment, printable
 from agent.model.views import EngineView, Row
-from agent.render.replay_gaps import Gaps
+from agent.render.replay_gaps import Unchecked
 from agent.render.wording import KINDS, count, ended
 
 SHOWN_INCIDENTS = 20
 _INDENT = 12
 
 
-class Summary:
+class ReplaySummary:
     """An engine's listener. Memory: counts, the first 20 incidents, and that of `gaps`."""
 
     def __init__(self) -> None:
-        self.gaps = Gaps()
+        self.gaps = Unchecked()
         self._first_s, self._last_s = inf, -inf
         self._readings = self._judged = self._exceeding = self._outliers = 0
         self._opened: dict[str, Incident] = {}

@@ -1,5 +1,5 @@
 import resource
-from contextlib import closing, contextmanager
+from contextlib import closing
 
 import pytest
 
@@ -7,6 +7,7 @@ from agent.storage import full_disk
 from agent.storage.store import Store
 from support.broker import wait_for
 from support.daemon import await_spikes, healthy, spikes
+from support.disk import no_room
 
 NO_ROOM = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (0, -1))"
 
@@ -56,16 +57,6 @@ def test_a_stop_resolves_the_incidents_that_the_disk_did_not_take(agent, upstrea
     assert (resolved["incident"], resolved["resolution"]) == (opened["incident"], "retired")
     assert "disk was full" in resolved["summary"]
     assert [each["device"] for each in daemon.start().status()["incidents"]] == ["saved"]
-
-
-@contextmanager
-def no_room():
-    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
-    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
-    try:
-        yield
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
 
 def test_writes_stay_visible_and_bounded_until_there_is_room(tmp_path, monkeypatch):
