@@ -23,6 +23,7 @@ from agent.recordings.numbers import is_blank
 from agent.recordings.source import RecordingFile
 from agent.recordings.time_columns import TimeColumns
 from agent.recordings.zones import (
+    ImpliedDates,
     LocalTime,
     abbreviation_in_header,
     zone_in_cell,
