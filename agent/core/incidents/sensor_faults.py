@@ -92,7 +92,7 @@ class SensorFaults:
     def check_presence(self, values: dict[str, float], now: Stamp, *, by_exception: bool) -> None:
         """After the device has been heard, with these good values."""
         incidents, presence, limited = self._incidents, self._presence, self._limits.fields
-        for name in values if incidents.current else ():
+        for name in values if incidents.is_abnormal("sensor_fault") else ():
             if name not in self.failing:
                 incidents.clear("sensor_fault", name, "recovered", now, values)
         for name in list(self.failing):
