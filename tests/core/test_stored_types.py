@@ -9,7 +9,7 @@ from msgspec import inspect
 
 from agent.model import stored
 
-FINGERPRINTS = {2: "7e368984712c8974"}
+FINGERPRINTS = {2: "acb517161d72dedf"}
 
 
 def shape(kind):

@@ -14,7 +14,7 @@ from agent.detect.baseline.detector import Change, Detector
 from agent.model.arrays import pack, unpack
 from agent.model.events import Culprit
 from agent.model.readings import Stamp
-from agent.model.stored.baseline import Baseline, Chart
+from agent.model.stored.baseline import Baseline, Cusum
 from agent.model.summaries import Summary
 from agent.model.views import Band
 
@@ -112,11 +112,11 @@ class Anomalies:
         self._incidents.report(condition, now)
 
 
-def _quoted(field: Culprit, incident: OpenIncident, time_s: float) -> Chart:
+def _quoted(field: Culprit, incident: OpenIncident, time_s: float) -> Cusum:
     """A chart in alarm, against the usual range that the incident quotes."""
     low = -inf if field.low is UNSET else field.low
     high = inf if field.high is UNSET else field.high
     value = field.value or 0.0
-    chart = Chart(1 if value > high else -1, incident.since_s, value, low, high, incident.since_s)
+    chart = Cusum(1 if value > high else -1, incident.since_s, value, low, high, incident.since_s)
     chart.alarm, chart.abnormal_s, chart.grown_s = True, time_s, time_s
     return chart

@@ -7,7 +7,7 @@ negative below, 0 within. Each baseline sets its margins so that an excess of 1 
 from math import inf, nan
 from typing import NamedTuple
 
-from agent.model.stored.baseline import Chart, Excursion, Field, Statistic
+from agent.model.stored.baseline import Cusum, Excursion, FieldState, Statistic
 
 HOUR_S = 3600
 DAY_S = 24 * HOUR_S
@@ -31,7 +31,7 @@ LEVELS = {"level": 0, "hour": HOUR_S, "hours": SPAN * HOUR_S}
 """The quantities in the field's own unit, with the seconds that each is the mean of."""
 
 
-class Rule(NamedTuple):
+class ChartRule(NamedTuple):
     quantity: str
     """Statistics of one quantity share a unit, and what is accepted as normal."""
     cap: float
@@ -49,17 +49,17 @@ class Rule(NamedTuple):
 
 
 # Judged at each reading, on a median of five, so these alarm on the third bad reading.
-_LEVEL = Rule("level", 1, 0, 10, 0.03, 3 * DAY_S, knows_the_hour=False)
+_LEVEL = ChartRule("level", 1, 0, 10, 0.03, 3 * DAY_S, knows_the_hour=False)
 # Judged every eight readings.
-_WINDOW = Rule("level", 1, 0.1, 1, 0.03, 3 * DAY_S, knows_the_hour=False)
+_WINDOW = ChartRule("level", 1, 0.1, 1, 0.03, 3 * DAY_S, knows_the_hour=False)
 # Judged each hour. One odd hour is never enough: it may be a glitch, or a clock that changed.
-_HOURLY = Rule("hour", 1.5, 2.5, 2, 0.05, 3 * DAY_S)
+_HOURLY = ChartRule("hour", 1.5, 2.5, 2, 0.05, 3 * DAY_S)
 # Judged each hour, on what has already lasted.
-_LASTED = Rule("", 1, 0, 2, 0.05, 3 * DAY_S)
+_LASTED = ChartRule("", 1, 0, 2, 0.05, 3 * DAY_S)
 # Judged each day. One odd day is never enough.
-_DAILY = Rule("hours", 0.6, 0.8, 2, 0, 7 * DAY_S)
+_DAILY = ChartRule("hours", 0.6, 0.8, 2, 0, 7 * DAY_S)
 
-RULES: dict[Statistic, Rule] = {
+RULES: dict[Statistic, ChartRule] = {
     # In the order in which a summary prefers them.
     "level": _LEVEL,
     "jump": _LEVEL._replace(quantity="jump", adopt_s=DAY_S),
@@ -91,7 +91,7 @@ def excess_of(value: float, low: float, high: float, below: float, above: float)
     return (value - low) / below if value < low else 0.0
 
 
-def widened(field: Field, name: Statistic, low: float, high: float) -> tuple[float, float]:
+def widened(field: FieldState, name: Statistic, low: float, high: float) -> tuple[float, float]:
     """A usual range, with the excursions that have been accepted as normal."""
     for excursion in field.accepted:
         if excursion.quantity == RULES[name].quantity:
@@ -103,7 +103,7 @@ def widened(field: Field, name: Statistic, low: float, high: float) -> tuple[flo
 
 
 def update(
-    field: Field,
+    field: FieldState,
     name: Statistic,
     excess: float,
     value: float,
@@ -117,7 +117,7 @@ def update(
         if abs(excess) <= NOTICED:
             return
         side = 1 if excess > 0 else -1
-        chart = field.charts[name] = Chart(side, start_s, value, low, high, now_s)
+        chart = field.charts[name] = Cusum(side, start_s, value, low, high, now_s)
     outside = excess * chart.side
     if outside > chart.excess or (outside >= 1 and not chart.alarm):
         chart.excess, chart.value, chart.low, chart.high = outside, value, low, high
@@ -138,13 +138,16 @@ def update(
     elif not (field.alarm and field.alarm.idle):
         chart.normal_count += 1
         hold_s = min(rule.normal_share * (chart.abnormal_s - chart.since_s), _LONGEST_HOLD_S)
+        # A drift that was still there would keep the field away from the far end of its range.
+        drift = chart.value - (chart.high if chart.side > 0 else chart.low)
+        chart.crept &= value - drift >= low if chart.side > 0 else value - drift <= high
         if chart.crept and chart.excess < GROSS:
             hold_s = DAY_S  # a drift on top of a daily cycle shows at first only at its peaks
         if chart.normal_count >= rule.normal_samples and abs(now_s - chart.abnormal_s) >= hold_s:
             _end(field, name)
 
 
-def _end(field: Field, name: Statistic) -> None:
+def _end(field: FieldState, name: Statistic) -> None:
     chart, rule = field.charts.pop(name), RULES[name]
     field.ended.append(Excursion(rule.quantity, chart.side, chart.value, chart.since_s))
     # Longer means that hold the same fault would only draw out its end.
@@ -156,10 +159,6 @@ def _end(field: Field, name: Statistic) -> None:
             and chart.excess >= GROSS
         ):
             del field.charts["hours"]
-    if name == "level" and chart.excess >= GROSS and field.readings:
-        del field.readings.recent[: -rule.normal_samples]
-        field.charts.pop("mean", None)
-        field.charts.pop("noise", None)
     if rule.knows_the_hour and not name.startswith("day_"):
         for other, daily in list(field.charts.items()):
             if other.startswith("day_") and daily.since_s > chart.since_s - DAY_S:
@@ -170,7 +169,7 @@ _TIMES = ("on_for", "off_for", "no_peak")
 
 
 def judge(
-    field: Field,
+    field: FieldState,
     name: Statistic,
     value: float,
     usual: tuple[float, float],
@@ -187,15 +186,28 @@ def judge(
     update(field, name, excess_of(value, low, high, below, above), value, low, high, start_s)
 
 
-def restart_means(field: Field) -> None:
+def restart_means(field: FieldState) -> None:
     field.days.last_hours, field.days.today[:] = [], nan
 
 
-def note_reach(field: Field, quantity: str, value: float) -> None:
+def note_reach(field: FieldState, quantity: str, value: float) -> None:
     if field.alarm:
         low, high = field.alarm.reach.get(quantity, (value, value))
         field.alarm.reach[quantity] = min(low, value), max(high, value)
 
 
-def in_alarm(field: Field) -> bool:
+def holding(field: FieldState) -> dict[Statistic, Cusum]:
+    """The charts that keep an anomaly open: those in alarm, or on their way there.
+
+    One odd day is no part of a quicker fault, and the next like day may be long in coming.
+    """
+    is_wear = field.alarm and field.alarm.is_wear
+    return {
+        name: chart
+        for name, chart in field.charts.items()
+        if chart.alarm or (chart.cusum and (is_wear or not name.startswith("day_")))
+    }
+
+
+def in_alarm(field: FieldState) -> bool:
     return any(chart.alarm for chart in field.charts.values())

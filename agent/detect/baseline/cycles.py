@@ -10,7 +10,7 @@ import numpy as np
 from agent.detect.baseline import charts, days
 from agent.detect.baseline.charts import HOUR_S
 from agent.model.arrays import Floats
-from agent.model.stored.baseline import Cycle, Field, Statistic
+from agent.model.stored.baseline import Cycle, FieldState, Statistic
 
 _FADE = 0.97
 """Each hour, so the clusters remember about a day and a half."""
@@ -45,7 +45,7 @@ class Usual(NamedTuple):
     """Only for what is regular enough to judge."""
 
 
-def observe(field: Field, value: float) -> None:
+def observe(field: FieldState, value: float) -> None:
     """Add a value to the hour's summary, and to the state that it belongs to."""
     cycle, hour = field.cycle, field.hour
     hour.count += 1
@@ -74,7 +74,7 @@ def observe(field: Field, value: float) -> None:
         cycle.between_weight += 1
 
 
-def add_time(field: Field, until_s: float) -> None:
+def add_time(field: FieldState, until_s: float) -> None:
     """Count the time since the last call into the field's age and its hour."""
     seconds, field.counted_s = until_s - field.counted_s, until_s
     field.age_s += seconds
@@ -83,7 +83,7 @@ def add_time(field: Field, until_s: float) -> None:
         field.hour.on_seconds += seconds
 
 
-def _switch(field: Field) -> None:
+def _switch(field: FieldState) -> None:
     cycle, time_s = field.cycle, field.time_s
     add_time(field, time_s)
     lasted_s = time_s - cycle.switched_s
@@ -108,7 +108,7 @@ def levels(cycle: Cycle) -> tuple[float, float]:
     )
 
 
-def _cluster(field: Field, step: float) -> None:
+def _cluster(field: FieldState, step: float) -> None:
     cycle = field.cycle
     off, on = levels(cycle)
     cycle.off_below, cycle.on_above = off + (on - off) / 3, on - (on - off) / 3
@@ -125,7 +125,7 @@ def _cluster(field: Field, step: float) -> None:
     cycle.between_weight *= _FADE
 
 
-def plan(field: Field, rows: Floats, step: float) -> Usual | None:
+def plan(field: FieldState, rows: Floats, step: float) -> Usual | None:
     typical = days.typical_range(rows)
     if typical is None:
         return None
@@ -166,7 +166,7 @@ def _is_periodic(longest_s: list[float]) -> bool:
     return len(longest_s) >= 3 and _is_regular(longest_s[1:], _TIMED) and longest_s[1] >= 2 * HOUR_S
 
 
-def close_hour(field: Field, usual: Usual | None, scale: float) -> None:
+def close_hour(field: FieldState, usual: Usual | None, scale: float) -> None:
     cycle, now_s = field.cycle, field.time_s
     run_s = now_s - cycle.switched_s
     found: dict[Statistic, float] = {

@@ -5,7 +5,7 @@ from math import nan
 import numpy as np
 
 from agent.model.arrays import Bools, Floats
-from agent.model.stored.baseline import Days
+from agent.model.stored.baseline import DayTable
 
 KEPT = 28
 """Days: four of each weekday."""
@@ -22,11 +22,11 @@ _SHORT_UNITS = np.array([1, 64, 64, 1, 64])
 """So that half precision holds durations of up to 48 days."""
 
 
-def new() -> Days:
-    return Days(b"", np.full(COLUMNS, nan, np.float32))
+def new() -> DayTable:
+    return DayTable(b"", np.full(COLUMNS, nan, np.float32))
 
 
-def table(days: Days) -> Floats:
+def table(days: DayTable) -> Floats:
     """A row for each day, oldest first."""
     rows = np.frombuffer(days.rows, _ROW)
     low, high = rows["span"].T[:, :, None].astype(float)
@@ -45,7 +45,7 @@ def _packed(rows: Floats) -> bytes:
     return packed.tobytes()
 
 
-def close(days: Days, keep: bool) -> None:
+def close(days: DayTable, keep: bool) -> None:
     today = days.today
     today[DAY] = days.day
     if keep:
@@ -55,7 +55,7 @@ def close(days: Days, keep: bool) -> None:
     days.running_count = days.residual_count = 0
 
 
-def forget_since(days: Days, day: int, hour: int) -> None:
+def forget_since(days: DayTable, day: int, hour: int) -> None:
     """What a field did on its way to an alarm was not health."""
     rows = table(days)
     rows = rows[(rows[:, DAY] <= day) | (rows[:, DAY] > days.day)]
@@ -65,7 +65,7 @@ def forget_since(days: Days, day: int, hour: int) -> None:
     days.today[hour if day == days.day else 0 :] = nan
 
 
-def forget_column(days: Days, column: int) -> None:
+def forget_column(days: DayTable, column: int) -> None:
     rows = table(days)
     rows[:, column] = nan
     days.rows = _packed(rows)
@@ -115,7 +115,7 @@ def wander(hours: Floats, alike: Bools) -> tuple[float, float]:
     return (max(widths) / whole, max(widths)) if whole and widths else (0.0, 0.0)
 
 
-def range_change(days: Days) -> float:
+def range_change(days: DayTable) -> float:
     """How far the last week's range lies from that of the earlier half of the days, in widths."""
     ends = np.vstack((table(days), days.today))[:, [LOW, HIGH]]
     ends = ends[~np.isnan(ends).any(1)]

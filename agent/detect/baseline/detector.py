@@ -5,13 +5,13 @@ from datetime import UTC, tzinfo
 from math import inf
 from typing import Literal, NamedTuple
 
-from agent.detect.baseline import charts, extremes, field, routine, stuck
+from agent.detect.baseline import charts, field, routine, stuck
 from agent.detect.baseline.charts import DAY_S, HOUR_S, RULES
 from agent.detect.baseline.field import FieldMonitor
 from agent.detect.baseline.findings import Finding, explain
 from agent.detect.baseline.hours import Settings
 from agent.detect.baseline.relations import Relations
-from agent.model.stored.baseline import Alarm, Baseline, Chart, Field
+from agent.model.stored.baseline import Alarm, Baseline, Cusum, FieldState
 
 SCALES = {"low": 1.6, "normal": 1.0, "high": 0.65}
 """What each `sensitivity` multiplies the margins by."""
@@ -27,14 +27,14 @@ _LONGEST_IDLE_S = 4 * DAY_S
 
 class Change(NamedTuple):
     kind: Literal["anomaly", "stuck"]
-    state: Literal["abnormal", "recovered", "adopted"]
+    state: Literal["abnormal", "recovered", "adopted", "retired"]
     names: tuple[str, ...]
     """Of fields with one fault. Those that were abnormal already come last."""
     since_s: float = 0.0
     findings: tuple[Finding, ...] = ()
 
 
-def _is_fresh(state: Field) -> bool:
+def _is_fresh(state: FieldState) -> bool:
     open_s = state.time_s - state.alarm.opened_s if state.alarm else _DISTURBED_S
     return open_s < min(_DISTURBED_S, state.age_s / 20)
 
@@ -99,7 +99,7 @@ class Detector:
                 routine.adopt(monitor.state, acknowledged=True)
                 monitor.end_alarm()
 
-    def resume_anomaly(self, name: str, quoted: Chart, time_s: float) -> None:
+    def resume_anomaly(self, name: str, quoted: Cusum, time_s: float) -> None:
         """Go on with an incident that this baseline does not know, until `quoted` is back."""
         monitor = self.fields.get(name) or self._add(name, quoted.value, time_s, is_state=False)
         if not monitor.state.alarm:
@@ -145,10 +145,6 @@ class Detector:
         by_fault: dict[str | None, list[Finding]] = {}
         for finding in findings:
             by_fault.setdefault(self._earlier_field(finding), []).append(finding)
-        for monitor in self.fields.values():
-            if findings and monitor.state.readings:
-                # Whatever jumped at this moment may have had the same cause.
-                extremes.discard_block(monitor.state.readings.jump)
         changes = []
         for earlier, group in by_fault.items():
             alarm = self.fields[earlier].state.alarm if earlier else None
@@ -192,7 +188,7 @@ class Detector:
             alarm.idle = bool(cycles) and all(
                 not cycle.on and time_s - cycle.switched_s < _LONGEST_IDLE_S for cycle in cycles
             )
-            if any(chart.alarm or chart.cusum for chart in state.charts.values()):
+            if charts.holding(state):
                 alarm.charted_s = time_s
                 if alarm.idle or not routine.has_settled(state):
                     continue
@@ -202,7 +198,9 @@ class Detector:
                 routine.recover(state)
                 if state.readings:
                     state.readings.before_jump = inf
-                changes.append(Change("anomaly", "recovered", (name,)))
+                changes.append(
+                    Change("anomaly", "retired" if alarm.unjudged else "recovered", (name,))
+                )
             else:
                 continue
             monitor.end_alarm()

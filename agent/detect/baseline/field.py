@@ -6,7 +6,7 @@ from agent.detect.baseline import charts, cycles, days, extremes, limits, readin
 from agent.detect.baseline.charts import DAY_S, HOUR_S
 from agent.detect.baseline.hours import Hours, Settings
 from agent.detect.baseline.readings import WINDOW
-from agent.model.stored.baseline import Alarm, Cycle, Field, Hour, Repeats
+from agent.model.stored.baseline import Alarm, Cycle, EqualRun, FieldState, Hour
 
 _OUTAGE_INTERVALS = 10
 """A gap of more usual intervals is an outage."""
@@ -20,17 +20,17 @@ _OFTEN = 0.05
 """Of the time that it is off. Rain and open doors are rarer than a machine's runs."""
 
 
-def new(value: float, time_s: float, is_state: bool) -> Field:
+def new(value: float, time_s: float, is_state: bool) -> FieldState:
     middle = 0.5 if is_state else value
     cycle = Cycle(middle, middle, time_s, two_level=is_state)
     own = None if is_state else readings.new()
-    return Field(own, Repeats(), cycle, Hour(), days.new(), time_s, time_s, time_s)
+    return FieldState(own, EqualRun(), cycle, Hour(), days.new(), time_s, time_s, time_s)
 
 
 class FieldMonitor:
     __slots__ = ("_calibration", "_scale", "hours", "state", "suspect")
 
-    def __init__(self, state: Field, settings: Settings) -> None:
+    def __init__(self, state: FieldState, settings: Settings) -> None:
         self.state = state
         self.hours = Hours(state, settings)
         self.suspect = bool(state.readings and stuck.is_suspect(state, state.readings))
@@ -72,11 +72,6 @@ class FieldMonitor:
         return self.state.readings.median if self.state.readings else inf
 
     @property
-    def rests_at_zero(self) -> bool:
-        field = self.state
-        return not field.readings or days.rests_at_zero(days.typical_range(days.table(field.days)))
-
-    @property
     def is_running(self) -> bool:
         """Whether it is the power, flow or speed of a machine that is on, and often is.
 
@@ -84,7 +79,7 @@ class FieldMonitor:
         """
         cycle = self.state.cycle
         often = cycle.on_weight > _OFTEN * cycle.off_weight
-        return cycle.on and often and not self.hours.cycles_regularly and self.rests_at_zero
+        return cycle.on and often and not self.hours.cycles_regularly and self.hours.rests_at_zero
 
     @property
     def is_usual(self) -> bool:
@@ -120,7 +115,7 @@ class FieldMonitor:
         field.charts, field.ended, field.hour, field.alarm = {}, [], Hour(), None
         charts.restart_means(field)
 
-    def _count(self, field: Field, learn: bool) -> None:
+    def _count(self, field: FieldState, learn: bool) -> None:
         own = field.readings
         if not field.count % WINDOW:
             cycles.add_time(field, field.time_s)

@@ -63,7 +63,7 @@ def explain(name: str, monitor: FieldMonitor, predictors: tuple[str, ...]) -> Fi
     related = predictors if RULES[statistic].quantity == "relation" else ()
     return Finding(
         name, statistic, measured, level, chart.since_s, chart.at_s, chart.excess, abrupt,
-        duty, mark, related, monitor.rests_at_zero,
+        duty, mark, related, monitor.hours.rests_at_zero,
     )  # fmt: skip
 
 
@@ -75,7 +75,7 @@ def _duty(monitor: FieldMonitor, means: Span, hours: int) -> Span | None:
     field = monitor.state
     if field.readings is None:
         return means
-    if not (monitor.hours.cycles_regularly and monitor.rests_at_zero):
+    if not (monitor.hours.cycles_regularly and monitor.hours.rests_at_zero):
         return None
     off, on = cycles.levels(field.cycle)
     as_means, low, high = (min(max((mean - off) / (on - off), 0), 1) for mean in means)

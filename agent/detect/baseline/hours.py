@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from agent.detect.baseline import charts, cycles, days, limits, readings, routine, schedule, wear
 from agent.detect.baseline.charts import DAY_S, HOUR_S, SPAN
-from agent.model.stored.baseline import Field, Hour
+from agent.model.stored.baseline import FieldState, Hour
 
 _WHOLE_S = 0.6 * HOUR_S
 """Less of an hour says little about a field that cycles."""
@@ -25,13 +25,18 @@ class Settings(NamedTuple):
 class Hours:
     __slots__ = ("_field", "_schedule", "_settings", "usual_cycles")
 
-    def __init__(self, field: Field, settings: Settings) -> None:
+    def __init__(self, field: FieldState, settings: Settings) -> None:
         self._field, self._settings = field, settings
         self._plan()
 
     @property
     def cycles_regularly(self) -> bool:
         return self.usual_cycles is not None and "starts" in self.usual_cycles.most
+
+    @property
+    def rests_at_zero(self) -> bool:
+        field = self._field
+        return not field.readings or days.rests_at_zero(days.typical_range(days.table(field.days)))
 
     def close(self, next_s: float, suspect: bool) -> None:
         """`next_s` is a time in the hour that comes next. A suspect field may be stuck."""
@@ -120,7 +125,9 @@ class Hours:
         field, table = self._field, self._field.days
         today, two_level = table.today, field.cycle.two_level
         if len(days.known(today[:24].astype(float))) == 24:
-            today[days.DUTY] = table.on_seconds / table.seconds if two_level else nan
+            # A value that flickers between a sensor's coarse steps has two levels, but no duty.
+            if two_level and (self.cycles_regularly or self.rests_at_zero):
+                today[days.DUTY] = table.on_seconds / table.seconds
             if table.running_count >= readings.WINDOW:
                 table.last_running = table.running_total / table.running_count
                 today[days.RUNNING] = table.last_running if two_level else nan

@@ -4,29 +4,25 @@ The `jump` chart then follows how far the field is from where it was, until it r
 """
 
 from math import inf
-from statistics import median
 
 from agent.detect.baseline import charts
-from agent.model.stored.baseline import Excursion, Field, Readings
+from agent.model.stored.baseline import Excursion, FieldState, Readings
 
 
-def is_unusual(field: Field, own: Readings, size: float) -> bool:
+def is_unusual(field: FieldState, own: Readings, size: float) -> bool:
     return size > own.jump.high and size >= _largest(field, own) + own.jump.above
 
 
-def begin(field: Field, own: Readings, before: float, level: float) -> None:
+def begin(field: FieldState, own: Readings, before: float, level: float) -> None:
     """The level has made an unusual move from `before`."""
     if "jump" in field.charts or charts.in_alarm(field):
         for chart in field.charts.values():
             chart.crept = False  # a drift that ends with a jump has been repaired
         return
-    size, usual, earlier = abs(level - before), own.level, median(own.recent[:5])
-    # A move back is a repair: to the level before the last jump, into the usual range, or to
-    # where the field was a moment ago.
-    if (
-        abs(level - own.before_jump) < size / 2
-        or (usual.low <= level <= usual.high and not usual.low <= before <= usual.high)
-        or abs(level - earlier) < size / 4 < abs(before - earlier) / 2
+    usual = own.level
+    # A move back is a repair: to the level before the last jump, or into the usual range.
+    if abs(level - own.before_jump) < abs(level - before) / 2 or (
+        usual.low <= level <= usual.high and not usual.low <= before <= usual.high
     ):
         own.before_jump = inf
     else:
@@ -34,7 +30,7 @@ def begin(field: Field, own: Readings, before: float, level: float) -> None:
         follow(field, own, level, field.time_s - 2 * field.interval_s)
 
 
-def follow(field: Field, own: Readings, level: float, start_s: float) -> None:
+def follow(field: FieldState, own: Readings, level: float, start_s: float) -> None:
     size, largest, margin = level - own.before_jump, _largest(field, own), own.jump.above
     excess = charts.excess_of(size, -largest, largest, margin, margin)
     chart = field.charts.get("jump")
@@ -43,7 +39,7 @@ def follow(field: Field, own: Readings, level: float, start_s: float) -> None:
     charts.update(field, "jump", excess, size, -largest, largest, start_s)
 
 
-def hand_over(field: Field) -> None:
+def hand_over(field: FieldState) -> None:
     """Once outside its range, a field is judged by that range: it need not return to one value."""
     chart = field.charts.get("level")
     if chart and chart.alarm and (jump := field.charts.pop("jump", None)):
@@ -51,6 +47,6 @@ def hand_over(field: Field) -> None:
         chart.since_s, chart.abrupt = jump.since_s, True
 
 
-def _largest(field: Field, own: Readings) -> float:
+def _largest(field: FieldState, own: Readings) -> float:
     """The largest usual jump. One that has been accepted may come again a little larger."""
     return max(own.jump.high, 1.3 * charts.widened(field, "jump", 0, 0)[1])

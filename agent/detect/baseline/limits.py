@@ -5,7 +5,7 @@ from math import inf
 from agent.detect.baseline import days, extremes
 from agent.detect.baseline.charts import DAY_S
 from agent.detect.baseline.extremes import Margin
-from agent.model.stored.baseline import Extremes, Field, Readings
+from agent.model.stored.baseline import Extremes, FieldState, Readings
 
 _FIRST_BLOCKS, _LONGEST_FIRST_BLOCK = 8, 50
 """Calibration is cut into at least so many blocks, of at most so many readings."""
@@ -31,7 +31,7 @@ _RELATION_SHARE = 0.03
 """Of the field's own range. A closer fit than this is chance, or arithmetic."""
 
 
-def count(field: Field, own: Readings, readings: int, calibration: int, scale: float) -> None:
+def count(field: FieldState, own: Readings, readings: int, calibration: int, scale: float) -> None:
     """Count so many healthy readings into the block."""
     own.block_count += readings
     if not own.block_size:
@@ -62,7 +62,7 @@ def discard_block(own: Readings) -> None:
         extremes.discard_block(usual)
 
 
-def resolution(field: Field, own: Readings) -> float:
+def resolution(field: FieldState, own: Readings) -> float:
     """The sensor's step. For a field that has hardly moved, a guess from the value's size."""
     size = abs(blocks[-1][1]) if (blocks := extremes.blocks_of(own.level)) else 0.0
     step = own.finest_step
@@ -71,7 +71,7 @@ def resolution(field: Field, own: Readings) -> float:
     return max(step, 1e-6 * size, 1e-30)
 
 
-def fit(field: Field, own: Readings, scale: float) -> None:
+def fit(field: FieldState, own: Readings, scale: float) -> None:
     middling, bulk, whole = (extremes.width(own.level, share) for share in (0.5, 0.7, 0.99))
     unseen = smooth = 0.0
     if bulk:
@@ -110,7 +110,7 @@ def fit(field: Field, own: Readings, scale: float) -> None:
         own.relation.low, own.relation.high = -inf, inf
 
 
-def _allow_spikes(field: Field, level: Extremes) -> None:
+def _allow_spikes(field: FieldState, level: Extremes) -> None:
     """Where single readings often spike, a spike that lasts for three is no news."""
     rows = days.table(field.days)
     lows, highs = sorted(days.known(rows[:, days.LOW])), sorted(days.known(rows[:, days.HIGH]))

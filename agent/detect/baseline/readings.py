@@ -5,7 +5,7 @@ from operator import sub
 from statistics import median
 
 from agent.detect.baseline import charts, days, extremes, jumps
-from agent.model.stored.baseline import Extremes, Field, Readings, Statistic
+from agent.model.stored.baseline import Extremes, FieldState, Readings, Statistic
 
 WINDOW = 8
 """Readings. The mean and the noise are judged this often, over three windows and over two."""
@@ -17,7 +17,7 @@ def new() -> Readings:
     return Readings(Extremes(), Extremes(), Extremes(), Extremes(), Extremes())
 
 
-def observe(field: Field, own: Readings, value: float, learn: bool) -> None:
+def observe(field: FieldState, own: Readings, value: float, learn: bool) -> None:
     """The level is the median of the last five values, which a glitch or two does not move."""
     recent = own.recent
     recent.append(value)
@@ -36,7 +36,7 @@ def observe(field: Field, own: Readings, value: float, learn: bool) -> None:
         extremes.note(usual, level)
 
 
-def close_window(field: Field, own: Readings, learn: bool) -> None:
+def close_window(field: FieldState, own: Readings, learn: bool) -> None:
     recent = own.recent
     del recent[: -3 * WINDOW]
     if len(recent) < 3 * WINDOW:
@@ -69,14 +69,14 @@ def interrupt(own: Readings) -> None:
     own.recent, own.median, own.earlier_median = [], inf, inf
 
 
-def judge(field: Field, name: Statistic, usual: Extremes, value: float, readings: int) -> None:
+def judge(field: FieldState, name: Statistic, usual: Extremes, value: float, readings: int) -> None:
     """Chart a statistic of the last so many readings."""
     if name in field.charts or not usual.low <= value <= usual.high:
         start_s, margins = field.time_s - readings * field.interval_s, (usual.below, usual.above)
         charts.judge(field, name, value, (usual.low, usual.high), margins, start_s)
 
 
-def _note_jump(field: Field, own: Readings, jump: float, learn: bool) -> None:
+def _note_jump(field: FieldState, own: Readings, jump: float, learn: bool) -> None:
     if jump == inf:
         return  # there is no earlier median yet
     if jumps.is_unusual(field, own, jump):
@@ -85,12 +85,26 @@ def _note_jump(field: Field, own: Readings, jump: float, learn: bool) -> None:
         own.jump.block_low, own.jump.block_high = 0.0, jump
 
 
-def _judge_level(field: Field, own: Readings, level: float) -> None:
+def _restart_windows(field: FieldState, own: Readings) -> None:
+    """A step has ended. The mean and the noise since then count, not those that still hold it."""
+    del own.recent[: -charts.RULES["level"].normal_samples]
+    if own.mean.low <= median(own.recent) <= own.mean.high:
+        field.charts.pop("mean", None)
+    if median(map(abs, map(sub, own.recent[1:], own.recent))) <= own.noise.high:
+        field.charts.pop("noise", None)
+
+
+def _judge_level(field: FieldState, own: Readings, level: float) -> None:
+    alarms = [
+        name for name in ("level", "jump") if name in field.charts and field.charts[name].alarm
+    ]
     judge(field, "level", own.level, level, 2)
     charts.note_reach(field, "level", level)
     if "jump" in field.charts:
         jumps.follow(field, own, level, field.time_s)
         jumps.hand_over(field)
+    if alarms and not any(name in field.charts for name in ("level", "jump")):
+        _restart_windows(field, own)
     if quoted := field.charts.get("quoted"):
         margin = (quoted.high - quoted.low) / 2 or 1e-6 * abs(quoted.high) + 1e-30
         excess = charts.excess_of(level, quoted.low, quoted.high, margin, margin)

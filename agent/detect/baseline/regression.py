@@ -3,7 +3,7 @@
 import numpy as np
 
 from agent.model.arrays import Floats
-from agent.model.stored.baseline import Moments, Regression
+from agent.model.stored.baseline import Covariances, Regression
 
 _EXPLAINED_TO_START, _EXPLAINED_TO_STAY = 0.9, 0.8
 """Shares of a field's variance."""
@@ -13,11 +13,11 @@ _COUPLED = 0.4
 """The correlation from which two fields are taken to suffer from the same faults."""
 
 
-def new(names: list[str]) -> Moments:
-    return Moments(names, np.zeros(len(names)), np.zeros((len(names), len(names))))
+def new(names: list[str]) -> Covariances:
+    return Covariances(names, np.zeros(len(names)), np.zeros((len(names), len(names))))
 
 
-def add(moments: Moments, row: list[float], weight: float) -> None:
+def add(moments: Covariances, row: list[float], weight: float) -> None:
     """Welford's update, with weights."""
     moments.weight += weight
     share = weight / moments.weight
@@ -26,18 +26,18 @@ def add(moments: Moments, row: list[float], weight: float) -> None:
     moments.products += offset[:, None] * (offset * (weight * (1 - share)))
 
 
-def fade(moments: Moments, kept: float) -> None:
+def fade(moments: Covariances, kept: float) -> None:
     moments.weight *= kept
     moments.products *= kept
 
 
-def drop(moments: Moments, name: str) -> None:
+def drop(moments: Covariances, name: str) -> None:
     kept = [column for column, other in enumerate(moments.names) if other != name]
     moments.names = [moments.names[column] for column in kept]
     moments.means, moments.products = moments.means[kept], moments.products[kept][:, kept]
 
 
-def coupled(moments: Moments, name: str) -> set[str]:
+def coupled(moments: Covariances, name: str) -> set[str]:
     """The fields that correlate with this one, or with one that does."""
     if name not in moments.names:
         return set()
@@ -46,7 +46,7 @@ def coupled(moments: Moments, name: str) -> set[str]:
     return {other for other, yes in zip(moments.names, reached, strict=True) if yes}
 
 
-def fit(moments: Moments, earlier: dict[str, Regression]) -> dict[str, Regression]:
+def fit(moments: Covariances, earlier: dict[str, Regression]) -> dict[str, Regression]:
     """Of each field that others predict well. It keeps its predictors for as long as they serve."""
     names, found = moments.names, {}
     r, spread = _correlations(moments)
@@ -63,7 +63,7 @@ def fit(moments: Moments, earlier: dict[str, Regression]) -> dict[str, Regressio
     return found
 
 
-def _correlations(moments: Moments) -> tuple[Floats, Floats]:
+def _correlations(moments: Covariances) -> tuple[Floats, Floats]:
     spread = np.sqrt(np.maximum(moments.products.diagonal(), 1e-100))
     return moments.products / spread / spread[:, None], spread
 

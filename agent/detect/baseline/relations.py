@@ -7,11 +7,11 @@ A broken relation shows in every regression that includes the faulty field, and 
 from collections.abc import Mapping
 from math import inf
 
-from agent.detect.baseline import days, extremes, readings, regression
+from agent.detect.baseline import charts, days, extremes, readings, regression
 from agent.detect.baseline.charts import DAY_S
 from agent.detect.baseline.field import FieldMonitor
 from agent.detect.baseline.findings import Finding
-from agent.model.stored.baseline import Extremes, Field, Readings, RelationsState
+from agent.model.stored.baseline import Extremes, FieldState, Readings, RelationsState
 
 _FIRST_FIT = 200
 """Readings, or half of calibration. The other half shows how large the residuals usually are."""
@@ -29,7 +29,7 @@ _CLEAR_CHANGE = 0.05
 """Widths of a day's range. The field whose own range has changed this much more is to blame."""
 
 
-def _judge(field: Field, own: Readings, residual: float, predicted: float) -> bool:
+def _judge(field: FieldState, own: Readings, residual: float, predicted: float) -> bool:
     """Returns whether the residual is unusual."""
     usual, chart = own.relation, field.charts.get("relation")
     if chart and chart.alarm:
@@ -49,7 +49,7 @@ def _judge(field: Field, own: Readings, residual: float, predicted: float) -> bo
     return False
 
 
-def _switches_off(field: Field) -> bool:
+def _switches_off(field: FieldState) -> bool:
     return bool(field.readings and days.rests_at_zero(extremes.typical(field.readings.level, 0.8)))
 
 
@@ -101,13 +101,6 @@ class Relations:
         excused = [f for f in findings if any(self._is_worse(p, f) for p in f.predictors)]
         for finding in excused:
             del self._fields[finding.name].state.charts[finding.statistic]
-            for name in finding.predictors if finding.statistic == "day_relation" else ():
-                # The relation is broken all the same, and days are too long to wait for again.
-                rival = self._fields[name].state
-                chart = rival.charts.get("day_relation")
-                if chart and not chart.alarm and not rival.alarm and self._is_worse(name, finding):
-                    chart.alarm, chart.grown_to = True, chart.excess
-                    chart.abnormal_s = chart.grown_s = rival.time_s
         return [finding for finding in findings if finding not in excused]
 
     def drop(self, name: str) -> None:
@@ -166,6 +159,7 @@ class Relations:
         state = self._fields[name].state
         if state.readings:
             state.readings.relation = Extremes()
-        state.charts.pop("relation", None)
-        state.charts.pop("day_relation", None)
+        dropped = [state.charts.pop(each, None) for each in ("relation", "day_relation")]
+        if state.alarm and any(chart and chart.alarm for chart in dropped):
+            state.alarm.unjudged = not charts.in_alarm(state)
         days.forget_column(state.days, days.RESIDUAL)

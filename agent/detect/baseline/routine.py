@@ -2,8 +2,17 @@
 
 from math import inf
 
-from agent.detect.baseline.charts import DAY_S, FIRST_WEEK_S, HOUR_S, LEVELS, RULES, excess_of
-from agent.model.stored.baseline import Excursion, Field
+from agent.detect.baseline import days
+from agent.detect.baseline.charts import (
+    DAY_S,
+    FIRST_WEEK_S,
+    HOUR_S,
+    LEVELS,
+    RULES,
+    excess_of,
+    holding,
+)
+from agent.model.stored.baseline import Excursion, FieldState
 
 _ACCEPTED_S = 14 * DAY_S
 """Long enough for every baseline to take in the accepted behaviour, if it goes on."""
@@ -19,25 +28,29 @@ _SAME_DAY_S = 20 * HOUR_S
 """Excursions closer than this count once: a fault that comes and goes is no routine."""
 _REMEMBERED_S = 15 * DAY_S
 """Just enough for a weekly routine."""
+_A_WORKING_DAY = 0
+"""The first of 1970, a Thursday."""
 _MOST_REMEMBERED = 24
 """Excursions, for each field."""
 
 
-def recover(field: Field) -> None:
+def recover(field: FieldState) -> None:
     """A field is back to normal by itself. Accept what it has now done often enough."""
     now_s, young = field.time_s, field.age_s < FIRST_WEEK_S
+    # Only until two working days are known can what comes several times a day be a daily routine.
+    unseen = young and days.like(days.table(field.days), _A_WORKING_DAY).sum() < 2
     was_zero = field.readings is not None and field.readings.level.high == 0
     past = [old for old in field.past if abs(now_s - old.time_s) < _REMEMBERED_S]
     for new in _furthest(field.ended):
         alike = [old for old in past if (old.quantity, old.side) == (new.quantity, new.side)]
-        if alike and abs(new.time_s - alike[-1].time_s) < (HOUR_S if young else _SAME_DAY_S):
+        if alike and abs(new.time_s - alike[-1].time_s) < (HOUR_S if unseen else _SAME_DAY_S):
             alike[-1].value = _reach([new, alike[-1]], 1)
         else:
             alike.append(new)
             past.append(new)
         lasted = now_s - new.time_s >= HOUR_S or was_zero
         timed = [old for old in alike if _is_same_time_of_day(old.time_s, new.time_s)]
-        needed_of_any = (1 if lasted else 2) if young else _ANY_DAYS
+        needed_of_any = 1 if young and lasted else 2 if unseen else _ANY_DAYS
         for group, needed in ((timed, _TIMED_DAYS), (alike, needed_of_any)):
             if len(group) >= needed:
                 reach = Excursion(new.quantity, new.side, _reach(group, needed), new.time_s)
@@ -46,9 +59,9 @@ def recover(field: Field) -> None:
     field.past, field.ended = past[-_MOST_REMEMBERED:], []
 
 
-def has_settled(field: Field) -> bool:
+def has_settled(field: FieldState) -> bool:
     """Whether every alarm of a field has stood still for long enough to be adopted."""
-    for name, chart in field.charts.items():
+    for name, chart in holding(field).items():
         if name == "mean" and "level" in field.charts and field.charts["level"].alarm:
             continue  # its narrow margin would take noise for growth
         if chart.normal_count:
@@ -58,12 +71,12 @@ def has_settled(field: Field) -> bool:
         wait_s = RULES[name].adopt_s if name == "quoted" else min(RULES[name].adopt_s, before_s)
         if name == "jump" and _is_within_range(field):
             wait_s = min(_JUMP_WITHIN_RANGE_S, before_s * _JUMP_WITHIN_RANGE_SHARE)
-        if abs(field.time_s - chart.grown_s) < wait_s if chart.alarm else chart.cusum:
+        if not chart.alarm or abs(field.time_s - chart.grown_s) < wait_s:
             return False
     return True
 
 
-def adopt(field: Field, acknowledged: bool) -> None:
+def adopt(field: FieldState, acknowledged: bool) -> None:
     """End a field's alarms, and accept how far they went."""
     open_now = [
         Excursion(RULES[name].quantity, chart.side, chart.value, chart.since_s)
@@ -89,11 +102,11 @@ def adopt(field: Field, acknowledged: bool) -> None:
         recover(field)
 
 
-def expire(field: Field) -> None:
+def expire(field: FieldState) -> None:
     field.accepted = [old for old in field.accepted if old.time_s > field.age_s]
 
 
-def _is_within_range(field: Field) -> bool:
+def _is_within_range(field: FieldState) -> bool:
     if not (own := field.readings) or own.median == inf:
         return False
     usual = own.level
@@ -109,7 +122,7 @@ def _reach(alike: list[Excursion], count: int) -> float:
     return sorted(alike, key=lambda excursion: excursion.side * excursion.value)[-count].value
 
 
-def _as_seen(field: Field, excursion: Excursion, lasted_s: float) -> list[Excursion]:
+def _as_seen(field: FieldState, excursion: Excursion, lasted_s: float) -> list[Excursion]:
     """An excursion of a field's level also moves its longer means, by the share that it lasts."""
     own, side = field.readings, excursion.side
     if excursion.quantity not in LEVELS:
@@ -128,7 +141,7 @@ def _as_seen(field: Field, excursion: Excursion, lasted_s: float) -> list[Excurs
     return seen
 
 
-def _accept(field: Field, excursions: list[Excursion], for_s: float) -> None:
+def _accept(field: FieldState, excursions: list[Excursion], for_s: float) -> None:
     new = [Excursion(e.quantity, e.side, e.value, field.age_s + for_s) for e in excursions]
     field.accepted = _furthest(new + field.accepted)
 

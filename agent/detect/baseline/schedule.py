@@ -8,7 +8,7 @@ import numpy as np
 from agent.detect.baseline import charts, days
 from agent.detect.baseline.charts import HOUR_S, SPAN
 from agent.model.arrays import Floats
-from agent.model.stored.baseline import Field, Singles, Statistic
+from agent.model.stored.baseline import FieldState, Singles, Statistic
 
 LEAST_DAYS = 4
 """Fewer like days give no range."""
@@ -26,7 +26,7 @@ _LOG_OFFSET = 0.3
 """Of a day's highest value. Below this, the logarithm of a field that rests at zero is flat."""
 
 
-class Schedule(NamedTuple):
+class HourlyRanges(NamedTuple):
     """The usual ranges of one day."""
 
     table: Singles
@@ -37,7 +37,7 @@ class Schedule(NamedTuple):
     """For a field that rests at zero, ratios count: it is judged by log(value + offset)."""
 
 
-def plan(rows: Floats, day: int, step: float, cycles: bool) -> Schedule | None:
+def plan(rows: Floats, day: int, step: float, cycles: bool) -> HourlyRanges | None:
     typical = days.typical_range(rows)
     if len(rows) < 2 or typical is None:
         return None
@@ -57,7 +57,7 @@ def plan(rows: Floats, day: int, step: float, cycles: bool) -> Schedule | None:
     share, days_width = days.wander(hours, days.like(rows, day))
     floor += _WANDER * share * days_width * (1 + _FEW_DAYS / len(rows))
     margin = (width * (_WIDTHS + _FEW_DAYS / count / (1 + 2 * cycles)) + floor).clip(1e-30, 1e30)
-    return Schedule(np.stack((low, high, margin), 2).astype(np.float32), cycles, offset)
+    return HourlyRanges(np.stack((low, high, margin), 2).astype(np.float32), cycles, offset)
 
 
 def _ranges(rows: Floats, day: int) -> tuple[Floats, Floats, Floats]:
@@ -87,7 +87,7 @@ def _ranges(rows: Floats, day: int) -> tuple[Floats, Floats, Floats]:
     )
 
 
-def judge(field: Field, schedule: Schedule, hour: int, end_s: float, scale: float) -> None:
+def judge(field: FieldState, schedule: HourlyRanges, hour: int, end_s: float, scale: float) -> None:
     """Chart the hour that has just ended, and the SPAN hours up to it."""
     (one, span), before = schedule.table[hour].tolist(), field.charts.get("hour")
     _judge(field, "hour", field.days.last_hours[-1], one, schedule.offset, end_s - HOUR_S, scale)
@@ -104,7 +104,9 @@ def judge(field: Field, schedule: Schedule, hour: int, end_s: float, scale: floa
         _judge(field, "hours", sum(means) / SPAN, span, schedule.offset, start_s, scale)
 
 
-def allows(field: Field, schedule: Schedule, hour: int, value: float, scale: float) -> bool:
+def allows(
+    field: FieldState, schedule: HourlyRanges, hour: int, value: float, scale: float
+) -> bool:
     low, high, margin = schedule.table[hour, 0].tolist()
     low, high = charts.widened(field, "hour", low, high)
     return not abs(_excess(value, low, high, scale * margin, schedule.offset)) >= 1
@@ -122,7 +124,7 @@ def _excess(value: float, low: float, high: float, margin: float, offset: float)
 
 
 def _judge(
-    field: Field,
+    field: FieldState,
     name: Statistic,
     value: float,
     usual: list[float],

@@ -6,7 +6,7 @@ import numpy as np
 
 from agent.detect.baseline import extremes, readings
 from agent.detect.baseline.charts import DAY_S
-from agent.model.stored.baseline import Field, Readings
+from agent.model.stored.baseline import FieldState, Readings
 
 _LEAST_REPEATS, _LEAST_S = 36, 600
 """Three hours at a reading every five minutes, and ten minutes for a fast sensor."""
@@ -20,7 +20,7 @@ _END_SHARE = 0.03
 """Of the usual range. This near its end a value is at rest or saturated, as humidity is in fog."""
 
 
-def repeat(field: Field, own: Readings, gap_s: float) -> bool:
+def repeat(field: FieldState, own: Readings, gap_s: float) -> bool:
     """The value is the same as the last. Returns whether the field is suspect."""
     repeats = field.repeats
     if not repeats.count:
@@ -29,7 +29,7 @@ def repeat(field: Field, own: Readings, gap_s: float) -> bool:
     return repeats.count > 3 and is_suspect(field, own)
 
 
-def end_run(field: Field, own: Readings) -> None:
+def end_run(field: FieldState, own: Readings) -> None:
     """A value that was repeated has changed."""
     repeats = field.repeats
     lasted_s = field.time_s - repeats.since_s
@@ -40,13 +40,13 @@ def end_run(field: Field, own: Readings) -> None:
     repeats.count, repeats.stuck, repeats.may_rest = 0, False, None
 
 
-def accept(field: Field) -> None:
+def accept(field: FieldState) -> None:
     """An operator has called this rest normal, however long it goes on."""
     if field.repeats.stuck:
         field.repeats.stuck, field.repeats.longest_s = False, inf
 
 
-def is_suspect(field: Field, own: Readings) -> bool:
+def is_suspect(field: FieldState, own: Readings) -> bool:
     """Whether it may be on its way to being stuck."""
     repeats = field.repeats
     return repeats.stuck or (
@@ -58,7 +58,7 @@ def is_suspect(field: Field, own: Readings) -> bool:
     )
 
 
-def is_stuck(field: Field, own: Readings, scale: float) -> bool:
+def is_stuck(field: FieldState, own: Readings, scale: float) -> bool:
     """Of a suspect field."""
     repeats = field.repeats
     longest_s = repeats.longest_s * (1 + 2 * _LEAST_CHANGES / own.changes)
@@ -68,7 +68,7 @@ def is_stuck(field: Field, own: Readings, scale: float) -> bool:
     )
 
 
-def _may_rest(field: Field, own: Readings) -> bool:
+def _may_rest(field: FieldState, own: Readings) -> bool:
     repeats = field.repeats
     if repeats.may_rest is None:
         repeats.may_rest = _is_end_of_scale(repeats.value, extremes.blocks_of(own.level))

@@ -7,7 +7,7 @@ import numpy as np
 
 from agent.detect.baseline import charts, days
 from agent.detect.baseline.charts import DAY_S
-from agent.model.stored.baseline import Field, Statistic
+from agent.model.stored.baseline import FieldState, Statistic
 
 LEAST_DAYS = 5
 """Fewer earlier like days give no range."""
@@ -34,7 +34,7 @@ _LEAST = 0.02
 """Of a day's range, or of the time for a duty."""
 
 
-def judge(field: Field, step: float, end_s: float, scale: float) -> None:
+def judge(field: FieldState, step: float, end_s: float, scale: float) -> None:
     """Chart the day that has just ended."""
     rows = days.table(field.days)
     typical = days.typical_range(rows)
@@ -55,7 +55,10 @@ def judge(field: Field, step: float, end_s: float, scale: float) -> None:
     table = (hours.mean(1), hours.min(1), hours.max(1), *rows[:, days.RUNNING : days.ON_FOR].T)
     for (name, share), column in zip(_FAR_SIZE.items(), table, strict=True):
         value, recent, old = float(column[-1]), days.known(column[:near]), days.known(column[:far])
+        chart = field.charts.get(name)
         if isnan(value) or len(old) < max(LEAST_DAYS, far / 2):
+            if chart and not chart.alarm and not weekend:
+                del field.charts[name]  # nothing may ever confirm it
             continue
         if name in ("day_low", "day_high") and not days.rests_at_zero(typical):
             continue  # they are a machine's base load and its full load
@@ -84,7 +87,6 @@ def judge(field: Field, step: float, end_s: float, scale: float) -> None:
             usual = charts.widened(field, name, min(earlier), max(earlier))
             found.append((charts.excess_of(value, *usual, scale * margin, scale * margin), usual))
         excess, usual = max(found, key=lambda pair: abs(pair[0]))
-        chart = field.charts.get(name)
         if chart and abs(excess) < 1:
             # A weekend says nothing about a fault of working days, nor the other way round.
             worst_day = field.days.day - round((end_s - DAY_S - chart.at_s) / DAY_S)

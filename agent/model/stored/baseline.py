@@ -19,7 +19,7 @@ Statistic = Literal[
 """What a control chart watches. `agent.detect.baseline.charts.RULES` describes each."""
 
 
-class Chart(Struct, array_like=True, gc=False):
+class Cusum(Struct, array_like=True, gc=False):
     """A statistic that is outside its usual range, or has been lately."""
 
     side: int
@@ -62,7 +62,7 @@ class Extremes(Struct, array_like=True, gc=False):
     above: float = inf
 
 
-class Repeats(Struct, array_like=True, gc=False):
+class EqualRun(Struct, array_like=True, gc=False):
     """A field's current run of equal values, and the longest healthy one."""
 
     value: float = inf
@@ -133,7 +133,7 @@ class Hour(Struct, array_like=True, gc=False):
     on_seconds: float = 0.0
 
 
-class Days(Struct, array_like=True, gc=False):
+class DayTable(Struct, array_like=True, gc=False):
     """The last healthy days. `agent.detect.baseline.days` names the columns."""
 
     rows: bytes
@@ -174,15 +174,17 @@ class Alarm(Struct, array_like=True, gc=False):
     """When one of the field's charts was last in alarm, or on its way there."""
     idle: bool = False
     """They are all off now, so normal values prove nothing."""
+    unjudged: bool = False
+    """A predictor has gone, so nothing can show whether the broken relation holds again."""
 
 
-class Field(Struct, array_like=True, gc=False):
+class FieldState(Struct, array_like=True, gc=False):
     readings: Readings | None
     """None for a state."""
-    repeats: Repeats
+    repeats: EqualRun
     cycle: Cycle
     hour: Hour
-    days: Days
+    days: DayTable
     time_s: float
     """Of its latest reading."""
     counted_s: float
@@ -196,7 +198,7 @@ class Field(Struct, array_like=True, gc=False):
     age_s: float = 0.0
     """The time that its readings cover, without outages."""
     count: int = 0
-    charts: dict[Statistic, Chart] = {}
+    charts: dict[Statistic, Cusum] = {}
     alarm: Alarm | None = None
     """While it has one, the field learns nothing."""
     ended: list[Excursion] = []
@@ -211,7 +213,7 @@ class Regression(Struct, array_like=True, gc=False):
     slopes: dict[str, float]
 
 
-class Moments(Struct, array_like=True, gc=False):
+class Covariances(Struct, array_like=True, gc=False):
     """Weighted means and sums of products, of the fields that come together."""
 
     names: list[str]
@@ -221,7 +223,7 @@ class Moments(Struct, array_like=True, gc=False):
 
 
 class RelationsState(Struct, array_like=True, gc=False):
-    moments: Moments
+    moments: Covariances
     fit_at: int
     """The count of readings at which the regressions are next fitted."""
     count: int = 0
@@ -229,5 +231,5 @@ class RelationsState(Struct, array_like=True, gc=False):
 
 
 class Baseline(Struct):
-    fields: dict[str, Field] = {}
+    fields: dict[str, FieldState] = {}
     relations: RelationsState | None = None

@@ -48,3 +48,15 @@ def test_a_field_that_is_computed_from_the_others_adds_no_incident():
     magnus = np.log(humidity / 100) + 17.62 * temperature / (243.12 + temperature)
     rows = np.c_[temperature, humidity, 243.12 * magnus / (17.62 - magnus)].round(1)
     assert watch(rows, 600).story == []
+
+
+def test_a_broken_relation_has_not_recovered_when_its_predictor_is_dropped():
+    load = correlated_in_time(900, 0)
+    rows = np.c_[load, load, load] + noise(900, 3, seed=1) * 0.05
+    rows[600:, 2] = np.clip(-load[600:], -0.8, 0.8)
+    run = watch(rows[:640])
+    assert run.story == ["anomaly open"] and "for this" in run.summary
+    assert run.tracker.current[0].subjects == ["c"]
+    run.anomalies.drop("a")
+    run.anomalies.drop("b")
+    assert run.feed(rows[640:, 2], names="c").story == ["anomaly open", "anomaly retired"]

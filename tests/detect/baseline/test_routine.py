@@ -74,3 +74,12 @@ def test_a_fault_that_was_repaired_during_a_long_outage_has_recovered():
     run = Watch().feed(noise(600)).feed(noise(30) + 20)
     run.time_s += 5 * 86400
     assert run.feed(noise(500, seed=1)).story == ["anomaly open", "anomaly recovered"]
+
+
+@pytest.mark.parametrize(("first", "reported"), [(500, 2), (3 * 1440, 6)])
+def test_brief_excursions_are_soon_routine_only_until_whole_days_have_been_seen(first, reported):
+    starts = range(first, first + 6 * 200, 200)
+    rows = noise(starts[-1] + 100, 1)
+    for start in starts:
+        rows[start : start + 15] += 20
+    assert watch(rows).opened == [start + 2 for start in starts[:reported]]
