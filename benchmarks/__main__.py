@@ -1,4 +1,4 @@
-"""Runs every benchmark, each in a process of its own. It takes about an hour."""
+"""Runs every benchmark, each in a process of its own."""
 
 import argparse
 import subprocess
