@@ -7,11 +7,11 @@ from functools import lru_cache
 from math import inf
 
 from agent.config.section import Problem
+from agent.model.summaries import QUARTER_S
 
 DAY_MINUTES = 1440
 WEEK_MINUTES = 7 * DAY_MINUTES
 MAX_ENTRIES = 50
-_QUARTER_S = 900
 _DAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 _TIMES = re.compile(r"(\d\d?):(\d\d) ?- ?(\d\d?):(\d\d)$")
 _EXAMPLE = (
@@ -45,7 +45,7 @@ class Schedule:
         change = self._minutes.find(other, minute)
         minutes = (change if change >= 0 else WEEK_MINUTES) - minute
         # Daylight saving moves the clock on a quarter of an hour, so look again at each one.
-        next_quarter_s = (time_s // _QUARTER_S + 1) * _QUARTER_S
+        next_quarter_s = (time_s // QUARTER_S + 1) * QUARTER_S
         return min((time_s // 60 + minutes) * 60, next_quarter_s)
 
     def _minute(self, time_s: float) -> int:

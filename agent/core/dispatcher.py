@@ -12,11 +12,20 @@ from agent.core.device import Device
 from agent.core.device_settings import settings_for
 from agent.core.devices import Devices
 from agent.core.event_buffer import tally
-from agent.core.readings.batch import UNSET_CLOCK_S, Batch, batch_of
+from agent.core.readings.batch import Batch, batch_of
 from agent.core.readings.counters import RATE_SUFFIX
 from agent.core.readings.fields import real_faults
 from agent.ingest.decoder import Decoder, own_filters
-from agent.model.readings import Decoded, Ignored, Message, Outcome, Reading, Rejected, Stamp
+from agent.model.readings import (
+    UNSET_CLOCK_S,
+    Decoded,
+    Ignored,
+    Message,
+    Outcome,
+    Reading,
+    Rejected,
+    Stamp,
+)
 from agent.model.summaries import QUARTER_S
 from agent.model.views import Counts
 

@@ -3,7 +3,7 @@
 from agent.core.devices import Devices
 from agent.core.incidents.tracker import IncidentTracker
 from agent.core.readings.counters import RATE_SUFFIX
-from agent.core.records import new_device, stored_device
+from agent.core.records import new_device
 from agent.model.arrays import unpack
 from agent.model.errors import AgentError
 from agent.model.events import LEARNED, Incident
@@ -54,25 +54,19 @@ def rename(devices: Devices, old: str, new: str, now: Stamp) -> None:
     device = devices.find(old)
     if new == old:
         raise AgentError(f"{old!r} already has that name")
-    device.flush(now)
-    device.learner.close_summaries()
-    cause = f"the device was renamed to {new}"
     # What is wrong with the old sensor says nothing about its replacement.
-    devices.remove(device, "retired", now, cause)
-    stored, models = stored_device(device, now), device.learner.detectors.stored(now)
-    fresh = new_device(device.source, now)
-    if (other := devices.by_name.get(new)) is None:
-        renamed = devices.add(new, fresh, now)
-        renamed.interval.gaps_s, renamed.interval.longest_s = (
-            stored.interval.gaps_s,
-            stored.interval.longest_s,
-        )
+    devices.remove(device, "retired", now, f"the device was renamed to {new}")
+    models = device.learner.detectors.stored(now)
+    if (renamed := devices.by_name.get(new)) is None:
+        renamed = devices.add(new, new_device(device.source, now), now)
+        renamed.interval.gaps_s = device.interval.gaps_s
+        renamed.interval.longest_s = device.interval.longest_s
     else:
-        other.flush(now)
-        other.incidents.end_all(LEARNED, "relearned", other.clock.at(now))
-        renamed = other
-    if stored.mute:
-        renamed.set_mute(stored.mute[0], stored.mute[2], now)
+        renamed.flush(now)
+        renamed.incidents.end_all(LEARNED, "relearned", renamed.clock.at(now))
+    if mute := device.mute.stored(now):
+        left_s, _, reason = mute
+        renamed.set_mute(left_s, reason, now)
     renamed.learner.restore(models, now)
     renamed.learner.detectors.counters.skip_rates()
     devices.admission.establish(renamed)

@@ -3,7 +3,7 @@
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from agent.model.events import Incident, Resolution, utc
+from agent.model.events import Incident, Resolution, resolved_id, utc
 
 
 def lost_to_damage(opened: Incident, now_utc_s: float) -> Incident:
@@ -17,7 +17,7 @@ def lost_to_full_disk(opened: Incident, now_utc_s: float) -> Incident:
 def _resolved(opened: Incident, resolution: Resolution, cause: str, now_utc_s: float) -> Incident:
     return replace(
         opened,
-        id=f"{opened.incident}-end",
+        id=resolved_id(opened.incident),
         time=utc(now_utc_s),
         state="resolved",
         resolution=resolution,

@@ -7,9 +7,8 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from agent.ingest.names import follow
+from agent.model.readings import UNSET_CLOCK_S
 
-EARLIEST_S = 1_072_915_200
-"""2004. Unset clocks start at 1970 or 2000, and an uptime in seconds stays far below it."""
 AHEAD_S = 86_400
 """How far a time may lie after its arrival: the gateway's own clock can be behind."""
 
@@ -79,7 +78,7 @@ def _usual_time(item: dict[str, Any], arrival_s: float, zone: tzinfo | None) -> 
 def _is_timed_by_t(item: dict[str, Any]) -> bool:
     """`t` is more often a temperature, so it is a time only where it holds a date."""
     value = item.get("t")
-    return value is not None and (stated_time(value, 0, None)[0] or 0) >= EARLIEST_S
+    return value is not None and (stated_time(value, 0, None)[0] or 0) >= UNSET_CLOCK_S
 
 
 def _best_time(values: Iterable[Any], arrival_s: float, zone: tzinfo | None) -> Times:
@@ -104,7 +103,7 @@ def stated_time(value: Any, arrival_s: float, zone: tzinfo | None) -> Times:
         return NO_TIME
     unit = 1 if value < 1e11 else 10**3 if value < 1e14 else 10**6 if value < 1e17 else 10**9
     clock_s = value / unit
-    return clock_s, clock_s if EARLIEST_S <= clock_s <= arrival_s + AHEAD_S else None
+    return clock_s, clock_s if UNSET_CLOCK_S <= clock_s <= arrival_s + AHEAD_S else None
 
 
 def _keyed_times(item: dict[str, Any]) -> list[Any]:
@@ -132,4 +131,4 @@ def _text_time(text: str, arrival_s: float, zone: tzinfo | None) -> Times:
         # The offsets differ in the hour that a change of the clocks repeats or skips.
         certain = zone is not None and moment.utcoffset() == moment.replace(fold=1).utcoffset()
     clock_s = moment.timestamp()
-    return clock_s, clock_s if certain and EARLIEST_S <= clock_s <= arrival_s + AHEAD_S else None
+    return clock_s, clock_s if certain and UNSET_CLOCK_S <= clock_s <= arrival_s + AHEAD_S else None

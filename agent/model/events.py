@@ -17,6 +17,11 @@ def utc(time_s: float) -> datetime:
     return datetime.fromtimestamp(time_s, UTC)
 
 
+def resolved_id(incident: str) -> str:
+    """The id of its `resolved` message: the same if that is sent again, as after a full disk."""
+    return f"{incident}-end"
+
+
 class Culprit(Struct, frozen=True):
     """A field to blame. `low` and `high` are its usual range, or its configured bounds."""
 

@@ -10,6 +10,9 @@ MAX_FIELDS = 128
 MAX_NAME_CHARS = 128
 """The length of a device's or a field's name."""
 
+UNSET_CLOCK_S = 1_072_915_200
+"""2004. Unset clocks start at 1970 or 2000, and an uptime in seconds stays far below it."""
+
 
 class Stamp(Struct, frozen=True, gc=False):
     """A moment on two clocks: `mono_s` decides, and `utc_s` is only shown."""

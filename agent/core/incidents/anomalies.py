@@ -12,7 +12,7 @@ from agent.core.incidents.tracker import Condition, IncidentTracker
 from agent.detect.baseline import progress
 from agent.detect.baseline.detector import Change, Detector
 from agent.model.arrays import pack, unpack
-from agent.model.events import Culprit
+from agent.model.events import LEARNED, Culprit
 from agent.model.readings import Stamp
 from agent.model.stored.baseline import Baseline, Cusum
 from agent.model.summaries import Summary
@@ -51,7 +51,7 @@ class Anomalies:
             for change in self._detector.observe(values, states, now.utc_s):
                 self._apply(change, values | states, now)
         for incident in self._incidents.current:
-            if incident.kind in ("anomaly", "stuck") and incident.abnormal:
+            if incident.kind in LEARNED and incident.abnormal:
                 incident.measure(values.get(incident.fields[0].name))
 
     def summarised(self, summaries: list[Summary], *, learn: bool) -> None:

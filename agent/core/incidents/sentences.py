@@ -4,6 +4,7 @@ from datetime import UTC, tzinfo
 
 from msgspec import UNSET, Struct
 
+from agent.core.readings.counters import RATE_SUFFIX
 from agent.model.events import Culprit, Kind, Resolution, utc
 from agent.model.text import decimals, duration
 
@@ -20,7 +21,6 @@ _RECOVERED: dict[Kind, str] = {
 }
 
 _CAUSES: dict[Resolution, str] = {
-    "adopted": "an operator called it normal; nothing recovered",
     "relearned": "the device is being learned afresh",
     "reconfigured": "the settings changed",
     "retired": "what it concerned is no longer reported",
@@ -61,7 +61,7 @@ class Wording(Struct, frozen=True):
 
     def unit(self, field: str) -> str | None:
         """A counter's rate, `NAME per hour`, takes the counter's unit unless it has its own."""
-        counted = self.units.get(field.removesuffix(" per hour"))
+        counted = self.units.get(field.removesuffix(RATE_SUFFIX))
         return self.units.get(field) or (counted and f"{counted}/h")
 
     def exact(self, field: str, value: float) -> str:

@@ -24,7 +24,7 @@ from msgspec.structs import replace
 from agent.core.event_buffer import EventBuffer, tally
 from agent.core.incidents.open_incident import Condition, OpenIncident
 from agent.core.incidents.sentences import Wording
-from agent.model.events import LEARNED, Culprit, Incident, Kind, Resolution, utc
+from agent.model.events import LEARNED, Culprit, Incident, Kind, Resolution, resolved_id, utc
 from agent.model.readings import Stamp
 from agent.model.stored import MODELS
 from agent.model.stored.device import StoredIncident
@@ -253,8 +253,7 @@ class IncidentTracker:
         span_s = time_s - incident.since_s
         resolved = replace(
             opened,
-            # The same id if it has to be sent again, as after a stop with a full disk.
-            id=f"{opened.incident}-end",
+            id=resolved_id(opened.incident),
             device=self.wording.device,
             time=utc(time_s),
             state="resolved",

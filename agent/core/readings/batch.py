@@ -6,12 +6,10 @@ from math import inf
 from msgspec import Struct
 
 from agent.core.readings.pace import steady_gap_s
-from agent.model.readings import Reading
+from agent.model.readings import UNSET_CLOCK_S, Reading
 
 SLACK_S = 60.0
 """How far a sender's clock may be from ours and still be right."""
-UNSET_CLOCK_S = 1_072_915_200
-"""2004. An earlier time comes from a clock that was never set, or is an uptime in some unit."""
 MISSED_STEPS = 3.5
 """In a steady batch, a step this many times the usual is a clock's step or a hole in the log."""
 
