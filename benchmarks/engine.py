@@ -13,8 +13,8 @@ import numpy as np
 from river.anomaly import HalfSpaceTrees
 
 from agent.config.site import Site, build
-from agent.core.engine import Engine
-from agent.model.readings import Message, Reading, Stamp
+from agent.engine.engine import Engine
+from agent.model.readings import GatewayTime, Message, Reading
 
 EPOCH_S = 1_780_000_000.0
 MEASURED = 20_000
@@ -23,7 +23,7 @@ MEASURED = 20_000
 def new_engine(window: int = 1000) -> Engine:
     keys = {"sources": [{"topic": "s/{device}"}], "detect": {"stare": {"window": window}}}
     site = build({"site": "bench"} | keys, Site)
-    return Engine(site, run_id="bench", now=Stamp(0, EPOCH_S), keeps_summaries=True)
+    return Engine(site, run_id="bench", now=GatewayTime(0, EPOCH_S), keeps_aggregates=True)
 
 
 def named(rows: np.ndarray) -> list[dict[str, float]]:
@@ -39,8 +39,8 @@ def messages(rows: np.ndarray, devices: int = 1, first: int = 0) -> list[Message
     ]
 
 
-def stamp(seconds: float) -> Stamp:
-    return Stamp(seconds, EPOCH_S + seconds)
+def stamp(seconds: float) -> GatewayTime:
+    return GatewayTime(seconds, EPOCH_S + seconds)
 
 
 def cost_us(step: Callable, items: list) -> float:
@@ -70,7 +70,7 @@ def river_us(rows: np.ndarray) -> float:
 def from_values_us(rows: np.ndarray) -> float:
     engine = new_engine()
 
-    def step(item: tuple[Reading, Stamp]) -> None:
+    def step(item: tuple[Reading, GatewayTime]) -> None:
         engine.observe(*item)
         engine.take_events()
 

@@ -17,12 +17,12 @@ from urllib.request import urlopen
 import numpy as np
 import psutil
 
-from agent.model.readings import Stamp
-from agent.model.summaries import QUARTER_S, Summary
-from agent.storage.history.quarters import DAY_S
-from agent.storage.history.retention import sizes
-from agent.storage.history.summaries import SummaryHistory
-from agent.storage.store import Store
+from agent.history.aggregates import AggregateHistory
+from agent.history.quarters import DAY_S
+from agent.history.retention import sizes
+from agent.model.aggregates import QUARTER_S, Aggregate
+from agent.model.readings import GatewayTime
+from agent.upgrade.formats import open_store
 from support.broker import Mosquitto
 from support.command import COMMAND
 from support.daemon import Agent
@@ -48,7 +48,9 @@ def day_of(draw, device, day, unrounded):
         columns = values.min(1), values.mean(1), values.max(1), counts
         ranges = usual - 3.1 * noise, usual + 3.1 * noise
         for index, row in enumerate(zip(*(c.tolist() for c in columns + ranges), strict=True)):
-            by_quarter[index].append(Summary(device, field, day * DAY_S + index * QUARTER_S, *row))
+            by_quarter[index].append(
+                Aggregate(device, field, day * DAY_S + index * QUARTER_S, *row)
+            )
     return by_quarter
 
 
@@ -57,7 +59,7 @@ def turn(history, store, time_s):
     longest_s = 0
     while True:
         began_s = time.process_time()
-        history.turn(Stamp(time_s, time_s))
+        history.turn(GatewayTime(time_s, time_s))
         longest_s = max(longest_s, time.process_time() - began_s)
         if history.due_s > time_s:
             store.commit()
@@ -69,8 +71,8 @@ def run(folder, options, unrounded):
     devices = [f"{PREFIX}{index:04x}" for index in range(options.devices)]
     last_day, counted_days, longest_s = int(time.time() // DAY_S), min(7, options.days), 0
     first_day = last_day - options.days
-    with closing(Store(folder)) as store:
-        history = SummaryHistory(store, Stamp(first_day * DAY_S, first_day * DAY_S + 3600))
+    with closing(open_store(folder)) as store:
+        history = AggregateHistory(store, GatewayTime(first_day * DAY_S, first_day * DAY_S + 3600))
         for day in range(first_day, last_day):
             days = [day_of(draw, device, day, unrounded) for device in devices]
             if day == last_day - counted_days:

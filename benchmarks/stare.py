@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.config.detection import Detect, StareSettings
-from agent.core.alert_models import AlertModels
 from agent.detect import Stare
+from agent.engine.alert_models import AlertModels
 
 
 class Setting(NamedTuple):

@@ -10,11 +10,11 @@ from agent.commands.arguments import add_config_argument
 from agent.config.notify import Notify
 from agent.config.office import Office
 from agent.config.site import Site
-from agent.delivery.notifications.sender import try_each
 from agent.model.errors import AgentError, ConfigError
 from agent.model.text import printable
 from agent.mqtt.probe import ProbeStep, probe
-from agent.render.notifications import trial
+from agent.notify.sender import try_each
+from agent.notify.wording import trial
 from agent.site_file import load_located_site, load_site, top_level_keys
 from agent.site_file.office import load_office
 

@@ -7,7 +7,7 @@ from agent.commands.arguments import add_config_argument, add_device_argument, a
 from agent.config.zones import zone_named
 from agent.control.client import DaemonClient
 from agent.control.local_requests import Export, ExportPage
-from agent.render.export import HEADER, csv_rows
+from agent.history.export import HEADER, csv_rows
 
 NO_READINGS = (
     "The history has no readings of this device in that time. They are kept under the times that "

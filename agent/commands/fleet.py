@@ -6,10 +6,10 @@ from pathlib import Path
 
 from agent import VERSION
 from agent.config.office import Office
+from agent.fleet.json_output import fleet_json
 from agent.fleet.survey import delete_status, survey
 from agent.model.errors import AgentError, ConfigError
 from agent.model.text import printable
-from agent.render.fleet_json import fleet_json
 from agent.site_file import SERVICE_SITE_FILE
 from agent.site_file.office import load_office
 
@@ -48,7 +48,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _print_table(office: Office) -> None:
     from agent.commands.printing import print_lines
-    from agent.render.fleet_table import fleet_lines
+    from agent.fleet.terminal import fleet_lines
 
     print_lines(fleet_lines(survey(office), office.zone))
 

@@ -8,7 +8,7 @@ from agent.commands.arguments import add_daemon_arguments, add_period_arguments,
 from agent.commands.printing import print_json, print_lines
 from agent.config.zones import zone_named
 from agent.control.requests import Client, HistoryReply, ListHistory
-from agent.render.history_table import history_lines
+from agent.history.terminal import history_lines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -20,14 +20,14 @@ from agent.config.site import Site
 from agent.ingest.decoder import Decoder, own_filters
 from agent.ingest.fields import LeftOut
 from agent.ingest.guess import guess_sources
+from agent.ingest.inspection import Transcript, json_line
 from agent.ingest.limits import CACHE_ENTRIES
+from agent.ingest.suggested_site import suggested_site
 from agent.model.errors import AgentError, UsageError
 from agent.model.readings import Message, Rejected
+from agent.model.text import count
 from agent.mqtt.probe import listen
-from agent.recordings.capture import HOW_TO_CAPTURE, capture_lines, read_capture
-from agent.render.inspection import Transcript, json_line
-from agent.render.suggested_site import suggested_site
-from agent.render.wording import count
+from agent.replay.capture import HOW_TO_CAPTURE, capture_lines, read_capture
 from agent.site_file import load_site
 
 SURVEY_S = 30.0

@@ -20,11 +20,10 @@ from agent.control.local_requests import (
 )
 from agent.control.names import known_fields, listed
 from agent.control.requests import Done
+from agent.history.export import HEADER
 from agent.model.errors import AgentError
-from agent.model.text import printable
-from agent.render.export import HEADER
-from agent.render.replay_summary import reading_notes
-from agent.render.wording import count
+from agent.model.text import count, printable
+from agent.replay.summary import reading_notes
 from agent.site_file import load_site
 
 

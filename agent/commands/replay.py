@@ -13,16 +13,16 @@ import msgspec
 
 from agent.commands.replay_options import add_table_arguments, table_options
 from agent.config.site import Site
-from agent.core.engine import Listener
+from agent.engine.engine import Listener
 from agent.model.errors import UsageError
 from agent.model.events import Event
 from agent.model.views import Row
-from agent.recordings.outputs import check_writable, write_together
-from agent.recordings.progress import progress_bar
-from agent.recordings.replay import Replay
-from agent.recordings.source import Progress, RecordingFile, open_recording
-from agent.recordings.trace import Trace
-from agent.render.replay_summary import ReplaySummary, reading_notes
+from agent.replay.outputs import check_writable, write_together
+from agent.replay.progress import progress_bar
+from agent.replay.replay import Replay
+from agent.replay.source import Progress, RecordingFile, open_recording
+from agent.replay.summary import ReplaySummary, reading_notes
+from agent.replay.trace import Trace
 from agent.site_file import load_site
 
 
@@ -97,7 +97,7 @@ def _replay(
             listeners.append(trace)
         if arguments.report:
             # Imported here, since its templates take a while to load.
-            from agent.render.report import Report
+            from agent.replay.report.page import Report
 
             report = Report(Path(source.name).name, replay.site.zone)
             report.watch(engine.bands, engine.detail)

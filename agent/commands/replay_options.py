@@ -10,11 +10,11 @@ from msgspec.structs import replace
 from agent.commands.arguments import duration
 from agent.config.site import Site
 from agent.model.errors import UsageError
-from agent.model.recording import DateOrder, DecimalMark, TableOptions
-from agent.recordings.progress import progress_bar
-from agent.recordings.replay import Replay
-from agent.recordings.source import RecordingFile, open_recording
-from agent.recordings.zones import parse_zone
+from agent.replay.progress import progress_bar
+from agent.replay.replay import Replay
+from agent.replay.source import RecordingFile, open_recording
+from agent.replay.types import DateOrder, DecimalMark, TableOptions
+from agent.replay.zones import parse_zone
 
 _MAX_INTERVAL_S = 86400
 

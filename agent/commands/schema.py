@@ -3,7 +3,7 @@
 import argparse
 import json
 
-from agent.render.schemas import SCHEMAS, schema
+from agent.site_file.schemas import SCHEMAS, schema
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

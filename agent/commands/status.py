@@ -5,8 +5,8 @@ import argparse
 from agent.commands.arguments import add_daemon_arguments, connect
 from agent.commands.printing import print_json, print_lines
 from agent.control.requests import ShowStatus, StatusReply
-from agent.render.headline import troubles
-from agent.render.status_table import status_lines
+from agent.status.headline import troubles
+from agent.status.terminal import status_lines
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

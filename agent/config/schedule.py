@@ -7,7 +7,7 @@ from functools import lru_cache
 from math import inf
 
 from agent.config.section import Problem
-from agent.model.summaries import QUARTER_S
+from agent.model.aggregates import QUARTER_S
 
 DAY_MINUTES = 1440
 WEEK_MINUTES = 7 * DAY_MINUTES

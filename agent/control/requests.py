@@ -8,8 +8,8 @@ from typing import Annotated, Protocol, TypeVar
 
 from msgspec import Meta, Struct
 
+from agent.history.types import Action, PastIncident, PastMute
 from agent.model.errors import AgentError
-from agent.model.history import Action, PastIncident, PastMute
 from agent.model.status import Status
 
 MAX_MUTE_S = 365 * 86_400

@@ -8,7 +8,7 @@ from agent.control.requests import Done
 from agent.daemon.context import Context
 from agent.daemon.recorder import Recorder
 from agent.model.errors import AgentError
-from agent.model.readings import Stamp
+from agent.model.readings import GatewayTime
 from agent.system.log import log
 
 SAVE_STEP_BYTES = 1 << 20
@@ -27,7 +27,7 @@ class Backups:
         self._backup: str | None = None
         self._unsaved: Iterator[tuple[str, bytes | None]] = iter(())
 
-    def turn(self, now: Stamp) -> None:
+    def turn(self, now: GatewayTime) -> None:
         if now.mono_s >= self.due_s:
             self._release()
 
@@ -47,8 +47,8 @@ class Backups:
         if size >= SAVE_STEP_BYTES:
             return FreezeReply(None)
         self._recorder.collect()
-        unfinished = (s for name in engine.device_names() for s in engine.open_summaries(name))
-        with self._recorder.summaries.including(unfinished):
+        unfinished = (s for name in engine.device_names() for s in engine.open_aggregates(name))
+        with self._recorder.aggregates.including(unfinished):
             path = context.store.freeze()
         self.due_s = context.now.mono_s + LONGEST_FREEZE_S
         log.info("a backup is being made")

@@ -7,15 +7,15 @@ import logging
 from collections.abc import Iterator, Sequence
 from math import inf
 
-from agent.core.engine import Engine
 from agent.daemon.redelivery import Redelivery
+from agent.engine.engine import Engine
+from agent.engine.stored import MODELS
 from agent.model.events import Alert, Event, Incident
-from agent.model.stored import MODELS
 from agent.storage.full_disk import RETRY_S
-from agent.storage.outbox import Outbox
 from agent.storage.store import Store
 from agent.system.log import log
 from agent.system.part import Part
+from agent.upstream.outbox import Outbox
 
 BACKLOG_WAIT_S = 0.1
 """While messages wait in the inbox, events gather this long for one commit."""

@@ -6,13 +6,13 @@ from pathlib import Path
 from msgspec import Struct
 
 from agent.config.site import Site
-from agent.core.engine import Engine
-from agent.delivery.send_queue import SendQueue
-from agent.model.readings import Stamp
+from agent.engine.engine import Engine
+from agent.model.readings import GatewayTime
 from agent.model.status import Status
 from agent.mqtt.link import Link
 from agent.storage.store import Store
 from agent.system.waker import Waker
+from agent.upstream.send_queue import SendQueue
 
 
 class Context(Struct, kw_only=True):
@@ -20,7 +20,7 @@ class Context(Struct, kw_only=True):
 
     site: Site
     """Replaced at a reload."""
-    now: Stamp
+    now: GatewayTime
     """The time to give the engine. It lags while there is a backlog."""
     state_dir: Path
     engine: Engine

@@ -10,11 +10,11 @@ from agent.control.names import candidates, find_device, find_devices, listed, u
 from agent.control.requests import Acknowledge, Relearn, SetMute
 from agent.daemon.context import Context
 from agent.daemon.recorder import Recorder
+from agent.history.types import PastIncident, PastMute, past_incident
 from agent.model.errors import AgentError
 from agent.model.events import Incident, utc
-from agent.model.history import PastIncident, PastMute, past_incident
 from agent.model.text import moment
-from agent.render.wording import KINDS
+from agent.status.wording import KINDS
 
 
 class CommandOutcome(NamedTuple):

@@ -6,18 +6,24 @@ from collections.abc import Callable, Sequence
 from math import inf
 
 from agent import VERSION
-from agent.core.engine import Engine
 from agent.daemon.intake import Intake
-from agent.delivery.refusals import Refusals
-from agent.delivery.send_queue import SendQueue
+from agent.engine.engine import Engine
 from agent.model.events import utc
-from agent.model.notifications import NotifyStatus
-from agent.model.status import CommandCounts, InboxStatus, LinkStatus, OutboxStatus, Status
+from agent.model.status import (
+    CommandCounts,
+    InboxStatus,
+    LinkStatus,
+    NotifyStatus,
+    OutboxStatus,
+    Status,
+)
 from agent.mqtt.link import Link
 from agent.storage.store import Store
 from agent.system.clock import now
 from agent.system.log import log, sparingly
 from agent.system.part import Part
+from agent.upstream.send_queue import SendQueue
+from agent.upstream.sender import Refusals
 
 CPU_SHARE = 0.05
 """However often it is asked for, the status takes no more of the main thread's time."""

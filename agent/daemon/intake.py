@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Iterator
 from math import inf
 
-from agent.core.engine import Engine
 from agent.daemon.committer import Committer
-from agent.model.readings import Outcome, Rejected, Stamp
+from agent.engine.engine import Engine
+from agent.model.readings import GatewayTime, Outcome, Rejected
 from agent.mqtt.connection import Packet
 from agent.mqtt.inbox import Arrival, Inbox
 from agent.mqtt.link import Link, LinkSettings
@@ -58,7 +58,7 @@ class Intake:
         self._knew_devices = any(device.heard for device in engine.view().devices)
         self._dropped = 0
         self._dropping_until_s = 0.0
-        self._paused_at: Stamp | None = None
+        self._paused_at: GatewayTime | None = None
         self._behind_since_s = inf
         self._logged_problem: str | None = None
 
@@ -85,7 +85,7 @@ class Intake:
         connection = self.link.connection
         return self._subscriber.unacknowledged < (256 if connection and connection.v5 else 16)
 
-    def feed(self) -> Stamp:
+    def feed(self) -> GatewayTime:
         """Work for about TURN_S. Returns the engine's time, which lags while there is a backlog."""
         batch, until_s = self._batch, time.monotonic() + TURN_S
         if not batch:
@@ -156,7 +156,7 @@ class Intake:
         self.redelivery.end(arrival)
         return True
 
-    def _advance(self, to: Stamp, until_s: float) -> bool:
+    def _advance(self, to: GatewayTime, until_s: float) -> bool:
         """Fire the engine's deadlines. False if the turn ended first."""
         try:
             while not self._engine.advance(to, DEADLINES_A_STEP):
@@ -191,7 +191,7 @@ class Intake:
             )
             sparingly(logging.WARNING, "inbox full", text)
 
-    def _watch_link(self, at: Stamp) -> None:
+    def _watch_link(self, at: GatewayTime) -> None:
         # The count shows a connection that was lost and made again between two turns.
         state = (self.link.connection is not None, self.link.connects)
         if state != self._link_state:

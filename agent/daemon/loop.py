@@ -11,8 +11,7 @@ from math import inf
 from pathlib import Path
 
 from agent.config.site import Site
-from agent.core.engine import Engine
-from agent.daemon import orphans, systemd
+from agent.daemon import systemd
 from agent.daemon.committer import Committer
 from agent.daemon.context import Context
 from agent.daemon.health import Health
@@ -22,17 +21,19 @@ from agent.daemon.operations import Operations
 from agent.daemon.query_server import QueryServer
 from agent.daemon.remote_commands import RemoteCommands
 from agent.daemon.signals import Signals
-from agent.delivery.retained import RetainedMessages
-from agent.delivery.send_queue import SendQueue
-from agent.delivery.sender import UpstreamSender
+from agent.engine.engine import Engine
 from agent.model.errors import AgentError, ConfigError
 from agent.mqtt.link import DISCONNECT_S, Link
 from agent.mqtt.logins import local_link, upstream_link
-from agent.storage.outbox import Outbox
-from agent.storage.store import Store
 from agent.system.clock import now
 from agent.system.log import log, sparingly
 from agent.system.part import Part
+from agent.upgrade.formats import open_store
+from agent.upstream.incident_copies import lost_to_damage, lost_to_full_disk
+from agent.upstream.outbox import Outbox
+from agent.upstream.retained import RetainedMessages
+from agent.upstream.send_queue import SendQueue
+from agent.upstream.sender import UpstreamSender
 
 SUBSCRIBE_S = 2.0
 DRAIN_S = 0.75
@@ -48,13 +49,13 @@ class Daemon:
         """`load` reads the site file again, or raises ConfigError."""
         self._load, self._signals = load, signals
         self._waker = waker = signals.waker
-        self._store = store = Store(state_dir)
+        self._store = store = open_store(state_dir)
         self._identity: str = store.note("identity") or os.urandom(8).hex()
         store.put_note("identity", self._identity)
         self._outbox = outbox = Outbox(store, site.outbox.max_bytes)
         started, run_id = now(), os.urandom(8).hex()
         self._engine = engine = Engine(
-            site, run_id=run_id, now=started, saved=store.values("records"), keeps_summaries=True
+            site, run_id=run_id, now=started, saved=store.values("records"), keeps_aggregates=True
         )
         self._committer = Committer(engine, store, outbox, run_id, started.mono_s)
         self._intake = Intake(
@@ -140,7 +141,7 @@ class Daemon:
 
     def _resolve_lost_incidents(self) -> None:
         for opened in self._outbox.copies.orphans(self._engine.open_incidents()):
-            self._committer.add(orphans.lost_to_damage(opened, time.time()))
+            self._committer.add(lost_to_damage(opened, time.time()))
 
     def _feed_watchdog(self) -> None:
         """A broker that is down is no reason for a restart. A thread that has stopped is."""
@@ -186,7 +187,7 @@ class Daemon:
         self._query_server.answer()
         self._query_server.close()
         self._finish_input()
-        self._engine.close_summaries()
+        self._engine.close_aggregates()
         for part in self._parts:
             part.close()
         self._committer.save_all(time.monotonic())
@@ -205,7 +206,7 @@ class Daemon:
             self._turn()
         if not self._committer.commit_now(time.monotonic()):
             for opened in list(self._outbox.copies.unsaved.values()):
-                self._committer.add(orphans.lost_to_full_disk(opened, time.time()))
+                self._committer.add(lost_to_full_disk(opened, time.time()))
             self._outbox.release()
         intake.acknowledge(intake.handled)
         intake.link.configure(None)

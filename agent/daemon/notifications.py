@@ -2,12 +2,13 @@
 
 from agent.config.site import Site
 from agent.daemon.context import Context
-from agent.delivery.notifications.notifier import Notifier
 from agent.model.events import Incident
-from agent.model.notifications import Notice, NotifyStatus
-from agent.model.readings import Stamp
-from agent.render.freshness import outdated
-from agent.render.notifications import incident_notice
+from agent.model.readings import GatewayTime
+from agent.model.status import NotifyStatus
+from agent.notify.notifier import Notifier
+from agent.notify.types import Notice
+from agent.notify.wording import incident_notice
+from agent.status.freshness import outdated
 from agent.system import clock
 from agent.system.part import Part
 
@@ -30,7 +31,7 @@ class Notifications(Part):
         self._notifier.add(incident, clock.now())
         self._put_changes()
 
-    def turn(self, now: Stamp) -> None:
+    def turn(self, now: GatewayTime) -> None:
         if now.mono_s >= self._notifier.due_s:
             self._notifier.turn(now)
             self._put_changes()

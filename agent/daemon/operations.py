@@ -39,10 +39,10 @@ from agent.daemon.backups import Backups
 from agent.daemon.context import Context
 from agent.daemon.device_commands import CommandOutcome, DeviceCommands
 from agent.daemon.recorder import Recorder
+from agent.history.types import MAX_PAGE, Action, PastMute, Selection, Series
 from agent.model.errors import AgentError
 from agent.model.events import Incident, utc
-from agent.model.history import MAX_PAGE, Action, PastMute, Selection, Series
-from agent.model.readings import Stamp
+from agent.model.readings import GatewayTime
 from agent.model.text import printable
 from agent.system.log import log, sparingly
 from agent.system.part import Part
@@ -64,7 +64,7 @@ class Operations(Part):
     def take_incident(self, incident: Incident) -> None:
         self.recorder.take_incident(incident)
 
-    def turn(self, now: Stamp) -> None:
+    def turn(self, now: GatewayTime) -> None:
         self.recorder.turn(now)
         self._backups.turn(now)
 

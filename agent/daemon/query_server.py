@@ -10,9 +10,9 @@ from agent.config.display import Http
 from agent.control.local_requests import Reply, Request
 from agent.control.server import ControlServer
 from agent.daemon.operations import Operations
-from agent.model.history import Action, Page, PastIncident, PastMute, Selection, Series
+from agent.history.types import Action, Page, PastIncident, PastMute, Selection, Series
+from agent.model.aggregates import QUARTER_S
 from agent.model.status import Status
-from agent.model.summaries import QUARTER_S
 from agent.model.views import DeviceDetail
 from agent.system.log import log
 from agent.system.waker import Waker

@@ -7,8 +7,11 @@ from msgspec.structs import replace
 
 from agent.config.site import Site
 from agent.daemon.context import Context
-from agent.model.events import Incident, utc
-from agent.model.history import (
+from agent.history.aggregates import AggregateHistory, DeviceAggregates
+from agent.history.entries import Entries
+from agent.history.quarters import DAY_S
+from agent.history.retention import delete_some
+from agent.history.types import (
     Action,
     Page,
     PastIncident,
@@ -17,11 +20,8 @@ from agent.model.history import (
     Series,
     past_incident,
 )
-from agent.model.readings import Stamp
-from agent.storage.history.entries import Entries
-from agent.storage.history.quarters import DAY_S
-from agent.storage.history.retention import delete_some
-from agent.storage.history.summaries import DeviceSummaries, SummaryHistory
+from agent.model.events import Incident, utc
+from agent.model.readings import GatewayTime
 from agent.system.part import Part
 
 UPKEEP_S = 3600.0
@@ -43,48 +43,48 @@ class Recorder(Part):
         self._context = context
         self._engine = context.engine
         self.entries = Entries(context.store)
-        self.summaries = SummaryHistory(context.store, context.now)
+        self.aggregates = AggregateHistory(context.store, context.now)
         self._add_what_is_missing()
         self.reload(context.site)
 
     @property
     def due_s(self) -> float:
-        return min(self.summaries.due_s, inf if self._context.store.failure else self._upkeep_s)
+        return min(self.aggregates.due_s, inf if self._context.store.failure else self._upkeep_s)
 
     def take_incident(self, incident: Incident) -> None:
         self.entries.add_incident(incident, utc(self._context.now.utc_s))
 
-    def turn(self, now: Stamp) -> None:
+    def turn(self, now: GatewayTime) -> None:
         self.collect()
         has_grown = self.entries.written_bytes > OVERSHOOT * self._max_bytes
-        if self.summaries.turn(now) or has_grown:
+        if self.aggregates.turn(now) or has_grown:
             self._upkeep_s, self.entries.written_bytes = -inf, 0
         elif now.mono_s >= self._upkeep_s and not self._context.store.failure:
             store, settings = self._context.store, self._context.site.history
-            if not delete_some(store, settings, now.utc_s, self.summaries.journal_bytes):
+            if not delete_some(store, settings, now.utc_s, self.aggregates.journal_bytes):
                 self._upkeep_s = now.mono_s + UPKEEP_S
                 self.entries.agree_with(self._engine.open_incidents(), utc(now.utc_s))
 
     def reload(self, site: Site) -> None:
         self._max_bytes = site.history.max_megabytes * 1e6
-        self.summaries.max_journal_bytes = JOURNAL_SHARE * self._max_bytes
+        self.aggregates.max_journal_bytes = JOURNAL_SHARE * self._max_bytes
         self._upkeep_s = -inf
 
     def close(self) -> None:
         self.collect()
-        self.summaries.write()
+        self.aggregates.write()
 
     def collect(self) -> None:
-        self.summaries.add(self._engine.take_summaries(), self._context.now.mono_s)
+        self.aggregates.add(self._engine.take_aggregates(), self._context.now.mono_s)
 
     def rename(self, old: str, new: str) -> None:
         self.collect()
-        self.summaries.rename(old, new)
+        self.aggregates.rename(old, new)
         self.entries.rename(old, new)
 
     def devices(self) -> set[str]:
         """Every device that has a history, those that the engine has forgotten included."""
-        return self.summaries.devices() | self.entries.devices()
+        return self.aggregates.devices() | self.entries.devices()
 
     def incidents(self, selection: Selection) -> Page[PastIncident]:
         page = self.page(PastIncident, selection)
@@ -111,13 +111,13 @@ class Recorder(Part):
         self, device: str, start_s: float, end_s: float
     ) -> tuple[list[Series], float | None]:
         """Every field from `start_s` on, and the time at which the next page starts."""
-        summaries, (start_s, end_s) = self._summaries_of(device), self._kept(start_s, end_s)
+        aggregates, (start_s, end_s) = self._summaries_of(device), self._kept(start_s, end_s)
         found: list[Series] = []
-        for day in summaries.days(start_s, end_s):
+        for day in aggregates.days(start_s, end_s):
             if sum(len(series.start_s) for series in found) >= EXPORT_QUARTERS:
                 return found, day * DAY_S
             span = max(start_s, day * DAY_S), min(end_s, (day + 1) * DAY_S)
-            found += [summaries.series(field, *span) for field in summaries.fields(*span)]
+            found += [aggregates.series(field, *span) for field in aggregates.fields(*span)]
         return found, None
 
     def _add_what_is_missing(self) -> None:
@@ -136,9 +136,9 @@ class Recorder(Part):
                 )
                 self.entries.add_mute(mute)
 
-    def _summaries_of(self, device: str) -> DeviceSummaries:
+    def _summaries_of(self, device: str) -> DeviceAggregates:
         self.collect()
-        return self.summaries.of(device, self._engine.open_summaries(device))
+        return self.aggregates.of(device, self._engine.open_aggregates(device))
 
     def _as_of_now(self, entries: list[PastIncident]) -> list[PastIncident]:
         if all(entry.resolved for entry in entries):

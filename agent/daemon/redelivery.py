@@ -13,9 +13,9 @@ from array import array
 import msgspec
 from msgspec.structs import replace
 
+from agent.daemon.receipts import Receipts
 from agent.model.events import Alert, utc
 from agent.mqtt.inbox import Arrival, Session
-from agent.storage.receipts import Receipts
 from agent.storage.store import Store
 
 RESTORED_QUEUE_S = 10.0

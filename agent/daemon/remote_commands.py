@@ -9,9 +9,9 @@ from agent.control.remote.receiver import CarryOut, CommandReceiver, RefusedErro
 from agent.control.requests import RemoteReply, RemoteRequest
 from agent.daemon.context import Context
 from agent.model.errors import ConfigError
-from agent.model.readings import Stamp
+from agent.model.readings import GatewayTime
 from agent.model.status import CommandCounts
-from agent.render.topics import agent_topic
+from agent.mqtt.topics import agent_topic
 from agent.system.log import sparingly
 from agent.system.part import Part
 
@@ -46,7 +46,7 @@ class RemoteCommands(Part):
                 self._unreadable = f"remote commands are off: {error}"
         self._context.upstream.listen(*[self._commands] * (self._receiver is not None))
 
-    def turn(self, now: Stamp) -> None:
+    def turn(self, now: GatewayTime) -> None:
         received = self._context.upstream.received
         for _ in range(len(received)):
             _topic, payload, retained, _mid = received.popleft()

@@ -16,13 +16,12 @@ from agent.config.office import Office
 from agent.fleet.outages import NoticeSink
 from agent.fleet.state import Relayed, State
 from agent.model.events import Incident, Resolution
-from agent.model.fleet import gateway_name, site_and_agent
-from agent.model.notifications import Notice
-from agent.model.readings import Stamp
+from agent.model.readings import GatewayTime
 from agent.model.status import IncidentBrief, StatusMessage
-from agent.render.notifications import ending_summary
-from agent.render.topics import incidents_filter
-from agent.render.wording import KINDS
+from agent.mqtt.topics import gateway_name, incidents_filter, site_and_agent
+from agent.notify.types import Notice
+from agent.notify.wording import ending_summary
+from agent.status.wording import KINDS
 
 MAX_OPEN = 10_000
 MAX_ENDED = 2000
@@ -47,7 +46,7 @@ class IncidentRelay:
             for each in of_site.values():
                 yield replace(each.notice, progress=self._progress.get(each.notice.id, ""))
 
-    def hear_incident(self, topic: str, payload: bytes, now: Stamp) -> None:
+    def hear_incident(self, topic: str, payload: bytes, now: GatewayTime) -> None:
         """Anything but an incident of the site that the topic names is passed over."""
         try:
             incident = msgspec.json.decode(payload[:MAX_INCIDENT_BYTES], type=Incident)
@@ -65,7 +64,7 @@ class IncidentRelay:
             summary = f"{incident.site}: {ending_summary(incident)}"
             self._end(incident.site, incident.incident, summary, how, now)
 
-    def hear_status(self, status: StatusMessage, now: Stamp, *, retained: bool) -> None:
+    def hear_status(self, status: StatusMessage, now: GatewayTime, *, retained: bool) -> None:
         site, name, counts = status.site, gateway_name(status.site, status.agent), status.counts
         listed = {brief.incident: brief for brief in status.incidents or ()}
         if status.state == "online" and bool(status.notifies) != (name in self._self_notifying):
@@ -85,7 +84,7 @@ class IncidentRelay:
                     text = f"no longer open; `history --site {name}` says how it ended"
                     self._end(site, key, f"{relayed.notice.name}: {text}", "retired", now)
 
-    def keep_only(self, gateways: Container[str], now: Stamp) -> None:
+    def keep_only(self, gateways: Container[str], now: GatewayTime) -> None:
         """End the incidents of gateways that were forgotten, and of sites no longer wanted."""
         self._self_notifying[:] = [name for name in self._self_notifying if name in gateways]
         for site, of_site in list(self._open.items()):
@@ -114,7 +113,7 @@ class IncidentRelay:
         self._progress[notice.id] = progress[:MAX_TEXT]
         return replace(notice, acknowledged=brief.acknowledged, muted=bool(brief.muted))
 
-    def _begin(self, site: str, incident: Incident | IncidentBrief, now: Stamp) -> None:
+    def _begin(self, site: str, incident: Incident | IncidentBrief, now: GatewayTime) -> None:
         key = incident.incident
         if key in self._open.get(site, ()) or len(key) > MAX_TEXT or not self._wants(site):
             return
@@ -127,7 +126,7 @@ class IncidentRelay:
         self._open.setdefault(site, {})[key] = Relayed(notice)
         self._notifications.opened(notice, now)
 
-    def _end(self, site: str, key: str, summary: str, how: Resolution, now: Stamp) -> None:
+    def _end(self, site: str, key: str, summary: str, how: Resolution, now: GatewayTime) -> None:
         if (id := _id(site, key)) not in self._ended and len(key) <= MAX_TEXT:
             self._ended[:] = [*self._ended, id][-MAX_ENDED:]
         if self._open.get(site, {}).pop(key, None):

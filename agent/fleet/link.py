@@ -11,8 +11,7 @@ from agent.config.office import Office
 from agent.config.section import Duration
 from agent.fleet.roster import Roster
 from agent.fleet.subscription import subscribe, subscribe_to_statuses
-from agent.mqtt.connection import Connection, Login, connect
-from agent.mqtt.failures import LinkError
+from agent.mqtt.connection import Connection, LinkError, Login, connect
 from agent.mqtt.link import FIRST_PAUSE_S, STABLE_AFTER_S
 from agent.system.clock import Backoff
 from agent.system.log import log

@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from agent.config.office import Office
+from agent.fleet import wording as fleet_wording
 from agent.fleet.roster import HOURLY_STALE_S, Roster
 from agent.fleet.state import Outage, State
 from agent.model.events import Resolution
-from agent.model.fleet import site_and_agent
-from agent.model.notifications import Notice
-from agent.model.readings import Stamp
+from agent.model.readings import GatewayTime
 from agent.model.text import duration
 from agent.mqtt.logins import METERED_PAUSE_S, UPSTREAM_PAUSE_S
-from agent.render import fleet_wording
+from agent.mqtt.topics import site_and_agent
+from agent.notify.types import Notice
 from agent.system.log import log
 
 SETTLE_S = 3.0
@@ -24,8 +24,10 @@ BROKER = ""
 
 
 class NoticeSink(Protocol):
-    def opened(self, notice: Notice, now: Stamp) -> None: ...
-    def ended(self, id: str, summary: str, now: Stamp, resolution: Resolution = ...) -> None: ...
+    def opened(self, notice: Notice, now: GatewayTime) -> None: ...
+    def ended(
+        self, id: str, summary: str, now: GatewayTime, resolution: Resolution = ...
+    ) -> None: ...
 
 
 class GatewayOutages:
@@ -46,7 +48,7 @@ class GatewayOutages:
     def notices(self) -> Iterator[Notice]:
         return (outage.notice for outage in self._open.values())
 
-    def broker_is_down(self, problem: str, now: Stamp) -> None:
+    def broker_is_down(self, problem: str, now: GatewayTime) -> None:
         if self._connected_s is not None:
             self._connected_s = None
             self._down_s.clear()
@@ -59,7 +61,7 @@ class GatewayOutages:
             notice = _notice(None, "unreachable", summary)
             self._begin(BROKER, Outage(notice, now.utc_s - SETTLE_S), now)
 
-    def broker_is_up(self, now: Stamp) -> None:
+    def broker_is_up(self, now: GatewayTime) -> None:
         """Call it each second or so. It judges every gateway."""
         if self._connected_s is None:
             self._connected_s = now.mono_s
@@ -76,7 +78,7 @@ class GatewayOutages:
             elif name not in self._open:
                 self._judge(name, self._connected_s, now)
 
-    def _judge(self, name: str, connected_s: float, now: Stamp) -> None:
+    def _judge(self, name: str, connected_s: float, now: GatewayTime) -> None:
         if self._has_settled(name, now) and self._has_had_time(name, connected_s, now.mono_s):
             gateway = self._roster.view(name, now)
             summary = fleet_wording.outage(gateway, self._office.zone)
@@ -95,16 +97,16 @@ class GatewayOutages:
         pause_s = METERED_PAUSE_S if may_be_metered else UPSTREAM_PAUSE_S
         return not self._after_outage or waited_s >= pause_s + RECONNECT_S
 
-    def _has_settled(self, name: str, now: Stamp) -> bool:
+    def _has_settled(self, name: str, now: GatewayTime) -> bool:
         return now.mono_s - self._down_s.setdefault(name, now.mono_s) >= SETTLE_S
 
-    def _begin(self, name: str, outage: Outage, now: Stamp) -> None:
+    def _begin(self, name: str, outage: Outage, now: GatewayTime) -> None:
         del self._down_s[name]
         self._open[name] = outage
         self._notifications.opened(outage.notice, now)
         log.warning("%s", outage.notice.summary)
 
-    def _end(self, name: str, text: str, now: Stamp, how: Resolution = "recovered") -> None:
+    def _end(self, name: str, text: str, now: GatewayTime, how: Resolution = "recovered") -> None:
         if outage := self._open.pop(name, None):
             if outage.since_s is not None and how == "recovered":
                 text += f" after {duration(now.utc_s - outage.since_s)}"

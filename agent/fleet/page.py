@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping
 from datetime import tzinfo
 from urllib.parse import urlencode
 
-from agent.model.fleet import FleetView, GatewayView
-from agent.render import fleet_wording
-from agent.render.html import render
-from agent.render.search import matches
+from agent.fleet import wording as fleet_wording
+from agent.fleet.types import FleetView, GatewayView
+from agent.web.html import render
 from agent.web.pages import Pager
+from agent.web.search import matches
 
 GATEWAYS_A_PAGE = 50
 INCIDENTS_SHOWN = 3

@@ -11,13 +11,12 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from agent.fleet.types import GatewayState, GatewayView
 from agent.model.events import utc
-from agent.model.fleet import GatewayState, GatewayView, gateway_name, site_and_agent
-from agent.model.readings import Stamp
+from agent.model.readings import GatewayTime
 from agent.model.status import StatusMessage
-from agent.model.text import duration
-from agent.render.topics import agent_topic
-from agent.render.wording import count, natural
+from agent.model.text import count, duration, natural
+from agent.mqtt.topics import agent_topic, gateway_name, site_and_agent
 
 MAX_GATEWAYS = 10_000
 MAX_TOTAL_BYTES = 32_000_000
@@ -64,7 +63,13 @@ class Roster:
         return agent_topic(self._template, *site_and_agent(name))
 
     def hear(
-        self, topic: str, payload: bytes, now: Stamp, *, retained: bool, age_s: float | None = None
+        self,
+        topic: str,
+        payload: bytes,
+        now: GatewayTime,
+        *,
+        retained: bool,
+        age_s: float | None = None,
     ) -> StatusMessage | None:
         """Take a message from a status topic. `age_s` is how long the broker has retained it."""
         self._unreadable.pop(topic, None)
@@ -99,10 +104,10 @@ class Roster:
     def stale_s(self, name: str) -> float:
         return _stale_s(self._gateways[name])
 
-    def view(self, name: str, now: Stamp) -> GatewayView:
+    def view(self, name: str, now: GatewayTime) -> GatewayView:
         return _view(name, self._gateways[name], now)
 
-    def views(self, now: Stamp) -> list[GatewayView]:
+    def views(self, now: GatewayTime) -> list[GatewayView]:
         """Worst first."""
         views = [_view(name, heard, now) for name, heard in self._gateways.copy().items()]
         return sorted(views, key=_rank)
@@ -151,7 +156,11 @@ def _is_plausible(status: StatusMessage) -> bool:
 
 
 def _heard(
-    payload: bytes, status: StatusMessage, before: _Heard | None, age_s: float | None, now: Stamp
+    payload: bytes,
+    status: StatusMessage,
+    before: _Heard | None,
+    age_s: float | None,
+    now: GatewayTime,
 ) -> _Heard:
     """The gateway's own clock is believed only where the broker cannot tell the age."""
     by_its_clock_s = None if status.time is None else now.utc_s - status.time.timestamp()
@@ -179,7 +188,7 @@ def _stale_s(heard: _Heard | None) -> float:
     return 3 * every_s if every_s else HOURLY_STALE_S
 
 
-def _view(name: str, heard: _Heard | None, now: Stamp) -> GatewayView:
+def _view(name: str, heard: _Heard | None, now: GatewayTime) -> GatewayView:
     if heard is None:
         return GatewayView(name=name, state="missing")
     state, last, since = _state(heard, now.mono_s), heard.last_online, None

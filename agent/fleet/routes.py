@@ -3,16 +3,16 @@
 from collections.abc import Callable
 from datetime import tzinfo
 
+from agent.fleet.json_output import fleet_json
+from agent.fleet.metrics import fleet_metrics
 from agent.fleet.page import fleet_page
-from agent.model.fleet import FleetView
-from agent.model.readings import Stamp
-from agent.render.fleet_json import fleet_json
-from agent.render.fleet_metrics import fleet_metrics
-from agent.render.prometheus import CONTENT_TYPE, process_metrics
+from agent.fleet.types import FleetView
+from agent.model.readings import GatewayTime
 from agent.web.http_server import HTML, JSON, Request, Response, Routes
+from agent.web.prometheus import CONTENT_TYPE, process_metrics
 
 
-def routes(view: Callable[[], FleetView], zone: tzinfo, started: Stamp) -> Routes:
+def routes(view: Callable[[], FleetView], zone: tzinfo, started: GatewayTime) -> Routes:
     def page(request: Request) -> Response:
         return Response(fleet_page(view(), zone, request.query).encode(), HTML)
 

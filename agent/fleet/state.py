@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct, field
 
 from agent.model.errors import AgentError
-from agent.model.notifications import Notice
+from agent.notify.types import Notice
 from agent.system.log import log
 
 FILE_NAME = "fleet.json"

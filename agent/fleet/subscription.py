@@ -7,9 +7,8 @@ from agent.config.delivery import any_agent
 from agent.fleet.roster import MAX_TOTAL_BYTES, Roster
 from agent.model.status import StatusMessage
 from agent.mqtt.client import Received
-from agent.mqtt.connection import RETAINED_EXPIRY_S, Connection
-from agent.mqtt.failures import LinkError
-from agent.render.topics import agent_topic
+from agent.mqtt.connection import RETAINED_EXPIRY_S, Connection, LinkError
+from agent.mqtt.topics import agent_topic
 from agent.system.clock import now
 
 ANSWER_S = 20.0

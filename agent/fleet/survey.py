@@ -6,11 +6,10 @@ from contextlib import contextmanager
 from agent.config.office import Office
 from agent.fleet.roster import Roster
 from agent.fleet.subscription import ANSWER_S, hear_status, subscribe_to_statuses
+from agent.fleet.types import FleetView
 from agent.model.errors import AgentError
 from agent.model.events import utc
-from agent.model.fleet import FleetView
-from agent.mqtt.connection import Connection, Packet, connect
-from agent.mqtt.failures import LinkError
+from agent.mqtt.connection import Connection, LinkError, Packet, connect
 from agent.mqtt.logins import visitor
 from agent.system.clock import now
 from agent.system.waker import Waker

@@ -11,7 +11,6 @@ from paho.mqtt.client import topic_matches_sub
 
 from agent.config.delivery import any_agent
 from agent.config.office import Office
-from agent.delivery.notifications.notifier import Notifier
 from agent.fleet.incidents import IncidentRelay
 from agent.fleet.link import OfficeLink
 from agent.fleet.outages import GatewayOutages
@@ -19,12 +18,13 @@ from agent.fleet.roster import Roster
 from agent.fleet.routes import routes
 from agent.fleet.state import StateFile
 from agent.fleet.subscription import hear_status
+from agent.fleet.types import FleetView
 from agent.model.errors import AgentError
 from agent.model.events import utc
-from agent.model.fleet import FleetView
-from agent.model.notifications import Notice
-from agent.model.readings import Stamp
+from agent.model.readings import GatewayTime
 from agent.mqtt.connection import Connection
+from agent.notify.notifier import Notifier
+from agent.notify.types import Notice
 from agent.site_file.office import fleet_dir
 from agent.system.clock import now
 from agent.system.log import log
@@ -85,7 +85,7 @@ class Watch(ExitStack):
             gateways=self._roster.views(stamp),
         )
 
-    def _serve(self, started: Stamp) -> None:
+    def _serve(self, started: GatewayTime) -> None:
         http = self._office.http
         try:
             self.callback(HttpServer(http, routes(self.view, self._office.zone, started)).close)
@@ -108,7 +108,7 @@ class Watch(ExitStack):
             if mid:
                 self._unacknowledged.append((connection, mid))
 
-    def _judge(self, stamp: Stamp) -> None:
+    def _judge(self, stamp: GatewayTime) -> None:
         link, notifier = self._link, self._notifier
         if link.connection is not None:
             self._outages.broker_is_up(stamp)
@@ -126,7 +126,7 @@ class Watch(ExitStack):
         self._problems = problems + list(filter(None, [self._file.problem]))
         self._connected, self._judged_s = link.connection is not None, stamp.mono_s
 
-    def _save(self, stamp: Stamp) -> None:
+    def _save(self, stamp: GatewayTime) -> None:
         state = self._file.state
         state.gateways = [name for name in self._roster if name not in self._office.sites]
         for key, value in self._notifier.take_changes(stamp):

@@ -12,7 +12,7 @@ from msgspec import Struct, json
 
 from agent.ingest.limits import CACHE_ENTRIES
 from agent.ingest.memory import Memory
-from agent.model.readings import Message, Reading, Stamp
+from agent.model.readings import GatewayTime, Message, Reading
 
 WINDOW_S = 120.0
 """How long after `online` the cache may come: the bridge first starts its extensions."""
@@ -38,7 +38,7 @@ class CachedStates:
             device: _LastHeard(tuple(map(int, text.split())))
             for device, text in (memory.get(self._key) or {}).items()
         }
-        self._online = Stamp(-inf, -inf)
+        self._online = GatewayTime(-inf, -inf)
         self._heard_since_online: set[str] = set()
         self._saved_s = -inf
 
@@ -47,7 +47,7 @@ class CachedStates:
             self._online = message.stamp
             self._heard_since_online.clear()
 
-    def is_cached(self, reading: Reading, now: Stamp) -> bool:
+    def is_cached(self, reading: Reading, now: GatewayTime) -> bool:
         if now.mono_s - self._saved_s >= SAVE_EVERY_S:
             self._save(now.mono_s)
         checksum = crc32(_encode((reading.values, reading.states)))

@@ -12,7 +12,7 @@ from agent.ingest.points import check_batch
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.rule import Match
 from agent.ingest.tags import SPARKPLUG_CONTROLS, Tag
-from agent.model.readings import MAX_NAME_CHARS, Ignored, Reading, Stamp
+from agent.model.readings import MAX_NAME_CHARS, GatewayTime, Ignored, Reading
 
 REBIRTH_EVERY_S = 300.0
 MAX_NODES = 1000
@@ -33,7 +33,9 @@ class SparkplugSessions:
         self._asked_s: dict[str, float] = {}
         self._requests: dict[str, bytes] = {}
 
-    def read(self, data: bytes, match: Match, topic: str, now: Stamp) -> list[Reading] | Ignored:
+    def read(
+        self, data: bytes, match: Match, topic: str, now: GatewayTime
+    ) -> list[Reading] | Ignored:
         parts = match.parts
         node, kind = f"{parts['group']}/{parts['node']}", parts["type"]
         level = parts.get("device", "")
@@ -109,7 +111,7 @@ class SparkplugSessions:
     def _node(self, node: str) -> dict[str, str]:
         return self._memory.get(f"node:{node}") or {}
 
-    def _ask_for_birth(self, topic: str, match: Match, now: Stamp) -> None:
+    def _ask_for_birth(self, topic: str, match: Match, now: GatewayTime) -> None:
         root = topic.rsplit("/", 3 if "device" in match.parts else 2)[0]
         command = f"{root}/NCMD/{match.parts['node']}"
         asked_s = self._asked_s.get(command)

@@ -14,7 +14,7 @@ UNSET_CLOCK_S = 1_072_915_200
 """2004. Unset clocks start at 1970 or 2000, and an uptime in seconds stays far below it."""
 
 
-class Stamp(Struct, frozen=True, gc=False):
+class GatewayTime(Struct, frozen=True, gc=False):
     """A moment on two clocks: `mono_s` decides, and `utc_s` is only shown."""
 
     mono_s: float
@@ -25,7 +25,7 @@ class Message(Struct, frozen=True, gc=False):
     topic: str
     payload: bytes
     retained: bool
-    stamp: Stamp
+    stamp: GatewayTime
 
 
 class Extent(Enum):

@@ -6,7 +6,6 @@ from typing import Literal
 from msgspec import UNSET, Struct, UnsetType
 
 from agent.model.events import Incident, Kind, Severity
-from agent.model.notifications import NotifyStatus
 from agent.model.views import Counts, DeviceView
 
 
@@ -34,6 +33,17 @@ class InboxStatus(Struct, frozen=True):
     """QoS 0 messages that found the inbox full."""
     repeated: int = 0
     """Messages that the broker delivered again, and that were not judged again."""
+
+
+class NotifyStatus(Struct, frozen=True):
+    address: str
+    """Such as `notify[0] (ntfys)`. It holds nothing of the URL but its scheme."""
+    waiting: int
+    """Openings and endings that are due and not yet delivered."""
+    sent: int
+    dropped: int
+    """Incidents that were given up because too many waited."""
+    problem: str | None
 
 
 class CommandCounts(Struct):

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime, tzinfo
 
 # Control characters, line separators, marks that reorder text, lone surrogates and non-characters.
@@ -33,3 +34,24 @@ def decimals(width: float) -> int | None:
 
 def moment(time: datetime, zone: tzinfo = UTC) -> str:
     return time.astimezone(zone).strftime("%-d %b %Y, %H:%M %Z")
+
+
+def count(how_many: int, noun: str) -> str:
+    return f"{how_many:,} {noun}{'' if how_many == 1 else 's'}"
+
+
+def reasons(counts: Mapping[str, int]) -> str:
+    commonest_first = sorted(counts, key=lambda reason: -counts[reason])
+    return ", ".join(
+        f"{counts[each]:,} {each.replace('_', ' ').replace('json', 'JSON')}"
+        for each in commonest_first
+    )
+
+
+def natural(text: str) -> str:
+    """Sorts freezer-2 before freezer-10."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(12), text.casefold())
+
+
+def with_unit(number: str, unit: str | None) -> str:
+    return number if not unit else f"{number}%" if unit == "%" else f"{number} {unit}"

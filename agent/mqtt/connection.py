@@ -2,17 +2,20 @@
 
 A fresh paho client for each connection means that paho resends nothing behind the outbox's back.
 One thread calls `pump`, and so runs every callback: none of them can race with `publish`.
+
+Why a broker could not be used, as a stage and a sentence with the fix.
 """
 
 import socket
+import ssl
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
-from paho.mqtt.client import MQTTv5, MQTTv311
+from paho.mqtt.client import MQTTv5, MQTTv311, WebsocketConnectionError
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
@@ -20,10 +23,103 @@ from paho.mqtt.reasoncodes import ReasonCode
 
 from agent.config import credentials
 from agent.config.delivery import Broker
-from agent.mqtt import failures
+from agent.model.errors import AgentError, ConfigError
 from agent.mqtt.client import BulkClient, Received
-from agent.mqtt.failures import LinkError
 from agent.system.waker import Waker
+
+Stage = Literal["name", "connection", "TLS", "login", "protocol"]
+
+_CLOCK = "check this computer's clock, and the certificate's dates"
+_CERTIFICATE_FIX = {9: _CLOCK, 10: _CLOCK} | dict.fromkeys(
+    (62, 64), "set host to a name that the certificate holds"
+)
+"""By OpenSSL's X509_V_ERR number."""
+
+_BAD_LOGIN = (134, 135)
+_BAD_CLIENT_ID = 133
+_BAD_VERSION = 132
+_NO_RETAIN = 154
+_TAKEN_OVER = 142
+_DENIED = 135
+
+
+class LinkError(AgentError):
+    def __init__(self, stage: Stage, text: str) -> None:
+        super().__init__(text)
+        self.stage = stage
+
+
+class VersionError(LinkError):
+    pass
+
+
+def unreachable(error: Exception, broker: Broker) -> LinkError:
+    """For an exception raised while opening the socket."""
+    match error:
+        case ConfigError():
+            return LinkError("login" if str(error).startswith("password") else "TLS", str(error))
+        case socket.gaierror() | UnicodeError():
+            return LinkError("name", f"the name {broker.host} was not found; check host and DNS")
+        case ssl.SSLCertVerificationError():
+            fix = _CERTIFICATE_FIX.get(error.verify_code, "set ca_file to the broker's authority")
+            reason = error.verify_message.rstrip(".")
+            return LinkError("TLS", f"the broker's TLS certificate is refused: {reason}; {fix}")
+        case WebsocketConnectionError():
+            return LinkError("connection", "no WebSocket there; check port, tls and websocket")
+        case ssl.SSLError() | ConnectionResetError() if broker.tls:
+            reason = getattr(error, "reason", None) or "the broker hung up"
+            return LinkError(
+                "TLS", f"the TLS handshake failed ({reason}); check that the port speaks TLS"
+            )
+        case TimeoutError():
+            return LinkError("connection", "no answer; check host, port and the network")
+    reason = getattr(error, "strerror", None) or repr(error)
+    return LinkError(
+        "connection", f"{reason.lower()}; check host and port, and that the broker runs"
+    )
+
+
+def turned_away(reason: ReasonCode | None, socket_error: str, broker: Broker) -> LinkError:
+    """For a refusal in the CONNACK or, with no `reason`, a broker that hung up before it."""
+    if reason is None:
+        if "certificate" in socket_error or "unknown ca" in socket_error:
+            return LinkError(
+                "TLS", "the broker wants a client certificate that it trusts; check cert_file"
+            )
+        keys = "cert_file" if broker.tls else "tls"
+        return LinkError(
+            "protocol", f"the broker hung up before the login; check port, {keys} and websocket"
+        )
+    if reason.value == _BAD_VERSION:
+        return VersionError(
+            "protocol", "the broker refuses this MQTT version; set protocol to auto"
+        )
+    fixes = dict.fromkeys(_BAD_LOGIN, "check username and password") | {
+        _BAD_CLIENT_ID: "set client_id to one that it accepts",
+        _NO_RETAIN: "set retain to false",
+    }
+    fix = fixes.get(reason.value, "see the broker's log")
+    return LinkError("login", f"the broker refused the login ({_words(reason)}); {fix}")
+
+
+def dropped(reason: ReasonCode | None) -> LinkError:
+    """For the end of a connection, with the reason if the broker gave one."""
+    if reason is None:
+        return LinkError("connection", "the connection was lost")
+    fix = "; give each agent its own client_id" if reason.value == _TAKEN_OVER else ""
+    return LinkError("connection", f"the broker ended the connection ({_words(reason)}){fix}")
+
+
+def refusal(reason: ReasonCode) -> str | None:
+    """For the answer to a publish or a subscription. None if it was accepted."""
+    if not reason.is_failure:
+        return None
+    return _words(reason) + ("; allow it in the broker's ACL" if reason.value == _DENIED else "")
+
+
+def _words(reason: ReasonCode) -> str:
+    return str(reason).lower()
+
 
 CONNECT_TIMEOUT_S = 15.0
 MAX_WINDOW = 20
@@ -59,7 +155,7 @@ def connect(login: Login, waker: Waker) -> "Connection":
         for _ in range(2):
             try:
                 return Connection(login, waker, v5=True)
-            except failures.VersionError:
+            except VersionError:
                 break
             except LinkError as error:
                 if error.stage != "protocol":
@@ -103,7 +199,7 @@ class Connection:
             self.close()
             if isinstance(error, LinkError):
                 raise
-            raise failures.unreachable(error, login.broker) from error
+            raise unreachable(error, login.broker) from error
 
     @property
     def expiries(self) -> dict[str, int] | None:
@@ -139,7 +235,7 @@ class Connection:
             except OSError as error:
                 # Under TLS 1.3 a refused client certificate shows only here, at the first read.
                 self._socket_error = str(error)
-                self.ended = self.ended or failures.dropped(None)
+                self.ended = self.ended or dropped(None)
         if self.ended is not None:
             raise self.ended
         return size
@@ -167,7 +263,7 @@ class Connection:
                     self._client.hang_up()
             with suppress(OSError):
                 sock.close()
-        self.ended = self.ended or failures.dropped(None)
+        self.ended = self.ended or dropped(None)
 
     def _publish(self, packet: Packet) -> None:
         expiry = self._expiry(PacketTypes.PUBLISH, packet.topic, retain=packet.retain)
@@ -222,7 +318,7 @@ class Connection:
             if not self.wait(lambda: self._connack is not None, CONNECT_TIMEOUT_S):
                 raise TimeoutError
         if self._connack is None or self._connack.is_failure:
-            raise failures.turned_away(self._connack, self._socket_error, self.login.broker)
+            raise turned_away(self._connack, self._socket_error, self.login.broker)
 
     def _on_connect(
         self, _client: Any, _data: Any, flags: Any, reason: ReasonCode, properties: Any
@@ -236,15 +332,15 @@ class Connection:
         self, _client: Any, _data: Any, flags: Any, reason: ReasonCode, _properties: Any
     ) -> None:
         told = flags.is_disconnect_packet_from_server
-        self.ended = self.ended or failures.dropped(reason if told else None)
+        self.ended = self.ended or dropped(reason if told else None)
 
     def _on_publish(
         self, _client: Any, _data: Any, mid: int, reason: ReasonCode, _properties: Any
     ) -> None:
         if packet := self._published.pop(mid, None):
-            self.answers.append((packet, failures.refusal(reason)))
+            self.answers.append((packet, refusal(reason)))
 
     def _on_subscribe(
         self, _client: Any, _data: Any, mid: int, reasons: list[ReasonCode], _properties: Any
     ) -> None:
-        self.subscriptions[self._subscribing.pop(mid)] = failures.refusal(reasons[0])
+        self.subscriptions[self._subscribing.pop(mid)] = refusal(reasons[0])

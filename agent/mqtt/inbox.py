@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from agent.model.readings import Message, Stamp
+from agent.model.readings import GatewayTime, Message
 from agent.mqtt.client import DUPLICATE, Received
 from agent.system.clock import now
 
@@ -93,7 +93,7 @@ class Inbox:
                 )
         return to_acknowledge
 
-    def take(self, batch: deque[Arrival]) -> Stamp:
+    def take(self, batch: deque[Arrival]) -> GatewayTime:
         """Move the oldest messages to `batch`. Returns a time that no later one comes before."""
         queue, shares, taken = self._queue, self._shares, 0
         with self._lock:

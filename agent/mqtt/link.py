@@ -10,8 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from agent.mqtt.client import Received
-from agent.mqtt.connection import Connection, Login, Packet, connect
-from agent.mqtt.failures import LinkError
+from agent.mqtt.connection import Connection, LinkError, Login, Packet, connect
 from agent.mqtt.subscriber import Subscriber
 from agent.system.clock import Backoff
 from agent.system.log import sparingly

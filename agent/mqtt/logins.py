@@ -12,7 +12,7 @@ from agent.config.site import Site
 from agent.model.status import StatusMessage
 from agent.mqtt.connection import Login
 from agent.mqtt.link import LinkSettings
-from agent.render.topics import status_topic
+from agent.mqtt.topics import status_topic
 
 LOCAL_PAUSE_S = 5.0
 UPSTREAM_PAUSE_S = 30.0

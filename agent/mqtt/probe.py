@@ -16,10 +16,9 @@ from agent.config.site import Site
 from agent.ingest.decoder import Decoder
 from agent.model.errors import AgentError
 from agent.model.readings import Message
-from agent.mqtt.connection import Connection, Login, Packet, connect
-from agent.mqtt.failures import LinkError
+from agent.mqtt.connection import Connection, LinkError, Login, Packet, connect
 from agent.mqtt.logins import visitor
-from agent.render.topics import device_topic, status_topic
+from agent.mqtt.topics import device_topic, status_topic
 from agent.system.clock import now
 from agent.system.waker import Waker
 

@@ -6,7 +6,7 @@ Memory: one pair of numbers for each unacknowledged message, of which MQTT allow
 import time
 from collections import deque
 
-from agent.model.readings import Stamp
+from agent.model.readings import GatewayTime
 from agent.mqtt.connection import Connection
 from agent.mqtt.inbox import Inbox, Session
 from agent.system.clock import now
@@ -29,7 +29,7 @@ class Subscriber:
         """True for those wanted. False for former ones, which the session may still hold."""
         self.committed = 0
         """Messages up to this arrival number may be acknowledged."""
-        self.paused_at: Stamp | None = None
+        self.paused_at: GatewayTime | None = None
         """When the inbox was last too full to read on."""
         self._inbox = inbox
         self._main = main

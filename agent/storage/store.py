@@ -273,7 +273,7 @@ class Store:
 
     def _migrate(self, db: sqlite3.Connection, format_: int) -> None:
         # Imported here, since the old formats' types would take up memory in every run.
-        from agent.storage.migrations import migrate
+        from agent.upgrade.migrate import migrate
 
         self._reserve.release()
         for what in migrate(self._path, format_, db):

@@ -3,11 +3,11 @@
 import random
 import time
 
-from agent.model.readings import Stamp
+from agent.model.readings import GatewayTime
 
 
-def now() -> Stamp:
-    return Stamp(time.monotonic(), time.time())
+def now() -> GatewayTime:
+    return GatewayTime(time.monotonic(), time.time())
 
 
 class Backoff:

@@ -5,7 +5,7 @@ from math import inf
 
 from agent.config.site import Site
 from agent.model.events import Incident
-from agent.model.readings import Stamp
+from agent.model.readings import GatewayTime
 
 
 class Part:
@@ -19,7 +19,7 @@ class Part:
     def take_incident(self, incident: Incident) -> None:
         """An incident opened or resolved. What this writes commits together with that event."""
 
-    def turn(self, now: Stamp) -> None:
+    def turn(self, now: GatewayTime) -> None:
         """Called after each commit or chance of one, up to 50 times a second."""
 
     def reload(self, site: Site) -> None:

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from agent.model.history import Series
-from agent.model.queries import DaemonQueries
+from agent.history.types import Series
 from agent.model.views import DeviceDetail
-from agent.render.charts.curves import between, summary_curve, summary_usual
-from agent.render.charts.geometry import Chart, TimeAxis, distance_chart, field_chart
-from agent.render.charts.timeline import DeviceTimeline, FieldTimeline
-from agent.render.fields import FieldFacts
+from agent.status.fields import FieldFacts
+from agent.web.charts.curves import between, summary_curve, summary_usual
+from agent.web.charts.geometry import Chart, TimeAxis, distance_chart, field_chart
+from agent.web.charts.timeline import DeviceTimeline, FieldTimeline
 from agent.web.missing_readings import MissingReadings
+from agent.web.queries import DaemonQueries
 from agent.web.shaded_incidents import incident_spans
 
 _BUCKETS = 1024

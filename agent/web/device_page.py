@@ -3,13 +3,13 @@
 from datetime import date, timedelta
 from typing import NamedTuple
 
+from agent.history.types import PastIncident, Selection, past_incident
 from agent.model.events import utc
-from agent.model.history import PastIncident, Selection, past_incident
 from agent.model.views import DeviceDetail
-from agent.render import freshness, wording
-from agent.render.charts.axes import DAY_S
-from agent.render.charts.geometry import TimeAxis
-from agent.render.fields import detail_facts
+from agent.status import freshness, wording
+from agent.status.fields import detail_facts
+from agent.web.charts.axes import DAY_S
+from agent.web.charts.geometry import TimeAxis
 from agent.web.device_charts import DeviceCharts
 from agent.web.http_server import Response
 from agent.web.pages import Pager, PageRequest

@@ -7,11 +7,11 @@ from math import inf
 import msgspec
 
 from agent.config.section import Duration
-from agent.model.history import MAX_PAGE, Selection
-from agent.model.queries import DaemonQueries
-from agent.render.metrics import metrics
-from agent.render.prometheus import CONTENT_TYPE
+from agent.history.types import MAX_PAGE, Selection
 from agent.web.http_server import JSON, BadQuery, Request, Response, Routes
+from agent.web.metrics import metrics
+from agent.web.prometheus import CONTENT_TYPE
+from agent.web.queries import DaemonQueries
 
 
 def gateway_routes(queries: DaemonQueries) -> Routes:

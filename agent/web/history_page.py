@@ -3,7 +3,7 @@
 from datetime import timedelta
 from math import inf
 
-from agent.model.history import Selection
+from agent.history.types import Selection
 from agent.web.http_server import Response
 from agent.web.pages import Pager, PageRequest
 

@@ -5,10 +5,10 @@ A door that stays shut, or a PLC tag that keeps its value, sends nothing, and no
 
 import numpy as np
 
-from agent.model.queries import DaemonQueries
-from agent.model.summaries import QUARTER_S
-from agent.render.charts.curves import Span, between, overlap
-from agent.render.charts.geometry import TimeAxis
+from agent.model.aggregates import QUARTER_S
+from agent.web.charts.curves import Span, between, overlap
+from agent.web.charts.geometry import TimeAxis
+from agent.web.queries import DaemonQueries
 from agent.web.shaded_incidents import incident_spans
 
 LONGEST_ORDINARY_S = 4 * 86_400.0

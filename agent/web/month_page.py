@@ -4,13 +4,13 @@ import calendar
 from datetime import timedelta
 from itertools import pairwise
 
-from agent.model.history import MAX_PAGE, Selection
-from agent.render.charts.curves import summary_curve
-from agent.render.charts.geometry import TimeAxis, field_chart
-from agent.render.fields import FieldFacts, detail_facts
-from agent.render.month import finding, periods
+from agent.history.types import MAX_PAGE, Selection
+from agent.status.fields import FieldFacts, detail_facts
+from agent.web.charts.curves import summary_curve
+from agent.web.charts.geometry import TimeAxis, field_chart
 from agent.web.http_server import Response
 from agent.web.missing_readings import MissingReadings
+from agent.web.month import finding, periods
 from agent.web.pages import Pager, PageRequest
 from agent.web.shaded_incidents import incident_spans
 

@@ -8,10 +8,10 @@ from typing import TypeVar
 from urllib.parse import urlencode
 
 from agent.config.zones import zone_named
-from agent.model.queries import DaemonQueries
-from agent.render import freshness, headline
-from agent.render.html import render
+from agent.status import freshness, headline
+from agent.web.html import render
 from agent.web.http_server import HTML, BadQuery, Response
+from agent.web.queries import DaemonQueries
 
 _T = TypeVar("_T")
 

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from agent.history.types import MAX_PAGE, Selection
 from agent.model.events import KINDS, Kind
-from agent.model.history import MAX_PAGE, Selection
-from agent.model.queries import DaemonQueries
-from agent.render.charts.geometry import TimeAxis
-from agent.render.charts.incident_spans import IncidentSpans
+from agent.web.charts.geometry import TimeAxis
+from agent.web.charts.incident_spans import IncidentSpans
+from agent.web.queries import DaemonQueries
 
 MAX_SHADED = 5 * MAX_PAGE
 

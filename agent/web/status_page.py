@@ -2,14 +2,14 @@
 
 from collections import Counter, defaultdict
 
+from agent.history.types import past_incident
 from agent.model.events import Incident
-from agent.model.history import past_incident
 from agent.model.views import DeviceView
-from agent.render import headline, wording
-from agent.render.fields import view_facts
-from agent.render.search import matches
+from agent.status import headline, wording
+from agent.status.fields import view_facts
 from agent.web.http_server import Response
 from agent.web.pages import Pager, PageRequest
+from agent.web.search import matches
 
 DEVICES_A_PAGE = 100
 INCIDENTS_A_PAGE = 100

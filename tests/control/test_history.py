@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 import pytest
 
 from agent.daemon import operations, recorder
-from agent.render.export import csv_rows
+from agent.history.export import csv_rows
 from agent.storage import full_disk
 from support.disk import no_room
 from support.operated import SITE_FILE, Operated
@@ -119,7 +119,7 @@ def test_what_a_full_disk_costs_is_counted(empty, monkeypatch):
         assert not empty.commit()
         send(empty, *[-19] * 30, every_s=900)
         empty.operations.close()
-    lost = empty.operations.recorder.summaries.lost
+    lost = empty.operations.recorder.aggregates.lost
     assert 0 < lost == 30 - len(exported(empty, GERMAN))
 
 

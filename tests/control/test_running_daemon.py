@@ -13,7 +13,7 @@ import pytest
 import yaml
 from playwright.sync_api import expect
 
-from agent.render.schemas import schema
+from agent.site_file.schemas import schema
 from support.broker import Mosquitto, program, wait_for
 from support.command import run
 from support.daemon import Agent, healthy
@@ -129,7 +129,7 @@ def test_stalled_http_clients_do_not_stall_detection(tmp_path, broker, client):
 def test_an_upgraded_gateways_history_and_a_backup_of_it_have_what_was_open(
     tmp_path, broker, client
 ):
-    released = Path(__file__).parents[1] / "storage/format_1"
+    released = Path(__file__).parents[1] / "upgrade/format_1"
     keys = yaml.safe_load((released / "site.yaml").read_bytes())
     was_open = json.loads((released / "expected.json").read_bytes())["open"].keys()
     agent, spare = (Agent(tmp_path / name, broker, **keys) for name in ("agent", "spare"))

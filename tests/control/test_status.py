@@ -4,7 +4,7 @@ import json
 import re
 
 from agent.model.status import LinkStatus
-from agent.render.status_table import status_lines
+from agent.status.terminal import status_lines
 from support.plant import AWKWARD, GERMAN, Plant
 
 

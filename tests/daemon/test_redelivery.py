@@ -6,11 +6,11 @@ from contextlib import closing
 
 import pytest
 
+from agent.daemon import receipts
 from agent.daemon.redelivery import RESTORED_QUEUE_S, Redelivery
-from agent.model.readings import Stamp
+from agent.model.readings import GatewayTime
 from agent.mqtt.inbox import Arrival, Session
-from agent.storage import receipts
-from agent.storage.store import Store
+from agent.upgrade.formats import open_store
 from support.broker import wait_for
 from support.daemon import await_spikes, healthy, spikes
 from support.events import event
@@ -25,7 +25,9 @@ class Run:
 
     def handle(self, packet_id, payload=b"1", *, duplicate=False, at_s=0):
         """The id of the alert that the message raises, or None if it is skipped."""
-        arrival = Arrival("t", payload, False, Stamp(at_s, 0), self.session, packet_id, duplicate)
+        arrival = Arrival(
+            "t", payload, False, GatewayTime(at_s, 0), self.session, packet_id, duplicate
+        )
         if not self.redelivery.begin(arrival):
             return None
         alert = self.redelivery.with_repeatable_id(event("alert", 0))
@@ -39,7 +41,7 @@ class Run:
 
 @pytest.fixture
 def store(tmp_path):
-    with closing(Store(tmp_path)) as store:
+    with closing(open_store(tmp_path)) as store:
         yield store
 
 

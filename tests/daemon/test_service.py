@@ -7,7 +7,7 @@ from support.daemon import FROZEN, await_spikes, healthy, spikes
 from support.machine import Systemd
 
 PLANT = """
-import threading, agent.mqtt.inbox, agent.mqtt.link, agent.core.engine
+import threading, agent.mqtt.inbox, agent.mqtt.link, agent.engine.engine
 agent.mqtt.link.HUNG_AFTER_S = {hung_after_s}
 def plant(self, *arguments):
     print("planted", flush=True)

@@ -11,10 +11,10 @@ from support.daemon import await_spikes, healthy, spikes
 from support.machine import Clock
 
 SLOW_AND_SMALL = """
-import time, agent.mqtt.inbox, agent.core.engine
+import time, agent.mqtt.inbox, agent.engine.engine
 agent.mqtt.inbox.MAX_BYTES = 400_000
-steps = agent.core.engine.Engine.steps
-agent.core.engine.Engine.steps = lambda *each: time.sleep(0.001) or steps(*each)
+steps = agent.engine.engine.Engine.steps
+agent.engine.engine.Engine.steps = lambda *each: time.sleep(0.001) or steps(*each)
 """
 FAULTY = """
 import agent.{module} as module

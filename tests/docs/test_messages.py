@@ -4,7 +4,7 @@ from pathlib import Path
 
 import jsonschema
 
-from agent.render.schemas import schema
+from agent.site_file.schemas import schema
 
 
 def test_the_manuals_messages_fit_the_schema():

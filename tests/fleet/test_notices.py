@@ -12,7 +12,7 @@ from agent.fleet.outages import GatewayOutages
 from agent.fleet.roster import Roster
 from agent.fleet.state import State
 from agent.model.events import utc
-from agent.model.readings import Stamp
+from agent.model.readings import GatewayTime
 from support.office import brief, status, will
 
 START_S = 1_780_000_000
@@ -33,7 +33,7 @@ class Watcher:
 
     @property
     def now(self):
-        return Stamp(self.seconds, START_S + self.seconds)
+        return GatewayTime(self.seconds, START_S + self.seconds)
 
     def opened(self, notice, _now):
         self.told.append(notice.summary)

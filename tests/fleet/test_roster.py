@@ -7,14 +7,14 @@ import pytest
 from agent.fleet import roster as limits
 from agent.fleet.roster import Roster
 from agent.model.events import utc
-from agent.model.readings import Stamp
+from agent.model.readings import GatewayTime
 from support.office import brief, status, will
 
 TEMPLATE, START_S = "stare/{site}/status", 1_780_000_000
 
 
 def at(seconds):
-    return Stamp(seconds, START_S + seconds)
+    return GatewayTime(seconds, START_S + seconds)
 
 
 def online(site, seconds=0, **keys):

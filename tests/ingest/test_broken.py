@@ -14,11 +14,11 @@ from agent.config.sources import Source
 from agent.ingest import limits
 from agent.ingest.decoder import Decoder
 from agent.ingest.guess import guess_sources
+from agent.ingest.inspection import Transcript, json_line
 from agent.ingest.presets import NAMES
 from agent.ingest.problems import source_problems
 from agent.ingest.reasons import IgnoredReason, RejectedReason
 from agent.model.readings import MAX_FIELDS, MAX_NAME_CHARS, Decoded, Ignored, Rejected
-from agent.render.inspection import Transcript, json_line
 from support.decoding import ARRIVAL_S, Listener, brief, decode, fields, message, read
 
 OBJECTS = {"topic": "s/{device}"}

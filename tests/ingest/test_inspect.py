@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from agent.config.sources import Source
-from agent.recordings.capture import MAX_LINE_BYTES, read_capture
+from agent.replay.capture import MAX_LINE_BYTES, read_capture
 from agent.site_file import parse_site
 from support import sparkplug
 from support.broker import Client, Mosquitto, free_port, is_listening, program, wait_for

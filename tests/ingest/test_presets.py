@@ -6,10 +6,10 @@ import pytest
 
 from agent.config.site import Site
 from agent.config.sources import Source
-from agent.core.engine import Engine
+from agent.engine.engine import Engine
 from agent.ingest.decoder import Decoder
 from agent.ingest.presets import NAMES
-from agent.model.readings import Decoded, Stamp
+from agent.model.readings import Decoded, GatewayTime
 from support.decoding import ARRIVAL_S, Listener, brief, decode, fields, message, read
 
 ZIGBEE = {"Device": "0x1A2B", "Name": "d", "Temperature": 4, "Power": 1, "Endpoint": 1}
@@ -284,9 +284,9 @@ def theengs_round(value):
 )
 def test_a_round_of_traffic_is_one_reading(one_round):
     site = Site(site="s", sources=[Source(preset=name) for name in NAMES])
-    engine = Engine(site, run_id="r", now=Stamp(0, ARRIVAL_S))
+    engine = Engine(site, run_id="r", now=GatewayTime(0, ARRIVAL_S))
     for minute in range(30):
         for after_s, topic, payload in one_round(minute * 7 % 5):
             engine.handle(message(topic, payload, after_s=60 * minute + after_s))
-    engine.flush(Stamp(1800, ARRIVAL_S + 1800))
+    engine.flush(GatewayTime(1800, ARRIVAL_S + 1800))
     assert [(device.device, device.readings) for device in engine.view().devices] == [("d", 30)]

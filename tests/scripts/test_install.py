@@ -14,7 +14,7 @@ from agent import VERSION
 from agent.site_file import load_site
 
 CHECKOUT = Path(__file__).parents[2]
-FORMAT_1 = CHECKOUT / "tests/storage/format_1/state.db.gz"
+FORMAT_1 = CHECKOUT / "tests/upgrade/format_1/state.db.gz"
 SITE = "site: north\nsources:\n  - preset: zigbee2mqtt\n"
 SYSTEMCTL = """
 echo "$*" >>"$STARE_AGENT_TOP/calls"
@@ -132,7 +132,9 @@ def test_a_failed_upgrade_leaves_what_ran_before(gateway, tmp_path):
     # The new release upgrades the state, and then fails.
     gateway.state.parent.mkdir(parents=True)
     gateway.state.write_bytes(old_state := gzip.decompress(FORMAT_1.read_bytes()))
-    upgrade = "import sys, pathlib, agent.storage.store as s; s.Store(pathlib.Path(sys.argv[1]))"
+    upgrade = (
+        "import sys, pathlib, agent.upgrade.formats as s; s.open_store(pathlib.Path(sys.argv[1]))"
+    )
     upgrade_state = (
         f"opt/stare-agent/current/bin/python -c '{upgrade}' var/lib/stare-agent && "
         "cp var/lib/stare-agent/state.db upgraded"

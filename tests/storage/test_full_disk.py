@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from agent.storage import full_disk
-from agent.storage.store import Store
+from agent.upgrade.formats import open_store
 from support.broker import wait_for
 from support.daemon import await_spikes, healthy, spikes
 from support.disk import no_room
@@ -61,7 +61,7 @@ def test_a_stop_resolves_the_incidents_that_the_disk_did_not_take(agent, upstrea
 
 def test_writes_stay_visible_and_bounded_until_there_is_room(tmp_path, monkeypatch):
     monkeypatch.setattr(full_disk, "MAX_WAITING_BYTES", 3_000_000)
-    store, taken = Store(tmp_path), []
+    store, taken = open_store(tmp_path), []
     store.write("CREATE TABLE numbers (n, filler)")
     assert store.commit()
     with no_room():
@@ -75,5 +75,5 @@ def test_writes_stay_visible_and_bounded_until_there_is_room(tmp_path, monkeypat
     assert not (tmp_path / "reserve").exists()
     assert store.commit()
     store.close()
-    with closing(Store(tmp_path)) as store:
+    with closing(open_store(tmp_path)) as store:
         assert store.query("SELECT n FROM numbers") == taken

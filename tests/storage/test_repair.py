@@ -9,8 +9,8 @@ from contextlib import closing
 import msgspec
 import pytest
 
-from agent.storage.outbox import Outbox
-from agent.storage.store import Store
+from agent.upgrade.formats import open_store
+from agent.upstream.outbox import Outbox
 from support.broker import wait_for
 from support.daemon import await_spikes, healthy, spikes, spikes_heard
 from support.events import contents, event
@@ -20,7 +20,7 @@ from support.events import contents, event
 def sound(tmp_path, monkeypatch):
     """A state file's bytes, and what is in it."""
     monkeypatch.setattr("agent.storage.full_disk.RESERVE_BYTES", 0)
-    store, draw = Store(tmp_path / "sound"), random.Random(1)
+    store, draw = open_store(tmp_path / "sound"), random.Random(1)
     outbox = Outbox(store, 10**9)
     store.put_note("identity", "me")
     for number in range(12):
@@ -38,7 +38,7 @@ def read(tmp_path, content):
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     (folder / "state.db").write_bytes(content)
-    with closing(Store(folder)) as store:
+    with closing(open_store(folder)) as store:
         found = {payload for _, payload in contents(Outbox(store, 10**9))}
         for table in ("records", "notes", "incidents"):
             found |= set(store.values(table))
@@ -126,7 +126,7 @@ def test_a_corrupt_file_is_set_aside_and_reported(agent, upstream, sensors, clou
 
 
 def test_a_file_that_rots_while_in_use_is_set_aside(tmp_path):
-    store = Store(tmp_path)
+    store = open_store(tmp_path)
     store.put_note("identity", "me")
     box = Outbox(store, 10**9)
     for number in range(5000):

@@ -3,7 +3,7 @@
 import sqlite3
 from contextlib import closing
 
-from agent.storage.store import Store
+from agent.upgrade.formats import open_store
 from support.broker import wait_for
 from support.command import run
 from support.daemon import healthy
@@ -28,7 +28,7 @@ def test_state_of_a_newer_format_is_refused_untouched(agent):
 
 
 def test_a_frozen_file_is_a_whole_copy_while_commits_go_on(tmp_path):
-    with closing(Store(tmp_path / "live")) as store:
+    with closing(open_store(tmp_path / "live")) as store:
         store.put_note("before", 1)
         frozen = store.freeze().read_bytes()
         for number in range(8):
@@ -37,7 +37,7 @@ def test_a_frozen_file_is_a_whole_copy_while_commits_go_on(tmp_path):
         assert (tmp_path / "live/state.db").read_bytes() == frozen
         assert store.thaw()
     (tmp_path / "state.db").write_bytes(frozen)
-    with closing(Store(tmp_path)) as copy:
+    with closing(open_store(tmp_path)) as copy:
         assert (copy.note("before"), list(copy.values("records"))) == (1, [])
 
 

@@ -6,7 +6,7 @@ from datetime import datetime
 from agent.config.site import build
 from agent.config.sources import Source
 from agent.ingest.decoder import Decoder
-from agent.model.readings import Decoded, Message, Stamp
+from agent.model.readings import Decoded, GatewayTime, Message
 
 ARRIVAL_S = datetime.fromisoformat("2026-03-10T08:15:30Z").timestamp()
 
@@ -16,7 +16,7 @@ def message(topic, payload, *, retained=False, after_s=0.0):
     if not isinstance(payload, str | bytes):
         payload = json.dumps(payload)
     payload = payload.encode() if isinstance(payload, str) else payload
-    return Message(topic, payload, retained, Stamp(after_s, ARRIVAL_S + after_s))
+    return Message(topic, payload, retained, GatewayTime(after_s, ARRIVAL_S + after_s))
 
 
 def decode(source, topic, payload):

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 from agent.model.events import Alert, Digest, Incident
-from agent.storage.outbox import LANE_SPAN, LANES
+from agent.upstream.outbox import LANE_SPAN, LANES
 
 TIME = datetime(2026, 1, 1, tzinfo=UTC)
 

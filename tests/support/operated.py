@@ -9,12 +9,12 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from agent import cli
-from agent.core.engine import Engine
 from agent.daemon.operations import Operations
 from agent.daemon.query_server import QueryServer
+from agent.engine.engine import Engine
 from agent.model.events import Incident
-from agent.storage.store import Store
 from agent.system.waker import Waker
+from agent.upgrade.formats import open_store
 from support import plant
 
 SITE_FILE = f"""state_dir: state{plant.SITE_FILE}\
@@ -49,13 +49,13 @@ class Operated(plant.Plant):
 
     def start(self):
         with patch("sqlite3.connect", partial(sqlite3.connect, check_same_thread=False)):
-            self.store, self._runs = Store(self.state_dir), self._runs + 1
+            self.store, self._runs = open_store(self.state_dir), self._runs + 1
         self.engine = Engine(
             self.site,
             run_id=f"run{self._runs}",
             now=self.now,
             saved=self.store.values("records"),
-            keeps_summaries=True,
+            keeps_aggregates=True,
         )
         self.context = SimpleNamespace(
             site=self.site,
@@ -70,7 +70,7 @@ class Operated(plant.Plant):
         self.queries = _Queries(self)
 
     def stop(self):
-        self.engine.close_summaries()
+        self.engine.close_aggregates()
         self.operations.close()
         self.commit(everything=True)
         self.kill()

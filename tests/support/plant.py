@@ -6,9 +6,9 @@ import random
 import threading
 
 from agent import VERSION
-from agent.core.engine import Engine
+from agent.engine.engine import Engine
 from agent.model.events import utc
-from agent.model.readings import Message, Stamp
+from agent.model.readings import GatewayTime, Message
 from agent.model.status import InboxStatus, LinkStatus, OutboxStatus, Status
 from agent.site_file import parse_site
 
@@ -36,7 +36,7 @@ class Plant:
 
     def __init__(self, site_file=SITE_FILE, listener=None):
         self.site = parse_site(site_file.encode(), "site.yaml")
-        self.now = Stamp(0, START_S)
+        self.now = GatewayTime(0, START_S)
         self.engine = Engine(self.site, run_id="test", now=self.now, listener=listener)
         self.local = LinkStatus(address="127.0.0.1:1883", connected=True, problem=None, connects=1)
         self.upstream = LinkStatus(
@@ -49,7 +49,7 @@ class Plant:
 
     def wait(self, seconds):
         with self.lock:
-            self.now = Stamp(self.now.mono_s + seconds, self.now.utc_s + seconds)
+            self.now = GatewayTime(self.now.mono_s + seconds, self.now.utc_s + seconds)
             self.engine.advance(self.now)
             self._take_events()
 

@@ -4,9 +4,9 @@ import json
 import random
 
 from agent.config.site import Site, build
-from agent.core.engine import Engine
+from agent.engine.engine import Engine
 from agent.model.events import Alert, Digest, Incident
-from agent.model.readings import Message, Stamp
+from agent.model.readings import GatewayTime, Message
 
 EPOCH_S = 1_780_000_000.0
 SOURCES = [{"topic": "s/{device}"}, {"topic": "f/{device}/{field}"}]
@@ -31,7 +31,7 @@ class Rig:
 
     @property
     def now(self):
-        return Stamp(self.mono_s, self.utc_s)
+        return GatewayTime(self.mono_s, self.utc_s)
 
     def judged(self, row):
         self.rows.append(row)
@@ -104,7 +104,7 @@ class Rig:
             now=self.now,
             saved=saved,
             listener=self,
-            keeps_summaries=True,
+            keeps_aggregates=True,
         )
         self.collect()
 

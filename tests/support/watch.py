@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 import numpy as np
 
 from agent.config.detection import Calibration, Detect
-from agent.core.event_buffer import EventBuffer
-from agent.core.incidents.anomalies import Anomalies
-from agent.core.incidents.sentences import Wording
-from agent.core.incidents.tracker import IncidentTracker
-from agent.model.readings import Stamp
+from agent.engine.event_buffer import EventBuffer
+from agent.engine.incidents.anomalies import Anomalies
+from agent.engine.incidents.sentences import Wording
+from agent.engine.incidents.tracker import IncidentTracker
+from agent.model.readings import GatewayTime
 
 MONDAY_S = datetime(2026, 3, 2, tzinfo=UTC).timestamp()
 ONE_INCIDENT = ["anomaly open", "anomaly recovered"]
@@ -34,7 +34,7 @@ class Watch:
         for row in np.asarray(rows, float).reshape(len(rows), -1).tolist():
             values = {name: x for name, x in zip(names, row, strict=False) if x == x}
             on_off = {name: values.pop(name) for name in states}
-            now = Stamp(self.time_s, self.time_s)
+            now = GatewayTime(self.time_s, self.time_s)
             self.anomalies.observe(values, on_off, now, learn=learn)
             if self.tracker.due_s <= self.time_s:
                 self.tracker.advance(now)
@@ -50,7 +50,9 @@ class Watch:
     def call_normal(self):
         for incident in self.tracker.current:
             self.anomalies.accept(incident)
-        self.tracker.end(self.tracker.current, "adopted", Stamp(self.time_s, self.time_s), None)
+        self.tracker.end(
+            self.tracker.current, "adopted", GatewayTime(self.time_s, self.time_s), None
+        )
         return self
 
     @property

@@ -173,4 +173,4 @@ def test_a_port_that_is_taken_raises(serve, plant):
 def test_the_pages_are_imported_at_their_first_use():
     code = "import sys, agent.web.gateway; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"jinja2", "agent.render.charts", "rich"} & set(loaded)
+    assert not {"jinja2", "agent.web.charts", "rich"} & set(loaded)

@@ -5,8 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from agent.model.notifications import NotifyStatus
-from agent.model.status import LinkStatus
+from agent.model.status import LinkStatus, NotifyStatus
 from support.broker import wait_for
 from support.browser import PHONE, broken_numbers, overflows
 from support.plant import AWKWARD, GERMAN, SITE_FILE, Plant

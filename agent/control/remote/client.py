@@ -16,13 +16,11 @@ from agent.control.remote import messages
 from agent.control.remote.messages import Command, Hello, Message, Reply, Ticket
 from agent.control.requests import RemoteReply, RemoteRequest, accepted
 from agent.model.errors import AgentError, ConfigError
-from agent.model.fleet import site_and_agent
 from agent.model.status import StatusMessage
 from agent.model.text import printable
-from agent.mqtt.connection import CONNECT_TIMEOUT_S, Connection, Packet, connect
-from agent.mqtt.failures import LinkError
+from agent.mqtt.connection import CONNECT_TIMEOUT_S, Connection, LinkError, Packet, connect
 from agent.mqtt.logins import visitor
-from agent.render.topics import agent_topic
+from agent.mqtt.topics import agent_topic, site_and_agent
 from agent.site_file.office import load_office
 from agent.system.waker import Waker
 

@@ -7,7 +7,7 @@ negative below, 0 within. Each baseline sets its margins so that an excess of 1 
 from math import inf, nan
 from typing import NamedTuple
 
-from agent.model.stored.baseline import Cusum, Excursion, FieldState, Statistic
+from agent.detect.baseline.state import Cusum, Excursion, FieldState, Statistic
 
 HOUR_S = 3600
 DAY_S = 24 * HOUR_S

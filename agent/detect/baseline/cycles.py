@@ -9,8 +9,8 @@ import numpy as np
 
 from agent.detect.baseline import charts, days
 from agent.detect.baseline.charts import HOUR_S
+from agent.detect.baseline.state import Cycle, FieldState, Statistic
 from agent.model.arrays import Floats
-from agent.model.stored.baseline import Cycle, FieldState, Statistic
 
 _FADE = 0.97
 """Each hour, so the clusters remember about a day and a half."""

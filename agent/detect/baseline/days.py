@@ -4,8 +4,8 @@ from math import nan
 
 import numpy as np
 
+from agent.detect.baseline.state import DayTable
 from agent.model.arrays import Bools, Floats
-from agent.model.stored.baseline import DayTable
 
 KEPT = 28
 """Days: four of each weekday."""

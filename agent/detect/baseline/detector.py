@@ -11,7 +11,7 @@ from agent.detect.baseline.field import FieldMonitor
 from agent.detect.baseline.findings import Finding, explain
 from agent.detect.baseline.hours import Settings
 from agent.detect.baseline.relations import Relations
-from agent.model.stored.baseline import Alarm, Baseline, Cusum, FieldState
+from agent.detect.baseline.state import Alarm, Baseline, Cusum, FieldState
 
 SCALES = {"low": 1.6, "normal": 1.0, "high": 0.65}
 """What each `sensitivity` multiplies the margins by."""

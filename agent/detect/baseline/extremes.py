@@ -10,7 +10,7 @@ from math import inf, sqrt
 from struct import iter_unpack, pack
 from typing import NamedTuple
 
-from agent.model.stored.baseline import Extremes
+from agent.detect.baseline.state import Extremes
 
 MOST_BLOCKS = 16
 _LEAST_BLOCKS = 3

@@ -6,7 +6,7 @@ from agent.detect.baseline import charts, cycles, days, extremes, limits, readin
 from agent.detect.baseline.charts import DAY_S, HOUR_S
 from agent.detect.baseline.hours import Hours, Settings
 from agent.detect.baseline.readings import WINDOW
-from agent.model.stored.baseline import Alarm, Cycle, EqualRun, FieldState, Hour
+from agent.detect.baseline.state import Alarm, Cycle, EqualRun, FieldState, Hour
 
 _OUTAGE_INTERVALS = 10
 """A gap of more usual intervals is an outage."""

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from agent.detect.baseline import cycles
 from agent.detect.baseline.charts import LEVELS, RULES, SPAN
 from agent.detect.baseline.field import FieldMonitor
-from agent.model.stored.baseline import Statistic
+from agent.detect.baseline.state import Statistic
 
 
 class Span(NamedTuple):

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from agent.detect.baseline import charts, cycles, days, limits, readings, routine, schedule, wear
 from agent.detect.baseline.charts import DAY_S, HOUR_S, SPAN
-from agent.model.stored.baseline import FieldState, Hour
+from agent.detect.baseline.state import FieldState, Hour
 
 _WHOLE_S = 0.6 * HOUR_S
 """Less of an hour says little about a field that cycles."""

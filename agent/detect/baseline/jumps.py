@@ -6,7 +6,7 @@ The `jump` chart then follows how far the field is from where it was, until it r
 from math import inf
 
 from agent.detect.baseline import charts
-from agent.model.stored.baseline import Excursion, FieldState, Readings
+from agent.detect.baseline.state import Excursion, FieldState, Readings
 
 
 def is_unusual(field: FieldState, own: Readings, size: float) -> bool:

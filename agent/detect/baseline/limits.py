@@ -5,7 +5,7 @@ from math import inf
 from agent.detect.baseline import days, extremes
 from agent.detect.baseline.charts import DAY_S
 from agent.detect.baseline.extremes import Margin
-from agent.model.stored.baseline import Extremes, FieldState, Readings
+from agent.detect.baseline.state import Extremes, FieldState, Readings
 
 _FIRST_BLOCKS, _LONGEST_FIRST_BLOCK = 8, 50
 """Calibration is cut into at least so many blocks, of at most so many readings."""

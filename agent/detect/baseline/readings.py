@@ -5,7 +5,7 @@ from operator import sub
 from statistics import median
 
 from agent.detect.baseline import charts, days, extremes, jumps
-from agent.model.stored.baseline import Extremes, FieldState, Readings, Statistic
+from agent.detect.baseline.state import Extremes, FieldState, Readings, Statistic
 
 WINDOW = 8
 """Readings. The mean and the noise are judged this often, over three windows and over two."""

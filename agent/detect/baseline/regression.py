@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from agent.detect.baseline.state import Covariances, Regression
 from agent.model.arrays import Floats
-from agent.model.stored.baseline import Covariances, Regression
 
 _EXPLAINED_TO_START, _EXPLAINED_TO_STAY = 0.9, 0.8
 """Shares of a field's variance."""

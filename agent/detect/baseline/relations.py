@@ -11,7 +11,7 @@ from agent.detect.baseline import charts, days, extremes, readings, regression
 from agent.detect.baseline.charts import DAY_S
 from agent.detect.baseline.field import FieldMonitor
 from agent.detect.baseline.findings import Finding
-from agent.model.stored.baseline import Extremes, FieldState, Readings, RelationsState
+from agent.detect.baseline.state import Extremes, FieldState, Readings, RelationsState
 
 _FIRST_FIT = 200
 """Readings, or half of calibration. The other half shows how large the residuals usually are."""

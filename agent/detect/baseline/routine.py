@@ -12,7 +12,7 @@ from agent.detect.baseline.charts import (
     excess_of,
     holding,
 )
-from agent.model.stored.baseline import Excursion, FieldState
+from agent.detect.baseline.state import Excursion, FieldState
 
 _ACCEPTED_S = 14 * DAY_S
 """Long enough for every baseline to take in the accepted behaviour, if it goes on."""

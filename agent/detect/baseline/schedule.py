@@ -7,8 +7,8 @@ import numpy as np
 
 from agent.detect.baseline import charts, days
 from agent.detect.baseline.charts import HOUR_S, SPAN
+from agent.detect.baseline.state import FieldState, Singles, Statistic
 from agent.model.arrays import Floats
-from agent.model.stored.baseline import FieldState, Singles, Statistic
 
 LEAST_DAYS = 4
 """Fewer like days give no range."""

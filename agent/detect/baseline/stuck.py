@@ -6,7 +6,7 @@ import numpy as np
 
 from agent.detect.baseline import extremes, readings
 from agent.detect.baseline.charts import DAY_S
-from agent.model.stored.baseline import FieldState, Readings
+from agent.detect.baseline.state import FieldState, Readings
 
 _LEAST_REPEATS, _LEAST_S = 36, 600
 """Three hours at a reading every five minutes, and ten minutes for a fast sensor."""

@@ -7,7 +7,7 @@ import numpy as np
 
 from agent.detect.baseline import charts, days
 from agent.detect.baseline.charts import DAY_S
-from agent.model.stored.baseline import FieldState, Statistic
+from agent.detect.baseline.state import FieldState, Statistic
 
 LEAST_DAYS = 5
 """Fewer earlier like days give no range."""

@@ -1,7 +1,8 @@
 """The tables of the state file. A change to a released format needs a new one, and a migration."""
 
-from agent.model.stored import FORMAT
-from agent.storage.schema import format_1, history, state
+from agent.engine.stored import FORMAT
+from agent.history import tables as history
+from agent.storage.schema import format_1, state
 
 __all__ = ["FORMAT", "SCHEMAS"]
 

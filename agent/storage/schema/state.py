@@ -10,7 +10,7 @@ from typing import Any, Literal, get_args
 Table = Literal["records", "notes", "incidents", "notifications", "receipts"]
 """The tables of values by name.
 
-records        the engine's devices, models and incidents, as `agent.model.stored` defines them
+records        the engine's devices, models and incidents, as `agent.engine.stored` defines them
 notes          small values in JSON, such as the agent's identity
 incidents      a second copy of each incident's latest message, until it has ended upstream
 notifications  notifications that wait, and those sent for open incidents

@@ -1,0 +1,45 @@
+"""What the office knows of its gateways, for `fleet`'s table, page and metrics."""
+
+from datetime import datetime
+from typing import Literal
+
+from msgspec import Struct
+
+from agent.model.status import Headline, IncidentBrief
+
+GatewayState = Literal["offline", "stale", "missing", "online"]
+"""`stale`: its status says online, but is overdue. `missing`: it is expected, and has no status."""
+
+
+class GatewayView(Struct, frozen=True, kw_only=True):
+    name: str
+    state: GatewayState
+    since: datetime | None = None
+    """When it connected, went offline or sent its stale status, by this computer's clock."""
+    version: str = ""
+    counts: Headline | None = None
+    """Unless it is online, these and the incidents are as it last told them."""
+    incidents: list[IncidentBrief] = []
+    """The most severe open ones. Version 0.1 gives only their count."""
+    problems: list[str] = []
+    message: bytes = b""
+    """Its status message as it came."""
+
+    @property
+    def open_incidents(self) -> int:
+        return self.counts.open_incidents if self.counts else 0
+
+    @property
+    def is_critical(self) -> bool:
+        return any(incident.severity == "critical" for incident in self.incidents)
+
+
+class FleetView(Struct, frozen=True, kw_only=True):
+    time: datetime
+    broker: str
+    connected: bool
+    """If not, the gateways are as they were last heard."""
+    problems: list[str]
+    """Faults of the office's own: its link, its notifications, messages that it could not read."""
+    gateways: list[GatewayView]
+    """Worst first."""

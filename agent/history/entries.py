@@ -1,0 +1,151 @@
+"""Past incidents, mutes and actions: a row each, with the time that it spans.
+
+An entry's device is read from the `device` column, not from the packed value, so a rename updates
+only that column.
+"""
+
+import logging
+from datetime import datetime
+from math import inf
+from typing import TypeVar
+
+from msgspec import msgpack
+from msgspec.structs import replace
+
+from agent.history.rows import seal, size_on_disk, unseal
+from agent.history.types import (
+    MAX_PAGE,
+    Action,
+    Page,
+    PastIncident,
+    PastMute,
+    Selection,
+    past_incident,
+)
+from agent.model.events import Incident
+from agent.storage.store import Store
+from agent.system.log import sparingly
+
+LOST_ENDING = "The agent lost track of this incident, so it is not known whether it recovered."
+LATE_S = 600.0
+"""An ending that arrives later than this is also found under the time of its arrival."""
+
+_KINDS = {PastIncident: "incident", PastMute: "mute", Action: "action"}
+_Entry = TypeVar("_Entry", PastIncident, PastMute, Action)
+
+
+class Entries:
+    def __init__(self, store: Store) -> None:
+        self.lost = 0
+        """Entries that found no room, on a full disk or in memory."""
+        self.written_bytes = 0
+        self._store = store
+
+    def add_incident(self, event: Incident, now: datetime | None = None) -> None:
+        """Its opening, its end, or its state while it is open. `now` is by the gateway's clock."""
+        known = self.incident(event.incident)
+        if known is None or event.state == "resolved":
+            entry = past_incident(event, known)
+            if now and entry.resolved and (now - entry.resolved).total_seconds() > LATE_S:
+                entry = replace(entry, recorded=now)
+            self._put_incident(entry)
+
+    def acknowledge(self, known: PastIncident, time: datetime, note: str | None) -> None:
+        """A second acknowledgement keeps the first one's time. Its note is the newer one."""
+        first = known.acknowledged_at or time
+        note = note or known.note
+        self._put_incident(replace(known, acknowledged=True, acknowledged_at=first, note=note))
+
+    def agree_with(self, open_now: list[Incident], time: datetime) -> None:
+        """Make these the open incidents. They differ only after damage, or an upgrade."""
+        for event in open_now:
+            self.add_incident(event)
+        ids = {event.incident for event in open_now}
+        query = "SELECT key, id FROM history_entries WHERE end_s = ?"
+        for key, incident in self._store.query(query, inf):
+            if incident in ids:
+                continue
+            if known := self._read(key, PastIncident):
+                lost = replace(known, resolved=time, resolution="retired", ending=LOST_ENDING)
+                self._put_incident(lost)
+            else:
+                self._store.write("DELETE FROM history_entries WHERE key = ?", key)
+
+    def add_mute(self, mute: PastMute) -> None:
+        """It ends the device's running mute. One of no length does only that."""
+        for key in self._running_mutes(mute.device, mute.since.timestamp()):
+            if running := self._read(key, PastMute):
+                ended = replace(running, until=max(mute.since, running.since))
+                self._put(ended, ended.since, ended.until, key=key)
+        if mute.until > mute.since:
+            self._put(mute, mute.since, mute.until)
+
+    def is_muted(self, device: str, now_s: float) -> bool:
+        return bool(self._running_mutes(device, now_s))
+
+    def add_action(self, action: Action) -> None:
+        self._put(action, action.time, action.time)
+
+    def rename(self, old: str, new: str) -> None:
+        self._store.write("UPDATE history_entries SET device = ? WHERE device = ?", new, old)
+
+    def incident(self, incident: str) -> PastIncident | None:
+        for (key,) in self._store.query("SELECT key FROM history_entries WHERE id = ?", incident):
+            found = self._read(key, PastIncident)
+            if found and found.incident == incident:
+                return found
+        return None
+
+    def page(self, kind: type[_Entry], selection: Selection) -> Page[_Entry]:
+        where = (
+            "FROM history_entries WHERE end_s >= ?1 AND kind = ?2 AND start_s < ?3"
+            " AND (?4 ISNULL OR device = ?4)"
+        )
+        given = selection.start_s, _KINDS[kind], selection.end_s, selection.device
+        ((total,),) = self._store.query(f"SELECT count(*) {where}", *given)
+        order = "ORDER BY (?5 AND end_s = ?6) DESC, start_s DESC, key DESC LIMIT ?7 OFFSET ?8"
+        limit, offset = min(max(selection.limit, 0), MAX_PAGE), min(selection.offset, total)
+        paging = selection.open_first, inf, limit, offset
+        keys = self._store.query(f"SELECT key {where} {order}", *given, *paging)
+        return Page([entry for (key,) in keys if (entry := self._read(key, kind))], total)
+
+    def devices(self) -> set[str]:
+        query = "SELECT DISTINCT device FROM history_entries WHERE typeof(device) = 'text'"
+        return {device for (device,) in self._store.query(query)}
+
+    def _running_mutes(self, device: str, now_s: float) -> list[int]:
+        query = "SELECT key FROM history_entries WHERE end_s > ? AND kind = 'mute' AND device = ?"
+        return [key for (key,) in self._store.query(query, now_s, device)]
+
+    def _read(self, key: int, kind: type[_Entry]) -> _Entry | None:
+        query = "SELECT device, value FROM history_entries WHERE key = ?"
+        for device, value in self._store.query(query, key):
+            if packed := unseal(self._store, "history_entries", key, value, _KINDS[kind]):
+                entry = msgpack.decode(packed, type=kind)
+                return replace(entry, device=device) if isinstance(device, str) else entry
+        return None
+
+    def _put_incident(self, entry: PastIncident) -> None:
+        self._put(entry, entry.since, entry.recorded or entry.resolved, incident=entry.incident)
+
+    def _put(
+        self,
+        entry: PastIncident | PastMute | Action,
+        start: datetime,
+        end: datetime | None,
+        *,
+        key: int | None = None,
+        incident: str | None = None,
+    ) -> None:
+        kind = _KINDS[type(entry)]
+        value = seal(msgpack.encode(entry), kind)
+        size = size_on_disk(value, entry.device or "", incident or "")
+        span = start.timestamp(), end.timestamp() if end else inf
+        row = key, kind, incident, entry.device, *span, size, value
+        insert = "INSERT OR REPLACE INTO history_entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
+        if self._store.write(insert, *row):
+            self.written_bytes += size
+        else:
+            self.lost += 1
+            text = f"the disk is full, so the history has lost {self.lost:,} entries"
+            sparingly(logging.ERROR, "history lost", text)

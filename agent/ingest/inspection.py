@@ -1,0 +1,128 @@
+"""What `inspect` prints about a message."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from textwrap import fill
+
+import msgspec
+
+from agent.model.events import utc
+from agent.model.readings import Decoded, Ignored, Outcome, Reading, Rejected
+from agent.model.text import count, printable, reasons
+
+MAX_REMEMBERED = 50_000
+"""Verdicts and devices that a Transcript remembers. Past it, a verdict may be shown again."""
+_READINGS_SHOWN = 3
+_TOPIC_CHARS = 200
+_PAYLOAD_BYTES = 80
+
+
+def json_line(topic: str | None, outcome: Outcome, arrival_s: float) -> bytes:
+    line: dict[str, object] = {"topic": topic and topic.encode(errors="backslashreplace").decode()}
+    if isinstance(outcome, Decoded):
+        line["readings"] = [
+            {"device": each.device, "values": each.values, "time": utc(each.time_s or arrival_s)}
+            | ({"states": each.states} if each.states else {})
+            | ({"alarms": each.alarms} if each.alarms else {})
+            | ({"historical": True} if each.historical else {})
+            | ({"faults": each.faults} if each.faults else {})
+            for each in outcome.readings
+        ]
+    else:
+        verdict = "ignored" if isinstance(outcome, Ignored) else "rejected"
+        line |= {verdict: outcome.reason, "detail": printable(outcome.detail)}
+        if isinstance(outcome, Ignored) and outcome.dead:
+            line["dead"] = outcome.dead
+    return msgspec.json.encode(line) + b"\n"
+
+
+class Transcript:
+    """Shows a topic's first message, and each later one that is read differently."""
+
+    def __init__(self) -> None:
+        self._shown: set[int] = set()
+        self._devices: set[str] = set()
+        self._messages = 0
+        self._ignored: Counter[str] = Counter()
+        self._rejected: Counter[str] = Counter()
+
+    def add(
+        self,
+        topic: str | None,
+        outcome: Outcome,
+        left_out: Iterable[str] = (),
+        if_live: Outcome | None = None,
+        payload: bytes = b"",
+    ) -> str:
+        """Lines to print, or none. `if_live` is how a retained message would have been read."""
+        self._messages += 1
+        verdict: object
+        if isinstance(outcome, Decoded):
+            verdict = frozenset(
+                (r.device, *sorted(r.values), *sorted(r.states.items()), r.faults, r.historical)
+                for r in outcome.readings
+            )
+            if len(self._devices) < MAX_REMEMBERED:
+                self._devices.update(reading.device for reading in outcome.readings)
+        else:
+            verdict = outcome.reason if topic else outcome.detail
+            (self._ignored if isinstance(outcome, Ignored) else self._rejected)[outcome.reason] += 1
+        key = hash((topic, verdict))
+        if key in self._shown:
+            return ""
+        if len(self._shown) >= MAX_REMEMBERED:
+            self._shown.clear()
+        self._shown.add(key)
+        lines = list(_verdict_lines(outcome))
+        if isinstance(if_live, Decoded):
+            lines += [f"if sent now, {line}" for line in _verdict_lines(if_live)]
+        if isinstance(outcome, Rejected) and payload:
+            start = payload[:_PAYLOAD_BYTES].decode(errors="replace")
+            shown = start + "..." * (len(payload) > _PAYLOAD_BYTES)
+            is_text = "".join(start.split()).isprintable()
+            lines.append(f"payload: {shown if is_text else count(len(payload), 'byte')}")
+        if names := ", ".join(sorted(left_out)):
+            lines.append(f"left out: {names}")
+        title = printable((topic or "(no topic)")[:_TOPIC_CHARS])
+        return "".join([f"{title}\n", *(f"{_indented(printable(line))}\n" for line in lines)])
+
+    def summary(self, problems: Iterable[str] = ()) -> str:
+        read = self._messages - self._ignored.total() - self._rejected.total()
+        lines = [
+            f"{count(self._messages, 'message')}: {read:,} read, "
+            f"from {count(len(self._devices), 'device')}"
+        ]
+        for verdict, counts in (("ignored", self._ignored), ("rejected", self._rejected)):
+            if counts:
+                lines.append(_indented(f"{counts.total():,} {verdict}: {reasons(counts)}"))
+        lines += [fill(printable(problem), 100, break_on_hyphens=False) for problem in problems]
+        return "\n".join(lines)
+
+
+def _verdict_lines(outcome: Outcome) -> Iterator[str]:
+    if isinstance(outcome, Decoded):
+        yield from map(_reading_line, outcome.readings[:_READINGS_SHOWN])
+        if (more := len(outcome.readings) - _READINGS_SHOWN) > 0:
+            yield f"and {count(more, 'more reading')}"
+    else:
+        verdict = "REJECTED" if isinstance(outcome, Rejected) else "ignored"
+        yield f"{verdict} ({outcome.reason}): {outcome.detail}"
+        if isinstance(outcome, Ignored) and outcome.dead:
+            yield f"silent at once: {', '.join(outcome.dead)}"
+
+
+def _reading_line(reading: Reading) -> str:
+    when = f" at {utc(reading.time_s):%Y-%m-%d %H:%M:%S} UTC" if reading.time_s else ""
+    fields = [f"{name}={value:.12g}" for name, value in reading.values.items()]
+    fields += [
+        f"{name}={str(state).lower()}{' (alarm when true)' * (name in reading.alarms)}"
+        for name, state in reading.states.items()
+    ]
+    fields += [f"{name}=FAULT" for name in reading.faults]
+    return (
+        f"device {reading.device}{when}{' (historical)' * reading.historical}: {', '.join(fields)}"
+    )
+
+
+def _indented(line: str) -> str:
+    return fill(line, 100, initial_indent="  ", subsequent_indent="      ", break_on_hyphens=False)

@@ -1,0 +1,179 @@
+"""Tells every `notify` entry of what opens and ends. It has no thread and no database."""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from math import inf
+
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from agent.config.notify import Notify
+from agent.model.events import Incident, Resolution
+from agent.model.readings import GatewayTime
+from agent.model.status import NotifyStatus
+from agent.notify import stored as records
+from agent.notify.address import Address
+from agent.notify.policy import Policy
+from agent.notify.sender import POLL_S, Sender
+from agent.notify.types import Ending, Followed, Notice
+from agent.notify.wording import ending_summary, incident_notice
+from agent.system.log import log
+
+
+class Notifier:
+    def __init__(
+        self,
+        entries: list[Notify],
+        origin: str,
+        current: Callable[[], Iterable[Notice]],
+        now: GatewayTime,
+        saved: Iterable[tuple[str, bytes]] | None = None,
+        default_after_s: float = 0.0,
+    ) -> None:
+        """`origin` leads each title. `current` gives all that is open now; acknowledgements,
+        mutes and values are read from it whenever something is due. `saved` holds what
+        `take_changes` gave; a caller that stores nothing leaves it out."""
+        self._current = current
+        self._default_after_s = default_after_s
+        self._is_stored = saved is not None
+        self._sender = Sender()
+        self._addresses: dict[str, Address] = {}
+        self._changes: dict[str, bytes | None] = {}
+        self._poll_s = inf
+        self._arrange(entries, origin, self._restore(saved or (), now))
+
+    @property
+    def due_s(self) -> float:
+        if self._must_reconcile:
+            return 0.0
+        return min([self._poll_s, *(address.due_s for address in self._addresses.values())])
+
+    def add(self, incident: Incident, now: GatewayTime) -> None:
+        if incident.resolution is UNSET:
+            self.opened(incident_notice(incident), now)
+        else:
+            self.ended(incident.incident, ending_summary(incident), now, incident.resolution)
+
+    def opened(self, notice: Notice, now: GatewayTime) -> None:
+        for address in self._addresses.values():
+            address.policy.follow(Followed(notice, now.mono_s))
+
+    def ended(
+        self, notice_id: str, summary: str, now: GatewayTime, resolution: Resolution = "recovered"
+    ) -> None:
+        for address in self._addresses.values():
+            address.policy.end(notice_id, Ending(summary, resolution, now.mono_s))
+
+    def turn(self, now: GatewayTime) -> None:
+        """Call it only when all that has opened or ended has been added."""
+        now_s, sender, addresses = now.mono_s, self._sender, self._addresses.values()
+        if now_s < self.due_s:
+            return
+        if self._must_reconcile:
+            self._reconcile(now)
+        outcomes = sender.collect(now_s)
+        for address in addresses:
+            address.take(outcomes, now_s)
+        if due := [address for address in addresses if address.due_s <= now_s]:
+            still_open = {notice.id: notice for notice in self._current()}
+            for address in due:
+                address.send(sender, self._origin, still_open, now_s)
+        sender.end_idle_children()
+        if not self._is_stored:
+            self.take_changes(now)
+        self._poll_s = now_s + POLL_S if sender.is_busy else inf
+
+    def reconfigure(self, entries: list[Notify], origin: str, now: GatewayTime) -> None:
+        before = {key: list(x.policy.followed.values()) for key, x in self._addresses.items()}
+        self._arrange(entries, origin, before)
+
+    def take_changes(self, now: GatewayTime) -> list[tuple[str, bytes | None]]:
+        """Records to store, by key. None deletes one."""
+        changes, self._changes = self._changes, {}
+        for key, address in self._addresses.items():
+            policy = address.policy
+            while policy.changed:
+                item = policy.followed.get(notice_id := policy.changed.pop())
+                changes[f"{key}/{notice_id}"] = records.pack(item, now) if item else None
+        return list(changes.items())
+
+    def problems(self) -> list[str]:
+        return [
+            f"cannot deliver to {address.name}: {problem}"
+            for address in self._addresses.values()
+            if (problem := address.problem)
+        ]
+
+    def status(self) -> list[NotifyStatus]:
+        return [address.status(time.monotonic()) for address in self._addresses.values()]
+
+    def close(self) -> None:
+        """A try in progress is abandoned, and made again at the next start."""
+        now_s = time.monotonic()
+        outcomes = self._sender.collect(now_s)
+        for address in self._addresses.values():
+            address.take(outcomes, now_s)
+        self._sender.close()
+
+    def _restore(
+        self, saved: Iterable[tuple[str, bytes]], now: GatewayTime
+    ) -> dict[str, list[Followed]]:
+        found: defaultdict[str, list[Followed]] = defaultdict(list)
+        for record_key, packed in saved:
+            key, _, notice_id = record_key.partition("/")
+            try:
+                found[key] += [records.unpack(notice_id, packed, now)] if notice_id else []
+            except ValueError:
+                log.error("a stored notification is damaged, and was left out")
+                self._changes[record_key] = None
+        return dict(found)
+
+    def _arrange(
+        self, entries: list[Notify], origin: str, before: dict[str, list[Followed]]
+    ) -> None:
+        """`before` has what each address followed until now, by its key."""
+        self._origin, self._must_reconcile = origin, bool(entries)
+        keys, running = records.address_keys(entries), self._addresses
+        orphans = [x for key in before if key not in keys for x in self._remove(key, before[key])]
+        self._addresses = {}
+        for index, (key, entry) in enumerate(zip(keys, entries, strict=True)):
+            address = running.get(key) or self._new_address(key, entry, before, orphans)
+            address.name = entry.name(index)
+            address.policy.reconfigure(entry)
+            address.start_afresh()
+            self._addresses[key] = address
+        waiting = {item.notice.id for item in orphans if item.occasion != "reminder"}
+        if lost := waiting.difference(*(x.policy.followed for x in self._addresses.values())):
+            log.warning("%d incidents go untold, as their notify entry was removed", len(lost))
+
+    def _new_address(
+        self, key: str, entry: Notify, before: dict[str, list[Followed]], orphans: list[Followed]
+    ) -> Address:
+        policy = Policy(entry, self._default_after_s)
+        if key in before:
+            policy.followed = {item.notice.id: item for item in before[key]}
+        else:
+            self._changes[key] = b"{}"
+            # A URL that was corrected is a new address. It takes over what waited for the old one.
+            for item in orphans:
+                if policy.wants(item.notice):
+                    policy.follow(replace(item, told_s=item.told_s if item.ending else None))
+        return Address("", policy)
+
+    def _remove(self, key: str, items: list[Followed]) -> list[Followed]:
+        unsaved = self._addresses[key].policy.changed if key in self._addresses else set()
+        ids = unsaved.union(item.notice.id for item in items)
+        self._changes |= dict.fromkeys([key, *(f"{key}/{notice_id}" for notice_id in ids)])
+        return items
+
+    def _reconcile(self, now: GatewayTime) -> None:
+        """Tells a new address of what is already open, and ends what the caller no longer has."""
+        self._must_reconcile = False
+        still_open = {notice.id: notice for notice in self._current()}
+        for notice in still_open.values():
+            self.opened(notice, now)
+        followed = [x for each in self._addresses.values() for x in each.policy.followed.values()]
+        for notice in (item.notice for item in followed if item.notice.id not in still_open):
+            summary = f"{notice.name}: this is no longer followed, and how it ended is not known"
+            self.ended(notice.id, summary, now, "retired")

@@ -1,0 +1,223 @@
+"""What one address is to be sent, and when. Time is an argument, and nothing here does I/O.
+
+It keeps no queue of texts, but how far the address has been told of each incident. So a long
+outage leaves no pile of reminders, and what is sent after it is true at that time.
+Memory: at most MAX_FOLLOWED incidents.
+"""
+
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping
+from fnmatch import fnmatchcase
+from heapq import nsmallest
+from math import inf
+
+from agent.config.notify import Notify
+from agent.model.events import Severity
+from agent.notify.types import Ending, Followed, Notice, NoticeBatch, Occasion
+
+MAX_FOLLOWED = 5000
+GATHER_S = 1.0
+"""An opening or an ending waits this long for others that may share its notification."""
+ASSET_GATHER_S = 10.0
+"""Longer for an asset, since its sensors do not report at the same instant."""
+MAX_SEPARATE = 3
+"""More than this many at once are folded into one notification."""
+STORM_WINDOW_S = 1800.0
+STORM_COUNT = 5
+"""After this many notifications of one class within the window, the next ones are spaced out."""
+FIRST_GAP_S, LONGEST_GAP_S = 15.0, 300.0
+NEW_CRITICAL_GAP_S = 60.0
+"""The longest gap before a critical incident of a device that the storm has not yet named."""
+MUTED_RECHECK_S = 30.0
+
+_Class = tuple[Occasion, Severity]
+"""Storms are counted by class, so a storm of warnings never holds up a critical incident."""
+
+
+class Policy:
+    def __init__(self, entry: Notify, default_after_s: float = 0.0) -> None:
+        self.entry = entry
+        self.followed: dict[str, Followed] = {}
+        self.changed: set[str] = set()
+        """The ids in `followed` that were added, altered or removed. The caller clears it."""
+        self.dropped = 0
+        self.due_s = inf
+        """`batches` is empty before this time."""
+        self._default_after_s = default_after_s
+        self._sent: defaultdict[_Class, deque[tuple[float, set[str]]]] = defaultdict(
+            lambda: deque(maxlen=16)
+        )
+        """The latest notifications of each class: when each was sent, and whom it named."""
+
+    def wants(self, notice: Notice) -> bool:
+        if self.entry.severity == "critical" and notice.severity != "critical":
+            return False
+        return notice.device is None or any(
+            name == glob or fnmatchcase(name, glob)
+            for name in (notice.device, *notice.aliases)
+            for glob in self.entry.devices
+        )
+
+    def follow(self, item: Followed) -> None:
+        """An address that was told of an opening is told of its end, whatever it now wants."""
+        if item.notice.id in self.followed:
+            return
+        if item.told_s is not None or self.wants(item.notice):
+            self.followed[item.notice.id] = item
+            self._note(item)
+            self._make_room()
+
+    def end(self, notice_id: str, ending: Ending) -> None:
+        item = self.followed.get(notice_id)
+        if item is None or item.ending is not None:
+            return
+        if item.told_s is None and self._after_s(item) > 0:
+            notice = item.notice
+            if notice.acknowledged or notice.muted or ending.time_s < self._earliest_s(item):
+                self._forget(notice_id)
+                return
+        item.ending = ending
+        self._note(item)
+
+    def reconfigure(self, entry: Notify) -> None:
+        self.entry, self.due_s = entry, -inf
+        for item in list(self.followed.values()):
+            if item.told_s is None and not self.wants(item.notice):
+                self._forget(item.notice.id)
+
+    def batches(self, now_s: float, still_open: Mapping[str, Notice]) -> list[NoticeBatch]:
+        """The notifications that are due, the most urgent first. They stay due until delivered."""
+        ready: defaultdict[tuple[Occasion, str], list[Followed]] = defaultdict(list)
+        self.due_s = inf
+        for item in self.followed.values():
+            if item.ending is None:
+                item.notice = still_open.get(item.notice.id, item.notice)
+            if self._is_withheld_by_a_mute(item):
+                self.due_s = min(self.due_s, max(self._due_s(item), now_s + MUTED_RECHECK_S))
+            elif self._earliest_s(item) <= now_s:
+                ready[item.occasion, _group_key(item)].append(item)
+            else:
+                self.due_s = min(self.due_s, self._due_s(item))
+        classes: defaultdict[_Class, list[list[Followed]]] = defaultdict(list)
+        for group in ready.values():
+            classes[_class_of(group)].append(group)
+        found = [
+            batch for kind, groups in classes.items() for batch in self._due(kind, groups, now_s)
+        ]
+        return sorted(found, key=_urgency)
+
+    def delivered(self, batch: NoticeBatch, now_s: float) -> None:
+        names = {item.notice.name for item in batch.items}
+        self._sent[batch.occasion, batch.items[0].notice.severity].append((now_s, names))
+        self.due_s = -inf
+        for item in batch.items:
+            if batch.occasion == "ending":
+                self._forget(item.notice.id)
+            else:
+                item.told_s = now_s
+                self.changed.add(item.notice.id)
+
+    def waiting(self, now_s: float) -> int:
+        """Openings and endings that are due."""
+        return sum(
+            item.occasion != "reminder"
+            and self._earliest_s(item) <= now_s
+            and not self._is_withheld_by_a_mute(item)
+            for item in self.followed.values()
+        )
+
+    def _due(self, kind: _Class, groups: list[list[Followed]], now_s: float) -> list[NoticeBatch]:
+        occasion = kind[0]
+        gap_ends_s = -inf if occasion == "reminder" else self._gap_ends_s(kind, groups, now_s)
+        dues_s = [max(min(map(self._due_s, group)), gap_ends_s) for group in groups]
+        self.due_s = min(self.due_s, *dues_s)
+        if min(dues_s) > now_s:
+            return []
+        if len(groups) > MAX_SEPARATE or gap_ends_s > -inf:
+            return [self._batch([item for group in groups for item in group], now_s)]
+        due = zip(groups, dues_s, strict=True)
+        return [self._batch(group, now_s) for group, due_s in due if due_s <= now_s]
+
+    def _gap_ends_s(self, kind: _Class, groups: list[list[Followed]], now_s: float) -> float:
+        """In a storm, the gap between notifications doubles with each one. Else there is none."""
+        recent = [sent for sent in self._sent[kind] if sent[0] > now_s - STORM_WINDOW_S]
+        if len(recent) < STORM_COUNT:
+            return -inf
+        named = set[str]().union(*(names for _, names in recent))
+        is_news = kind == ("opening", "critical") and any(
+            item.notice.name not in named for group in groups for item in group
+        )
+        longest_s = NEW_CRITICAL_GAP_S if is_news else LONGEST_GAP_S
+        return recent[-1][0] + min(FIRST_GAP_S * 2.0 ** (len(recent) - STORM_COUNT), longest_s)
+
+    def _batch(self, items: list[Followed], now_s: float) -> NoticeBatch:
+        # What is still open comes before what has ended in the meantime.
+        items.sort(key=lambda x: (x.notice.severity != "critical", bool(x.ending), x.opened_s))
+        return NoticeBatch(
+            items[0].occasion, items, now_s, now_s - min(map(self._earliest_s, items))
+        )
+
+    def _earliest_s(self, item: Followed) -> float:
+        """From this time on, it is included in a notification that another item makes due."""
+        if item.told_s is None:
+            after_s = self._after_s(item)
+            is_needless = after_s > 0 and item.notice.acknowledged and item.ending is None
+            return inf if is_needless else item.opened_s + after_s
+        if item.ending is not None:
+            return item.ending.time_s
+        if item.notice.acknowledged or not self.entry.remind_every or not self.wants(item.notice):
+            return inf
+        return item.told_s + self.entry.remind_every / 2
+
+    def _due_s(self, item: Followed) -> float:
+        if item.occasion == "reminder":
+            return self._earliest_s(item) + self.entry.remind_every / 2
+        return self._earliest_s(item) + (ASSET_GATHER_S if item.notice.asset else GATHER_S)
+
+    def _is_withheld_by_a_mute(self, item: Followed) -> bool:
+        """A mute holds back reminders and escalations, but not what happened before it."""
+        if not item.notice.muted or item.ending is not None:
+            return False
+        return item.told_s is not None or self._after_s(item) > 0
+
+    def _after_s(self, item: Followed) -> float:
+        if self.entry.after is not None:
+            return self.entry.after
+        return 0.0 if item.notice.immediate else self._default_after_s
+
+    def _note(self, item: Followed) -> None:
+        self.changed.add(item.notice.id)
+        self.due_s = min(self.due_s, self._due_s(item))
+
+    def _forget(self, notice_id: str) -> None:
+        self.followed.pop(notice_id, None)
+        self.changed.add(notice_id)
+
+    def _make_room(self) -> None:
+        """Gives up what has ended before what is open, warnings first, and the oldest first."""
+        if len(self.followed) > MAX_FOLLOWED:
+            for item in nsmallest(
+                MAX_FOLLOWED // 50,
+                self.followed.values(),
+                key=lambda x: (x.ending is None, x.notice.severity == "critical", x.opened_s),
+            ):
+                self._forget(item.notice.id)
+                self.dropped += 1
+
+
+def _group_key(item: Followed) -> str:
+    """Items with the same key always share a notification."""
+    if item.occasion == "reminder":
+        return ""
+    return f"asset {item.notice.asset}" if item.notice.asset else f"incident {item.notice.id}"
+
+
+def _class_of(group: Iterable[Followed]) -> _Class:
+    worst = min(group, key=lambda item: item.notice.severity != "critical")
+    return worst.occasion, worst.notice.severity
+
+
+def _urgency(batch: NoticeBatch) -> tuple[bool, bool, float]:
+    """Otherwise in the order of events, so that the last one received is the latest."""
+    first = batch.items[0]
+    return batch.occasion == "reminder", first.notice.severity != "critical", -batch.late_s

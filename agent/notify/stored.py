@@ -1,0 +1,93 @@
+"""Converts what each address has been told to and from its stored records.
+
+Times are stored as UTC and used as monotonic, so a step of the clock moves no deadline.
+
+What each `notify` entry has been told, in the `notifications` table.
+
+The key is `ADDRESS/INCIDENT`, where ADDRESS is a digest of the entry's URL, and the value is JSON.
+A key with no incident only says that the address was configured.
+"""
+
+import hashlib
+
+import msgspec
+from msgspec import Struct
+
+from agent.config.notify import Notify
+from agent.model.events import Resolution, Severity
+from agent.model.readings import GatewayTime
+from agent.notify.types import Ending, Followed, Notice
+
+
+class StoredNotice(Struct, omit_defaults=True):
+    """Times are UTC seconds. The other fields are those of a Notice."""
+
+    device: str | None
+    name: str
+    what: str
+    severity: Severity
+    summary: str
+    opened: float
+    asset: str | None = None
+    aliases: tuple[str, ...] = ()
+    immediate: bool = False
+    told: float | None = None
+    """When its opening, or the latest reminder, was delivered."""
+    ending: tuple[str, Resolution, float] | None = None
+    """The summary, the resolution and the time of an ending that is still to be delivered."""
+
+
+def address_keys(entries: list[Notify]) -> list[str]:
+    """A key for each entry that does not depend on their order, and does not give away the URL."""
+    keys = [""] * len(entries)
+    ranked = sorted(
+        enumerate(entries), key=lambda x: (x[1].devices, x[1].severity, x[1].after or 0)
+    )
+    for index, entry in ranked:
+        target = (entry.url or entry.url_file or "").encode()
+        # Slow to compute, so that a password cannot be guessed quickly from a backup.
+        digest = hashlib.pbkdf2_hmac("sha256", target, b"stare-agent notify", 10_000).hex()[:12]
+        keys[index] = f"{digest}-{sum(key.startswith(digest) for key in keys)}"
+    return keys
+
+
+def pack(item: Followed, now: GatewayTime) -> bytes:
+    offset_s, notice, ending = now.utc_s - now.mono_s, item.notice, item.ending
+    record = StoredNotice(
+        device=notice.device,
+        name=notice.name,
+        what=notice.what,
+        severity=notice.severity,
+        summary=notice.summary,
+        opened=item.opened_s + offset_s,
+        asset=notice.asset,
+        aliases=notice.aliases,
+        immediate=notice.immediate,
+        told=None if item.told_s is None else item.told_s + offset_s,
+        ending=(ending.summary, ending.resolution, ending.time_s + offset_s) if ending else None,
+    )
+    return msgspec.json.encode(record)
+
+
+def unpack(notice_id: str, packed: bytes, now: GatewayTime) -> Followed:
+    """Raises ValueError."""
+
+    def monotonic(utc_s: float) -> float:
+        # A Pi with no clock battery starts in the past. Nothing stored happened after now.
+        return now.mono_s - max(now.utc_s - utc_s, 0)
+
+    record = msgspec.json.decode(packed, type=StoredNotice)
+    notice = Notice(
+        id=notice_id,
+        device=record.device,
+        name=record.name,
+        what=record.what,
+        severity=record.severity,
+        summary=record.summary,
+        asset=record.asset,
+        aliases=record.aliases,
+        immediate=record.immediate,
+    )
+    told_s = None if record.told is None else monotonic(record.told)
+    ending = record.ending and Ending(*record.ending[:2], monotonic(record.ending[2]))
+    return Followed(notice, monotonic(record.opened), told_s, ending)

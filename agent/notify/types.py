@@ -1,0 +1,73 @@
+"""What people are told of, what they are sent, and how each address is doing."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from agent.model.events import Resolution, Severity
+
+Occasion = Literal["opening", "reminder", "ending"]
+
+
+class Notice(Struct, frozen=True, kw_only=True):
+    """A condition to tell people of: an incident, or a gateway that is offline."""
+
+    id: str
+    device: str | None
+    """What an entry's `devices` are matched against. None concerns every device."""
+    aliases: tuple[str, ...] = ()
+    """Further names that they may match."""
+    name: str
+    """What people call the device."""
+    what: str
+    """Two or three words for the title, such as `limit broken`."""
+    severity: Severity
+    summary: str
+    asset: str | None = None
+    progress: str = ""
+    """The value now and the peak."""
+    acknowledged: bool = False
+    muted: bool = False
+    immediate: bool = False
+    """The notifier's default for `after` does not apply. An entry's own `after` still does."""
+
+
+class Ending(Struct, frozen=True):
+    summary: str
+    resolution: Resolution
+    time_s: float
+
+
+class Followed(Struct):
+    """One notice, and how far one address has been told of it. Times are monotonic."""
+
+    notice: Notice
+    opened_s: float
+    told_s: float | None = None
+    """When its opening, or the latest reminder, was delivered."""
+    ending: Ending | None = None
+
+    @property
+    def occasion(self) -> Occasion:
+        """What the address is to be sent next."""
+        if self.told_s is None:
+            return "opening"
+        return "reminder" if self.ending is None else "ending"
+
+
+class NoticeBatch(Struct, frozen=True):
+    """What one notification covers, the most severe first."""
+
+    occasion: Occasion
+    items: list[Followed]
+    time_s: float
+    """When it was put together."""
+    late_s: float
+    """Since its oldest item could first have been sent."""
+
+
+class Notification(Struct, frozen=True):
+    title: str
+    body: str
+    tone: Literal["info", "success", "warning", "failure"]
+    """Apprise's notification type. Services choose a colour or an icon by it."""

@@ -1,0 +1,131 @@
+"""A file's lines as rows of cells: the separator, the quotes, and what kind each cell is."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
+from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
+
+from agent.replay import aligned
+from agent.replay.dates import ORDERS
+from agent.replay.moments import parse_clock, parse_written
+from agent.replay.numbers import is_blank, is_fault, parse_number
+from agent.replay.source import RecordingFile
+
+if TYPE_CHECKING:
+    from _csv import Reader
+
+HEAD_LINES = 300
+"""The header and the first rows of data must be among this many lines that are not empty."""
+BATCH_ROWS = 1000
+_BATCH_CELLS = 200_000
+_UNCLOSED = 'a quote (") opens here and does not close; remove it'
+_MAX_ROW_LINES = 20
+_SEPARATORS = "\t;|,"
+_COMMA_NUMBER = re.compile(r"-?\d+(,\d+)? *\n?")
+
+Cells = list[str]
+Line = tuple[int, Cells]
+"""A row, and the number of the line on which it starts."""
+Kind = Literal["blank", "number", "time", "text"]
+Batch = tuple[Sequence[int], list[Cells]]
+"""The lines on which some rows start, and those rows."""
+
+
+class Dialect(Struct, frozen=True):
+    encoding: str
+    separator: str
+    spans: aligned.Spans = ()
+    """Where the separator is a space, and the columns line up."""
+
+
+def find_dialect(source: RecordingFile, encoding: str) -> Dialect:
+    lines = list(islice(filter(str.strip, source.lines(encoding)), HEAD_LINES))
+    separator = _find_separator(lines)
+    return Dialect(encoding, separator, aligned.find_spans(lines) if separator == " " else ())
+
+
+def read_batches(source: RecordingFile, dialect: Dialect) -> Iterator[Batch]:
+    lines, separator, line = source.lines(dialect.encoding), dialect.separator, 1
+    if dialect.spans:
+        separator = "\t"
+        lines = (separator.join(aligned.split(text, dialect.spans)) for text in lines)
+    reader, size = _reader(lines, separator), 10
+    while True:
+        rows: list[Cells] = []
+        try:
+            rows += islice(reader, size)
+        except csv.Error:
+            line = _starts(source, rows, line, separator)[-1]
+            too_long = f"a cell has over {csv.field_size_limit():,} characters"
+            raise source.error(_UNCLOSED if reader.line_num > line else too_long, line) from None
+        if not rows:
+            return
+        one_line_each = reader.line_num + 1 - line == len(rows)
+        starts = range(line, line + len(rows))
+        yield starts if one_line_each else _starts(source, rows, line, separator)[:-1], rows
+        line = reader.line_num + 1
+        size = max(1, min(BATCH_ROWS, 2 * size, _BATCH_CELLS // (1 + max(map(len, rows)))))
+
+
+def is_empty(cells: Cells) -> bool:
+    """Stray separators of any kind are left by programs that took the file for another kind."""
+    return not "".join(cells).strip(",; \t\n\x1a")
+
+
+@lru_cache(maxsize=4096)
+def kind_of(cell: str) -> Kind:
+    if is_blank(cell) or is_fault(cell):
+        return "blank"
+    if (number := parse_number(cell)) and (number.is_certain or " " not in number.unit):
+        return "number"
+    if parse_clock(cell) or any(parse_written(cell, order) for order in ORDERS):
+        return "time"
+    return "text"
+
+
+def _find_separator(lines: list[str]) -> str:
+    """The one that leaves the most numbers and times whole in the last of these lines."""
+    last = lines[len(lines) // 2 :][-40:]
+    names = [line for line in lines if not _COMMA_NUMBER.fullmatch(line)]
+    if names and "," not in names[-1] and all(map(_COMMA_NUMBER.fullmatch, last)):
+        return ";"  # one column, whose commas are decimal
+
+    def values(separator: str, among: list[str] = last) -> int:
+        rows = (next(_reader([line[:20_000]], separator)) for line in among)
+        return sum(
+            kind_of(cell) in ("number", "time") for row in rows if len(row) > 1 for cell in row
+        )
+
+    def merit(separator: str) -> tuple[bool, int]:
+        """Decimal commas split into numbers too, but then no header has commas."""
+        found = values(separator)
+        headers = (x for x in lines if separator in x and not values(separator, [x]))
+        return found > 0 and any(headers), found
+
+    best = max(_SEPARATORS, key=merit)
+    if values(best) or sum(best in line for line in last) > len(last) / 2:
+        return best
+    cells = sum(len(re.split(r"\s{2,}" if "  " in x.strip() else r"\s", x.strip())) for x in last)
+    return " " if 2 * values(" ") >= cells > len(last) else ","
+
+
+def _starts(source: RecordingFile, rows: list[Cells], line: int, separator: str) -> list[int]:
+    """The line on which each row starts, and then the next, where cells hold line breaks."""
+    readings = re.compile(rf"\n.*\d{re.escape(separator)}-?\d")
+    starts = [line]
+    for cells in rows:
+        breaks = "".join(cells).count("\n")
+        if breaks > _MAX_ROW_LINES or (breaks and any(readings.search(x[:1000]) for x in cells)):
+            raise source.error(_UNCLOSED, starts[-1])
+        starts.append(starts[-1] + 1 + breaks)
+    return starts
+
+
+def _reader(lines: Iterable[str], separator: str) -> "Reader":
+    if separator == " ":
+        lines = (line.strip() for line in lines)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True)

@@ -1,0 +1,203 @@
+"""Where the table is in a file: its header, below any titles, and the names of its columns."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain, islice
+
+from msgspec import Struct
+
+from agent.replay import words
+from agent.replay.cells import (
+    HEAD_LINES,
+    Cells,
+    Dialect,
+    Kind,
+    find_dialect,
+    is_empty,
+    kind_of,
+    read_batches,
+)
+from agent.replay.moments import parse_epoch
+from agent.replay.numbers import is_blank
+from agent.replay.source import RecordingFile
+
+MAX_COLUMNS = 1000
+_MAX_TITLE_ROWS = 50
+
+
+class Layout(Struct, frozen=True):
+    dialect: Dialect
+    header_line: int
+    """With no header, the line before the first row."""
+    header: Cells
+    """As written, with one cell a column. All are empty where there is no header."""
+    names: list[str]
+    """Tidy, different and never empty."""
+    key: tuple[str, ...]
+    unnamed: int
+    """How many columns stand before the first that the header has a cell for."""
+    boundaries: list[int]
+    """The lines at which this header's part of the file starts, ends, starts again and so on."""
+
+    def with_header(self, line: int, cells: Cells) -> "Layout":
+        """Of a later table in the same file."""
+        return _layout(self.dialect, line, cells[:MAX_COLUMNS], self.unnamed, [])
+
+
+def find_layout(source: RecordingFile, encoding: str) -> Layout:
+    """Of the file's first table."""
+    dialect = find_dialect(source, encoding)
+    rows = chain.from_iterable(zip(*each, strict=True) for each in read_batches(source, dialect))
+    head = list(islice((row for row in rows if not is_empty(row[1])), HEAD_LINES))
+    del head[_first_table_end([cells for _, cells in head]) :]
+    for line, cells in head:
+        if not is_empty(cells[MAX_COLUMNS:]):
+            raise source.error(f"there are over {MAX_COLUMNS:,} columns; export fewer", line)
+        del cells[MAX_COLUMNS:]
+    kinds = _column_kinds([cells for _, cells in head])
+    if "number" not in kinds and "time" not in kinds:
+        line, cells = head[-1] if head else (0, [])
+        if len(cells) == 1 and re.search(r"[,;\t]-?\d", cells[0]):
+            raise source.error(
+                "the whole row is one cell, as a spreadsheet that took the wrong separator saves"
+                " it; replay the original file, or split the column and save it again",
+                line,
+            )
+        raise source.error("there are no rows of numbers; replay reads a CSV table or a capture")
+    start = _first_data_row([cells for _, cells in head], kinds)
+    below = [cells for _, cells in head[start:]]
+    width = Counter(map(len, below)).most_common(1)[0][0]
+    line, header = max(
+        reversed(head[:start]), key=lambda row: _header_score(row[1], kinds), default=(0, [])
+    )
+    unnamed = 0
+    # A title has too few cells to name the columns.
+    if 2 * _header_score(header, kinds)[0] < kinds.count("number") or not header:
+        line, header = head[start][0] - 1, [""] * width
+    elif len(header) == width - 1 and _lacks_first_name(header, below, kinds):
+        unnamed = 1
+    elif len(header) == width - 2 and kinds[:3] == ["number", "time", "time"]:
+        unnamed = 2
+    if "time" not in kinds and 2 * sum(kind_of(cell) == "time" for cell in header) > len(header):
+        raise source.error(
+            "the times run along this line; transpose the table, so that each has a row", line
+        )
+    return _layout(dialect, line, header, unnamed, [0])
+
+
+def _layout(
+    dialect: Dialect, line: int, cells: Cells, unnamed: int, boundaries: list[int]
+) -> Layout:
+    header = [""] * unnamed + cells
+    return Layout(
+        dialect, line, header, _names(header), words.header_key(cells), unnamed, boundaries
+    )
+
+
+def names_a_time(cells: Sequence[str]) -> bool:
+    """Whether this is a row of names, one of which is a time's."""
+    names = [cell for cell in cells if not is_blank(cell)]
+    if len(names) < 2 or names[0].startswith("# ") or {*map(kind_of, names)} != {"text"}:
+        return False
+    return any(words.means_time(name) for name in names if name != "t")
+
+
+def _first_table_end(rows: list[Cells]) -> int:
+    """Where a second header stands, below which the columns may hold other things.
+
+    A logger's settings may have a header and a time too, but only one row, and names of their own.
+    """
+    header: set[str] = set()
+    readings = 0
+    for index, cells in enumerate(rows):
+        if names_a_time(cells):
+            names = set(words.header_key(cells))
+            if names != header and readings >= (1 if names & header else 3):
+                return index
+            header, readings = names, readings * (names == header)
+        elif header:
+            readings += any(kind_of(cell) == "time" or parse_epoch(cell) for cell in cells)
+    return len(rows)
+
+
+def _column_kinds(rows: list[Cells]) -> list[Kind]:
+    """By the later rows, since the first may be titles."""
+    later = [
+        cells for cells in rows[len(rows) // 2 :] if {"number", "time"} & {*map(kind_of, cells)}
+    ]
+    kinds: list[Kind] = []
+    for column in range(max(map(len, later), default=0)):
+        seen = Counter(kind_of(cells[column]) for cells in later[-60:] if column < len(cells))
+        del seen["blank"]
+        kinds.append(seen.most_common(1)[0][0] if seen else "blank")
+    return kinds
+
+
+def _first_data_row(rows: list[Cells], kinds: list[Kind]) -> int:
+    def found_under(kind: Kind, cells: Cells) -> set[Kind]:
+        return {kind_of(cell) for cell, usual in zip(cells, kinds, strict=False) if usual == kind}
+
+    def has_numbers(cells: Cells) -> bool:
+        return found_under("number", cells) & {"number", "text"} == {"number"}
+
+    def fits(cells: Cells) -> bool:
+        if "time" in kinds:
+            return "time" in found_under("time", cells) and 2 * len(cells) > len(kinds)
+        return has_numbers(cells)
+
+    def is_reading(cells: Cells) -> bool:
+        return fits(cells) and has_numbers(cells)
+
+    if len(rows) > 1 and _numbers_columns(rows[0], rows[1]):
+        return 1
+    # A line such as "Exported,2024-03-01" can fit by chance, but the header comes after it.
+    fitting = [index for index, cells in enumerate(rows) if fits(cells)]
+    for index in fitting:
+        below = [row for row in rows[index:][:_MAX_TITLE_ROWS] if row not in rows[:index]]
+        if all(map(is_reading, below[:2])) or not any(_is_all_names(row, kinds) for row in below):
+            return index
+    return fitting[0] if fitting else len(rows) - 1
+
+
+def _numbers_columns(first: Cells, second: Cells) -> bool:
+    """pandas names unnamed columns 0, 1, 2, after an empty cell if it numbers the rows too."""
+    names = first[not first[0] :]
+    if names != [str(column) for column in range(len(names))]:
+        return False
+    return second[0] == "0" if names != first else len(names) > 1 and all("." in x for x in second)
+
+
+def _is_all_names(cells: Cells, kinds: list[Kind]) -> bool:
+    found = [kind for kind in map(kind_of, cells) if kind != "blank"]
+    return {*found} == {"text"} and len(found) >= max(2, len(kinds) - kinds.count("blank") - 1)
+
+
+def _header_score(cells: Cells, kinds: list[Kind]) -> tuple[float, bool]:
+    """A header has more different names than a title, a row of groups or a row of units has."""
+    names = {cell.strip() for cell in cells[: len(kinds)] if not is_blank(cell)}
+    units = sum(map(words.is_unit, names))
+    values = sum(kind_of(name) != "text" for name in names)
+    return len(names) - 0.4 * units - 0.2 * values, any(map(words.mentions_time, names))
+
+
+def _lacks_first_name(header: Cells, below: list[Cells], kinds: list[Kind]) -> bool:
+    """R writes no name above its row names, and one name may stand above a date and a time."""
+    if all(is_empty(cells[len(header) :]) for cells in below):
+        return False
+    if kinds[0] == "time":
+        return kinds[1] == "time" or not words.mentions_time(header[0])
+    labels = [cells[0] for cells in below]
+    if not all(label.isdecimal() for label in labels) or len(set(labels)) < len(labels):
+        return False
+    return kinds[1] == "time" or not words.mentions_time(header[0])
+
+
+def _names(header: Cells) -> list[str]:
+    names: dict[str, None] = {}
+    for column, cell in enumerate(header, 1):
+        name = words.tidy(cell) or f"column {column}"
+        while name in names:
+            name = f"{name} (column {column})"
+        names[name] = None
+    return list(names)

@@ -1,0 +1,168 @@
+"""Which columns are measurements, by the whole file, and each row's values."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+
+from agent.ingest.limits import MAX_MAGNITUDE
+from agent.ingest.values import state_in
+from agent.model.readings import MAX_FIELDS, MAX_NAME_CHARS
+from agent.replay import words
+from agent.replay.cells import Cells
+from agent.replay.contents import Contents
+from agent.replay.layout import Layout
+from agent.replay.numbers import is_blank, is_fault, parse_number, plain_comma_number
+from agent.replay.roles import Roles
+from agent.replay.source import RecordingFile
+from agent.replay.types import Account, DecimalMark
+
+Series = tuple[str, str]
+"""A device and, in a long table, a field."""
+Factors = dict[str, float] | None
+"""By the unit in a cell, what its number is multiplied by. None where the cells are states."""
+
+_MAX_ASSUMED = 5
+_DIGIT_STATES = {"0": False, "1": True}
+
+
+_Column = tuple[str, int, DecimalMark, Callable[[str], float], Factors]
+"""Its name, its place, its decimal mark, what reads a plain number in it, and its factors."""
+
+
+class Measurements:
+    """First `survey` every row, then `set_aside_text` and `settle`, and then ask for values.
+
+    Keeps a few counts for each column, or for each series where all share one column.
+    """
+
+    def __init__(self, source: RecordingFile, layout: Layout, roles: Roles) -> None:
+        self._source = source
+        self._layout = layout
+        self._roles = roles
+        self._contents = {column: Contents() for column in roles.free}
+        self._columns: list[_Column] = []
+        self._by_series: dict[Series, Factors] = {}
+        self.described: list[str] = []
+        """Each column's name, and how it is read unless as plain numbers."""
+        self.assumed: list[str] = []
+        """What was made of cells that could mean two things."""
+
+    def survey(self, lines: Sequence[int], columns: Sequence[Sequence[str]]) -> None:
+        for column, contents in self._contents.items():
+            contents.add_all(lines, columns[column])
+
+    def set_aside_text(self) -> None:
+        """Columns that turn out to hold no measurements are set aside in the roles."""
+        for column, found in self._contents.items():
+            if self._is_shared(column):
+                measured = bool(found.numbers or found.states)  # many of its series may be text
+            else:
+                measured = found.holds_states or found.holds_numbers
+            if not measured:
+                filled = found.texts or found.numbers or found.states
+                self._roles.set_aside([column], "text" if filled else "empty")
+
+    def settle(
+        self, decimal: DecimalMark | None, rows: Iterable[tuple[int, Cells, Series]]
+    ) -> None:
+        """Decide how to read each free column. `rows` is read only if its series may differ."""
+        kept, separator = self._roles.free, self._layout.dialect.separator
+        if len(kept) > MAX_FIELDS:
+            raise self._source.error(
+                f"there are {len(kept):,} columns of numbers, and a device may have {MAX_FIELDS};"
+                " leave some out with --ignore, which takes patterns such as 'raw_*'"
+            )
+        file_marks = {mark for column in kept for mark in self._contents[column].marks}
+        for column in kept:
+            name, found = self._layout.names[column], self._contents[column]
+            self._check_name(name)
+            mark = decimal or found.decimal_mark(file_marks, separator)
+            if mark is None:
+                line, cell = min(found.doubts.values())
+                raise self._source.error(
+                    f"{cell!r} in column {name!r} is ambiguous, as its mark may be decimal or may"
+                    " group thousands; add --decimal comma or --decimal point",
+                    line,
+                )
+            factors, how = None, ""
+            if len(kept) == 1 and found.is_mixed and (self._is_shared(column) or found.clash()):
+                self._settle_each_series(column, rows)
+            else:
+                factors, how = self._factors(name, found, name)
+            self.described.append(f"{name} ({how})" if how else name)
+            read_plain = float if mark == "point" else plain_comma_number
+            self._columns.append((name, column, mark, read_plain, factors))
+        doubts = [doubt for column in kept for doubt in self._contents[column].doubts.values()]
+        if doubts and not (decimal or file_marks) and separator == ";":
+            cell = min(doubts)[1]
+            self.assumed.append(f"the mark in {cell} is taken as decimal; --decimal changes that")
+
+    def read(
+        self, line: int, cells: Cells, series: Series, account: Account
+    ) -> tuple[dict[str, float], dict[str, bool], list[str]]:
+        """The row's finite values, its states, and the fields whose sensor gave nothing usable."""
+        values: dict[str, float] = {}
+        states: dict[str, bool] = {}
+        faults = []
+        for name, place, mark, read_plain, factors in self._columns:
+            cell, value = cells[place], None
+            if not cell:
+                continue
+            if self._by_series:
+                factors = self._by_series[series]
+            if factors is not None:
+                try:
+                    value = read_plain(cell)
+                except ValueError:
+                    if (number := parse_number(cell)) and number.unit in factors:
+                        # 1.1 × 1000 is not quite 1100.
+                        value = float(f"{number.value(mark) * factors[number.unit]:.15g}")
+            elif (state := _DIGIT_STATES.get(cell.strip(), state_in(cell))) is not None:
+                states[name] = state
+                continue
+            if value is not None and abs(value) <= MAX_MAGNITUDE:
+                values[name] = value
+            elif value is not None or is_fault(cell):
+                faults.append(name)
+                account.note("null, an error or not finite", line, cell)
+            elif not is_blank(cell):
+                account.note("text in place of a number", line, cell)
+        return values, states, faults
+
+    def _is_shared(self, column: int) -> bool:
+        named = words.key(self._layout.names[column]) in words.VALUES
+        return self._roles.field is not None or (named and self._roles.device is not None)
+
+    def _settle_each_series(self, column: int, rows: Iterable[tuple[int, Cells, Series]]) -> None:
+        """A field has one unit on all devices. Without fields, each device may have its own."""
+        name = self._layout.names[column]
+        groups: dict[Series, str] = {}
+        contents: defaultdict[str, Contents] = defaultdict(Contents)
+        for line, cells, series in rows:
+            groups[series] = group = series[1] or series[0]
+            contents[group].add(line, cells[column])
+        settled = {group: self._factors(name, found, group) for group, found in contents.items()}
+        self._by_series = {series: settled[group][0] for series, group in groups.items()}
+
+    def _factors(self, name: str, found: Contents, what: str) -> tuple[Factors, str]:
+        if found.holds_states:
+            return None, "a state"
+        if clash := found.clash():
+            (first_line, first), (line, cell) = clash
+            raise self._source.error(
+                f"{cell!r} in column {name!r} has another unit than {first!r} on line {first_line};"
+                f" export plain numbers, or add --ignore {name!r}",
+                line,
+            )
+        base, factors = found.scale()
+        if "K" in factors and len(self.assumed) < _MAX_ASSUMED:
+            meaning = "kelvin" if base == "K" else "thousands"
+            self.assumed.append(f"the K in {what} is taken as {meaning}")
+        return factors, base
+
+    def _check_name(self, name: str) -> None:
+        if len(name) > MAX_NAME_CHARS:
+            raise self._source.error(
+                f"the name that starts {name[:40]!r} has over {MAX_NAME_CHARS} characters;"
+                " shorten it",
+                self._layout.header_line,
+            )

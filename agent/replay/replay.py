@@ -1,0 +1,91 @@
+"""Runs a recording through an engine of its own."""
+
+import re
+from ast import literal_eval
+from collections.abc import Iterator
+from itertools import chain
+
+from msgspec.structs import replace
+
+from agent.config.site import Site
+from agent.engine.engine import Engine, Listener
+from agent.model.events import Event
+from agent.model.readings import GatewayTime, Ignored, Message, Reading, Rejected
+from agent.replay.capture import Capture
+from agent.replay.source import Progress, RecordingFile
+from agent.replay.table import Table
+from agent.replay.types import TableOptions
+
+_NO_ROOM = {
+    "too_many_devices": "since max_devices was reached",
+    "out_of_memory": "since max_memory_megabytes was reached",
+}
+_QUOTED = re.compile(r"""(['"]).*\1""")
+"""Finds the device's name in such a refusal, where it stands as Python writes a string."""
+
+Step = tuple[int, GatewayTime, Message | Reading]
+"""What the engine is given next, with its line and its time."""
+
+
+class Replay:
+    """Making one checks the whole file, and raises AgentError if it cannot be read."""
+
+    def __init__(
+        self,
+        source: RecordingFile,
+        site: Site,
+        options: TableOptions,
+        progress: Progress,
+        listener: Listener | None = None,
+        *,
+        counts_only: bool = False,
+    ) -> None:
+        if options.timezone:
+            site = replace(site, timezone=str(options.timezone))
+        if source.is_capture:
+            capture = Capture(source, progress)
+            sources = site.sources or capture.guess_sources()
+            sources = [replace(each, exclude=each.exclude + options.ignore) for each in sources]
+            site = replace(site, sources=sources)
+            steps: Iterator[Step] = capture.messages()
+            self.account = capture.account
+        else:
+            site_zone = site.zone if site.timezone else None
+            table = Table(source, replace(options, site_zone=site_zone), progress)
+            if site.timezone is None and not table.is_zoned:
+                # Schedules and printed times then agree with the clock times in the file.
+                site = replace(site, timezone="UTC")
+            steps = table.readings()
+            self.account = table.account
+        first = next(steps)
+        self._steps: Iterator[Step] = chain([first], steps)
+        self.site = site
+        """As the engine has it."""
+        self.engine = Engine(
+            site, run_id="replay", now=first[1], listener=listener, counts_only=counts_only
+        )
+
+    def events(self) -> Iterator[Event]:
+        """Give the engine the whole recording. Once only."""
+        engine, account = self.engine, self.account
+        for line, now, item in self._steps:
+            outcome = (
+                engine.handle(item) if isinstance(item, Message) else engine.observe(item, now)
+            )
+            if outcome and isinstance(outcome, Ignored | Rejected):
+                self._skip(line, outcome)
+            if events := engine.take_events():
+                yield from events
+            for error in engine.take_errors():
+                account.note("a model failed", line, error)
+        # The last rows of a table may be empty, which is a silence too.
+        if account.end_s > now.utc_s:
+            now = GatewayTime(account.end_s, account.end_s)
+        account.end_s = now.utc_s
+        engine.flush(now)
+        yield from engine.take_events()
+
+    def _skip(self, line: int, outcome: Ignored | Rejected) -> None:
+        self.account.skip(outcome.reason.replace("_", " "), line, outcome.detail)
+        if outcome.reason in _NO_ROOM and (name := _QUOTED.search(outcome.detail)):
+            self.account.leave_unjudged(_NO_ROOM[outcome.reason], literal_eval(name[0]))

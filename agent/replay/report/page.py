@@ -1,0 +1,251 @@
+"""The page that `replay --report` writes: a whole recording in one small file.
+
+Memory: MAX_POINTS points of 16 bytes, shared among the devices by coarsening every chart; a few
+counts for each of MAX_DEVICES devices and for each day; MAX_INCIDENTS incidents with a close-up of
+at most 75 kB each.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Callable, Sequence
+from datetime import datetime, tzinfo
+
+from agent.history.types import past_incident
+from agent.model.aggregates import QUARTER_S
+from agent.model.events import Alert, Digest, Event, Incident, utc
+from agent.model.text import count
+from agent.model.views import Band, DeviceDetail, Row
+from agent.replay.report.bars import day_bars
+from agent.replay.report.close_up import CloseUp
+from agent.status import wording
+from agent.status.fields import FieldFacts, detail_facts
+from agent.web.charts.axes import DAY_S
+from agent.web.charts.geometry import Chart, TimeAxis, distance_chart, field_chart
+from agent.web.charts.incident_spans import IncidentSpans
+from agent.web.charts.timeline import MAX_CURVES, DeviceTimeline
+from agent.web.html import render
+
+MAX_POINTS = 3_000_000
+MAX_DEVICES = 5000
+MAX_INCIDENTS = 500
+MAX_CHARTS = 200
+MAX_LISTED_DEVICES = 1000
+_FINEST, _COARSEST = 1024, 32
+_MIN_FIELDS_CHARTED = 8
+_READINGS_A_BAND = 32
+"""The usual range is looked up after this many readings, and in each new quarter of an hour."""
+
+
+class _ReportedDevice:
+    def __init__(self, name: str, buckets: int) -> None:
+        self.name = self.title = name
+        self.timeline = DeviceTimeline(buckets)
+        self.readings = self.alerts = self.incidents = 0
+        self.judged = False
+        self.band_quarter = -math.inf
+        self.peak = 0.0
+        """The greatest distance, as a multiple of the threshold."""
+        self.blamed: Counter[str] = Counter()
+        """By field, the alerts that named it first."""
+        self.spans = IncidentSpans()
+        self.close_ups: list[CloseUp] = []
+        """Those that still need readings."""
+        self.facts: dict[str, FieldFacts] = {}
+
+    def describe(self, detail: DeviceDetail | None) -> None:
+        """With what the engine knows at the end. `detail` is None if the device was evicted."""
+        blamed = self.spans.blamed
+        facts = detail_facts(detail, self.timeline.fields, blamed)
+        if len(facts) > _MIN_FIELDS_CHARTED:
+            facts.sort(key=lambda f: (f.name not in blamed, not f.limits, -self.blamed[f.name]))
+        self.facts = {each.name: each for each in facts if each.name in self.timeline.fields}
+        if detail is not None:
+            self.title = wording.name(detail.view)
+            self.judged |= detail.view.calibration >= 1
+
+    def charts(self, max_fields: int, axis: TimeAxis) -> list[Chart]:
+        timeline, span = self.timeline, (axis.start_s, axis.end_s)
+        charts = [
+            field_chart(field, timeline.fields[name].curve(*span), self.spans.on(name), axis)
+            for name, field in [*self.facts.items()][:max_fields]
+        ]
+        distance = timeline.distance.curve(*span)
+        if len(distance.line.times_s):
+            outliers = timeline.outliers(*span)
+            charts.append(distance_chart(distance, outliers, self.spans.on(None), axis))
+        return charts
+
+
+class Report:
+    """An engine's listener. Give it the engine and its events too, then ask for the page."""
+
+    def __init__(self, title: str, zone: tzinfo) -> None:
+        self._title, self._zone = title, zone
+        self._devices: dict[str, _ReportedDevice] = {}
+        self._buckets = _FINEST
+        self._series = 0
+        self._readings = self._uncharted = 0
+        self._first_s, self._last_s = math.inf, -math.inf
+        self._close_ups: dict[str, CloseUp] = {}
+        self._alerts_by_day: Counter[int] = Counter()
+        self._incidents_by_day: Counter[int] = Counter()
+
+    def watch(
+        self,
+        bands: Callable[[str], dict[str, Band]],
+        detail: Callable[[str], DeviceDetail | None],
+    ) -> None:
+        """Give it these two methods of the engine, before the first reading."""
+        self._bands, self._detail = bands, detail
+
+    def judged(self, row: Row) -> None:
+        self._readings += 1
+        self._first_s, self._last_s = min(self._first_s, row.time_s), max(self._last_s, row.time_s)
+        device = self._devices.get(row.device) or self._admit(row.device)
+        if device is None or (self._full() and row.values.keys() - device.timeline.fields):
+            self._uncharted += 1
+            return
+        device.readings += 1
+        before = device.timeline.series_count
+        device.timeline.add(row)
+        if device.timeline.series_count > before:
+            self._share_memory(device.timeline.series_count - before)
+        bands = {}
+        if row.distance is not None and row.threshold:
+            device.judged, device.peak = True, max(device.peak, row.distance / row.threshold)
+            quarter = row.time_s // QUARTER_S
+            if quarter != device.band_quarter or device.readings % _READINGS_A_BAND == 0:
+                device.band_quarter, bands = quarter, self._bands(row.device)
+                device.timeline.add_bands(row.time_s, bands)
+        if device.close_ups:
+            device.close_ups = [each for each in device.close_ups if row.time_s <= each.end_s]
+            for close_up in device.close_ups:
+                close_up.add(row.time_s, row.values | row.totals, bands)
+
+    def entered_top_n(self, device: str, seq: int) -> None:
+        if device in self._devices:
+            self._devices[device].timeline.add_outlier(seq)
+
+    def add_event(self, event: Event) -> None:
+        if isinstance(event, Incident):
+            self._add_incident(event)
+        elif isinstance(event, Digest):
+            self._add_alerts(event.worst, event.count)
+        else:
+            self._add_alerts(event, 1)
+
+    def html(self, notes: Sequence[str] = (), doubts: Sequence[str] = ()) -> str:
+        """`notes` say how the file was read, and `doubts` what in it was not checked."""
+        devices = sorted(self._devices.values(), key=lambda each: (not each.incidents, -each.peak))
+        for device in devices:
+            device.describe(self._detail(device.name))
+        period = (utc(self._first_s), utc(self._last_s)) if self._readings else ()
+        days = [*self._alerts_by_day, *self._incidents_by_day, *map(self._day, period)]
+        panels = self._panels(devices)
+        tone, verdict = self._verdict(doubts)
+        return render(
+            "report.html",
+            title=self._title,
+            zone=self._zone,
+            tone=tone,
+            verdict=verdict,
+            notes=notes,
+            doubts=doubts,
+            readings=self._readings,
+            uncharted=self._uncharted,
+            period=period,
+            span_days=(self._last_s - self._first_s) / DAY_S,
+            alert_count=self._alerts_by_day.total(),
+            incident_count=self._incidents_by_day.total(),
+            incidents=[self._drawn(each) for each in self._close_ups.values()],
+            alert_bars=day_bars(self._alerts_by_day, days),
+            incident_bars=day_bars(self._incidents_by_day, days),
+            device_count=len(devices),
+            devices=devices[:MAX_LISTED_DEVICES],
+            panels=panels,
+            anchors={panel[0].name: f"#device-{n}" for n, panel in enumerate(panels, 1)},
+        )
+
+    def _verdict(self, doubts: Sequence[str]) -> tuple[wording.Tone, str]:
+        if incidents := self._incidents_by_day.total():
+            return "bad", f"{count(incidents, 'incident')} would have woken you"
+        unjudged = sum(not device.judged for device in self._devices.values())
+        if unjudged == len(self._devices):
+            return "warning", "No incidents, but no device was judged"
+        if unjudged:
+            some = f"{unjudged:,} of {len(self._devices):,} devices"
+            return "warning", f"No incidents, but {some} could not be judged"
+        if doubts:
+            return "warning", "No incidents, but not everything was checked"
+        return "good", "Nothing would have woken you"
+
+    def _day(self, time: datetime) -> int:
+        return time.astimezone(self._zone).toordinal()
+
+    def _full(self) -> bool:
+        return self._series * 3 * _COARSEST >= MAX_POINTS
+
+    def _admit(self, name: str) -> _ReportedDevice | None:
+        if len(self._devices) == MAX_DEVICES or self._full():
+            return None
+        device = self._devices[name] = _ReportedDevice(name, self._buckets)
+        self._share_memory(device.timeline.series_count)
+        return device
+
+    def _share_memory(self, new_series: int) -> None:
+        self._series += new_series
+        while self._series * 3 * self._buckets > MAX_POINTS and self._buckets > _COARSEST:
+            self._buckets //= 2
+            for device in self._devices.values():
+                device.timeline.thin(self._buckets)
+
+    def _add_alerts(self, alert: Alert, count: int) -> None:
+        self._alerts_by_day[self._day(alert.time)] += count
+        if device := self._devices.get(alert.device):
+            device.alerts += count
+            if alert.fields and alert.fields[0].name in device.timeline.fields:
+                device.blamed[alert.fields[0].name] += count
+
+    def _add_incident(self, message: Incident) -> None:
+        device, close_up = self._devices.get(message.device), self._close_ups.get(message.incident)
+        incident = past_incident(message, close_up.incident if close_up else None)
+        if message.state == "resolved":
+            if close_up:
+                close_up.resolve(incident, message.time.timestamp())
+        else:
+            self._incidents_by_day[self._day(message.time)] += 1
+            if len(self._close_ups) < MAX_INCIDENTS:
+                close_up = CloseUp(incident, device.timeline if device else None)
+                self._close_ups[message.incident] = close_up
+                if device:
+                    device.close_ups.append(close_up)
+        if device:
+            device.spans.add(incident)
+            device.incidents += message.state == "open"
+
+    def _drawn(self, close_up: CloseUp) -> dict[str, object]:
+        device = self._devices.get(close_up.incident.device)
+        axis, charts = close_up.drawn(device.facts if device else {}, self._last_s, self._zone)
+        return {"incident": close_up.incident, "axis": axis, "charts": charts}
+
+    def _panels(
+        self, devices: list[_ReportedDevice]
+    ) -> list[tuple[_ReportedDevice, TimeAxis, list[Chart], int]]:
+        """As many of the first devices as fit, each with how many of its fields are left out."""
+        wanted = sum(len(device.facts) + 1 for device in devices)
+        max_fields = MAX_CURVES
+        if wanted > MAX_CHARTS:
+            max_fields = max(_MIN_FIELDS_CHARTED, MAX_CHARTS // len(devices) - 1)
+        buckets = _FINEST if wanted <= 25 else _FINEST // 2 if wanted <= 75 else _FINEST // 4
+        panels, room = [], MAX_CHARTS
+        for device in devices:
+            start_s, end_s = device.timeline.first_s, device.timeline.last_s
+            # Show a silence, but not so much of it that the readings before it are squeezed away.
+            end_s += min(self._last_s - end_s, end_s - start_s)
+            axis = TimeAxis(start_s, end_s, self._zone, buckets)
+            charts = device.charts(max_fields, axis)
+            room -= len(charts)
+            if room < 0:
+                break
+            panels.append((device, axis, charts, max(len(device.facts) - max_fields, 0)))
+        return panels

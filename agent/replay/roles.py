@@ -1,0 +1,204 @@
+"""What each column is for: the time, the device, a long table's field, or perhaps a measurement."""
+
+import difflib
+import re
+from fnmatch import fnmatchcase
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agent.model.errors import UsageError
+from agent.replay import words
+from agent.replay.cells import Line
+from agent.replay.clashes import Clashes
+from agent.replay.labels import are_ids, holds_labels, is_text, numbers_rows
+from agent.replay.layout import Layout
+from agent.replay.source import RecordingFile
+from agent.replay.time_columns import TimeColumns, find_time_columns, with_qualifiers
+from agent.replay.types import TableOptions
+
+_COLUMN_OPTIONS = ("time_column", "device_column", "field_column")
+_FULL_DATE = re.compile(r"(?:19|20)\d\d[-/.] ?\d\d?[-/.] ?\d|(?:\d\d?[-/.] ?){2}(?:19|20)\d\d")
+
+
+class Roles(Struct):
+    free: list[int]
+    """Columns with no other role, which are measurements if they hold numbers."""
+    unused: dict[int, str] = {}
+    """Each with its reason."""
+    time: TimeColumns | None = None
+    device: int | None = None
+    part: int | None = None
+    """Tells apart rows of one device and time, so it is added to the device's name."""
+    field: int | None = None
+    """In a long table. `free` is then the one column of values."""
+
+    def set_aside(self, columns: list[int], reason: str) -> None:
+        self.unused |= {column: reason for column in columns if column in self.free}
+        self.take(*columns)
+
+    def tell_apart(self, clashes: Clashes, names: list[str]) -> None:
+        known = [column for column in (self.device, self.field) if column is not None]
+        labels = [c for c, why in self.unused.items() if why in ("text", "ids", "beside the value")]
+        # Milliseconds tell rows apart too, but they count time.
+        numbers = [c for c in self.free if len(self.free) > 1 and not words.counts_time(names[c])]
+        labels += [column for column in numbers if clashes.numbers_devices(known, column)]
+        if (column := clashes.told_apart_by(known, labels, _is_influx(names))) is not None:
+            self.unused.pop(column, None)
+            self.take(column)
+            self.device, self.part = (
+                (column, None) if self.device is None else (self.device, column)
+            )
+
+    def take(self, *columns: int | None) -> None:
+        self.free = [column for column in self.free if column not in columns]
+
+
+def assign_roles(
+    source: RecordingFile, layout: Layout, sample: list[Line], options: TableOptions
+) -> Roles:
+    """By the options, then by the names and the first rows."""
+    roles = Roles(list(range(len(layout.names))))
+    for pattern in options.ignore:
+        roles.set_aside(_named(layout.names, pattern), "ignored")
+    time, roles.device, roles.field = (
+        None if name is None else _named(layout.names, name)[0]
+        for name in (options.time_column, options.device_column, options.field_column)
+    )
+    chosen = (time, roles.device, roles.field)
+    roles.unused = {column: why for column, why in roles.unused.items() if column not in chosen}
+    roles.take(roles.device, roles.field)
+    if _is_influx(layout.names):
+        roles.set_aside([layout.names.index("table")], "row numbers")
+    _assign_time(roles, source, layout, sample, time)
+
+    columns = [
+        [cells[column].strip() for _, cells in sample] for column in range(len(layout.names))
+    ]
+    keys = [words.key(name) for name in layout.header]
+    _assign_labels(roles, keys, columns)
+    if options.field_column is not None and not _keep_value_column(roles, keys, columns):
+        raise UsageError(
+            "--field-column needs one column of values; name it 'value', or --ignore the others"
+        )
+    if len(roles.free) > 1:
+        numbering = [c for c in roles.free if numbers_rows(layout, c, columns[c])]
+        roles.set_aside(numbering, "row numbers")
+    return roles
+
+
+def _is_influx(names: list[str]) -> bool:
+    """InfluxDB numbers its series in a column called `table`."""
+    return "_time" in names and "table" in names
+
+
+def options_for(layouts: list[Layout], options: TableOptions) -> list[TableOptions]:
+    """For each table of a file, the options without the columns that only other tables have."""
+    names = list(dict.fromkeys(name for layout in layouts for name in layout.names))
+    chosen = {key: name for key in _COLUMN_OPTIONS if (name := getattr(options, key)) is not None}
+    for option, wanted in [*(("ignore", name) for name in options.ignore), *chosen.items()]:
+        if not _named(names, wanted):
+            near = difflib.get_close_matches(words.tidy(wanted), names, 1)
+            fix = f"did you mean {near[0]!r}?" if near else f"it has {repr(names[:40])[1:-1]}"
+            raise UsageError(
+                f"--{option.replace('_', '-')}: the file has no column {wanted!r}; {fix}"
+            )
+    return [
+        replace(options, **{k: None for k, name in chosen.items() if not _named(each.names, name)})
+        for each in layouts
+    ]
+
+
+def _named(names: list[str], wanted: str) -> list[int]:
+    """By the exact name, else in any letter case, else as a pattern such as `label*`."""
+    name = words.tidy(wanted)
+    for matches in (
+        str.__eq__,
+        lambda found, name: found.casefold() == name.casefold(),
+        fnmatchcase,
+    ):
+        if columns := [c for c, found in enumerate(names) if matches(found, name)]:
+            return columns
+    return []
+
+
+def _assign_time(
+    roles: Roles, source: RecordingFile, layout: Layout, sample: list[Line], chosen: int | None
+) -> None:
+    # Among Home Assistant's states are times, such as the next sunrise.
+    able = [c for c in roles.free if words.key(layout.names[c]) not in words.VALUES]
+    if chosen is not None:
+        able = sorted({chosen, *able})
+    found = find_time_columns(layout, [cells for _, cells in sample], able, chosen)
+    read = {column for time in found if time.dated for column in time.columns}
+    unread = [column for column in roles.free if column not in read]
+    roles.time = next((time for time in found if chosen in (None, *time.columns)), None)
+    if roles.time is not None:
+        roles.take(*roles.time.columns)
+        roles.time = with_qualifiers(roles.time, layout, [row for _, row in sample], roles.free)
+        roles.take(roles.time.half_day, roles.time.zone)
+        roles.set_aside([column for time in found for column in time.columns], "other times")
+    # Replaying without the file's own times, or with half of them, would be a wrong result.
+    doubtful = [c for c in unread if _seems_time(layout.names[c], roles.time, c)]
+    if not read:
+        doubtful += [c for c in able if all(_FULL_DATE.match(row[c]) for _, row in sample[-5:])]
+    if chosen is not None:
+        doubtful = [] if roles.time else [chosen]
+    for column in doubtful:
+        shown = (row for row in sample if words.DIGIT.search(row[1][column]))
+        line, cells = next(shown, sample[0])
+        name = layout.names[column]
+        cause = "is not a time that can be read"
+        if "E+" in cells[column]:
+            cause += ", since a spreadsheet has rounded it"
+        raise source.error(
+            f"{cells[column]!r} in column {name!r} {cause}; write it like"
+            f" 2024-03-01 14:30:00, name another with --time-column, or add --ignore {name!r}",
+            line,
+        )
+
+
+def _seems_time(name: str, time: TimeColumns | None, column: int) -> bool:
+    """Whether the name promises a part of the time that is still missing."""
+    if name == "t" or not words.means_time(name):
+        return False
+    if time is None:
+        return True
+    if column in (*time.columns, time.half_day, time.zone):
+        return False
+    if words.mentions_date(name):
+        return not time.dated
+    return not time.timed
+
+
+def _assign_labels(roles: Roles, keys: list[str], columns: list[list[str]]) -> None:
+    def take_first(wanted: tuple[str, ...]) -> int | None:
+        for key in wanted:
+            for column in roles.free:
+                if keys[column] == key and holds_labels(key, columns[column], "value" in keys):
+                    roles.take(column)
+                    return column
+        return None
+
+    if roles.device is None:
+        roles.device = take_first(words.DEVICES)
+    # Beside other numbers, `state` is a machine's and not the value of a long table.
+    numbers = sum(not is_text(columns[c]) for c in roles.free if keys[c] != "state")
+    values = {keys[c] for c in roles.free} & {*words.VALUES} - ({"state"} if numbers else set())
+    if roles.field is None and values:
+        beside = () if roles.device is None else words.FIELDS_BESIDE_A_DEVICE
+        roles.field = take_first(words.FIELDS + beside)
+        if roles.field is not None:
+            _keep_value_column(roles, keys, columns)
+    ids = [c for c in roles.free if keys[c] in words.DEVICES and are_ids(keys[c], columns[c])]
+    roles.set_aside(ids, "ids")
+
+
+def _keep_value_column(roles: Roles, keys: list[str], columns: list[list[str]]) -> bool:
+    named = [column for key in words.VALUES for column in roles.free if keys[column] == key]
+    values = named[:1] or [column for column in roles.free if not is_text(columns[column])]
+    others = [c for c in roles.free if c not in values and not is_text(columns[c])]
+    roles.set_aside(others, "beside the value")
+    roles.set_aside([c for c in roles.free if c not in values and any(columns[c])], "text")
+    roles.set_aside([c for c in roles.free if c not in values], "empty")
+    return len(values) == 1

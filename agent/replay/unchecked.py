@@ -1,0 +1,141 @@
+"""What a replay did not check, so that a lack of incidents does not pass for an all-clear."""
+
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
+from fnmatch import filter as matching
+
+from agent.config.site import Site
+from agent.engine.readings.counters import RATE_SUFFIX
+from agent.model.events import utc
+from agent.model.readings import MAX_FIELDS
+from agent.model.text import count, duration, moment, natural, printable
+from agent.model.views import EngineView, Row
+from agent.replay.types import Account
+
+MAX_DEVICES = 20_000
+_NAMED = 20
+_DEAD_AFTER_GAPS = 5
+"""A field is dead if at the end it has been missing for this many times its longest gap."""
+
+
+class _Device:
+    """When each field last came. Only a row with other fields than the one before costs time."""
+
+    def __init__(self, row: Row) -> None:
+        self.last = row
+        self.gap_s = 0.0
+        """The longest between two rows."""
+        self.last_s: dict[str, float] = {}
+        self.gaps_s: dict[str, float] = {}
+
+    def note_fields(self, following: Row | None = None) -> None:
+        self.last_s |= dict.fromkeys([*self.last.values, *self.last.totals], self.last.time_s)
+        if following:
+            for name in (*following.values, *following.totals):
+                gap_s = following.time_s - self.last_s.get(name, following.time_s)
+                self.gaps_s[name] = max(self.gaps_s.get(name, 0), gap_s)
+
+
+class Unchecked:
+    """Memory: two numbers for each field of at most MAX_DEVICES devices."""
+
+    def __init__(self) -> None:
+        self._devices: dict[str, _Device] = {}
+
+    def add(self, row: Row) -> None:
+        device = self._devices.get(row.device)
+        if device is None:
+            if len(self._devices) < MAX_DEVICES:
+                self._devices[row.device] = _Device(row)
+            return
+        if row.time_s - device.last.time_s > device.gap_s:
+            device.gap_s = row.time_s - device.last.time_s
+        if row.values.keys() != device.last.values.keys() and len(device.last_s) < 2 * MAX_FIELDS:
+            device.note_fields(row)
+        device.last = row
+
+    @property
+    def device_count(self) -> int:
+        return len(self._devices)
+
+    def sentences(self, site: Site, view: EngineView, account: Account) -> list[str]:
+        for device in self._devices.values():
+            device.note_fields()
+        found = (
+            *self._idle_limits(site),
+            *self._dead_fields(site, account),
+            *self._unjudged(site, view, account),
+        )
+        return [printable(sentence) for sentence in found]
+
+    def _idle_limits(self, site: Site) -> Iterator[str]:
+        limited = {
+            glob: keys["limits"] for glob, keys in site.devices.items() if keys.get("limits")
+        }
+        if absent := [glob for glob in limited if not self._matching(glob)]:
+            yield (
+                f"The limits under {_listed(map(repr, absent))} matched no device: the recording"
+                f" has {_listed(map(repr, self._devices)) or 'none'}."
+            )
+        for glob, limits in limited.items():
+            fields = {name for each in self._matching(glob) for name in self._devices[each].last_s}
+            for name in limits if glob not in absent else ():
+                if fields.isdisjoint((name, name.removesuffix(RATE_SUFFIX))):
+                    near = get_close_matches(name, fields, 1)
+                    fix = f"did you mean {near[0]!r}?" if near else f"there is {_listed(fields)}."
+                    yield f"The limit on {name!r} under {glob!r} matched no field: {fix}"
+
+    def _matching(self, glob: str) -> list[str]:
+        return [glob] if glob in self._devices else matching(self._devices, glob)
+
+    def _dead_fields(self, site: Site, account: Account) -> Iterator[str]:
+        dead = [
+            (last_s, name, field)
+            for name, device in self._devices.items()
+            for field, last_s in device.last_s.items()
+            if 0
+            < _DEAD_AFTER_GAPS * max(device.gap_s, device.gaps_s.get(field, 0))
+            < account.end_s - last_s
+            and not field.endswith(RATE_SUFFIX)
+        ]
+        for last_s, name, field in sorted(dead)[:_NAMED]:
+            since, lasted = moment(utc(last_s), site.zone), duration(account.end_s - last_s)
+            yield f"{_title(site, name)}: {field} has no value after {since}, the last {lasted}."
+        if len(dead) > _NAMED:
+            yield f"{count(len(dead) - _NAMED, 'more field')} ended early."
+
+    def _unjudged(self, site: Site, view: EngineView, account: Account) -> Iterator[str]:
+        known = {device.device for device in view.devices}
+        for reason, names in account.unjudged.items():
+            if never := [_title(site, name) for name in names if name not in self._devices]:
+                yield f"Not judged, {reason}: {_listed(never)}."
+        refused = {name for names in account.unjudged.values() for name in names}
+        if partly := [_title(site, x) for x in self._devices if x in refused or x not in known]:
+            yield (
+                f"Judged only part of the time, for lack of room: {_listed(partly)}."
+                " Raise max_devices or max_memory_megabytes."
+            )
+        if early := [each for each in view.devices if each.readings and each.calibration < 1]:
+            named = _listed(
+                f"{_title(site, x.device)} ({int(100 * x.calibration)}%)" for x in early
+            )
+            yield (
+                f"Not judged for anomalies, being too short to calibrate on: {named}. Use a longer"
+                " recording, or lower detect.calibration.readings in a file given to --config."
+            )
+        if left_out := view.counts.refused_fields:
+            yield (
+                f"Left out: {count(left_out, 'value')}, since a device may have {MAX_FIELDS} fields"
+                " and no more than max_memory_megabytes allows."
+            )
+
+
+def _title(site: Site, device: str) -> str:
+    label = site.settings_for(device).label
+    return f"{label} ({device})" if label else device
+
+
+def _listed(names: Iterable[str]) -> str:
+    ordered = sorted(names, key=natural)
+    more = len(ordered) - _NAMED
+    return ", ".join(ordered[:_NAMED]) + f" and {more:,} more" * (more > 0)

@@ -1,0 +1,110 @@
+"""What a column's name says about it."""
+
+import re
+import unicodedata
+
+from agent.model.text import printable
+from agent.replay import units
+
+_DATE = {"date", "day", "datum", "fecha", "дата", "日付", "日期"}
+_TIME = _DATE | {
+    *("time", "timestamp", "datetime", "ts", "tst", "epoch", "unix", "unixtime", "elapsed"),
+    *("zeit", "uhrzeit", "zeitstempel", "zeitpunkt", "heure", "horodatage", "temps", "hora"),
+    *("tiempo", "ora", "tijd", "tid", "czas", "время", "日時", "時刻", "时间"),
+    *("created", "updated", "changed", "recorded", "received", "measured"),
+}
+_BESIDE_TIME = {
+    *("at", "last", "stamp", "utc", "gmt", "local", "linux", "posix", "iso", "excel", "serial"),
+    *("s", "sec", "secs", "seconds", "ms", "millis", "us", "ns", "min", "minutes", "h", "hours"),
+    *("and", "of", "mess", "sample", "reading", "event", "log"),
+}
+_PER_SECOND = {"ms": 1e3, "millis": 1e3, "us": 1e6, "μs": 1e6, "ns": 1e9}
+_PER_SECOND |= {"s": 1, "sec": 1, "secs": 1, "seconds": 1, "min": 1 / 60, "minutes": 1 / 60}
+_PER_SECOND |= {"h": 1 / 3600, "hours": 1 / 3600}
+
+_THINGS = ("machine", "asset", "equipment", "node", "mote", "station", "logger", "thing", "host")
+DEVICES = (
+    *("device", "devicename", "deviceid", "entityid", "entity", "deveui", "devid", "gerät"),
+    *(thing + ending for thing in _THINGS for ending in ("", "id", "name")),
+    *("sensorid", "tags", "meter", "meterid", "topic", "mac", "serial", "serialnumber"),
+    *("clientid", "unitid", "probeid", "sensor", "sensorname", "location", "room", "id", "name"),
+    *("tag", "tagname", "series"),
+)
+"""Keys of the names of a device column, the most certain first."""
+FIELDS = ("field", "metric", "variable", "parameter", "measurement", "quantity", "key", "channel")
+FIELDS_BESIDE_A_DEVICE = ("sensor", "sensorname", "sensortype", "type", "name", "tag", "tagname")
+VALUES = ("value", "state", "reading", "val", "wert", "messwert", "valeur", "valor", "payload")
+ROW_NUMBERS = ("", "index", "idx", "row", "rowid", "record", "seq", "entryid", "nr", "unnamed0")
+DIGIT = re.compile(r"\d")
+TOTALS = re.compile(
+    r"(?:grand |sub)?totals?|sum(?:me)?|gesamt|average|avg|mean|mittelwert|median|count"
+    r"|min(?:imum)?|max(?:imum)?|std",
+    re.IGNORECASE,
+)
+_UNITS_CELL = re.compile(
+    rf"[(\[].*[)\]]|{units.USUAL.pattern}|units?|UTC|TS|RN|(?i:[ymdhs]{{2,4}}[-/.: ]?){{2,}}"
+)
+
+
+def tidy(name: str) -> str:
+    """One spelling for a name, whichever system saved it."""
+    return printable(" ".join(unicodedata.normalize("NFC", name).split()))
+
+
+def key(name: str) -> str:
+    """The same for `Device ID`, `device_id` and `deviceId`."""
+    return re.sub(r"[\W_]", "", name.casefold())
+
+
+def header_key(cells: list[str]) -> tuple[str, ...]:
+    """The same for a header wherever it is repeated."""
+    return tuple(filter(None, map(str.strip, cells)))
+
+
+def is_unit(cell: str) -> bool:
+    return len(cell) < 30 and bool(_UNITS_CELL.fullmatch(unicodedata.normalize("NFKC", cell)))
+
+
+def mentions_time(name: str) -> bool:
+    return bool(_words(name) & _TIME)
+
+
+def hints_at_time(name: str) -> bool:
+    """Enough to believe numbers that are Unix times, as under "logtime" or "when_utc"."""
+    return mentions_time(name) or bool(re.search("time|stamp|utc|posix|millis|when", name.lower()))
+
+
+def mentions_date(name: str) -> bool:
+    return bool(_words(name) & _DATE)
+
+
+def means_time(name: str) -> bool:
+    """True of "Time (s)" and "LinuxTime", but not of "response time"."""
+    words = _words(re.sub(r"[(\[].*", "", name))
+    return name == "t" or (bool(words & _TIME) and words <= _TIME | _BESIDE_TIME)
+
+
+def means_clock(name: str) -> bool:
+    """True of "Time" and "Hour", but not of "Date" or "Time (s)"."""
+    plain = means_time(name) and not (name == "t" or mentions_date(name) or per_second(name))
+    return plain or key(name) in ("hour", "stunde")
+
+
+def means_zone(name: str) -> bool:
+    """True of "Time Zone" and "utc_offset", but not of "Zone", which may be a room."""
+    return re.search(r"^tz|timezone|zeitzone|(?:utc|gmt)offset", key(name)) is not None
+
+
+def counts_time(name: str) -> bool:
+    """True of "Millis", "minute" and "sample", which may order the rows of one timestamp."""
+    steps = {"msec", "millisecond", "milliseconds", "second", "minute", "hour", "sample", "frame"}
+    return per_second(name) is not None or mentions_time(name) or bool(_words(name) & steps)
+
+
+def per_second(name: str) -> float | None:
+    """How many of the unit in this name make a second."""
+    return next((_PER_SECOND[word] for word in sorted(_words(name)) if word in _PER_SECOND), None)
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))

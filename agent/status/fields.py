@@ -1,0 +1,103 @@
+"""A device's fields as people read them: the value with its unit, its age and its limits."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+
+from msgspec import Struct
+
+from agent.engine.incidents.sentences import Wording
+from agent.model.text import duration, with_unit
+from agent.model.views import Band, DeviceDetail, DeviceView, LimitView
+from agent.status import wording
+
+
+class FieldFacts(Struct, frozen=True):
+    name: str
+    value: float | None = None
+    """The latest. A state is 0 or 1."""
+    unit: str | None = None
+    is_state: bool = False
+    stale: bool = False
+    """It is not being judged, and `value` is from `last_good`."""
+    last_good: datetime | None = None
+    usual: Band | None = None
+    limits: list[LimitView] = []
+
+    def text(self, value: float) -> str:
+        if self.is_state and value in (0, 1):
+            return "true" if value else "false"
+        return wording.quantity(value, self.unit)
+
+    def rules(self) -> list[str]:
+        """Each limit in full, such as `at most -12 °C, tolerated for 30 min`."""
+        return [self._rule(limit) for limit in self.limits]
+
+    def bounds(self) -> dict[float, str]:
+        """The lines to draw, with their labels. A share of time has no place on a value's axis."""
+        return {
+            bound: f"{side} {_exact(bound, self.unit)}{_conditions(limit)}"
+            for limit in self.limits
+            if not self._on_share(limit)
+            for side, bound in (("min", limit.min), ("max", limit.max))
+            if bound is not None
+        }
+
+    def _on_share(self, limit: LimitView) -> bool:
+        return self.is_state or limit.above is not None
+
+    def _rule(self, limit: LimitView) -> str:
+        share = self._on_share(limit)
+        sides = " and ".join(
+            f"{side} {f'{100 * bound:g}%' if share else _exact(bound, self.unit)}"
+            for side, bound in (("at least", limit.min), ("at most", limit.max))
+            if bound is not None
+        )
+        if limit.must_be is not None:
+            sides = f"must be {str(limit.must_be).lower()}"
+        elif share:
+            on = "true" if limit.above is None else f"above {_exact(limit.above, self.unit)}"
+            sides = f"{on} {sides} of the time"
+        tolerated = f", tolerated for {duration(limit.hold_s)}" if limit.hold_s else ""
+        return sides + _conditions(limit) + tolerated
+
+
+def _exact(bound: float, unit: str | None) -> str:
+    return with_unit(f"{bound:.10g}", unit)
+
+
+def _conditions(limit: LimitView) -> str:
+    average = f", averaged over {duration(limit.average_s)}" if limit.average_s else ""
+    return average + (f", during {limit.during}" if limit.during else "")
+
+
+def view_facts(view: DeviceView, blamed: Collection[str] = ()) -> list[FieldFacts]:
+    return detail_facts(DeviceDetail(view, [], [], {}, []), (), blamed)
+
+
+def detail_facts(
+    detail: DeviceDetail | None, others: Iterable[str], blamed: Collection[str] = ()
+) -> list[FieldFacts]:
+    """Blamed fields first, then those with limits, then stale ones.
+
+    `others` are further names, from the history. `detail` is None for a device that is gone.
+    """
+    if detail is None:
+        found = [FieldFacts(name) for name in others]
+    else:
+        view = detail.view
+        known = Wording(view.device, units=view.units)
+        values = {**view.values, **view.states}
+        found = [
+            FieldFacts(
+                name,
+                value=values.get(name),
+                unit=known.unit(name),
+                is_state=name in view.states,
+                stale=name in view.stale,
+                last_good=view.stale.get(name),
+                usual=detail.bands.get(name),
+                limits=detail.limits.get(name, []),
+            )
+            for name in dict.fromkeys([*values, *view.stale, *detail.limits, *others])
+        ]
+    return sorted(found, key=lambda f: (f.name not in blamed, not f.limits, not f.stale))

@@ -1,0 +1,114 @@
+"""The words that the pages, the report and the commands share."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal
+
+from msgspec import UNSET
+
+from agent.model.events import Incident, Kind, Resolution
+from agent.model.text import decimals, duration, natural, with_unit
+from agent.model.views import Band, DeviceState, DeviceView
+
+Tone = Literal["good", "waiting", "warning", "bad"]
+
+STATES: tuple[DeviceState, ...] = (
+    "incident",
+    "unheard",
+    "incomplete",
+    "muted",
+    "calibrating",
+    "ok",
+)
+"""In the order that they deserve attention."""
+
+KINDS: dict[Kind, str] = {
+    "anomaly": "unusual behaviour",
+    "limit": "limit broken",
+    "silent": "silent",
+    "stuck": "stuck value",
+    "sensor_fault": "sensor fault",
+}
+
+_ENDINGS: dict[Resolution, str] = {
+    "recovered": "recovered",
+    "adopted": "adopted as normal",
+    "relearned": "closed by relearn",
+    "reconfigured": "closed by a change of settings",
+    "retired": "closed with its device",
+}
+
+
+def number(value: float) -> str:
+    """Enough digits to see a sensor move, whether it reads 0.0123 or 101325."""
+    if 1e4 <= abs(value) < 1e12:
+        return f"{value:.0f}"
+    return f"{value:z.5g}" if abs(value) >= 10 else f"{value:z.4g}"
+
+
+def quantity(value: float, unit: str | None) -> str:
+    return with_unit(number(value), unit)
+
+
+def name(device: DeviceView) -> str:
+    """What people call the device."""
+    return device.label or device.device
+
+
+def ending(resolution: Resolution) -> str:
+    return _ENDINGS[resolution]
+
+
+def ended(resolution: Resolution, lasted_s: float) -> str:
+    """`lasted_s` counts from the incident's `since`, not from when it was reported."""
+    return f"{ending(resolution)} after {duration(lasted_s)}"
+
+
+def band(edges: Band) -> str:
+    """With the digits that its width makes meaningful, as in an incident's summary."""
+    low, high = edges
+    places = decimals(high - low)
+    if places is None:
+        return number(low) if number(low) == number(high) else f"{number(low)} to {number(high)}"
+    return f"{low:z.{places}f} to {high:z.{places}f}"
+
+
+def multiple(ratio: float) -> str:
+    """A distance as a multiple of the threshold."""
+    if ratio >= 1e6:
+        return "over a million times"
+    return f"{ratio:,.{0 if ratio >= 10 else 1}f}×"
+
+
+def ago(time: datetime | None, now: datetime) -> str:
+    if time is None:
+        return "never"
+    seconds = (now - time).total_seconds()
+    return "just now" if seconds < 2 else f"{duration(seconds)} ago"
+
+
+def device_state(device: DeviceView, now: datetime) -> str:
+    if device.state == "calibrating":
+        return f"calibrating {int(100 * device.calibration)}%"
+    if device.state == "muted" and device.muted_until:
+        return f"muted, {duration((device.muted_until - now).total_seconds())} left"
+    return device.state
+
+
+def by_attention(devices: Iterable[DeviceView]) -> list[DeviceView]:
+    return sorted(devices, key=lambda each: (STATES.index(each.state), natural(name(each))))
+
+
+def by_urgency(incidents: Iterable[Incident]) -> list[Incident]:
+    """Open before resolved, critical before warning, and then the newest first."""
+    newest_first = sorted(incidents, key=lambda incident: incident.since, reverse=True)
+    return sorted(newest_first, key=lambda i: (i.state != "open", i.severity != "critical"))
+
+
+def progress(incident: Incident, is_outdated: bool = False) -> str:
+    """An open incident's first field with its latest value and its peak, or "" if it has none."""
+    if incident.latest is UNSET or incident.peak is UNSET:
+        return ""
+    latest, peak = (quantity(x, incident.unit or None) for x in (incident.latest, incident.peak))
+    verb = "was last" if is_outdated else "is now"
+    return f"{incident.fields[0].name} {verb} {latest}, peak {peak}"

@@ -1,0 +1,110 @@
+"""Home Assistant's MQTT discovery: a problem sensor for each device, and one for the agent.
+
+Every message is retained, so Home Assistant finds it after a restart of its own.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from typing import NamedTuple
+
+import msgspec
+
+from agent import VERSION
+from agent.config.site import Site
+from agent.model.events import Incident
+from agent.model.views import DeviceView
+from agent.mqtt.topics import status_topic
+
+Retained = tuple[str, bytes]
+"""A topic and its payload. An empty payload removes what the topic held."""
+_LEAVES = ("config", "state")
+
+
+class _Told(NamedTuple):
+    config: tuple[str, str]
+    """The name and the availability topic."""
+    incident_ids: list[str]
+
+
+class Sensors:
+    """What Home Assistant has been told. Memory: a name and a few message ids for each device.
+
+    A sensor is known by its base topic, below which lie `config` and `state`.
+    """
+
+    def __init__(self, announced: Iterable[str] = ()) -> None:
+        """`announced` has the sensors of earlier runs, so that unwanted ones can be removed."""
+        self._told: dict[str, _Told | None] = dict.fromkeys(announced)
+        """None where it has yet to be sent on this connection."""
+
+    @property
+    def announced(self) -> set[str]:
+        return set(self._told)
+
+    def tell_all_again(self) -> None:
+        """For a new connection: the broker may have lost what it retained."""
+        self._told = dict.fromkeys(self._told)
+
+    def changes(
+        self, site: Site, devices: Iterable[DeviceView], incidents: Iterable[Incident]
+    ) -> list[Retained]:
+        """What to publish, in order, now that these are the devices and the open incidents."""
+        # By device. None stands for the agent's own sensor.
+        names: dict[str | None, str] = {}
+        if site.home_assistant.discovery:
+            names[None] = " ".join(filter(None, ("stare-agent", site.site, site.agent)))
+            names |= {device.device: device.label or device.device for device in devices}
+        by_device: dict[str | None, list[Incident]] = {}
+        for incident in incidents:
+            # The incident of a broker or of a whole source belongs to no device.
+            owner = incident.device if incident.device in names else None
+            by_device.setdefault(owner, []).append(incident)
+        messages: list[Retained] = []
+        before, self._told, availability = self._told, {}, status_topic(site)
+        for device, name in names.items():
+            base, its_incidents = _base_topic(site, device), by_device.get(device, [])
+            told = before.pop(base, None)
+            self._told[base] = new = _Told((name, availability), [i.id for i in its_incidents])
+            if told is None or told.config != new.config:
+                messages.append(_announcement(base, name, availability))
+            if told is None or told.incident_ids != new.incident_ids:
+                messages.append(_state(base, its_incidents))
+        # Removals go first, so that a renamed device's entity can take the old one's name.
+        return [(f"{base}/{leaf}", b"") for base in before for leaf in _LEAVES] + messages
+
+
+def _announcement(base: str, name: str, availability_topic: str) -> Retained:
+    identity = base.rpartition("/")[2]
+    config = {
+        "name": "Problem",
+        "unique_id": identity,
+        "device_class": "problem",
+        "state_topic": f"{base}/state",
+        "value_template": "{{ value_json.state }}",
+        "json_attributes_topic": f"{base}/state",
+        "json_attributes_template": "{{ value_json.attributes | tojson }}",
+        "availability_topic": availability_topic,
+        "availability_template": "{{ value_json.state }}",
+        "qos": 1,
+        "device": {"identifiers": [identity], "name": name, "model": "stare-agent"},
+        "origin": {"name": "stare-agent", "sw_version": VERSION},
+    }
+    return f"{base}/config", msgspec.json.encode(config)
+
+
+def _state(base: str, incidents: list[Incident]) -> Retained:
+    worst_first = sorted(incidents, key=lambda each: (each.severity != "critical", each.since))
+    attributes = {
+        "summary": "; ".join(incident.summary for incident in worst_first),
+        "kinds": sorted({incident.kind for incident in worst_first}),
+        "severity": worst_first[0].severity if worst_first else None,
+        "since": min((incident.since for incident in worst_first), default=None),
+    }
+    payload = {"state": "ON" if worst_first else "OFF", "attributes": attributes}
+    return f"{base}/state", msgspec.json.encode(payload)
+
+
+def _base_topic(site: Site, device: str | None) -> str:
+    """Home Assistant allows only [a-zA-Z0-9_-] in an id, and two names must never share one."""
+    names = msgspec.json.encode([site.site, site.agent, device])
+    return f"{site.home_assistant.root}/stare_{hashlib.sha256(names).hexdigest()[:20]}"

@@ -1,0 +1,88 @@
+"""A second copy of each incident's latest message, so that every `open` gets its `resolved`.
+
+The engine's own record of an incident may be lost to damage, or never reach a full disk.
+Memory: the open incidents that are not yet committed.
+
+The `resolved` messages of incidents that the engine can no longer follow.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import msgspec
+from msgspec import UNSET
+from msgspec.structs import replace
+
+from agent.model.events import Incident, Resolution, resolved_id, utc
+from agent.storage.store import Store
+
+
+def lost_to_damage(opened: Incident, now_utc_s: float) -> Incident:
+    return _resolved(opened, "relearned", "its record in the state file was damaged", now_utc_s)
+
+
+def lost_to_full_disk(opened: Incident, now_utc_s: float) -> Incident:
+    return _resolved(opened, "retired", "the agent stopped while its disk was full", now_utc_s)
+
+
+def _resolved(opened: Incident, resolution: Resolution, cause: str, now_utc_s: float) -> Incident:
+    return replace(
+        opened,
+        id=resolved_id(opened.incident),
+        time=utc(now_utc_s),
+        state="resolved",
+        resolution=resolution,
+        summary=f"{opened.summary.rstrip('.')}. This is no longer followed, as {cause}. "
+        "It may not have recovered: check it",
+        latest=UNSET,
+        acknowledged=UNSET,
+    )
+
+
+_decode = msgspec.json.Decoder(Incident).decode
+
+
+class IncidentCopies:
+    def __init__(self, store: Store) -> None:
+        self.unsaved: dict[str, Incident] = {}
+        """Open incidents that the next run would not know of."""
+        self._store = store
+
+    def put(self, incident: Incident, payload: bytes) -> None:
+        self._store.put("incidents", incident.incident, payload)
+        if incident.state == "open":
+            self.unsaved[incident.incident] = incident
+        else:
+            self.unsaved.pop(incident.incident, None)
+
+    def note_committed(self) -> None:
+        self.unsaved.clear()
+
+    def note_delivered(self, payload: bytes) -> None:
+        """A copy is kept until the incident has ended upstream."""
+        try:
+            incident = _decode(payload)
+        except ValueError:
+            return
+        if incident.state == "resolved":
+            self._store.put("incidents", incident.incident, None)
+        else:
+            # The message's row is deleted at once, or a kill would send it a second time.
+            self._store.hurry()
+
+    def committed(self) -> Iterator[tuple[Incident, bytes]]:
+        """Those that have not changed since."""
+        for name, payload in self._store.values("incidents"):
+            if not self._store.is_changed("incidents", name):
+                yield _decode(payload), payload
+
+    def orphans(self, known: Sequence[Incident]) -> list[Incident]:
+        """The open incidents that the engine has lost. Those that only it knows of are copied."""
+        missing = {incident.incident: incident for incident in known}
+        orphans = [
+            incident
+            for incident, _ in self.committed()
+            if not missing.pop(incident.incident, None) and incident.state == "open"
+        ]
+        for name, incident in missing.items():
+            self._store.put("incidents", name, msgspec.json.encode(incident))
+        return orphans

@@ -1,0 +1,143 @@
+"""What is to be sent upstream next: the outbox's rows, and retained notices.
+
+The lowest key goes first: the status, then incidents, other notices, digests and alerts.
+Memory: the latest unsent notice of each topic, and the keys that were taken and not delivered.
+"""
+
+import heapq
+from collections import deque
+from itertools import count
+
+from msgspec import Struct
+
+from agent.config.site import Site
+from agent.mqtt.connection import Packet
+from agent.mqtt.logins import retains
+from agent.mqtt.topics import device_topic, status_topic
+from agent.upstream.outbox import DIGESTS, LANE_SPAN, LANES, Outbox, OutboxRow
+
+STATUS = 0
+MAX_REPLIES = 32
+
+
+class OutgoingMessage(Struct):
+    key: int
+    packet: Packet
+    group: str
+    """The topic that stands for it when it is refused."""
+    incident: str | None = None
+
+    @property
+    def size_bytes(self) -> int:
+        """With the most that MQTT adds to it."""
+        return len(self.packet.topic.encode()) + len(self.packet.payload) + 10
+
+
+class SendQueue:
+    def __init__(self, site: Site, outbox: Outbox) -> None:
+        self.site = site
+        self.delivered = 0
+        self.outbox = outbox
+        self._read_to = {lane: lane for lane in LANES}
+        self._exhausted_at = dict.fromkeys(LANES, -1)
+        self._ready: list[int] = []
+        self._notices: dict[int, OutgoingMessage] = {}
+        self._notice_keys: dict[str, int] = {}
+        self._reply_keys: deque[int] = deque()
+        self._taken_by_incident: dict[str, list[int]] = {}
+        self._new_keys = count(DIGESTS - LANE_SPAN // 2)
+
+    @property
+    def notices(self) -> int:
+        return len(self._notices)
+
+    @property
+    def status_topic(self) -> str:
+        return status_topic(self.site)
+
+    def post_status(self, payload: bytes) -> None:
+        topic = self.status_topic
+        self._post(OutgoingMessage(STATUS, Packet(topic, payload, retains(self.site)), topic))
+
+    def post_notice(self, topic: str, payload: bytes, group: str) -> None:
+        """It replaces any unsent notice on that topic."""
+        key = self._notice_keys.setdefault(topic, next(self._new_keys))
+        self._post(OutgoingMessage(key, Packet(topic, payload, retains(self.site)), group))
+
+    def post_reply(self, topic: str, payload: bytes) -> None:
+        """Not retained, and not stored. Past MAX_REPLIES unsent ones, the oldest is given up."""
+        self._reply_keys.append(key := next(self._new_keys))
+        self._post(OutgoingMessage(key, Packet(topic, payload), topic))
+        if len(self._reply_keys) > MAX_REPLIES:
+            self._notices.pop(self._reply_keys.popleft(), None)
+
+    def take(self) -> OutgoingMessage | None:
+        """The first message. It is the caller's until it is delivered or put back."""
+        while True:
+            first = self._ready[0] if self._ready else None
+            if message := self._unread(first):
+                return message
+            if first is None:
+                return None
+            if message := self.get(heapq.heappop(self._ready)):
+                return message
+
+    def get(self, key: int) -> OutgoingMessage | None:
+        """None if the outbox has given it up."""
+        return self._notices.get(key) or self._message(self.outbox.get(key))
+
+    def prune(self) -> set[int]:
+        """Forget what the outbox has given up. Returns the keys that are left."""
+        keys = self.outbox.all_keys() | self._notices.keys()
+        self._taken_by_incident = {
+            incident: taken
+            for incident, taken in self._taken_by_incident.items()
+            if not keys.isdisjoint(taken)
+        }
+        return keys
+
+    def put_back(self, *keys: int) -> None:
+        for key in keys:
+            heapq.heappush(self._ready, key)
+
+    def earlier(self, message: OutgoingMessage) -> int | None:
+        """The key of a message of the same incident, which must be delivered first."""
+        taken = self._taken_by_incident.get(message.incident or "", ())
+        return next((key for key in taken if key < message.key and self.outbox.get(key)), None)
+
+    def remove(self, message: OutgoingMessage) -> None:
+        latest = self._notices.get(message.key)
+        if latest is None:
+            self.delivered += self.outbox.remove(message.key)
+            if self._taken_by_incident.get(message.incident or "", [0])[-1] == message.key:
+                del self._taken_by_incident[message.incident or ""]
+        elif latest is message:
+            del self._notices[message.key]
+            self._notice_keys.pop(message.packet.topic, None)
+        else:
+            self.put_back(message.key)
+
+    def _post(self, message: OutgoingMessage) -> None:
+        if message.key not in self._notices:
+            self.put_back(message.key)
+        self._notices[message.key] = message
+
+    def _unread(self, before: int | None) -> OutgoingMessage | None:
+        released = self.outbox.released
+        for lane, read_to in self._read_to.items():
+            if before is not None and before <= read_to:
+                break
+            if self._exhausted_at[lane] != released:
+                if message := self._message(self.outbox.next(read_to, lane + released)):
+                    self._read_to[lane] = message.key
+                    if message.incident is not None:
+                        self._taken_by_incident.setdefault(message.incident, []).append(message.key)
+                    return message
+                self._exhausted_at[lane] = released
+        return None
+
+    def _message(self, row: OutboxRow | None) -> OutgoingMessage | None:
+        if row is None:
+            return None
+        topic = device_topic(self.site, row.device, incident=row.incident is not None)
+        return OutgoingMessage(row.key, Packet(topic, row.payload), topic, row.incident)

@@ -1,0 +1,101 @@
+"""What a field's chart shows, in seconds and in the field's own unit."""
+
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+
+from agent.history.types import Series
+from agent.model.arrays import Floats, Ints
+
+Span = tuple[float, float]
+"""A start and an end, in UTC seconds."""
+
+_SLOW_REPORTS_MISSED = 2.5
+_LONGEST_INTERVAL_S = 4 * 3600
+
+
+class Points(NamedTuple):
+    times_s: Floats
+    values: Floats
+
+
+class Ribbon(NamedTuple):
+    """The area between two edges. Each value holds until the next, and only within `spans`."""
+
+    lower: Points
+    upper: Points
+    spans: list[Span]
+
+
+class Curve(Struct, kw_only=True):
+    line: Points
+    """Single readings, or the mean of each step."""
+    gaps: list[Span]
+    """The times without readings, in order."""
+    missing: list[Span] | None = None
+    """The parts of those that are shaded, if not all: a device may send only changes."""
+    spread: Ribbon | None = None
+    """The lowest and the highest reading of each step."""
+    usual: Ribbon | None = None
+
+
+def between(gaps: list[Span], start_s: float, end_s: float) -> list[Span]:
+    """What is left of a range once the gaps are taken out."""
+    edges = [start_s, *(min(max(t, start_s), end_s) for gap in gaps for t in gap), end_s]
+    return [(a, b) for a, b in zip(edges[::2], edges[1::2], strict=True) if a < b]
+
+
+def overlap(these: list[Span], those: list[Span]) -> list[Span]:
+    """The times that are in both. In each list the spans are in order, and do not overlap."""
+    both, i, j = [], 0, 0
+    while i < len(these) and j < len(those):
+        (a, b), (c, d) = these[i], those[j]
+        if max(a, c) < min(b, d):
+            both.append((max(a, c), min(b, d)))
+        i, j = (i + 1, j) if b < d else (i, j + 1)
+    return both
+
+
+def summary_curve(series: Series, start_s: float, end_s: float) -> Curve:
+    gaps = summary_gaps(series, start_s, end_s)
+    starts_s = series.start_s.astype(float)
+    spans = between(gaps, start_s, end_s)
+    return Curve(
+        line=Points(np.clip(starts_s + series.step_s / 2, start_s, end_s), series.mean),
+        gaps=gaps,
+        spread=Ribbon(Points(starts_s, series.min), Points(starts_s, series.max), spans),
+        usual=summary_usual(series, spans),
+    )
+
+
+def summary_usual(series: Series, spans: list[Span]) -> Ribbon | None:
+    """The usual range as it was at each time within `spans`. None if none had been learned."""
+    known = np.isfinite(series.low) & np.isfinite(series.high)
+    if not known.any():
+        return None
+    starts_s = series.start_s.astype(float)
+    changes_s = np.append(starts_s, np.inf)[np.diff(known, prepend=False, append=False)]
+    learned = [(a, b) for a, b in changes_s.reshape(-1, 2).tolist()]
+    low, high = (Points(starts_s[known], edge[known]) for edge in (series.low, series.high))
+    return Ribbon(low, high, overlap(spans, learned))
+
+
+def summary_gaps(series: Series, start_s: float, end_s: float) -> list[Span]:
+    """The times without readings, apart from a slow device's ordinary wait for its next one."""
+    step_s, starts_s = series.step_s, series.start_s.astype(float)
+    if not len(starts_s):
+        return [(start_s, end_s)]
+    # A device that reports several times in a step leaves none empty while it works.
+    shortest_s = float(step_s)
+    if _median(series.count) < 2 and len(starts_s) > 1:
+        interval_s = min(_median(np.diff(starts_s)), _LONGEST_INTERVAL_S)
+        shortest_s = _SLOW_REPORTS_MISSED * interval_s - step_s
+    froms_s, tos_s = np.append(start_s, starts_s + step_s), np.append(starts_s, end_s)
+    long = tos_s - froms_s >= shortest_s
+    return list(zip(froms_s[long].tolist(), tos_s[long].tolist(), strict=True))
+
+
+def _median(values: Floats | Ints) -> float:
+    """The lower one. numpy.median would import numpy.ma, at half a megabyte."""
+    return float(np.sort(values)[(len(values) - 1) // 2])

@@ -1,0 +1,190 @@
+"""Turns curves into SVG paths, which templates/charts.html puts on the page.
+
+Paths are drawn on a square of SIZE units that the browser stretches to fit, and labels are placed
+in per cent, so that one drawing is sharp and readable on a phone and on a wall.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from datetime import tzinfo
+
+import numpy as np
+from msgspec import Struct
+
+from agent.model.arrays import Floats
+from agent.model.events import utc
+from agent.status.fields import FieldFacts
+from agent.web.charts.axes import Tick, time_ticks, value_ticks
+from agent.web.charts.curves import Curve, Points, Ribbon, Span
+from agent.web.charts.thinning import bucket_width_s, extremes
+
+SIZE = 1000
+_MAX_DOTS = 30
+_MAX_RATIO = 1e6
+_MAX_VALUE = 1e307
+_NARROWEST_INCIDENT = 4
+
+_Scale = Callable[[Floats], Floats]
+
+
+class Chart(Struct, kw_only=True):
+    field: FieldFacts | None
+    """None for the distance."""
+    low: float | None = None
+    high: float | None = None
+    """Of the readings shown. None if there are none."""
+    paths: dict[str, str]
+    """By CSS class, from the back to the front. Empty ones are left out."""
+    value_ticks: list[Tick] = []
+    """Each with its place in per cent from the top."""
+    limits: list[Tick] = []
+    """Placed in the same way."""
+
+
+class TimeAxis:
+    """The range of time that several charts share. `buckets` bounds how fine they are drawn."""
+
+    def __init__(self, start_s: float, end_s: float, zone: tzinfo, buckets: int = 512) -> None:
+        self.start_s, self.end_s = start_s, max(end_s, start_s + 1)
+        self.start, self.end = utc(start_s), utc(end_s)
+        self._span_s = self.end_s - start_s
+        self.width_s = bucket_width_s(self._span_s, buckets)
+        ticks = time_ticks(start_s, end_s, zone)
+        self.ticks = [(100 * (time_s - start_s) / self._span_s, text) for time_s, text in ticks]
+
+    def x(self, times_s: Floats) -> Floats:
+        return np.clip((times_s - self.start_s) / self._span_s, 0, 1) * SIZE
+
+    def shading(self, spans: Iterable[Span], narrowest: float = 0) -> str:
+        shapes = []
+        for span in spans:
+            if span[0] <= self.end_s and span[1] >= self.start_s:
+                left, right = self.x(np.array(span))
+                width = round(max(right - left, narrowest), 1)
+                shapes.append(f"M{min(left, SIZE - width):.1f} 0h{width:g}v{SIZE}h-{width:g}z")
+        return "".join(dict.fromkeys(shapes))
+
+
+def field_chart(field: FieldFacts, curve: Curve, incidents: list[Span], axis: TimeAxis) -> Chart:
+    shown = _edges(curve.spread, axis) or [curve.line.values]
+    readings = np.clip(np.concatenate(shown), -_MAX_VALUE, _MAX_VALUE)
+    paths = {
+        "gaps": axis.shading(curve.gaps if curve.missing is None else curve.missing),
+        "shade": axis.shading(incidents, _NARROWEST_INCIDENT),
+    }
+    if not len(readings):
+        return Chart(field=field, paths=_drawn(paths))
+    usual = None if field.is_state else curve.usual
+    bounds = field.bounds()
+    low, high = (-0.2, 1.2)
+    if not field.is_state:
+        low, high = _value_range([readings, *_edges(usual, axis), np.array([*bounds])])
+
+    def y(values: Floats) -> Floats:
+        return (high - np.clip(values, low, high)) / (high - low) * SIZE
+
+    def placed(ticks: Iterable[Tick]) -> list[Tick]:
+        return [(float(y(np.array(value))) * 100 / SIZE, text) for value, text in ticks]
+
+    paths["band"] = _ribbon(usual, axis, y)
+    paths["spread"] = _ribbon(curve.spread, axis, y)
+    paths["line"], paths["dots"] = _line(curve, axis, y, stepped=field.is_state)
+    ticks: list[Tick] = [(0, "false"), (1, "true")] if field.is_state else value_ticks(low, high)
+    return Chart(
+        field=field,
+        low=float(readings.min()),
+        high=float(readings.max()),
+        paths=_drawn(paths),
+        value_ticks=placed(ticks),
+        limits=placed(bounds.items()),
+    )
+
+
+def distance_chart(curve: Curve, outliers: Points, incidents: list[Span], axis: TimeAxis) -> Chart:
+    """`curve` has at least one point, and is in multiples of the threshold."""
+    highest = min(float(curve.line.values.max()), _MAX_RATIO)
+    # Nearly linear up to the threshold and logarithmic above, with room on top for the outliers.
+    top = 1.18 * math.asinh(2 * max(highest, 3))
+
+    def y(ratios: Floats) -> Floats:
+        return SIZE * (1 - np.arcsinh(2 * np.clip(ratios, 0, _MAX_RATIO)) / top)
+
+    steps = (1, 3, 10) if highest < 30 else (1, 10, 100) if highest < 1000 else (1, 1e3, 1e6)
+    places = (y(np.array(steps)) * 100 / SIZE).tolist()
+    left, right = axis.x(curve.line.times_s[[0, -1]])
+    outlier_xs = axis.x(outliers.times_s)
+    paths = {
+        "gaps": axis.shading(curve.gaps),
+        "shade": axis.shading(incidents, _NARROWEST_INCIDENT),
+        "band": f"M{left:.0f} {places[0] * SIZE / 100:.0f}H{right:.0f}V{SIZE}H{left:.0f}z",
+        "line": _line(curve, axis, y, stepped=False)[0],
+        "outliers": _dots(outlier_xs, np.full_like(outlier_xs, 60)),
+    }
+    ticks = [(at, f"{step:,.0f}×") for at, step in zip(places, steps, strict=True) if at > 0]
+    return Chart(field=None, high=highest, paths=_drawn(paths), value_ticks=ticks)
+
+
+def _drawn(paths: dict[str, str]) -> dict[str, str]:
+    return {name: path for name, path in paths.items() if path}
+
+
+def _value_range(parts: Sequence[Floats]) -> tuple[float, float]:
+    values = np.clip(np.concatenate(parts), -_MAX_VALUE, _MAX_VALUE)
+    low, high = float(values.min()), float(values.max())
+    margin = 0.1 * (high - low)
+    if margin < max(1e-11 * abs(high), 1e-300):
+        margin = max(abs(high) / 20, 1e-300) if high else 1
+    return low - margin, high + margin
+
+
+def _held(edge: Points, start_s: float, end_s: float) -> Points:
+    """The points that hold between these times: those inside, and the last one before."""
+    first = max(int(np.searchsorted(edge.times_s, start_s, "right")) - 1, 0)
+    last = max(int(np.searchsorted(edge.times_s, end_s)), first + 1)
+    return Points(np.maximum(edge.times_s[first:last], start_s), edge.values[first:last])
+
+
+def _edges(ribbon: Ribbon | None, axis: TimeAxis) -> list[Floats]:
+    return [_held(each, axis.start_s, axis.end_s).values for each in ribbon[:2]] if ribbon else []
+
+
+def _path(xs: Floats, ys: Floats) -> str:
+    points = np.rint([xs, ys]).astype(int)
+    steps = np.diff(points).T
+    moves = " ".join(map(str, steps[steps.any(axis=1)].ravel().tolist())) or "0 0"
+    return f"M{points[0, 0]} {points[1, 0]}l{moves}".replace(" -", "-")
+
+
+def _dots(xs: Floats, ys: Floats) -> str:
+    return "".join(dict.fromkeys(f"M{x:.0f} {y:.0f}h0" for x, y in zip(xs, ys, strict=True)))
+
+
+def _line(curve: Curve, axis: TimeAxis, y: _Scale, *, stepped: bool) -> tuple[str, str]:
+    """The line, broken at each gap, and dots for the points that make too short a line to see."""
+    cuts = np.searchsorted(curve.line.times_s, [(a + b) / 2 for a, b in curve.gaps])
+    lines, dots = [], []
+    for run in map(Points, *(np.split(part, cuts) for part in curve.line)):
+        if len(run.times_s):
+            times_s, values = extremes(run, axis.width_s)
+            # Equal values give a bucket's first and last point, so a flat line keeps its ends.
+            xs, ys = axis.x(times_s), y(values)
+            if len(xs) == 1 or len(curve.line.times_s) <= _MAX_DOTS:
+                dots.append(_dots(xs, ys))
+            lines.append(_path(xs.repeat(2)[1:], ys.repeat(2)[:-1]) if stepped else _path(xs, ys))
+    return "".join(lines), "".join(dots)
+
+
+def _ribbon(ribbon: Ribbon | None, axis: TimeAxis, y: _Scale) -> str:
+    """For each span, out along the upper edge and back along the lower one."""
+    if ribbon is None:
+        return ""
+    shapes = []
+    for start_s, end_s in ribbon.spans:
+        sides = []
+        for edge, outermost in ((ribbon.upper, np.maximum), (ribbon.lower, np.minimum)):
+            times_s, values = _held(edge, start_s, end_s)
+            firsts = np.flatnonzero(np.diff(times_s // axis.width_s, prepend=-np.inf))
+            xs = axis.x(np.append(times_s[firsts], end_s)).repeat(2)[1:-1]
+            sides.append(np.array([xs, y(outermost.reduceat(values, firsts)).repeat(2)]))
+        shapes.append(_path(*np.hstack([sides[0], sides[1][:, ::-1]])) + "z")
+    return "".join(shapes)

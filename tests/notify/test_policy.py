@@ -1,0 +1,374 @@
+"""What is sent and when, through the whole notifier, with a made-up clock and no child process."""
+
+import itertools
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from agent.config.notify import Notify
+from agent.config.site import build
+from agent.engine.liveness.outages import BROKER, scope_of
+from agent.model.events import Incident, utc
+from agent.model.readings import GatewayTime
+from agent.notify import notifier, policy
+from agent.notify.failures import SendOutcome
+from agent.notify.types import Notice
+
+HOUR = 3600
+
+
+class Surroundings:
+    """A notifier with its clock, its disk, its engine and its sender."""
+
+    is_busy = property(lambda self: bool(self.outcomes))
+
+    def __init__(self, entries):
+        self.mono_s, self.utc_s = 0.0, 1.8e9
+        self.disk, self.open, self.sent, self.outcomes = {}, {}, [], {}
+        self.answer = lambda url, text: SendOutcome("sent")
+        self.numbers = itertools.count()
+        self.entries = entries
+
+    @property
+    def now(self):
+        return GatewayTime(self.mono_s, self.utc_s)
+
+    def restart(self, entries=None, clock_step_s=0):
+        self.entries = entries or self.entries
+        self.mono_s, self.utc_s, self.outcomes = 50.0, self.utc_s + clock_step_s, {}
+        saved = list(self.disk.items())
+        self.notifier = notifier.Notifier(self.built(), "north", self.open.values, self.now, saved)
+        return self.run(0)
+
+    def reload(self, entries):
+        self.entries = entries
+        self.notifier.reconfigure(self.built(), "north", self.now)
+
+    def built(self):
+        return [build({"url": "json://a"} | entry, Notify) for entry in self.entries]
+
+    def opens(self, name, device=None, **keys):
+        keys = {"what": "limit broken", "severity": "critical", "summary": f"{name} is warm"} | keys
+        self.open[name] = Notice(id=name, device=device or name, name=device or name, **keys)
+        self.notifier.opened(self.open[name], self.now)
+
+    def update(self, name, **keys):
+        self.open[name] = replace(self.open[name], **keys)
+
+    def ends(self, name, resolution="recovered"):
+        del self.open[name]
+        self.notifier.ended(name, f"{name} is over", self.now, resolution)
+
+    def run(self, seconds):
+        """Turns only when the notifier asks for it, and returns what was delivered meanwhile."""
+        until_s, before = self.mono_s + seconds, len(self.sent)
+        for _ in range(100_000):
+            self.notifier.turn(self.now)
+            self.disk |= self.notifier.take_changes(self.now)
+            self.disk = {key: value for key, value in self.disk.items() if value is not None}
+            if self.mono_s >= until_s:
+                return [text for _, text in self.sent[before:]]
+            next_s = max(min(self.notifier.due_s, until_s), self.mono_s)
+            self.mono_s, self.utc_s = next_s, self.utc_s + next_s - self.mono_s
+        raise AssertionError("the notifier spins")
+
+    def start(self, entry, text, _now_s):
+        number = next(self.numbers)
+        self.outcomes[number] = outcome = (
+            self.answer(entry.url, text) if text else SendOutcome("sent")
+        )
+        if text and outcome.result in ("sent", "partly sent"):
+            self.sent.append((entry.url, text))
+        return number
+
+    def collect(self, _now_s):
+        outcomes, self.outcomes = self.outcomes, {}
+        return outcomes
+
+    def end_idle_children(self):
+        pass
+
+    def fail(self, *urls):
+        down = SendOutcome("failed", "it is down")
+        self.answer = lambda url, _: down if url in urls else SendOutcome("sent")
+
+
+@pytest.fixture
+def site(monkeypatch):
+    def make(*entries):
+        made = Surroundings(entries or [{}])
+        monkeypatch.setattr(notifier, "Sender", lambda: made)
+        made.restart()
+        return made
+
+    return make
+
+
+def titles(sent):
+    return [text.title.removeprefix("north: ") for text in sent]
+
+
+def test_one_when_it_opens_and_one_when_it_ends_and_then_nothing_is_kept(site):
+    gateway = site()
+    gateway.opens("a")
+    gateway.opens("a")
+    [opening] = gateway.run(2)
+    assert (opening.title, opening.body) == ("north: CRITICAL a, limit broken", "a is warm")
+    gateway.ends("a")
+    [ending] = gateway.run(24 * HOUR)
+    assert (ending.title, ending.body) == ("north: RECOVERED a, was: limit broken", "a is over")
+    assert (opening.tone, ending.tone) == ("failure", "success")
+    assert not [key for key in gateway.disk if "/" in key]
+
+
+def test_only_a_full_recovery_reads_as_an_all_clear(site):
+    gateway = site()
+    for name, device in (("a", "pump"), ("b", "pump"), ("c", "tank")):
+        gateway.opens(name, device)
+    gateway.run(2)
+    gateway.ends("a")
+    gateway.ends("c", "adopted")
+    partial, adopted = gateway.run(2)
+    assert partial.title.endswith("1 still open")
+    assert "Still open: pump" in partial.body
+    assert adopted.title.startswith("north: CLOSED tank")
+    assert partial.tone == adopted.tone == "info"
+
+
+def test_reminders_share_a_notification_and_stop_for_a_mute_or_an_acknowledgement(site):
+    gateway = site()
+    gateway.opens("a")
+    gateway.run(HOUR)
+    gateway.opens("b")
+    gateway.run(2)
+    gateway.update("a", progress="t is now 32 °C, peak 34.5 °C")
+    assert not gateway.run(3 * HOUR - 10)
+    [reminder] = gateway.run(20)
+    assert reminder.title == "north: STILL CRITICAL 2 incidents (limit broken)"
+    assert reminder.body.splitlines() == [
+        "a is warm; t is now 32 °C, peak 34.5 °C; open for at least 4 h",
+        "b is warm; open for at least 3 h",
+    ]
+    gateway.update("a", acknowledged=True)
+    gateway.update("b", muted=True)
+    assert not gateway.run(9 * HOUR)
+    gateway.update("b", muted=False)
+    assert titles(gateway.run(60)) == ["STILL CRITICAL b, limit broken"]
+
+
+def test_after_tells_only_of_what_is_still_open_and_unacknowledged(site):
+    gateway = site({"after": "30m"})
+    for name in ("brief", "seen to", "muted", "left"):
+        gateway.opens(name)
+    gateway.run(600)
+    gateway.ends("brief")
+    gateway.update("seen to", acknowledged=True)
+    gateway.update("muted", muted=True)
+    gateway.restart()
+    assert not gateway.run(1190)
+    assert titles(gateway.run(20)) == ["CRITICAL left, limit broken"]
+    for name in list(gateway.open):
+        gateway.ends(name)
+    assert titles(gateway.run(HOUR)) == ["RECOVERED left, was: limit broken"]
+
+
+def test_an_entry_gets_only_its_severity_and_its_devices(site):
+    gateway = site({"severity": "critical", "devices": ["tank*", "line[1]"]})
+    gateway.opens("tank-1", severity="warning")
+    for name in ("tank-2", "pump", "line[1]"):
+        gateway.opens(name)
+    assert [text.body for text in gateway.run(60)] == ["tank-2 is warm", "line[1] is warm"]
+
+
+def test_the_silence_of_a_whole_source_reaches_an_entry_for_some_devices(site):
+    gateway, time = site({"devices": ["tank*"]}), utc(0)
+    outages = [scope_of("sensors/{device}"), BROKER]
+    for device in (*outages, "pump"):
+        keys = {"id": device, "incident": device, "device": device, "summary": device, "site": "s"}
+        keys |= {"kind": "silent", "state": "open", "severity": "critical", "fields": []}
+        gateway.notifier.add(Incident(time=time, since=time, **keys), gateway.now)
+    assert [text.body for text in gateway.run(2)] == outages
+
+
+def test_an_asset_is_one_notification_with_its_worst_first(site):
+    gateway = site()
+    gateway.opens("door", asset="cold room", severity="warning", what="silent")
+    assert not gateway.run(8)
+    gateway.opens("probe", asset="cold room")
+    [opening] = gateway.run(60)
+    assert opening.title == "north: CRITICAL cold room, 2 incidents (1 limit broken, 1 silent)"
+    assert opening.body == "probe is warm\ndoor is warm"
+
+
+def test_a_storm_is_folded_and_counted_and_a_more_severe_one_gets_through(site):
+    gateway = site()
+    for number in range(150):
+        gateway.opens(f"d{number}", severity="warning")
+        gateway.run(12)
+    gateway.opens("freezer")
+    assert "CRITICAL freezer, limit broken" in titles(gateway.run(2))
+    gateway.run(301)
+    storm = [text for _, text in gateway.sent if "WARNING" in text.title]
+    assert len(storm) <= 15
+    assert sum(int(n) if (n := x.title.split()[2]).isdigit() else 1 for x in storm) == 150
+    assert max(len(text.body) for text in storm) < 1000
+
+
+def test_in_a_critical_storm_only_devices_that_were_named_wait_for_minutes(site):
+    gateway = site()
+    for number in range(40):
+        gateway.opens(f"again {number}", device="door")
+        gateway.run(40)
+    assert len(gateway.sent) <= 13
+    gateway.opens("once more", device="door")
+    while not gateway.run(1):
+        pass
+    gateway.opens("freezer")
+    assert [text.body for text in gateway.run(61)] == ["freezer is warm"]
+
+
+def test_many_at_once_are_one_notification(site):
+    gateway = site()
+    for number in range(12):
+        gateway.opens(f"d{number}")
+    [opening] = gateway.run(600)
+    assert opening.title == "north: CRITICAL 12 incidents (limit broken)"
+    assert opening.body.endswith("d9 is warm\nAnd 2 more: d10, d11")
+
+
+def test_what_waited_through_an_outage_and_a_kill_says_so_and_is_not_repeated(site):
+    gateway = site({}, {"url": "json://b"})
+    gateway.fail("json://a")
+    gateway.opens("a")
+    assert len(gateway.run(2)) == 1
+    gateway.ends("a")
+    gateway.run(9 * HOUR)
+    assert gateway.notifier.problems() == ["cannot deliver to notify[0] (json): it is down"]
+    gateway.fail()
+    opening, ending = gateway.restart(gateway.entries[::-1]) + gateway.run(10)
+    assert opening.body == "a is warm; it has since ended\nThis notification is 9 h late."
+    assert ending.body.startswith("a is over")
+    assert [url for url, _ in gateway.sent] == ["json://b"] * 2 + ["json://a"] * 2
+    assert not gateway.notifier.problems() + gateway.restart() + gateway.run(HOUR)
+
+
+def test_a_clock_that_starts_in_the_past_delays_nothing(site):
+    gateway = site()
+    gateway.opens("a")
+    gateway.run(0)
+    assert len(gateway.restart(clock_step_s=-1e8) + gateway.run(2)) == 1
+
+
+@pytest.mark.parametrize("change", [Surroundings.reload, Surroundings.restart])
+def test_a_corrected_url_gets_what_waited_and_a_new_one_what_is_open(site, change):
+    gateway = site({"url": "json://typo"})
+    gateway.fail("json://typo")
+    gateway.opens("past")
+    gateway.run(1)
+    gateway.opens("present")
+    gateway.run(5)
+    gateway.ends("past")
+    gateway.run(5)
+    change(gateway, [{}])
+    gateway.run(10)
+    change(gateway, [{"url": "json://new"}, {"remind_every": "1h"}])
+    gateway.run(10)
+    assert [(url, text.body[:12]) for url, text in gateway.sent] == [
+        ("json://a", "past is warm"),
+        ("json://a", "present is w"),
+        ("json://a", "past is over"),
+        ("json://new", "present is w"),
+    ]
+    assert len(gateway.disk) == 4
+
+
+def test_an_incident_that_the_engine_lost_is_closed_and_a_damaged_record_is_dropped(site):
+    gateway = site()
+    gateway.opens("lost")
+    gateway.opens("damaged")
+    gateway.run(2)
+    del gateway.open["lost"]
+    gateway.disk[next(key for key in gateway.disk if key.endswith("/damaged"))] = b'{"\xff'
+    gateway.restart()
+    assert sorted(titles(gateway.run(5))) == [
+        "CLOSED lost, was: limit broken",
+        "CRITICAL damaged, limit broken",
+    ]
+
+
+def test_a_text_that_is_refused_blocks_no_other(site):
+    gateway = site()
+    gateway.answer = lambda _, text: SendOutcome("refused" if "spam" in text.body else "sent", "no")
+    gateway.opens("spam")
+    gateway.run(60)
+    gateway.opens("a")
+    assert titles(gateway.run(600)) == ["CRITICAL a, limit broken"]
+    assert gateway.notifier.problems()
+
+
+def test_one_bad_recipient_neither_floods_nor_blocks_the_others(site):
+    gateway = site()
+    gateway.answer = lambda *_: SendOutcome("partly sent", "one is unknown")
+    gateway.opens("a")
+    assert len(gateway.run(HOUR)) == 3
+    gateway.ends("a")
+    assert len(gateway.run(HOUR)) == 1
+    assert "one is unknown" in gateway.notifier.problems()[0]
+
+
+def test_past_the_bound_ended_warnings_are_given_up_and_counted(site, monkeypatch):
+    monkeypatch.setattr(policy, "MAX_FOLLOWED", 100)
+    gateway = site()
+    gateway.fail("json://a")
+    gateway.opens("freezer")
+    gateway.ends("freezer")
+    for number in range(149):
+        gateway.opens(f"d{number}", severity="warning")
+        gateway.ends(f"d{number}")
+    gateway.run(5)
+    assert (len(gateway.disk), gateway.notifier.status()[0].dropped) == (101, 50)
+    assert "given up" in gateway.notifier.problems()[0]
+    gateway.fail()
+    first, *_ = gateway.run(200)
+    assert first.body.startswith("freezer is warm")
+    assert "50 incidents went untold" in first.body
+    assert not gateway.notifier.problems()
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_whatever_happens_each_opening_and_then_its_ending_arrives(site, monkeypatch, seed):
+    monkeypatch.setattr("agent.notify.wording.MAX_LISTED", 1000)
+    draw, gateway = random.Random(seed), site({}, {"url": "json://b"})
+    names = [f"<{number}>" for number in range(30)]
+    for name in names:
+        severity, asset = draw.choice(["warning", "critical"]), draw.choice([None, "x", "y"])
+        gateway.opens(name, severity=severity, asset=asset)
+        gateway.run(draw.choice([0, 1.05, 20, 900]))
+        if draw.random() < 0.6:
+            gateway.ends(draw.choice(list(gateway.open)))
+        gateway.fail(*draw.sample(["json://a", "json://b", "", ""], 2))
+        gateway.run(draw.choice([0, 1.05]))
+        if draw.random() < 0.4:
+            draw.choice([gateway.restart, gateway.reload])(gateway.entries[::-1])
+    gateway.fail()
+    for name in list(gateway.open):
+        gateway.ends(name)
+    gateway.run(HOUR)
+    for url in ("json://a", "json://b"):
+        said = "\n".join(text.body for to, text in gateway.sent if to == url)
+        assert all(said.index(f"{x} is warm") < said.index(f"{x} is over") for x in names)
+    assert len(gateway.disk) == 2
+
+
+def test_stored_records_of_format_2_are_read(site):
+    gateway = site()
+    [address] = gateway.disk
+    gateway.disk[f"{address}/a"] = (
+        b'{"device":"a","name":"A","what":"silent","severity":"warning","summary":"quiet",'
+        b'"opened":1799990000.0,"asset":"x","aliases":["y"],"immediate":true,"told":1799990001.0,'
+        b'"ending":["back","recovered",1799996400.0]}'
+    )
+    [ending] = gateway.restart()
+    assert (address, ending.title) == ("646f248ab12f-0", "north: RECOVERED A (x), was: silent")
+    assert ending.body == "back\nThis notification is 1 h late."

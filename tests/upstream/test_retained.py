@@ -1,0 +1,73 @@
+"""The retained status, and Home Assistant's sensors across restarts, on a real state file."""
+
+import json
+
+import pytest
+
+from agent.upgrade.formats import open_store
+from agent.upstream.outbox import Outbox
+from agent.upstream.retained import RetainedMessages
+from agent.upstream.send_queue import SendQueue
+from support.plant import SITE_FILE, Plant
+
+DISCOVERY = "home_assistant: {discovery: true}"
+
+
+class Run:
+    """One run of the daemon, as far as retained messages go. `broker` outlives it."""
+
+    def __init__(self, folder, broker, keys, devices):
+        self.plant = Plant(SITE_FILE + keys)
+        self.plant.run(devices, 1)
+        self.store, self.broker, self.now_s, self.sent = open_store(folder), broker, 0, []
+        self.queue = SendQueue(self.plant.site, Outbox(self.store, 10**6))
+        self.retained = RetainedMessages(self.queue, self.plant.status, self.store)
+
+    def turn(self, seconds=0.02, *, deliver=True):
+        self.queue.outbox.commit()
+        self.now_s += seconds
+        self.retained.turn(self.now_s, self, None, None)
+        while deliver and (message := self.queue.take()):
+            self.broker[message.packet.topic] = message.packet.payload
+            self.sent.append((self.now_s, message.packet))
+            self.queue.remove(message)
+        return self
+
+    def kill(self):
+        """What was not committed is lost."""
+        self.store.close()
+
+
+def entities(broker):
+    configs = [json.loads(p) for t, p in broker.items() if t.endswith("/config") and p]
+    return sorted(config["device"]["name"] for config in configs)
+
+
+@pytest.mark.parametrize("turns", [1, 2, 3])
+def test_no_entity_is_left_behind_wherever_a_run_is_killed(tmp_path, turns):
+    broker = {}
+    first = Run(tmp_path, broker, DISCOVERY, ["old-name", "kept"])
+    for _ in range(turns):
+        first.turn()
+    assert turns == 1 or "old-name" in entities(broker)
+    first.kill()
+    unheard = Run(tmp_path, broker, DISCOVERY, ["new-name", "kept"])
+    for _ in range(3):
+        unheard.turn(deliver=False)
+    unheard.kill()
+    Run(tmp_path, broker, DISCOVERY, ["new-name", "kept"]).turn().turn().kill()
+    assert entities(broker) == ["kept", "new-name", "stare-agent cold-store"]
+
+    last = Run(tmp_path, broker, "", ["new-name", "kept"]).turn().turn().turn()
+    assert [topic for topic, payload in broker.items() if payload] == ["stare/cold-store/status"]
+    assert last.store.notes("home_assistant") == {}
+    last.kill()
+
+
+def test_an_idle_metered_gateway_sends_one_small_status_an_hour(tmp_path):
+    run = Run(tmp_path, {}, "upstream: {metered: true}", ["a"])
+    for _ in range(180):
+        run.turn(60)
+    run.kill()
+    assert [time_s for time_s, _ in run.sent] == [60, 3660, 7260]
+    assert max(len(packet.payload) for _, packet in run.sent) < 360
