@@ -20,9 +20,8 @@ from agent.config.site import Site
 from agent.ingest.decoder import Decoder, own_filters
 from agent.ingest.fields import LeftOut
 from agent.ingest.guess import guess_sources
-from agent.ingest.inspection import Transcript, json_line
+from agent.ingest.inspection import Transcript, json_line, suggested_site
 from agent.ingest.limits import CACHE_ENTRIES
-from agent.ingest.suggested_site import suggested_site
 from agent.model.errors import AgentError, UsageError
 from agent.model.readings import Message, Rejected
 from agent.model.text import count

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Container
 from typing import Any
 
-from agent.ingest.formats.json_text import too_deep
-from agent.ingest.limits import CACHE_ENTRIES, MAX_DEPTH, MAX_MAGNITUDE, MAX_VALUES
+from agent.ingest.limits import CACHE_ENTRIES, MAX_DEPTH, MAX_MAGNITUDE, MAX_VALUES, too_deep
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.selection import FieldChoice, FieldSelection
 from agent.ingest.tags import Tag, by_name, tags_in, with_quality_applied

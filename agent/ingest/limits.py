@@ -1,5 +1,7 @@
 """How large a message may be. The limits on names and fields are in `agent.model.readings`."""
 
+from agent.ingest.reasons import BrokenMessage
+
 MAX_PAYLOAD_BYTES = 256 * 1024
 MAX_TOPIC_CHARS = 512
 MAX_DEPTH = 16
@@ -12,3 +14,12 @@ MAX_MAGNITUDE = 1e300
 """A larger value counts as not finite, since sums of such values overflow."""
 CACHE_ENTRIES = 4096
 """Topics that a decoder remembers, and field names that each of its rules does."""
+
+
+def check_batch(length: int) -> None:
+    if length > MAX_BATCH:
+        raise BrokenMessage("batch_too_long", f"{length} items, over the limit of {MAX_BATCH}")
+
+
+def too_deep() -> BrokenMessage:
+    return BrokenMessage("too_deep", f"the payload is nested over {MAX_DEPTH} levels deep")

@@ -5,9 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from agent.ingest.limits import MAX_BATCH
 from agent.ingest.names import checked_name
-from agent.ingest.reasons import BrokenMessage
 
 
 class Point(Struct):
@@ -17,11 +15,6 @@ class Point(Struct):
     values: dict[str, Any]
     time: float | None
     """As sent, so that points of one instant can be told even when it is not plausible."""
-
-
-def check_batch(length: int) -> None:
-    if length > MAX_BATCH:
-        raise BrokenMessage("batch_too_long", f"{length} items, over the limit of {MAX_BATCH}")
 
 
 def gather(

@@ -2,16 +2,25 @@
 
 import re
 from collections.abc import Iterable
+from functools import cache
 
 from msgspec import Struct
 
 from agent.config.sources import Source
-from agent.ingest.globs import compile_globs
 from agent.ingest.names import checked_name
-from agent.ingest.presets import PresetRule
-from agent.ingest.presets.housekeeping import load_housekeeping
+from agent.ingest.presets import PresetRule, read_file
 from agent.ingest.times import TIME_KEYS
 from agent.ingest.values import UNNAMED
+
+_CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_WORD = re.compile(r"[^\W\d_]+")
+
+
+def compile_globs(globs: Iterable[str]) -> re.Pattern[str]:
+    """A regex for `search`. A glob matches whole parts of a dotted name, in any case."""
+    escaped = (re.escape(glob).replace(r"\*", "[^.]*").replace(r"\?", "[^.]") for glob in globs)
+    return re.compile(rf"(?<![^.])(?:{'|'.join(escaped) or '(?!)'})(?![^.])", re.IGNORECASE)
+
 
 _LINK_STATES = compile_globs(["online", "connected", "available", "availability", "lwt", "alive"])
 """These are last wills and their opposites, which say nothing about the equipment."""
@@ -105,3 +114,37 @@ class FieldSelection:
 
 def _numbers_for(path: str, table: list[tuple[re.Pattern[str], list[float]]]) -> tuple[float, ...]:
     return tuple(number for glob, numbers in table if glob.search(path) for number in numbers)
+
+
+class Housekeeping:
+    def __init__(self, lists: dict[str, list[str]]) -> None:
+        self._subjects = frozenset(lists["subjects"])
+        self._subjects_and_codes = self._subjects.union(lists["codes"])
+        self._qualifiers = frozenset(lists["qualifiers"])
+        self.excluded = compile_globs(lists["exclude"])
+
+    def has_number(self, name: str) -> bool:
+        return self._is_about(name, self._subjects_and_codes)
+
+    def has_state(self, name: str) -> bool:
+        return self._is_about(name, self._subjects)
+
+    def _is_about(self, name: str, subjects: frozenset[str]) -> bool:
+        if self.excluded.search(name):
+            return True
+        words = _WORD.findall(_CAMEL_CASE.sub(" ", name).lower())
+        while words:
+            # A subject may be written as two words, as in `WiFi` and `tx_power`.
+            if words[-1] in subjects or "".join(words[-2:]) in subjects:
+                return True
+            last = words.pop()
+            if len(last) > 1 and last not in self._qualifiers:
+                break
+        return False
+
+
+@cache
+def load_housekeeping(files: tuple[str, ...]) -> Housekeeping:
+    read = [read_file(name) for name in files]
+    keys = ("subjects", "codes", "qualifiers", "exclude")
+    return Housekeeping({key: [w for each in read for w in each.get(key, [])] for key in keys})

@@ -7,8 +7,8 @@ the number of its session.
 from typing import Any
 
 from agent.ingest.formats import sparkplug_payload as wire
+from agent.ingest.limits import check_batch
 from agent.ingest.memory import Memory
-from agent.ingest.points import check_batch
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.rule import Match
 from agent.ingest.tags import SPARKPLUG_CONTROLS, Tag

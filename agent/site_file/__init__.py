@@ -1,25 +1,31 @@
 """Reads the site file: bytes -> YAML nodes -> plain values -> a Site, or every mistake in it."""
 
 import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from agent.config.credentials import locate
+from agent.config.credentials import credential_problems, locate
+from agent.config.notify import MAX_ENTRIES
 from agent.config.section import Section
 from agent.config.site import Site, build
+from agent.config.sources import Source
+from agent.ingest.problems import source_problems
 from agent.model.errors import ConfigError
-from agent.site_file.cross_checks import check_credentials, cross_check
-from agent.site_file.mistakes import Mistakes
-from agent.site_file.nodes import Mapping, Scalar
-from agent.site_file.syntax import MAX_BYTES, NotYamlError, compose
+from agent.site_file.mistakes import KeyPath, Mistakes
+from agent.site_file.syntax import MAX_BYTES, Mapping, NotYamlError, Scalar, compose
 from agent.site_file.walk import Walk
 
 _S = TypeVar("_S", bound=Section)
 
 SERVICE_SITE_FILE = Path("/etc/stare-agent/config.yaml")
 SERVICE_STATE_DIR = Path("/var/lib/stare-agent")
+
+MAX_GLOBS = 500
+"""Each device's name is tried against every glob."""
 
 
 def load_site(path: Path) -> Site:
@@ -97,3 +103,52 @@ def _parse(text: bytes, name: str, kind: type[_S]) -> tuple[_S, Mistakes]:
     root = build(Walk(mistakes).document(_compose(text, name), kind), kind)
     cross_check(root, mistakes)
     return root, mistakes
+
+
+def cross_check(root: Section, mistakes: Mistakes) -> None:
+    sections = list(_sections(root, ()))
+    if isinstance(root, Site):
+        sections += _overrides(root, mistakes)
+    if len(getattr(root, "notify", ())) > MAX_ENTRIES:
+        advice = f"there are over {MAX_ENTRIES} entries here; most URLs take several recipients"
+        mistakes.add(("notify",), advice)
+    for path, section in sections:
+        if path not in mistakes.lines or (path and path[-1] in mistakes.unreadable[path[:-1]]):
+            continue
+        problems = list(section.problems())
+        if isinstance(section, Source):
+            problems += source_problems(section)
+        for key, text in problems:
+            # A problem that names a key which could not be read only echoes that mistake.
+            if mistakes.unreadable[path].isdisjoint(re.findall(r"\w+", f"{key} {text}")):
+                mistakes.add((*path, key), text)
+
+
+def check_credentials(located: Section, mistakes: Mistakes) -> None:
+    for path, section in _sections(located, ()):
+        for key, text in credential_problems(section):
+            mistakes.add((*path, key), text)
+
+
+def _overrides(site: Site, mistakes: Mistakes) -> Iterator[tuple[KeyPath, Section]]:
+    """An override may be partial, so it is judged together with the globs under it."""
+    globs = {name: keys for name, keys in site.devices.items() if re.search(r"[*?[]", name)}
+    if len(globs) > MAX_GLOBS:
+        mistakes.add(("devices",), f"there are over {MAX_GLOBS} globs here; use fewer, wider ones")
+        return
+    for name, keys in site.devices.items():
+        settings = replace(site, devices=globs | {name: keys}).settings_for(name)
+        yield from _sections(settings, ("devices", name))
+
+
+def _sections(value: object, path: KeyPath) -> Iterator[tuple[KeyPath, Section]]:
+    if isinstance(value, Section):
+        yield path, value
+        for name, key in zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True):
+            yield from _sections(getattr(value, name), (*path, key))
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from _sections(item, (*path, key))
+    elif isinstance(value, list | tuple):
+        for index, item in enumerate(value):
+            yield from _sections(item, (*path, index))

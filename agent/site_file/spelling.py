@@ -1,36 +1,13 @@
 """Typing mistakes that YAML accepts without a word, and advice on keys that do not exist."""
 
-import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from difflib import get_close_matches
 from functools import cache
 
 from msgspec import inspect
 
 from agent.config.detection import DeviceSettings
 from agent.config.site import Site
-from agent.site_file.nodes import Node, Scalar
-from agent.site_file.scalars import nearest
-from agent.site_file.syntax import ODD_SPACE, ODD_SPACE_ADVICE
-
-
-def misreading(node: Node) -> str | None:
-    """Why YAML would read this node as something that its writer did not mean."""
-    if node.has_tag:
-        return (
-            "a leading ! is a YAML tag, and there are none here; put the text in quotes, "
-            "or use password_file for a secret"
-        )
-    if not isinstance(node, Scalar):
-        return None
-    if re.search("[\0-\x1f\x7f\ud800-\udfff]", node.text):
-        return "this holds a line break, tab or control character; write one line, in 'quotes'"
-    if not node.is_plain:
-        return None
-    if node.last_line > node.line:
-        return "this runs on into the next line; give that line a `key: `, or indent it less"
-    if node.text.startswith(tuple("“”„‘’‚«")):
-        return "these are typographic quotes; use straight ones"
-    return ODD_SPACE_ADVICE if ODD_SPACE.search(node.text) else None
 
 
 def unknown_key(key: str, keys: list[str], *, at_top: bool) -> str:
@@ -63,3 +40,7 @@ def _keys(kind: inspect.Type, home: str) -> Iterator[tuple[str, str]]:
             yield from _keys(kind.item_type, f"{home}[N]")
         case inspect.DictType():
             yield from _keys(kind.value_type, f"{home}.NAME")
+
+
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    return next(iter(get_close_matches(word[:60].lower(), choices, n=1, cutoff=0.65)), None)

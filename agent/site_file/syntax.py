@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import yaml
-
-from agent.site_file.nodes import Mapping, Node, Scalar, Sequence
+from msgspec import Struct
 
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
@@ -49,6 +48,37 @@ _REPORTED_WHERE_THEY_OPEN = {"quoted scalar", "simple key", "flow"}
 _INDENTATION_OR_TAB = re.compile(r"((?<![^\r\n])[ \t]+(?=[^\s#]))|\t")
 
 
+class Node(Struct, kw_only=True):
+    line: int
+    has_tag: bool
+
+
+class Scalar(Node):
+    text: str
+    is_plain: bool
+    """Written with no quotes."""
+    last_line: int
+    colon_follows: bool
+    hash_follows: bool
+    """As in `Freezer #2`, where YAML sees a comment."""
+
+    @property
+    def is_null(self) -> bool:
+        return self.is_plain and self.text in ("", "~", "null", "Null", "NULL")
+
+    @property
+    def is_merge(self) -> bool:
+        return self.is_plain and self.text == "<<"
+
+
+class Sequence(Node):
+    items: list[Node]
+
+
+class Mapping(Node):
+    pairs: list[tuple[Node, Node]]
+
+
 class NotYamlError(Exception):
     def __init__(self, line: int, advice: str) -> None:
         self.line = line
@@ -74,6 +104,26 @@ def compose(data: bytes) -> Mapping:
             "there are no settings here; a site file needs `site: NAME` and `sources:`",
         )
     return documents[0]
+
+
+def misreading(node: Node) -> str | None:
+    """Why YAML would read this node as something that its writer did not mean."""
+    if node.has_tag:
+        return (
+            "a leading ! is a YAML tag, and there are none here; put the text in quotes, "
+            "or use password_file for a secret"
+        )
+    if not isinstance(node, Scalar):
+        return None
+    if re.search("[\0-\x1f\x7f\ud800-\udfff]", node.text):
+        return "this holds a line break, tab or control character; write one line, in 'quotes'"
+    if not node.is_plain:
+        return None
+    if node.last_line > node.line:
+        return "this runs on into the next line; give that line a `key: `, or indent it less"
+    if node.text.startswith(tuple("“”„‘’‚«")):
+        return "these are typographic quotes; use straight ones"
+    return ODD_SPACE_ADVICE if ODD_SPACE.search(node.text) else None
 
 
 class _Composer:

@@ -1,23 +1,29 @@
 """Walks YAML nodes beside the types in agent.config, and gives plain values that fit them."""
 
+import math
 import re
 import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import inspect
 
 from agent.config.notify import is_url
+from agent.config.section import Duration
 from agent.site_file.mistakes import MAX_REPORTED, KeyPath, Mistakes
-from agent.site_file.nodes import Mapping, Node, Scalar, Sequence
-from agent.site_file.scalars import nearest, read_scalar
-from agent.site_file.spelling import misreading, unknown_key
-from agent.site_file.syntax import MAX_DEPTH
+from agent.site_file.spelling import nearest, unknown_key
+from agent.site_file.syntax import MAX_DEPTH, Mapping, Node, Scalar, Sequence, misreading
 
 _LEFT_OUT = object()
 _VERBATIM_KEYS = ("password", "username", "client_id", "url", "_file", "_dir")
 _MAY_BE_A_URL = ("url", "password", "username", "client_id", "label")
 
 _Entries = dict[str, tuple[Scalar, Node]]
+
+_BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
+_NUMBER = re.compile(r"[+-]?(\d+(_\d+)*(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
+# 1.000 is left out: to half of Europe it is a thousand.
+_WHOLE_NUMBER = re.compile(r"[+-]?\d+(_\d+)*(\.00?|e\+?\d+)?", re.ASCII | re.IGNORECASE)
 
 
 class Walk:
@@ -232,3 +238,77 @@ def _placeholder(kind: inspect.Type) -> object:
     if isinstance(kind, inspect.CollectionType):
         return []
     return "?" if isinstance(kind, inspect.StrType) else _LEFT_OUT
+
+
+def read_scalar(text: str, kind: inspect.Type) -> object:
+    """Raises ValueError, with a sentence for the user."""
+    match kind:
+        case inspect.BoolType():
+            return _BOOLEANS[_choice(text, _BOOLEANS, "true or false")]
+        case inspect.IntType() | inspect.FloatType():
+            return _number(text, kind)
+        case inspect.LiteralType():
+            choices = {str(value).lower(): value for value in kind.values}
+            return choices[_choice(text, choices, f"one of {', '.join(choices)}")]
+        case inspect.CustomType(cls=cls) if cls is Duration:
+            return _duration(text)
+        case inspect.StrType():
+            return _text(text, kind)
+    raise TypeError(f"the site file cannot hold a {kind}")
+
+
+def _shown(text: str) -> str:
+    """Text that is long, or may be a URL or a run-on `password:`, is not repeated."""
+    return f"`{text}`" if re.fullmatch(r"[^:@=]{1,24}", text) else "this"
+
+
+def _choice(text: str, choices: Iterable[str], wanted: str) -> str:
+    if text.lower() in choices:
+        return text.lower()
+    guess = nearest(text, choices)
+    fix = f"did you mean `{guess}`?" if guess else f"write {wanted}"
+    raise ValueError(f"{_shown(text)} is not a choice here; {fix}")
+
+
+def _number(text: str, kind: inspect.IntType | inspect.FloatType) -> float:
+    whole = isinstance(kind, inspect.IntType)
+    digits = text.strip().replace("\N{MINUS SIGN}", "-")
+    if not (_WHOLE_NUMBER if whole else _NUMBER).fullmatch(digits):
+        wanted = "a whole number; write digits only"
+        if not whole:
+            wanted = "a number; write one like 0.95 or -12, with a point and no unit"
+        raise ValueError(f"{_shown(text)} is not {wanted}")
+    value = float(digits)
+    if not math.isfinite(value) or (whole and abs(value) > 2**53):
+        raise ValueError(f"{_shown(text)} is too large; write a smaller number")
+    bounds = [
+        ("at least", kind.ge, value.__ge__),
+        ("above", kind.gt, value.__gt__),
+        ("at most", kind.le, value.__le__),
+        ("below", kind.lt, value.__lt__),
+    ]
+    if not all(bound is None or holds(bound) for _, bound, holds in bounds):
+        wanted = " and ".join(f"{word} {bound:g}" for word, bound, _ in bounds if bound is not None)
+        raise ValueError(f"{_shown(text)} is out of range; make it {wanted}")
+    return int(value) if whole else value
+
+
+def _duration(text: str) -> float:
+    try:
+        seconds = Duration.parse(text)
+    except ValueError:
+        fix = "write a number and a unit, like 30s, 10m, 2h or 1d"
+        raise ValueError(f"{_shown(text)} is not a duration; {fix}") from None
+    if seconds > 3650 * 86400:
+        raise ValueError(f"{_shown(text)} is over ten years; shorten it")
+    return float(seconds)
+
+
+def _text(text: str, kind: inspect.StrType) -> str:
+    if len(text) < (kind.min_length or 1):
+        raise ValueError("this is empty or too short; give a value, or remove the key")
+    if kind.max_length is not None and len(text) > kind.max_length:
+        raise ValueError(f"this is longer than {kind.max_length} characters; shorten it")
+    if kind.pattern is not None and not re.search(kind.pattern, text):
+        raise ValueError(f"this has the wrong form; make it match {kind.pattern}")
+    return text

@@ -6,7 +6,7 @@ from agent.config.site import Site
 from agent.config.sources import Source
 from agent.ingest.decoder import Decoder
 from agent.ingest.guess import guess_sources
-from agent.ingest.suggested_site import suggested_site
+from agent.ingest.inspection import suggested_site
 from agent.site_file import parse_site
 from support.decoding import ARRIVAL_S, brief, message
 

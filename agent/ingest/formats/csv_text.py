@@ -5,7 +5,7 @@ import re
 from typing import Any
 
 from agent.ingest.formats.json_text import payload_text
-from agent.ingest.points import check_batch
+from agent.ingest.limits import check_batch
 from agent.ingest.reasons import BrokenMessage
 
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+")

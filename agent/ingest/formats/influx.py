@@ -3,7 +3,8 @@
 import re
 
 from agent.ingest.formats.json_text import payload_text
-from agent.ingest.points import Point, check_batch
+from agent.ingest.limits import check_batch
+from agent.ingest.points import Point
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.values import UNNAMED, number_in
 

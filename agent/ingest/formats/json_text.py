@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from agent.ingest.limits import MAX_DEPTH
+from agent.ingest.limits import too_deep
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.values import DECIMAL, number_in
 
@@ -39,10 +39,6 @@ class BareText(str):
 def payload_text(payload: bytes) -> str:
     # Firmware in C often sends a string's closing NUL with it.
     return payload.decode("utf-8-sig", "replace").strip(" \t\r\n\0")
-
-
-def too_deep() -> BrokenMessage:
-    return BrokenMessage("too_deep", f"the payload is nested over {MAX_DEPTH} levels deep")
 
 
 def _parse_leniently(text: str) -> Any:

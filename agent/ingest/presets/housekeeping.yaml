@@ -1,4 +1,4 @@
-# Fields that describe the device or its link, not what it measures. housekeeping.py has the rule.
+# Fields that describe the device or its link, not what it measures. selection.py has the rule.
 subjects: [
   # the link
   linkquality, lqi, rssi, snr, signal, wifi, txpower, ssid, bssid, ip,
