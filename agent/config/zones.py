@@ -5,11 +5,15 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
+from difflib import get_close_matches
 from functools import lru_cache
 from pathlib import Path
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 from agent.config.section import Problem
+
+_NO_SUCH_ZONE = (KeyError, ValueError, OSError)
+"""What ZoneInfo raises for a name that it cannot load."""
 
 
 @lru_cache(maxsize=16)
@@ -19,7 +23,7 @@ def zone_named(name: str | None) -> tzinfo:
         return datetime.strptime(name, "UTC%z").tzinfo or UTC
     if name is not None:
         return ZoneInfo(name)
-    with suppress(KeyError, ValueError, OSError):
+    with suppress(*_NO_SUCH_ZONE):
         return ZoneInfo(os.environ["TZ"].removeprefix(":"))
     with suppress(ValueError, OSError), Path("/etc/localtime").open("rb") as file:
         return ZoneInfo.from_file(file)
@@ -29,5 +33,18 @@ def zone_named(name: str | None) -> tzinfo:
 def zone_problems(key: str, name: str | None) -> Iterator[Problem]:
     try:
         zone_named(name)
-    except (KeyError, ValueError, OSError):
+    except _NO_SUCH_ZONE:
         yield key, "this is no time zone; write one like Europe/Berlin, America/Chicago or UTC"
+
+
+def check_database_zone(name: str) -> None:
+    """Raises ValueError, with advice for the user, unless the tz database has this zone.
+
+    A source's `timezone` must be such a zone. Unlike a site's, it cannot be a fixed offset.
+    """
+    try:
+        ZoneInfo(name)
+    except _NO_SUCH_ZONE:
+        near = get_close_matches(name.title(), available_timezones(), n=1)
+        fix = f"did you mean {near[0]}?" if near else "write one like Europe/Berlin or UTC"
+        raise ValueError(f"there is no time zone {name!r}; {fix}") from None

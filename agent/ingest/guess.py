@@ -5,9 +5,8 @@ Memory: a sample of at most MAX_SAMPLES messages and MAX_SAMPLE_BYTES.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any
 
@@ -19,7 +18,7 @@ from agent.ingest.decoder import Decoder, own_filters
 from agent.ingest.formats.influx import parse_influx
 from agent.ingest.formats.json_text import BareText, parse_json
 from agent.ingest.limits import MAX_PAYLOAD_BYTES, MAX_TOPIC_CHARS
-from agent.ingest.names import Template, find_text
+from agent.ingest.names import Conditions, Template
 from agent.ingest.presets import NAMES, Sign, load_preset, under
 from agent.ingest.problems import source_problems
 from agent.ingest.reasons import BrokenMessage
@@ -64,12 +63,13 @@ def guess_sources(messages: Iterable[Message]) -> list[Source]:
     sample = _sample(messages)
     vendors = vendor_sources(sample)
     decoder = Decoder(vendors, own_filters(Site(site="", sources=[])))
-    unread = [
-        message
-        for message in sample
-        if isinstance(outcome := decoder.decode(message), Ignored) and outcome.reason == "no_source"
-    ]
+    unread = [message for message in sample if _has_no_source(decoder, message)]
     return vendors + pattern_sources(unread)
+
+
+def _has_no_source(decoder: Decoder, message: Message) -> bool:
+    outcome = decoder.decode(message)
+    return isinstance(outcome, Ignored) and outcome.reason == "no_source"
 
 
 def _sample(messages: Iterable[Message]) -> list[Message]:
@@ -90,7 +90,7 @@ def _sample(messages: Iterable[Message]) -> list[Message]:
 
 
 def vendor_sources(messages: list[Message]) -> list[Source]:
-    found = [(source, message) for message in messages for source in _recognise(message)]
+    found = [(source, message) for message in messages if (source := _recognise(message))]
     # A device's name may hold slashes, so of two bases that fit, the shorter is right.
     found.sort(key=lambda pair: (len(pair[0].base or ""), NAMES.index(pair[0].preset)))
     sources: list[Source] = []
@@ -99,28 +99,24 @@ def vendor_sources(messages: list[Message]) -> list[Source]:
         if source in sources or len(sources) == MAX_VENDOR_SOURCES:
             continue
         known = decoders.get(source.preset)
-        outcome = known and known.decode(message)
-        is_new = outcome is None or (isinstance(outcome, Ignored) and outcome.reason == "no_source")
+        is_new = known is None or _has_no_source(known, message)
         if is_new and not any(source_problems(source)):
             sources.append(source)
             decoders[source.preset] = Decoder([s for s in sources if s.preset == source.preset])
     return sources
 
 
-def _recognise(message: Message) -> Iterator[Source]:
+def _recognise(message: Message) -> Source | None:
+    """The source for the first preset that has a sign which the message fits."""
     for name, sign, regex in _signs():
-        if (match := regex.fullmatch(message.topic)) and _holds(sign, match, message.payload):
-            yield Source(preset=name, base=match.groupdict().get("base"), topic=sign.reads)
-            return
-
-
-def _holds(sign: Sign, match: re.Match[str], payload: bytes) -> bool:
-    scopes = [match.groupdict()]
-    if sign.when:
-        with suppress(BrokenMessage):
-            scopes.append(parse_json(payload))
-    texts = ((find_text(scopes, path), glob) for path, glob in sign.when.items())
-    return all(text is not None and fnmatchcase(text, glob) for text, glob in texts)
+        if match := regex.fullmatch(message.topic):
+            scopes = [match.groupdict()]
+            if sign.when:
+                with suppress(BrokenMessage):
+                    scopes.append(parse_json(message.payload))
+            if Conditions(sign.when, {}).hold(scopes):
+                return Source(preset=name, base=scopes[0].get("base"), topic=sign.reads)
+    return None
 
 
 @cache

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from difflib import get_close_matches
-from zoneinfo import ZoneInfo, available_timezones
 
 from agent.config.section import Problem
 from agent.config.sources import Source
+from agent.config.zones import check_database_zone
 from agent.ingest.names import Template
 from agent.ingest.presets import NAMES, preset_rules, under
 from agent.ingest.topics import compile_pattern
@@ -21,7 +21,7 @@ def source_problems(source: Source) -> Iterator[Problem]:
         ("base", source.base, _check_base),
         ("device", source.device, Template),
         ("field", source.field, Template),
-        ("timezone", source.timezone, _check_zone),
+        ("timezone", source.timezone, check_database_zone),
         *(("exclude_topics", topic, compile_pattern) for topic in source.exclude_topics),
         *(("rename", name, _check_name) for name in source.rename.values()),
         *(("columns", name, _check_name) for name in source.columns),
@@ -56,15 +56,6 @@ def _check_base(base: str) -> None:
     if "{" in base or "#" in base:
         raise ValueError("write only the levels before the device, such as home/zigbee2mqtt")
     compile_pattern(f"{base}/+")
-
-
-def _check_zone(name: str) -> None:
-    try:
-        ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
-        near = get_close_matches(name.title(), available_timezones(), n=1)
-        fix = f"did you mean {near[0]}?" if near else "write one like Europe/Berlin or UTC"
-        raise ValueError(f"there is no time zone {name!r}; {fix}") from None
 
 
 def _check_name(name: str) -> None:

@@ -64,7 +64,7 @@ class Rule:
         limited: Limited,
         left_out: LeftOut,
     ) -> None:
-        source = overlay(preset, own)
+        self._source = source = overlay(preset, own)
         self.label = " at ".join(filter(None, (own.preset, own.topic or own.base)))
         self.topic = under(source.base, source.topic or "")
         self.format = source.codec or source.format or "json"
@@ -96,9 +96,6 @@ class Rule:
         self._field_in_payload = bool(field_paths)
         self._is_simple = not (field or self.conditions.tests or self._identity)
         labels = [OWN_KEY, *self._device_paths, *field_paths, *self._time.paths]
-        self._items = ItemFinder(
-            source, self.conditions, self._device, self._device_paths, self._field_in_payload
-        )
         self._selection = FieldSelection(own, preset, labels)
         self._fields = FieldReader(
             self._selection, source.words, source.good_quality, limited, left_out
@@ -136,38 +133,10 @@ class Rule:
                 if clock_s is None or "t" not in document:
                     device = match.device or self.device_name((match.parts, document), match.stem)
                     return [Reading(device, values, time_s, clock_s=clock_s)]
-            items: list[Any] = [document]
-        elif type(document) is BareText:
+            return self._read_items([document], document, match, arrival_s)
+        if type(document) is BareText:
             return self._read_text(document, match)
-        else:
-            items = self._items.find(document, match.parts, match.field)
-        readings: list[Reading] = []
-        for entry in items:
-            is_tag_list = type(entry) is TagList
-            item, own_tags = (entry.first, entry.tags) if is_tag_list else (entry, None)
-            scopes = (match.parts, item, document)
-            if self.conditions.tests and not self.conditions.hold(scopes):
-                continue
-            reading = Reading(match.device or self.device_name(scopes, match.stem), {})
-            reading.extent = self._extent
-            if self._identity in match.parts:
-                self._name_apart(reading, match)
-            times = NO_TIME if own_tags else self._time.of_item(item, arrival_s)
-            if times[0] is None and item is not document:
-                times = self._time.of_item(document, arrival_s)
-            if times[0] is not None:
-                reading.clock_s, reading.time_s = times
-                item = self._time.without_t(item)
-            field = match.field if match.field is not None else self._field_name(scopes)
-            if tags := own_tags or self._fields.fill(reading, item, field):
-                reading.values.pop("seq", None)  # the message's number, in Sparkplug as JSON
-                self._clashes.add_addresses(reading.device, tags)
-                readings = readings if type(readings) is TagReadings else TagReadings(readings)
-                readings += self.read_tags(tags, reading, arrival_s)
-            else:
-                self._check_width(reading)
-                readings.append(reading)
-        return readings or None
+        return self._read_items(self._find_items(document, match), document, match, arrival_s)
 
     def read_tags(
         self, tags: list[Tag], around: Reading, arrival_s: float, sent: Any = None
@@ -218,6 +187,77 @@ class Rule:
             raise BrokenMessage("no_device", f"the payload has nothing for {self._device.text}")
         return checked_name(default)
 
+    def _find_items(self, document: Any, match: Match) -> list[Any]:
+        """The parts of a payload that each give a reading: objects, bare values and tag lists."""
+        kind, path = self._source.format, self._values
+        if kind == "object" and type(document) is not dict:
+            return []
+        if kind == "number" and type(document) in (dict, list, str):
+            return []
+        nodes = [document]
+        if path is not None:
+            nodes = [node for outer in _batch(document) for node in _nodes_at(outer, path)]
+            if not nodes and self.conditions.hold((match.parts, document)):
+                raise BrokenMessage("no_values", f"the payload has no {path}")
+        items: list[Any] = []
+        for node in nodes:
+            if type(node) is list:
+                check_batch(len(node))
+                items += self._tag_lists(node, document, match) or _batch(node)
+            else:
+                items.append(node)
+        check_batch(len(items))
+        return items
+
+    def _tag_lists(self, node: list[Any], document: Any, match: Match) -> list[TagList]:
+        """A tag list's wanted tags, for each device that they name. Empty for any other array."""
+        if self._field_in_payload:
+            return []  # the source's `field` already says how the items name their fields
+        not_names = [*self._device_paths, *self._source.exclude]
+        how = (f"{match.field}." if match.field else "", self._source.good_quality, not_names)
+        if not (tags := tags_in(node, *how)):
+            return []
+        if not self.conditions.tests and not self._device_paths:
+            return [TagList(node[0], tags)]
+        groups: dict[str, list[Any]] = {}
+        for item in _batch(node):
+            scopes = (match.parts, item, document)
+            if self.conditions.hold(scopes):
+                groups.setdefault(self._device.fill(scopes), []).append(item)
+        lists = [TagList(items[0], tags_in(items, *how)) for items in groups.values()]
+        return [each for each in lists if each.tags]
+
+    def _read_items(
+        self, items: list[Any], document: Any, match: Match, arrival_s: float
+    ) -> list[Reading] | None:
+        readings: list[Reading] = []
+        for entry in items:
+            is_tag_list = type(entry) is TagList
+            item, own_tags = (entry.first, entry.tags) if is_tag_list else (entry, None)
+            scopes = (match.parts, item, document)
+            if self.conditions.tests and not self.conditions.hold(scopes):
+                continue
+            reading = Reading(match.device or self.device_name(scopes, match.stem), {})
+            reading.extent = self._extent
+            if self._identity in match.parts:
+                self._name_apart(reading, match)
+            times = NO_TIME if own_tags else self._time.of_item(item, arrival_s)
+            if times[0] is None and item is not document:
+                times = self._time.of_item(document, arrival_s)
+            if times[0] is not None:
+                reading.clock_s, reading.time_s = times
+                item = self._time.without_t(item)
+            field = match.field if match.field is not None else self._field_name(scopes)
+            if tags := own_tags or self._fields.fill(reading, item, field):
+                reading.values.pop("seq", None)  # the message's number, in Sparkplug as JSON
+                self._clashes.add_addresses(reading.device, tags)
+                readings = readings if type(readings) is TagReadings else TagReadings(readings)
+                readings += self.read_tags(tags, reading, arrival_s)
+            else:
+                self._check_width(reading)
+                readings.append(reading)
+        return readings or None
+
     def _read_text(self, text: BareText, match: Match) -> list[Reading] | None:
         """A payload such as `ON`, `unknown` or `sensor error`."""
         if self.format == "object" or not self.conditions.hold([match.parts]):
@@ -256,56 +296,6 @@ class Rule:
 
     def _field_name(self, scopes: Sequence[Any]) -> str:
         return self._field.fill(scopes) if self._field else ""
-
-
-class ItemFinder(Struct):
-    source: Source
-    conditions: Conditions
-    device: Template
-    device_paths: list[str]
-    """The keys of the payload that name the device."""
-    items_name_fields: bool
-    """The source's `field` says how to read such a list already."""
-
-    def find(self, document: Any, parts: dict[str, str], field: str | None) -> list[Any]:
-        """`parts` and `field` are the topic's."""
-        kind, path = self.source.format, self.source.values
-        if kind == "object" and type(document) is not dict:
-            return []
-        if kind == "number" and type(document) in (dict, list, str):
-            return []
-        nodes = [document]
-        if path is not None:
-            nodes = [node for outer in _batch(document) for node in _nodes_at(outer, path)]
-            if not nodes and self.conditions.hold((parts, document)):
-                raise BrokenMessage("no_values", f"the payload has no {path}")
-        items: list[Any] = []
-        for node in nodes:
-            if type(node) is list:
-                check_batch(len(node))
-                items += self._tag_lists(node, parts, field, document) or _batch(node)
-            else:
-                items.append(node)
-        check_batch(len(items))
-        return items
-
-    def _tag_lists(
-        self, node: list[Any], parts: dict[str, str], field: str | None, document: Any
-    ) -> list[TagList]:
-        """A tag list's wanted tags, for each device that they name. Empty for any other array."""
-        not_names = [*self.device_paths, *self.source.exclude]
-        how = (f"{field}." if field else "", self.source.good_quality, not_names)
-        if self.items_name_fields or not (tags := tags_in(node, *how)):
-            return []
-        if not self.conditions.tests and not self.device_paths:
-            return [TagList(node[0], tags)]
-        groups: dict[str, list[Any]] = {}
-        for item in _batch(node):
-            scopes = (parts, item, document)
-            if self.conditions.hold(scopes):
-                groups.setdefault(self.device.fill(scopes), []).append(item)
-        lists = [TagList(items[0], tags_in(items, *how)) for items in groups.values()]
-        return [each for each in lists if each.tags]
 
 
 def _batch(node: Any) -> list[Any]:

@@ -17,7 +17,7 @@ from agent.ingest.problems import source_problems
 from agent.model.errors import ConfigError
 from agent.site_file.mistakes import KeyPath, Mistakes
 from agent.site_file.syntax import MAX_BYTES, Mapping, NotYamlError, Scalar, compose
-from agent.site_file.walk import Walk
+from agent.site_file.walk import plain_values
 
 _S = TypeVar("_S", bound=Section)
 
@@ -34,7 +34,7 @@ def load_site(path: Path) -> Site:
 
 
 def load_located_site(path: Path) -> Site:
-    return _anchored(load_located(path, Site), path)
+    return load_located(path, Site)
 
 
 def load_located(path: Path, kind: type[_S]) -> _S:
@@ -43,7 +43,7 @@ def load_located(path: Path, kind: type[_S]) -> _S:
     root = locate(root, path)
     check_credentials(root, mistakes)
     mistakes.refuse(str(path))
-    return root
+    return _anchored(root, path)
 
 
 def parse_site(text: bytes, name: str) -> Site:
@@ -59,22 +59,25 @@ def top_level_keys(path: Path) -> set[str]:
 
 
 def state_dir(site: Site) -> Path:
-    """The site file's choice, else systemd's, else the service's for root, else the user's own."""
-    if site.state_dir is not None:
-        return Path(site.state_dir)
-    if folders := os.environ.get("STATE_DIRECTORY"):
-        return Path(folders.split(":")[0])
+    return choose_state_dir(site.state_dir, SERVICE_STATE_DIR)
+
+
+def choose_state_dir(configured: str | None, service_dir: Path) -> Path:
+    """The configured folder, else systemd's, else `service_dir` for root, else the user's own."""
+    if chosen := configured or os.environ.get("STATE_DIRECTORY", "").split(":")[0]:
+        return Path(chosen)
     if os.geteuid() == 0:
-        return SERVICE_STATE_DIR
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "stare-agent"
+        return service_dir
+    home = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state"
+    return Path(home, service_dir.name)
 
 
-def _anchored(site: Site, path: Path) -> Site:
+def _anchored(root: _S, path: Path) -> _S:
     """A relative state folder lies beside the site file, so each command finds the same one."""
-    if site.state_dir is None:
-        return site
-    folder = os.path.expanduser(site.state_dir)  # noqa: PTH111 (Path's can raise)
-    return replace(site, state_dir=str(path.absolute().parent / folder))
+    if (configured := getattr(root, "state_dir", None)) is None:
+        return root
+    folder = os.path.expanduser(configured)  # noqa: PTH111 (Path's can raise)
+    return replace(root, state_dir=str(path.absolute().parent / folder))
 
 
 def _read(path: Path) -> bytes:
@@ -100,7 +103,7 @@ def _compose(text: bytes, name: str) -> Mapping:
 def _parse(text: bytes, name: str, kind: type[_S]) -> tuple[_S, Mistakes]:
     mistakes = Mistakes()
     # The walk leaves out what is wrong, so the rest can still be built and checked.
-    root = build(Walk(mistakes).document(_compose(text, name), kind), kind)
+    root = build(plain_values(_compose(text, name), kind, mistakes), kind)
     cross_check(root, mistakes)
     return root, mistakes
 
@@ -132,7 +135,8 @@ def check_credentials(located: Section, mistakes: Mistakes) -> None:
 
 def _overrides(site: Site, mistakes: Mistakes) -> Iterator[tuple[KeyPath, Section]]:
     """An override may be partial, so it is judged together with the globs under it."""
-    globs = {name: keys for name, keys in site.devices.items() if re.search(r"[*?[]", name)}
+    named = set(site.named_devices)
+    globs = {name: keys for name, keys in site.devices.items() if name not in named}
     if len(globs) > MAX_GLOBS:
         mistakes.add(("devices",), f"there are over {MAX_GLOBS} globs here; use fewer, wider ones")
         return

@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 from msgspec import inspect
@@ -26,55 +27,24 @@ _NUMBER = re.compile(r"[+-]?(\d+(_\d+)*(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.ASCII | 
 _WHOLE_NUMBER = re.compile(r"[+-]?\d+(_\d+)*(\.00?|e\+?\d+)?", re.ASCII | re.IGNORECASE)
 
 
-class Walk:
-    """A value that is wrong is noted and left out, so one pass finds every mistake."""
+_type_info = cache(inspect.type_info)
 
+
+def plain_values(root: Mapping, section: type, mistakes: Mistakes) -> Any:
+    """The document as dicts, lists and scalars, from which `build` can make a `section`.
+
+    A wrong value is added to `mistakes` and left out, so that one pass finds every mistake.
+    """
+    kind = _type_info(section)
+    assert isinstance(kind, inspect.StructType)
+    return _Walk(mistakes).section(root, kind, ())
+
+
+class _Walk:
     def __init__(self, mistakes: Mistakes) -> None:
         self._mistakes = mistakes
-        self._types: dict[type, inspect.Type] = {}
 
-    def document(self, root: Mapping, section: type) -> Any:
-        kind = self._type(section)
-        assert isinstance(kind, inspect.StructType)
-        return self._section(root, kind, ())
-
-    def _type(self, section: type) -> inspect.Type:
-        if section not in self._types:
-            self._types[section] = inspect.type_info(section)
-        return self._types[section]
-
-    def _value(self, node: Node, kind: inspect.Type, path: KeyPath) -> Any:
-        try:
-            return self._read(node, self._members(kind), path)
-        except ValueError as error:
-            self._mistakes.add(path, str(error))
-            self._mistakes.mark_unreadable(path)
-            return _LEFT_OUT
-
-    def _members(self, kind: inspect.Type) -> list[inspect.Type]:
-        """The types that a key takes. An override takes the keys of the section that it is like."""
-        if isinstance(kind, inspect.Metadata):
-            like = (kind.extra or {}).get("like")
-            return self._members(self._type(like) if like else kind.type)
-        if isinstance(kind, inspect.UnionType):
-            return [member for each in kind.types for member in self._members(each)]
-        return [kind]
-
-    def _read(self, node: Node, members: list[inspect.Type], path: KeyPath) -> Any:
-        if advice := misreading(node):
-            raise ValueError(advice)
-        if isinstance(node, Scalar):
-            return _nothing(node, members) if node.is_null else _scalar(node, members, path)
-        for kind in members:
-            if isinstance(node, Mapping) and isinstance(kind, inspect.StructType):
-                return self._section(node, kind, path)
-            if isinstance(node, Mapping) and isinstance(kind, inspect.DictType):
-                return self._table(node, kind, path)
-            if isinstance(node, Sequence) and isinstance(kind, inspect.CollectionType):
-                return self._list(node, kind, path)
-        raise ValueError(_wanted(members[0]))
-
-    def _section(self, node: Mapping, kind: inspect.StructType, path: KeyPath) -> Any:
+    def section(self, node: Mapping, kind: inspect.StructType, path: KeyPath) -> Any:
         fields = {field.encode_name: field for field in kind.fields}
         values = {}
         for key, (key_node, value_node) in self._entries(node, path).items():
@@ -88,8 +58,30 @@ class Walk:
                 if key not in self._mistakes.unreadable[path]:
                     self._mistakes.add((*path, key), f"this is required; {_needed(key, field)}")
                     self._mistakes.mark_unreadable((*path, key))
-                values[key] = _placeholder(self._members(field.type)[0])
+                values[key] = _placeholder(_members(field.type)[0])
         return {key: value for key, value in values.items() if value is not _LEFT_OUT}
+
+    def _value(self, node: Node, kind: inspect.Type, path: KeyPath) -> Any:
+        try:
+            return self._read(node, _members(kind), path)
+        except ValueError as error:
+            self._mistakes.add(path, str(error))
+            self._mistakes.mark_unreadable(path)
+            return _LEFT_OUT
+
+    def _read(self, node: Node, members: list[inspect.Type], path: KeyPath) -> Any:
+        if advice := misreading(node):
+            raise ValueError(advice)
+        if isinstance(node, Scalar):
+            return _nothing(node, members) if node.is_null else _scalar(node, members, path)
+        for kind in members:
+            if isinstance(node, Mapping) and isinstance(kind, inspect.StructType):
+                return self.section(node, kind, path)
+            if isinstance(node, Mapping) and isinstance(kind, inspect.DictType):
+                return self._table(node, kind, path)
+            if isinstance(node, Sequence) and isinstance(kind, inspect.CollectionType):
+                return self._list(node, kind, path)
+        raise ValueError(_wanted(members[0]))
 
     def _refuse_key(self, key: Scalar, keys: list[str], path: KeyPath) -> None:
         if len(self._mistakes) > MAX_REPORTED:
@@ -129,7 +121,7 @@ class Walk:
                 if index not in self._mistakes.unreadable[path]:
                     self._mistakes.add((*path, index), "this entry is empty; fill or remove it")
                     self._mistakes.mark_unreadable((*path, index))
-                value = _placeholder(self._members(kind.item_type)[0])
+                value = _placeholder(_members(kind.item_type)[0])
                 if isinstance(value, str):
                     self._mistakes.mark_unreadable(path)
             if value is not _LEFT_OUT:
@@ -159,6 +151,16 @@ class Walk:
             else:
                 own[name] = key, value
         return merged | own
+
+
+def _members(kind: inspect.Type) -> list[inspect.Type]:
+    """The types that a key takes. An override takes the keys of the section that it is like."""
+    if isinstance(kind, inspect.Metadata):
+        like = (kind.extra or {}).get("like")
+        return _members(_type_info(like) if like else kind.type)
+    if isinstance(kind, inspect.UnionType):
+        return [member for each in kind.types for member in _members(each)]
+    return [kind]
 
 
 def _composed(text: str) -> str:
