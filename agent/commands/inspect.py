@@ -18,10 +18,10 @@ from agent.config.credentials import locate
 from agent.config.delivery import Broker
 from agent.config.site import Site
 from agent.ingest.decoder import Decoder, own_filters
-from agent.ingest.fields import LeftOut
+from agent.ingest.fields import OnLeftOut
 from agent.ingest.guess import guess_sources
 from agent.ingest.inspection import Transcript, json_line, suggested_site
-from agent.ingest.limits import CACHE_ENTRIES
+from agent.ingest.limits import MAX_CACHE_ENTRIES
 from agent.model.errors import AgentError, UsageError
 from agent.model.readings import Message, Rejected
 from agent.model.text import count
@@ -82,9 +82,9 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _decoder(site: Site, left_out: LeftOut = None) -> Decoder:
+def _decoder(site: Site, left_out: OnLeftOut = None) -> Decoder:
     """As the agent's, in which a limit brings back a field that a preset leaves out."""
-    limited = lru_cache(CACHE_ENTRIES)(lambda device: site.settings_for(device).limits)
+    limited = lru_cache(MAX_CACHE_ENTRIES)(lambda device: site.settings_for(device).limits)
     return Decoder(site.sources, own_filters(site), left_out, limited=limited)
 
 
@@ -113,7 +113,7 @@ def _print_transcript(site: Site, heard: Iterable[Heard]) -> None:
             else:
                 text = transcript.add(None, each)
             print(text, end="", flush=True)
-    print(f"\n{transcript.summary(decoder.problems())}")
+    print(f"\n{transcript.totals(decoder.problems())}")
 
 
 def _captured(path: Path) -> Iterator[Heard]:

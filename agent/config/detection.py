@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from agent.config.schedule import Times, schedule_problems
+from agent.config.schedule import ScheduleText, schedule_problems
 from agent.config.section import Duration, Problem, Section
 
 MAX_LIMITS = 32
@@ -86,7 +86,7 @@ class Limit(Bounds, frozen=True):
     """Judge the mean over this time. For a state, that is the share of time that it was on."""
     above: float | None = None
     """With `average`: judge the share of time that the value was above this."""
-    during: Times | None = None
+    during: ScheduleText | None = None
     """The days and times at which it holds, such as `mon-fri 06:30-14:00`."""
 
     @property
@@ -130,7 +130,7 @@ class DeviceSettings(Section, frozen=True):
     """By field: the bounds outside which a value is the sensor's fault, and is not used."""
     silent_after: Duration | None = None
     """Left out, it is learned from the device's usual gaps. 0 turns `silent` off."""
-    mute_during: Times | None = None
+    mute_during: ScheduleText | None = None
     """The days and times at which it is muted each week, such as `sun 02:00-04:00`."""
 
     @property

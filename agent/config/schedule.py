@@ -19,7 +19,7 @@ _EXAMPLE = (
     "for several, write a list"
 )
 
-Times = str | list[str]
+ScheduleText = str | list[str]
 
 
 class Schedule:
@@ -53,11 +53,11 @@ class Schedule:
         return local.weekday() * DAY_MINUTES + local.hour * 60 + local.minute
 
 
-def schedule(times: Times | None, zone: tzinfo) -> Schedule | None:
+def schedule(times: ScheduleText | None, zone: tzinfo) -> Schedule | None:
     return _shared(_entries(times), zone) if times else None
 
 
-def schedule_problems(key: str, times: Times | None) -> Iterator[Problem]:
+def schedule_problems(key: str, times: ScheduleText | None) -> Iterator[Problem]:
     entries = _entries(times or [])
     if times == []:
         yield key, f"this list is empty; {_EXAMPLE}"
@@ -73,7 +73,7 @@ def schedule_problems(key: str, times: Times | None) -> Iterator[Problem]:
 _shared = lru_cache(maxsize=256)(Schedule)
 
 
-def _entries(times: Times) -> tuple[str, ...]:
+def _entries(times: ScheduleText) -> tuple[str, ...]:
     return (times,) if isinstance(times, str) else tuple(times)
 
 

@@ -11,19 +11,19 @@ from msgspec import Struct
 from agent.config.site import Site
 from agent.config.sources import Source
 from agent.ingest.cached_states import CachedStates
-from agent.ingest.fields import LeftOut, Limited
+from agent.ingest.fields import LimitedFields, OnLeftOut
 from agent.ingest.formats.csv_text import parse_csv
 from agent.ingest.formats.influx import parse_influx
 from agent.ingest.formats.json_text import BareText, parse_json
 from agent.ingest.formats.ruuvi import unpack_ruuvi
 from agent.ingest.formats.senml import parse_senml
-from agent.ingest.limits import CACHE_ENTRIES, MAX_PAYLOAD_BYTES, MAX_TOPIC_CHARS
-from agent.ingest.memory import Memory
+from agent.ingest.limits import MAX_CACHE_ENTRIES, MAX_PAYLOAD_BYTES, MAX_TOPIC_CHARS
 from agent.ingest.name_clashes import NameClashes
 from agent.ingest.names import MISSING
 from agent.ingest.presets import bridge_state_topic, ignored_topics, preset_rules
 from agent.ingest.reasons import BrokenMessage
-from agent.ingest.rule import Match, Rule, TagReadings
+from agent.ingest.rule import Rule, TagReadings, TopicMatch
+from agent.ingest.saved_tables import SavedTables
 from agent.ingest.topics import compile_pattern, subscriptions
 from agent.model.readings import Decoded, Ignored, Message, Outcome, Reading, Rejected
 
@@ -35,7 +35,7 @@ _NO_SOURCE = Ignored("no_source", "no entry under sources has this topic")
 _RETAINED = Ignored("retained", "a retained message is of unknown age")
 _EMPTY = Ignored("empty", "the payload is empty")
 _FILTERED = Ignored("filtered", "not a kind of message that this source reads")
-_GONE = Ignored("availability", "the message says that the device is offline")
+_OFFLINE = Ignored("availability", "the message says that the device is offline")
 _HOUSEKEEPING = Ignored("housekeeping", "only fields with a limit are read from this topic")
 _BRIDGE_STATE = Ignored("housekeeping", "the bridge's own state")
 _CACHED = Ignored("cached", "the bridge has restarted, and repeats the device's last state")
@@ -63,25 +63,25 @@ class Decoder:
         self,
         sources: list[Source],
         own_topics: Sequence[str] = (),
-        left_out: LeftOut = None,
+        left_out: OnLeftOut = None,
         *,
         remembered: Mapping[str, Mapping[str, str]] | None = None,
-        limited: Limited = lambda device: (),
+        limited: LimitedFields = lambda device: (),
     ) -> None:
         """`remembered` is what `take_changes` gave; `limited` gives a device's limited fields."""
-        self._memory = Memory(remembered or {})
-        self._clashes = NameClashes(self._memory, limited)
+        self._tables = SavedTables(remembered or {})
+        self._clashes = NameClashes(self._tables, limited)
         own = "|".join(compile_pattern(topic).pattern for topic in own_topics)
         self._own = re.compile(own or "(?!)", re.DOTALL)
         self._sources = [self._compile(source, limited, left_out) for source in sources]
         self._caches = {rule: s.cache for s in self._sources if s.cache for rule in s.rules}
-        self._route = lru_cache(CACHE_ENTRIES)(self._find_route)
+        self._route = lru_cache(MAX_CACHE_ENTRIES)(self._find_route)
         all_rules = [rule for source in self._sources for rule in source.rules]
         self._sparkplug: SparkplugSessions | None = None
         if any(rule.format == "sparkplug" for rule in all_rules):
             from agent.ingest import sparkplug  # protobuf takes 3 MB
 
-            self._sparkplug = sparkplug.SparkplugSessions(self._memory)
+            self._sparkplug = sparkplug.SparkplugSessions(self._tables)
         bridges = filter(None, map(bridge_state_topic, sources))
         self.filters = subscriptions([*(rule.topic for rule in all_rules), *bridges])
         self.names = {rule.label for rule in all_rules}
@@ -95,7 +95,7 @@ class Decoder:
             if not isinstance(route, list):
                 if isinstance(route, Ignored):
                     return route
-                route.note_bridge_state(message)
+                route.read_bridge_state(message)
                 return _BRIDGE_STATE
             if message.retained and not even_retained:
                 return _RETAINED
@@ -109,7 +109,7 @@ class Decoder:
 
     def take_changes(self) -> list[tuple[str, dict[str, str] | None]]:
         """Entries of `remembered` to store, or with None to delete."""
-        return self._memory.take_changes()
+        return self._tables.take_changes()
 
     def problems(self) -> list[str]:
         """Sentences for the status, about data that is not being checked."""
@@ -131,21 +131,23 @@ class Decoder:
         except BrokenMessage:
             return False
 
-    def _compile(self, source: Source, limited: Limited, left_out: LeftOut) -> _CompiledSource:
+    def _compile(
+        self, source: Source, limited: LimitedFields, left_out: OnLeftOut
+    ) -> _CompiledSource:
         rules = [Rule(source, p, self._clashes, limited, left_out) for p in preset_rules(source)]
         ignores = [
             (compile_pattern(pattern), Ignored(reason, f"the topic matches {pattern}"))
             for reason, pattern in ignored_topics(source)
         ]
         if topic := bridge_state_topic(source):
-            cache = CachedStates(self._memory, topic)
+            cache = CachedStates(self._tables, topic)
             return _CompiledSource(rules, ignores, compile_pattern(topic), cache)
         return _CompiledSource(rules, ignores, None, None)
 
-    def _find_route(self, topic: str) -> list[Match] | Ignored | CachedStates:
+    def _find_route(self, topic: str) -> list[TopicMatch] | Ignored | CachedStates:
         if self._own.fullmatch(topic):
             return _OWN_OUTPUT
-        matches: list[Match] = []
+        matches: list[TopicMatch] = []
         unread = _NO_SOURCE
         for source in self._sources:
             if source.cache and source.bridge_state and source.bridge_state.fullmatch(topic):
@@ -159,7 +161,7 @@ class Decoder:
         # A topic that is only housekeeping to one source may be another's data.
         return sorted(matches, key=lambda match: match.rule.is_housekeeping) or unread
 
-    def _read(self, message: Message, route: list[Match]) -> Outcome:
+    def _read(self, message: Message, route: list[TopicMatch]) -> Outcome:
         document = MISSING
         readings: list[Reading] | Ignored | None
         for match in route:
@@ -184,7 +186,9 @@ class Decoder:
             return _outcome(readings, match, message.payload, type(document) is BareText)
         return _FILTERED
 
-    def _read_other_format(self, message: Message, match: Match) -> list[Reading] | Ignored | None:
+    def _read_other_format(
+        self, message: Message, match: TopicMatch
+    ) -> list[Reading] | Ignored | None:
         rule, payload, arrival_s = match.rule, message.payload, message.stamp.utc_s
         if rule.format == "senml":
             return rule.read_points(parse_senml(payload, arrival_s, match.device), match, arrival_s)
@@ -205,14 +209,14 @@ def _is_own(document: dict[str, Any]) -> bool:
     return "site" in document and document.get("type") in _OWN_TYPES
 
 
-def _outcome(readings: list[Reading], match: Match, payload: bytes, is_text: bool) -> Outcome:
+def _outcome(readings: list[Reading], match: TopicMatch, payload: bytes, is_text: bool) -> Outcome:
     rule = match.rule
     kept = [reading for reading in readings if reading.values or reading.states or reading.faults]
     if not kept:
         if rule.is_housekeeping:
             return _HOUSEKEEPING
         if rule.format != "sparkplug" and _LAST_WILL.search(payload):
-            return _GONE  # the broker sent it, so it is no sign of life
+            return _OFFLINE  # the broker sent it, so it is no sign of life
         alive = readings[0].device if readings else match.device or None
         return Ignored("no_measurement", "no field of the message is a measurement", alive)
     kept.sort(key=lambda reading: inf if reading.clock_s is None else reading.clock_s)

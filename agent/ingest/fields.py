@@ -3,16 +3,16 @@
 from collections.abc import Callable, Container
 from typing import Any
 
-from agent.ingest.limits import CACHE_ENTRIES, MAX_DEPTH, MAX_MAGNITUDE, MAX_VALUES, too_deep
+from agent.ingest.limits import MAX_CACHE_ENTRIES, MAX_DEPTH, MAX_MAGNITUDE, MAX_VALUES, too_deep
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.selection import FieldChoice, FieldSelection
 from agent.ingest.tags import Tag, by_name, tags_in, with_quality_applied
 from agent.ingest.values import NO_VALUE_WORDS, STATE_WORDS, UNNAMED, number_in
 from agent.model.readings import MAX_FIELDS, MAX_NAME_CHARS, Reading
 
-LeftOut = Callable[[str], object] | None
+OnLeftOut = Callable[[str], object] | None
 """Told the name of each number or state that is not read."""
-Limited = Callable[[str], Container[str]]
+LimitedFields = Callable[[str], Container[str]]
 """Gives the fields of a device that have limits."""
 
 _TEXT: Any = object()
@@ -27,8 +27,8 @@ class FieldReader:
         selection: FieldSelection,
         words: dict[str, bool],
         good_quality: str | None,
-        limited: Limited,
-        left_out: LeftOut,
+        limited: LimitedFields,
+        left_out: OnLeftOut,
     ) -> None:
         """`words` are a vendor's own for true and false, in the fields that it lists as states."""
         self._selection = selection
@@ -39,12 +39,12 @@ class FieldReader:
         self._choices: dict[str, FieldChoice] = {}
         self._plain: dict[str, str] = {}
         """Names by path, where a finite number needs no check. Empty for what is never read."""
-        self._room = MAX_VALUES
+        self._values_left = MAX_VALUES
         self._tags: list[Tag] = []
 
     def fill(self, reading: Reading, node: Any, field: str = "") -> list[Tag]:
         """`field` names a bare value, and starts other names. Returns the tags of any tag lists."""
-        self._room = MAX_VALUES
+        self._values_left = MAX_VALUES
         if self._tags:
             self._tags = []
         if not field and type(node) is dict:
@@ -60,7 +60,7 @@ class FieldReader:
         elif type(node) is list:
             self._walk(reading, node, "", 1)
         else:
-            self._take(reading, UNNAMED, node)
+            self._add_value(reading, UNNAMED, node)
         return self._tags
 
     def plain_values(self, node: dict[str, Any]) -> dict[str, float] | None:
@@ -79,15 +79,15 @@ class FieldReader:
         if type(value) in (dict, list) and value:
             self._walk(reading, value, f"{field}.", 1)
         else:
-            self._take(reading, field, None if type(value) is list else value)
+            self._add_value(reading, field, None if type(value) is list else value)
 
     def _walk(self, reading: Reading, node: Any, prefix: str, depth: int) -> None:
         if depth > MAX_DEPTH:
             raise too_deep()
         if len(node) > MAX_FIELDS and self._selection.excluded.search(prefix):
             return
-        self._room -= len(node)
-        if self._room < 0:
+        self._values_left -= len(node)
+        if self._values_left < 0:
             raise BrokenMessage(
                 "too_many_fields", f"over {MAX_VALUES} values; name long arrays under exclude"
             )
@@ -108,9 +108,9 @@ class FieldReader:
                 # Cut, so that a huge key is not copied for each child. It is still too long.
                 self._walk(reading, value, f"{path[: MAX_NAME_CHARS + 1]}.", depth + 1)
             else:
-                self._take(reading, path, value)
+                self._add_value(reading, path, value)
 
-    def _take(self, reading: Reading, path: str, value: Any) -> None:
+    def _add_value(self, reading: Reading, path: str, value: Any) -> None:
         choice = self._choices.get(path)
         if choice is None:
             if len(path) > MAX_NAME_CHARS and type(value) not in (int, float):
@@ -124,19 +124,19 @@ class FieldReader:
             kind = type(value)
         if kind is float or kind is int:
             if choice.numbers_are_states and abs(value) <= MAX_MAGNITUDE:
-                self._take_state(reading, path, choice, value != 0)
+                self._add_state(reading, path, choice, value != 0)
             elif choice.as_number or self._is_limited(reading, choice):
-                self._take_number(reading, path, choice, value)
+                self._add_number(reading, path, choice, value)
             elif self._left_out:
                 self._left_out(path)
         elif kind is bool:
-            self._take_state(reading, path, choice, value)
+            self._add_state(reading, path, choice, value)
         elif self._is_missing(reading, choice, value):
             reading.faults += (choice.name,)
         elif choice.was_state and value is _TEXT:
             reading.texts += (choice.name,)
 
-    def _take_number(self, reading: Reading, path: str, choice: FieldChoice, value: float) -> None:
+    def _add_number(self, reading: Reading, path: str, choice: FieldChoice, value: float) -> None:
         if not abs(value) <= MAX_MAGNITUDE or value in choice.invalid:
             reading.faults += (choice.name,)
             reading.not_finite += (choice.name,)
@@ -148,7 +148,7 @@ class FieldReader:
             if choice.as_number and not choice.invalid and not choice.no_probe:
                 self._plain[path] = choice.name
 
-    def _take_state(self, reading: Reading, path: str, choice: FieldChoice, value: bool) -> None:
+    def _add_state(self, reading: Reading, path: str, choice: FieldChoice, value: bool) -> None:
         if choice.as_state or self._is_limited(reading, choice):
             reading.states[choice.name], choice.was_state = value, True
             if choice.is_alarm:
@@ -178,7 +178,7 @@ class FieldReader:
         return None if word in NO_VALUE_WORDS else _TEXT
 
     def _choose(self, path: str) -> FieldChoice:
-        if len(self._choices) >= CACHE_ENTRIES:
+        if len(self._choices) >= MAX_CACHE_ENTRIES:
             self._choices.clear()
             self._plain.clear()
         choice = self._choices[path] = self._selection.choose(path)

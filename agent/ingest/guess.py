@@ -19,32 +19,32 @@ from agent.ingest.formats.influx import parse_influx
 from agent.ingest.formats.json_text import BareText, parse_json
 from agent.ingest.limits import MAX_PAYLOAD_BYTES, MAX_TOPIC_CHARS
 from agent.ingest.names import Conditions, Template
-from agent.ingest.presets import NAMES, Sign, load_preset, under
+from agent.ingest.presets import NAMES, Sign, load_preset, with_base
 from agent.ingest.problems import source_problems
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.rule import USUAL_DEVICE
 from agent.ingest.selection import load_housekeeping
 from agent.ingest.tags import tags_in
-from agent.ingest.times import AHEAD_S, TIME_KEYS, stated_time
+from agent.ingest.times import MAX_AHEAD_S, TIME_KEYS, stated_time
 from agent.ingest.topics import compile_pattern
 from agent.ingest.values import DECIMAL, UNNAMED, state_in
 from agent.model.readings import MAX_FIELDS, Decoded, Ignored, Message, Rejected
 
 MAX_SAMPLES = 20_000
 MAX_SAMPLE_BYTES = 16 << 20
-SAMPLES_A_TOPIC = 8
+MAX_SAMPLES_A_TOPIC = 8
 
 MAX_VENDOR_SOURCES = 32
 
 MAX_PATTERN_SOURCES = 100
 MAX_EXCLUDED = 50
 
-_SENDERS = ("machine", "node", "station", "sensor", "serial", "mac", "name", "id")
-_ORDER = ("object", "number", "json", "csv", "senml", "influx")
+_DEVICE_KEYS = ("machine", "node", "station", "sensor", "serial", "mac", "name", "id")
+_FORMAT_ORDER = ("object", "number", "json", "csv", "senml", "influx")
 """The first two pass over what is not theirs, so they can share a pattern with a later one."""
 
-COMMANDS = frozenset(["set", "get", "cmd", "cmnd", "command", "commands", "config", "rpc"])
-_PLAIN_WORDS = frozenset(
+_COMMAND_LEVELS = frozenset(["set", "get", "cmd", "cmnd", "command", "commands", "config", "rpc"])
+_GENERIC_LEVELS = frozenset(
     [
         *("data", "telemetry", "state", "status", "json", "up", "value", "values", "senml"),
         *("reading", "readings", "measurement", "measurements", "metrics", "event", "events"),
@@ -61,10 +61,10 @@ _USUAL_DEVICE = Template(USUAL_DEVICE)
 def guess_sources(messages: Iterable[Message]) -> list[Source]:
     """Presets for the vendors that are recognised, then patterns for the other topics."""
     sample = _sample(messages)
-    vendors = vendor_sources(sample)
+    vendors = _vendor_sources(sample)
     decoder = Decoder(vendors, own_filters(Site(site="", sources=[])))
     unread = [message for message in sample if _has_no_source(decoder, message)]
-    return vendors + pattern_sources(unread)
+    return vendors + _pattern_sources(unread)
 
 
 def _has_no_source(decoder: Decoder, message: Message) -> bool:
@@ -79,7 +79,7 @@ def _sample(messages: Iterable[Message]) -> list[Message]:
     for message in messages:
         topic, size = message.topic, len(message.payload)
         usable = 0 < size <= min(room, MAX_PAYLOAD_BYTES) and len(topic) <= MAX_TOPIC_CHARS
-        if usable and taken[topic] < SAMPLES_A_TOPIC and not topic.startswith("$"):
+        if usable and taken[topic] < MAX_SAMPLES_A_TOPIC and not topic.startswith("$"):
             # A retained message is no reading, but it shows what a slow sensor sends.
             sample.append(replace(message, retained=False))
             taken[topic] += 1
@@ -89,7 +89,7 @@ def _sample(messages: Iterable[Message]) -> list[Message]:
     return sample
 
 
-def vendor_sources(messages: list[Message]) -> list[Source]:
+def _vendor_sources(messages: list[Message]) -> list[Source]:
     found = [(source, message) for message in messages if (source := _recognise(message))]
     # A device's name may hold slashes, so of two bases that fit, the shorter is right.
     found.sort(key=lambda pair: (len(pair[0].base or ""), NAMES.index(pair[0].preset)))
@@ -124,38 +124,38 @@ def _signs() -> list[tuple[str, Sign, re.Pattern[str]]]:
     """Every sign under its preset's usual base, and then every sign under any base."""
     presets = {name: load_preset(name) for name in NAMES}
     return [
-        (name, sign, compile_pattern(under("{base#}" if moved else preset.base, sign.topic)))
+        (name, sign, compile_pattern(with_base("{base#}" if moved else preset.base, sign.topic)))
         for moved in (False, True)
         for name, preset in presets.items()
         for sign in preset.signs
     ]
 
 
-def pattern_sources(messages: list[Message]) -> list[Source]:
+def _pattern_sources(messages: list[Message]) -> list[Source]:
     """The busiest MAX_SOURCES, narrower patterns first, since the first that fits reads a topic."""
     groups: dict[str, tuple[Source, list[Message]]] = {}
     for message in messages:
-        if source := source_for(message):
+        if source := _source_for(message):
             groups.setdefault(repr(source), (source, []))[1].append(message)
     sources: list[Source] = []
     for source, own in sorted(groups.values(), key=lambda group: -len(group[1])):
         if len(sources) == MAX_PATTERN_SOURCES:
             break
-        source = _with_senders(source, own)
-        if not any(source_problems(source)) and (tried := _with_fields(source, own)):
-            sources.append(_with_neighbours(tried, own, messages))
+        source = _with_device_key(source, own)
+        if not any(source_problems(source)) and (tried := _without_unwanted_fields(source, own)):
+            sources.append(_without_other_traffic(tried, own, messages))
     sources.sort(key=_narrow_first)
     return [source for index, source in enumerate(sources) if source not in sources[:index]]
 
 
-def _with_senders(source: Source, messages: list[Message]) -> Source:
+def _with_device_key(source: Source, messages: list[Message]) -> Source:
     """The source, with devices that share a topic told apart by the key that names them."""
     if source.format != "object":
         return source
     documents = [(message.topic, parse_json(message.payload)) for message in messages]
-    if any(names_device(document) for _, document in documents):
+    if any(_names_device(document) for _, document in documents):
         return source
-    for key in _SENDERS:
+    for key in _DEVICE_KEYS:
         # Under the other keys, a number may be a measurement.
         kinds = (str, int) if key == "id" else (str,)
         heard = {(topic, each[key]) for topic, each in documents if type(each.get(key)) in kinds}
@@ -171,7 +171,7 @@ def _with_senders(source: Source, messages: list[Message]) -> Source:
     return source
 
 
-def _with_fields(source: Source, messages: list[Message]) -> Source | None:
+def _without_unwanted_fields(source: Source, messages: list[Message]) -> Source | None:
     """The source without housekeeping and times among its fields. None if nothing is left."""
     decoder = Decoder([source])
     is_time: dict[str, bool] = defaultdict(lambda: True)
@@ -182,22 +182,25 @@ def _with_fields(source: Source, messages: list[Message]) -> Source | None:
             states.update(reading.states)
             for name, value in reading.values.items():
                 time_s = stated_time(value, arrival_s, None)[1]
-                is_time[name] &= time_s is not None and time_s > arrival_s - AHEAD_S
+                is_time[name] &= time_s is not None and time_s > arrival_s - MAX_AHEAD_S
     housekeeping = load_housekeeping(("housekeeping",))
-    unwanted = {name for name in is_time if is_time[name] or housekeeping.has_number(name)}
-    unwanted.update(filter(housekeeping.has_state, states))
+    unwanted = {name for name in is_time if is_time[name] or housekeeping.covers_number(name)}
+    unwanted.update(filter(housekeeping.covers_state, states))
     if unwanted >= states.union(is_time):
         return None
     return replace(source, exclude=sorted(unwanted)[:MAX_EXCLUDED])
 
 
-def _with_neighbours(source: Source, own: list[Message], heard: list[Message]) -> Source:
+def _without_other_traffic(source: Source, own: list[Message], heard: list[Message]) -> Source:
     """The source, kept away from the commands and the other payloads that its pattern covers."""
     pattern = source.topic or ""
     regex, topics = compile_pattern(pattern), {message.topic for message in own}
     others = [each for each in heard if each.topic not in topics and regex.fullmatch(each.topic)]
     commands = {
-        level for each in others for level in each.topic.split("/") if level.lower() in COMMANDS
+        level
+        for each in others
+        for level in each.topic.split("/")
+        if level.lower() in _COMMAND_LEVELS
     }
     source = replace(source, exclude_topics=[f"#/{level}/#" for level in sorted(commands)])
     if source.format in ("csv", "senml", "influx"):
@@ -206,7 +209,7 @@ def _with_neighbours(source: Source, own: list[Message], heard: list[Message]) -
     plain = replace(source, format=None)
     decoder = Decoder([plain])
     for message in others:
-        outcome, other = decoder.decode(message), source_for(message)
+        outcome, other = decoder.decode(message), _source_for(message)
         is_text = isinstance(outcome, Rejected) and outcome.reason == "not_a_number"
         if source.format != "json" and (is_text or (other and other.format != source.format)):
             return source
@@ -216,12 +219,12 @@ def _with_neighbours(source: Source, own: list[Message], heard: list[Message]) -
 def _narrow_first(source: Source) -> tuple[str, int, int, str]:
     levels = (source.topic or "").split("/")
     wildcards = sum(level == "+" or "{" in level for level in levels)
-    return levels[0], wildcards, _ORDER.index(source.format or "json"), source.topic or ""
+    return levels[0], wildcards, _FORMAT_ORDER.index(source.format or "json"), source.topic or ""
 
 
-def source_for(message: Message) -> Source | None:
+def _source_for(message: Message) -> Source | None:
     levels = message.topic.split("/")
-    if not COMMANDS.isdisjoint(level.lower() for level in levels):
+    if not _COMMAND_LEVELS.isdisjoint(level.lower() for level in levels):
         return None
     try:
         document = parse_json(message.payload)
@@ -232,7 +235,7 @@ def source_for(message: Message) -> Source | None:
         return None
 
 
-def names_device(item: dict[str, Any]) -> bool:
+def _names_device(item: dict[str, Any]) -> bool:
     return bool(_USUAL_DEVICE.fill([item]))
 
 
@@ -261,13 +264,13 @@ def _json_source(levels: list[str], document: Any) -> Source | None:
         if is_senml and not {"n", "bn"}.isdisjoint(item):
             return _source(levels, "senml")
         if tags_in(document):
-            return _source(levels, "json", named=names_device(item))
+            return _source(levels, "json", named=_names_device(item))
     numbers = [key for key in item if type(item[key]) in (int, float) and key not in TIME_KEYS]
     return _source(
         levels,
         "object" if item is document else "json",
         by_field=numbers == [UNNAMED],
-        named=names_device(item),
+        named=_names_device(item),
         values=None if numbers else _batch_key(item),
     )
 
@@ -295,11 +298,11 @@ def _source(
         return Source(topic=topic, format=kind, field=levels[-2])
     first = 2 if len(levels) > 1 and not levels[0] else 1  # a leading slash
     head, middle, tail = levels[:first], levels[first:], []
-    if middle and middle[-1].lower() in _PLAIN_WORDS:
+    if middle and middle[-1].lower() in _GENERIC_LEVELS:
         tail = [middle.pop()]
-    if by_field and len(middle) > (head[-1].lower() in _PLAIN_WORDS):
+    if by_field and len(middle) > (head[-1].lower() in _GENERIC_LEVELS):
         middle, tail = middle[:-1], ["{field}", *tail]
-    while len(middle) > 1 and middle[0].lower() in _PLAIN_WORDS:
+    while len(middle) > 1 and middle[0].lower() in _GENERIC_LEVELS:
         head.append(middle.pop(0))
     device = None
     if named:
@@ -317,6 +320,6 @@ def _source(
 def _names_field_first(levels: list[str]) -> bool:
     """As in `temperature/kitchen` and `sensors/humidity/hall`."""
     *before, last = (level.lower() for level in levels)
-    words = [word for word in before if word not in _PLAIN_WORDS]
-    named = last not in _PLAIN_WORDS | _QUANTITIES
+    words = [word for word in before if word not in _GENERIC_LEVELS]
+    named = last not in _GENERIC_LEVELS | _QUANTITIES
     return named and len(words) == 1 and before[-1] in _QUANTITIES

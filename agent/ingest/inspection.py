@@ -94,7 +94,7 @@ class Transcript:
         title = printable((topic or "(no topic)")[:_TOPIC_CHARS])
         return "".join([f"{title}\n", *(f"{_indented(printable(line))}\n" for line in lines)])
 
-    def summary(self, problems: Iterable[str] = ()) -> str:
+    def totals(self, problems: Iterable[str] = ()) -> str:
         read = self._messages - self._ignored.total() - self._rejected.total()
         lines = [
             f"{count(self._messages, 'message')}: {read:,} read, "

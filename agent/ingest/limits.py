@@ -12,7 +12,7 @@ MAX_VALUES = 4000
 """Values in one item, those that are left out included."""
 MAX_MAGNITUDE = 1e300
 """A larger value counts as not finite, since sums of such values overflow."""
-CACHE_ENTRIES = 4096
+MAX_CACHE_ENTRIES = 4096
 """Topics that a decoder remembers, and field names that each of its rules does."""
 
 

@@ -23,7 +23,7 @@ def checked_name(text: str) -> str:
     return name
 
 
-def follow(node: Any, path: str) -> Any:
+def value_at(node: Any, path: str) -> Any:
     """What a dotted path leads to, or MISSING. Array items are numbered from 0."""
     while True:
         if type(node) is dict and path in node:
@@ -43,7 +43,7 @@ def find_text(scopes: Sequence[Any], path: str) -> str | None:
     """The first scope's value at a path, as text. An object or an array gives `{}`."""
     for scope in scopes:
         is_key = type(scope) is dict and "." not in path
-        value = scope.get(path) if is_key else follow(scope, path)
+        value = scope.get(path) if is_key else value_at(scope, path)
         if value is MISSING or value is None or value == "":
             continue
         if type(value) in (dict, list):

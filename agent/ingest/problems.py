@@ -7,7 +7,7 @@ from agent.config.section import Problem
 from agent.config.sources import Source
 from agent.config.zones import check_database_zone
 from agent.ingest.names import Template
-from agent.ingest.presets import NAMES, preset_rules, under
+from agent.ingest.presets import NAMES, preset_rules, with_base
 from agent.ingest.topics import compile_pattern
 from agent.model.readings import MAX_NAME_CHARS
 from agent.model.text import printable
@@ -17,7 +17,7 @@ def source_problems(source: Source) -> Iterator[Problem]:
     """A source with none of these, and none of its own `problems()`, makes a working Decoder."""
     checks: list[tuple[str, str | None, Callable[[str], object]]] = [
         ("preset", source.preset, lambda _: _check_preset(source)),
-        ("topic", source.topic, lambda topic: _check_topic(under(source.base, topic))),
+        ("topic", source.topic, lambda topic: _check_topic(with_base(source.base, topic))),
         ("base", source.base, _check_base),
         ("device", source.device, Template),
         ("field", source.field, Template),

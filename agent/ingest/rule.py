@@ -7,13 +7,13 @@ from typing import Any
 from msgspec import Struct
 
 from agent.config.sources import Source
-from agent.ingest.fields import FieldReader, LeftOut, Limited
+from agent.ingest.fields import FieldReader, LimitedFields, OnLeftOut
 from agent.ingest.formats.json_text import BareText
 from agent.ingest.limits import check_batch
 from agent.ingest.name_clashes import NameClashes
-from agent.ingest.names import MISSING, Conditions, Template, checked_name, follow
+from agent.ingest.names import MISSING, Conditions, Template, checked_name, value_at
 from agent.ingest.points import Point, gather
-from agent.ingest.presets import PresetRule, overlay, under
+from agent.ingest.presets import PresetRule, overlay, with_base
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.selection import FieldSelection
 from agent.ingest.tags import Tag, rows_by_time, rows_of, tags_in
@@ -25,11 +25,11 @@ from agent.model.readings import MAX_FIELDS, Extent, Reading
 USUAL_DEVICE = "{device|device_id|deviceId|device_name|deviceName|sensor_id|sensorId}"
 _LINK_WORDS = re.compile(r"|online|offline|(?:dis)?connected", re.IGNORECASE)
 
-OWN_KEY = "*"
+_OWN_KEY = "*"
 """Ends a path to the values of several objects. In each of them it then leads to that one's key."""
 
 
-class Match(Struct, gc=False):
+class TopicMatch(Struct, gc=False):
     """What a topic tells a rule."""
 
     rule: "Rule"
@@ -47,7 +47,7 @@ class TagReadings(list[Reading]):
     """Readings from tags, of which a message may hold only those that changed."""
 
 
-class TagList(Struct, gc=False):
+class _TagList(Struct, gc=False):
     first: Any
     """The first tag as it was sent, for the device's name."""
     tags: list[Tag]
@@ -61,12 +61,12 @@ class Rule:
         own: Source,
         preset: PresetRule,
         clashes: NameClashes,
-        limited: Limited,
-        left_out: LeftOut,
+        limited: LimitedFields,
+        left_out: OnLeftOut,
     ) -> None:
         self._source = source = overlay(preset, own)
         self.label = " at ".join(filter(None, (own.preset, own.topic or own.base)))
-        self.topic = under(source.base, source.topic or "")
+        self.topic = with_base(source.base, source.topic or "")
         self.format = source.codec or source.format or "json"
         self.columns = source.columns
         self.rebirth = bool(source.rebirth)
@@ -78,7 +78,7 @@ class Rule:
         levels = self._regex.groupindex
         self._needs_device = source.device is not None
         device = "{device}" if "device" in levels else USUAL_DEVICE
-        if (source.values or "").endswith(OWN_KEY):
+        if (source.values or "").endswith(_OWN_KEY):
             device += "/{*}"
         self._device = Template(source.device or device)
         self._preset = own.preset or ""
@@ -95,13 +95,13 @@ class Rule:
         )
         self._field_in_payload = bool(field_paths)
         self._is_simple = not (field or self.conditions.tests or self._identity)
-        labels = [OWN_KEY, *self._device_paths, *field_paths, *self._time.paths]
+        labels = [_OWN_KEY, *self._device_paths, *field_paths, *self._time.paths]
         self._selection = FieldSelection(own, preset, labels)
         self._fields = FieldReader(
             self._selection, source.words, source.good_quality, limited, left_out
         )
 
-    def match(self, topic: str) -> Match | None:
+    def match(self, topic: str) -> TopicMatch | None:
         found = self._regex.fullmatch(topic)
         if found is None:
             return None
@@ -113,9 +113,9 @@ class Rule:
             parts["field"] = parts["field"].replace("/", ".")
         if self._field and not self._field_in_payload:
             field = self._field.fill([parts])
-        return Match(self, parts, device, field, stem)
+        return TopicMatch(self, parts, device, field, stem)
 
-    def may_name(self, match: Match, device: str) -> bool:
+    def may_name(self, match: TopicMatch, device: str) -> bool:
         identity = match.parts.get(self._identity or "")
         return match.device in ("", device) or device == f"{match.device}/{identity}"
 
@@ -125,7 +125,7 @@ class Rule:
             for choice in self._selection.choices_named(field)
         )
 
-    def read_json(self, document: Any, match: Match, arrival_s: float) -> list[Reading] | None:
+    def read_json(self, document: Any, match: TopicMatch, arrival_s: float) -> list[Reading] | None:
         """A reading for each item, with or without values. None if the rule does not apply."""
         if type(document) is dict and self._values is None and self.format != "number":
             if self._is_simple and (values := self._fields.plain_values(document)) is not None:
@@ -162,7 +162,7 @@ class Rule:
         return readings if is_one_row else TagReadings([*readings, around])
 
     def read_points(
-        self, points: list[Point], match: Match, arrival_s: float
+        self, points: list[Point], match: TopicMatch, arrival_s: float
     ) -> list[Reading] | None:
         """A reading for each device and instant. None if the rule does not apply."""
         placed = []
@@ -176,7 +176,7 @@ class Rule:
             reading = Reading(device, {}, extent=self._extent)
             reading.clock_s, reading.time_s = self._time.of_values([time], arrival_s)
             self._fields.fill(reading, row)
-            self._check_width(reading)
+            self._check_field_count(reading)
             readings.append(reading)
         return readings if readings or not points else None
 
@@ -187,7 +187,7 @@ class Rule:
             raise BrokenMessage("no_device", f"the payload has nothing for {self._device.text}")
         return checked_name(default)
 
-    def _find_items(self, document: Any, match: Match) -> list[Any]:
+    def _find_items(self, document: Any, match: TopicMatch) -> list[Any]:
         """The parts of a payload that each give a reading: objects, bare values and tag lists."""
         kind, path = self._source.format, self._values
         if kind == "object" and type(document) is not dict:
@@ -209,7 +209,7 @@ class Rule:
         check_batch(len(items))
         return items
 
-    def _tag_lists(self, node: list[Any], document: Any, match: Match) -> list[TagList]:
+    def _tag_lists(self, node: list[Any], document: Any, match: TopicMatch) -> list[_TagList]:
         """A tag list's wanted tags, for each device that they name. Empty for any other array."""
         if self._field_in_payload:
             return []  # the source's `field` already says how the items name their fields
@@ -218,21 +218,21 @@ class Rule:
         if not (tags := tags_in(node, *how)):
             return []
         if not self.conditions.tests and not self._device_paths:
-            return [TagList(node[0], tags)]
+            return [_TagList(node[0], tags)]
         groups: dict[str, list[Any]] = {}
         for item in _batch(node):
             scopes = (match.parts, item, document)
             if self.conditions.hold(scopes):
                 groups.setdefault(self._device.fill(scopes), []).append(item)
-        lists = [TagList(items[0], tags_in(items, *how)) for items in groups.values()]
+        lists = [_TagList(items[0], tags_in(items, *how)) for items in groups.values()]
         return [each for each in lists if each.tags]
 
     def _read_items(
-        self, items: list[Any], document: Any, match: Match, arrival_s: float
+        self, items: list[Any], document: Any, match: TopicMatch, arrival_s: float
     ) -> list[Reading] | None:
         readings: list[Reading] = []
         for entry in items:
-            is_tag_list = type(entry) is TagList
+            is_tag_list = type(entry) is _TagList
             item, own_tags = (entry.first, entry.tags) if is_tag_list else (entry, None)
             scopes = (match.parts, item, document)
             if self.conditions.tests and not self.conditions.hold(scopes):
@@ -240,7 +240,7 @@ class Rule:
             reading = Reading(match.device or self.device_name(scopes, match.stem), {})
             reading.extent = self._extent
             if self._identity in match.parts:
-                self._name_apart(reading, match)
+                self._resolve_name_clash(reading, match)
             times = NO_TIME if own_tags else self._time.of_item(item, arrival_s)
             if times[0] is None and item is not document:
                 times = self._time.of_item(document, arrival_s)
@@ -254,11 +254,11 @@ class Rule:
                 readings = readings if type(readings) is TagReadings else TagReadings(readings)
                 readings += self.read_tags(tags, reading, arrival_s)
             else:
-                self._check_width(reading)
+                self._check_field_count(reading)
                 readings.append(reading)
         return readings or None
 
-    def _read_text(self, text: BareText, match: Match) -> list[Reading] | None:
+    def _read_text(self, text: BareText, match: TopicMatch) -> list[Reading] | None:
         """A payload such as `ON`, `unknown` or `sensor error`."""
         if self.format == "object" or not self.conditions.hold([match.parts]):
             return None
@@ -280,11 +280,13 @@ class Rule:
             self._fields.fill(reading, None, match.field or "")
         return [reading]
 
-    def _name_apart(self, reading: Reading, match: Match) -> None:
-        identity, sender = match.parts[self._identity or ""], match.parts.get("device", "")
-        reading.device = self._clashes.device_name(self._preset, reading.device, identity, sender)
+    def _resolve_name_clash(self, reading: Reading, match: TopicMatch) -> None:
+        identity, topic_device = match.parts[self._identity or ""], match.parts.get("device", "")
+        reading.device = self._clashes.device_name(
+            self._preset, reading.device, identity, topic_device
+        )
 
-    def _check_width(self, reading: Reading) -> None:
+    def _check_field_count(self, reading: Reading) -> None:
         """So many numbers are rarely all wanted. But a field with a limit must get through."""
         if len(reading.values) + len(reading.faults) <= MAX_FIELDS:
             return
@@ -305,9 +307,9 @@ def _batch(node: Any) -> list[Any]:
 
 
 def _nodes_at(document: Any, path: str) -> list[Any]:
-    if path.rpartition(".")[2] == OWN_KEY:
-        parent = document if path == OWN_KEY else follow(document, path[:-2])
+    if path.rpartition(".")[2] == _OWN_KEY:
+        parent = document if path == _OWN_KEY else value_at(document, path[:-2])
         children = parent.items() if type(parent) is dict else ()
-        return [child | {OWN_KEY: key} for key, child in children if type(child) is dict]
-    node = follow(document, path)
+        return [child | {_OWN_KEY: key} for key, child in children if type(child) is dict]
+    node = value_at(document, path)
     return [] if node is MISSING or node is None else [node]

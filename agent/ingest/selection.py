@@ -16,13 +16,13 @@ _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _WORD = re.compile(r"[^\W\d_]+")
 
 
-def compile_globs(globs: Iterable[str]) -> re.Pattern[str]:
+def _compile_globs(globs: Iterable[str]) -> re.Pattern[str]:
     """A regex for `search`. A glob matches whole parts of a dotted name, in any case."""
     escaped = (re.escape(glob).replace(r"\*", "[^.]*").replace(r"\?", "[^.]") for glob in globs)
     return re.compile(rf"(?<![^.])(?:{'|'.join(escaped) or '(?!)'})(?![^.])", re.IGNORECASE)
 
 
-_LINK_STATES = compile_globs(["online", "connected", "available", "availability", "lwt", "alive"])
+_LINK_STATES = _compile_globs(["online", "connected", "available", "availability", "lwt", "alive"])
 """These are last wills and their opposites, which say nothing about the equipment."""
 
 
@@ -49,23 +49,23 @@ class FieldSelection:
     def __init__(self, own: Source, preset: PresetRule, labels: Iterable[str]) -> None:
         """`labels` are the paths that give the device, the field or the time."""
         self._labels = frozenset(labels)
-        self.excluded = compile_globs(own.exclude)
-        self._keep = compile_globs([*own.keep, *own.states])
-        self._include = compile_globs(own.include or ["*"])
+        self.excluded = _compile_globs(own.exclude)
+        self._keep = _compile_globs([*own.keep, *own.states])
+        self._include = _compile_globs(own.include or ["*"])
         self._named = frozenset(own.include)
-        self._preset_numbers = compile_globs(preset.include or ["*"])
+        self._preset_numbers = _compile_globs(preset.include or ["*"])
         listed = preset.include_states
-        self._preset_states = compile_globs(["*"] if listed is None else listed)
-        self._preset_keep = compile_globs(preset.keep)
-        self._preset_exclude = compile_globs(preset.exclude)
+        self._preset_states = _compile_globs(["*"] if listed is None else listed)
+        self._preset_keep = _compile_globs(preset.keep)
+        self._preset_exclude = _compile_globs(preset.exclude)
         self._housekeeping = load_housekeeping(preset.housekeeping or ())
-        self._coded = compile_globs([*preset.states, *own.states])
-        self._alarms = compile_globs(preset.alarms)
+        self._coded = _compile_globs([*preset.states, *own.states])
+        self._alarms = _compile_globs(preset.alarms)
         self._rename = preset.rename | own.rename
         null_faults = preset.null_faults if own.null_faults is None else own.null_faults
-        self._null_faults = compile_globs(["*"] if null_faults is None else null_faults)
-        self._invalid = [(compile_globs([glob]), [n]) for glob, n in own.invalid.items()]
-        self._no_probe = [(compile_globs([glob]), ns) for glob, ns in preset.no_probe.items()]
+        self._null_faults = _compile_globs(["*"] if null_faults is None else null_faults)
+        self._invalid = [(_compile_globs([glob]), [n]) for glob, n in own.invalid.items()]
+        self._no_probe = [(_compile_globs([glob]), ns) for glob, ns in preset.no_probe.items()]
 
     def choose(self, path: str) -> FieldChoice:
         checked_name(path)
@@ -105,11 +105,11 @@ class FieldSelection:
         if self._preset_exclude.search(path):
             return False, listed_state and not self._housekeeping.excluded.search(path)
         housekeeping = self._housekeeping
-        as_number = self._preset_numbers.search(path) and not housekeeping.has_number(path)
+        as_number = self._preset_numbers.search(path) and not housekeeping.covers_number(path)
         as_state = listed_state or (
             self._preset_states.search(path) and not _LINK_STATES.search(path)
         )
-        return bool(as_number), bool(as_state) and not housekeeping.has_state(path)
+        return bool(as_number), bool(as_state) and not housekeeping.covers_state(path)
 
 
 def _numbers_for(path: str, table: list[tuple[re.Pattern[str], list[float]]]) -> tuple[float, ...]:
@@ -121,12 +121,12 @@ class Housekeeping:
         self._subjects = frozenset(lists["subjects"])
         self._subjects_and_codes = self._subjects.union(lists["codes"])
         self._qualifiers = frozenset(lists["qualifiers"])
-        self.excluded = compile_globs(lists["exclude"])
+        self.excluded = _compile_globs(lists["exclude"])
 
-    def has_number(self, name: str) -> bool:
+    def covers_number(self, name: str) -> bool:
         return self._is_about(name, self._subjects_and_codes)
 
-    def has_state(self, name: str) -> bool:
+    def covers_state(self, name: str) -> bool:
         return self._is_about(name, self._subjects)
 
     def _is_about(self, name: str, subjects: frozenset[str]) -> bool:

@@ -8,9 +8,9 @@ from typing import Any
 
 from agent.ingest.formats import sparkplug_payload as wire
 from agent.ingest.limits import check_batch
-from agent.ingest.memory import Memory
 from agent.ingest.reasons import BrokenMessage
-from agent.ingest.rule import Match
+from agent.ingest.rule import TopicMatch
+from agent.ingest.saved_tables import SavedTables
 from agent.ingest.tags import SPARKPLUG_CONTROLS, Tag
 from agent.model.readings import MAX_NAME_CHARS, GatewayTime, Ignored, Reading
 
@@ -24,8 +24,8 @@ _OLD_DEATH = Ignored("duplicate", "the death of an earlier session")
 
 
 class SparkplugSessions:
-    def __init__(self, memory: Memory) -> None:
-        self._memory = memory
+    def __init__(self, tables: SavedTables) -> None:
+        self._tables = tables
         self._born: dict[str, None] = {}
         """Nodes whose birth this decoder saw itself."""
         self._unknown: dict[str, str] = {}
@@ -34,7 +34,7 @@ class SparkplugSessions:
         self._requests: dict[str, bytes] = {}
 
     def read(
-        self, data: bytes, match: Match, topic: str, now: GatewayTime
+        self, data: bytes, match: TopicMatch, topic: str, now: GatewayTime
     ) -> list[Reading] | Ignored:
         parts = match.parts
         node, kind = f"{parts['group']}/{parts['node']}", parts["type"]
@@ -49,17 +49,17 @@ class SparkplugSessions:
             return self._end_session(node, _session_number(payload), match)
         if kind == "NBIRTH":
             self._forget(node)
-            self._memory.put(
+            self._tables.put(
                 f"node:{node}", self._node(node) | {_SESSION: _session_number(payload)}
             )
             _put_bounded(self._born, node, None)
         if level and level not in (known := self._node(node)) and len(known) <= MAX_NODES:
-            self._memory.put(f"node:{node}", known | {level: ""})
+            self._tables.put(f"node:{node}", known | {level: ""})
         is_birth = kind.endswith("BIRTH")
         if is_birth:
-            self._memory.put(f"metrics:{path}", _metric_table(payload))
+            self._tables.put(f"metrics:{path}", _metric_table(payload))
             self._unknown.pop(path, None)
-        tags, unknown = _tags(payload, self._memory.get(f"metrics:{path}") or {})
+        tags, unknown = _tags(payload, self._tables.get(f"metrics:{path}") or {})
         if unknown:
             _put_bounded(self._unknown, path, device)
         if match.rule.rebirth and not is_birth and (unknown or node not in self._born):
@@ -89,7 +89,7 @@ class SparkplugSessions:
         requests, self._requests = self._requests, {}
         return list(requests.items())
 
-    def _end_session(self, node: str, session: str, match: Match) -> Ignored:
+    def _end_session(self, node: str, session: str, match: TopicMatch) -> Ignored:
         entry = self._node(node)
         current = entry.get(_SESSION, "")
         # A stored number is out of date if the node was born again while the agent was stopped.
@@ -105,13 +105,13 @@ class SparkplugSessions:
         """Aliases hold for one session only."""
         self._born.pop(node, None)
         for level in ["", *self._node(node)]:
-            self._memory.drop(f"metrics:{node}/{level}")
+            self._tables.drop(f"metrics:{node}/{level}")
             self._unknown.pop(f"{node}/{level}", None)
 
     def _node(self, node: str) -> dict[str, str]:
-        return self._memory.get(f"node:{node}") or {}
+        return self._tables.get(f"node:{node}") or {}
 
-    def _ask_for_birth(self, topic: str, match: Match, now: GatewayTime) -> None:
+    def _ask_for_birth(self, topic: str, match: TopicMatch, now: GatewayTime) -> None:
         root = topic.rsplit("/", 3 if "device" in match.parts else 2)[0]
         command = f"{root}/NCMD/{match.parts['node']}"
         asked_s = self._asked_s.get(command)

@@ -68,10 +68,10 @@ def tags_in(
     keyed = [keys for keys, _ in items]
     if not any(key in keys for keys in keyed for key in (*_VALUE_KEYS, "isnull", "q")):
         return []
-    if _are_records(keyed):
+    if _are_log_rows(keyed):
         return []
     prefix = _PLAIN_PARTS.sub("", prefix)
-    return [tag for keys, item in items for tag in _tags(keys, item, prefix, good, not_names)]
+    return [tag for keys, item in items for tag in _item_tags(keys, item, prefix, good, not_names)]
 
 
 def by_name(node: list[Any]) -> dict[str, Any]:
@@ -136,7 +136,7 @@ def shared_names(tags: list[Tag]) -> set[str]:
     }
 
 
-def _tags(
+def _item_tags(
     keys: dict[str, Any], item: dict[str, Any], prefix: str, good: str | None, used: Collection[str]
 ) -> list[Tag]:
     """An item's value, and any other numbers in it that do not merely describe the tag."""
@@ -169,7 +169,7 @@ def _has_good_quality(keys: dict[str, Any], good: str | None) -> bool:
     return any(fnmatchcase(str(keys[key]).lower(), glob) for glob in good.lower().split("|"))
 
 
-def _are_records(items: list[dict[str, Any]]) -> bool:
+def _are_log_rows(items: list[dict[str, Any]]) -> bool:
     """A logger's records have a time each, and consecutive ids or UUIDs. Those are no names."""
     ids = [keys.get("id") for keys in items]
     are_uuids = all(type(each) is str and _UUID.fullmatch(each) for each in ids)

@@ -6,15 +6,15 @@ from datetime import UTC, datetime, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from agent.ingest.names import follow
+from agent.ingest.names import value_at
 from agent.model.readings import UNSET_CLOCK_S
 
-AHEAD_S = 86_400
+MAX_AHEAD_S = 86_400
 """How far a time may lie after its arrival: the gateway's own clock can be behind."""
 
-Times = tuple[float | None, float | None]
+StatedTime = tuple[float | None, float | None]
 """A reading's `clock_s` and `time_s`: what was stated, and the same where it is believable."""
-NO_TIME: Times = (None, None)
+NO_TIME: StatedTime = (None, None)
 
 _USUAL = (
     "time timestamp ts datetime date_time time_stamp _time @timestamp time_utc timestamp_utc utc "
@@ -31,7 +31,7 @@ TIME_KEYS = {
 
 _ENVELOPES = ("meta", "metadata", "header", "data", "payload", "body")
 """Objects whose time is the message's. That of any other, such as `last_alarm`, need not be."""
-_LEADS = frozenset([*TIME_KEYS, *_ENVELOPES, "t"])
+_KEYS_THAT_MAY_HOLD_A_TIME = frozenset([*TIME_KEYS, *_ENVELOPES, "t"])
 _EPOCH = re.compile(r"[0-9]{1,19}(?:\.[0-9]+)?")
 _ZONE = re.compile(r" ?(?:UTC|GMT|z)$| (?=[+-][0-9:]+$)")
 
@@ -44,14 +44,18 @@ class TimeReader:
         self.paths = time.split("|") if time and not self._by_arrival else []
         self._zone = ZoneInfo(timezone) if timezone else None
 
-    def of_item(self, item: Any, arrival_s: float) -> Times:
+    def of_item(self, item: Any, arrival_s: float) -> StatedTime:
         if type(item) is not dict or self._by_arrival:
             return NO_TIME
         if self.paths:
-            return _best_time([follow(item, path) for path in self.paths], arrival_s, self._zone)
-        return NO_TIME if _LEADS.isdisjoint(item) else _usual_time(item, arrival_s, self._zone)
+            return _best_time([value_at(item, path) for path in self.paths], arrival_s, self._zone)
+        return (
+            NO_TIME
+            if _KEYS_THAT_MAY_HOLD_A_TIME.isdisjoint(item)
+            else _usual_time(item, arrival_s, self._zone)
+        )
 
-    def of_values(self, values: Iterable[Any], arrival_s: float) -> Times:
+    def of_values(self, values: Iterable[Any], arrival_s: float) -> StatedTime:
         return NO_TIME if self._by_arrival else _best_time(values, arrival_s, self._zone)
 
     def without_t(self, item: Any) -> Any:
@@ -61,7 +65,7 @@ class TimeReader:
         return item
 
 
-def _usual_time(item: dict[str, Any], arrival_s: float, zone: tzinfo | None) -> Times:
+def _usual_time(item: dict[str, Any], arrival_s: float, zone: tzinfo | None) -> StatedTime:
     """The time under a usual key, in the object or else in an envelope of it, or else under `t`."""
     values = _keyed_times(item)
     times = stated_time(values[0], arrival_s, zone) if values else NO_TIME
@@ -81,7 +85,7 @@ def _is_timed_by_t(item: dict[str, Any]) -> bool:
     return value is not None and (stated_time(value, 0, None)[0] or 0) >= UNSET_CLOCK_S
 
 
-def _best_time(values: Iterable[Any], arrival_s: float, zone: tzinfo | None) -> Times:
+def _best_time(values: Iterable[Any], arrival_s: float, zone: tzinfo | None) -> StatedTime:
     """The first believable time, or else the first that is stated."""
     best = NO_TIME
     for value in values:
@@ -93,7 +97,7 @@ def _best_time(values: Iterable[Any], arrival_s: float, zone: tzinfo | None) -> 
     return best
 
 
-def stated_time(value: Any, arrival_s: float, zone: tzinfo | None) -> Times:
+def stated_time(value: Any, arrival_s: float, zone: tzinfo | None) -> StatedTime:
     """From ISO 8601 or RFC 5322 text, or from an epoch in s, ms, µs or ns."""
     if type(value) is str and len(value) < 64:
         if not _EPOCH.fullmatch(value):
@@ -103,7 +107,7 @@ def stated_time(value: Any, arrival_s: float, zone: tzinfo | None) -> Times:
         return NO_TIME
     unit = 1 if value < 1e11 else 10**3 if value < 1e14 else 10**6 if value < 1e17 else 10**9
     clock_s = value / unit
-    return clock_s, clock_s if UNSET_CLOCK_S <= clock_s <= arrival_s + AHEAD_S else None
+    return clock_s, clock_s if UNSET_CLOCK_S <= clock_s <= arrival_s + MAX_AHEAD_S else None
 
 
 def _keyed_times(item: dict[str, Any]) -> list[Any]:
@@ -113,7 +117,7 @@ def _keyed_times(item: dict[str, Any]) -> list[Any]:
     return [item[key] for key in sorted(keys, key=TIME_KEYS.__getitem__)]
 
 
-def _text_time(text: str, arrival_s: float, zone: tzinfo | None) -> Times:
+def _text_time(text: str, arrival_s: float, zone: tzinfo | None) -> StatedTime:
     if not text.endswith("Z"):
         text = _ZONE.sub(lambda found: found[0].strip() and "Z", text.strip())
     if len(text) <= len("2026-03-10"):
@@ -131,4 +135,7 @@ def _text_time(text: str, arrival_s: float, zone: tzinfo | None) -> Times:
         # The offsets differ in the hour that a change of the clocks repeats or skips.
         certain = zone is not None and moment.utcoffset() == moment.replace(fold=1).utcoffset()
     clock_s = moment.timestamp()
-    return clock_s, clock_s if certain and UNSET_CLOCK_S <= clock_s <= arrival_s + AHEAD_S else None
+    return (
+        clock_s,
+        clock_s if certain and UNSET_CLOCK_S <= clock_s <= arrival_s + MAX_AHEAD_S else None,
+    )

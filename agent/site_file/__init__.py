@@ -30,7 +30,7 @@ MAX_GLOBS = 500
 
 def load_site(path: Path) -> Site:
     """The site as it is written. Its passwords and certificates need not be on this computer."""
-    return _anchored(parse_site(_read(path), str(path)), path)
+    return _with_absolute_state_dir(parse_site(_read(path), str(path)), path)
 
 
 def load_located_site(path: Path) -> Site:
@@ -41,14 +41,14 @@ def load_located(path: Path, kind: type[_S]) -> _S:
     """Settings to connect with: each file that they name has a whole path, and can be used."""
     root, mistakes = _parse(_read(path), str(path), kind)
     root = locate(root, path)
-    check_credentials(root, mistakes)
-    mistakes.refuse(str(path))
-    return _anchored(root, path)
+    _check_credentials(root, mistakes)
+    mistakes.raise_if_any(str(path))
+    return _with_absolute_state_dir(root, path)
 
 
 def parse_site(text: bytes, name: str) -> Site:
     site, mistakes = _parse(text, name, Site)
-    mistakes.refuse(name)
+    mistakes.raise_if_any(name)
     return site
 
 
@@ -72,7 +72,7 @@ def choose_state_dir(configured: str | None, service_dir: Path) -> Path:
     return Path(home, service_dir.name)
 
 
-def _anchored(root: _S, path: Path) -> _S:
+def _with_absolute_state_dir(root: _S, path: Path) -> _S:
     """A relative state folder lies beside the site file, so each command finds the same one."""
     if (configured := getattr(root, "state_dir", None)) is None:
         return root
@@ -104,11 +104,11 @@ def _parse(text: bytes, name: str, kind: type[_S]) -> tuple[_S, Mistakes]:
     mistakes = Mistakes()
     # The walk leaves out what is wrong, so the rest can still be built and checked.
     root = build(plain_values(_compose(text, name), kind, mistakes), kind)
-    cross_check(root, mistakes)
+    _cross_check(root, mistakes)
     return root, mistakes
 
 
-def cross_check(root: Section, mistakes: Mistakes) -> None:
+def _cross_check(root: Section, mistakes: Mistakes) -> None:
     sections = list(_sections(root, ()))
     if isinstance(root, Site):
         sections += _overrides(root, mistakes)
@@ -127,7 +127,7 @@ def cross_check(root: Section, mistakes: Mistakes) -> None:
                 mistakes.add((*path, key), text)
 
 
-def check_credentials(located: Section, mistakes: Mistakes) -> None:
+def _check_credentials(located: Section, mistakes: Mistakes) -> None:
     for path, section in _sections(located, ()):
         for key, text in credential_problems(section):
             mistakes.add((*path, key), text)

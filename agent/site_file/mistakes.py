@@ -33,7 +33,7 @@ class Mistakes:
         if path:
             self.unreadable[path[:-1]].add(path[-1])
 
-    def refuse(self, name: str) -> None:
+    def raise_if_any(self, name: str) -> None:
         """Raises ConfigError with one line for each mistake, if there are any."""
         found = sorted(self._found, key=lambda mistake: mistake[0])
         lines = [

@@ -16,8 +16,8 @@ MAX_DEPTH = 20
 MAX_NODES = 200_000
 """Counted with every alias written out."""
 
-ODD_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u2060\u3000\ufeff]")
-ODD_SPACE_ADVICE = "this holds a no-break or invisible space, as pasted text can; type it again"
+_ODD_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u2060\u3000\ufeff]")
+_ODD_SPACE_ADVICE = "this holds a no-break or invisible space, as pasted text can; type it again"
 
 _QUOTE = "put the text in 'single quotes'"
 _NO_ANCHOR = f"a leading * refers to an &anchor, and there is none of that name; {_QUOTE}"
@@ -123,7 +123,7 @@ def misreading(node: Node) -> str | None:
         return "this runs on into the next line; give that line a `key: `, or indent it less"
     if node.text.startswith(tuple("“”„‘’‚«")):
         return "these are typographic quotes; use straight ones"
-    return ODD_SPACE_ADVICE if ODD_SPACE.search(node.text) else None
+    return _ODD_SPACE_ADVICE if _ODD_SPACE.search(node.text) else None
 
 
 class _Composer:
@@ -223,6 +223,6 @@ def _explained(error: yaml.MarkedYAMLError, text: str) -> NotYamlError:
     for number, line in enumerate(text.splitlines()[: mark.line + 1], 1):
         if line.lstrip().startswith("```"):
             return NotYamlError(number, "this is a Markdown code fence; remove each ``` line")
-        if ODD_SPACE.search(re.split("[#'\"]", line)[0]):
-            return NotYamlError(number, ODD_SPACE_ADVICE)
+        if _ODD_SPACE.search(re.split("[#'\"]", line)[0]):
+            return NotYamlError(number, _ODD_SPACE_ADVICE)
     return NotYamlError(mark.line + 1, _ADVICE.get(sign, _OTHERWISE))

@@ -52,11 +52,12 @@ class _Walk:
                 self._mistakes.lines[*path, key] = key_node.line
                 values[key] = self._value(value_node, fields[key].type, (*path, key))
             else:
-                self._refuse_key(key_node, list(fields), path)
+                self._report_unknown_key(key_node, list(fields), path)
         for key, field in fields.items():
             if field.required and values.get(key, _LEFT_OUT) in (_LEFT_OUT, []):
                 if key not in self._mistakes.unreadable[path]:
-                    self._mistakes.add((*path, key), f"this is required; {_needed(key, field)}")
+                    advice = f"this is required; {_required_advice(key, field)}"
+                    self._mistakes.add((*path, key), advice)
                     self._mistakes.mark_unreadable((*path, key))
                 values[key] = _placeholder(_members(field.type)[0])
         return {key: value for key, value in values.items() if value is not _LEFT_OUT}
@@ -73,7 +74,7 @@ class _Walk:
         if advice := misreading(node):
             raise ValueError(advice)
         if isinstance(node, Scalar):
-            return _nothing(node, members) if node.is_null else _scalar(node, members, path)
+            return _null(node, members) if node.is_null else _scalar(node, members, path)
         for kind in members:
             if isinstance(node, Mapping) and isinstance(kind, inspect.StructType):
                 return self.section(node, kind, path)
@@ -81,9 +82,9 @@ class _Walk:
                 return self._table(node, kind, path)
             if isinstance(node, Sequence) and isinstance(kind, inspect.CollectionType):
                 return self._list(node, kind, path)
-        raise ValueError(_wanted(members[0]))
+        raise ValueError(_shape_advice(members[0]))
 
-    def _refuse_key(self, key: Scalar, keys: list[str], path: KeyPath) -> None:
+    def _report_unknown_key(self, key: Scalar, keys: list[str], path: KeyPath) -> None:
         if len(self._mistakes) > MAX_REPORTED:
             # It will only be counted, and looking for the nearest key is slow.
             self._mistakes.add((*path, key.text), "unknown key", key.line)
@@ -145,7 +146,7 @@ class _Walk:
                 self._mistakes.add(path, advice, key.line)
             elif misread := misreading(key):
                 self._mistakes.add(path, misread, key.line)
-            elif (name := _composed(key.text)) in own:
+            elif (name := _nfc(key.text)) in own:
                 advice = f"this key stands on line {own[name][0].line} too; keep one"
                 self._mistakes.add((*path, name), advice, key.line)
             else:
@@ -163,7 +164,7 @@ def _members(kind: inspect.Type) -> list[inspect.Type]:
     return [kind]
 
 
-def _composed(text: str) -> str:
+def _nfc(text: str) -> str:
     """macOS can store ü as u and two dots, which no sensor's name would match."""
     return unicodedata.normalize("NFC", text)
 
@@ -181,13 +182,13 @@ def _scalar(node: Scalar, members: list[inspect.Type], path: KeyPath) -> object:
         raise ValueError("YAML drops the rest from the #; use 'quotes', or `# ` for a comment")
     if key == "must_be" and node.text.lower() in ("open", "closed"):
         return node.text.lower() == "open"
-    text = node.text if key.endswith(_VERBATIM_KEYS) else _composed(node.text)
+    text = node.text if key.endswith(_VERBATIM_KEYS) else _nfc(node.text)
     kinds = [kind for kind in members if _is_scalar(kind) and kind != inspect.NoneType()]
-    error = ValueError(_wanted(members[0]))
+    error = ValueError(_shape_advice(members[0]))
     # Anything reads as text, so text is tried last.
     for kind in sorted(kinds, key=lambda kind: isinstance(kind, inspect.StrType)):
         try:
-            return read_scalar(text, kind)
+            return _convert(text, kind)
         except ValueError as failure:
             error = failure
     raise error
@@ -203,7 +204,7 @@ def _misplaced_url(path: KeyPath) -> str:
     return "a URL does not go here; one for notifications goes under `notify:`, as `- url: ...`"
 
 
-def _nothing(node: Scalar, members: list[inspect.Type]) -> object:
+def _null(node: Scalar, members: list[inspect.Type]) -> object:
     if node.text and inspect.NoneType() in members:
         return None
     if isinstance(members[0], inspect.StructType | inspect.DictType):
@@ -213,7 +214,7 @@ def _nothing(node: Scalar, members: list[inspect.Type]) -> object:
     raise ValueError("there is no value; give one, in quotes if it starts with # or &")
 
 
-def _wanted(kind: inspect.Type) -> str:
+def _shape_advice(kind: inspect.Type) -> str:
     if isinstance(kind, inspect.StructType):
         example = kind.fields[0].encode_name
         return f"keys go here, not a value or a list; write one like `{example}: ...`"
@@ -227,7 +228,7 @@ def _wanted(kind: inspect.Type) -> str:
     return f"{wanted} goes here; put any further keys beside this one, not under it"
 
 
-def _needed(key: str, field: inspect.Field) -> str:
+def _required_advice(key: str, field: inspect.Field) -> str:
     if isinstance(field.type, inspect.CollectionType):
         return f"add `{key}:` with at least one entry"
     return f"add `{key}: ...`"
@@ -242,7 +243,7 @@ def _placeholder(kind: inspect.Type) -> object:
     return "?" if isinstance(kind, inspect.StrType) else _LEFT_OUT
 
 
-def read_scalar(text: str, kind: inspect.Type) -> object:
+def _convert(text: str, kind: inspect.Type) -> object:
     """Raises ValueError, with a sentence for the user."""
     match kind:
         case inspect.BoolType():

@@ -2,8 +2,8 @@
 
 import pytest
 
-from agent.ingest import memory
-from agent.ingest.cached_states import SAVE_EVERY_S, WINDOW_S
+from agent.ingest import saved_tables
+from agent.ingest.cached_states import CACHE_COMES_WITHIN_S, SAVE_EVERY_S
 from agent.model.readings import Decoded
 from support.decoding import ARRIVAL_S, Listener
 
@@ -17,7 +17,7 @@ def seen(state, after_s):
 
 
 def restart(bridge):
-    bridge.hear("zigbee2mqtt/bridge/state", {"state": "online"}, after_s=RESTART_S)
+    bridge.receive("zigbee2mqtt/bridge/state", {"state": "online"}, after_s=RESTART_S)
 
 
 @pytest.mark.parametrize(
@@ -40,9 +40,9 @@ def restart(bridge):
 def test_the_first_message_after_a_restart(before, first, is_cached):
     bridge = Listener(ZIGBEE)
     for state in before:
-        bridge.hear(SENSOR, state)
+        bridge.receive(SENSOR, state)
     restart(bridge)
-    outcome = bridge.hear(SENSOR, first, after_s=RESTART_S + 1)
+    outcome = bridge.receive(SENSOR, first, after_s=RESTART_S + 1)
     if is_cached:
         assert (outcome.reason, outcome.alive) == ("cached", None)
     else:
@@ -50,33 +50,33 @@ def test_the_first_message_after_a_restart(before, first, is_cached):
 
 
 def test_the_cache_comes_once_and_soon():
-    for times, cached in ([1, 2], [True, False]), ([WINDOW_S + 1], [False]):
+    for times, cached in ([1, 2], [True, False]), ([CACHE_COMES_WITHIN_S + 1], [False]):
         bridge = Listener(ZIGBEE)
-        bridge.hear(SENSOR, COLD)
+        bridge.receive(SENSOR, COLD)
         restart(bridge)
-        outcomes = [bridge.hear(SENSOR, COLD, after_s=RESTART_S + each) for each in times]
+        outcomes = [bridge.receive(SENSOR, COLD, after_s=RESTART_S + each) for each in times]
         assert [not isinstance(each, Decoded) for each in outcomes] == cached
 
 
 def test_a_dead_sensors_state_is_known_after_a_power_cut_and_a_busy_one_is_never_stored():
     bridge = Listener(ZIGBEE)
-    bridge.hear(SENSOR, COLD)
+    bridge.receive(SENSOR, COLD)
     for after_s in range(0, int(3 * SAVE_EVERY_S), 60):
-        bridge.hear("zigbee2mqtt/busy", {"temperature": after_s}, after_s=after_s)
+        bridge.receive("zigbee2mqtt/busy", {"temperature": after_s}, after_s=after_s)
     assert [list(entry) for entry in bridge.stored.values()] == [["d"]]
     bridge.restart()
     restart(bridge)
-    assert bridge.hear(SENSOR, COLD, after_s=RESTART_S).reason == "cached"
+    assert bridge.receive(SENSOR, COLD, after_s=RESTART_S).reason == "cached"
 
 
 def test_a_report_settles_but_an_alarm_does_not_wait():
     bridge = Listener(ZIGBEE)
-    assert [bridge.hear(SENSOR, state).settle_s for state in (COLD, COLD | LEAK)] == [1, 0]
+    assert [bridge.receive(SENSOR, state).settle_s for state in (COLD, COLD | LEAK)] == [1, 0]
 
 
 def name_of(server, eui, name):
     payload = {"deviceInfo": {"deviceName": name}, "object": COLD}
-    return server.hear(f"application/1/device/{eui}/event/up", payload).readings[0].device
+    return server.receive(f"application/1/device/{eui}/event/up", payload).readings[0].device
 
 
 def test_chirpstack_devices_of_one_name_stay_apart_for_good():
@@ -94,13 +94,13 @@ def test_chirpstack_devices_of_one_name_stay_apart_for_good():
 
 def test_so_do_those_of_two_ttn_applications():
     server, uplink = Listener({"preset": "ttn"}), {"uplink_message": {"decoded_payload": COLD}}
-    names = [server.hear(f"v3/{app}/devices/d/up", uplink).readings[0].device for app in "aba"]
+    names = [server.receive(f"v3/{app}/devices/d/up", uplink).readings[0].device for app in "aba"]
     assert names == ["d", "d/b", "d"]
     assert server.decoder.reads("v3/b/devices/d/up", "d/b")
 
 
 def test_what_is_remembered_is_bounded(monkeypatch):
-    monkeypatch.setattr(memory, "MAX_ENTRIES", 10)
+    monkeypatch.setattr(saved_tables, "MAX_TABLES", 10)
     server = Listener({"preset": "chirpstack"})
     for number in range(30):
         name_of(server, number, f"probe {number}")

@@ -11,10 +11,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from agent.config.sources import Source
-from agent.ingest import limits
 from agent.ingest.decoder import Decoder
 from agent.ingest.guess import guess_sources
 from agent.ingest.inspection import Transcript, json_line
+from agent.ingest.limits import MAX_BATCH, MAX_DEPTH, MAX_PAYLOAD_BYTES, MAX_TOPIC_CHARS, MAX_VALUES
 from agent.ingest.presets import NAMES
 from agent.ingest.problems import source_problems
 from agent.ingest.reasons import IgnoredReason, RejectedReason
@@ -56,28 +56,28 @@ def test_one_bad_field_leaves_the_others(bad):
 
 
 AT_SIZE = {
-    "too_large": (limits.MAX_PAYLOAD_BYTES, lambda n: ("s/d/x", '{"t":1}'.ljust(n))),
-    "topic_too_long": (limits.MAX_TOPIC_CHARS, lambda n: ("s/d/".ljust(n, "x"), "1")),
-    "too_deep": (limits.MAX_DEPTH, lambda n: ("s/d/x", '{"a":' * n + "1" + "}" * n)),
-    "batch_too_long": (limits.MAX_BATCH, lambda n: ("s/d/x", [{"t": 1}] * n)),
+    "too_large": (MAX_PAYLOAD_BYTES, lambda n: ("s/d/x", '{"t":1}'.ljust(n))),
+    "topic_too_long": (MAX_TOPIC_CHARS, lambda n: ("s/d/".ljust(n, "x"), "1")),
+    "too_deep": (MAX_DEPTH, lambda n: ("s/d/x", '{"a":' * n + "1" + "}" * n)),
+    "batch_too_long": (MAX_BATCH, lambda n: ("s/d/x", [{"t": 1}] * n)),
     "too_many_fields": (MAX_FIELDS, lambda n: ("s/d/x", dict.fromkeys(range(n), 1))),
-    "too_many_fields values": (limits.MAX_VALUES, lambda n: ("s/d/x", [1] + [True] * (n - 1))),
+    "too_many_fields values": (MAX_VALUES, lambda n: ("s/d/x", [1] + [True] * (n - 1))),
     "name_too_long": (MAX_NAME_CHARS, lambda n: ("s/d/x", {"t" * n: 1})),
     "name_too_long device": (MAX_NAME_CHARS, lambda n: (f"s/{'d' * n}/x", "1")),
 }
 
 
 @pytest.mark.parametrize("case", AT_SIZE)
-def test_each_limit_admits_its_size_and_refuses_one_more(case):
-    limit, make = AT_SIZE[case]
+def test_each_maximum_admits_its_size_and_refuses_one_more(case):
+    maximum, make = AT_SIZE[case]
     source = {"topic": "s/{device}/+"}
-    assert isinstance(decode(source, *make(limit)), Decoded)
-    assert read(source, *make(limit + 1)) == case.split()[0]
+    assert isinstance(decode(source, *make(maximum)), Decoded)
+    assert read(source, *make(maximum + 1)) == case.split()[0]
 
 
 def test_a_wide_message_is_read_for_its_states_its_tags_or_a_limit():
     wide = {f"r{number}": 1 for number in range(MAX_FIELDS + 1)}
-    assert fields(Listener(OBJECTS, {"d": ["r128"]}).hear("s/d", wide)) == wide
+    assert fields(Listener(OBJECTS, {"d": ["r128"]}).receive("s/d", wide)) == wide
     for payload in (dict.fromkeys(wide, True), [{"name": name, "value": 1} for name in wide]):
         assert fields(decode(OBJECTS, "s/d", payload)) == wide
 
@@ -108,12 +108,12 @@ def test_an_excluded_array_may_be_long():
     assert read(OBJECTS | {"exclude": ["wave"]}, "s/d", payload) == [("d", {"rms": 2})]
 
 
-def test_the_manual_has_every_reason_and_limit():
+def test_the_manual_has_every_reason_and_maximum():
     manual = (Path(__file__).parents[2] / "docs/sources.md").read_text()
     names = [*get_args(IgnoredReason), *get_args(RejectedReason)]
     assert [name for name in names if not re.search(rf"^\|[^|]*`{name}`", manual, re.M)] == []
-    for case, (limit, _) in AT_SIZE.items():
-        assert re.search(rf"\| `{case.split()[0]}` \|.*\b{limit:,}\b", manual), case
+    for case, (maximum, _) in AT_SIZE.items():
+        assert re.search(rf"\| `{case.split()[0]}` \|.*\b{maximum:,}\b", manual), case
 
 
 SOURCES = [

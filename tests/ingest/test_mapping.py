@@ -76,7 +76,7 @@ def test_a_star_reads_each_key_as_a_device():
     assert read(OBJECTS | {"values": "*"}, "s/d", payload) == [("d/a", {"t": 1}), ("d/2", {"t": 2})]
 
 
-def test_records_can_name_their_field():
+def test_items_can_name_their_field():
     source = OBJECTS | {"field": "{name}"}
     payload = [{"name": "t", "value": 1}, {"name": "h", "value": 2}]
     assert read(source, "s/d", payload) == [("d", {"t": 1}), ("d", {"h": 2})]

@@ -229,8 +229,12 @@ def test_a_limit_brings_back_what_the_preset_leaves_out_but_not_what_the_user_do
     bridge = Listener(source, {"d": ["cell", "tamper", "energy"]})
     payload = {"power": 1, "energy": 2, "battery": 3, "tamper": False}
     for _ in range(2):
-        assert fields(bridge.hear("zigbee2mqtt/d", payload)) == {"power": 1, "cell": 3, "tamper": 0}
-        assert fields(bridge.hear("zigbee2mqtt/other", payload)) == {"power": 1}
+        assert fields(bridge.receive("zigbee2mqtt/d", payload)) == {
+            "power": 1,
+            "cell": 3,
+            "tamper": 0,
+        }
+        assert fields(bridge.receive("zigbee2mqtt/other", payload)) == {"power": 1}
     for device, read_fields in (("d", ["power", "cell", "tamper"]), ("other", ["power"])):
         reads = partial(bridge.decoder.reads, f"zigbee2mqtt/{device}", device)
         assert [
@@ -242,9 +246,9 @@ def test_a_limit_brings_back_what_the_preset_leaves_out_but_not_what_the_user_do
 
 def test_tasmotas_state_is_read_only_for_a_limit_and_is_else_no_sign_of_life():
     plugs, state = Listener({"preset": "tasmota"}, {"d": ["POWER"]}), {"POWER": "ON", "Heap": 25}
-    assert fields(plugs.hear("tele/d/STATE", state)) == {"POWER": True}
-    assert plugs.hear("tele/other/STATE", state).alive is None
-    assert plugs.hear("tele/other/SENSOR", {"Time": "2026-03-10T09:15:00"}).alive == "other"
+    assert fields(plugs.receive("tele/d/STATE", state)) == {"POWER": True}
+    assert plugs.receive("tele/other/STATE", state).alive is None
+    assert plugs.receive("tele/other/SENSOR", {"Time": "2026-03-10T09:15:00"}).alive == "other"
 
 
 def test_two_bridges_of_one_kind_are_two_sources():

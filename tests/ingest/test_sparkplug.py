@@ -24,8 +24,8 @@ LEVEL = payload(metric(0, "Float", 70.1, typed=False))
 @pytest.fixture
 def host():
     listener = Listener({"preset": "sparkplug"})
-    assert listener.hear(NBIRTH, payload(session(7), REBIRTH)).alive == "plant/edge"
-    assert brief(listener.hear(DBIRTH, TANK)) == [
+    assert listener.receive(NBIRTH, payload(session(7), REBIRTH)).alive == "plant/edge"
+    assert brief(listener.receive(DBIRTH, TANK)) == [
         ("plant/edge/tank", {"Level": 71.3, "Offset": -5})
     ]
     return listener
@@ -42,15 +42,15 @@ def host():
     ],
 )
 def test_every_type_by_name_and_then_by_alias_alone(host, kind, value):
-    birth = host.hear(DBIRTH, payload(metric("x", kind, value, alias=3)))
-    data = host.hear(DDATA, payload(metric(3, kind, value, typed=False)))
+    birth = host.receive(DBIRTH, payload(metric("x", kind, value, alias=3)))
+    data = host.receive(DDATA, payload(metric(3, kind, value, typed=False)))
     assert fields(birth) == fields(data) == {"x": value}
     assert bool(data.readings[0].states) == (kind == "Boolean")
     assert data.by_exception
 
 
 def test_a_negative_number_need_not_have_its_sign_extended(host):
-    assert fields(host.hear(DDATA, payload(field(2, 1) + field(10, 0xFFFB)))) == {"Offset": -5}
+    assert fields(host.receive(DDATA, payload(field(2, 1) + field(10, 0xFFFB)))) == {"Offset": -5}
 
 
 def test_templates_arrays_and_what_is_no_measurement(host):
@@ -64,9 +64,9 @@ def test_templates_arrays_and_what_is_no_measurement(host):
         metric("Properties/Version", "Int32", 2),
     )
     expected = {"Motor/Rpm": -3, "a.0": -1, "a.1": 2, "b.0": False, "b.1": True}
-    assert fields(host.hear(DBIRTH, birth)) == expected
+    assert fields(host.receive(DBIRTH, birth)) == expected
     data = payload(metric(1, "Template", [metric("Rpm", "Int32", -4, typed=False)], typed=False))
-    assert fields(host.hear(DDATA, data)) == {"Motor/Rpm": -4}
+    assert fields(host.receive(DDATA, data)) == {"Motor/Rpm": -4}
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_templates_arrays_and_what_is_no_measurement(host):
 )
 def test_quality_and_null(host, value, quality, read):
     data = payload(metric(0, "Float", value, quality=quality))
-    assert fields(host.hear(DDATA, data)) == {"Level": read}
+    assert fields(host.receive(DDATA, data)) == {"Level": read}
 
 
 def test_historical_values_keep_their_times_and_are_marked(host):
@@ -86,7 +86,7 @@ def test_historical_values_keep_their_times_and_are_marked(host):
         time_s=ARRIVAL_S,
     )
     assert [
-        (r.values, ARRIVAL_S - r.time_s, r.historical) for r in host.hear(DDATA, data).readings
+        (r.values, ARRIVAL_S - r.time_s, r.historical) for r in host.receive(DDATA, data).readings
     ] == [
         ({"Offset": 1}, 120, True),
         ({"Level": 2}, 60, True),
@@ -96,30 +96,30 @@ def test_historical_values_keep_their_times_and_are_marked(host):
 
 def test_a_birth_is_dated_when_it_was_sent(host):
     birth = payload(metric("x", "Float", 1, time_s=ARRIVAL_S - 9000), time_s=ARRIVAL_S)
-    assert host.hear(DBIRTH, birth).readings[0].time_s == ARRIVAL_S
+    assert host.receive(DBIRTH, birth).readings[0].time_s == ARRIVAL_S
 
 
 def test_a_compressed_payload(host):
     packed = field(4, "SPBV1.0_COMPRESSED") + field(5, gzip.compress(LEVEL))
-    assert fields(host.hear(DDATA, packed)) == {"Level": 70.1}
+    assert fields(host.receive(DDATA, packed)) == {"Level": 70.1}
     bomb = field(4, "SPBV1.0_COMPRESSED") + field(5, gzip.compress(bytes(1 << 20)))
-    assert host.hear(DDATA, bomb).reason == "too_large"
+    assert host.receive(DDATA, bomb).reason == "too_large"
 
 
 def test_aliases_and_a_nodes_devices_survive_a_restart(host):
     host.restart()
-    assert fields(host.hear(DDATA, LEVEL)) == {"Level": 70.1}
+    assert fields(host.receive(DDATA, LEVEL)) == {"Level": 70.1}
     assert host.decoder.take_requests() == host.decoder.problems() == []
-    assert host.hear(NDEATH, payload(session(7))).dead == ("plant/edge", "plant/edge/tank")
+    assert host.receive(NDEATH, payload(session(7))).dead == ("plant/edge", "plant/edge/tank")
 
 
 def test_deaths(host):
-    assert host.hear(DDEATH, payload()).dead == ("plant/edge/tank",)
-    assert host.hear(NDEATH, payload(session(6))).dead == ()
-    assert fields(host.hear(DDATA, LEVEL)) == {"Level": 70.1}
+    assert host.receive(DDEATH, payload()).dead == ("plant/edge/tank",)
+    assert host.receive(NDEATH, payload(session(6))).dead == ()
+    assert fields(host.receive(DDATA, LEVEL)) == {"Level": 70.1}
     host.restart()  # the node may have been born again meanwhile
-    assert host.hear(NDEATH, payload(session(6))).dead == ()
-    assert host.hear(NDEATH, payload(session(9))).dead == ("plant/edge", "plant/edge/tank")
+    assert host.receive(NDEATH, payload(session(6))).dead == ()
+    assert host.receive(NDEATH, payload(session(9))).dead == ("plant/edge", "plant/edge/tank")
 
 
 @pytest.mark.parametrize(
@@ -136,31 +136,31 @@ def test_deaths(host):
 )
 def test_what_no_birth_explains_is_a_problem_until_the_next(host, before, data):
     for each in before:
-        host.hear(*each)
-    assert host.hear(DDATA, data).reason == "unknown_alias"
+        host.receive(*each)
+    assert host.receive(DDATA, data).reason == "unknown_alias"
     (problem,) = host.decoder.problems()
     assert "plant/edge/tank" in problem
     assert host.decoder.take_requests() == []
-    host.hear(DBIRTH, TANK)
+    host.receive(DBIRTH, TANK)
     assert host.decoder.problems() == []
 
 
 def test_known_aliases_are_read_beside_an_unknown_one(host):
     data = payload(metric(9, "Float", 1), metric(0, "Float", 2))
-    assert fields(host.hear(DDATA, data)) == {"Level": 2}
+    assert fields(host.receive(DDATA, data)) == {"Level": 2}
     assert host.decoder.problems()
 
 
 def test_a_birth_is_asked_for_only_when_configured_and_not_often():
     host, asked = Listener({"preset": "sparkplug", "rebirth": True}), []
     for after_s in (0, 1, REBIRTH_EVERY_S):
-        host.hear(DDATA, LEVEL, after_s=after_s)
+        host.receive(DDATA, LEVEL, after_s=after_s)
         asked.append(host.decoder.take_requests())
     assert [len(each) for each in asked] == [1, 0, 1]
     command = metric("Node Control/Rebirth", "Boolean", True, time_s=ARRIVAL_S)
     expected = field(1, int(ARRIVAL_S * 1000)) + field(2, command)
     assert asked[0] == [("spBv1.0/plant/NCMD/edge", expected)]
-    assert host.hear(*asked[0][0]).reason == "command"
+    assert host.receive(*asked[0][0]).reason == "command"
 
 
 def test_a_daemon_asks_for_a_birth_keeps_it_through_a_kill_and_reports_a_death(tmp_path):
@@ -191,7 +191,7 @@ def test_a_daemon_asks_for_a_birth_keeps_it_through_a_kill_and_reports_a_death(t
 @settings(max_examples=200)
 @given(st.sampled_from([NBIRTH, NDATA, NDEATH, DBIRTH, DDATA]), st.integers(0, 40), st.binary())
 def test_no_damage_makes_decoding_raise(topic, at, patch):
-    outcome = DAMAGED.hear(topic, TANK[:at] + patch[:4] + TANK[at + len(patch[:4]) :])
+    outcome = DAMAGED.receive(topic, TANK[:at] + patch[:4] + TANK[at + len(patch[:4]) :])
     assert isinstance(outcome, Decoded | Ignored | Rejected)
 
 

@@ -108,8 +108,8 @@ def test_no_value_on_a_field_topic_is_a_fault_but_need_not_be_a_number(payload):
 @pytest.mark.parametrize("missing", ["E2: open probe", "", []])
 def test_text_in_an_object_is_a_fault_only_where_a_number_was_or_a_limit_is(missing):
     sensor = Listener(OBJECTS, {"d": ["limited"]})
-    sensor.hear("s/d", {"t": 4})
-    outcome = sensor.hear("s/d", dict.fromkeys(["t", "note", "limited"], missing) | {"h": 1})
+    sensor.receive("s/d", {"t": 4})
+    outcome = sensor.receive("s/d", dict.fromkeys(["t", "note", "limited"], missing) | {"h": 1})
     assert fields(outcome) == {"t": "fault", "limited": "fault", "h": 1}
 
 

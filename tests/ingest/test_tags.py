@@ -29,7 +29,7 @@ SHAPES = {
 def test_any_order_and_any_subset_keeps_the_names(shape):
     plc, tags = Listener(PLC), {"Line1.Outlet": 6.5, "40001": 1450, "Run": True}
     for sent in (each for size in (1, 2, 3) for each in permutations(tags.items(), size)):
-        outcome = plc.hear("s/d", SHAPES[shape](sent))
+        outcome = plc.receive("s/d", SHAPES[shape](sent))
         assert (len(outcome.readings), fields(outcome)) == (1, dict(sent))
         assert outcome.by_exception
 
@@ -78,10 +78,10 @@ def test_names(payload, expected):
 def test_one_name_at_two_addresses_stays_two_fields():
     plc = Listener(PLC)
     first, second = ({"name": "t", "address": n, "value": n} for n in (1, 2))
-    assert fields(plc.hear("s/d", [first])) == {"t": 1}
-    assert fields(plc.hear("s/d", [first, second])) == {"t.1": 1, "t.2": 2}
+    assert fields(plc.receive("s/d", [first])) == {"t": 1}
+    assert fields(plc.receive("s/d", [first, second])) == {"t.1": 1, "t.2": 2}
     plc.restart()
-    assert fields(plc.hear("s/d", [second])) == {"t.2": 2}
+    assert fields(plc.receive("s/d", [second])) == {"t.2": 2}
 
 
 def test_several_updates_of_a_tag_are_several_readings():

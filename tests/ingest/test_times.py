@@ -115,6 +115,6 @@ def test_times_that_give_way_to_arrival_still_order_a_batch(form):
         *((value, None) for value in (0, "2026-03-10", "soon")),
     ],
 )
-def test_the_senders_clock_is_kept_however_wrong(value, clock_s):
+def test_the_sensors_clock_is_kept_however_wrong(value, clock_s):
     (reading,) = decode(SOURCE, "s/d", {"time": value, "v": 1}).readings
     assert (reading.clock_s, reading.time_s) == (clock_s, None)

@@ -55,7 +55,7 @@ class Listener:
             [self.source], remembered=self.stored, limited=lambda name: self.limits.get(name, ())
         )
 
-    def hear(self, topic, payload, **keys):
+    def receive(self, topic, payload, **keys):
         outcome = self.decoder.decode(message(topic, payload, **keys))
         changed = self.stored | dict(self.decoder.take_changes())
         self.stored = {key: entry for key, entry in changed.items() if entry is not None}

@@ -81,9 +81,9 @@ def preset_rules(source: Source) -> list[PresetRule]:
 def ignored_topics(source: Source) -> list[tuple[IgnoredReason, str]]:
     preset, base = _preset_and_base(source)
     pairs: list[tuple[IgnoredReason, str]] = []
-    pairs += [("excluded_topic", under(base, pattern)) for pattern in source.exclude_topics]
+    pairs += [("excluded_topic", with_base(base, pattern)) for pattern in source.exclude_topics]
     for reason, patterns in preset.ignore.items():
-        for pattern in (under(base, pattern) for pattern in patterns):
+        for pattern in (with_base(base, pattern) for pattern in patterns):
             # A user who names one of these topics wants it read.
             if not (source.topic and compile_pattern(pattern).fullmatch(source.topic)):
                 pairs.append((reason, pattern))
@@ -92,7 +92,7 @@ def ignored_topics(source: Source) -> list[tuple[IgnoredReason, str]]:
 
 def bridge_state_topic(source: Source) -> str | None:
     preset, base = _preset_and_base(source)
-    topic = preset.bridge_state and under(base, preset.bridge_state)
+    topic = preset.bridge_state and with_base(base, preset.bridge_state)
     return topic if topic != source.topic else None
 
 
@@ -110,7 +110,7 @@ def overlay(lower: PresetRule, upper: Source) -> PresetRule:
     return PresetRule(**merged)
 
 
-def under(base: str | None, pattern: str) -> str:
+def with_base(base: str | None, pattern: str) -> str:
     base = (base or "").rstrip("/")
     return pattern.replace("{base}/", base and f"{base}/")
 

@@ -2,37 +2,37 @@
 
 from collections.abc import Mapping
 
-MAX_ENTRIES = 10_000
-MAX_ITEMS = 100_000
+MAX_TABLES = 10_000
+MAX_PAIRS = 100_000
 """Pairs in all entries together."""
 
 
-class Memory:
+class SavedTables:
     """Small tables of text under a key. Past a limit, the one written longest ago is dropped."""
 
     def __init__(self, stored: Mapping[str, Mapping[str, str]]) -> None:
-        self._entries = {key: dict(entry) for key, entry in stored.items()}
-        self._items = sum(map(len, self._entries.values()))
+        self._tables = {key: dict(table) for key, table in stored.items()}
+        self._pairs = sum(map(len, self._tables.values()))
         self._changed: dict[str, None] = {}
 
     def get(self, key: str) -> dict[str, str] | None:
-        return self._entries.get(key)
+        return self._tables.get(key)
 
-    def put(self, key: str, entry: dict[str, str]) -> None:
-        if self._entries.get(key) == entry:
+    def put(self, key: str, table: dict[str, str]) -> None:
+        if self._tables.get(key) == table:
             return
         self.drop(key)
-        self._entries[key] = entry
-        self._items += len(entry)
+        self._tables[key] = table
+        self._pairs += len(table)
         self._changed[key] = None
-        while len(self._entries) > MAX_ENTRIES or self._items > MAX_ITEMS:
-            self.drop(next(iter(self._entries)))
+        while len(self._tables) > MAX_TABLES or self._pairs > MAX_PAIRS:
+            self.drop(next(iter(self._tables)))
 
     def drop(self, key: str) -> None:
-        if key in self._entries:
-            self._items -= len(self._entries.pop(key))
+        if key in self._tables:
+            self._pairs -= len(self._tables.pop(key))
             self._changed[key] = None
 
     def take_changes(self) -> list[tuple[str, dict[str, str] | None]]:
         changed, self._changed = self._changed, {}
-        return [(key, self._entries.get(key)) for key in changed]
+        return [(key, self._tables.get(key)) for key in changed]
