@@ -33,7 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     path = arguments.config
-    # systemd 252 keeps a service's credentials from its ExecReload. The daemon still checks them.
+    # systemd 252 does not let ExecReload, which runs this command, read the service's credentials.
+    # They are then left unchecked here; the daemon checks them when it reloads.
     withheld = not os.access(os.environ.get("CREDENTIALS_DIRECTORY", "/"), os.X_OK)
     as_written = withheld and not (arguments.connect or arguments.notify)
     settings = _load(path, as_written=as_written)
@@ -57,6 +58,10 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _load(path: Path, *, as_written: bool) -> Site | Office:
+    """Loads a site file, or an office file if it has `upstream` but no `site` and no `sources`.
+
+    With `as_written`, the secrets and certificates that a site file names are not opened.
+    """
     if top_level_keys(path) & {"site", "sources", "upstream"} == {"upstream"}:
         return load_office(path)
     return load_site(path) if as_written else load_located_site(path)

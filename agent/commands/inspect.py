@@ -30,12 +30,15 @@ from agent.replay.capture import HOW_TO_CAPTURE, capture_lines, read_capture
 from agent.site_file import load_site
 
 SURVEY_S = 30.0
+"""How long to listen when there is no site file and no `--for`."""
 MAX_HELD = 200_000
+"""With no site file, the most messages that are held to guess the sources from."""
 MAX_HELD_BYTES = 32 << 20
-"""With no site file, sources are guessed from the messages up to either of these limits."""
+"""The most bytes of topics and payloads that those messages may take."""
 
 _BROKER_KEYS = ("host", "port", "username", "password_file")
 Heard = Message | Rejected
+"""A message, or the reason why a line of a capture is none."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -83,7 +86,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _decoder(site: Site, left_out: OnLeftOut = None) -> Decoder:
-    """As the agent's, in which a limit brings back a field that a preset leaves out."""
+    """A decoder like the daemon's: a limit brings back a field that a preset leaves out."""
     limited = lru_cache(MAX_CACHE_ENTRIES)(lambda device: site.settings_for(device).limits)
     return Decoder(site.sources, own_filters(site), left_out, limited=limited)
 
@@ -117,6 +120,7 @@ def _print_transcript(site: Site, heard: Iterable[Heard]) -> None:
 
 
 def _captured(path: Path) -> Iterator[Heard]:
+    """The messages of a capture. Raises AgentError if its first lines hold none."""
     any_message = False
     with nullcontext(sys.stdin.buffer) if path == Path("-") else path.open("rb") as file:
         for number, each in enumerate(read_capture(capture_lines(file))):
@@ -133,7 +137,8 @@ def _live(site: Site, duration_s: float | None) -> Iterator[Heard]:
         duration_s = math.inf if site.sources else SURVEY_S
     until = "until Ctrl-C" if duration_s == math.inf else f"for {duration_s:g} s, or until Ctrl-C"
     print(f"Listening to {site.local.address} {until}.", file=sys.stderr)
-    # Everything, so that a topic which no source has is shown too. `#` leaves out $SYS.
+    # Subscribe to everything, so that a topic which no source has is shown too. `#` does not cover
+    # topics that start with $, so the sources' filters for those are added.
     filters = Decoder(site.sources).filters
     wide = ["#", *(each for each in filters if each.startswith("$"))]
     messages = listen(site.local, wide, duration_s)
@@ -148,6 +153,7 @@ def _live(site: Site, duration_s: float | None) -> Iterator[Heard]:
 
 
 def _hold(heard: Iterator[Heard]) -> list[Heard]:
+    """Collects messages until they end, Ctrl-C is pressed, or too many are held."""
     held: list[Heard] = []
     size = 0
     with suppress(KeyboardInterrupt):
@@ -167,6 +173,7 @@ def _nothing_found(messages: int, *, live: bool) -> AgentError:
 
 
 def _broker(broker: Broker, arguments: argparse.Namespace) -> Broker:
+    """The broker, with the options of the command line in place of its own keys."""
     given = {key: value for key in _BROKER_KEYS if (value := getattr(arguments, key)) is not None}
     if "password_file" in given:
         given["password"] = None

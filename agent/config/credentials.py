@@ -1,6 +1,6 @@
 """Secrets and certificates. They are read at each use, so a renewed file is picked up.
 
-No message repeats the value of a `*_file` key, because people type the secret itself there.
+No error message quotes the value of a `*_file` key, because people type the secret itself there.
 """
 
 import os
@@ -31,8 +31,11 @@ class CredentialError(ConfigError):
 
 
 def locate(root: _S, site_file: Path) -> _S:
-    """Make the path of each `*_file` key whole: the systemd credential of that name, or else a
-    file beside the site file. In a file that names its site, `{site}` is filled in."""
+    """A copy of the settings in which each `*_file` key holds an absolute path.
+
+    The path is that of the systemd credential of that name, if there is one, and otherwise is
+    relative to the site file. In a site's `secret_file`, `{site}` is filled in.
+    """
     credentials, site = os.environ.get("CREDENTIALS_DIRECTORY"), getattr(root, "site", None)
 
     def located(value: Any, key: str = "") -> Any:
@@ -44,7 +47,7 @@ def locate(root: _S, site_file: Path) -> _S:
         if value is None or not key.endswith("_file"):
             return value
         name = value.replace("{site}", site) if key == "secret_file" and site else value
-        # Path.exists can raise an error that holds the name.
+        # Path.exists can raise an error that quotes the name, which may be a secret.
         if credentials and os.path.exists(Path(credentials, name)):  # noqa: PTH110
             return str(Path(credentials, name))
         return str(site_file.absolute().parent / name)
@@ -53,7 +56,7 @@ def locate(root: _S, site_file: Path) -> _S:
 
 
 def credential_problems(section: Section) -> Iterator[Problem]:
-    """For each file of a located section that cannot be used."""
+    """A problem for each file that a section names and that cannot be used. Call `locate` first."""
     match section:
         case Broker():
             yield from _problems(password, section)
@@ -86,7 +89,7 @@ def command_secret(commands: Commands, site: str) -> str:
     path = commands.secret_file.replace("{site}", site)
     secret = _one_line("secret_file", path, "the secret").strip()
     if len(secret) < _MIN_COMMAND_SECRET_CHARS:
-        # Whoever sees one signed command can try guesses at leisure.
+        # Whoever sees one signed command can test guesses of the secret offline.
         advice = "this secret is too short to resist guessing; make one with `openssl rand -hex 32`"
         raise CredentialError("secret_file", advice)
     return secret
@@ -120,6 +123,7 @@ def tls_context(broker: Broker) -> ssl.SSLContext | None:
 
 
 def _problems(read: Callable[..., object], *arguments: object) -> Iterator[Problem]:
+    """Calls `read`, and yields the problem if it raises CredentialError."""
     try:
         read(*arguments)
     except CredentialError as error:
@@ -127,6 +131,7 @@ def _problems(read: Callable[..., object], *arguments: object) -> Iterator[Probl
 
 
 def _one_line(key: str, path: str, what: str) -> str:
+    """The single line that a secret's file holds. `key` and `what` are for the error message."""
     try:
         with Path(path).open(encoding="utf-8-sig") as file:
             text = file.read(_MAX_SECRET_BYTES + 1).rstrip("\n")

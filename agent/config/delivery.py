@@ -1,4 +1,4 @@
-"""The two brokers, and the topics and outbox that lead upstream."""
+"""The sections `local`, `upstream`, `topics` and `outbox`: the two brokers, and what is sent."""
 
 import ipaddress
 import re
@@ -143,9 +143,9 @@ def any_name(template: str) -> str:
 
 
 def any_agent(template: str) -> list[str]:
-    """The filters for a topic to which a named agent adds a level.
+    """The MQTT filters that match a topic to which a named agent adds its name as a level.
 
-    They are two, because on AWS IoT `a/#` does not match `a`.
+    There are two in place of one that ends in `#`, because on AWS IoT `a/#` does not match `a`.
     """
     unnamed = any_name(template)
     return [unnamed] if "{agent}" in template else [unnamed, f"{unnamed}/+"]

@@ -9,7 +9,7 @@ from agent.config.schedule import ScheduleText, schedule_problems
 from agent.config.section import Duration, Problem, Section
 
 MAX_LIMITS = 32
-"""On one field."""
+"""The most limits that one field may have."""
 
 
 class Calibration(Section, frozen=True):
@@ -91,13 +91,14 @@ class Limit(Bounds, frozen=True):
 
     @property
     def bounds(self) -> Bounds:
-        """A state is 0 or 1."""
+        """The limit as bounds on a number. For `must_be`, a state counts as 0 or 1."""
         if self.must_be is None:
             return Bounds(self.min, self.max)
         return Bounds(min=1.0) if self.must_be else Bounds(max=0.0)
 
     @property
     def times(self) -> list[str]:
+        """The entries of `during`, always as a list."""
         return [self.during] if isinstance(self.during, str) else self.during or []
 
     def problems(self) -> Iterator[Problem]:

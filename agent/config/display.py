@@ -1,4 +1,4 @@
-"""Where an operator looks: the status page and Home Assistant."""
+"""The sections `http` and `home_assistant`: where an operator sees the status."""
 
 import re
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ from agent.config.section import Problem, Section
 
 _HOST = r"\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_-]{1,63}(?:\.[A-Za-z0-9_-]{1,63})*"
 _LISTEN = re.compile(rf"({_HOST}):([0-9]{{1,5}})")
-# To some readers of YAML, `off` is a boolean.
+# Some YAML parsers read `off` as a boolean, so the JSON Schema allows false too.
 _Listen = Annotated[str, Meta(extra_json_schema={"anyOf": [{"type": "string"}, {"const": False}]})]
 
 

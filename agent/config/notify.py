@@ -17,7 +17,10 @@ def is_url(text: str) -> bool:
 
 
 def url_problem(text: str) -> str | None:
-    """Only of its form. `check` asks Apprise whether it knows the service."""
+    """What is wrong with a URL's form, as the end of a sentence, or None.
+
+    Whether Apprise knows the service is not tested here; `stare-agent check` asks it.
+    """
     if not is_url(text):
         return "is no Apprise URL; write one like ntfys://ntfy.example.com/plant-a"
     if re.search(r"[\s,]\w+://", text):
@@ -44,7 +47,7 @@ class Notify(Section, frozen=True):
         return self.severity == "warning" and "*" in self.devices and not self.after
 
     def name(self, index: int) -> str:
-        """For people. Of the URL it shows only the scheme."""
+        """The entry's name in messages. It shows only the URL's scheme, as the rest is secret."""
         return f"notify[{index}]" + (f" ({self.url.partition(':')[0]})" if self.url else "")
 
     def problems(self) -> Iterator[Problem]:

@@ -1,4 +1,4 @@
-"""Weekly times on the local clock, as `during` and `mute_during` write them."""
+"""Schedules: weekly times on the local clock, as written under `during` and `mute_during`."""
 
 import re
 from collections.abc import Iterator
@@ -20,10 +20,11 @@ _EXAMPLE = (
 )
 
 ScheduleText = str | list[str]
+"""A schedule as the user wrote it: one entry such as `mon-fri 06:30-14:00`, or several."""
 
 
 class Schedule:
-    """Memory: a byte for each minute of the week. Devices with equal times share one."""
+    """The minutes of the week that a schedule covers, at one byte each."""
 
     def __init__(self, entries: tuple[str, ...], zone: tzinfo) -> None:
         self._zone = zone
@@ -37,23 +38,25 @@ class Schedule:
         return bool(self._minutes[self._minute(time_s)])
 
     def next_check_s(self, time_s: float) -> float:
-        """`holds` does not change before this time."""
+        """A time before which the answer of `holds` does not change."""
         minute = self._minute(time_s)
         other = 1 - self._minutes[minute]
         if other not in self._minutes:
             return inf
         change = self._minutes.find(other, minute)
         minutes = (change if change >= 0 else WEEK_MINUTES) - minute
-        # Daylight saving moves the clock on a quarter of an hour, so look again at each one.
+        # Daylight saving can move the local clock at any quarter-hour, so check again at each.
         next_quarter_s = (time_s // QUARTER_S + 1) * QUARTER_S
         return min((time_s // 60 + minutes) * 60, next_quarter_s)
 
     def _minute(self, time_s: float) -> int:
+        """The minute of the local week, counted from Monday 00:00."""
         local = datetime.fromtimestamp(time_s, self._zone)
         return local.weekday() * DAY_MINUTES + local.hour * 60 + local.minute
 
 
 def schedule(times: ScheduleText | None, zone: tzinfo) -> Schedule | None:
+    """The Schedule for these entries, or None for no entries. Equal schedules share one object."""
     return _shared(_entries(times), zone) if times else None
 
 
@@ -78,7 +81,10 @@ def _entries(times: ScheduleText) -> tuple[str, ...]:
 
 
 def _spans(entry: str) -> list[tuple[int, int]]:
-    """Each span's first minute of the week, and its length. A span belongs to its first day."""
+    """For each day of an entry, the minute of the week at which it starts, and its minutes.
+
+    A range such as `22:00-05:00` starts on the named day, and runs into the next.
+    """
     text = " ".join(entry.lower().replace("–", "-").split())
     start, length = 0, DAY_MINUTES
     if times := _TIMES.search(text):

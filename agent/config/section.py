@@ -10,7 +10,7 @@ _UNIT_S = {"ms": 0.001, "s": 1, "m": 60, "min": 60, "h": 3600, "d": 86400}
 _PART = r"(\d+(?:\.\d+)?) *(ms|min|[smhd]) *"
 
 Problem = tuple[str, str]
-"""A key of the section, and a sentence that says what is wrong and how to fix it."""
+"""A key of a section, and a sentence that says what is wrong with it and how to fix it."""
 
 
 class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):

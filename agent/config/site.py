@@ -22,7 +22,9 @@ from agent.config.zones import zone_named, zone_problems
 _S = TypeVar("_S", bound=Section)
 
 Override = Annotated[dict[str, Any], Meta(extra={"like": DeviceSettings})]
-"""Some keys of DeviceSettings: only those that the user wrote, so that overrides can stack."""
+"""An entry under `devices`. It holds only those keys of DeviceSettings that the user wrote, so that
+several entries can apply to one device. `like` tells the loader and the JSON Schema which keys are
+allowed."""
 
 
 class Site(Section, frozen=True, kw_only=True):
@@ -72,7 +74,7 @@ class Site(Section, frozen=True, kw_only=True):
         return [name for name in self.devices if not set(name) & set("*?[")]
 
     def settings_for(self, device: str) -> DeviceSettings:
-        """The site's settings, then each matching glob in file order, then the exact name."""
+        """The site's settings, overlaid by each matching glob in file order, then by the name."""
         settings = DeviceSettings(detect=self.detect, alerts=self.alerts)
         names = [glob for glob in self.devices if glob != device and fnmatchcase(device, glob)]
         if device in self.devices:

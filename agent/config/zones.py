@@ -18,7 +18,7 @@ _NO_SUCH_ZONE = (KeyError, ValueError, OSError)
 
 @lru_cache(maxsize=16)
 def zone_named(name: str | None) -> tzinfo:
-    """None is the computer's zone."""
+    """The zone for a name like `Europe/Berlin` or `UTC+02:00`. None gives the computer's zone."""
     if name is not None and re.fullmatch(r"UTC[-+]\d\d:\d\d", name):
         return datetime.strptime(name, "UTC%z").tzinfo or UTC
     if name is not None:

@@ -1,8 +1,8 @@
 """Tells a bridge's cached copy of a device's state from a new report.
 
-Zigbee2MQTT says `online` when it starts, and then sends each device's last state once, a dead
-one's too. Nothing in the message marks it, so it is known as the device's first message after
-`online` that says nothing new.
+Zigbee2MQTT says `online` when it starts, and then sends each device's last state once, even that of
+a dead device. Nothing in the message marks it as a copy. So a message counts as one if it is the
+device's first after `online` and says nothing new.
 """
 
 from math import inf
@@ -15,22 +15,27 @@ from agent.ingest.saved_tables import SavedTables
 from agent.model.readings import GatewayTime, Message, Reading
 
 CACHE_COMES_WITHIN_S = 120.0
-"""How long after `online` the cache may come: the bridge first starts its extensions."""
+"""How long after `online` a cached state may come: the bridge first starts its extensions."""
 SAVE_EVERY_S = 900.0
-"""Only devices that were quiet this long are stored, so busy ones cause no writes."""
+"""How often the checksums are saved. Only those of devices that have been quiet since the previous
+save are included, so that busy devices cause no writes."""
 _CLOCK_SKEW_S = 60.0
+"""How far the bridge's clock may be behind the gateway's."""
 _encode = json.Encoder(order="sorted").encode
 
 
 class _LastReport(Struct, gc=False):
     checksums: tuple[int, ...]
-    """Of the last message's fields, and of those before."""
+    """Checksums of the fields of the device's last report and, if there was one, of the report
+    before it."""
     clock_s: float | None = None
+    """The time that the report stated."""
     mono_s: float = -inf
+    """When the report arrived. It is -inf for a report from before the agent's restart."""
 
 
 class CachedStates:
-    """Memory: two checksums for each of at most CACHE_ENTRIES devices."""
+    """The last reports of one bridge's devices, for at most MAX_CACHE_ENTRIES of them."""
 
     def __init__(self, tables: SavedTables, key: str) -> None:
         self._tables, self._key = tables, f"cache:{key}"
@@ -43,11 +48,13 @@ class CachedStates:
         self._saved_s = -inf
 
     def read_bridge_state(self, message: Message) -> None:
+        """Starts to expect cached states if the message says that the bridge has come online."""
         if not message.retained and b"online" in message.payload[:64]:
             self._online = message.stamp
             self._seen_since_online.clear()
 
     def is_cached(self, reading: Reading, now: GatewayTime) -> bool:
+        """Whether the reading is a cached copy. If not, it becomes the device's last report."""
         if now.mono_s - self._saved_s >= SAVE_EVERY_S:
             self._save(now.mono_s)
         checksum = crc32(_encode((reading.values, reading.states)))
@@ -65,6 +72,7 @@ class CachedStates:
         return False
 
     def _is_old(self, reading: Reading, checksum: int, last: _LastReport | None) -> bool:
+        """Whether the reading says nothing new. A raised alarm always counts as new."""
         if any(reading.states[name] for name in reading.alarms):
             return False
         if last and last.clock_s and reading.clock_s and reading.clock_s <= last.clock_s:
@@ -73,7 +81,9 @@ class CachedStates:
             return False
         if last is None:
             return reading.time_s is not None and not reading.states
-        # After a crash the cache is a report behind. But a door's next report is its last but one.
+        # After a crash the bridge's cache can be one report behind, so the report before the last
+        # counts too. That does not hold for states: a door that opens, closes and opens again
+        # rightly sends what it sent two reports ago.
         return checksum in (last.checksums[:1] if reading.states else last.checksums)
 
     def _save(self, now_s: float) -> None:

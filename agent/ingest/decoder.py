@@ -1,4 +1,4 @@
-"""Messages in, readings out: finds the rule for a topic, and says why when there is no reading."""
+"""Decodes a message: finds the rules for its topic, and gives readings or the reason for none."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -50,14 +50,19 @@ def own_filters(site: Site) -> list[str]:
 
 
 class _CompiledSource(Struct):
+    """An entry under `sources`, ready to be matched against topics."""
+
     rules: list[Rule]
     ignores: list[tuple[re.Pattern[str], Ignored]]
+    """The topics that this source does not read, each with the outcome that says why."""
     bridge_state: re.Pattern[str] | None
+    """The topic on which the source's bridge says `online`. It and `cache` are None for a preset
+    that has no such topic."""
     cache: CachedStates | None
 
 
 class Decoder:
-    """Remembers the rules of at most CACHE_ENTRIES topics, and what `Memory` holds."""
+    """Decodes the messages of one site. It caches the rules of MAX_CACHE_ENTRIES topics."""
 
     def __init__(
         self,
@@ -68,7 +73,11 @@ class Decoder:
         remembered: Mapping[str, Mapping[str, str]] | None = None,
         limited: LimitedFields = lambda device: (),
     ) -> None:
-        """`remembered` is what `take_changes` gave; `limited` gives a device's limited fields."""
+        """Compiles the sources.
+
+        Messages on `own_topics` are an agent's output, and are ignored. `remembered` holds the
+        tables that `take_changes` handed out before a restart.
+        """
         self._tables = SavedTables(remembered or {})
         self._clashes = NameClashes(self._tables, limited)
         own = "|".join(compile_pattern(topic).pattern for topic in own_topics)
@@ -84,10 +93,12 @@ class Decoder:
             self._sparkplug = sparkplug.SparkplugSessions(self._tables)
         bridges = filter(None, map(bridge_state_topic, sources))
         self.filters = subscriptions([*(rule.topic for rule in all_rules), *bridges])
+        """The MQTT filters to subscribe to."""
         self.names = {rule.label for rule in all_rules}
         """Every value that `Decoded.source` can take."""
 
     def decode(self, message: Message, *, even_retained: bool = False) -> Outcome:
+        """A retained message is ignored, since its age is unknown, unless `even_retained`."""
         try:
             if len(message.topic) > MAX_TOPIC_CHARS:
                 raise BrokenMessage("topic_too_long", f"over {MAX_TOPIC_CHARS} characters")
@@ -108,7 +119,7 @@ class Decoder:
             return Rejected(broken.reason, broken.detail)
 
     def take_changes(self) -> list[tuple[str, dict[str, str] | None]]:
-        """Entries of `remembered` to store, or with None to delete."""
+        """The saved tables that changed since the last call, by key. None means deleted."""
         return self._tables.take_changes()
 
     def problems(self) -> list[str]:
@@ -116,7 +127,10 @@ class Decoder:
         return self._clashes.problems() + (self._sparkplug.problems() if self._sparkplug else [])
 
     def take_requests(self) -> list[tuple[str, bytes]]:
-        """Topics and payloads to publish on the local broker, at QoS 0 and not retained."""
+        """The messages that the decoder has wanted to send since the last call.
+
+        Each is a topic and a payload to publish on the local broker, at QoS 0 and not retained.
+        """
         return self._sparkplug.take_requests() if self._sparkplug else []
 
     def reads(self, topic: str, device: str, field: str | None = None) -> bool:
@@ -145,6 +159,11 @@ class Decoder:
         return _CompiledSource(rules, ignores, None, None)
 
     def _find_route(self, topic: str) -> list[TopicMatch] | Ignored | CachedStates:
+        """The rules that match a topic, in the order in which to try them.
+
+        A topic that no rule reads gives the reason to ignore it, and a bridge's state topic gives
+        that bridge's CachedStates.
+        """
         if self._own.fullmatch(topic):
             return _OWN_OUTPUT
         matches: list[TopicMatch] = []
@@ -162,6 +181,7 @@ class Decoder:
         return sorted(matches, key=lambda match: match.rule.is_housekeeping) or unread
 
     def _read(self, message: Message, route: list[TopicMatch]) -> Outcome:
+        """Reads the message with the first rule that applies to its payload."""
         document = MISSING
         readings: list[Reading] | Ignored | None
         for match in route:
@@ -189,6 +209,7 @@ class Decoder:
     def _read_other_format(
         self, message: Message, match: TopicMatch
     ) -> list[Reading] | Ignored | None:
+        """Reads a payload that is not plain JSON. Returns None if the rule does not apply."""
         rule, payload, arrival_s = match.rule, message.payload, message.stamp.utc_s
         if rule.format == "senml":
             return rule.read_points(parse_senml(payload, arrival_s, match.device), match, arrival_s)
@@ -205,22 +226,31 @@ class Decoder:
 
 
 def _is_own(document: dict[str, Any]) -> bool:
-    """An agent's message, which a bridge or another site file has put on an unexpected topic."""
+    """Whether a payload is an agent's own message.
+
+    An MQTT bridge, or an agent with other `topics`, can put one on a topic that a source reads.
+    """
     return "site" in document and document.get("type") in _OWN_TYPES
 
 
 def _outcome(readings: list[Reading], match: TopicMatch, payload: bytes, is_text: bool) -> Outcome:
+    """Classifies what a rule has read as decoded, ignored or rejected.
+
+    `is_text` says that the payload was bare text, not JSON.
+    """
     rule = match.rule
     kept = [reading for reading in readings if reading.values or reading.states or reading.faults]
     if not kept:
         if rule.is_housekeeping:
             return _HOUSEKEEPING
         if rule.format != "sparkplug" and _LAST_WILL.search(payload):
-            return _OFFLINE  # the broker sent it, so it is no sign of life
+            # The broker sends a last will, so it does not show that the device is alive.
+            return _OFFLINE
         alive = readings[0].device if readings else match.device or None
         return Ignored("no_measurement", "no field of the message is a measurement", alive)
     kept.sort(key=lambda reading: inf if reading.clock_s is None else reading.clock_s)
-    # An alarm is not held back, since a later message of the same report could replace it.
+    # A raised alarm does not wait for its report to settle, since a later message of the same
+    # report could replace it.
     alarmed = any(reading.states[name] for reading in kept for name in reading.alarms)
     decoded = Decoded(kept, rule.label, rule.repeat_s, 0.0 if alarmed else rule.settle_s)
     decoded.by_exception = type(readings) is TagReadings

@@ -11,16 +11,17 @@ from agent.ingest.values import NO_VALUE_WORDS, STATE_WORDS, UNNAMED, number_in
 from agent.model.readings import MAX_FIELDS, MAX_NAME_CHARS, Reading
 
 OnLeftOut = Callable[[str], object] | None
-"""Told the name of each number or state that is not read."""
+"""An optional callback that gets the name of each number or state that is not read."""
 LimitedFields = Callable[[str], Container[str]]
-"""Gives the fields of a device that have limits."""
+"""Given a device's name, returns its fields that have limits. Such a field is read even if the
+preset leaves it out."""
 
 _TEXT: Any = object()
 """Stands for a value that is no number, no state and not null."""
 
 
 class FieldReader:
-    """Remembers the choices for at most CACHE_ENTRIES names."""
+    """Reads the fields for one rule. It caches the choices for MAX_CACHE_ENTRIES paths."""
 
     def __init__(
         self,
@@ -38,12 +39,18 @@ class FieldReader:
         self._left_out = left_out
         self._choices: dict[str, FieldChoice] = {}
         self._plain: dict[str, str] = {}
-        """Names by path, where a finite number needs no check. Empty for what is never read."""
+        """The field's name for each path at which a finite number can be stored with no further
+        check. The name is empty for a path that is never read."""
         self._values_left = MAX_VALUES
+        """How many more values the item that is being read may hold."""
         self._tags: list[Tag] = []
+        """The tags that were found in the item that is being read."""
 
     def fill(self, reading: Reading, node: Any, field: str = "") -> list[Tag]:
-        """`field` names a bare value, and starts other names. Returns the tags of any tag lists."""
+        """Adds the values in `node` to the reading, and returns the tags of any tag lists in it.
+
+        `field` is the name of a bare value, and the prefix of the names in an object or an array.
+        """
         self._values_left = MAX_VALUES
         if self._tags:
             self._tags = []
@@ -64,7 +71,10 @@ class FieldReader:
         return self._tags
 
     def plain_values(self, node: dict[str, Any]) -> dict[str, float] | None:
-        """The quick way, for an object of only known names and good numbers. None for any other."""
+        """The fast path: the values of a flat object of known names and finite numbers.
+
+        Returns None for any other object, which must then go through `fill`.
+        """
         plain, values = self._plain, {}
         for key, value in node.items():
             name, kind = plain.get(key), type(value)
@@ -75,7 +85,7 @@ class FieldReader:
         return values if len(values) <= MAX_FIELDS else None
 
     def _fill_named(self, reading: Reading, value: Any, field: str) -> None:
-        """The value that a message is about. Victron sends `[]` for null there."""
+        """Adds the value that `field` names. An empty array there is null, as Victron sends it."""
         if type(value) in (dict, list) and value:
             self._walk(reading, value, f"{field}.", 1)
         else:
@@ -105,12 +115,14 @@ class FieldReader:
             if name and (kind is float or kind is int) and abs(value) <= MAX_MAGNITUDE:
                 values[name] = float(value)
             elif (kind is dict or kind is list) and value:
-                # Cut, so that a huge key is not copied for each child. It is still too long.
+                # The path is cut, so that a huge key is not copied for each child. One character
+                # too many is kept, so that the name is still rejected as too long.
                 self._walk(reading, value, f"{path[: MAX_NAME_CHARS + 1]}.", depth + 1)
             else:
                 self._add_value(reading, path, value)
 
     def _add_value(self, reading: Reading, path: str, value: Any) -> None:
+        """Adds one value to the reading as a number, a state or a fault, or leaves it out."""
         choice = self._choices.get(path)
         if choice is None:
             if len(path) > MAX_NAME_CHARS and type(value) not in (int, float):
@@ -157,7 +169,11 @@ class FieldReader:
             self._left_out(path)
 
     def _is_missing(self, reading: Reading, choice: FieldChoice, value: Any) -> bool:
-        """Null is a fault where the source says so. Text and `[]` are, in place of a number."""
+        """Whether a value that is neither a number nor a state is a fault of the sensor.
+
+        Null is a fault in the fields that the source's `null_faults` covers. Other text and `[]`
+        are faults in a field that has been a number before, or that has a limit.
+        """
         if value is None and not choice.null_is_fault:
             return False
         if value is None and (choice.as_number or choice.as_state):
@@ -168,6 +184,7 @@ class FieldReader:
         return choice.name != "" and choice.name in self._limited(reading.device)
 
     def _meaning(self, text: str, choice: FieldChoice) -> Any:
+        """What a text stands for: a number, a boolean, None for no value, or else _TEXT."""
         if (number := number_in(text)) is not None:
             return number
         word = text[:32].strip().lower()
@@ -178,6 +195,7 @@ class FieldReader:
         return None if word in NO_VALUE_WORDS else _TEXT
 
     def _choose(self, path: str) -> FieldChoice:
+        """Asks the selection how a new path is read, and caches the answer."""
         if len(self._choices) >= MAX_CACHE_ENTRIES:
             self._choices.clear()
             self._plain.clear()

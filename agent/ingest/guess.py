@@ -1,6 +1,9 @@
-"""Messages in, `sources` out: the entries that read what was heard.
+"""Guesses a site's `sources` from a sample of its messages, for `inspect` and `replay`.
 
-Memory: a sample of at most MAX_SAMPLES messages and MAX_SAMPLE_BYTES.
+A vendor's traffic is recognised by the signs in its preset. Each other message suggests a source of
+its own, whose pattern keeps the topic's first level and generalises the rest, so that it also
+covers the devices that were quiet meanwhile. Each suggestion is then tried on its messages, and
+refined.
 """
 
 import re
@@ -38,12 +41,16 @@ MAX_VENDOR_SOURCES = 32
 
 MAX_PATTERN_SOURCES = 100
 MAX_EXCLUDED = 50
+"""The most fields that a guessed source lists under `exclude`."""
 
 _DEVICE_KEYS = ("machine", "node", "station", "sensor", "serial", "mac", "name", "id")
+"""Keys of a payload that may tell apart the devices that share a topic, the likeliest first."""
 _FORMAT_ORDER = ("object", "number", "json", "csv", "senml", "influx")
-"""The first two pass over what is not theirs, so they can share a pattern with a later one."""
+"""The order of sources that have one pattern. `object` and `number` come first, because they pass
+over other kinds of payload and so leave them to a later source."""
 
 _COMMAND_LEVELS = frozenset(["set", "get", "cmd", "cmnd", "command", "commands", "config", "rpc"])
+"""A topic with one of these levels carries commands, and no readings."""
 _GENERIC_LEVELS = frozenset(
     [
         *("data", "telemetry", "state", "status", "json", "up", "value", "values", "senml"),
@@ -51,10 +58,11 @@ _GENERIC_LEVELS = frozenset(
         *("sensor", "sensors", "device", "devices"),
     ]
 )
-"""Levels that name no device and no field."""
+"""Topic levels that name no device and no field."""
 _QUANTITIES = frozenset(
     ["temperature", "temp", "humidity", "pressure", "co2", "voltage", "current", "flow", "level"]
 )
+"""Topic levels that surely name a field."""
 _USUAL_DEVICE = Template(USUAL_DEVICE)
 
 
@@ -73,6 +81,7 @@ def _has_no_source(decoder: Decoder, message: Message) -> bool:
 
 
 def _sample(messages: Iterable[Message]) -> list[Message]:
+    """The first few messages of each topic, up to MAX_SAMPLES and MAX_SAMPLE_BYTES in all."""
     sample: list[Message] = []
     taken: Counter[str] = Counter()
     room = MAX_SAMPLE_BYTES
@@ -90,6 +99,7 @@ def _sample(messages: Iterable[Message]) -> list[Message]:
 
 
 def _vendor_sources(messages: list[Message]) -> list[Source]:
+    """A source for each preset, and each base topic of it, that the messages show."""
     found = [(source, message) for message in messages if (source := _recognise(message))]
     # A device's name may hold slashes, so of two bases that fit, the shorter is right.
     found.sort(key=lambda pair: (len(pair[0].base or ""), NAMES.index(pair[0].preset)))
@@ -132,7 +142,10 @@ def _signs() -> list[tuple[str, Sign, re.Pattern[str]]]:
 
 
 def _pattern_sources(messages: list[Message]) -> list[Source]:
-    """The busiest MAX_SOURCES, narrower patterns first, since the first that fits reads a topic."""
+    """Sources for the messages that no preset reads; the busiest, if there are too many.
+
+    Narrower patterns come first, since a message is read by the first source that fits.
+    """
     groups: dict[str, tuple[Source, list[Message]]] = {}
     for message in messages:
         if source := _source_for(message):
@@ -156,23 +169,24 @@ def _with_device_key(source: Source, messages: list[Message]) -> Source:
     if any(_names_device(document) for _, document in documents):
         return source
     for key in _DEVICE_KEYS:
-        # Under the other keys, a number may be a measurement.
+        # Only `id` may be a number. Under the other keys, a number may be a measurement.
         kinds = (str, int) if key == "id" else (str,)
         heard = {(topic, each[key]) for topic, each in documents if type(each.get(key)) in kinds}
         shared = len(heard) > len({topic for topic, _ in heard})
-        # An id that never comes again is the message's.
+        # An id that never comes twice numbers the messages, and names no device.
         recurs = key != "id" or len(heard) < len(documents)
         if shared and recurs and all(key in each for _, each in documents):
             pattern = source.topic or ""
             if not source.device and "{device}" not in pattern:
-                pattern = pattern.replace("{field}", "{device}")  # the key names what is measured
+                # The payload's key names the quantity, so this level names the device.
+                pattern = pattern.replace("{field}", "{device}")
             by_topic = source.device or ("{device}" if "{device}" in pattern else "")
             return replace(source, topic=pattern, device=f"{by_topic}/{{{key}}}".lstrip("/"))
     return source
 
 
 def _without_unwanted_fields(source: Source, messages: list[Message]) -> Source | None:
-    """The source without housekeeping and times among its fields. None if nothing is left."""
+    """The source, with housekeeping and times under `exclude`. None if no field is left."""
     decoder = Decoder([source])
     is_time: dict[str, bool] = defaultdict(lambda: True)
     states: set[str] = set()
@@ -192,7 +206,10 @@ def _without_unwanted_fields(source: Source, messages: list[Message]) -> Source 
 
 
 def _without_other_traffic(source: Source, own: list[Message], heard: list[Message]) -> Source:
-    """The source, kept away from the commands and the other payloads that its pattern covers."""
+    """The source, kept away from the commands and the other payloads that its pattern covers.
+
+    `own` are the messages that suggested the source, and `heard` all that no preset reads.
+    """
     pattern = source.topic or ""
     regex, topics = compile_pattern(pattern), {message.topic for message in own}
     others = [each for each in heard if each.topic not in topics and regex.fullmatch(each.topic)]
@@ -205,7 +222,8 @@ def _without_other_traffic(source: Source, own: list[Message], heard: list[Messa
     source = replace(source, exclude_topics=[f"#/{level}/#" for level in sorted(commands)])
     if source.format in ("csv", "senml", "influx"):
         return source
-    # With no format a broken payload is counted, so one is named only where it is needed.
+    # A source with no `format` counts a broken payload as rejected, where `object` and `number`
+    # pass over it. So the format is kept only if other payloads share the pattern.
     plain = replace(source, format=None)
     decoder = Decoder([plain])
     for message in others:
@@ -223,6 +241,7 @@ def _narrow_first(source: Source) -> tuple[str, int, int, str]:
 
 
 def _source_for(message: Message) -> Source | None:
+    """The source that one message suggests, or None if it seems to hold no reading."""
     levels = message.topic.split("/")
     if not _COMMAND_LEVELS.isdisjoint(level.lower() for level in levels):
         return None
@@ -292,7 +311,11 @@ def _source(
     named: bool = False,
     values: str | None = None,
 ) -> Source:
-    """`named` says that the payload names the device."""
+    """A source whose pattern generalises the topic with these levels.
+
+    `by_field` says that the payload is one value, so the topic should name its field. `named` says
+    that the payload names the device.
+    """
     if by_field and _names_field_first(levels):
         topic = "/".join([*levels[:-1], "{device}"])
         return Source(topic=topic, format=kind, field=levels[-2])
@@ -318,7 +341,7 @@ def _source(
 
 
 def _names_field_first(levels: list[str]) -> bool:
-    """As in `temperature/kitchen` and `sensors/humidity/hall`."""
+    """Whether the field comes before the device, as in `sensors/humidity/hall`."""
     *before, last = (level.lower() for level in levels)
     words = [word for word in before if word not in _GENERIC_LEVELS]
     named = last not in _GENERIC_LEVELS | _QUANTITIES

@@ -1,4 +1,4 @@
-"""What `inspect` prints about a message."""
+"""What `inspect` prints: a JSON line or a transcript for messages, or a suggested site file."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -15,12 +15,14 @@ from agent.model.readings import MAX_FIELDS, Decoded, Ignored, Outcome, Reading,
 from agent.model.text import count, printable, reasons
 
 MAX_REMEMBERED = 50_000
-"""Verdicts and devices that a Transcript remembers. Past it, a verdict may be shown again."""
+"""The most outcomes, and the most devices, that a Transcript remembers. Past it, an outcome may be
+shown again."""
 _READINGS_SHOWN = 3
 _TOPIC_CHARS = 200
 _PAYLOAD_BYTES = 80
 
 MAX_DEVICES = 10_000
+"""The most devices that are counted for a suggested site file."""
 _DEVICES_SHOWN = 40
 _NO_WRAPPING = 10_000
 
@@ -62,7 +64,11 @@ class Transcript:
         if_live: Outcome | None = None,
         payload: bytes = b"",
     ) -> str:
-        """Lines to print, or none. `if_live` is how a retained message would have been read."""
+        """Counts a message, and returns the lines to print, or "" if one like it has been shown.
+
+        `left_out` names the fields that were not read. `if_live` is how a retained message would
+        have been read if it had not been retained.
+        """
         self._messages += 1
         verdict: object
         if isinstance(outcome, Decoded):
@@ -95,6 +101,7 @@ class Transcript:
         return "".join([f"{title}\n", *(f"{_indented(printable(line))}\n" for line in lines)])
 
     def totals(self, problems: Iterable[str] = ()) -> str:
+        """The closing lines: how many messages were read, ignored and rejected, and why."""
         read = self._messages - self._ignored.total() - self._rejected.total()
         lines = [
             f"{count(self._messages, 'message')}: {read:,} read, "
@@ -137,7 +144,10 @@ def _indented(line: str) -> str:
 
 
 def suggested_site(site: Site, outcomes: Iterable[Outcome]) -> str:
-    """`outcomes` are what the site's sources make of the messages. Memory: MAX_DEVICES names."""
+    """The text of a site file, with the devices and their fields as comments.
+
+    `outcomes` are what the site's sources make of the messages.
+    """
     text = "# Written by `stare-agent inspect`. Add `upstream` to send alerts to another broker.\n"
     settings: dict[str, object] = {"site": site.site}
     if local := _changed(site.local):
@@ -167,7 +177,7 @@ def _device_lines(outcomes: Iterable[Outcome]) -> list[str]:
 
 
 def _changed(section: Struct) -> dict[str, object]:
-    """The keys that differ from their defaults. A list becomes a tuple, to be written in a line."""
+    """The keys that differ from their defaults. A list becomes a tuple, for `_Dumper`."""
     defaults = asdict(type(section)())
     changed = {key: value for key, value in asdict(section).items() if value != defaults[key]}
     keys = sorted(changed, key=lambda key: key != "preset")
@@ -175,6 +185,8 @@ def _changed(section: Struct) -> dict[str, object]:
 
 
 class _Dumper(yaml.SafeDumper):
+    """Writes a tuple on one line, as `[a, b]`."""
+
     def represent_in_a_line(self, items: tuple[str, ...]) -> yaml.Node:
         return self.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=True)
 

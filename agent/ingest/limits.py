@@ -1,19 +1,19 @@
-"""How large a message may be. The limits on names and fields are in `agent.model.readings`."""
+"""How large a message may be. The bounds on names and fields are in `agent.model.readings`."""
 
 from agent.ingest.reasons import BrokenMessage
 
 MAX_PAYLOAD_BYTES = 256 * 1024
 MAX_TOPIC_CHARS = 512
 MAX_DEPTH = 16
-"""Levels of objects and arrays around a value."""
+"""The most levels of objects and arrays around a value."""
 MAX_BATCH = 5000
-"""Items, records or lines in one message."""
+"""The most items in one message: objects, SenML records, lines or Sparkplug metrics."""
 MAX_VALUES = 4000
-"""Values in one item, those that are left out included."""
+"""The most values in one item, including those that are left out."""
 MAX_MAGNITUDE = 1e300
 """A larger value counts as not finite, since sums of such values overflow."""
 MAX_CACHE_ENTRIES = 4096
-"""Topics that a decoder remembers, and field names that each of its rules does."""
+"""The size of each of a decoder's caches, whether of topics, field paths or devices."""
 
 
 def check_batch(length: int) -> None:

@@ -1,4 +1,9 @@
-"""Keeps apart two devices, or two tags, that go by one name."""
+"""Keeps apart two devices, or two tags, that go by one name.
+
+The choices are saved, so that names do not change at a restart. In SavedTables, `sender:` holds the
+name that a device sent and the name that it was given, `name:` the device that owns a name, and
+`tags:` a device's tag names that stand for several addresses.
+"""
 
 from agent.ingest.fields import LimitedFields
 from agent.ingest.names import checked_name
@@ -7,7 +12,7 @@ from agent.ingest.tags import Tag, shared_names
 
 MAX_PROBLEMS = 10
 MAX_SHARED_TAGS = 1000
-"""Tag names of one device that are remembered to stand for several addresses."""
+"""The most tag names of one device that are remembered to stand for several addresses."""
 
 
 class NameClashes:
@@ -15,15 +20,22 @@ class NameClashes:
         self._tables = tables
         self._limited = limited
         self._unchecked: dict[str, str] = {}
-        """Sentences by sender, about devices that miss the limits of the name that they share."""
+        """A sentence for the status about each device that was renamed, and so lacks the limits of
+        the name that it sent."""
 
     def device_name(self, server: str, name: str, identity: str, topic_device: str) -> str:
-        """The first sender of a name keeps it; a later one is `name/identity`, and stays so."""
+        """The name under which a device is read.
+
+        The first device to use a name keeps it. A later one is called `name/identity`, for good.
+        `server` is the preset, `identity` the topic level that the preset's `identity` names, and
+        `topic_device` the topic's `{device}` level. Together they tell which device this is.
+        """
         key = f"sender:{server} {identity} {topic_device}"
         entry = self._tables.get(key)
         if entry is None or entry.get("sent") != name:
             if entry and entry.get("sent") == entry.get("given"):
-                self._tables.drop(f"name:{server} {entry.get('sent')}")  # it was renamed
+                # The device was renamed on the server, so its old name is free again.
+                self._tables.drop(f"name:{server} {entry.get('sent')}")
             owner = self._tables.get(f"name:{server} {name}") or {"owner": key}
             self._tables.put(f"name:{server} {name}", owner)
             given = name if owner.get("owner") == key else checked_name(f"{name}/{identity}")
@@ -40,7 +52,7 @@ class NameClashes:
         return given
 
     def add_addresses(self, device: str, tags: list[Tag]) -> None:
-        """Once a name has stood for two addresses, its tags are called `name.address`."""
+        """Renames a tag to `name.address` if its name has ever stood for two addresses."""
         key = f"tags:{device}"
         known = self._tables.get(key) or {}
         if new := shared_names(tags) - known.keys():

@@ -1,4 +1,8 @@
-"""Paths into a payload, and the names that are made from what they lead to."""
+"""Paths into a payload, and the conditions and name templates that are written with them.
+
+A *scope* is something in which a path is looked up: the topic's named levels, an item of the
+payload, or the whole payload. Scopes are tried in order.
+"""
 
 import re
 from collections.abc import Sequence
@@ -11,12 +15,16 @@ from agent.model.readings import MAX_NAME_CHARS
 from agent.model.text import printable
 
 MISSING: Any = object()
+"""What a path leads to when the payload does not have it. None would mean JSON's null."""
 
 _PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 
 def checked_name(text: str) -> str:
-    """The name as it is kept. In Unicode NFC, like the names in the site file."""
+    """A device's or field's name made printable, and in Unicode NFC like the site file's names.
+
+    Raises BrokenMessage if the name is too long.
+    """
     name = printable(normalize("NFC", text[: MAX_NAME_CHARS + 1]))
     if max(len(text), len(name)) > MAX_NAME_CHARS:
         raise BrokenMessage("name_too_long", f"a name has over {MAX_NAME_CHARS} characters")
@@ -40,7 +48,10 @@ def value_at(node: Any, path: str) -> Any:
 
 
 def find_text(scopes: Sequence[Any], path: str) -> str | None:
-    """The first scope's value at a path, as text. An object or an array gives `{}`."""
+    """The value at a path in the first scope that has one, as text, or None if no scope has.
+
+    An object or an array gives the text `{}`, so that the glob `*` can test for it.
+    """
     for scope in scopes:
         is_key = type(scope) is dict and "." not in path
         value = scope.get(path) if is_key else value_at(scope, path)
@@ -61,6 +72,7 @@ class Conditions:
             for wanted, globs in ((True, when), (False, unless))
             for path, glob in globs.items()
         ]
+        """For each condition: its path, its glob as a regex, and whether the glob must match."""
 
     def hold(self, scopes: Sequence[Any]) -> bool:
         for path, glob, wanted in self.tests:
@@ -86,7 +98,7 @@ class Template:
         self._parts = [_PLACEHOLDER.split(part) for part in re.split(r"/(?![^{]*\})", text)]
 
     def fill(self, scopes: Sequence[Any]) -> str:
-        """The name, or "" when nothing that it needs is there."""
+        """The name with its values filled in, or "" if none of its parts could be filled."""
         parts, filled = [], not self.paths
         for part in self._parts:
             pieces = part.copy()
@@ -98,6 +110,7 @@ class Template:
 
 
 def _first(scopes: Sequence[Any], paths: str) -> str:
+    """The text at the first of the paths `a|b` that has a plain value, or ""."""
     for path in paths.split("|"):
         if (text := find_text(scopes, path)) not in (None, "{}"):
             return text or ""

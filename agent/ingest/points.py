@@ -9,12 +9,17 @@ from agent.ingest.names import checked_name
 
 
 class Point(Struct):
+    """A SenML record, or a line of line protocol."""
+
     series: str
-    """What the values belong to. It is the device, unless the topic or a tag names one."""
+    """What the values belong to: SenML's base name, or the measurement with its tags. It is the
+    device's name, unless the topic or a tag gives one."""
     tags: dict[str, str]
+    """The text beside the values, which conditions and name templates can refer to."""
     values: dict[str, Any]
     time: float | None
-    """As sent, so that points of one instant can be told even when it is not plausible."""
+    """The time as it was sent, so that points of one instant can be grouped even when that time is
+    not plausible."""
 
 
 def gather(
@@ -29,7 +34,7 @@ def gather(
     for device, prefix, point in placed:
         values = {}
         for key, value in point.values.items():
-            # One key in two series is two fields, not one that jumps about.
+            # A key that comes in two series is two fields, so the series goes into their names.
             shared = len(series[device, prefix, key]) > 1
             parts = (prefix, checked_name(point.series) if shared else "", key)
             values[".".join(filter(None, parts))] = value

@@ -1,4 +1,7 @@
-"""Mistakes in a `sources` entry that only the mapping and its presets can show."""
+"""Finds the mistakes in a `sources` entry that take the presets or the topic patterns to see.
+
+The simpler checks are in `Source.problems`, since `agent.config` cannot import this package.
+"""
 
 from collections.abc import Callable, Iterator
 from difflib import get_close_matches
@@ -14,7 +17,7 @@ from agent.model.text import printable
 
 
 def source_problems(source: Source) -> Iterator[Problem]:
-    """A source with none of these, and none of its own `problems()`, makes a working Decoder."""
+    """The source's mistakes. If `source.problems()` is empty too, a Decoder can be made of it."""
     checks: list[tuple[str, str | None, Callable[[str], object]]] = [
         ("preset", source.preset, lambda _: _check_preset(source)),
         ("topic", source.topic, lambda topic: _check_topic(with_base(source.base, topic))),

@@ -1,4 +1,4 @@
-"""Why a message is no reading. The names are labels of metrics, so the sets are fixed."""
+"""The reasons why a message gives no reading. They label metrics, so the sets are fixed."""
 
 from typing import Literal
 

@@ -1,4 +1,4 @@
-"""The general mapping: how one kind of message becomes readings."""
+"""A rule turns one kind of message into readings: it finds their devices, times and fields."""
 
 import re
 from collections.abc import Sequence
@@ -23,38 +23,44 @@ from agent.ingest.values import NO_VALUE_WORDS, state_in
 from agent.model.readings import MAX_FIELDS, Extent, Reading
 
 USUAL_DEVICE = "{device|device_id|deviceId|device_name|deviceName|sensor_id|sensorId}"
+"""The template for a device's name where neither the source nor the topic gives one."""
 _LINK_WORDS = re.compile(r"|online|offline|(?:dis)?connected", re.IGNORECASE)
+"""Bare payloads, the empty one included, that tell of the connection and are no value."""
 
 _OWN_KEY = "*"
-"""Ends a path to the values of several objects. In each of them it then leads to that one's key."""
+"""As the last part of `values`, as in `nodes.*`, this selects every object under `nodes`. Each of
+those objects gets its own key under this name, so that `{*}` can name the device."""
 
 
 class TopicMatch(Struct, gc=False):
-    """What a topic tells a rule."""
+    """What a rule can tell from a topic alone. The decoder caches it for each topic."""
 
     rule: "Rule"
     parts: dict[str, str]
     """The topic's named levels."""
     device: str
-    """Empty where it depends on the payload."""
+    """The device's name, or "" where it depends on the payload."""
     field: str | None
-    """None where it depends on the payload."""
+    """The name that `{field}` or the source's `field` gives. It is "" where there is neither, and
+    None where it depends on the payload."""
     stem: str
-    """The topic without its field: the device, when nothing else names one."""
+    """The topic without its field. It is the device's name when nothing else gives one."""
 
 
 class TagReadings(list[Reading]):
-    """Readings from tags, of which a message may hold only those that changed."""
+    """Marks readings that came from tags. A message may hold only the tags that changed."""
 
 
 class _TagList(Struct, gc=False):
+    """The tags of one device, as one item of a payload."""
+
     first: Any
-    """The first tag as it was sent, for the device's name."""
+    """The first tag's object as it was sent, in which the device's name is looked up."""
     tags: list[Tag]
 
 
 class Rule:
-    """A `sources` entry laid over one rule of its preset."""
+    """A `sources` entry laid over one rule of its preset, compiled."""
 
     def __init__(
         self,
@@ -64,6 +70,7 @@ class Rule:
         limited: LimitedFields,
         left_out: OnLeftOut,
     ) -> None:
+        """`own` is the entry as the user wrote it."""
         self._source = source = overlay(preset, own)
         self.label = " at ".join(filter(None, (own.preset, own.topic or own.base)))
         self.topic = with_base(source.base, source.topic or "")
@@ -95,6 +102,7 @@ class Rule:
         )
         self._field_in_payload = bool(field_paths)
         self._is_simple = not (field or self.conditions.tests or self._identity)
+        """Whether a flat JSON object may take the fast path in `read_json`."""
         labels = [_OWN_KEY, *self._device_paths, *field_paths, *self._time.paths]
         self._selection = FieldSelection(own, preset, labels)
         self._fields = FieldReader(
@@ -116,17 +124,22 @@ class Rule:
         return TopicMatch(self, parts, device, field, stem)
 
     def may_name(self, match: TopicMatch, device: str) -> bool:
+        """Whether a message on the matched topic could come from this device."""
         identity = match.parts.get(self._identity or "")
         return match.device in ("", device) or device == f"{match.device}/{identity}"
 
     def may_read(self, device: str, field: str) -> bool:
+        """Whether this rule would read a field of this name from the device."""
         return any(
             choice.as_number or choice.as_state or field in self._limited(device)
             for choice in self._selection.choices_named(field)
         )
 
     def read_json(self, document: Any, match: TopicMatch, arrival_s: float) -> list[Reading] | None:
-        """A reading for each item, with or without values. None if the rule does not apply."""
+        """A reading for each item of a parsed payload, even for an item with no values.
+
+        Returns None if the rule does not apply to the payload.
+        """
         if type(document) is dict and self._values is None and self.format != "number":
             if self._is_simple and (values := self._fields.plain_values(document)) is not None:
                 clock_s, time_s = self._time.of_item(document, arrival_s)
@@ -141,7 +154,11 @@ class Rule:
     def read_tags(
         self, tags: list[Tag], around: Reading, arrival_s: float, sent: Any = None
     ) -> TagReadings:
-        """`around` has what the message held beside its tags. `sent` overrides their own times."""
+        """Readings from tags: usually one, but one for each time if tags recur or are historical.
+
+        `around` is the reading of what the message held beside its tags. Where the tags make a
+        single live reading, they are added to `around`, and `sent` is preferred to their own times.
+        """
         live = [tag for tag in tags if not tag.historical]
         past = [tag for tag in tags if tag.historical]
         rows = [(*row, True) for row in rows_by_time(past)]
@@ -164,7 +181,7 @@ class Rule:
     def read_points(
         self, points: list[Point], match: TopicMatch, arrival_s: float
     ) -> list[Reading] | None:
-        """A reading for each device and instant. None if the rule does not apply."""
+        """A reading for each device and instant. Returns None if the rule does not apply."""
         placed = []
         for point in points:
             scopes = (match.parts, point.tags)
@@ -181,6 +198,11 @@ class Rule:
         return readings if readings or not points else None
 
     def device_name(self, scopes: Sequence[Any], default: str) -> str:
+        """The device's name from its template.
+
+        If the template cannot be filled, the name is `default`; but if the source or its preset
+        sets `device`, the message is rejected.
+        """
         if name := self._device.fill(scopes):
             return name
         if self._needs_device:
@@ -249,7 +271,8 @@ class Rule:
                 item = self._time.without_t(item)
             field = match.field if match.field is not None else self._field_name(scopes)
             if tags := own_tags or self._fields.fill(reading, item, field):
-                reading.values.pop("seq", None)  # the message's number, in Sparkplug as JSON
+                # In Sparkplug as JSON, `seq` is the message's number and no measurement.
+                reading.values.pop("seq", None)
                 self._clashes.add_addresses(reading.device, tags)
                 readings = readings if type(readings) is TagReadings else TagReadings(readings)
                 readings += self.read_tags(tags, reading, arrival_s)
@@ -259,7 +282,10 @@ class Rule:
         return readings or None
 
     def _read_text(self, text: BareText, match: TopicMatch) -> list[Reading] | None:
-        """A payload such as `ON`, `unknown` or `sensor error`."""
+        """Reads a bare text such as `ON`, `unknown` or `sensor error`.
+
+        Returns None if the rule does not apply to it.
+        """
         if self.format == "object" or not self.conditions.hold([match.parts]):
             return None
         is_link = _LINK_WORDS.fullmatch(text) is not None
@@ -287,7 +313,10 @@ class Rule:
         )
 
     def _check_field_count(self, reading: Reading) -> None:
-        """So many numbers are rarely all wanted. But a field with a limit must get through."""
+        """Rejects a reading with over MAX_FIELDS numbers and faults, which are rarely all wanted.
+
+        A reading that has a field with a limit is let through, so that the limit is checked.
+        """
         if len(reading.values) + len(reading.faults) <= MAX_FIELDS:
             return
         limited = self._limited(reading.device)
@@ -301,12 +330,13 @@ class Rule:
 
 
 def _batch(node: Any) -> list[Any]:
-    """An array with objects in it is a batch of them. Anything else is one item."""
+    """The objects in an array, which are a batch. Anything else is a batch of one item."""
     objects = [item for item in node if type(item) is dict] if type(node) is list else []
     return objects or [node]
 
 
 def _nodes_at(document: Any, path: str) -> list[Any]:
+    """What a source's `values` path leads to: one node, none, or several if it ends in `*`."""
     if path.rpartition(".")[2] == _OWN_KEY:
         parent = document if path == _OWN_KEY else value_at(document, path[:-2])
         children = parent.items() if type(parent) is dict else ()

@@ -4,11 +4,14 @@ from collections.abc import Mapping
 
 MAX_TABLES = 10_000
 MAX_PAIRS = 100_000
-"""Pairs in all entries together."""
+"""The most key-value pairs in all tables together."""
 
 
 class SavedTables:
-    """Small tables of text under a key. Past a limit, the one written longest ago is dropped."""
+    """Small tables of text, each under a key. The engine puts them in the state file.
+
+    Past MAX_TABLES or MAX_PAIRS, the table that was written longest ago is dropped.
+    """
 
     def __init__(self, stored: Mapping[str, Mapping[str, str]]) -> None:
         self._tables = {key: dict(table) for key, table in stored.items()}
@@ -34,5 +37,6 @@ class SavedTables:
             self._changed[key] = None
 
     def take_changes(self) -> list[tuple[str, dict[str, str] | None]]:
+        """The tables that changed since the last call, by key. None means dropped."""
         changed, self._changed = self._changed, {}
         return [(key, self._tables.get(key)) for key in changed]

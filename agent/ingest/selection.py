@@ -1,4 +1,8 @@
-"""Decides from a field's name whether it is read, and as what."""
+"""Decides from a field's name whether it is read, and as what.
+
+The user's `exclude` comes first, then `keep` and `include`, and then the preset's lists and its
+housekeeping words.
+"""
 
 import re
 from collections.abc import Iterable
@@ -17,22 +21,30 @@ _WORD = re.compile(r"[^\W\d_]+")
 
 
 def _compile_globs(globs: Iterable[str]) -> re.Pattern[str]:
-    """A regex for `search`. A glob matches whole parts of a dotted name, in any case."""
+    """One regex for all the globs, to use with `search`.
+
+    A glob matches whole parts of a dotted name, in upper or lower case.
+    """
     escaped = (re.escape(glob).replace(r"\*", "[^.]*").replace(r"\?", "[^.]") for glob in globs)
     return re.compile(rf"(?<![^.])(?:{'|'.join(escaped) or '(?!)'})(?![^.])", re.IGNORECASE)
 
 
 _LINK_STATES = _compile_globs(["online", "connected", "available", "availability", "lwt", "alive"])
-"""These are last wills and their opposites, which say nothing about the equipment."""
+"""Names of states that tell of the device's connection, and not of the equipment."""
 
 
 class FieldChoice(Struct, gc=False):
+    """How the value at one path of a payload is read."""
+
     name: str = ""
-    """After `rename`. Empty for a path that is never a field, whatever the limits are."""
+    """The field's name, after `rename`. It is empty for a path that is never read, not even if the
+    field has a limit."""
     as_number: bool = False
+    """Whether a number at this path is read even though the field has no limit."""
     as_state: bool = False
+    """Whether a state at this path is read even though the field has no limit."""
     is_label: bool = False
-    """It gives the device, the field or the time."""
+    """Whether the value gives the device's name, a field's name or the time, and so is no field."""
     numbers_are_states: bool = False
     is_alarm: bool = False
     null_is_fault: bool = False
@@ -41,8 +53,9 @@ class FieldChoice(Struct, gc=False):
     no_probe: tuple[float, ...] = ()
     """The numbers that the vendor sends for a probe that is not plugged in."""
     was_state: bool = False
+    """Whether any device has sent a state at this path. FieldReader sets it."""
     was_number: bool = False
-    """Whether a state, or a number, has come under this name, from any device."""
+    """Whether any device has sent a number at this path. FieldReader sets it."""
 
 
 class FieldSelection:
@@ -93,7 +106,7 @@ class FieldSelection:
         )
 
     def choices_named(self, name: str) -> list[FieldChoice]:
-        """Those of the paths that give a field this name."""
+        """The choices for the paths whose field has this name, directly or through `rename`."""
         paths = [name, *(old for old, new in self._rename.items() if new == name)]
         return [choice for choice in map(self.choose, paths) if choice.name == name]
 
@@ -117,6 +130,13 @@ def _numbers_for(path: str, table: list[tuple[re.Pattern[str], list[float]]]) ->
 
 
 class Housekeeping:
+    """Knows by its name a field that describes the device or its link, and is no measurement.
+
+    A name says what it is in its last word, apart from qualifiers such as units: `wifi_signal_db`
+    is a signal and `battery_level` a battery, but `battery_room_temperature` is a temperature. A
+    name that ends in an unknown word is a measurement. The words are in presets/housekeeping.yaml.
+    """
+
     def __init__(self, lists: dict[str, list[str]]) -> None:
         self._subjects = frozenset(lists["subjects"])
         self._subjects_and_codes = self._subjects.union(lists["codes"])
@@ -145,6 +165,7 @@ class Housekeeping:
 
 @cache
 def load_housekeeping(files: tuple[str, ...]) -> Housekeeping:
+    """The word lists of these files in `presets`, joined."""
     read = [read_file(name) for name in files]
     keys = ("subjects", "codes", "qualifiers", "exclude")
     return Housekeeping({key: [w for each in read for w in each.get(key, [])] for key in keys})

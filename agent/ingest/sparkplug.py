@@ -1,7 +1,8 @@
 """Sparkplug B sessions: a birth names a device's metrics, data refers to them, a death ends it.
 
-In `Memory`, `metrics:` holds a device's aliases and data types, and `node:` a node's devices and
-the number of its session.
+In SavedTables, `metrics:` holds a device's aliases and data types, and `node:` a node's devices and
+the number of its session. A device's *path* is `group/node/device`, with an empty last part for the
+node itself.
 """
 
 from typing import Any
@@ -15,11 +16,14 @@ from agent.ingest.tags import SPARKPLUG_CONTROLS, Tag
 from agent.model.readings import MAX_NAME_CHARS, GatewayTime, Ignored, Reading
 
 REBIRTH_EVERY_S = 300.0
+"""The least time between two requests to one node for its birth messages."""
 MAX_NODES = 1000
-"""Nodes and devices whose births, requests and problems are tracked, and devices of one node."""
+"""The most entries in each of SparkplugSessions' dicts, and the most devices that are remembered
+for one node."""
 _NAMES_SHOWN = 5
 _SESSION = "/bdSeq"
-"""In a node's entry. No device can be called so, since a topic level has no slash."""
+"""The key of the session's number in a node's table, whose other keys are its devices. No device
+can have this name, since a topic level holds no slash."""
 _OLD_DEATH = Ignored("duplicate", "the death of an earlier session")
 
 
@@ -27,11 +31,14 @@ class SparkplugSessions:
     def __init__(self, tables: SavedTables) -> None:
         self._tables = tables
         self._born: dict[str, None] = {}
-        """Nodes whose birth this decoder saw itself."""
+        """The nodes whose birth has come since this decoder was made."""
         self._unknown: dict[str, str] = {}
-        """Devices that send aliases which no known birth explains, by their path."""
+        """By path, the names of the devices that send aliases which no known birth explains."""
         self._asked_s: dict[str, float] = {}
+        """By a node's command topic, when it was last asked for its births, on the monotonic
+        clock."""
         self._requests: dict[str, bytes] = {}
+        """By topic, the requests for births that wait to be published."""
 
     def read(
         self, data: bytes, match: TopicMatch, topic: str, now: GatewayTime
@@ -66,7 +73,8 @@ class SparkplugSessions:
             self._ask_for_birth(topic, match, now)
         if unknown and not tags:
             raise BrokenMessage("unknown_alias", "no birth message has named these metrics")
-        # A birth is the state now, although each metric carries the time of its last change.
+        # A birth gives the current values, so it is dated by the message. Each metric's own time is
+        # that of its last change.
         sent = payload.timestamp if is_birth else None
         return match.rule.read_tags(tags, Reading(device, {}), now.utc_s, sent)
 
@@ -90,9 +98,11 @@ class SparkplugSessions:
         return list(requests.items())
 
     def _end_session(self, node: str, session: str, match: TopicMatch) -> Ignored:
+        """Declares a node and its devices dead, unless the death belongs to an earlier session."""
         entry = self._node(node)
         current = entry.get(_SESSION, "")
-        # A stored number is out of date if the node was born again while the agent was stopped.
+        # A number from before the agent's restart is out of date if the node was born again
+        # meanwhile. So it dismisses only the death of the session just before it.
         differs = session and current and session != current
         if differs and (node in self._born or (int(current) - int(session)) % 256 == 1):
             return _OLD_DEATH
@@ -102,7 +112,7 @@ class SparkplugSessions:
         return Ignored("death", "the node is offline", dead=tuple(dict.fromkeys(dead)))
 
     def _forget(self, node: str) -> None:
-        """Aliases hold for one session only."""
+        """Drops the aliases of a node and its devices, which hold for one session only."""
         self._born.pop(node, None)
         for level in ["", *self._node(node)]:
             self._tables.drop(f"metrics:{node}/{level}")
@@ -126,7 +136,7 @@ def _session_number(payload: Any) -> str:
 
 
 def _metric_table(birth: Any) -> dict[str, str]:
-    """`#alias` gives a metric's name, and `:name` its data type."""
+    """What a birth declares: `#ALIAS` maps to a metric's name, and `:NAME` to its data type."""
     table: dict[str, str] = {}
     for metric in birth.metrics:
         name = wire.text(metric.name)[: MAX_NAME_CHARS + 1]
@@ -141,7 +151,7 @@ def _metric_table(birth: Any) -> dict[str, str]:
 
 
 def _tags(payload: Any, table: dict[str, str]) -> tuple[list[Tag], bool]:
-    """The metrics that can be read, and whether there were others."""
+    """The metrics that can be read, as tags, and whether any had an unknown alias or type."""
     tags, unknown = [], False
     for metric in payload.metrics:
         alias = f"#{metric.alias}" if metric.HasField("alias") else ""
@@ -151,7 +161,7 @@ def _tags(payload: Any, table: dict[str, str]) -> tuple[list[Tag], bool]:
         for name, member in wire.members(metric, top):
             at_birth = int(table.get(f":{name}", 0))
             datatype = member.datatype or at_birth
-            # Another type than at birth shows that the alias now stands for another metric.
+            # If the type differs from that at birth, the alias now stands for another metric.
             reassigned = not metric.name and at_birth and datatype != at_birth
             if not (top and name) or reassigned or (not datatype and wire.needs_datatype(member)):
                 unknown = True
@@ -163,6 +173,7 @@ def _tags(payload: Any, table: dict[str, str]) -> tuple[list[Tag], bool]:
 
 
 def _put_bounded(table: dict[str, Any], key: str, value: Any) -> None:
+    """Sets a key. If the dict is full, its oldest key is dropped first."""
     if key not in table and len(table) >= MAX_NODES:
         del table[next(iter(table))]
     table[key] = value

@@ -12,12 +12,13 @@ from msgspec import Struct
 from agent.ingest.times import TIME_KEYS, stated_time
 from agent.model.readings import MAX_NAME_CHARS
 
-# Keys are compared in lower case, without underscores. In each list, the first that is there wins.
+# The keys by which gateways give a tag's name, value and so on. They are compared in lower case,
+# without underscores. Of each list, the first key that an item has is used.
 _NAMES = "name tagname tag displayname n key k metric variable label path"
 _ADDRESSES = "address addr fulladdr register nodeid tagid id alias"
 _NAME_KEYS, _ADDRESS_KEYS = _NAMES.split(), _ADDRESSES.split()
 _STATION_KEYS = ("device", "deviceid", "plc", "slave", "slaveid", "serverid", "unitid")
-"""Tags of one name on two stations are different tags."""
+"""Keys that name the PLC or Modbus slave. Tags of one name on two stations are different tags."""
 _VALUE_KEYS = ("value", "v", "val", "tagvalue")
 _TIME_KEYS = (
     "sourcetimestamp",
@@ -33,32 +34,38 @@ _DESCRIPTIONS = (
 _NO_MEASUREMENT = frozenset(
     [*_NAME_KEYS, *_ADDRESS_KEYS, *_STATION_KEYS, *_VALUE_KEYS, *_TIME_KEYS, *_QUALITY_KEYS]
 ).union(_DESCRIPTIONS.split())
+"""Keys of an item whose numbers describe the tag, and are no further measurements."""
 _PLAIN_PARTS = re.compile(
     r"(?<![^.])(?:d|data|values|vals|metrics|tags|readings|measurements|items|points|datapoints"
     r"|variables|registers|payload|body|messages)\.",
     re.IGNORECASE,
 )
-"""Keys around a list that add nothing to its tags' names."""
+"""Parts of the path to a tag list, such as `data.`, that are left out of its tags' names."""
 _UUID = re.compile("[0-9a-fA-F-]{24,36}")
 _BAD_TEXT = re.compile("bad|uncertain|stale|error|fail|invalid|false", re.IGNORECASE)
 SPARKPLUG_CONTROLS = re.compile(r"bdSeq\Z|(?:Node|Device) Control/")
+"""Matches the metrics that run a Sparkplug session, and are no measurements."""
 
 
 class Tag(Struct, gc=False):
     name: str
     value: Any
-    """NaN where the quality is bad."""
+    """The value as it was sent, or NaN where its quality is bad."""
     time: Any = None
-    """As sent."""
+    """The time as it was sent: a number, a text or None."""
     address: str = ""
-    """Where a tag has both a name and an address."""
+    """The tag's address if it has a name too, and otherwise ""."""
     historical: bool = False
 
 
 def tags_in(
     node: list[Any], prefix: str = "", good: str | None = None, not_names: Collection[str] = ()
 ) -> list[Tag]:
-    """The tags of a tag list, or none for any other array. `not_names` are keys with other jobs."""
+    """The tags of a tag list, or an empty list for any other array.
+
+    `prefix` is the path to the array, and `good` the source's `good_quality`. `not_names` are keys
+    to pass over, because they name the device or are excluded.
+    """
     if not node or type(node[0]) is not dict:
         return []
     first = _lower_keys(node[0], not_names)
@@ -85,7 +92,10 @@ def by_name(node: list[Any]) -> dict[str, Any]:
 
 
 def with_quality_applied(node: dict[str, Any]) -> dict[str, Any]:
-    """A lone tag without its quality, and NaN if that is bad. A number there may be measured."""
+    """Turns `{value, quality}` into `{value}`, with NaN for the value if the quality is bad.
+
+    The object is left as it is if the quality is a number, which may be a measurement.
+    """
     value = "value" if "value" in node else "v"
     quality = "quality" if "quality" in node else "q"
     if value not in node or type(node.get(quality)) not in (bool, str):
@@ -94,7 +104,7 @@ def with_quality_applied(node: dict[str, Any]) -> dict[str, Any]:
 
 
 def is_good(key: str, quality: Any) -> bool:
-    """Gateways number their qualities differently, and the key tells which scheme it is."""
+    """Whether a quality is good. Gateways number qualities differently; `key` tells the scheme."""
     if type(quality) is str and not (quality.isdecimal() and len(quality) <= 10):
         return not _BAD_TEXT.match(quality)
     if type(quality) not in (str, int) and not (type(quality) is float and quality.is_integer()):
@@ -108,7 +118,10 @@ def is_good(key: str, quality: Any) -> bool:
 
 
 def rows_of(tags: list[Tag]) -> list[tuple[Any, dict[str, Any]]]:
-    """(time, values): one row with its latest time, or one for each time where a tag repeats."""
+    """The tags as rows of (time, values by name).
+
+    If no name comes twice, they are one row with the latest of their times.
+    """
     if len({tag.name for tag in tags}) == len(tags):
         latest = max((tag.time for tag in tags), key=_clock_s)
         return [(latest, {tag.name: tag.value for tag in tags})]
@@ -116,6 +129,10 @@ def rows_of(tags: list[Tag]) -> list[tuple[Any, dict[str, Any]]]:
 
 
 def rows_by_time(tags: list[Tag]) -> list[tuple[Any, dict[str, Any]]]:
+    """The tags as rows of (time, values by name), one for each time, in order.
+
+    If a name comes twice at one time, its second value starts another row.
+    """
     rows: list[tuple[Any, dict[str, Any]]] = []
     last_s = None
     for time_s, tag in sorted(((_clock_s(tag.time), tag) for tag in tags), key=lambda p: p[0]):
@@ -139,7 +156,10 @@ def shared_names(tags: list[Tag]) -> set[str]:
 def _item_tags(
     keys: dict[str, Any], item: dict[str, Any], prefix: str, good: str | None, used: Collection[str]
 ) -> list[Tag]:
-    """An item's value, and any other numbers in it that do not merely describe the tag."""
+    """The tags of one item: its value, and any other numbers that do not merely describe it.
+
+    `keys` is `item` with its keys in lower case. `used` are keys to pass over.
+    """
     name, address = _text(keys, _NAME_KEYS), _text(keys, _ADDRESS_KEYS)
     if not name:
         name, address = address, ""
@@ -170,7 +190,10 @@ def _has_good_quality(keys: dict[str, Any], good: str | None) -> bool:
 
 
 def _are_log_rows(items: list[dict[str, Any]]) -> bool:
-    """A logger's records have a time each, and consecutive ids or UUIDs. Those are no names."""
+    """Whether the items are a logger's rows, whose `id` numbers the row and names no tag.
+
+    Such rows each have a time of their own, and consecutive ids or UUIDs.
+    """
     ids = [keys.get("id") for keys in items]
     are_uuids = all(type(each) is str and _UUID.fullmatch(each) for each in ids)
     if len(ids) < 2 or not (are_uuids or all(type(each) is int for each in ids)):
@@ -183,6 +206,7 @@ def _are_log_rows(items: list[dict[str, Any]]) -> bool:
 
 
 def _clock_s(time: Any) -> float:
+    """A stated time in seconds, for sorting and comparing. It is 0 where there is none."""
     return stated_time(time, 0, None)[0] or 0
 
 
@@ -199,9 +223,11 @@ def _first(keys: dict[str, Any], wanted: Iterable[str]) -> Any:
 
 
 def _text(keys: dict[str, Any], wanted: Iterable[str]) -> str:
+    """The first usable name or address under one of the wanted keys, or ""."""
     for key in wanted:
         value = keys.get(key)
-        if (type(value) is str and value) or (type(value) is int and len(key) > 1):  # n may count
+        # A number under a one-letter key such as `n` may be a count, so it is no name.
+        if (type(value) is str and value) or (type(value) is int and len(key) > 1):
             return str(value)[: MAX_NAME_CHARS + 1]
     return ""
 

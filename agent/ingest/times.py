@@ -13,7 +13,8 @@ MAX_AHEAD_S = 86_400
 """How far a time may lie after its arrival: the gateway's own clock can be behind."""
 
 StatedTime = tuple[float | None, float | None]
-"""A reading's `clock_s` and `time_s`: what was stated, and the same where it is believable."""
+"""A reading's `clock_s` and `time_s`. The first is the time that the payload states, however wrong.
+The second is the same time if it is plausible and its zone is known, and else None."""
 NO_TIME: StatedTime = (None, None)
 
 _USUAL = (
@@ -27,17 +28,19 @@ TIME_KEYS = {
     for pascal in [key.title().replace("_", "")]
     for spelling in (key, key.upper(), key.title(), pascal, pascal[0].lower() + pascal[1:])
 }
-"""The usual keys in their usual spellings. The lowest rank is tried first."""
+"""The keys under which payloads usually give their time, in each usual spelling, with a rank. The
+lowest rank is tried first."""
 
 _ENVELOPES = ("meta", "metadata", "header", "data", "payload", "body")
-"""Objects whose time is the message's. That of any other, such as `last_alarm`, need not be."""
+"""Nested objects whose time is that of the whole message. A time in any other object, such as
+`last_alarm`, may be that of something else."""
 _KEYS_THAT_MAY_HOLD_A_TIME = frozenset([*TIME_KEYS, *_ENVELOPES, "t"])
 _EPOCH = re.compile(r"[0-9]{1,19}(?:\.[0-9]+)?")
 _ZONE = re.compile(r" ?(?:UTC|GMT|z)$| (?=[+-][0-9:]+$)")
 
 
 class TimeReader:
-    """A source's `time` and `timezone`."""
+    """Finds a reading's time, as a source's `time` and `timezone` say."""
 
     def __init__(self, time: str | None, timezone: str | None) -> None:
         self._by_arrival = time == "arrival"
@@ -56,10 +59,11 @@ class TimeReader:
         )
 
     def of_values(self, values: Iterable[Any], arrival_s: float) -> StatedTime:
+        """The first believable time among the values, or else the first that is stated."""
         return NO_TIME if self._by_arrival else _best_time(values, arrival_s, self._zone)
 
     def without_t(self, item: Any) -> Any:
-        """The other time keys are never fields, but `t` is unless it holds a date."""
+        """The item without `t`, if that holds its time. Any other `t` stays, as a field."""
         if type(item) is dict and "t" in item and not self.paths and _is_timed_by_t(item):
             return {key: value for key, value in item.items() if key != "t"}
         return item
@@ -80,7 +84,7 @@ def _usual_time(item: dict[str, Any], arrival_s: float, zone: tzinfo | None) -> 
 
 
 def _is_timed_by_t(item: dict[str, Any]) -> bool:
-    """`t` is more often a temperature, so it is a time only where it holds a date."""
+    """Whether the key `t` holds a date. It is more often a temperature."""
     value = item.get("t")
     return value is not None and (stated_time(value, 0, None)[0] or 0) >= UNSET_CLOCK_S
 
@@ -98,7 +102,7 @@ def _best_time(values: Iterable[Any], arrival_s: float, zone: tzinfo | None) -> 
 
 
 def stated_time(value: Any, arrival_s: float, zone: tzinfo | None) -> StatedTime:
-    """From ISO 8601 or RFC 5322 text, or from an epoch in s, ms, µs or ns."""
+    """Reads a time from ISO 8601 or RFC 5322 text, or from an epoch in s, ms, µs or ns."""
     if type(value) is str and len(value) < 64:
         if not _EPOCH.fullmatch(value):
             return _text_time(value, arrival_s, zone)
@@ -111,6 +115,7 @@ def stated_time(value: Any, arrival_s: float, zone: tzinfo | None) -> StatedTime
 
 
 def _keyed_times(item: dict[str, Any]) -> list[Any]:
+    """The values under the item's TIME_KEYS, in order of rank."""
     keys = [key for key in item if key in TIME_KEYS]
     if len(keys) == 1:
         return [item[keys[0]]]
@@ -132,7 +137,8 @@ def _text_time(text: str, arrival_s: float, zone: tzinfo | None) -> StatedTime:
     certain = moment.tzinfo is not None
     if not certain:
         moment = moment.replace(tzinfo=zone or UTC)
-        # The offsets differ in the hour that a change of the clocks repeats or skips.
+        # In the hour that daylight saving doubles or skips, the two folds have different offsets,
+        # and the time is ambiguous.
         certain = zone is not None and moment.utcoffset() == moment.replace(fold=1).utcoffset()
     clock_s = moment.timestamp()
     return (

@@ -65,6 +65,7 @@ _Levels = tuple[str, ...]
 
 
 def _filter(pattern: str) -> _Levels:
+    """The levels of the MQTT filter that covers a pattern."""
     levels: list[str] = []
     for level in pattern.split("/"):
         if "#" in level:
@@ -74,6 +75,7 @@ def _filter(pattern: str) -> _Levels:
 
 
 def _overlap(first: _Levels, second: _Levels) -> bool:
+    """Whether some topic matches both filters."""
     if first[0].startswith("$") != second[0].startswith("$"):
         return False
     for one, other in zip((*first, None), (*second, None), strict=False):

@@ -11,15 +11,16 @@ STATE_WORDS = {
     **dict.fromkeys(["false", "off", "closed", "close"], False),
 }
 NO_VALUE_WORDS = frozenset(["unknown", "unavailable", "n/a", "error", "invalid", "undefined"])
-"""How senders say that a sensor gives nothing. They count as null."""
+"""Words by which devices say that a sensor gives no value. They count as null."""
 
 DECIMAL = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]+)?")
 _PADDED_ID = re.compile(r"0[0-9]{3,}")
+"""Digits with a leading zero, such as `00123`, are an identifier and no number."""
 _NOT_FINITE = re.compile(r"[+-]?(?:nan|inf|infinity)", re.IGNORECASE)
 
 
 def number_in(text: str) -> float | None:
-    """The number that a string holds: NaN where it says that there is none, None for other text."""
+    """The number that a text holds, NaN for `nan` or `inf`, and None for any other text."""
     text = text.strip()
     if DECIMAL.fullmatch(text):
         return None if _PADDED_ID.fullmatch(text) else float(text)

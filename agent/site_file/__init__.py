@@ -1,4 +1,8 @@
-"""Reads the site file: bytes -> YAML nodes -> plain values -> a Site, or every mistake in it."""
+"""Loads the site file: gives a Site, or raises ConfigError with every mistake in the file.
+
+`syntax` turns the bytes into YAML nodes, and `walk` turns those into plain values that fit the
+types in `agent.config`. The sections are then built, and checked for mistakes between their keys.
+"""
 
 import os
 import re
@@ -25,7 +29,7 @@ SERVICE_SITE_FILE = Path("/etc/stare-agent/config.yaml")
 SERVICE_STATE_DIR = Path("/var/lib/stare-agent")
 
 MAX_GLOBS = 500
-"""Each device's name is tried against every glob."""
+"""The most globs under `devices`. Each device's name is tried against every one."""
 
 
 def load_site(path: Path) -> Site:
@@ -38,7 +42,10 @@ def load_located_site(path: Path) -> Site:
 
 
 def load_located(path: Path, kind: type[_S]) -> _S:
-    """Settings to connect with: each file that they name has a whole path, and can be used."""
+    """Loads settings to connect with.
+
+    Each secret or certificate that they name gets an absolute path, and is checked to be usable.
+    """
     root, mistakes = _parse(_read(path), str(path), kind)
     root = locate(root, path)
     _check_credentials(root, mistakes)
@@ -47,6 +54,7 @@ def load_located(path: Path, kind: type[_S]) -> _S:
 
 
 def parse_site(text: bytes, name: str) -> Site:
+    """`name` stands for the file in error messages."""
     site, mistakes = _parse(text, name, Site)
     mistakes.raise_if_any(name)
     return site
@@ -73,7 +81,7 @@ def choose_state_dir(configured: str | None, service_dir: Path) -> Path:
 
 
 def _with_absolute_state_dir(root: _S, path: Path) -> _S:
-    """A relative state folder lies beside the site file, so each command finds the same one."""
+    """Resolves `state_dir` against the file's folder, so that each command finds the same one."""
     if (configured := getattr(root, "state_dir", None)) is None:
         return root
     folder = os.path.expanduser(configured)  # noqa: PTH111 (Path's can raise)
@@ -101,6 +109,7 @@ def _compose(text: bytes, name: str) -> Mapping:
 
 
 def _parse(text: bytes, name: str, kind: type[_S]) -> tuple[_S, Mistakes]:
+    """The settings as far as they could be read, and the mistakes in them."""
     mistakes = Mistakes()
     # The walk leaves out what is wrong, so the rest can still be built and checked.
     root = build(plain_values(_compose(text, name), kind, mistakes), kind)
@@ -109,6 +118,7 @@ def _parse(text: bytes, name: str, kind: type[_S]) -> tuple[_S, Mistakes]:
 
 
 def _cross_check(root: Section, mistakes: Mistakes) -> None:
+    """Adds the mistakes that no single value shows, such as a `min` above its `max`."""
     sections = list(_sections(root, ()))
     if isinstance(root, Site):
         sections += _overrides(root, mistakes)
@@ -134,7 +144,11 @@ def _check_credentials(located: Section, mistakes: Mistakes) -> None:
 
 
 def _overrides(site: Site, mistakes: Mistakes) -> Iterator[tuple[KeyPath, Section]]:
-    """An override may be partial, so it is judged together with the globs under it."""
+    """The sections of each entry under `devices`.
+
+    An entry may be partial, so it is first merged with the site's settings and the globs that match
+    its name.
+    """
     named = set(site.named_devices)
     globs = {name: keys for name, keys in site.devices.items() if name not in named}
     if len(globs) > MAX_GLOBS:
@@ -146,6 +160,7 @@ def _overrides(site: Site, mistakes: Mistakes) -> Iterator[tuple[KeyPath, Sectio
 
 
 def _sections(value: object, path: KeyPath) -> Iterator[tuple[KeyPath, Section]]:
+    """Every section in a value, at any depth, each after its path."""
     if isinstance(value, Section):
         yield path, value
         for name, key in zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True):

@@ -8,14 +8,15 @@ from agent.model.text import printable
 MAX_REPORTED = 100
 
 KeyPath = tuple[str | int, ...]
+"""The keys and list indices that lead to a value, such as `("sources", 0, "topic")`."""
 
 
 class Mistakes:
-    """Holds at most a few entries for each node of the file."""
+    """The mistakes found so far. There are at most a few for each node, which bounds the memory."""
 
     def __init__(self) -> None:
         self.lines: dict[KeyPath, int] = {(): 1}
-        """Where each key that the user wrote stands."""
+        """The line of each key that the user wrote."""
         self.unreadable: defaultdict[KeyPath, set[str | int]] = defaultdict(set)
         """For each section, the keys whose values could not be read."""
         self._found: dict[tuple[int, KeyPath, str], None] = {}
@@ -24,17 +25,19 @@ class Mistakes:
         return len(self._found)
 
     def add(self, path: KeyPath, text: str, line: int | None = None) -> None:
+        """`line` defaults to that of the key or, if it was not written, of the section above."""
         written = path
         while written not in self.lines:
             written = written[:-1]
         self._found[line or self.lines[written], path, text] = None
 
     def mark_unreadable(self, path: KeyPath) -> None:
+        """Marks a key whose value was left out, so that no further mistake is blamed on that."""
         if path:
             self.unreadable[path[:-1]].add(path[-1])
 
     def raise_if_any(self, name: str) -> None:
-        """Raises ConfigError with one line for each mistake, if there are any."""
+        """Raises ConfigError with one line for each mistake. `name` is the file's name."""
         found = sorted(self._found, key=lambda mistake: mistake[0])
         lines = [
             f"{name}:{line}: {_dotted(path)}: {text}" if path else f"{name}:{line}: {text}"

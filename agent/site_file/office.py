@@ -13,7 +13,7 @@ SERVICE_FLEET_DIR = Path("/var/lib/stare-agent-fleet")
 
 
 def load_office(path: Path) -> Office:
-    """Each file and folder that it names has a whole path."""
+    """Loads an office file or a site file. Each file and folder in it gets an absolute path."""
     if "sources" in top_level_keys(path):
         return locate(_office_of_site(path), path)
     return load_located(path, Office)

@@ -1,7 +1,8 @@
 """JSON Schemas, generated from the types that read the site file and write the messages.
 
-msgspec's own generator cannot write a Duration's default, and sees neither the docstrings of
-attributes nor which section an override is like.
+`msgspec.json.schema` does not serve here. It raises on a Duration's default, sees neither the
+docstrings of attributes nor the keys of an entry under `devices`, and calls a key with a default
+optional although every message holds it.
 """
 
 import ast
@@ -28,6 +29,7 @@ SCHEMAS: dict[str, tuple[Any, str]] = {
     "status": (StatusMessage, "the retained status"),
     "api-status": (Status, "what `status --json` prints"),
 }
+"""By the name that `stare-agent schema` takes: the type, and the schema's title."""
 
 _PLAIN: dict[type[inspect.Type], Schema] = {
     inspect.NoneType: {"type": "null"},
@@ -85,7 +87,11 @@ def _schema(kind: inspect.Type) -> Schema:
 
 
 def _object(kind: inspect.StructType) -> Schema:
-    """A site file may leave out what has a default. A message holds all that is not UNSET."""
+    """The schema of a struct.
+
+    In the site file, a key with a default is optional. In a message, every key is required unless
+    its default is UNSET.
+    """
     is_section = issubclass(kind.cls, Section)
     properties: Schema = {kind.tag_field: {"const": kind.tag}} if kind.tag_field else {}
     required = list(properties)

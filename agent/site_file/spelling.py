@@ -1,4 +1,4 @@
-"""Typing mistakes that YAML accepts without a word, and advice on keys that do not exist."""
+"""Advice on a key or a word that the site file does not know: what may have been meant."""
 
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
@@ -11,6 +11,7 @@ from agent.config.site import Site
 
 
 def unknown_key(key: str, keys: list[str], *, at_top: bool) -> str:
+    """Advice on a key that is not among its section's `keys`: move it, or spell it otherwise."""
     homes = [home for home, name in every_key() if name == key]
     if homes and not (at_top and "" in homes):
         places = " or ".join(f"`{home}`" if home else "the top level" for home in homes[:3])
@@ -22,7 +23,7 @@ def unknown_key(key: str, keys: list[str], *, at_top: bool) -> str:
 
 @cache
 def every_key() -> list[tuple[str, str]]:
-    """Each key of the site file, after the section that it stands in."""
+    """Each key of the site file as (section, key). The top level's section is ""."""
     site = list(_keys(inspect.type_info(Site), ""))
     return site + list(_keys(inspect.type_info(DeviceSettings), "devices.NAME"))
 
@@ -43,4 +44,5 @@ def _keys(kind: inspect.Type, home: str) -> Iterator[tuple[str, str]]:
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The choice that is spelled most like the word, or None if none is close."""
     return next(iter(get_close_matches(word[:60].lower(), choices, n=1, cutoff=0.65)), None)

@@ -1,6 +1,7 @@
-"""Bytes to YAML nodes, within limits, through PyYAML's documented event parser.
+"""Parses bytes into YAML nodes that keep the raw text, duplicate keys and line numbers.
 
-PyYAML's own messages quote the file, which may hold a password, so none is passed on.
+`yaml.safe_load` loses all three, so the tree is built here from the events of PyYAML's parser.
+PyYAML's own error messages quote the file, which may hold a password, so none is passed on.
 """
 
 import codecs
@@ -14,7 +15,7 @@ from msgspec import Struct
 MAX_BYTES = 1_000_000
 MAX_DEPTH = 20
 MAX_NODES = 200_000
-"""Counted with every alias written out."""
+"""The most nodes in a file, where an alias counts as all the nodes that it stands for."""
 
 _ODD_SPACE = re.compile("[\xa0\u2000-\u200b\u202f\u2060\u3000\ufeff]")
 _ODD_SPACE_ADVICE = "this holds a no-break or invisible space, as pasted text can; type it again"
@@ -40,27 +41,31 @@ _ADVICE = {
         "with commas, and quote any text in it that holds { } [ ] # or a comma"
     ),
 }
+"""Our advice, by a phrase in PyYAML's error message. The first phrase that is found is used."""
 _OTHERWISE = (
     "this does not fit the lines above; line it up with its neighbours, "
     "and quote a value that starts with { or ["
 )
 _REPORTED_WHERE_THEY_OPEN = {"quoted scalar", "simple key", "flow"}
+"""The errors that are reported at the line where the construct starts, not where PyYAML gave up."""
 _INDENTATION_OR_TAB = re.compile(r"((?<![^\r\n])[ \t]+(?=[^\s#]))|\t")
 
 
 class Node(Struct, kw_only=True):
     line: int
     has_tag: bool
+    """Whether the node has a tag such as `!secret`, other than YAML's standard ones."""
 
 
 class Scalar(Node):
     text: str
     is_plain: bool
-    """Written with no quotes."""
+    """Whether the text was written with no quotes and no tag."""
     last_line: int
     colon_follows: bool
     hash_follows: bool
-    """As in `Freezer #2`, where YAML sees a comment."""
+    """Whether a # follows that may be meant as text, as in `Freezer #2`. YAML sees a comment
+    there."""
 
     @property
     def is_null(self) -> bool:
@@ -86,6 +91,7 @@ class NotYamlError(Exception):
 
 
 def compose(data: bytes) -> Mapping:
+    """The file's top-level mapping. Raises NotYamlError at the first error of syntax."""
     text = _decode(data)
     try:
         documents = [node for node in _Composer(text).documents() if not _is_empty(node)]
@@ -107,7 +113,7 @@ def compose(data: bytes) -> Mapping:
 
 
 def misreading(node: Node) -> str | None:
-    """Why YAML would read this node as something that its writer did not mean."""
+    """Advice if YAML would read this node as something that its writer did not mean, or None."""
     if node.has_tag:
         return (
             "a leading ! is a YAML tag, and there are none here; put the text in quotes, "
@@ -127,7 +133,7 @@ def misreading(node: Node) -> str | None:
 
 
 class _Composer:
-    """Refuses deep nesting, and aliases that loop or multiply, before they cost anything."""
+    """Builds nodes from parser events. Refuses deep nesting, and aliases that loop or multiply."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -177,7 +183,8 @@ class _Composer:
         has_tag = event.tag is not None and not event.tag.startswith("tag:yaml.org,2002:")
         if not isinstance(event, yaml.CollectionStartEvent):
             start, end = event.start_mark.index, event.end_mark.index
-            # A tab inside a value must not pass for the space that it was parsed as.
+            # Tabs were parsed as spaces. If the value held one, a tab is put back, so that
+            # `misreading` refuses the value.
             tab = "\t" if "\t" in self._text[start:end].strip() else ""
             return Scalar(
                 line=line,
@@ -213,13 +220,16 @@ def _is_empty(document: Node) -> bool:
 
 
 def _explained(error: yaml.MarkedYAMLError, text: str) -> NotYamlError:
-    """Should PyYAML reword a message, the advice becomes general and the line stays right."""
+    """Turns PyYAML's error into a line and advice of our own.
+
+    If a new PyYAML rewords a message, the advice becomes the general one, _OTHERWISE.
+    """
     said = f"{error.context} {error.problem}"
     sign = next((sign for sign in _ADVICE if sign in said), "")
     mark = (sign in _REPORTED_WHERE_THEY_OPEN and error.context_mark) or error.problem_mark
     if mark is None:
         return NotYamlError(1, _OTHERWISE)
-    # What pasting leaves behind often trips YAML only some lines later.
+    # A pasted code fence or odd space often trips YAML only some lines later, so look above.
     for number, line in enumerate(text.splitlines()[: mark.line + 1], 1):
         if line.lstrip().startswith("```"):
             return NotYamlError(number, "this is a Markdown code fence; remove each ``` line")

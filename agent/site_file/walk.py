@@ -1,4 +1,9 @@
-"""Walks YAML nodes beside the types in agent.config, and gives plain values that fit them."""
+"""Walks YAML nodes beside the types in `agent.config`, and gives plain values that fit them.
+
+The type of a key decides how its text is read, never the look of the text. So `no` can be a site,
+`0x00158d0001a2b3c4` a device and `0123` a password, while `1e-3` is a number wherever one is
+wanted.
+"""
 
 import math
 import re
@@ -16,14 +21,17 @@ from agent.site_file.spelling import nearest, unknown_key
 from agent.site_file.syntax import MAX_DEPTH, Mapping, Node, Scalar, Sequence, misreading
 
 _LEFT_OUT = object()
+"""Stands for a value that is wrong or empty. Its key is dropped, and so gets its default."""
 _VERBATIM_KEYS = ("password", "username", "client_id", "url", "_file", "_dir")
+"""Endings of the keys whose text must stay exactly as typed, and is not normalised to NFC."""
 _MAY_BE_A_URL = ("url", "password", "username", "client_id", "label")
 
 _Entries = dict[str, tuple[Scalar, Node]]
+"""A mapping's key nodes and value nodes, by the text of the key."""
 
 _BOOLEANS = {"true": True, "yes": True, "on": True, "false": False, "no": False, "off": False}
 _NUMBER = re.compile(r"[+-]?(\d+(_\d+)*(\.\d*)?|\.\d+)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
-# 1.000 is left out: to half of Europe it is a thousand.
+# 1.0 and 1.00 are whole numbers, but 1.000 is refused: in much of Europe it means a thousand.
 _WHOLE_NUMBER = re.compile(r"[+-]?\d+(_\d+)*(\.00?|e\+?\d+)?", re.ASCII | re.IGNORECASE)
 
 
@@ -63,6 +71,7 @@ class _Walk:
         return {key: value for key, value in values.items() if value is not _LEFT_OUT}
 
     def _value(self, node: Node, kind: inspect.Type, path: KeyPath) -> Any:
+        """A node's plain value. If the node is wrong, adds the mistake and returns _LEFT_OUT."""
         try:
             return self._read(node, _members(kind), path)
         except ValueError as error:
@@ -86,12 +95,12 @@ class _Walk:
 
     def _report_unknown_key(self, key: Scalar, keys: list[str], path: KeyPath) -> None:
         if len(self._mistakes) > MAX_REPORTED:
-            # It will only be counted, and looking for the nearest key is slow.
+            # This mistake will be counted but not shown, so skip the slow search for a near key.
             self._mistakes.add((*path, key.text), "unknown key", key.line)
             return
         if guess := nearest(re.split("[ :=]", key.text)[0], keys):
             self._mistakes.mark_unreadable((*path, guess))
-        # A stray piece of a value, which may be a password, arrives as a key: do not repeat it.
+        # A stray piece of a value, which may be a password, arrives as a key: do not quote it.
         if not key.colon_follows or re.search("[:=]", key.text):
             advice = (
                 "this is no `key: value`; put a space after each colon, "
@@ -103,6 +112,7 @@ class _Walk:
             self._mistakes.add((*path, key.text), advice, key.line)
 
     def _table(self, node: Mapping, kind: inspect.DictType, path: KeyPath) -> Any:
+        """Reads a mapping whose keys the user chooses, such as `devices`."""
         values = {}
         for key, (key_node, value_node) in self._entries(node, path).items():
             self._mistakes.lines[*path, key] = key_node.line
@@ -155,7 +165,7 @@ class _Walk:
 
 
 def _members(kind: inspect.Type) -> list[inspect.Type]:
-    """The types that a key takes. An override takes the keys of the section that it is like."""
+    """The types that a key accepts. For an Override, that is the section that its `like` names."""
     if isinstance(kind, inspect.Metadata):
         like = (kind.extra or {}).get("like")
         return _members(_type_info(like) if like else kind.type)
@@ -165,7 +175,7 @@ def _members(kind: inspect.Type) -> list[inspect.Type]:
 
 
 def _nfc(text: str) -> str:
-    """macOS can store ü as u and two dots, which no sensor's name would match."""
+    """The text in Unicode NFC. macOS can store ü as u and two dots, which no name would match."""
     return unicodedata.normalize("NFC", text)
 
 
@@ -176,7 +186,7 @@ def _is_scalar(kind: inspect.Type) -> bool:
 def _scalar(node: Scalar, members: list[inspect.Type], path: KeyPath) -> object:
     key = str(path[-1])
     if is_url(node.text) and key not in _MAY_BE_A_URL:
-        # Refused here, so that no later message, topic or page can repeat it.
+        # A URL may hold a secret. It is refused here, so that no message, topic or page shows it.
         raise ValueError(_misplaced_url(path))
     if key in ("label", "asset", "url") and node.is_plain and node.hash_follows:
         raise ValueError("YAML drops the rest from the #; use 'quotes', or `# ` for a comment")
@@ -205,6 +215,7 @@ def _misplaced_url(path: KeyPath) -> str:
 
 
 def _null(node: Scalar, members: list[inspect.Type]) -> object:
+    """The value of a key that is empty or `null`. Raises ValueError where it needs a value."""
     if node.text and inspect.NoneType() in members:
         return None
     if isinstance(members[0], inspect.StructType | inspect.DictType):
@@ -215,6 +226,7 @@ def _null(node: Scalar, members: list[inspect.Type]) -> object:
 
 
 def _shape_advice(kind: inspect.Type) -> str:
+    """Advice for a node of the wrong shape, such as a list where one value belongs."""
     if isinstance(kind, inspect.StructType):
         example = kind.fields[0].encode_name
         return f"keys go here, not a value or a list; write one like `{example}: ...`"
@@ -235,7 +247,7 @@ def _required_advice(key: str, field: inspect.Field) -> str:
 
 
 def _placeholder(kind: inspect.Type) -> object:
-    """Keeps the place of something that is required, while the rest is checked."""
+    """A stand-in for a missing value, so that the rest can still be built and checked."""
     if isinstance(kind, inspect.StructType):
         return {}
     if isinstance(kind, inspect.CollectionType):
@@ -244,7 +256,7 @@ def _placeholder(kind: inspect.Type) -> object:
 
 
 def _convert(text: str, kind: inspect.Type) -> object:
-    """Raises ValueError, with a sentence for the user."""
+    """A scalar's text as a value of this type. Raises ValueError, with a sentence for the user."""
     match kind:
         case inspect.BoolType():
             return _BOOLEANS[_choice(text, _BOOLEANS, "true or false")]
@@ -261,7 +273,11 @@ def _convert(text: str, kind: inspect.Type) -> object:
 
 
 def _shown(text: str) -> str:
-    """Text that is long, or may be a URL or a run-on `password:`, is not repeated."""
+    """The text in backticks, for an error message.
+
+    It is "this" instead for a text that is long, or that may hold a secret: a URL, or a line that
+    ran on into `password:`.
+    """
     return f"`{text}`" if re.fullmatch(r"[^:@=]{1,24}", text) else "this"
 
 

@@ -33,13 +33,14 @@ def connect(site_file, monkeypatch, capsys):
         return status, [" ".join(x.split()) for x in said.out.splitlines() if "FAILED" in x]
 
     yield connect
-    # The command leaves its sockets to the end of the process, which here is a later test's.
+    # The command leaves its sockets for the process's exit to close. Collect them now, or they
+    # would be closed during a later test.
     gc.collect()
 
 
 @pytest.fixture
 def broker(tmp_path):
-    """Its guarded port has TLS, a login and an ACL that forgets the incidents."""
+    """A broker whose guarded port has TLS, a login, and an ACL that omits the incidents' topic."""
     authority = trustme.CA()
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     server = tmp_path / "server.pem"

@@ -8,7 +8,7 @@ MONDAY_S = datetime(2026, 3, 2, tzinfo=UTC).timestamp()
 
 
 def hours(times):
-    """The hours of the week at whose middle it holds."""
+    """The hours of the week at whose middle the schedule holds."""
     found = schedule(times, UTC)
     return [hour for hour in range(168) if found.holds(MONDAY_S + 3600 * hour + 1800)]
 

@@ -1,4 +1,4 @@
-"""What a decoder remembers of a bridge: its cached states, and whose name is whose."""
+"""What a decoder remembers of a bridge: its cached states, and which device owns a name."""
 
 import pytest
 

@@ -179,7 +179,7 @@ def test_no_topic_and_payload_makes_decoding_raise(sent):
     else:
         reasons = IgnoredReason if isinstance(outcome, Ignored) else RejectedReason
         assert outcome.reason in get_args(reasons)
-    # The second time takes the quick way.
+    # The second decoding takes the fast path, since the names are known by then.
     assert brief(DECODER.decode(sent)) == brief(outcome)
     assert len(json.loads(json_line(sent.topic, outcome, ARRIVAL_S))) >= 2
     assert "\x1b" not in Transcript().add(sent.topic, outcome).encode().decode()

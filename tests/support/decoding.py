@@ -1,4 +1,4 @@
-"""Decode one message with one `sources` entry."""
+"""Helpers that decode messages with one `sources` entry, and shorten the outcome."""
 
 import json
 from datetime import datetime
@@ -12,7 +12,7 @@ ARRIVAL_S = datetime.fromisoformat("2026-03-10T08:15:30Z").timestamp()
 
 
 def message(topic, payload, *, retained=False, after_s=0.0):
-    """Anything but text or bytes is sent as JSON."""
+    """A message that arrives `after_s` after ARRIVAL_S. Anything but text or bytes becomes JSON."""
     if not isinstance(payload, str | bytes):
         payload = json.dumps(payload)
     payload = payload.encode() if isinstance(payload, str) else payload

@@ -12,7 +12,7 @@ _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+")
 
 
 def parse_csv(payload: bytes, columns: list[str]) -> list[dict[str, Any]]:
-    """An object for each line. A line that repeats the columns' names is a header."""
+    """An object for each line. A line that holds the columns' names is a header, and is skipped."""
     text = payload_text(payload)
     delimiter = next((mark for mark in ";\t" if mark in text), ",")
     lines = text.splitlines()

@@ -8,7 +8,7 @@ from agent.ingest.points import Point
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.values import UNNAMED, number_in
 
-# Every repeat is possessive, so a broken line is refused in one pass.
+# The quantifiers are possessive, so a broken line is refused without backtracking.
 _NAME = r"(?:[^\\,= \n]|\\.)++"
 _TEXT = r"(?:[^\\, \n]|\\.)++"
 _VALUE = r'"(?:[^"\\]|\\[\s\S])*+"|[^", \r\n]++'

@@ -1,4 +1,4 @@
-"""JSON as devices write it, and bare numbers."""
+"""Parses JSON as devices write it, `nan` and stray NULs included, and bare numbers and text."""
 
 import json
 import re
@@ -17,7 +17,8 @@ _lenient = json.JSONDecoder(
 ).decode
 
 _NULL = ("None", "null", "ovf")
-# C's printf writes nan and inf, Arduino's print ovf. Strings are matched only to be skipped.
+# For a number that is not finite, C's printf writes nan or inf, and Arduino's print ovf. The
+# pattern matches quoted strings too, only so that the words inside them are left alone.
 _PRINTF = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|-?\b(?:nan|NaN|NAN|inf|INF|ovf)\b', re.DOTALL)
 
 

@@ -6,10 +6,12 @@ from typing import Any
 from agent.ingest.reasons import BrokenMessage
 
 _RUUVI_DATA = b"\xff\x99\x04"
-"""The advertisement's type for a maker's own data, and Ruuvi's company number."""
+"""How Ruuvi's part of an advertisement starts: the type for a manufacturer's own data, and then
+Ruuvi's company number."""
 
 _Layout = list[tuple[str, int, int, bool, float, int]]
-"""Name, first byte, bytes, signed, offset and divisor of each value."""
+"""For each value: its name, first byte, size in bytes, whether it is signed, and the offset and
+divisor that turn the raw number into the value."""
 _CLIMATE: _Layout = [
     ("temperature", 1, 2, True, 0, 200),
     ("humidity", 3, 2, False, 0, 400),
@@ -36,11 +38,15 @@ _FORMATS: dict[int, tuple[int, _Layout]] = {
     0x06: (20, [*_CLIMATE, *_particles("2_5")]),
     0xE1: (40, [*_CLIMATE, *_particles("1", "2_5", "4", "10"), ("lux", 19, 3, False, 0, 100)]),
 }
-"""The length and the plain values of each format."""
+"""By data format: its length in bytes, and the layout of the values that `_packed_values` does not
+read."""
 
 
 def unpack_ruuvi(document: Any) -> dict[str, Any] | None:
-    """The gateway's message, with the values in place of `data`. None for another maker's."""
+    """The values in a gateway's message, with its `ts` and `rssi`.
+
+    Returns None if the advertisement is from another manufacturer's device.
+    """
     try:
         data = _makers_data(bytes.fromhex(document["data"]))
     except (TypeError, KeyError, ValueError):
@@ -61,7 +67,10 @@ def unpack_ruuvi(document: Any) -> dict[str, Any] | None:
 
 
 def _makers_data(advertisement: bytes) -> bytes:
-    """An advertisement is a row of parts, each of a length, a type and data."""
+    """Ruuvi's data in an advertisement, or no bytes if it has none.
+
+    An advertisement is a sequence of parts, each made of a length, a type and data.
+    """
     at = 0
     while at < len(advertisement):
         end = at + 1 + advertisement[at]

@@ -12,6 +12,7 @@ from agent.ingest.values import UNNAMED, number_in
 
 _VERSION = 10
 _RELATIVE_BELOW_S = 2**28
+"""By the RFC, a time below this is relative to now, and any other is an epoch."""
 _SEPARATORS = ":/.-_"
 
 
@@ -42,7 +43,11 @@ def parse_senml(payload: bytes, arrival_s: float, device: str) -> list[Point]:
 
 
 def _resolve_relative_times(points: list[Point], arrival_s: float) -> None:
-    """Small times count from now. Where some are positive, as uptimes are, the latest is now."""
+    """Turns relative times into epochs, counted from the message's arrival.
+
+    Some devices send their uptime, which is positive; then the latest time is the arrival. If all
+    the relative times mean now, those points get no time.
+    """
     times = [p.time for p in points if p.time is not None and abs(p.time) < _RELATIVE_BELOW_S]
     now = max([0, *times])
     is_now = all(time == now for time in times)

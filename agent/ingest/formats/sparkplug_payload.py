@@ -14,7 +14,8 @@ from agent.ingest.reasons import BrokenMessage
 from agent.ingest.tags import is_good
 from agent.model.readings import MAX_FIELDS
 
-# Only the fields that are read. Text is declared as bytes, so that a bad encoding is no error.
+# The part of Sparkplug's protobuf schema that is read, as `number name type`, with * for a list.
+# Text is declared as bytes, so that a bad encoding is no error.
 _SCHEMA = {
     "Payload": "1 timestamp uint64, 2 metrics *Metric, 4 uuid bytes, 5 body bytes",
     "Metric": (
@@ -30,14 +31,17 @@ _SCHEMA = {
 }
 
 _SIGNED_BITS = {1: 8, 2: 16, 3: 32, 4: 64}
+"""By Sparkplug's number for a signed integer type, its width in bits."""
 _UNSIGNED = (5, 6, 7, 8)
 _BOOLEAN, _BOOLEAN_ARRAY = 11, 32
 _NUMBER_ARRAYS = dict(zip(range(22, 32), "bhiqBHIQfd", strict=True))
-"""The `struct` codes of the array types."""
+"""By Sparkplug's number for an array type, the `struct` code of its items."""
 _MEASURED = frozenset(range(1, 12))
+"""The types of numbers and booleans. Only in these is a null or a bad quality a fault."""
 
 
 def _payload_class() -> Any:
+    """Builds the protobuf class from _SCHEMA, so that no generated code is needed."""
     field = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="sparkplug_b.proto")
     for message_name, members in _SCHEMA.items():
@@ -101,12 +105,16 @@ def members(metric: Any, name: str, depth: int = 1) -> Iterator[tuple[str, Any]]
 
 
 def needs_datatype(metric: Any) -> bool:
-    """Whole numbers and arrays are sent as raw bits, which mean nothing without their type."""
+    """Whether the value is an integer or an array, whose raw bits mean nothing without a type."""
     return any(map(metric.HasField, ("int_value", "long_value", "bytes_value")))
 
 
 def value_of(metric: Any, datatype: int) -> Any:
-    """A number, a boolean, text or a list. None for null, NaN for bad quality, "" for the rest."""
+    """A metric's value: a number, a boolean, text or a list.
+
+    A number or a boolean is None if it is null, and NaN if its quality is bad. Any other type is ""
+    in both cases, as is a type that is not read.
+    """
     if metric.is_null:
         return None if datatype in _MEASURED or not datatype else ""
     for key, quality in zip(metric.properties.keys, metric.properties.values, strict=False):
@@ -129,7 +137,7 @@ def value_of(metric: Any, datatype: int) -> Any:
 
 
 def _array(data: bytes, datatype: int) -> list[Any]:
-    """Empty for other types, and for an array so long that it is a waveform."""
+    """An array's items. Empty for any other type, or for a waveform of over MAX_FIELDS items."""
     if code := _NUMBER_ARRAYS.get(datatype):
         count = len(data) // struct.calcsize(f"<{code}")
         numbers = struct.unpack_from(f"<{count}{code}", data) if count <= MAX_FIELDS else ()
@@ -141,7 +149,7 @@ def _array(data: bytes, datatype: int) -> list[Any]:
 
 
 def _shortest(number: float) -> float:
-    """21.3 for the 32-bit float nearest to it, which is 21.299999237."""
+    """The shortest decimal that gives the same 32-bit float: 21.3 for 21.299999237."""
     for digits in (6, 7, 8):
         short = float(f"{number:.{digits}g}")
         if abs(short) < 3.4e38 and struct.unpack("f", struct.pack("f", short))[0] == number:

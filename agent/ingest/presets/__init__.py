@@ -16,6 +16,7 @@ NAMES = (
     *("zigbee2mqtt", "tasmota", "esphome", "shelly", "rtl_433", "theengs", "ruuvi"),
     *("ttn", "chirpstack", "sparkplug"),
 )
+"""The presets, in the order in which `guess` tries their signs."""
 
 
 class PresetRule(Source, frozen=True):
@@ -24,9 +25,10 @@ class PresetRule(Source, frozen=True):
     codec: Literal["ruuvi", "sparkplug"] | None = None
     """A vendor's own payload format."""
     housekeeping: tuple[str, ...] | None = None
-    """Files here whose words mark a field as no measurement."""
+    """The YAML files in this folder whose words mark a field as no measurement."""
     is_housekeeping: bool | None = None
-    """The topic gives no reading and no sign of life, unless a field of it is asked for."""
+    """Whether the topic's messages are ignored, even as a sign of life, unless the user asks for
+    one of their fields."""
     include_states: list[str] | None = None
     """Read only these states, beside `states` and `alarms`. `include` is for numbers."""
     alarms: list[str] = []
@@ -36,27 +38,34 @@ class PresetRule(Source, frozen=True):
     no_probe: dict[str, list[float]] = {}
     """For a glob of fields, the numbers that say that no probe is plugged in."""
     identity: str | None = None
-    """The topic level that tells apart two devices of one name."""
+    """The name of the topic level that tells apart two devices of one name."""
     settle: Duration | None = None
     """One report may come as several whole messages within this time."""
 
 
 class Sign(Section, frozen=True):
-    """A message by which `inspect` knows a vendor's traffic."""
+    """A kind of message by which `inspect` recognises a vendor's traffic."""
 
     topic: str
-    """A pattern. Where it has `{base}`, the message also gives the base."""
+    """A topic pattern. If it has `{base}`, the message also shows the vendor's base topic."""
     when: dict[str, str] = {}
+    """Globs that the topic's named levels or the payload must match, as in a source."""
     reads: str | None = None
-    """The topic to read, where it is not the preset's."""
+    """The `topic` for the guessed source, where the preset's own would not fit."""
 
 
 class Preset(PresetRule, frozen=True):
+    """The contents of a preset's file.
+
+    A file with `extends: NAME` starts from the keys under `preset` in NAME.yaml.
+    """
+
     housekeeping: tuple[str, ...] | None = ("housekeeping",)
     rules: list[PresetRule] = []
-    """Variants of the keys above. The first whose topic and conditions fit reads a message."""
+    """Variants of the preset, each laid over its other keys. A message is read by the first whose
+    topic and conditions fit."""
     ignore: dict[IgnoredReason, list[str]] = {}
-    """Patterns of the vendor's other topics, by what they carry."""
+    """Patterns of the vendor's other topics, by the reason for which they are ignored."""
     bridge_state: str | None = None
     """The topic on which a bridge says `online` before it sends its cached states."""
     signs: list[Sign] = []
@@ -70,7 +79,10 @@ def load_preset(name: str) -> Preset:
 
 
 def preset_rules(source: Source) -> list[PresetRule]:
-    """The preset's rules, each whole. A topic of the user's drops those that have their own."""
+    """The rules of a source's preset, each laid over the preset's common keys.
+
+    If the source sets `topic`, the rules that have a topic of their own are left out.
+    """
     if source.preset is None:
         return [PresetRule()]
     preset = load_preset(source.preset)
@@ -79,6 +91,7 @@ def preset_rules(source: Source) -> list[PresetRule]:
 
 
 def ignored_topics(source: Source) -> list[tuple[IgnoredReason, str]]:
+    """The patterns of the topics that a source does not read, each after its reason."""
     preset, base = _preset_and_base(source)
     pairs: list[tuple[IgnoredReason, str]] = []
     pairs += [("excluded_topic", with_base(base, pattern)) for pattern in source.exclude_topics]
@@ -91,13 +104,14 @@ def ignored_topics(source: Source) -> list[tuple[IgnoredReason, str]]:
 
 
 def bridge_state_topic(source: Source) -> str | None:
+    """The topic on which the source's bridge says `online`, unless the source itself reads it."""
     preset, base = _preset_and_base(source)
     topic = preset.bridge_state and with_base(base, preset.bridge_state)
     return topic if topic != source.topic else None
 
 
 def overlay(lower: PresetRule, upper: Source) -> PresetRule:
-    """`upper`'s keys where it has them. Lists and maps add up."""
+    """`lower` with the keys that `upper` sets laid over it. Lists and dicts are joined."""
     merged = {}
     for key in PresetRule.__struct_fields__:
         value, below = getattr(upper, key, None), getattr(lower, key)
@@ -111,6 +125,7 @@ def overlay(lower: PresetRule, upper: Source) -> PresetRule:
 
 
 def with_base(base: str | None, pattern: str) -> str:
+    """The pattern with its `{base}` filled in, or removed if the base is empty."""
     base = (base or "").rstrip("/")
     return pattern.replace("{base}/", base and f"{base}/")
 
@@ -120,6 +135,10 @@ def read_file(name: str) -> Any:
 
 
 def _preset_and_base(source: Source) -> tuple[Preset, str | None]:
+    """A source's preset, and its base topic.
+
+    If the source sets `topic` but no `base`, the base is the levels before the topic's first name.
+    """
     preset = load_preset(source.preset) if source.preset else Preset()
     if source.topic and source.base is None and "/{" in source.topic:
         return preset, source.topic.partition("/{")[0]

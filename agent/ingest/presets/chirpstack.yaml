@@ -3,7 +3,7 @@ extends: lorawan
 base: application
 topic: "{base}/+/device/{device}/event/up"
 device: "{deviceInfo.deviceName|deviceName|device}"
-identity: device  # the EUI; names need not be unique
+identity: device  # this level is the EUI, which is unique, while a name need not be
 values: object
 time: time|publishedAt
 ignore:
@@ -16,6 +16,7 @@ ignore:
   ]
 rules:
   - when: {object: "*"}
-  # Data that nothing decoded is rejected. An uplink on port 0 holds only network commands.
+  # An uplink that no codec decoded fits this rule, and is rejected for having no values.
+  # One on port 0 holds only network commands, so it fits no rule and is ignored.
   - when: {fPort: "[1-9]*"}
 signs: [{topic: "{base}/+/device/+/event/+"}]

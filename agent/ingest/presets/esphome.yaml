@@ -14,7 +14,7 @@ rules:
   - {}
   - {topic: "{base}/{device}/switch/{field}/state"}
   - topic: "{base}/{device}/binary_sensor/{field}/state"
-    # A name is its owner's choice. By its last words, `smoke_house_door` is no alarm.
+    # Owners choose the names, so only the last words count: `smoke_house_door` is no alarm.
     alarms: [
       leak, "*_leak", "*leakage", "*leak_sensor", "*leak_detector", "*leak_detected", "*leak_alarm",
       flood, "*_flood", "*flood_sensor", "*flood_alarm", smoke, "*_smoke", "*smoke_sensor",

@@ -1,4 +1,6 @@
-# Fields that describe the device or its link, not what it measures. selection.py has the rule.
+# Words that mark a field as describing the device or its link, not what it measures.
+# A field is left out if its name ends in a subject, or in a subject and then qualifiers.
+# `Housekeeping` in ../selection.py applies them.
 subjects: [
   # the link
   linkquality, lqi, rssi, snr, signal, wifi, txpower, ssid, bssid, ip,
@@ -16,8 +18,9 @@ subjects: [
   # totals of energy, which add nothing to the power beside them
   energy, kwh,
 ]
-# As numbers these are codes. As states they are read.
+# A number whose name ends in one of these is a code, and is left out. A state is still read.
 codes: [status, flag, flags, error, errors]
+# Words that may follow a subject without changing what the field is, as in `battery_level`.
 qualifiers: [
   level, percent, percentage, pct, voltage, volt, volts, mv, db, dbm, strength, quality, channel,
   ok, low, life, capacity, remaining, charge, charging, state, status, connected, sensor, value,
@@ -27,5 +30,5 @@ qualifiers: [
   exported, consumed, consumption, usage, produced, production, delivered, returned, tariff, phase,
   main, node, setup,
 ]
-# Settings that end in the name of what they are for.
+# Globs of fields that are left out although their last word is no subject: `setpoint_temperature`.
 exclude: ["setpoint_*", "set_point_*", "threshold_*", "calibration_*", "wifi_signal_*"]

@@ -1,15 +1,15 @@
 base: rtl_433
 topic: "{base}/+/events"
 device: "{model}/{subtype}/{channel}/{id}"
-when: {model: "*"}  # log lines and statistics have none
-unless: {type: TPMS}  # tyres that drive past
+when: {model: "*"}  # log lines and statistics have no model
+unless: {type: TPMS}  # the tyre sensors of passing cars
 repeat: 3s
 ignore:
   duplicate: ["{base}/#/devices/#"]
   availability: ["{base}/#/availability"]
   housekeeping: ["{base}/#/states"]
 rules:
-  # These leak sensors call their state `alarm`, which in others is a setting or a siren.
+  # These leak sensors call their state `alarm`, which in other models is a setting or a siren.
   - &leak
     when: {model: Bresser-Leakage|Fineoffset-WH55}
     states: [alarm]
@@ -20,7 +20,8 @@ rules:
     states: [water]
     alarms: [water]
   - {<<: *water, topic: "{base}/events"}
-  # Before rtl_433 had `detect_wet`, these told of a leak only by an event. The button ends it.
+  # In versions of rtl_433 without `detect_wet`, a Govee sensor reports a leak only as an event.
+  # It never says that it is dry, so a press of its button ends the alarm.
   - &govee
     when: {model: Govee-Water}
     rename: {event: detect_wet}
@@ -32,7 +33,8 @@ rules:
 states: [leak_detected, detect_wet, contact_open, reed_open, closed, opened]
 alarms: [leak_detected, detect_wet]
 include_states: []
-# Remotes, alarms and the protocols themselves have hundreds of codes. So measurements are listed.
+# Remotes, alarms and the protocols themselves have hundreds of codes, so the measurements are
+# listed, and all else is left out.
 include: [
   "temperature*", "temp?_C", ambient_C, "humidity*", "moisture*", "pressure_*", "wind_*",
   "rain_rate*", uv, uvi, uv_index, lux, "light_*", "*_ppm", "*_ppb", "*_ug_m3", voc_level,

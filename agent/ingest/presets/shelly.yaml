@@ -26,7 +26,7 @@ rules:
     values: params
     time: ts
   - {<<: *event, topic: "{base}/{device}/events/rpc"}
-  # Generation 1: a number a topic.
+  # Generation 1 sends each number on a topic of its own.
   - &number
     topic: "{base}/{device}/sensor/{field}"
     format: number
@@ -41,7 +41,8 @@ rules:
       ext_temperature, ext_humidity,
     ]
   - {<<: *number, topic: "{base}/{device}/{field#}"}
-  # Its radiator valves and motion sensors send an object, whose time is that of the last motion.
+  # Generation 1's radiator valves and motion sensors send an object. The time in it is that of
+  # the last motion, so the arrival is used instead.
   - topic: "{base}/{device}/status"
     format: object
     time: arrival

@@ -8,7 +8,8 @@ ignore:
   ]
   command: ["#/cmnd/#", "stat/#", "#/stat/RESULT", "#/stat/STATUS{n}", "#/stat/POWER"]
 rules:
-  # A Zigbee bridge speaks for other devices. Their `Power` is on or off, `Voltage` a battery's.
+  # As a Zigbee bridge, Tasmota relays other devices' values. In those, `Power` is on or off,
+  # and `Voltage` is a battery's.
   - &zigbee
     when: {ZbReceived.Endpoint: "*"}  # with SetOption119
     values: ZbReceived
@@ -28,7 +29,7 @@ rules:
   - {<<: *bare, values: "*"}
   - {<<: *bare, topic: "{base}/{device#}/ZbReceived"}
   - {<<: *bare, topic: "{base}/{device#}/ZbReceived", values: "*"}
-  # So does a LoRaWAN bridge.
+  # As a LoRaWAN bridge, Tasmota also relays other devices' values.
   - &lorawan
     when: {LwReceived: "*"}
     values: LwReceived.*
@@ -37,9 +38,10 @@ rules:
     exclude: [Node, FPort, Payload, Events, LastEvent, Alarm, "DoorOpen?*"]
   - {<<: *lorawan, when: {LwDecoded: "*"}, values: LwDecoded.*}
   - exclude: ["Zb*"]
-  # A relay's POWER is here. Tasmota goes on sending this when its sensors have gone.
+  # STATE holds a relay's POWER, which is read if it has a limit. Otherwise STATE is no sign of
+  # life, since Tasmota goes on sending it when its sensors have gone.
   - {topic: "{base}/{device#}/STATE", is_housekeeping: true, exclude: ["*"]}
-# Of the meter, these are no totals.
+# ENERGY is excluded below for its running totals. These fields of it are measurements.
 keep: [
   "ENERGY.Power*", "ENERGY.*Power", "ENERGY.*PowerTotal", ENERGY.Factor, ENERGY.Frequency,
   "ENERGY.Voltage*", "ENERGY.Current*", ENERGY.PhaseAngle, ENERGY.Load, ENERGY.Temperature,

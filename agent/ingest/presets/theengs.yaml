@@ -9,7 +9,7 @@ ignore:
   housekeeping: ["{base}/+/SYStoMQTT/#", "{base}/+/presence/#", "{base}/+/BTtoMQTT"]
   command: ["{base}/+/commands/#"]
 rules:
-  # Here the voltage is what is measured, not the sensor's cell.
+  # Energy meters and battery monitors measure a voltage. In other sensors it is their own cell's.
   - {when: {type: ENRG|BATT}, keep: [volt, "volt_*", "current_*", avg]}
   - {}
 # Fahrenheit and inches are worked out from the metric values, and `distance` from the signal.

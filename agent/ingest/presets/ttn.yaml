@@ -13,6 +13,7 @@ ignore:
   duplicate: ["{base}/+/devices/+/up/normalized"]
 rules:
   - when: {uplink_message.decoded_payload: "*"}
-  # Data that nothing decoded is rejected. An uplink with no port holds only network commands.
+  # An uplink that no formatter decoded fits this rule, and is rejected for having no values.
+  # One with no port holds only network commands, so it fits no rule and is ignored.
   - when: {uplink_message.f_port: "*"}
 signs: [{topic: "{base}/+/devices/+/+", when: {end_device_ids: "*"}}]

@@ -1,6 +1,8 @@
 base: zigbee2mqtt
 topic: "{base}/{device#}"  # a friendly name may hold slashes
-format: object  # `action`, and each value under `output: attribute_and_json`, is sent again bare
+# Bare payloads are passed over: they are second copies of `action` and, with the bridge's
+# `output: attribute_and_json`, of every value.
+format: object
 time: last_seen
 repeat: 1s
 settle: 1s  # each attribute of a report sends the whole state again
@@ -10,7 +12,8 @@ ignore:
   command: ["{base}/+/#/set/#", "{base}/+/#/get/#"]
   availability: ["{base}/+/#/availability"]
 rules:
-  - {when: {battery: "*", position: "*"}, exclude: [voltage, state, "state_*"]}  # as below
+  # Only one rule reads a message, so a cover on a battery needs two of the rules below in one.
+  - {when: {battery: "*", position: "*"}, exclude: [voltage, state, "state_*"]}
   # A battery device's `voltage` is its cell's, usually in millivolts.
   - {when: {battery: "*"}, exclude: [voltage]}
   - {when: {voltage: "[0-9][0-9][0-9][0-9]"}, exclude: [voltage]}
@@ -31,7 +34,8 @@ include_states: [
 ]
 # With Home Assistant on, whatever a device has not reported yet is null.
 null_faults: [temperature, humidity, pressure, local_temperature, co2, soil_moisture]
-# A device's state holds its settings too, under thousands of names. So measurements are listed.
+# A device's state holds its settings too, under thousands of names, so the measurements are listed,
+# and all else is left out.
 include: [
   "*temperature*", "*_temp", "*humid*", "*pressure*", "*moisture*", "dew_point*", "vpd*",
   heat_index, wind_chill, "illuminance*", "*lux", ambient_light, uv, uv_index,
