@@ -23,7 +23,7 @@ from agent.control.requests import Done
 from agent.history.export import HEADER
 from agent.model.errors import AgentError
 from agent.model.text import count, printable
-from agent.replay.summary import reading_notes
+from agent.replay.printout import reading_notes
 from agent.site_file import load_site
 
 

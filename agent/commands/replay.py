@@ -1,9 +1,11 @@
 """`replay`: a recording through the daemon's own engine."""
 
 import argparse
+import errno
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -17,11 +19,10 @@ from agent.engine.engine import Listener
 from agent.model.errors import UsageError
 from agent.model.events import Event
 from agent.model.views import Row
-from agent.replay.outputs import check_writable, write_together
+from agent.replay.printout import ReplaySummary, reading_notes
 from agent.replay.progress import progress_bar
+from agent.replay.recording import Progress, RecordingFile, open_recording
 from agent.replay.replay import Replay
-from agent.replay.source import Progress, RecordingFile, open_recording
-from agent.replay.summary import ReplaySummary, reading_notes
 from agent.replay.trace import Trace
 from agent.site_file import load_site
 
@@ -117,3 +118,38 @@ def _replay(
         write_together(outputs)
     width = shutil.get_terminal_size().columns
     return summary.text(source.name, account, view, gaps, replay.site.zone, width)
+
+
+def check_writable(path: Path) -> None:
+    """Raise now the OSError that `write_together` would raise after a long replay."""
+    try:
+        if path.is_dir():
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
+        if path.exists() and not os.access(path, os.W_OK):
+            raise OSError(errno.EACCES, os.strerror(errno.EACCES))
+        if not _is_stream(path):
+            tempfile.TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from None
+
+
+def write_together(outputs: dict[Path, Callable[[TextIO], object]]) -> None:
+    with ExitStack() as stack:
+        drafts: dict[Path, Path] = {}
+        for path, write in outputs.items():
+            draft = path
+            if not _is_stream(path):
+                target = path.resolve()
+                folder = tempfile.TemporaryDirectory(prefix=".replay-", dir=target.parent)
+                draft = drafts[target] = Path(stack.enter_context(folder), target.name)
+            with draft.open("w", encoding="utf-8") as file:
+                write(file)
+        for target, draft in drafts.items():
+            if target.exists():
+                shutil.copymode(target, draft)
+            draft.replace(target)
+
+
+def _is_stream(path: Path) -> bool:
+    """Such as /dev/stdout or a named pipe, which must be written to and never replaced."""
+    return path.exists() and (not path.is_file() or path.absolute().parent.match("/dev"))

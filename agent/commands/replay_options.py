@@ -11,10 +11,10 @@ from agent.commands.arguments import duration
 from agent.config.site import Site
 from agent.model.errors import UsageError
 from agent.replay.progress import progress_bar
+from agent.replay.recording import RecordingFile, open_recording
 from agent.replay.replay import Replay
-from agent.replay.source import RecordingFile, open_recording
+from agent.replay.tables.time_formats import parse_zone
 from agent.replay.types import DateOrder, DecimalMark, TableOptions
-from agent.replay.zones import parse_zone
 
 _MAX_INTERVAL_S = 86400
 

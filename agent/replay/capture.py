@@ -20,7 +20,7 @@ from agent.config import sources
 from agent.ingest.guess import guess_sources
 from agent.ingest.limits import MAX_PAYLOAD_BYTES
 from agent.model.readings import GatewayTime, Message, Rejected
-from agent.replay.source import Progress, RecordingFile
+from agent.replay.recording import Progress, RecordingFile
 from agent.replay.types import Account
 
 _PROGRESS_LINES = 1000

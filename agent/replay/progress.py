@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from agent.replay.source import Progress
+from agent.replay.recording import Progress
 
 
 @contextmanager

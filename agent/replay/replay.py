@@ -12,8 +12,8 @@ from agent.engine.engine import Engine, Listener
 from agent.model.events import Event
 from agent.model.readings import GatewayTime, Ignored, Message, Reading, Rejected
 from agent.replay.capture import Capture
-from agent.replay.source import Progress, RecordingFile
-from agent.replay.table import Table
+from agent.replay.recording import Progress, RecordingFile
+from agent.replay.tables.table import Table
 from agent.replay.types import TableOptions
 
 _NO_ROOM = {

@@ -3,8 +3,8 @@ from typing import NamedTuple
 import pytest
 
 from agent.model.events import utc
-from agent.replay.source import open_recording
-from agent.replay.table import Table
+from agent.replay.recording import open_recording
+from agent.replay.tables.table import Table
 from agent.replay.types import Account, TableOptions
 
 

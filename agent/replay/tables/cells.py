@@ -4,19 +4,19 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, zip_longest
+from statistics import mode
 from typing import TYPE_CHECKING, Literal
 
 from msgspec import Struct
 
-from agent.replay import aligned
-from agent.replay.dates import ORDERS
-from agent.replay.moments import parse_clock, parse_written
-from agent.replay.numbers import is_blank, is_fault, parse_number
-from agent.replay.source import RecordingFile
+from agent.replay.recording import RecordingFile
+from agent.replay.tables.numbers import USUAL, is_blank, is_fault, parse_number
+from agent.replay.tables.time_formats import ORDERS, parse_clock, parse_written
 
 if TYPE_CHECKING:
     from _csv import Reader
+
 
 HEAD_LINES = 300
 """The header and the first rows of data must be among this many lines that are not empty."""
@@ -27,6 +27,10 @@ _MAX_ROW_LINES = 20
 _SEPARATORS = "\t;|,"
 _COMMA_NUMBER = re.compile(r"-?\d+(,\d+)? *\n?")
 
+_WORD = re.compile(r"\S+")
+_PHRASE = re.compile(r"\S+(?: \S+)*")
+_NUMBER_FIRST = re.compile(r"(?<!\S)[-+]?\d")
+
 Cells = list[str]
 Line = tuple[int, Cells]
 """A row, and the number of the line on which it starts."""
@@ -34,25 +38,28 @@ Kind = Literal["blank", "number", "time", "text"]
 Batch = tuple[Sequence[int], list[Cells]]
 """The lines on which some rows start, and those rows."""
 
+Spans = tuple[tuple[int, int], ...]
+"""Where each column starts and ends on a line."""
+
 
 class Dialect(Struct, frozen=True):
     encoding: str
     separator: str
-    spans: aligned.Spans = ()
+    spans: Spans = ()
     """Where the separator is a space, and the columns line up."""
 
 
 def find_dialect(source: RecordingFile, encoding: str) -> Dialect:
     lines = list(islice(filter(str.strip, source.lines(encoding)), HEAD_LINES))
     separator = _find_separator(lines)
-    return Dialect(encoding, separator, aligned.find_spans(lines) if separator == " " else ())
+    return Dialect(encoding, separator, find_spans(lines) if separator == " " else ())
 
 
 def read_batches(source: RecordingFile, dialect: Dialect) -> Iterator[Batch]:
     lines, separator, line = source.lines(dialect.encoding), dialect.separator, 1
     if dialect.spans:
         separator = "\t"
-        lines = (separator.join(aligned.split(text, dialect.spans)) for text in lines)
+        lines = (separator.join(split(text, dialect.spans)) for text in lines)
     reader, size = _reader(lines, separator), 10
     while True:
         rows: list[Cells] = []
@@ -129,3 +136,56 @@ def _reader(lines: Iterable[str], separator: str) -> "Reader":
     if separator == " ":
         lines = (line.strip() for line in lines)
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
+
+
+def find_spans(lines: list[str]) -> Spans:
+    """By the later lines, since the first may be titles. Empty, unless their words line up."""
+    rows = [line for line in lines[len(lines) // 2 :] if _NUMBER_FIRST.search(line)]
+    if not rows or any('"' in line or "\t" in line for line in rows):
+        return ()
+    if not any("  " in line.strip() for line in lines):
+        return ()  # with single spaces, words line up only by chance
+    places = zip_longest(*rows, fillvalue=" ")
+    used = "".join(" " if "".join(place).isspace() else "x" for place in places)
+    spans = [word.span() for word in _WORD.finditer(used)]
+    if len(spans) < mode(len(row.split()) for row in rows):
+        return ()
+    merged = spans[:1]
+    for start, end in spans[1:]:
+        first, last = merged[-1]
+        pairs = {(row[first:last].strip(), row[start:end].strip()) for row in rows}
+        if start == last + 1 and all(_continues(left, right) for left, right in pairs if right):
+            merged[-1] = first, end
+        else:
+            merged.append((start, end))
+    return tuple(merged)
+
+
+def _continues(left: str, right: str) -> bool:
+    """Whether two words are one cell, as in `21.5 °C` or `Cold room`."""
+    return bool(USUAL.fullmatch(right)) or (left[:1].isalpha() and right[0].isalpha())
+
+
+def split(line: str, spans: Spans) -> list[str]:
+    """Each word belongs to the column that it stands in or nearest to."""
+    words = line.split()
+    if len(words) == len(spans) and (_NUMBER_FIRST.search(line) or "  " not in line):
+        return words
+    phrases = list(_PHRASE.finditer(line))
+    if len(phrases) == len(spans):
+        return [phrase[0] for phrase in phrases]
+    if "  " not in line and not _NUMBER_FIRST.search(line):
+        return words
+    cells: list[list[str]] = [[] for _ in spans]
+    for phrase in phrases:
+        crosses = sum(_gap(phrase, span) < 0 for span in spans) > 1
+        for part in _WORD.finditer(line, *phrase.span()) if crosses else [phrase]:
+            # Numbers are mostly set flush right, so of two columns as near, the later one wins.
+            _, place = min((_gap(part, span), -place) for place, span in enumerate(spans))
+            cells[-place].append(part[0])
+    return [" ".join(cell) for cell in cells]
+
+
+def _gap(text: re.Match[str], span: tuple[int, int]) -> int:
+    """Below 0 where they overlap."""
+    return max(text.start(), span[0]) - min(text.end(), span[1])

@@ -2,9 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from typing import NamedTuple
 
-from agent.replay import units
 from agent.replay.types import DecimalMark
 
 BLANKS = frozenset(
@@ -14,7 +14,23 @@ BLANKS = frozenset(
 """Ways to say that nothing was measured."""
 _FAULT = re.compile(r"[-+]?(?:nan|inf|infinity|∞)|null|err(?:or)?|fault|#.+[!?]", re.IGNORECASE)
 
-_PARTS = re.compile(rf"(\(|[-+])? ?([\d.,][\d.,' ]*?(?:[eE][-+]?\d+)?)([-)])? ?({units.ANY})?")
+USUAL = re.compile(
+    r"(?:[°ºo]|deg ?)[CF]?|[CFK]|%(?: ?r\.?[HF]\.?)?|RH|pp[mb]|lx|lux|rpm|psi|dB[mA]?|mph|kn"
+    r"|[μumckhMG]?(?:Wh?|VA|var|V|Ah?|Pa|bar|Hz|J|N|Ω|B|[gmsLlS])[23]?(?:/(?:[smhLl]|min|cm|m[23]))?"
+    r"|mmHg|inHg|min|sec|h"
+)
+"""Units that need no other evidence. Any other word is a unit if most of its column has it."""
+
+_WORD = r"(?:[^\W\d_]|[°%‰\"])(?:[^\s\d,;|:]|[123](?!\d)){0,11}"
+ANY = rf"(?!(?:st|nd|rd|th)\b){_WORD}(?: {_WORD})?"
+
+_MULTIPLES = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "Mil": 1e6, "Bil": 1e9, "Tri": 1e12}
+"""These may stand with no unit, as in Grafana's 1.48 K."""
+_PREFIXES = _MULTIPLES | {"p": 1e-12, "n": 1e-9, "μ": 1e-6, "u": 1e-6, "m": 1e-3, "c": 0.01}
+_PREFIXES |= {"h": 100, "T": 1e12, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
+_SECONDS = {"sec": 1, "min": 60, "h": 3600, "hour": 3600, "day": 86400, "week": 604_800}
+
+_PARTS = re.compile(rf"(\(|[-+])? ?([\d.,][\d.,' ]*?(?:[eE][-+]?\d+)?)([-)])? ?({ANY})?")
 _SPACED = re.compile(r"\d{1,3}(?:[ ']\d{3})+(?:[.,]\d+)?")
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _POINT = re.compile(rf"(?:(?:[1-9]\d?\d?(?:,\d\d\d?)*,\d{{3}}|\d+)(?:\.\d*)?|\.\d+){_EXPONENT}")
@@ -33,7 +49,7 @@ class Number(NamedTuple):
     @property
     def is_certain(self) -> bool:
         """False of `1 North` and `45 cfm`, which only their columns tell apart."""
-        return not self.unit or self.point != self.comma or bool(units.USUAL.fullmatch(self.unit))
+        return not self.unit or self.point != self.comma or bool(USUAL.fullmatch(self.unit))
 
     def value(self, mark: DecimalMark) -> float:
         first, second = (self.point, self.comma) if mark == "point" else (self.comma, self.point)
@@ -72,3 +88,28 @@ def is_blank(cell: str) -> bool:
 def is_fault(cell: str) -> bool:
     """Whether a sensor answered, but with no usable value."""
     return _FAULT.fullmatch(cell.strip()) is not None
+
+
+def common_base(units: Collection[str]) -> tuple[str, dict[str, float]]:
+    """The base unit that most of `units` are multiples of, and the factor of each that is one.
+
+    The first of `units` is always among them. "" stands for plain numbers. A unit that stands alone
+    is its own base, so a column of kW stays in kW, and K alone is kelvin.
+    """
+    bases = {unit: _bases(unit) for unit in units}
+    fits = {
+        base: {unit: found[base] for unit, found in bases.items() if base in found}
+        for base in next(iter(bases.values()))
+    }
+    return max(fits.items(), key=lambda item: len(item[1]))
+
+
+def _bases(unit: str) -> dict[str, float]:
+    """Each way to read it as a multiple of a base unit, itself first."""
+    bases = {unit: 1.0}
+    for prefix in sorted(_PREFIXES, key=len, reverse=True):
+        if unit.startswith(prefix) and (unit != prefix or prefix in _MULTIPLES):
+            bases[unit.removeprefix(prefix).lstrip()] = _PREFIXES[prefix]
+    if seconds := _SECONDS.get(unit.removesuffix("s")):
+        bases["s"] = seconds
+    return bases

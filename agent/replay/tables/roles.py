@@ -2,23 +2,33 @@
 
 import difflib
 import re
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
+from itertools import pairwise
+from operator import itemgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from agent.ingest.values import state_in
 from agent.model.errors import UsageError
-from agent.replay import words
-from agent.replay.cells import Line
-from agent.replay.clashes import Clashes
-from agent.replay.labels import are_ids, holds_labels, is_text, numbers_rows
-from agent.replay.layout import Layout
-from agent.replay.source import RecordingFile
-from agent.replay.time_columns import TimeColumns, find_time_columns, with_qualifiers
+from agent.replay.recording import RecordingFile
+from agent.replay.tables import column_names
+from agent.replay.tables.cells import Cells, Line
+from agent.replay.tables.layout import Layout
+from agent.replay.tables.numbers import is_blank, parse_number
+from agent.replay.tables.times import TimeColumns, find_time_columns, with_qualifiers
 from agent.replay.types import TableOptions
 
 _COLUMN_OPTIONS = ("time_column", "device_column", "field_column")
 _FULL_DATE = re.compile(r"(?:19|20)\d\d[-/.] ?\d\d?[-/.] ?\d|(?:\d\d?[-/.] ?){2}(?:19|20)\d\d")
+
+# Above whole numbers, these name a measurement as often as a device.
+_ALSO_MEASURED = ("sensor", "room", "meter", "location", "series", "name", "tag", "measurement")
+
+_NUMBERED = re.compile(r"\d+(?: ?[^\W\d]+)?")
+_MAX_TIMES = 200
+_MAX_CELLS = 200_000
 
 
 class Roles(Struct):
@@ -37,11 +47,13 @@ class Roles(Struct):
         self.unused |= {column: reason for column in columns if column in self.free}
         self.take(*columns)
 
-    def tell_apart(self, clashes: Clashes, names: list[str]) -> None:
+    def tell_apart(self, clashes: "Clashes", names: list[str]) -> None:
         known = [column for column in (self.device, self.field) if column is not None]
         labels = [c for c, why in self.unused.items() if why in ("text", "ids", "beside the value")]
         # Milliseconds tell rows apart too, but they count time.
-        numbers = [c for c in self.free if len(self.free) > 1 and not words.counts_time(names[c])]
+        numbers = [
+            c for c in self.free if len(self.free) > 1 and not column_names.counts_time(names[c])
+        ]
         labels += [column for column in numbers if clashes.numbers_devices(known, column)]
         if (column := clashes.told_apart_by(known, labels, _is_influx(names))) is not None:
             self.unused.pop(column, None)
@@ -52,6 +64,23 @@ class Roles(Struct):
 
     def take(self, *columns: int | None) -> None:
         self.free = [column for column in self.free if column not in columns]
+
+
+def options_for(layouts: list[Layout], options: TableOptions) -> list[TableOptions]:
+    """For each table of a file, the options without the columns that only other tables have."""
+    names = list(dict.fromkeys(name for layout in layouts for name in layout.names))
+    chosen = {key: name for key in _COLUMN_OPTIONS if (name := getattr(options, key)) is not None}
+    for option, wanted in [*(("ignore", name) for name in options.ignore), *chosen.items()]:
+        if not _named(names, wanted):
+            near = difflib.get_close_matches(column_names.tidy(wanted), names, 1)
+            fix = f"did you mean {near[0]!r}?" if near else f"it has {repr(names[:40])[1:-1]}"
+            raise UsageError(
+                f"--{option.replace('_', '-')}: the file has no column {wanted!r}; {fix}"
+            )
+    return [
+        replace(options, **{k: None for k, name in chosen.items() if not _named(each.names, name)})
+        for each in layouts
+    ]
 
 
 def assign_roles(
@@ -75,7 +104,7 @@ def assign_roles(
     columns = [
         [cells[column].strip() for _, cells in sample] for column in range(len(layout.names))
     ]
-    keys = [words.key(name) for name in layout.header]
+    keys = [column_names.key(name) for name in layout.header]
     _assign_labels(roles, keys, columns)
     if options.field_column is not None and not _keep_value_column(roles, keys, columns):
         raise UsageError(
@@ -92,26 +121,9 @@ def _is_influx(names: list[str]) -> bool:
     return "_time" in names and "table" in names
 
 
-def options_for(layouts: list[Layout], options: TableOptions) -> list[TableOptions]:
-    """For each table of a file, the options without the columns that only other tables have."""
-    names = list(dict.fromkeys(name for layout in layouts for name in layout.names))
-    chosen = {key: name for key in _COLUMN_OPTIONS if (name := getattr(options, key)) is not None}
-    for option, wanted in [*(("ignore", name) for name in options.ignore), *chosen.items()]:
-        if not _named(names, wanted):
-            near = difflib.get_close_matches(words.tidy(wanted), names, 1)
-            fix = f"did you mean {near[0]!r}?" if near else f"it has {repr(names[:40])[1:-1]}"
-            raise UsageError(
-                f"--{option.replace('_', '-')}: the file has no column {wanted!r}; {fix}"
-            )
-    return [
-        replace(options, **{k: None for k, name in chosen.items() if not _named(each.names, name)})
-        for each in layouts
-    ]
-
-
 def _named(names: list[str], wanted: str) -> list[int]:
     """By the exact name, else in any letter case, else as a pattern such as `label*`."""
-    name = words.tidy(wanted)
+    name = column_names.tidy(wanted)
     for matches in (
         str.__eq__,
         lambda found, name: found.casefold() == name.casefold(),
@@ -126,7 +138,7 @@ def _assign_time(
     roles: Roles, source: RecordingFile, layout: Layout, sample: list[Line], chosen: int | None
 ) -> None:
     # Among Home Assistant's states are times, such as the next sunrise.
-    able = [c for c in roles.free if words.key(layout.names[c]) not in words.VALUES]
+    able = [c for c in roles.free if column_names.key(layout.names[c]) not in column_names.VALUES]
     if chosen is not None:
         able = sorted({chosen, *able})
     found = find_time_columns(layout, [cells for _, cells in sample], able, chosen)
@@ -145,7 +157,7 @@ def _assign_time(
     if chosen is not None:
         doubtful = [] if roles.time else [chosen]
     for column in doubtful:
-        shown = (row for row in sample if words.DIGIT.search(row[1][column]))
+        shown = (row for row in sample if column_names.DIGIT.search(row[1][column]))
         line, cells = next(shown, sample[0])
         name = layout.names[column]
         cause = "is not a time that can be read"
@@ -160,13 +172,13 @@ def _assign_time(
 
 def _seems_time(name: str, time: TimeColumns | None, column: int) -> bool:
     """Whether the name promises a part of the time that is still missing."""
-    if name == "t" or not words.means_time(name):
+    if name == "t" or not column_names.means_time(name):
         return False
     if time is None:
         return True
     if column in (*time.columns, time.half_day, time.zone):
         return False
-    if words.mentions_date(name):
+    if column_names.mentions_date(name):
         return not time.dated
     return not time.timed
 
@@ -181,24 +193,113 @@ def _assign_labels(roles: Roles, keys: list[str], columns: list[list[str]]) -> N
         return None
 
     if roles.device is None:
-        roles.device = take_first(words.DEVICES)
+        roles.device = take_first(column_names.DEVICES)
     # Beside other numbers, `state` is a machine's and not the value of a long table.
     numbers = sum(not is_text(columns[c]) for c in roles.free if keys[c] != "state")
-    values = {keys[c] for c in roles.free} & {*words.VALUES} - ({"state"} if numbers else set())
+    values = {keys[c] for c in roles.free} & {*column_names.VALUES} - (
+        {"state"} if numbers else set()
+    )
     if roles.field is None and values:
-        beside = () if roles.device is None else words.FIELDS_BESIDE_A_DEVICE
-        roles.field = take_first(words.FIELDS + beside)
+        beside = () if roles.device is None else column_names.FIELDS_BESIDE_A_DEVICE
+        roles.field = take_first(column_names.FIELDS + beside)
         if roles.field is not None:
             _keep_value_column(roles, keys, columns)
-    ids = [c for c in roles.free if keys[c] in words.DEVICES and are_ids(keys[c], columns[c])]
+    ids = [
+        c for c in roles.free if keys[c] in column_names.DEVICES and are_ids(keys[c], columns[c])
+    ]
     roles.set_aside(ids, "ids")
 
 
 def _keep_value_column(roles: Roles, keys: list[str], columns: list[list[str]]) -> bool:
-    named = [column for key in words.VALUES for column in roles.free if keys[column] == key]
+    named = [column for key in column_names.VALUES for column in roles.free if keys[column] == key]
     values = named[:1] or [column for column in roles.free if not is_text(columns[column])]
     others = [c for c in roles.free if c not in values and not is_text(columns[c])]
     roles.set_aside(others, "beside the value")
     roles.set_aside([c for c in roles.free if c not in values and any(columns[c])], "text")
     roles.set_aside([c for c in roles.free if c not in values], "empty")
     return len(values) == 1
+
+
+def is_text(cells: list[str]) -> bool:
+    filled = [cell for cell in cells if not is_blank(cell)]
+    return 2 * sum(map(_is_value, filled)) < len(filled)
+
+
+def _is_value(cell: str) -> bool:
+    number = parse_number(cell)
+    return number.is_certain if number else state_in(cell) is not None
+
+
+def holds_labels(key: str, cells: list[str], beside_value: bool) -> bool:
+    if key in ("id", "name", "serial") and len(set(cells)) == len(cells):
+        return False  # it names each row
+    numbered = beside_value and "".join(cells).isdecimal() and 2 * len(set(cells)) <= len(cells)
+    return 2 * cells.count("") < len(cells) and (numbered or is_text(cells) or are_ids(key, cells))
+
+
+def are_ids(key: str, cells: list[str]) -> bool:
+    return key not in _ALSO_MEASURED and "".join(cells).isdecimal()
+
+
+def numbers_rows(layout: Layout, column: int, cells: list[str]) -> bool:
+    numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 19]
+    if len(numbers) <= len(cells) / 2:
+        return False
+    key = column_names.key(layout.header[column])
+    if not key and column == 0 and any(layout.header):
+        return True
+    steps = [after - before for before, after in pairwise(numbers)]
+    if key and key in column_names.ROW_NUMBERS:
+        # An index of air quality wanders, and comes back to the same values.
+        rises, falls = sum(step > 0 for step in steps), sum(step < 0 for step in steps)
+        return 5 * min(rises, falls) <= max(rises, falls) or len(set(numbers)) == len(numbers)
+    if set(steps) not in ({1}, {-1}):
+        return False
+    if key in ("no", "n", "num", "number", "sample", "line"):
+        return True
+    # Some loggers write their own name above the numbers. A ramp from 20 is a measurement.
+    from_start = min(numbers) == 1 or (min(numbers) == 0 and (len(numbers) > 9 or not key))
+    return from_start and (column == 0 or not key)
+
+
+class Clashes:
+    """Keeps the rows of a file's first 200 times, wherever they are, up to 200,000 cells."""
+
+    def __init__(self, time_columns: Sequence[int]) -> None:
+        self._time_columns = time_columns
+        self._time_of = itemgetter(*time_columns)
+        self._times: set[object] = set()
+        self._rows: list[Cells] = []
+
+    def survey(self, rows: Sequence[Cells]) -> None:
+        for cells in rows:
+            time = self._time_of(cells)
+            if len(self._times) < _MAX_TIMES:
+                self._times.add(time)
+            if time in self._times and len(self._rows) * len(cells) < _MAX_CELLS:
+                self._rows.append(cells)
+
+    def told_apart_by(self, known: list[int], candidates: list[int], strict: bool) -> int | None:
+        """Where most rows agree with another in their time and in the `known` columns.
+
+        With `strict`, where any do, since the file's program never repeats a time in a series.
+        """
+        rows, columns = len(self._rows), [*self._time_columns, *known]
+        if self._different(*columns) > (rows - 1 if strict else 0.6 * rows):
+            return None
+        for column in candidates:
+            few = self._different(column) <= rows / 2
+            if few and self._different(column, *columns) >= (rows if strict else 0.98 * rows):
+                return column
+        return None
+
+    def numbers_devices(self, known: list[int], column: int) -> bool:
+        """Whether the same few whole numbers come at each time, as devices' numbers do."""
+        labels = {cells[column].strip() for cells in self._rows}
+        times = self._different(*self._time_columns, *known)
+        return all(map(_NUMBERED.fullmatch, labels)) and len(labels) * times <= 1.2 * len(
+            self._rows
+        )
+
+    def _different(self, *columns: int) -> int:
+        return len(set(map(itemgetter(*columns), self._rows)))

@@ -1,15 +1,18 @@
 """Where the table is in a file: its header, below any titles, and the names of its columns."""
 
 import re
+from bisect import bisect
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 from msgspec import Struct
 
-from agent.replay import words
-from agent.replay.cells import (
+from agent.replay.recording import Progress, RecordingFile
+from agent.replay.tables import column_names
+from agent.replay.tables.cells import (
     HEAD_LINES,
+    Batch,
     Cells,
     Dialect,
     Kind,
@@ -18,12 +21,20 @@ from agent.replay.cells import (
     kind_of,
     read_batches,
 )
-from agent.replay.moments import parse_epoch
-from agent.replay.numbers import is_blank
-from agent.replay.source import RecordingFile
+from agent.replay.tables.numbers import is_blank
+from agent.replay.tables.time_formats import parse_epoch
+from agent.replay.types import Account
 
 MAX_COLUMNS = 1000
 _MAX_TITLE_ROWS = 50
+
+MAX_HEADERS = 100
+_MAX_BOUNDARIES = 100_000
+_VALUE_START = re.compile(r"^ *[-+]?\d", re.MULTILINE)
+"""A cell that starts like a number or a time, which rules its row out as a new header."""
+
+# The three words are InfluxDB's annotations.
+_COMMENT = re.compile(r"^#(?: [^\W\d]|(?:group|datatype|default)$)", re.MULTILINE)
 
 
 class Layout(Struct, frozen=True):
@@ -43,6 +54,44 @@ class Layout(Struct, frozen=True):
     def with_header(self, line: int, cells: Cells) -> "Layout":
         """Of a later table in the same file."""
         return _layout(self.dialect, line, cells[:MAX_COLUMNS], self.unnamed, [])
+
+
+def find_layouts(source: RecordingFile, encoding: str, progress: Progress) -> list[Layout]:
+    """One for each different header, which has the rows below it wherever it stands."""
+    first = current = find_layout(source, encoding)
+    layouts = {first.key: first}
+    header_line = first.header_line
+    for lines, rows in read_batches(source, first.dialect):
+        progress("Checking", source.share_read() / 2)
+        values = map(_VALUE_START.search, map("\n".join, rows))
+        for line, cells, has_value in zip(lines, rows, values, strict=True):
+            if has_value and not (
+                current is not first and column_names.header_key(cells) == first.key
+            ):
+                continue
+            key = column_names.header_key(cells)
+            if line <= first.header_line or not (
+                key and (key in layouts or _is_header(key, first))
+            ):
+                continue
+            if line == header_line + 1 and 2 * sum(map(column_names.is_unit, key)) >= len(key):
+                continue
+            header_line = line
+            if key != current.key:
+                if key not in layouts:
+                    layouts[key] = first.with_header(line, cells)
+                current.boundaries.append(line)
+                current = layouts[key]
+                current.boundaries.append(line)
+            if len(layouts) > MAX_HEADERS or len(current.boundaries) > _MAX_BOUNDARIES:
+                raise source.error("there are too many different tables; export fewer", line)
+    return list(layouts.values())
+
+
+def _is_header(names: tuple[str, ...], first: Layout) -> bool:
+    shared = sum(name in first.key for name in names)
+    all_text = {*map(kind_of, names)} == {"text"}
+    return names_a_time(names) or (all_text and 2 * shared > len(names) > 1)
 
 
 def find_layout(source: RecordingFile, encoding: str) -> Layout:
@@ -91,7 +140,7 @@ def _layout(
 ) -> Layout:
     header = [""] * unnamed + cells
     return Layout(
-        dialect, line, header, _names(header), words.header_key(cells), unnamed, boundaries
+        dialect, line, header, _names(header), column_names.header_key(cells), unnamed, boundaries
     )
 
 
@@ -100,7 +149,7 @@ def names_a_time(cells: Sequence[str]) -> bool:
     names = [cell for cell in cells if not is_blank(cell)]
     if len(names) < 2 or names[0].startswith("# ") or {*map(kind_of, names)} != {"text"}:
         return False
-    return any(words.means_time(name) for name in names if name != "t")
+    return any(column_names.means_time(name) for name in names if name != "t")
 
 
 def _first_table_end(rows: list[Cells]) -> int:
@@ -112,7 +161,7 @@ def _first_table_end(rows: list[Cells]) -> int:
     readings = 0
     for index, cells in enumerate(rows):
         if names_a_time(cells):
-            names = set(words.header_key(cells))
+            names = set(column_names.header_key(cells))
             if names != header and readings >= (1 if names & header else 3):
                 return index
             header, readings = names, readings * (names == header)
@@ -176,9 +225,9 @@ def _is_all_names(cells: Cells, kinds: list[Kind]) -> bool:
 def _header_score(cells: Cells, kinds: list[Kind]) -> tuple[float, bool]:
     """A header has more different names than a title, a row of groups or a row of units has."""
     names = {cell.strip() for cell in cells[: len(kinds)] if not is_blank(cell)}
-    units = sum(map(words.is_unit, names))
+    units = sum(map(column_names.is_unit, names))
     values = sum(kind_of(name) != "text" for name in names)
-    return len(names) - 0.4 * units - 0.2 * values, any(map(words.mentions_time, names))
+    return len(names) - 0.4 * units - 0.2 * values, any(map(column_names.mentions_time, names))
 
 
 def _lacks_first_name(header: Cells, below: list[Cells], kinds: list[Kind]) -> bool:
@@ -186,18 +235,81 @@ def _lacks_first_name(header: Cells, below: list[Cells], kinds: list[Kind]) -> b
     if all(is_empty(cells[len(header) :]) for cells in below):
         return False
     if kinds[0] == "time":
-        return kinds[1] == "time" or not words.mentions_time(header[0])
+        return kinds[1] == "time" or not column_names.mentions_time(header[0])
     labels = [cells[0] for cells in below]
     if not all(label.isdecimal() for label in labels) or len(set(labels)) < len(labels):
         return False
-    return kinds[1] == "time" or not words.mentions_time(header[0])
+    return kinds[1] == "time" or not column_names.mentions_time(header[0])
 
 
 def _names(header: Cells) -> list[str]:
     names: dict[str, None] = {}
     for column, cell in enumerate(header, 1):
-        name = words.tidy(cell) or f"column {column}"
+        name = column_names.tidy(cell) or f"column {column}"
         while name in names:
             name = f"{name} (column {column})"
         names[name] = None
     return list(names)
+
+
+def table_rows(
+    source: RecordingFile, layout: Layout, time_column: int | None, account: Account
+) -> Iterator[Batch]:
+    """The rows below this layout's header that may hold a reading, each with one cell a column.
+
+    Without `time_column`, rows of units and footers remain.
+    """
+    width = len(layout.names)
+    for lines, rows in read_batches(source, layout.dialect):
+        # A line is this table's if an odd number of its boundaries lie before it.
+        passed = bisect(layout.boundaries, lines[0])
+        if passed == bisect(layout.boundaries, lines[-1]):
+            if passed % 2 == 0:
+                continue
+            if lines[0] > layout.header_line and _are_ordinary(rows, width, time_column):
+                yield lines, rows
+                continue
+        kept_lines, kept = [], []
+        for line, cells in zip(lines, rows, strict=True):
+            if bisect(layout.boundaries, line) % 2 == 0 or (
+                line == layout.header_line and layout.key
+            ):
+                continue
+            if reason := _reason_to_skip(layout, time_column, line, cells):
+                account.skip(reason[0], line, reason[1])
+            else:
+                kept_lines.append(line)
+                kept.append(cells if len(cells) == width else (cells + [""] * width)[:width])
+        if kept:
+            yield kept_lines, kept
+
+
+def _are_ordinary(rows: list[Cells], width: int, time_column: int | None) -> bool:
+    """A quick test that `_reason_to_skip` has nothing against any of these."""
+    if set(map(len, rows)) != {width}:
+        return False
+    column = time_column or 0
+    dated = all(cells[column][:1].isdigit() for cells in rows)
+    return dated and not (column and _COMMENT.search("\n".join([cells[0] for cells in rows])))
+
+
+def _reason_to_skip(
+    layout: Layout, time_column: int | None, line: int, cells: Cells
+) -> tuple[str, str] | None:
+    """With an example for the user."""
+    width = len(layout.names)
+    if is_empty(cells):
+        return "empty", ""
+    if line <= layout.header_line:
+        return "above the table", cells[0]
+    if _COMMENT.match(cells[0]):
+        return "a comment", cells[0]
+    if len(cells) > width and not is_empty(cells[width:]):
+        return "more cells than the header", layout.dialect.separator.join(cells)
+    first = next(filter(None, cells))
+    if first.strip() in layout.key and column_names.header_key(cells) == layout.key:
+        return "the header again", ""
+    if time_column is None:
+        return ("a total", first) if column_names.TOTALS.fullmatch(first.strip(" :")) else None
+    has_time = time_column < len(cells) and column_names.DIGIT.search(cells[time_column])
+    return None if has_time else ("no time", first)
