@@ -69,9 +69,9 @@ def _run(stack: ExitStack, commentary: Commentary, arguments: argparse.Namespace
     broker = stack.enter_context(processes.broker(folder, port, arguments.embedded_broker))
     daemon = stack.enter_context(processes.daemon(site_file, http_port))
 
-    heard: SimpleQueue[bytes] = SimpleQueue()
+    received: SimpleQueue[bytes] = SimpleQueue()
     client = Client(CallbackAPIVersion.VERSION2)
-    client.on_message = lambda _client, _data, message: heard.put(bytes(message.payload))
+    client.on_message = lambda _client, _data, message: received.put(bytes(message.payload))
     client.connect("127.0.0.1", port)
     client.subscribe("stare/#")
     client.loop_start()
@@ -89,8 +89,8 @@ def _run(stack: ExitStack, commentary: Commentary, arguments: argparse.Namespace
         # A busy computer catches up, but one that was suspended does not send a flood.
         due_s = max(due_s + 1 / READINGS_PER_S, time.monotonic() - 1)
         time.sleep(max(due_s - time.monotonic(), 0))
-        while not heard.empty():
-            commentary.hear(heard.get())
+        while not received.empty():
+            commentary.show_message(received.get())
         broker.check()
         daemon.check()
 

@@ -23,7 +23,7 @@ from agent.control.requests import Done
 from agent.history.export import HEADER
 from agent.model.errors import AgentError
 from agent.model.text import count, printable
-from agent.replay.printout import reading_notes
+from agent.replay.printout import account_lines
 from agent.site_file import load_site
 
 
@@ -43,9 +43,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     client, site = DaemonClient(arguments.config), load_site(arguments.config)
     live = client.ask(FindDevice(arguments.device), FoundDevice)
-    _refuse_summaries(arguments.file)
+    _refuse_aggregates(arguments.file)
     replay = replay_device(arguments, site, live.device)
-    for line in reading_notes(replay.account):
+    for line in account_lines(replay.account):
         print(line)
     (taught,) = (each for each in replay.engine.view().devices if each.device == live.device)
     if taught.calibration < 1:
@@ -77,7 +77,7 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _refuse_summaries(path: Path) -> None:
+def _refuse_aggregates(path: Path) -> None:
     if path.is_file():
         with path.open("rb") as file:
             if file.readline(100).rstrip().endswith(HEADER.rstrip().encode()):

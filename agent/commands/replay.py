@@ -19,7 +19,7 @@ from agent.engine.engine import Listener
 from agent.model.errors import UsageError
 from agent.model.events import Event
 from agent.model.views import Row
-from agent.replay.printout import ReplaySummary, reading_notes
+from agent.replay.printout import Printout, account_lines
 from agent.replay.progress import progress_bar
 from agent.replay.recording import Progress, RecordingFile, open_recording
 from agent.replay.replay import Replay
@@ -53,17 +53,17 @@ def main(arguments: argparse.Namespace) -> int:
     site = load_site(arguments.config) if arguments.config else Site(site="replay", sources=[])
     # A bar would be drawn over the lines of JSON.
     bar = progress_bar(wanted=not (arguments.jsonl and sys.stdout.isatty()))
-    with open_recording(arguments.file) as source, bar as progress:
-        _refuse_overwriting(arguments, source)
+    with open_recording(arguments.file) as recording, bar as progress:
+        _refuse_overwriting(arguments, recording)
         for path in filter(None, (arguments.trace, arguments.report)):
-            check_writable(path)
-        text = _replay(arguments, source, site, progress)
+            _check_writable(path)
+        text = _replay(arguments, recording, site, progress)
     print(text, file=sys.stderr if arguments.jsonl else sys.stdout)
     return 0
 
 
-def _refuse_overwriting(arguments: argparse.Namespace, source: RecordingFile) -> None:
-    kept = {"the recording": source.identity}
+def _refuse_overwriting(arguments: argparse.Namespace, recording: RecordingFile) -> None:
+    kept = {"the recording": recording.identity}
     if arguments.config:
         kept["the site file"] = arguments.config.stat()
     outputs = {"--trace": arguments.trace, "--report": arguments.report}
@@ -76,22 +76,20 @@ def _refuse_overwriting(arguments: argparse.Namespace, source: RecordingFile) ->
 
 
 def _replay(
-    arguments: argparse.Namespace, source: RecordingFile, site: Site, progress: Progress
+    arguments: argparse.Namespace, recording: RecordingFile, site: Site, progress: Progress
 ) -> str:
     """Write the outputs, and give the summary."""
-    summary = ReplaySummary()
-    listeners = _Listeners([summary])
-    listener = listeners if arguments.trace or arguments.report else summary
-    options, counts_only = (
-        table_options(arguments, source),
-        not (arguments.jsonl or arguments.report),
-    )
-    replay = Replay(source, site, options, progress, listener, counts_only=counts_only)
+    printout = Printout()
+    listeners = _Listeners([printout])
+    listener = listeners if arguments.trace or arguments.report else printout
+    options = table_options(arguments, recording)
+    counts_only = not (arguments.jsonl or arguments.report)
+    replay = Replay(recording, site, options, progress, listener, counts_only=counts_only)
     engine, account = replay.engine, replay.account
     trace, report = None, None
-    takers: list[Callable[[Event], object]] = [summary.add_event]
+    consumers: list[Callable[[Event], object]] = [printout.add_event]
     if arguments.jsonl:
-        takers.append(lambda event: sys.stdout.buffer.write(msgspec.json.encode(event) + b"\n"))
+        consumers.append(lambda event: sys.stdout.buffer.write(msgspec.json.encode(event) + b"\n"))
     with ExitStack() as stack:
         if arguments.trace:
             trace = stack.enter_context(closing(Trace()))
@@ -100,27 +98,27 @@ def _replay(
             # Imported here, since its templates take a while to load.
             from agent.replay.report.page import Report
 
-            report = Report(Path(source.name).name, replay.site.zone)
+            report = Report(Path(recording.name).name, replay.site.zone)
             report.watch(engine.bands, engine.detail)
             listeners.append(report)
-            takers.append(report.add_event)
+            consumers.append(report.add_event)
         for event in replay.events():
-            for take in takers:
-                take(event)
+            for consume in consumers:
+                consume(event)
         view = engine.view()
-        gaps = summary.gaps.sentences(replay.site, view, account)
+        unchecked = printout.unchecked.sentences(replay.site, view, account)
         outputs: dict[Path, Callable[[TextIO], object]] = {}
         if trace:
             outputs[arguments.trace] = trace.write
         if report:
-            page = report.html(reading_notes(account), doubts=gaps)
+            page = report.html(account_lines(account), doubts=unchecked)
             outputs[arguments.report] = lambda file: file.write(page)
-        write_together(outputs)
+        _write_together(outputs)
     width = shutil.get_terminal_size().columns
-    return summary.text(source.name, account, view, gaps, replay.site.zone, width)
+    return printout.text(recording.name, account, view, unchecked, replay.site.zone, width)
 
 
-def check_writable(path: Path) -> None:
+def _check_writable(path: Path) -> None:
     """Raise now the OSError that `write_together` would raise after a long replay."""
     try:
         if path.is_dir():
@@ -133,7 +131,7 @@ def check_writable(path: Path) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from None
 
 
-def write_together(outputs: dict[Path, Callable[[TextIO], object]]) -> None:
+def _write_together(outputs: dict[Path, Callable[[TextIO], object]]) -> None:
     with ExitStack() as stack:
         drafts: dict[Path, Path] = {}
         for path, write in outputs.items():

@@ -38,13 +38,13 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def table_options(arguments: argparse.Namespace, source: RecordingFile) -> TableOptions:
+def table_options(arguments: argparse.Namespace, recording: RecordingFile) -> TableOptions:
     names = set(TableOptions.__struct_fields__) - {"site_zone", "only_device"}
     given = {name: value for name in names if (value := getattr(arguments, name)) is not None}
-    if source.is_capture and (misplaced := given.keys() - {"ignore", "timezone"}):
+    if recording.is_capture and (misplaced := given.keys() - {"ignore", "timezone"}):
         option = min(misplaced).removesuffix("_s").replace("_", "-")
         raise UsageError(
-            f"--{option} is for tables, and {source.name} is a capture;"
+            f"--{option} is for tables, and {recording.name} is a capture;"
             " say how to read its messages under `sources` in a file given to --config"
         )
     return TableOptions(**given)
@@ -55,13 +55,15 @@ def replay_device(arguments: argparse.Namespace, site: Site, device: str) -> Rep
 
     A table that holds one device is taken to be this one, whatever it is called there.
     """
-    with open_recording(arguments.file) as source, progress_bar(wanted=True) as progress:
-        options = replace(table_options(arguments, source), only_device=device)
-        replay = Replay(source, site, options, progress, counts_only=True)
+    with open_recording(arguments.file) as recording, progress_bar(wanted=True) as progress:
+        options = replace(table_options(arguments, recording), only_device=device)
+        replay = Replay(recording, site, options, progress, counts_only=True)
         for _ in replay.events():
             pass
         if replay.engine.detail(device) is None:
-            raise source.lacks(device, [each.device for each in replay.engine.view().devices])
+            raise recording.no_such_device(
+                device, [each.device for each in replay.engine.view().devices]
+            )
     return replay
 
 

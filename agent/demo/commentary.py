@@ -61,7 +61,7 @@ class Commentary:
             elif step == fault.end:
                 self._say("repair", "yellow", fault.cure)
 
-    def hear(self, payload: bytes) -> None:
+    def show_message(self, payload: bytes) -> None:
         try:
             event = msgspec.json.decode(payload, type=Event)
         except msgspec.DecodeError:

@@ -23,13 +23,23 @@ from agent.model.readings import GatewayTime, Message, Rejected
 from agent.replay.recording import Progress, RecordingFile
 from agent.replay.types import Account
 
+MAX_LINE_BYTES = 8 * MAX_PAYLOAD_BYTES
+"""JSON may write one byte as six."""
+HOW_TO_CAPTURE = (
+    "a capture is what `mosquitto_sub -t '#' -F %j` writes: in UTF-8, one JSON object a line,"
+    " with tst, topic and payload"
+)
+
+# Mosquitto writes a local time, then a Z that is not true, then the right offset.
+_SPURIOUS_Z = re.compile(r"Z(?=[+-])")
+_YEAR_3000_S = 32_503_680_000
 _PROGRESS_LINES = 1000
 
 
 class Capture:
-    def __init__(self, source: RecordingFile, progress: Progress) -> None:
+    def __init__(self, recording: RecordingFile, progress: Progress) -> None:
         self.account = Account("message")
-        self._source = source
+        self._recording = recording
         self._progress = progress
         self._line = 0
 
@@ -58,29 +68,17 @@ class Capture:
             yield self._line, message.stamp, message
         if last_s is None:
             first = next(iter(self.account.skipped.values()), None)
-            raise self._source.error(
+            raise self._recording.error(
                 f"{first.example if first else 'no messages'}; {HOW_TO_CAPTURE}",
                 first.line if first else None,
             )
 
     def _lines(self, doing: str) -> Iterator[bytes]:
-        for number, line in enumerate(capture_lines(self._source.rewound()), 1):
+        for number, line in enumerate(capture_lines(self._recording.rewound()), 1):
             self._line = number
             if number % _PROGRESS_LINES == 0:
-                self._progress(doing, self._source.share_read())
+                self._progress(doing, self._recording.share_read())
             yield line
-
-
-MAX_LINE_BYTES = 8 * MAX_PAYLOAD_BYTES
-"""JSON may write one byte as six."""
-HOW_TO_CAPTURE = (
-    "a capture is what `mosquitto_sub -t '#' -F %j` writes: in UTF-8, one JSON object a line,"
-    " with tst, topic and payload"
-)
-
-# Mosquitto writes a local time, then a Z that is not true, then the right offset.
-_SPURIOUS_Z = re.compile(r"Z(?=[+-])")
-_YEAR_3000_S = 32_503_680_000
 
 
 def capture_lines(file: BinaryIO) -> Iterator[bytes]:

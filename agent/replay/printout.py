@@ -17,22 +17,22 @@ from agent.model.views import EngineView, Row
 from agent.replay.types import Account, Tally
 from agent.status.wording import KINDS, ended
 
-SHOWN_INCIDENTS = 20
+_SHOWN_INCIDENTS = 20
 _INDENT = 12
 
 MAX_DEVICES = 20_000
-_NAMED = 20
+_MAX_NAMED = 20
 _DEAD_AFTER_GAPS = 5
 """A field is dead if at the end it has been missing for this many times its longest gap."""
 
 
-class ReplaySummary:
+class Printout:
     """An engine's listener. Memory: counts, the first 20 incidents, and that of `gaps`."""
 
     def __init__(self) -> None:
-        self.gaps = Unchecked()
+        self.unchecked = _Unchecked()
         self._first_s, self._last_s = inf, -inf
-        self._readings = self._judged = self._exceeding = self._outliers = 0
+        self._readings = self._scored = self._exceeding = self._outliers = 0
         self._opened: dict[str, Incident] = {}
         self._resolved: dict[str, Incident] = {}
 
@@ -42,9 +42,9 @@ class ReplaySummary:
         if row.time_s > self._last_s:
             self._last_s = row.time_s
         self._readings += 1
-        self._judged += row.distance is not None
+        self._scored += row.distance is not None
         self._exceeding += row.exceeds
-        self.gaps.add(row)
+        self.unchecked.add(row)
 
     def entered_top_n(self, device: str, seq: int) -> None:
         self._outliers += 1
@@ -54,7 +54,7 @@ class ReplaySummary:
             return
         if event.incident in self._opened:
             self._resolved[event.incident] = event
-        elif event.state == "open" and len(self._opened) < SHOWN_INCIDENTS:
+        elif event.state == "open" and len(self._opened) < _SHOWN_INCIDENTS:
             self._opened[event.incident] = event
 
     def text(
@@ -62,19 +62,18 @@ class ReplaySummary:
         name: str,
         account: Account,
         view: EngineView,
-        gaps: list[str],
+        unchecked: list[str],
         zone: tzinfo,
         width: int,
     ) -> str:
-        facts = [*account.used.items(), *_tallies(account)]
-        lines = [self._headline(name, zone), *_table(facts, width)]
+        lines = [self._headline(name, zone), *_in_two_columns(_facts(account), width)]
         if self._readings or view.counts.incidents:
-            lines += ["", *self._incidents(view, bool(gaps), zone, width)]
-        if gaps:
+            lines += ["", *self._incidents(view, bool(unchecked), zone, width)]
+        if unchecked:
             lines += ["", "Not checked:"]
-            lines += [line for gap in gaps for line in _wrapped("  - ", gap, width)]
-        if self._judged:
-            lines += ["", *_table([("Alerts", self._evidence(view))], width)]
+            lines += [line for sentence in unchecked for line in _wrapped("  - ", sentence, width)]
+        if self._scored:
+            lines += ["", *_in_two_columns([("Alerts", self._alerts_text(view))], width)]
         return "\n".join(map(printable, lines))
 
     def _headline(self, name: str, zone: tzinfo) -> str:
@@ -82,15 +81,17 @@ class ReplaySummary:
             return f"{name}: no readings"
         return (
             f"{name}: {count(self._readings, 'reading')}"
-            f" from {count(self.gaps.device_count, 'device')},"
+            f" from {count(self.unchecked.device_count, 'device')},"
             f" {moment(utc(self._first_s), zone)} to {moment(utc(self._last_s), zone)}"
         )
 
-    def _incidents(self, view: EngineView, has_gaps: bool, zone: tzinfo, width: int) -> list[str]:
+    def _incidents(
+        self, view: EngineView, has_unchecked: bool, zone: tzinfo, width: int
+    ) -> list[str]:
         kinds = Counter(view.counts.incidents)
         span = duration(self._last_s - self._first_s)
         if not kinds.total():
-            if has_gaps:
+            if has_unchecked:
                 return [f"No incidents in {span}, but not everything was checked."]
             return [f"Nothing would have woken you in these {span}."]
         by_kind = ", ".join(
@@ -112,26 +113,25 @@ class ReplaySummary:
             return "still open at the end"
         return ended(resolved.resolution, (resolved.time - opened.since).total_seconds())
 
-    def _evidence(self, view: EngineView) -> str:
+    def _alerts_text(self, view: EngineView) -> str:
         return (
-            f"{self._exceeding / self._judged:.1%} of judged readings exceeded the threshold, and"
+            f"{self._exceeding / self._scored:.1%} of judged readings exceeded the threshold, and"
             f" {self._outliers:,} entered the top n. These wake nobody: they go upstream as"
             f" evidence, in {count(sum(view.counts.alerts.values()), 'alert')}."
         )
 
 
-def reading_notes(account: Account) -> list[str]:
+def account_lines(account: Account) -> list[str]:
     """How the file was read, for the report."""
-    facts = [*account.used.items(), *_tallies(account)]
-    return [printable(f"{key}: {text}" if key else text) for key, text in facts]
+    return [printable(f"{key}: {text}" if key else text) for key, text in _facts(account)]
 
 
-def _tallies(account: Account) -> list[tuple[str, str]]:
+def _facts(account: Account) -> list[tuple[str, str]]:
     skipped = sum(tally.count for tally in account.skipped.values())
-    facts = [("Skipped", count(skipped, account.unit))]
+    facts = [*account.used.items(), ("Skipped", count(skipped, account.unit))]
     by_count = sorted(account.skipped.items(), key=lambda item: -item[1].count)
     facts += [("", _tally(reason, tally)) for reason, tally in by_count]
-    for index, (oddity, tally) in enumerate(account.noted.items()):
+    for index, (oddity, tally) in enumerate(account.oddities.items()):
         facts.append(("" if index else "Noticed", _tally(oddity, tally)))
     return facts
 
@@ -141,7 +141,7 @@ def _tally(what: str, tally: Tally) -> str:
     return f"{tally.count:,} x {what} ({'first on ' * (tally.count > 1)}line {tally.line}{example})"
 
 
-def _table(facts: list[tuple[str, str]], width: int) -> list[str]:
+def _in_two_columns(facts: list[tuple[str, str]], width: int) -> list[str]:
     return [
         line for key, text in facts for line in _wrapped(f"  {key}".ljust(_INDENT), text, width)
     ]
@@ -158,7 +158,7 @@ def _wrapped(lead: str, text: str, width: int) -> list[str]:
     )
 
 
-class _Device:
+class _FieldTimes:
     """When each field last came. Only a row with other fields than the one before costs time."""
 
     def __init__(self, row: Row) -> None:
@@ -168,30 +168,30 @@ class _Device:
         self.last_s: dict[str, float] = {}
         self.gaps_s: dict[str, float] = {}
 
-    def note_fields(self, following: Row | None = None) -> None:
+    def update_fields(self, next_row: Row | None = None) -> None:
         self.last_s |= dict.fromkeys([*self.last.values, *self.last.totals], self.last.time_s)
-        if following:
-            for name in (*following.values, *following.totals):
-                gap_s = following.time_s - self.last_s.get(name, following.time_s)
+        if next_row:
+            for name in (*next_row.values, *next_row.totals):
+                gap_s = next_row.time_s - self.last_s.get(name, next_row.time_s)
                 self.gaps_s[name] = max(self.gaps_s.get(name, 0), gap_s)
 
 
-class Unchecked:
+class _Unchecked:
     """Memory: two numbers for each field of at most MAX_DEVICES devices."""
 
     def __init__(self) -> None:
-        self._devices: dict[str, _Device] = {}
+        self._devices: dict[str, _FieldTimes] = {}
 
     def add(self, row: Row) -> None:
         device = self._devices.get(row.device)
         if device is None:
             if len(self._devices) < MAX_DEVICES:
-                self._devices[row.device] = _Device(row)
+                self._devices[row.device] = _FieldTimes(row)
             return
         if row.time_s - device.last.time_s > device.gap_s:
             device.gap_s = row.time_s - device.last.time_s
         if row.values.keys() != device.last.values.keys() and len(device.last_s) < 2 * MAX_FIELDS:
-            device.note_fields(row)
+            device.update_fields(row)
         device.last = row
 
     @property
@@ -200,15 +200,15 @@ class Unchecked:
 
     def sentences(self, site: Site, view: EngineView, account: Account) -> list[str]:
         for device in self._devices.values():
-            device.note_fields()
+            device.update_fields()
         found = (
-            *self._idle_limits(site),
+            *self._unmatched_limits(site),
             *self._dead_fields(site, account),
-            *self._unjudged(site, view, account),
+            *self._unchecked_devices(site, view, account),
         )
         return [printable(sentence) for sentence in found]
 
-    def _idle_limits(self, site: Site) -> Iterator[str]:
+    def _unmatched_limits(self, site: Site) -> Iterator[str]:
         limited = {
             glob: keys["limits"] for glob, keys in site.devices.items() if keys.get("limits")
         }
@@ -238,18 +238,18 @@ class Unchecked:
             < account.end_s - last_s
             and not field.endswith(RATE_SUFFIX)
         ]
-        for last_s, name, field in sorted(dead)[:_NAMED]:
+        for last_s, name, field in sorted(dead)[:_MAX_NAMED]:
             since, lasted = moment(utc(last_s), site.zone), duration(account.end_s - last_s)
             yield f"{_title(site, name)}: {field} has no value after {since}, the last {lasted}."
-        if len(dead) > _NAMED:
-            yield f"{count(len(dead) - _NAMED, 'more field')} ended early."
+        if len(dead) > _MAX_NAMED:
+            yield f"{count(len(dead) - _MAX_NAMED, 'more field')} ended early."
 
-    def _unjudged(self, site: Site, view: EngineView, account: Account) -> Iterator[str]:
+    def _unchecked_devices(self, site: Site, view: EngineView, account: Account) -> Iterator[str]:
         known = {device.device for device in view.devices}
-        for reason, names in account.unjudged.items():
+        for reason, names in account.unchecked_devices.items():
             if never := [_title(site, name) for name in names if name not in self._devices]:
                 yield f"Not judged, {reason}: {_listed(never)}."
-        refused = {name for names in account.unjudged.values() for name in names}
+        refused = {name for names in account.unchecked_devices.values() for name in names}
         if partly := [_title(site, x) for x in self._devices if x in refused or x not in known]:
             yield (
                 f"Judged only part of the time, for lack of room: {_listed(partly)}."
@@ -277,5 +277,5 @@ def _title(site: Site, device: str) -> str:
 
 def _listed(names: Iterable[str]) -> str:
     ordered = sorted(names, key=natural)
-    more = len(ordered) - _NAMED
-    return ", ".join(ordered[:_NAMED]) + f" and {more:,} more" * (more > 0)
+    more = len(ordered) - _MAX_NAMED
+    return ", ".join(ordered[:_MAX_NAMED]) + f" and {more:,} more" * (more > 0)

@@ -56,7 +56,7 @@ class RecordingFile:
     def error(self, text: str, line: int | None = None) -> AgentError:
         return AgentError(printable(f"{self.name}{f', line {line}' if line else ''}: {text}"))
 
-    def lacks(self, device: str, found: list[str]) -> AgentError:
+    def no_such_device(self, device: str, found: list[str]) -> AgentError:
         others = ", ".join(map(repr, found[:10])) + " and more" * (len(found) > 10)
         return self.error(
             f"there is no reading of {device!r}" + f", only of {others}" * bool(found)

@@ -13,7 +13,7 @@ from agent.model.events import Event
 from agent.model.readings import GatewayTime, Ignored, Message, Reading, Rejected
 from agent.replay.capture import Capture
 from agent.replay.recording import Progress, RecordingFile
-from agent.replay.tables.table import Table
+from agent.replay.tables.table import TableFile
 from agent.replay.types import TableOptions
 
 _NO_ROOM = {
@@ -32,7 +32,7 @@ class Replay:
 
     def __init__(
         self,
-        source: RecordingFile,
+        recording: RecordingFile,
         site: Site,
         options: TableOptions,
         progress: Progress,
@@ -42,8 +42,8 @@ class Replay:
     ) -> None:
         if options.timezone:
             site = replace(site, timezone=str(options.timezone))
-        if source.is_capture:
-            capture = Capture(source, progress)
+        if recording.is_capture:
+            capture = Capture(recording, progress)
             sources = site.sources or capture.guess_sources()
             sources = [replace(each, exclude=each.exclude + options.ignore) for each in sources]
             site = replace(site, sources=sources)
@@ -51,7 +51,7 @@ class Replay:
             self.account = capture.account
         else:
             site_zone = site.zone if site.timezone else None
-            table = Table(source, replace(options, site_zone=site_zone), progress)
+            table = TableFile(recording, replace(options, site_zone=site_zone), progress)
             if site.timezone is None and not table.is_zoned:
                 # Schedules and printed times then agree with the clock times in the file.
                 site = replace(site, timezone="UTC")
@@ -77,7 +77,7 @@ class Replay:
             if events := engine.take_events():
                 yield from events
             for error in engine.take_errors():
-                account.note("a model failed", line, error)
+                account.add_oddity("a model failed", line, error)
         # The last rows of a table may be empty, which is a silence too.
         if account.end_s > now.utc_s:
             now = GatewayTime(account.end_s, account.end_s)
@@ -88,4 +88,4 @@ class Replay:
     def _skip(self, line: int, outcome: Ignored | Rejected) -> None:
         self.account.skip(outcome.reason.replace("_", " "), line, outcome.detail)
         if outcome.reason in _NO_ROOM and (name := _QUOTED.search(outcome.detail)):
-            self.account.leave_unjudged(_NO_ROOM[outcome.reason], literal_eval(name[0]))
+            self.account.leave_unchecked(_NO_ROOM[outcome.reason], literal_eval(name[0]))

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-MAX_UNJUDGED = 100_000
+MAX_UNCHECKED_DEVICES = 100_000
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal["point", "comma"]
@@ -46,19 +46,19 @@ class Account(Struct):
     """A heading such as "Time", and what served as that."""
     skipped: dict[str, Tally] = {}
     """Whole rows or messages, by reason."""
-    noted: dict[str, Tally] = {}
+    oddities: dict[str, Tally] = {}
     """Oddities in rows that were used."""
-    unjudged: dict[str, set[str]] = {}
+    unchecked_devices: dict[str, set[str]] = {}
     """By reason, up to MAX_UNJUDGED devices whose readings the engine did not get or take."""
     end_s: float = 0.0
     """The time of the last row or message, even if it held no reading."""
 
-    def leave_unjudged(self, reason: str, device: str) -> None:
-        if len(devices := self.unjudged.setdefault(reason, set())) < MAX_UNJUDGED:
+    def leave_unchecked(self, reason: str, device: str) -> None:
+        if len(devices := self.unchecked_devices.setdefault(reason, set())) < MAX_UNCHECKED_DEVICES:
             devices.add(device)
 
     def skip(self, reason: str, line: int, example: str = "") -> None:
         self.skipped.setdefault(reason, Tally(0, line, example)).count += 1
 
-    def note(self, oddity: str, line: int, example: str = "") -> None:
-        self.noted.setdefault(oddity, Tally(0, line, example)).count += 1
+    def add_oddity(self, oddity: str, line: int, example: str = "") -> None:
+        self.oddities.setdefault(oddity, Tally(0, line, example)).count += 1

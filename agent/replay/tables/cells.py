@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Literal
 from msgspec import Struct
 
 from agent.replay.recording import RecordingFile
-from agent.replay.tables.numbers import USUAL, is_blank, is_fault, parse_number
+from agent.replay.tables.numbers import KNOWN_UNIT, is_blank, is_fault, parse_number
 from agent.replay.tables.time_formats import ORDERS, parse_clock, parse_written
 
 if TYPE_CHECKING:
@@ -29,13 +29,13 @@ _COMMA_NUMBER = re.compile(r"-?\d+(,\d+)? *\n?")
 
 _WORD = re.compile(r"\S+")
 _PHRASE = re.compile(r"\S+(?: \S+)*")
-_NUMBER_FIRST = re.compile(r"(?<!\S)[-+]?\d")
+_NUMBER_START = re.compile(r"(?<!\S)[-+]?\d")
 
 Cells = list[str]
-Line = tuple[int, Cells]
+NumberedRow = tuple[int, Cells]
 """A row, and the number of the line on which it starts."""
-Kind = Literal["blank", "number", "time", "text"]
-Batch = tuple[Sequence[int], list[Cells]]
+CellKind = Literal["blank", "number", "time", "text"]
+RowBatch = tuple[Sequence[int], list[Cells]]
 """The lines on which some rows start, and those rows."""
 
 Spans = tuple[tuple[int, int], ...]
@@ -49,31 +49,31 @@ class Dialect(Struct, frozen=True):
     """Where the separator is a space, and the columns line up."""
 
 
-def find_dialect(source: RecordingFile, encoding: str) -> Dialect:
-    lines = list(islice(filter(str.strip, source.lines(encoding)), HEAD_LINES))
+def find_dialect(recording: RecordingFile, encoding: str) -> Dialect:
+    lines = list(islice(filter(str.strip, recording.lines(encoding)), HEAD_LINES))
     separator = _find_separator(lines)
-    return Dialect(encoding, separator, find_spans(lines) if separator == " " else ())
+    return Dialect(encoding, separator, _find_spans(lines) if separator == " " else ())
 
 
-def read_batches(source: RecordingFile, dialect: Dialect) -> Iterator[Batch]:
-    lines, separator, line = source.lines(dialect.encoding), dialect.separator, 1
+def read_batches(recording: RecordingFile, dialect: Dialect) -> Iterator[RowBatch]:
+    lines, separator, line = recording.lines(dialect.encoding), dialect.separator, 1
     if dialect.spans:
         separator = "\t"
-        lines = (separator.join(split(text, dialect.spans)) for text in lines)
+        lines = (separator.join(_split_aligned(text, dialect.spans)) for text in lines)
     reader, size = _reader(lines, separator), 10
     while True:
         rows: list[Cells] = []
         try:
             rows += islice(reader, size)
         except csv.Error:
-            line = _starts(source, rows, line, separator)[-1]
+            line = _start_lines(recording, rows, line, separator)[-1]
             too_long = f"a cell has over {csv.field_size_limit():,} characters"
-            raise source.error(_UNCLOSED if reader.line_num > line else too_long, line) from None
+            raise recording.error(_UNCLOSED if reader.line_num > line else too_long, line) from None
         if not rows:
             return
         one_line_each = reader.line_num + 1 - line == len(rows)
         starts = range(line, line + len(rows))
-        yield starts if one_line_each else _starts(source, rows, line, separator)[:-1], rows
+        yield starts if one_line_each else _start_lines(recording, rows, line, separator)[:-1], rows
         line = reader.line_num + 1
         size = max(1, min(BATCH_ROWS, 2 * size, _BATCH_CELLS // (1 + max(map(len, rows)))))
 
@@ -84,7 +84,7 @@ def is_empty(cells: Cells) -> bool:
 
 
 @lru_cache(maxsize=4096)
-def kind_of(cell: str) -> Kind:
+def kind_of(cell: str) -> CellKind:
     if is_blank(cell) or is_fault(cell):
         return "blank"
     if (number := parse_number(cell)) and (number.is_certain or " " not in number.unit):
@@ -107,27 +107,29 @@ def _find_separator(lines: list[str]) -> str:
             kind_of(cell) in ("number", "time") for row in rows if len(row) > 1 for cell in row
         )
 
-    def merit(separator: str) -> tuple[bool, int]:
+    def rank(separator: str) -> tuple[bool, int]:
         """Decimal commas split into numbers too, but then no header has commas."""
         found = values(separator)
         headers = (x for x in lines if separator in x and not values(separator, [x]))
         return found > 0 and any(headers), found
 
-    best = max(_SEPARATORS, key=merit)
+    best = max(_SEPARATORS, key=rank)
     if values(best) or sum(best in line for line in last) > len(last) / 2:
         return best
     cells = sum(len(re.split(r"\s{2,}" if "  " in x.strip() else r"\s", x.strip())) for x in last)
     return " " if 2 * values(" ") >= cells > len(last) else ","
 
 
-def _starts(source: RecordingFile, rows: list[Cells], line: int, separator: str) -> list[int]:
+def _start_lines(
+    recording: RecordingFile, rows: list[Cells], line: int, separator: str
+) -> list[int]:
     """The line on which each row starts, and then the next, where cells hold line breaks."""
     readings = re.compile(rf"\n.*\d{re.escape(separator)}-?\d")
     starts = [line]
     for cells in rows:
         breaks = "".join(cells).count("\n")
         if breaks > _MAX_ROW_LINES or (breaks and any(readings.search(x[:1000]) for x in cells)):
-            raise source.error(_UNCLOSED, starts[-1])
+            raise recording.error(_UNCLOSED, starts[-1])
         starts.append(starts[-1] + 1 + breaks)
     return starts
 
@@ -138,9 +140,9 @@ def _reader(lines: Iterable[str], separator: str) -> "Reader":
     return csv.reader(lines, delimiter=separator, skipinitialspace=True)
 
 
-def find_spans(lines: list[str]) -> Spans:
+def _find_spans(lines: list[str]) -> Spans:
     """By the later lines, since the first may be titles. Empty, unless their words line up."""
-    rows = [line for line in lines[len(lines) // 2 :] if _NUMBER_FIRST.search(line)]
+    rows = [line for line in lines[len(lines) // 2 :] if _NUMBER_START.search(line)]
     if not rows or any('"' in line or "\t" in line for line in rows):
         return ()
     if not any("  " in line.strip() for line in lines):
@@ -163,18 +165,18 @@ def find_spans(lines: list[str]) -> Spans:
 
 def _continues(left: str, right: str) -> bool:
     """Whether two words are one cell, as in `21.5 °C` or `Cold room`."""
-    return bool(USUAL.fullmatch(right)) or (left[:1].isalpha() and right[0].isalpha())
+    return bool(KNOWN_UNIT.fullmatch(right)) or (left[:1].isalpha() and right[0].isalpha())
 
 
-def split(line: str, spans: Spans) -> list[str]:
+def _split_aligned(line: str, spans: Spans) -> list[str]:
     """Each word belongs to the column that it stands in or nearest to."""
     words = line.split()
-    if len(words) == len(spans) and (_NUMBER_FIRST.search(line) or "  " not in line):
+    if len(words) == len(spans) and (_NUMBER_START.search(line) or "  " not in line):
         return words
     phrases = list(_PHRASE.finditer(line))
     if len(phrases) == len(spans):
         return [phrase[0] for phrase in phrases]
-    if "  " not in line and not _NUMBER_FIRST.search(line):
+    if "  " not in line and not _NUMBER_START.search(line):
         return words
     cells: list[list[str]] = [[] for _ in spans]
     for phrase in phrases:

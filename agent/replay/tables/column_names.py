@@ -4,7 +4,7 @@ import re
 import unicodedata
 
 from agent.model.text import printable
-from agent.replay.tables.numbers import USUAL
+from agent.replay.tables.numbers import KNOWN_UNIT
 
 _DATE = {"date", "day", "datum", "fecha", "дата", "日付", "日期"}
 _TIME = _DATE | {
@@ -42,7 +42,7 @@ TOTALS = re.compile(
     re.IGNORECASE,
 )
 _UNITS_CELL = re.compile(
-    rf"[(\[].*[)\]]|{USUAL.pattern}|units?|UTC|TS|RN|(?i:[ymdhs]{{2,4}}[-/.: ]?){{2,}}"
+    rf"[(\[].*[)\]]|{KNOWN_UNIT.pattern}|units?|UTC|TS|RN|(?i:[ymdhs]{{2,4}}[-/.: ]?){{2,}}"
 )
 
 

@@ -12,10 +12,10 @@ from agent.replay.recording import Progress, RecordingFile
 from agent.replay.tables import column_names
 from agent.replay.tables.cells import (
     HEAD_LINES,
-    Batch,
+    CellKind,
     Cells,
     Dialect,
-    Kind,
+    RowBatch,
     find_dialect,
     is_empty,
     kind_of,
@@ -51,18 +51,14 @@ class Layout(Struct, frozen=True):
     boundaries: list[int]
     """The lines at which this header's part of the file starts, ends, starts again and so on."""
 
-    def with_header(self, line: int, cells: Cells) -> "Layout":
-        """Of a later table in the same file."""
-        return _layout(self.dialect, line, cells[:MAX_COLUMNS], self.unnamed, [])
 
-
-def find_layouts(source: RecordingFile, encoding: str, progress: Progress) -> list[Layout]:
+def find_layouts(recording: RecordingFile, encoding: str, progress: Progress) -> list[Layout]:
     """One for each different header, which has the rows below it wherever it stands."""
-    first = current = find_layout(source, encoding)
+    first = current = _first_layout(recording, encoding)
     layouts = {first.key: first}
     header_line = first.header_line
-    for lines, rows in read_batches(source, first.dialect):
-        progress("Checking", source.share_read() / 2)
+    for lines, rows in read_batches(recording, first.dialect):
+        progress("Checking", recording.share_read() / 2)
         values = map(_VALUE_START.search, map("\n".join, rows))
         for line, cells, has_value in zip(lines, rows, values, strict=True):
             if has_value and not (
@@ -79,41 +75,42 @@ def find_layouts(source: RecordingFile, encoding: str, progress: Progress) -> li
             header_line = line
             if key != current.key:
                 if key not in layouts:
-                    layouts[key] = first.with_header(line, cells)
+                    header = cells[:MAX_COLUMNS]
+                    layouts[key] = _layout(first.dialect, line, header, first.unnamed, [])
                 current.boundaries.append(line)
                 current = layouts[key]
                 current.boundaries.append(line)
             if len(layouts) > MAX_HEADERS or len(current.boundaries) > _MAX_BOUNDARIES:
-                raise source.error("there are too many different tables; export fewer", line)
+                raise recording.error("there are too many different tables; export fewer", line)
     return list(layouts.values())
 
 
 def _is_header(names: tuple[str, ...], first: Layout) -> bool:
     shared = sum(name in first.key for name in names)
     all_text = {*map(kind_of, names)} == {"text"}
-    return names_a_time(names) or (all_text and 2 * shared > len(names) > 1)
+    return _is_header_with_time(names) or (all_text and 2 * shared > len(names) > 1)
 
 
-def find_layout(source: RecordingFile, encoding: str) -> Layout:
+def _first_layout(recording: RecordingFile, encoding: str) -> Layout:
     """Of the file's first table."""
-    dialect = find_dialect(source, encoding)
-    rows = chain.from_iterable(zip(*each, strict=True) for each in read_batches(source, dialect))
+    dialect = find_dialect(recording, encoding)
+    rows = chain.from_iterable(zip(*each, strict=True) for each in read_batches(recording, dialect))
     head = list(islice((row for row in rows if not is_empty(row[1])), HEAD_LINES))
     del head[_first_table_end([cells for _, cells in head]) :]
     for line, cells in head:
         if not is_empty(cells[MAX_COLUMNS:]):
-            raise source.error(f"there are over {MAX_COLUMNS:,} columns; export fewer", line)
+            raise recording.error(f"there are over {MAX_COLUMNS:,} columns; export fewer", line)
         del cells[MAX_COLUMNS:]
     kinds = _column_kinds([cells for _, cells in head])
     if "number" not in kinds and "time" not in kinds:
         line, cells = head[-1] if head else (0, [])
         if len(cells) == 1 and re.search(r"[,;\t]-?\d", cells[0]):
-            raise source.error(
+            raise recording.error(
                 "the whole row is one cell, as a spreadsheet that took the wrong separator saves"
                 " it; replay the original file, or split the column and save it again",
                 line,
             )
-        raise source.error("there are no rows of numbers; replay reads a CSV table or a capture")
+        raise recording.error("there are no rows of numbers; replay reads a CSV table or a capture")
     start = _first_data_row([cells for _, cells in head], kinds)
     below = [cells for _, cells in head[start:]]
     width = Counter(map(len, below)).most_common(1)[0][0]
@@ -129,7 +126,7 @@ def find_layout(source: RecordingFile, encoding: str) -> Layout:
     elif len(header) == width - 2 and kinds[:3] == ["number", "time", "time"]:
         unnamed = 2
     if "time" not in kinds and 2 * sum(kind_of(cell) == "time" for cell in header) > len(header):
-        raise source.error(
+        raise recording.error(
             "the times run along this line; transpose the table, so that each has a row", line
         )
     return _layout(dialect, line, header, unnamed, [0])
@@ -144,7 +141,7 @@ def _layout(
     )
 
 
-def names_a_time(cells: Sequence[str]) -> bool:
+def _is_header_with_time(cells: Sequence[str]) -> bool:
     """Whether this is a row of names, one of which is a time's."""
     names = [cell for cell in cells if not is_blank(cell)]
     if len(names) < 2 or names[0].startswith("# ") or {*map(kind_of, names)} != {"text"}:
@@ -160,7 +157,7 @@ def _first_table_end(rows: list[Cells]) -> int:
     header: set[str] = set()
     readings = 0
     for index, cells in enumerate(rows):
-        if names_a_time(cells):
+        if _is_header_with_time(cells):
             names = set(column_names.header_key(cells))
             if names != header and readings >= (1 if names & header else 3):
                 return index
@@ -170,12 +167,12 @@ def _first_table_end(rows: list[Cells]) -> int:
     return len(rows)
 
 
-def _column_kinds(rows: list[Cells]) -> list[Kind]:
+def _column_kinds(rows: list[Cells]) -> list[CellKind]:
     """By the later rows, since the first may be titles."""
     later = [
         cells for cells in rows[len(rows) // 2 :] if {"number", "time"} & {*map(kind_of, cells)}
     ]
-    kinds: list[Kind] = []
+    kinds: list[CellKind] = []
     for column in range(max(map(len, later), default=0)):
         seen = Counter(kind_of(cells[column]) for cells in later[-60:] if column < len(cells))
         del seen["blank"]
@@ -183,8 +180,8 @@ def _column_kinds(rows: list[Cells]) -> list[Kind]:
     return kinds
 
 
-def _first_data_row(rows: list[Cells], kinds: list[Kind]) -> int:
-    def found_under(kind: Kind, cells: Cells) -> set[Kind]:
+def _first_data_row(rows: list[Cells], kinds: list[CellKind]) -> int:
+    def found_under(kind: CellKind, cells: Cells) -> set[CellKind]:
         return {kind_of(cell) for cell, usual in zip(cells, kinds, strict=False) if usual == kind}
 
     def has_numbers(cells: Cells) -> bool:
@@ -198,7 +195,7 @@ def _first_data_row(rows: list[Cells], kinds: list[Kind]) -> int:
     def is_reading(cells: Cells) -> bool:
         return fits(cells) and has_numbers(cells)
 
-    if len(rows) > 1 and _numbers_columns(rows[0], rows[1]):
+    if len(rows) > 1 and _is_pandas_header(rows[0], rows[1]):
         return 1
     # A line such as "Exported,2024-03-01" can fit by chance, but the header comes after it.
     fitting = [index for index, cells in enumerate(rows) if fits(cells)]
@@ -209,7 +206,7 @@ def _first_data_row(rows: list[Cells], kinds: list[Kind]) -> int:
     return fitting[0] if fitting else len(rows) - 1
 
 
-def _numbers_columns(first: Cells, second: Cells) -> bool:
+def _is_pandas_header(first: Cells, second: Cells) -> bool:
     """pandas names unnamed columns 0, 1, 2, after an empty cell if it numbers the rows too."""
     names = first[not first[0] :]
     if names != [str(column) for column in range(len(names))]:
@@ -217,12 +214,12 @@ def _numbers_columns(first: Cells, second: Cells) -> bool:
     return second[0] == "0" if names != first else len(names) > 1 and all("." in x for x in second)
 
 
-def _is_all_names(cells: Cells, kinds: list[Kind]) -> bool:
+def _is_all_names(cells: Cells, kinds: list[CellKind]) -> bool:
     found = [kind for kind in map(kind_of, cells) if kind != "blank"]
     return {*found} == {"text"} and len(found) >= max(2, len(kinds) - kinds.count("blank") - 1)
 
 
-def _header_score(cells: Cells, kinds: list[Kind]) -> tuple[float, bool]:
+def _header_score(cells: Cells, kinds: list[CellKind]) -> tuple[float, bool]:
     """A header has more different names than a title, a row of groups or a row of units has."""
     names = {cell.strip() for cell in cells[: len(kinds)] if not is_blank(cell)}
     units = sum(map(column_names.is_unit, names))
@@ -230,7 +227,7 @@ def _header_score(cells: Cells, kinds: list[Kind]) -> tuple[float, bool]:
     return len(names) - 0.4 * units - 0.2 * values, any(map(column_names.mentions_time, names))
 
 
-def _lacks_first_name(header: Cells, below: list[Cells], kinds: list[Kind]) -> bool:
+def _lacks_first_name(header: Cells, below: list[Cells], kinds: list[CellKind]) -> bool:
     """R writes no name above its row names, and one name may stand above a date and a time."""
     if all(is_empty(cells[len(header) :]) for cells in below):
         return False
@@ -253,14 +250,14 @@ def _names(header: Cells) -> list[str]:
 
 
 def table_rows(
-    source: RecordingFile, layout: Layout, time_column: int | None, account: Account
-) -> Iterator[Batch]:
+    recording: RecordingFile, layout: Layout, time_column: int | None, account: Account
+) -> Iterator[RowBatch]:
     """The rows below this layout's header that may hold a reading, each with one cell a column.
 
     Without `time_column`, rows of units and footers remain.
     """
     width = len(layout.names)
-    for lines, rows in read_batches(source, layout.dialect):
+    for lines, rows in read_batches(recording, layout.dialect):
         # A line is this table's if an odd number of its boundaries lie before it.
         passed = bisect(layout.boundaries, lines[0])
         if passed == bisect(layout.boundaries, lines[-1]):

@@ -7,22 +7,22 @@ from typing import NamedTuple
 
 from agent.replay.types import DecimalMark
 
-BLANKS = frozenset(
+_BLANKS = frozenset(
     {"", "-", "--", "---", "—", "?", "na", "n/a", "n.a.", "#n/a", "#nv", "<na>", "\\n"}
     | {"none", "unavailable", "unknown", "undefined", "missing"}
 )
 """Ways to say that nothing was measured."""
 _FAULT = re.compile(r"[-+]?(?:nan|inf|infinity|∞)|null|err(?:or)?|fault|#.+[!?]", re.IGNORECASE)
 
-USUAL = re.compile(
+KNOWN_UNIT = re.compile(
     r"(?:[°ºo]|deg ?)[CF]?|[CFK]|%(?: ?r\.?[HF]\.?)?|RH|pp[mb]|lx|lux|rpm|psi|dB[mA]?|mph|kn"
     r"|[μumckhMG]?(?:Wh?|VA|var|V|Ah?|Pa|bar|Hz|J|N|Ω|B|[gmsLlS])[23]?(?:/(?:[smhLl]|min|cm|m[23]))?"
     r"|mmHg|inHg|min|sec|h"
 )
 """Units that need no other evidence. Any other word is a unit if most of its column has it."""
 
-_WORD = r"(?:[^\W\d_]|[°%‰\"])(?:[^\s\d,;|:]|[123](?!\d)){0,11}"
-ANY = rf"(?!(?:st|nd|rd|th)\b){_WORD}(?: {_WORD})?"
+_UNIT_WORD = r"(?:[^\W\d_]|[°%‰\"])(?:[^\s\d,;|:]|[123](?!\d)){0,11}"
+_ANY_UNIT = rf"(?!(?:st|nd|rd|th)\b){_UNIT_WORD}(?: {_UNIT_WORD})?"
 
 _MULTIPLES = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "Mil": 1e6, "Bil": 1e9, "Tri": 1e12}
 """These may stand with no unit, as in Grafana's 1.48 K."""
@@ -30,7 +30,9 @@ _PREFIXES = _MULTIPLES | {"p": 1e-12, "n": 1e-9, "μ": 1e-6, "u": 1e-6, "m": 1e-
 _PREFIXES |= {"h": 100, "T": 1e12, "Ki": 2**10, "Mi": 2**20, "Gi": 2**30, "Ti": 2**40}
 _SECONDS = {"sec": 1, "min": 60, "h": 3600, "hour": 3600, "day": 86400, "week": 604_800}
 
-_PARTS = re.compile(rf"(\(|[-+])? ?([\d.,][\d.,' ]*?(?:[eE][-+]?\d+)?)([-)])? ?({ANY})?")
+_NUMBER_PARTS = re.compile(
+    rf"(\(|[-+])? ?([\d.,][\d.,' ]*?(?:[eE][-+]?\d+)?)([-)])? ?({_ANY_UNIT})?"
+)
 _SPACED = re.compile(r"\d{1,3}(?:[ ']\d{3})+(?:[.,]\d+)?")
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _POINT = re.compile(rf"(?:(?:[1-9]\d?\d?(?:,\d\d\d?)*,\d{{3}}|\d+)(?:\.\d*)?|\.\d+){_EXPONENT}")
@@ -49,7 +51,7 @@ class Number(NamedTuple):
     @property
     def is_certain(self) -> bool:
         """False of `1 North` and `45 cfm`, which only their columns tell apart."""
-        return not self.unit or self.point != self.comma or bool(USUAL.fullmatch(self.unit))
+        return not self.unit or self.point != self.comma or bool(KNOWN_UNIT.fullmatch(self.unit))
 
     def value(self, mark: DecimalMark) -> float:
         first, second = (self.point, self.comma) if mark == "point" else (self.comma, self.point)
@@ -59,7 +61,9 @@ class Number(NamedTuple):
 def parse_number(cell: str) -> Number | None:
     if len(cell) > _MAX_CHARS:
         return None
-    parts = _PARTS.fullmatch(unicodedata.normalize("NFKC", cell).translate(_TYPOGRAPHY).strip())
+    parts = _NUMBER_PARTS.fullmatch(
+        unicodedata.normalize("NFKC", cell).translate(_TYPOGRAPHY).strip()
+    )
     if parts is None:
         return None
     before, digits, after, unit = parts.groups("")
@@ -82,7 +86,7 @@ def plain_comma_number(cell: str) -> float:
 
 
 def is_blank(cell: str) -> bool:
-    return cell.strip().lower() in BLANKS
+    return cell.strip().lower() in _BLANKS
 
 
 def is_fault(cell: str) -> bool:

@@ -14,7 +14,7 @@ from agent.ingest.values import state_in
 from agent.model.errors import UsageError
 from agent.replay.recording import RecordingFile
 from agent.replay.tables import column_names
-from agent.replay.tables.cells import Cells, Line
+from agent.replay.tables.cells import Cells, NumberedRow
 from agent.replay.tables.layout import Layout
 from agent.replay.tables.numbers import is_blank, parse_number
 from agent.replay.tables.times import TimeColumns, find_time_columns, with_qualifiers
@@ -45,24 +45,24 @@ class Roles(Struct):
 
     def set_aside(self, columns: list[int], reason: str) -> None:
         self.unused |= {column: reason for column in columns if column in self.free}
-        self.take(*columns)
+        self.claim(*columns)
 
-    def tell_apart(self, clashes: "Clashes", names: list[str]) -> None:
+    def tell_apart(self, shared_times: "SharedTimes", names: list[str]) -> None:
         known = [column for column in (self.device, self.field) if column is not None]
         labels = [c for c, why in self.unused.items() if why in ("text", "ids", "beside the value")]
         # Milliseconds tell rows apart too, but they count time.
         numbers = [
             c for c in self.free if len(self.free) > 1 and not column_names.counts_time(names[c])
         ]
-        labels += [column for column in numbers if clashes.numbers_devices(known, column)]
-        if (column := clashes.told_apart_by(known, labels, _is_influx(names))) is not None:
+        labels += [column for column in numbers if shared_times.holds_device_numbers(known, column)]
+        if (column := shared_times.told_apart_by(known, labels, _is_influx(names))) is not None:
             self.unused.pop(column, None)
-            self.take(column)
+            self.claim(column)
             self.device, self.part = (
                 (column, None) if self.device is None else (self.device, column)
             )
 
-    def take(self, *columns: int | None) -> None:
+    def claim(self, *columns: int | None) -> None:
         self.free = [column for column in self.free if column not in columns]
 
 
@@ -71,35 +71,38 @@ def options_for(layouts: list[Layout], options: TableOptions) -> list[TableOptio
     names = list(dict.fromkeys(name for layout in layouts for name in layout.names))
     chosen = {key: name for key in _COLUMN_OPTIONS if (name := getattr(options, key)) is not None}
     for option, wanted in [*(("ignore", name) for name in options.ignore), *chosen.items()]:
-        if not _named(names, wanted):
+        if not _columns_named(names, wanted):
             near = difflib.get_close_matches(column_names.tidy(wanted), names, 1)
             fix = f"did you mean {near[0]!r}?" if near else f"it has {repr(names[:40])[1:-1]}"
             raise UsageError(
                 f"--{option.replace('_', '-')}: the file has no column {wanted!r}; {fix}"
             )
     return [
-        replace(options, **{k: None for k, name in chosen.items() if not _named(each.names, name)})
+        replace(
+            options,
+            **{k: None for k, name in chosen.items() if not _columns_named(each.names, name)},
+        )
         for each in layouts
     ]
 
 
 def assign_roles(
-    source: RecordingFile, layout: Layout, sample: list[Line], options: TableOptions
+    recording: RecordingFile, layout: Layout, sample: list[NumberedRow], options: TableOptions
 ) -> Roles:
     """By the options, then by the names and the first rows."""
     roles = Roles(list(range(len(layout.names))))
     for pattern in options.ignore:
-        roles.set_aside(_named(layout.names, pattern), "ignored")
+        roles.set_aside(_columns_named(layout.names, pattern), "ignored")
     time, roles.device, roles.field = (
-        None if name is None else _named(layout.names, name)[0]
+        None if name is None else _columns_named(layout.names, name)[0]
         for name in (options.time_column, options.device_column, options.field_column)
     )
     chosen = (time, roles.device, roles.field)
     roles.unused = {column: why for column, why in roles.unused.items() if column not in chosen}
-    roles.take(roles.device, roles.field)
+    roles.claim(roles.device, roles.field)
     if _is_influx(layout.names):
         roles.set_aside([layout.names.index("table")], "row numbers")
-    _assign_time(roles, source, layout, sample, time)
+    _assign_time(roles, recording, layout, sample, time)
 
     columns = [
         [cells[column].strip() for _, cells in sample] for column in range(len(layout.names))
@@ -111,7 +114,7 @@ def assign_roles(
             "--field-column needs one column of values; name it 'value', or --ignore the others"
         )
     if len(roles.free) > 1:
-        numbering = [c for c in roles.free if numbers_rows(layout, c, columns[c])]
+        numbering = [c for c in roles.free if _holds_row_numbers(layout, c, columns[c])]
         roles.set_aside(numbering, "row numbers")
     return roles
 
@@ -121,7 +124,7 @@ def _is_influx(names: list[str]) -> bool:
     return "_time" in names and "table" in names
 
 
-def _named(names: list[str], wanted: str) -> list[int]:
+def _columns_named(names: list[str], wanted: str) -> list[int]:
     """By the exact name, else in any letter case, else as a pattern such as `label*`."""
     name = column_names.tidy(wanted)
     for matches in (
@@ -135,7 +138,11 @@ def _named(names: list[str], wanted: str) -> list[int]:
 
 
 def _assign_time(
-    roles: Roles, source: RecordingFile, layout: Layout, sample: list[Line], chosen: int | None
+    roles: Roles,
+    recording: RecordingFile,
+    layout: Layout,
+    sample: list[NumberedRow],
+    chosen: int | None,
 ) -> None:
     # Among Home Assistant's states are times, such as the next sunrise.
     able = [c for c in roles.free if column_names.key(layout.names[c]) not in column_names.VALUES]
@@ -146,9 +153,9 @@ def _assign_time(
     unread = [column for column in roles.free if column not in read]
     roles.time = next((time for time in found if chosen in (None, *time.columns)), None)
     if roles.time is not None:
-        roles.take(*roles.time.columns)
+        roles.claim(*roles.time.columns)
         roles.time = with_qualifiers(roles.time, layout, [row for _, row in sample], roles.free)
-        roles.take(roles.time.half_day, roles.time.zone)
+        roles.claim(roles.time.half_day, roles.time.zone)
         roles.set_aside([column for time in found for column in time.columns], "other times")
     # Replaying without the file's own times, or with half of them, would be a wrong result.
     doubtful = [c for c in unread if _seems_time(layout.names[c], roles.time, c)]
@@ -163,7 +170,7 @@ def _assign_time(
         cause = "is not a time that can be read"
         if "E+" in cells[column]:
             cause += ", since a spreadsheet has rounded it"
-        raise source.error(
+        raise recording.error(
             f"{cells[column]!r} in column {name!r} {cause}; write it like"
             f" 2024-03-01 14:30:00, name another with --time-column, or add --ignore {name!r}",
             line,
@@ -184,43 +191,43 @@ def _seems_time(name: str, time: TimeColumns | None, column: int) -> bool:
 
 
 def _assign_labels(roles: Roles, keys: list[str], columns: list[list[str]]) -> None:
-    def take_first(wanted: tuple[str, ...]) -> int | None:
+    def claim_first(wanted: tuple[str, ...]) -> int | None:
         for key in wanted:
             for column in roles.free:
-                if keys[column] == key and holds_labels(key, columns[column], "value" in keys):
-                    roles.take(column)
+                if keys[column] == key and _holds_labels(key, columns[column], "value" in keys):
+                    roles.claim(column)
                     return column
         return None
 
     if roles.device is None:
-        roles.device = take_first(column_names.DEVICES)
+        roles.device = claim_first(column_names.DEVICES)
     # Beside other numbers, `state` is a machine's and not the value of a long table.
-    numbers = sum(not is_text(columns[c]) for c in roles.free if keys[c] != "state")
+    numbers = sum(not _is_text(columns[c]) for c in roles.free if keys[c] != "state")
     values = {keys[c] for c in roles.free} & {*column_names.VALUES} - (
         {"state"} if numbers else set()
     )
     if roles.field is None and values:
         beside = () if roles.device is None else column_names.FIELDS_BESIDE_A_DEVICE
-        roles.field = take_first(column_names.FIELDS + beside)
+        roles.field = claim_first(column_names.FIELDS + beside)
         if roles.field is not None:
             _keep_value_column(roles, keys, columns)
     ids = [
-        c for c in roles.free if keys[c] in column_names.DEVICES and are_ids(keys[c], columns[c])
+        c for c in roles.free if keys[c] in column_names.DEVICES and _are_ids(keys[c], columns[c])
     ]
     roles.set_aside(ids, "ids")
 
 
 def _keep_value_column(roles: Roles, keys: list[str], columns: list[list[str]]) -> bool:
     named = [column for key in column_names.VALUES for column in roles.free if keys[column] == key]
-    values = named[:1] or [column for column in roles.free if not is_text(columns[column])]
-    others = [c for c in roles.free if c not in values and not is_text(columns[c])]
+    values = named[:1] or [column for column in roles.free if not _is_text(columns[column])]
+    others = [c for c in roles.free if c not in values and not _is_text(columns[c])]
     roles.set_aside(others, "beside the value")
     roles.set_aside([c for c in roles.free if c not in values and any(columns[c])], "text")
     roles.set_aside([c for c in roles.free if c not in values], "empty")
     return len(values) == 1
 
 
-def is_text(cells: list[str]) -> bool:
+def _is_text(cells: list[str]) -> bool:
     filled = [cell for cell in cells if not is_blank(cell)]
     return 2 * sum(map(_is_value, filled)) < len(filled)
 
@@ -230,18 +237,20 @@ def _is_value(cell: str) -> bool:
     return number.is_certain if number else state_in(cell) is not None
 
 
-def holds_labels(key: str, cells: list[str], beside_value: bool) -> bool:
+def _holds_labels(key: str, cells: list[str], beside_value: bool) -> bool:
     if key in ("id", "name", "serial") and len(set(cells)) == len(cells):
         return False  # it names each row
     numbered = beside_value and "".join(cells).isdecimal() and 2 * len(set(cells)) <= len(cells)
-    return 2 * cells.count("") < len(cells) and (numbered or is_text(cells) or are_ids(key, cells))
+    return 2 * cells.count("") < len(cells) and (
+        numbered or _is_text(cells) or _are_ids(key, cells)
+    )
 
 
-def are_ids(key: str, cells: list[str]) -> bool:
+def _are_ids(key: str, cells: list[str]) -> bool:
     return key not in _ALSO_MEASURED and "".join(cells).isdecimal()
 
 
-def numbers_rows(layout: Layout, column: int, cells: list[str]) -> bool:
+def _holds_row_numbers(layout: Layout, column: int, cells: list[str]) -> bool:
     numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 19]
     if len(numbers) <= len(cells) / 2:
         return False
@@ -262,7 +271,7 @@ def numbers_rows(layout: Layout, column: int, cells: list[str]) -> bool:
     return from_start and (column == 0 or not key)
 
 
-class Clashes:
+class SharedTimes:
     """Keeps the rows of a file's first 200 times, wherever they are, up to 200,000 cells."""
 
     def __init__(self, time_columns: Sequence[int]) -> None:
@@ -285,21 +294,20 @@ class Clashes:
         With `strict`, where any do, since the file's program never repeats a time in a series.
         """
         rows, columns = len(self._rows), [*self._time_columns, *known]
-        if self._different(*columns) > (rows - 1 if strict else 0.6 * rows):
+        if self._distinct(*columns) > (rows - 1 if strict else 0.6 * rows):
             return None
         for column in candidates:
-            few = self._different(column) <= rows / 2
-            if few and self._different(column, *columns) >= (rows if strict else 0.98 * rows):
+            few = self._distinct(column) <= rows / 2
+            if few and self._distinct(column, *columns) >= (rows if strict else 0.98 * rows):
                 return column
         return None
 
-    def numbers_devices(self, known: list[int], column: int) -> bool:
+    def holds_device_numbers(self, known: list[int], column: int) -> bool:
         """Whether the same few whole numbers come at each time, as devices' numbers do."""
         labels = {cells[column].strip() for cells in self._rows}
-        times = self._different(*self._time_columns, *known)
-        return all(map(_NUMBERED.fullmatch, labels)) and len(labels) * times <= 1.2 * len(
-            self._rows
-        )
+        times = self._distinct(*self._time_columns, *known)
+        numbered = all(map(_NUMBERED.fullmatch, labels))
+        return numbered and len(labels) * times <= 1.2 * len(self._rows)
 
-    def _different(self, *columns: int) -> int:
+    def _distinct(self, *columns: int) -> int:
         return len(set(map(itemgetter(*columns), self._rows)))

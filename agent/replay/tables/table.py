@@ -21,22 +21,19 @@ from agent.replay.recording import Progress, RecordingFile
 from agent.replay.tables import column_names
 from agent.replay.tables.cells import BATCH_ROWS, Cells, is_empty
 from agent.replay.tables.layout import Layout, find_layouts, table_rows
-from agent.replay.tables.measurements import Measurements, Series
-from agent.replay.tables.roles import Clashes, assign_roles, options_for
+from agent.replay.tables.measurements import Measurements, SeriesKey
+from agent.replay.tables.roles import SharedTimes, assign_roles, options_for
 from agent.replay.tables.times import RowTimes
 from agent.replay.types import Account, TableOptions
 
 MAX_SERIES = 100_000
 """Different devices, or pairs of a device and a field in a long table."""
-
-_STEPS = 100
-
-
-_BATCH_ROWS = 200
+_READINGS_AT_ONCE = 100
+_SPOOL_BATCH_ROWS = 200
 _tidy = lru_cache(maxsize=4096)(column_names.tidy)
 
 
-class ReadRow(Struct, array_like=True, gc=False):
+class _ParsedRow(Struct, array_like=True, gc=False):
     time_s: float
     device: str
     values: dict[str, float]
@@ -46,36 +43,36 @@ class ReadRow(Struct, array_like=True, gc=False):
 
 
 _PACK = msgspec.msgpack.Encoder().encode
-_UNPACK = msgspec.msgpack.Decoder(list[ReadRow]).decode
+_UNPACK = msgspec.msgpack.Decoder(list[_ParsedRow]).decode
 _ORDER = attrgetter("time_s", "device")
 
 
-class Table:
-    def __init__(self, source: RecordingFile, options: TableOptions, progress: Progress) -> None:
+class TableFile:
+    def __init__(self, recording: RecordingFile, options: TableOptions, progress: Progress) -> None:
         self.account = account = Account("row")
-        self._source = source
+        self._recording = recording
         self._options = options
         self._progress = progress
-        encoding = options.encoding or source.guess_encoding()
-        layouts = find_layouts(source, encoding, progress)
-        sections: list[TableSection] = []
+        encoding = options.encoding or recording.guess_encoding()
+        layouts = find_layouts(recording, encoding, progress)
+        sections: list[_Section] = []
         self._sections = sections
         for layout, own_options in zip(layouts, options_for(layouts, options), strict=True):
-            if next(table_rows(source, layout, None, Account("row")), None):
-                sections.append(TableSection(source, layout, own_options, progress))
+            if next(table_rows(recording, layout, None, Account("row")), None):
+                sections.append(_Section(recording, layout, own_options, progress))
             else:
-                next(table_rows(source, layout, None, account), None)  # counts what it skips
+                next(table_rows(recording, layout, None, account), None)  # counts what it skips
         if sections and not any(section.roles.free for section in sections):
-            raise source.error("no column of numbers is left to replay")
-        self._spool = Spool(chain.from_iterable(section.rows(account) for section in sections))
-        self._fields = Counter(device for device, _ in {s for x in sections for s in x.rows_of})
-        if not self._fields:
+            raise recording.error("no column of numbers is left to replay")
+        self._spool = _Spool(chain.from_iterable(section.rows(account) for section in sections))
+        measured = {series for section in sections for series in section.row_counts}
+        self._field_counts = Counter(device for device, _ in measured)
+        if not self._field_counts:
             raise self._nothing_to_read()
         self._describe(encoding)
-        for device in {
-            device for each in sections for device, _ in each.series
-        } - self._fields.keys():
-            account.leave_unjudged("having no numbers or states", device)
+        devices = {device for section in sections for device, _ in section.series}
+        for device in devices - self._field_counts.keys():
+            account.leave_unchecked("having no numbers or states", device)
 
     @property
     def is_zoned(self) -> bool:
@@ -84,14 +81,14 @@ class Table:
 
     def readings(self) -> Iterator[tuple[int, GatewayTime, Reading]]:
         """Each with its line and its time. Once only."""
-        fields, only = self._fields, self._options.only_device
+        fields, only = self._field_counts, self._options.only_device
         if only and len(fields) > 1 and only not in fields:
-            raise self._source.lacks(only, sorted(fields))
+            raise self._recording.no_such_device(only, sorted(fields))
         whole, part, rows = Extent.WHOLE, Extent.FIELD, self._joined()
         if only and len(fields) > 1:
             rows = (row for row in rows if row.device == only)
 
-        def step(row: ReadRow) -> tuple[int, GatewayTime, Reading]:
+        def step(row: _ParsedRow) -> tuple[int, GatewayTime, Reading]:
             time_s, values, states, faults = row.time_s, row.values, row.states, tuple(row.faults)
             extent = (
                 whole if len(values) + len(states) + len(faults) >= fields[row.device] else part
@@ -100,14 +97,14 @@ class Table:
             return row.line, GatewayTime(time_s, time_s), reading
 
         # Taking turns with the engine at every row would double the time that each takes here.
-        while steps := list(map(step, islice(rows, _STEPS))):
+        while steps := list(map(step, islice(rows, _READINGS_AT_ONCE))):
             yield from steps
 
-    def _joined(self) -> Iterator[ReadRow]:
+    def _joined(self) -> Iterator[_ParsedRow]:
         """In a long table, or across tables, a device's rows of one time are one reading."""
         sections, held = self._sections, None
         joins = len(sections) > 1 or sections[0].roles.field is not None
-        newest_first = sum(section.rises for section in sections) < 0
+        newest_first = sum(section.net_rises for section in sections) < 0
         rows = chain.from_iterable(self._spool.in_order(newest_first=newest_first))
         for done, row in enumerate(rows):
             if done % BATCH_ROWS == 0:
@@ -124,7 +121,7 @@ class Table:
                         held.states |= row.states
                         held.faults += row.faults
                         continue
-                    self.account.note("the same device and time as another row", row.line)
+                    self.account.add_oddity("the same device and time as another row", row.line)
                 yield held
             held = row
         if held is not None:
@@ -132,10 +129,12 @@ class Table:
 
     def _nothing_to_read(self) -> AgentError:
         if not self.account.skipped:
-            return self._source.error("there are no rows below the header")
+            return self._recording.error("there are no rows below the header")
         reason, tally = max(self.account.skipped.items(), key=lambda item: item[1].count)
         example = f" ({tally.example[:80]!r})" if tally.example else ""
-        return self._source.error(f"no row can be used; this one has {reason}{example}", tally.line)
+        return self._recording.error(
+            f"no row can be used; this one has {reason}{example}", tally.line
+        )
 
     def _describe(self, encoding: str) -> None:
         used, described = self.account.used, [section.describe() for section in self._sections]
@@ -148,34 +147,35 @@ class Table:
             used["Encoding"] = "Windows-1252; if names look wrong, add --encoding"
 
 
-class TableSection:
+class _Section:
     def __init__(
-        self, source: RecordingFile, layout: Layout, options: TableOptions, progress: Progress
+        self, recording: RecordingFile, layout: Layout, options: TableOptions, progress: Progress
     ) -> None:
-        self._source = source
+        self._recording = recording
         self._layout = layout
         self._options = options
         self._progress = progress
-        self._stem = column_names.tidy(Path(source.name).stem)[:MAX_NAME_CHARS]
-        self.series: set[Series] = set()
-        self.rows_of: Counter[Series] = Counter()
-        self.rises = 0
+        self._stem = column_names.tidy(Path(recording.name).stem)[:MAX_NAME_CHARS]
+        self.series: set[SeriesKey] = set()
+        self.row_counts: Counter[SeriesKey] = Counter()
+        self.net_rises = 0
         """How many more rows are later than the one before than are earlier."""
 
-        batches = table_rows(source, layout, None, Account("row"))
+        batches = table_rows(recording, layout, None, Account("row"))
         rows = chain.from_iterable(zip(*batch, strict=True) for batch in batches)
-        self.roles = roles = assign_roles(source, layout, list(islice(rows, BATCH_ROWS)), options)
+        sample = list(islice(rows, BATCH_ROWS))
+        self.roles = roles = assign_roles(recording, layout, sample, options)
         self._time_column = roles.time.columns[0] if roles.time else None
-        self._times = RowTimes(source, roles.time, layout.names, options) if roles.time else None
-        self._measurements = Measurements(source, layout, roles)
+        self._times = RowTimes(recording, roles.time, layout.names, options) if roles.time else None
+        self._measurements = Measurements(recording, layout, roles)
         self._survey()
 
-    def rows(self, account: Account) -> Iterator[ReadRow]:
-        times, read, rows_of = self._times, self._measurements.read, self.rows_of
+    def rows(self, account: Account) -> Iterator[_ParsedRow]:
+        times, read, row_counts = self._times, self._measurements.read, self.row_counts
         last_s = None
-        for line, cells, series in self._rows("Reading", account):
+        for line, cells, series in self._rows_with_series("Reading", account):
             if times is None:
-                time_s = rows_of[series] * self._options.interval_s
+                time_s = row_counts[series] * self._options.interval_s
             elif (found_s := times.time_s(line, cells, series)) is not None:
                 time_s = found_s
             else:
@@ -190,11 +190,11 @@ class TableSection:
                 states = {field: states.popitem()[1]} if states else states
                 faults = [field] * len(faults)
             if values or states or faults:
-                rows_of[series] += 1
+                row_counts[series] += 1
             if last_s is not None:
-                self.rises += (time_s > last_s) - (time_s < last_s)
+                self.net_rises += (time_s > last_s) - (time_s < last_s)
             last_s = time_s
-            yield ReadRow(time_s, device, values, states, faults, line)
+            yield _ParsedRow(time_s, device, values, states, faults, line)
 
     def describe(self) -> dict[str, str]:
         """By heading, for the user to check."""
@@ -221,28 +221,32 @@ class TableSection:
 
     def _survey(self) -> None:
         roles = self.roles
-        clashes = Clashes(roles.time.columns) if roles.time and roles.time.timed else None
+        shared_times = SharedTimes(roles.time.columns) if roles.time and roles.time.timed else None
         for lines, rows in table_rows(
-            self._source, self._layout, self._time_column, Account("row")
+            self._recording, self._layout, self._time_column, Account("row")
         ):
             columns = list(zip(*rows, strict=True))
             self._measurements.survey(lines, columns)
             if self._times:
                 self._times.survey(lines, columns)
-            if clashes:
-                clashes.survey(rows)
-            self._progress("Checking", (1 + self._source.share_read()) / 2)
+            if shared_times:
+                shared_times.survey(rows)
+            self._progress("Checking", (1 + self._recording.share_read()) / 2)
         self._measurements.set_aside_text()
         if self._times:
             self._times.settle()
-        if clashes and self._options.device_column is None:
-            roles.tell_apart(clashes, self._layout.names)
-        self._measurements.settle(self._options.decimal, self._rows("Reading", Account("row")))
+        if shared_times and self._options.device_column is None:
+            roles.tell_apart(shared_times, self._layout.names)
+        self._measurements.settle(
+            self._options.decimal, self._rows_with_series("Reading", Account("row"))
+        )
 
-    def _rows(self, doing: str, account: Account) -> Iterator[tuple[int, Cells, Series]]:
+    def _rows_with_series(
+        self, doing: str, account: Account
+    ) -> Iterator[tuple[int, Cells, SeriesKey]]:
         roles, device, field = self.roles, self._stem, ""
-        for lines, rows in table_rows(self._source, self._layout, self._time_column, account):
-            self._progress(doing, self._source.share_read())
+        for lines, rows in table_rows(self._recording, self._layout, self._time_column, account):
+            self._progress(doing, self._recording.share_read())
             for line, cells in zip(lines, rows, strict=True):
                 if roles.device is not None:
                     device = _tidy(cells[roles.device])
@@ -254,14 +258,14 @@ class TableSection:
                 if series in self.series or self._admit(series, line, account):
                     yield line, cells, series
 
-    def _admit(self, series: Series, line: int, account: Account) -> bool:
+    def _admit(self, series: SeriesKey, line: int, account: Account) -> bool:
         device, field = series
         if not device or (self.roles.field is not None and not field):
             account.skip("no field's name" if device else "no device's name", line)
         elif max(len(device), len(field)) > MAX_NAME_CHARS:
             account.skip(f"a name of over {MAX_NAME_CHARS} characters", line)
         elif len(self.series) == MAX_SERIES:
-            raise self._source.error(
+            raise self._recording.error(
                 f"there are over {MAX_SERIES:,} different devices and fields;"
                 " name the right column with --device-column",
                 line,
@@ -271,21 +275,21 @@ class TableSection:
         return series in self.series
 
 
-class Spool:
-    def __init__(self, rows: Iterator[ReadRow]) -> None:
+class _Spool:
+    def __init__(self, rows: Iterator[_ParsedRow]) -> None:
         # With no name, SQLite makes a private file and deletes it even if the process is killed.
         self._database = sqlite3.connect("")
         self._database.execute("CREATE TABLE batch (packed)")
         self.count, self._sorted = 0, True
         keys: list[tuple[float, str]] = []
-        while batch := list(islice(rows, _BATCH_ROWS)):
+        while batch := list(islice(rows, _SPOOL_BATCH_ROWS)):
             self._database.execute("INSERT INTO batch VALUES (?)", (_PACK(batch),))
             self.count += len(batch)
             if self._sorted:
                 keys = [*keys[-1:], *map(_ORDER, batch)]
                 self._sorted = keys == sorted(keys)
 
-    def in_order(self, *, newest_first: bool) -> Iterator[list[ReadRow]]:
+    def in_order(self, *, newest_first: bool) -> Iterator[list[_ParsedRow]]:
         """Once only. A device's rows of one time stay as in the file, read from its oldest end."""
         with closing(self._database) as database:
             query = "SELECT packed FROM batch ORDER BY rowid"

@@ -19,7 +19,7 @@ ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)
 FIRST_YEAR, LAST_YEAR = 1900, 2200
 _EPOCH_DAY = date(1970, 1, 1).toordinal()
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.年년] ?(\d\d?)[-/.月월] ?(\d\d?)[.日일]?|(\d{4})(\d\d)(\d\d)")
-_OPEN_ORDER = re.compile(r"\D{0,12}(\d\d?)([-/. ]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:])")
+_AMBIGUOUS_DATE = re.compile(r"\D{0,12}(\d\d?)([-/. ]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:])")
 _EPOCH = datetime.fromisoformat("1970-01-01")
 _SERIAL_OF_1970 = 25569
 _ZONE = r"(?:(?:UTC|GMT|Z) ?)?[-+]\d\d?(?::?\d\d)?(?![\d/.-])|Z\b|UTC|[A-Z]{1,3}T\b|MES?Z|MSK"
@@ -44,7 +44,7 @@ _ZONE_HOURS = {
 _MAX_CHARS = 100
 _MAX_DATES = 50_000
 
-_IN_HEADER = re.compile(r"(?<![A-Z])(?:UTC|GMT)(?: ?[-+]\d\d?(?::?\d\d)?)?|[A-Z]\w+(?:/\w+)+")
+_ZONE_IN_HEADER = re.compile(r"(?<![A-Z])(?:UTC|GMT)(?: ?[-+]\d\d?(?::?\d\d)?)?|[A-Z]\w+(?:/\w+)+")
 _ZONE_CELL = re.compile(r"(?:UTC|GMT) ?[-+][\d:]+|[-+]\d\d:\d\d|[-+]0\d[03]0|[A-Z]\w+(?:/[-+\w]+)+")
 
 
@@ -72,10 +72,10 @@ def parse_written(cell: str, order: DateOrder) -> Moment | None:
     text = " ".join(_NAME_AFTER_OFFSET.sub(r"\1", cell).replace("(", " ").replace(")", " ").split())
     match = _CLOCK.search(text) or _COMPACT_CLOCK.search(text) or _DOTTED_CLOCK.search(text, 6)
     if match is None:
-        day = parse_day(text, order)
+        day = _parse_day(text, order)
         return None if day is None else Moment(day * DAY_S)
     rest = f"{text[: match.start()].rstrip(' ,T_@:-')} {text[match.end() :].lstrip(' ,')}"
-    day = parse_day(rest.strip(), order)
+    day = _parse_day(rest.strip(), order)
     return None if day is None else _on_day(day, match)
 
 
@@ -173,7 +173,7 @@ def parse_count(cell: str) -> float | None:
         return number.value("point") if number and number.is_certain else None
 
 
-class _Names(parser.parserinfo):
+class _MonthNames(parser.parserinfo):
     """English, German, French, Spanish, Italian and Dutch months."""
 
     JUMP = [*parser.parserinfo.JUMP, "de"]
@@ -196,15 +196,15 @@ class _Names(parser.parserinfo):
     ]
 
 
-_PARSER = parser.parser(_Names())
+_PARSER = parser.parser(_MonthNames())
 
 
 @lru_cache(maxsize=4096)
-def parse_day(text: str, order: DateOrder) -> int | None:
+def _parse_day(text: str, order: DateOrder) -> int | None:
     """Days since 1970. Rows share their dates, so the cache makes this one call a day."""
     if match := _YEAR_FIRST.fullmatch(text):
         text, order = "-".join(filter(None, match.groups())), "ymd"
-    elif match := _OPEN_ORDER.fullmatch(text):
+    elif match := _AMBIGUOUS_DATE.fullmatch(text):
         text = "-".join(match.group(1, 3, 4))
     elif not (re.search(r"[^\W\d]{3}", text) and len(re.findall(r"\d+", text)) == 2):
         return None  # dateutil would take the missing parts from today
@@ -218,9 +218,9 @@ def parse_day(text: str, order: DateOrder) -> int | None:
     return day.toordinal() - _EPOCH_DAY if FIRST_YEAR <= day.year <= LAST_YEAR else None
 
 
-def has_open_order(cell: str) -> bool:
+def has_ambiguous_order(cell: str) -> bool:
     """Whether it starts with a date such as 01/02/2024, which alone does not give its order."""
-    return _OPEN_ORDER.match(cell) is not None
+    return _AMBIGUOUS_DATE.match(cell) is not None
 
 
 class OrderSurvey:
@@ -230,7 +230,7 @@ class OrderSurvey:
         self._first: dict[str, tuple[int, str]] = {}
 
     def add(self, lines: Sequence[int], cells: Sequence[str]) -> None:
-        for line, cell, match in zip(lines, cells, map(_OPEN_ORDER.match, cells), strict=True):
+        for line, cell, match in zip(lines, cells, map(_AMBIGUOUS_DATE.match, cells), strict=True):
             if match and len(self._first) < _MAX_DATES:
                 self._first.setdefault(match[0].strip(), (line, cell))
 
@@ -256,11 +256,11 @@ class OrderSurvey:
             return orders[:1]
         return orders
 
-    def doubt(self) -> tuple[str, int]:
+    def explain_ambiguity(self) -> tuple[str, int]:
         """Why `possible` gave no single order, and the line that shows it."""
         orders = self.possible()
         for text, (line, cell) in self._first.items():
-            if len({parse_day(text, order) for order in orders}) > 1:
+            if len({_parse_day(text, order) for order in orders}) > 1:
                 options = " or ".join(f"--date-order {order}" for order in orders)
                 return (
                     f"the date in {cell!r} is ambiguous, and no other row shows which part is the"
@@ -277,7 +277,7 @@ class OrderSurvey:
         ), line
 
     def _days(self, order: DateOrder) -> dict[str, int]:
-        return {text: day for text in self._first if (day := parse_day(text, order)) is not None}
+        return {text: day for text in self._first if (day := _parse_day(text, order)) is not None}
 
 
 def parse_zone(text: str) -> tzinfo | None:
@@ -293,7 +293,7 @@ def parse_zone(text: str) -> tzinfo | None:
 
 def zone_in_header(name: str) -> tzinfo | None:
     """As in "Time (UTC)" or "Date Time, GMT+02:00"."""
-    match = _IN_HEADER.search(re.sub(r"(?<![a-z])utc\b", "UTC", name))
+    match = _ZONE_IN_HEADER.search(re.sub(r"(?<![a-z])utc\b", "UTC", name))
     return parse_zone(match[0]) if match else None
 
 

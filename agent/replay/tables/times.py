@@ -25,7 +25,7 @@ from agent.replay.tables.time_formats import (
     OrderSurvey,
     Parser,
     abbreviation_in_header,
-    has_open_order,
+    has_ambiguous_order,
     is_afternoon,
     is_zone,
     parse_clock,
@@ -51,7 +51,6 @@ _FORM_TEXT = {
 }
 _ORDER_TEXT = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _MAX_ELAPSED_S = 4e9
-_MAX_SERIES = 100_000
 
 
 class TimeColumns(Struct, frozen=True):
@@ -63,7 +62,7 @@ class TimeColumns(Struct, frozen=True):
     """Has a time of day other than midnight."""
     varies: bool = True
     zoned: bool = False
-    open_order: bool = False
+    ambiguous_order: bool = False
     clock: Parser = parse_clock
     """Reads the second of two columns."""
     half_day: int | None = None
@@ -71,7 +70,7 @@ class TimeColumns(Struct, frozen=True):
     zone: int | None = None
     """The column that names each row's zone."""
 
-    def merit(self, names: list[str]) -> tuple[bool, ...]:
+    def rank(self, names: list[str]) -> tuple[bool, ...]:
         """Of several, the best is a whole time that moves, has a zone and is not ambiguous."""
         named = column_names.mentions_time(names[self.columns[0]])
         whole = self.dated and self.timed
@@ -81,7 +80,7 @@ class TimeColumns(Struct, frozen=True):
             self.varies,
             self.dated,
             self.zoned,
-            not self.open_order,
+            not self.ambiguous_order,
             exact,
             named,
         )
@@ -119,7 +118,7 @@ def find_time_columns(
             timed=True,
             varies=day.varies or clock.varies,
             zoned=clock.zoned,
-            open_order=day.open_order,
+            ambiguous_order=day.ambiguous_order,
             clock=clock.clock,
         )
         for day in singles
@@ -127,7 +126,7 @@ def find_time_columns(
         for clock in clocks
     ]
     found_all = pairs + singles + _in_parts(layout, free)
-    return sorted(found_all, key=lambda time: time.merit(layout.names), reverse=True)
+    return sorted(found_all, key=lambda time: time.rank(layout.names), reverse=True)
 
 
 def with_qualifiers(
@@ -177,7 +176,7 @@ def _examine(column: int, name: str, cells: list[str], chosen: bool) -> TimeColu
         timed=any(moment.wall_s % DAY_S for moment in moments),
         varies=len(set(moments)) > 1,
         zoned=moments[0].offset_s is not None or zone_in_header(name) is not None,
-        open_order=form == "written" and any(map(has_open_order, cells)),
+        ambiguous_order=form == "written" and any(map(has_ambiguous_order, cells)),
     )
 
 
@@ -250,19 +249,19 @@ class RowTimes:
     """First `survey` every row, then `settle`, and then ask for times in the file's order."""
 
     def __init__(
-        self, source: RecordingFile, time: TimeColumns, names: list[str], options: TableOptions
+        self, recording: RecordingFile, time: TimeColumns, names: list[str], options: TableOptions
     ) -> None:
-        self._source = source
+        self._recording = recording
         self._time = time
         self._options = options
         self._dates = OrderSurvey()
         self._order: DateOrder = options.date_order or "dmy"
         self._per_second = column_names.per_second(names[time.columns[0]]) or 1
-        self._days = ImpliedDates()
+        self._days = _ImpliedDates()
         header = " ".join(names[column] for column in time.columns)
         abbreviated = abbreviation_in_header(header, options.site_zone)
         self._zone = zone_in_header(header) or options.timezone or abbreviated or options.site_zone
-        self._local = LocalTime()
+        self._local = _LocalTime()
         self._columns = [c for c in (*time.columns, time.half_day, time.zone) if c is not None]
         self._names = [names[column] for column in self._columns]
 
@@ -274,7 +273,7 @@ class RowTimes:
         if self._dates and self._options.date_order is None:
             orders = self._dates.possible()
             if len(orders) != 1:
-                raise self._source.error(*self._dates.doubt())
+                raise self._recording.error(*self._dates.explain_ambiguity())
             self._order = orders[0]
 
     def describe(self) -> str:
@@ -309,7 +308,7 @@ class RowTimes:
         if zone is not None and time.dated:
             return self._local.utc_s(wall_s, zone, series)
         if unknown_zone:
-            raise self._source.error(
+            raise self._recording.error(
                 f"the zone in {self.text(cells)!r} is ambiguous;"
                 " name it with --timezone, as in --timezone America/Chicago",
                 line,
@@ -352,7 +351,7 @@ def _from_parts(cells: Cells) -> Moment | None:
     return None
 
 
-class LocalTime:
+class _LocalTime:
     """Turns local time into UTC. Keeps two numbers for each of at most 100,000 series.
 
     When summer time ends an hour comes twice. A row belongs to the pass that carries its series
@@ -378,8 +377,7 @@ class LocalTime:
             if passed or (near_s == last_s and abs(step_s) >= late_s - early_s):
                 near_s = far_s
             time_s = near_s
-        if series in self._last or len(self._last) < _MAX_SERIES:
-            self._last[series] = time_s, time_s - last_s or step_s
+        self._last[series] = time_s, time_s - last_s or step_s
         return time_s
 
 
@@ -390,7 +388,7 @@ def _offset_all_day_s(day: float, zone: tzinfo) -> float | None:
     return before.total_seconds() if before is not None and before == after else None
 
 
-class ImpliedDates:
+class _ImpliedDates:
     """Puts each time of day on the day that brings it nearest to its series' previous row."""
 
     def __init__(self) -> None:
@@ -399,6 +397,5 @@ class ImpliedDates:
     def wall_s(self, clock_s: float, series: Hashable) -> float:
         last_s = self._last_s.get(series, clock_s)
         wall_s = clock_s + round((last_s - clock_s) / DAY_S) * DAY_S
-        if series in self._last_s or len(self._last_s) < _MAX_SERIES:
-            self._last_s[series] = wall_s
+        self._last_s[series] = wall_s
         return wall_s

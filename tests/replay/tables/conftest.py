@@ -4,7 +4,7 @@ import pytest
 
 from agent.model.events import utc
 from agent.replay.recording import open_recording
-from agent.replay.tables.table import Table
+from agent.replay.tables.table import TableFile
 from agent.replay.types import Account, TableOptions
 
 
@@ -35,8 +35,8 @@ def read(tmp_path_factory):
 
     def read(content, **options):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
-        with open_recording(path) as source:
-            table = Table(source, TableOptions(**options), lambda *_: None)
+        with open_recording(path) as recording:
+            table = TableFile(recording, TableOptions(**options), lambda *_: None)
         readings = [reading for _, _, reading in table.readings()]
         rows = [
             (each.device, utc(each.time_s).replace(tzinfo=None).isoformat(" "), each.values)

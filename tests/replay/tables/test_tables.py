@@ -116,7 +116,7 @@ def test_blanks_are_no_values_and_errors_are_faults(read):
     assert [values.get("a") for values in found.values] == [1, None, None, None, None, None, 9]
     assert found.faults == [(), (), (), ("a",), ("a",), (), ()]
     assert found.skipped == {"no numbers": 1}
-    assert found.account.noted["text in place of a number"].line == 7
+    assert found.account.oddities["text in place of a number"].line == 7
     assert found.account.used["Not used"] == "note (text)"
 
 

@@ -98,7 +98,7 @@ def test_each_series_in_one_column_is_numbers_or_states(read):
     found = read(column(rows, "last_changed,entity_id,state"))
     assert [device for device, _, _ in found.rows] == ["door", "t", "door"]
     assert found.states == [{"state": True}, {}, {"state": False}]
-    assert found.account.unjudged == {"having no numbers or states": {"hvac"}}
+    assert found.account.unchecked_devices == {"having no numbers or states": {"hvac"}}
 
 
 def test_a_long_table_joins_states_and_values(read):
