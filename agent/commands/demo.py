@@ -61,6 +61,10 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _run(stack: ExitStack, commentary: Commentary, arguments: argparse.Namespace) -> None:
+    """Start the broker and the daemon, and publish readings until the time is up.
+
+    Whatever must be stopped or deleted afterwards goes on `stack`.
+    """
     folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="stare-demo-")))
     port, http_port = processes.free_ports()
     site_file = folder / "site.yaml"
@@ -86,7 +90,8 @@ def _run(stack: ExitStack, commentary: Commentary, arguments: argparse.Namespace
         commentary.narrate(step)
         for device, values in readings.items():
             client.publish(f"sensors/{device}", json.dumps(values))
-        # A busy computer catches up, but one that was suspended does not send a flood.
+        # The demo catches up on at most a second of delay, so that a computer that was suspended
+        # does not send a flood.
         due_s = max(due_s + 1 / READINGS_PER_S, time.monotonic() - 1)
         time.sleep(max(due_s - time.monotonic(), 0))
         while not received.empty():
@@ -101,6 +106,6 @@ def _stop(_number: int, _frame: FrameType | None) -> None:
 
 
 def _ignore_signals() -> None:
-    """A second Ctrl-C must not cut the cleaning short."""
+    """Ignore the stop signals, so that a second Ctrl-C cannot cut the clean-up short."""
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)

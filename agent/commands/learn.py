@@ -1,4 +1,4 @@
-"""`learn`: teach a device its normal from an export.
+"""`learn`: teaches a device what is normal from a recording.
 
 The file is run through an engine in this process, and the daemon gets only the finished models.
 """
@@ -57,7 +57,8 @@ def main(arguments: argparse.Namespace) -> int:
     if len(packed) > MAX_MODELS_BYTES:
         raise AgentError("The models are too large. Leave out some columns with --ignore.")
     with tempfile.NamedTemporaryFile(dir=client.folder, prefix=MODELS_PREFIX) as file:
-        # The daemon may be another user. Its folder keeps everyone else out.
+        # The daemon may run as another user, so the file is readable by all. The permissions of the
+        # daemon's folder keep everyone else out.
         os.fchmod(file.fileno(), 0o644)
         file.write(packed)
         file.flush()
@@ -78,6 +79,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _refuse_aggregates(path: Path) -> None:
+    """Raise AgentError for a file that `export` wrote, which has no single readings."""
     if path.is_file():
         with path.open("rb") as file:
             if file.readline(100).rstrip().endswith(HEADER.rstrip().encode()):

@@ -1,4 +1,4 @@
-"""`replay`: a recording through the daemon's own engine."""
+"""`replay`: runs a recording through the same engine as the daemon's, and writes the results."""
 
 import argparse
 import errno
@@ -28,6 +28,8 @@ from agent.site_file import load_site
 
 
 class _Listeners(list[Listener]):
+    """Passes each of the engine's calls on to several listeners."""
+
     def judged(self, row: Row) -> None:
         for listener in self:
             listener.judged(row)
@@ -78,7 +80,7 @@ def _refuse_overwriting(arguments: argparse.Namespace, recording: RecordingFile)
 def _replay(
     arguments: argparse.Namespace, recording: RecordingFile, site: Site, progress: Progress
 ) -> str:
-    """Write the outputs, and give the summary."""
+    """Run the replay, write the outputs that were asked for, and return the text to print."""
     printout = Printout()
     listeners = _Listeners([printout])
     listener = listeners if arguments.trace or arguments.report else printout
@@ -95,7 +97,7 @@ def _replay(
             trace = stack.enter_context(closing(Trace()))
             listeners.append(trace)
         if arguments.report:
-            # Imported here, since its templates take a while to load.
+            # The report is imported here, since its templates take a while to load.
             from agent.replay.report.page import Report
 
             report = Report(Path(recording.name).name, replay.site.zone)
@@ -119,7 +121,7 @@ def _replay(
 
 
 def _check_writable(path: Path) -> None:
-    """Raise now the OSError that `write_together` would raise after a long replay."""
+    """Raise now the OSError that `_write_together` would raise after a long replay."""
     try:
         if path.is_dir():
             raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
@@ -132,6 +134,7 @@ def _check_writable(path: Path) -> None:
 
 
 def _write_together(outputs: dict[Path, Callable[[TextIO], object]]) -> None:
+    """Write each path with its function, and replace earlier files only once all are complete."""
     with ExitStack() as stack:
         drafts: dict[Path, Path] = {}
         for path, write in outputs.items():
@@ -149,5 +152,5 @@ def _write_together(outputs: dict[Path, Callable[[TextIO], object]]) -> None:
 
 
 def _is_stream(path: Path) -> bool:
-    """Such as /dev/stdout or a named pipe, which must be written to and never replaced."""
+    """Whether the path is a stream, such as /dev/stdout or a pipe, which must not be replaced."""
     return path.exists() and (not path.is_file() or path.absolute().parent.match("/dev"))

@@ -1,4 +1,7 @@
-"""The options that say how to read a recording, which `replay` and `learn` share."""
+"""What `replay` and `learn` share: the options that say how to read a recording.
+
+`replay_device` applies them for `learn`.
+"""
 
 import argparse
 import io
@@ -39,6 +42,7 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def table_options(arguments: argparse.Namespace, recording: RecordingFile) -> TableOptions:
+    """Collect the options. Raises UsageError if one for tables is given with a capture."""
     names = set(TableOptions.__struct_fields__) - {"site_zone", "only_device"}
     given = {name: value for name in names if (value := getattr(arguments, name)) is not None}
     if recording.is_capture and (misplaced := given.keys() - {"ignore", "timezone"}):

@@ -37,6 +37,7 @@ class Commentary:
         self._console.print()
 
     def narrate(self, step: int) -> None:
+        """Say what happens to the machines at this step of the simulation, if anything does."""
         if step == 0:
             self._say(
                 "learning",
@@ -62,6 +63,7 @@ class Commentary:
                 self._say("repair", "yellow", fault.cure)
 
     def show_message(self, payload: bytes) -> None:
+        """Count an alert that the daemon has published, or print an incident."""
         try:
             event = msgspec.json.decode(payload, type=Event)
         except msgspec.DecodeError:

@@ -7,12 +7,15 @@ from itertools import count
 from typing import NamedTuple
 
 READINGS_PER_S = 50
-"""From each machine. It is fast so that calibration takes seconds."""
+"""Steps a second. Each machine reports at every step, so that calibration takes seconds."""
 LOGGER_INTERVAL_S = 180
-"""The cold room's logger uploads its last days during the tour, one reading at each step."""
+"""The time between the timestamps of the cold room's readings. Its logger uploads the last days
+during the tour, one reading at each step, so that the demo can show a fault that takes hours."""
 
 
 class Fault(NamedTuple):
+    """A scripted fault from step `start` to step `end`. `cause` and `cure` are printed then."""
+
     device: str
     start: int
     end: int
@@ -20,7 +23,7 @@ class Fault(NamedTuple):
     cure: str
 
     def strength(self, step: int) -> float:
-        """From 0 to 1. It takes a second to rise after the start, and to fall after the end."""
+        """How strong the fault is, from 0 to 1. It rises for a second, and fades for one after."""
         steps = min(step - self.start, self.end + READINGS_PER_S - step)
         return min(max(steps / READINGS_PER_S, 0), 1)
 
@@ -52,7 +55,7 @@ LEAK = Fault(
 )
 FAULTS = (DOOR, FILTER, PROBE, LEAK)
 LAST_STEP = 4000
-"""Of the tour. The machines stay healthy from here on."""
+"""The step at which the tour ends. The machines stay healthy from here on."""
 
 
 def simulate(start_s: float) -> Iterator[dict[str, dict[str, float | None]]]:

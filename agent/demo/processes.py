@@ -24,6 +24,7 @@ class Child(NamedTuple):
     log: Path
 
     def check(self) -> None:
+        """Raise AgentError, with the end of the process's log, if it has stopped."""
         if self.process.poll() is not None:
             said = self.log.read_text(errors="replace")[-2000:]
             raise AgentError(f"the demo's {self.name} has stopped. Its last words:\n{said}")
@@ -39,6 +40,7 @@ def free_ports() -> tuple[int, int]:
 
 @contextmanager
 def broker(folder: Path, port: int, embedded: bool) -> Iterator[Child]:
+    """Run Mosquitto, or amqtt if Mosquitto is not installed or `embedded` is set."""
     mosquitto = shutil.which("mosquitto", path=f"{os.environ.get('PATH', '')}:/usr/sbin")
     if mosquitto and not embedded:
         settings = folder / "mosquitto.conf"
@@ -66,6 +68,7 @@ def _python(module: str, *arguments: str) -> list[str]:
 
 @contextmanager
 def _running(name: str, command: list[str], folder: Path, port: int) -> Iterator[Child]:
+    """Start a process, wait until it listens on `port`, and stop it when the block ends."""
     log = folder / f"{name}.log"
     with log.open("wb") as output:
         process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=output, stderr=output)

@@ -1,10 +1,7 @@
-"""A capture: what `mosquitto_sub -t '#' -F %j` (or `%J`) writes, one JSON object a line.
+"""Reads a capture: what `mosquitto_sub -t '#' -F %j` (or `%J`) writes, one JSON object a line.
 
 That form cuts a binary payload at its first zero byte, so a line may have `payload_hex` instead.
-
-Memory: one line, of at most MAX_LINE_BYTES.
-
-A capture as messages, on a clock that never runs backwards. Memory is one line.
+Memory holds one line at a time, of at most MAX_LINE_BYTES.
 """
 
 import json
@@ -24,7 +21,7 @@ from agent.replay.recording import Progress, RecordingFile
 from agent.replay.types import Account
 
 MAX_LINE_BYTES = 8 * MAX_PAYLOAD_BYTES
-"""JSON may write one byte as six."""
+"""Long enough for the largest payload, although JSON may write one of its bytes as six."""
 HOW_TO_CAPTURE = (
     "a capture is what `mosquitto_sub -t '#' -F %j` writes: in UTF-8, one JSON object a line,"
     " with tst, topic and payload"
@@ -37,6 +34,8 @@ _PROGRESS_LINES = 1000
 
 
 class Capture:
+    """A capture's messages for a replay, with an account of the lines that were skipped."""
+
     def __init__(self, recording: RecordingFile, progress: Progress) -> None:
         self.account = Account("message")
         self._recording = recording
@@ -44,14 +43,18 @@ class Capture:
         self._line = 0
 
     def guess_sources(self) -> list[sources.Source]:
-        """Those that `inspect` would write into a site file."""
+        """The sources that `inspect` would write into a site file. They go into the account too."""
         found = guess_sources(message for _, _, message in self.messages("Checking"))
         names = ", ".join(each.preset or each.topic or "" for each in found)
         self.account.used["Sources"] = f"{names or 'none'} (guessed; --config changes that)"
         return found
 
     def messages(self, doing: str = "Replaying") -> Iterator[tuple[int, GatewayTime, Message]]:
-        """Each with its line and its time, from the start. Skipped lines are counted afresh."""
+        """Yield each message with its line number and its time, from the file's start.
+
+        Where the capture's times step back, the monotonic clock stands still instead. Each call
+        counts the skipped lines afresh. `doing` labels the progress bar.
+        """
         self.account.skipped.clear()
         last_s, lost_s = None, 0.0
         for message in read_capture(self._lines(doing)):
@@ -101,7 +104,8 @@ def read_capture(lines: Iterable[bytes]) -> Iterator[Message | Rejected]:
             if len(line) < MAX_LINE_BYTES:
                 yield _message(json.loads(text, strict=False))
             else:
-                # The payload comes last. What was read of it is already too large to decode.
+                # The line was cut inside its payload, which comes last. The message gets the cut
+                # line as its payload, so that it is refused as too large.
                 head = text.partition('"payload":')[0]
                 yield replace(_message(json.loads(head + '"payload":null}')), payload=line)
         except (ValueError, RecursionError) as error:

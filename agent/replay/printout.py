@@ -1,4 +1,7 @@
-"""What a replay says in the terminal: how the file was read, and what would have woken the user."""
+"""What a replay prints: how the file was read, its incidents, and what was not checked.
+
+The last part keeps a lack of incidents from passing for an all-clear.
+"""
 
 import textwrap
 from collections import Counter
@@ -21,13 +24,15 @@ _SHOWN_INCIDENTS = 20
 _INDENT = 12
 
 MAX_DEVICES = 20_000
+"""How many devices `_Unchecked` keeps track of. Further ones are not counted or named."""
 _MAX_NAMED = 20
+"""How many names a list shows before it says how many more there are."""
 _DEAD_AFTER_GAPS = 5
 """A field is dead if at the end it has been missing for this many times its longest gap."""
 
 
 class Printout:
-    """An engine's listener. Memory: counts, the first 20 incidents, and that of `gaps`."""
+    """A listener to the engine, which keeps counts and the first _SHOWN_INCIDENTS incidents."""
 
     def __init__(self) -> None:
         self.unchecked = _Unchecked()
@@ -66,6 +71,10 @@ class Printout:
         zone: tzinfo,
         width: int,
     ) -> str:
+        """The whole printout for the recording `name`, wrapped to `width`.
+
+        `unchecked` is the result of `self.unchecked.sentences`, which the report shows too.
+        """
         lines = [self._headline(name, zone), *_in_two_columns(_facts(account), width)]
         if self._readings or view.counts.incidents:
             lines += ["", *self._incidents(view, bool(unchecked), zone, width)]
@@ -122,11 +131,12 @@ class Printout:
 
 
 def account_lines(account: Account) -> list[str]:
-    """How the file was read, for the report."""
+    """How the file was read, as plain lines for the report and for `learn`."""
     return [printable(f"{key}: {text}" if key else text) for key, text in _facts(account)]
 
 
 def _facts(account: Account) -> list[tuple[str, str]]:
+    """The account as pairs of a heading and a text. A heading of "" continues the one above."""
     skipped = sum(tally.count for tally in account.skipped.values())
     facts = [*account.used.items(), ("Skipped", count(skipped, account.unit))]
     by_count = sorted(account.skipped.items(), key=lambda item: -item[1].count)
@@ -159,16 +169,21 @@ def _wrapped(lead: str, text: str, width: int) -> list[str]:
 
 
 class _FieldTimes:
-    """When each field last came. Only a row with other fields than the one before costs time."""
+    """When each field of one device last had a value, and the longest gaps between values.
+
+    To keep most rows cheap, the fields' own times are updated only when a row has other fields than
+    the row before it, and at the end.
+    """
 
     def __init__(self, row: Row) -> None:
         self.last = row
         self.gap_s = 0.0
-        """The longest between two rows."""
+        """The longest time between two of the device's rows."""
         self.last_s: dict[str, float] = {}
         self.gaps_s: dict[str, float] = {}
 
     def update_fields(self, next_row: Row | None = None) -> None:
+        """Set the time of each field in the last row, and measure the gaps that `next_row` ends."""
         self.last_s |= dict.fromkeys([*self.last.values, *self.last.totals], self.last.time_s)
         if next_row:
             for name in (*next_row.values, *next_row.totals):
@@ -177,7 +192,10 @@ class _FieldTimes:
 
 
 class _Unchecked:
-    """Memory: two numbers for each field of at most MAX_DEVICES devices."""
+    """Finds what a replay did not check: unmatched limits, dead fields and devices left out.
+
+    It keeps the last row, and two numbers for each field, of at most MAX_DEVICES devices.
+    """
 
     def __init__(self) -> None:
         self._devices: dict[str, _FieldTimes] = {}
@@ -199,6 +217,7 @@ class _Unchecked:
         return len(self._devices)
 
     def sentences(self, site: Site, view: EngineView, account: Account) -> list[str]:
+        """Say what was not checked, one finding at a time. Call this after the last row."""
         for device in self._devices.values():
             device.update_fields()
         found = (
@@ -226,6 +245,7 @@ class _Unchecked:
                     yield f"The limit on {name!r} under {glob!r} matched no field: {fix}"
 
     def _matching(self, glob: str) -> list[str]:
+        """The recording's devices that a key under `devices` in the site file matches."""
         return [glob] if glob in self._devices else matching(self._devices, glob)
 
     def _dead_fields(self, site: Site, account: Account) -> Iterator[str]:

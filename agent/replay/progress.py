@@ -1,4 +1,4 @@
-"""A progress bar on standard error, where that is a terminal."""
+"""A progress bar on standard error, shown only if that is a terminal."""
 
 import sys
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ def progress_bar(*, wanted: bool) -> Iterator[Progress]:
     if not (wanted and sys.stderr.isatty()):
         yield lambda _doing, _share: None
         return
-    # Imported here, since it costs a tenth of a second that scripts need not pay.
+    # Rich is imported here, since it takes a tenth of a second that scripts need not wait.
     import rich.console
     import rich.progress
 

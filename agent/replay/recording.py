@@ -1,4 +1,4 @@
-"""A recording's bytes and lines, which can be read more than once even from a pipe."""
+"""Opens a recording, and gives its bytes or its lines as often as needed, even from a pipe."""
 
 import io
 import os
@@ -21,7 +21,8 @@ from agent.model.text import printable
 MAX_LINE_CHARS = 100_000
 _BLOCK_CHARS = 1 << 15
 _SAMPLE_BYTES = 1 << 18
-# A table is nearly all digits, which is too little text to tell one old code page from another.
+# The encodings that are guessed. Only one is an old code page, since a table is nearly all digits
+# and has too little text to tell such code pages apart.
 _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _SAVE_AS_CSV = "save it as CSV, and replay that"
 _BINARY = {
@@ -32,16 +33,19 @@ _BINARY = {
     b"%PDF-": "a PDF; export the readings as CSV, and replay that",
     b"\x1f\x8b": "compressed; unpack it, or run: zcat FILE | stare-agent replay -",
 }
+"""The first bytes of files that are not text, each with what the user is told about it."""
 
 Progress = Callable[[str, float], None]
-"""Told what is being done, and the share of it that is done."""
+"""A callback that is given a label such as "Reading", and the share of that work that is done."""
 
 
 class RecordingFile:
+    """An open recording. Making one raises AgentError if it is empty or in a binary format."""
+
     def __init__(self, path: Path, file: BinaryIO, identity: os.stat_result) -> None:
         self.name = "stdin" if path == Path("-") else str(path)
         self.identity = identity
-        """Of the file that the user named, so that no output overwrites it."""
+        """The `stat` of the file that the user named, to check that no output overwrites it."""
         self._file = file
         self._size = file.seek(0, os.SEEK_END)
         head = self.rewound().read(64)
@@ -54,9 +58,11 @@ class RecordingFile:
         self.is_capture = path.suffix.lower() in (".jsonl", ".ndjson") or start.startswith(b'{"')
 
     def error(self, text: str, line: int | None = None) -> AgentError:
+        """Make an error whose message starts with the file's name and the line."""
         return AgentError(printable(f"{self.name}{f', line {line}' if line else ''}: {text}"))
 
     def no_such_device(self, device: str, found: list[str]) -> AgentError:
+        """Make the error for a recording that has the devices `found`, and not `device`."""
         others = ", ".join(map(repr, found[:10])) + " and more" * (len(found) > 10)
         return self.error(
             f"there is no reading of {device!r}" + f", only of {others}" * bool(found)
@@ -70,12 +76,13 @@ class RecordingFile:
         return self._file.tell() / self._size
 
     def guess_encoding(self) -> str:
-        """By a sample, since the file may not fit in memory: the first that is not all ASCII."""
+        """Guess from the first block that is not all ASCII: the file may not fit in memory."""
         blocks = iter(partial(self.rewound().read, _SAMPLE_BYTES), b"")
         sample = next(filterfalse(bytes.isascii, blocks), b"") or self.rewound().read(_SAMPLE_BYTES)
         while len(sample) > _SAMPLE_BYTES / 2 and sample[-1] >= 0x80:
             sample = sample[:-4]  # end on a whole character
-        # The best comes first, but by its looks alone; bytes are not good UTF-8 by chance.
+        # charset_normalizer ranks its matches by how plausible their text looks. UTF-8 with
+        # multi-byte characters wins regardless, since bytes are hardly ever valid UTF-8 by chance.
         match = max(
             from_bytes(sample, cp_isolation=_ENCODINGS, threshold=1),
             key=lambda match: match.encoding == "utf_8" and match.multi_byte_usage > 0,
@@ -89,10 +96,14 @@ class RecordingFile:
         return match.encoding
 
     def lines(self, encoding: str) -> Iterator[str]:
-        """From the start. Only the latest of these iterators may be used."""
+        """The lines from the file's start.
+
+        All such iterators share the file's position, so only the latest may be used.
+        """
         return chain.from_iterable(self._blocks(encoding))
 
     def _blocks(self, encoding: str) -> Iterator[list[str]]:
+        """Yield lists of whole lines. Cleaning a block at a time is quicker than line by line."""
         text = io.TextIOWrapper(self.rewound(), encoding, errors="backslashreplace")
         done = 0
         try:
@@ -109,12 +120,12 @@ class RecordingFile:
             raise self.error(f"this is not {encoding} ({error}); change --encoding") from None
         finally:
             if not text.closed:
-                text.detach()  # or it would close the file
+                text.detach()  # otherwise the wrapper would close the file
 
 
 @contextmanager
 def open_recording(path: Path) -> Iterator[RecordingFile]:
-    """`-` is standard input. A pipe is first copied to a temporary file."""
+    """Open a file, or standard input for `-`. A pipe is first copied to a temporary file."""
     with ExitStack() as stack:
         file = sys.stdin.buffer if path == Path("-") else stack.enter_context(path.open("rb"))
         identity = os.fstat(file.fileno())

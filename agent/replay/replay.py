@@ -20,15 +20,19 @@ _NO_ROOM = {
     "too_many_devices": "since max_devices was reached",
     "out_of_memory": "since max_memory_megabytes was reached",
 }
+"""The engine's reasons for refusing a new device, each with its wording for the user."""
 _QUOTED = re.compile(r"""(['"]).*\1""")
-"""Finds the device's name in such a refusal, where it stands as Python writes a string."""
+"""Finds the device's name in the detail of a _NO_ROOM refusal, which quotes it with `repr`."""
 
 Step = tuple[int, GatewayTime, Message | Reading]
-"""What the engine is given next, with its line and its time."""
+"""A line number, a time, and the message or reading that the engine is given at that time."""
 
 
 class Replay:
-    """Making one checks the whole file, and raises AgentError if it cannot be read."""
+    """A recording, and a new engine to run it through.
+
+    Making one raises AgentError if the file cannot be read. A table is checked to its end first.
+    """
 
     def __init__(
         self,
@@ -60,13 +64,14 @@ class Replay:
         first = next(steps)
         self._steps: Iterator[Step] = chain([first], steps)
         self.site = site
-        """As the engine has it."""
+        """The site as the engine has it, with any zone and sources that the replay has filled in.
+        """
         self.engine = Engine(
             site, run_id="replay", now=first[1], listener=listener, counts_only=counts_only
         )
 
     def events(self) -> Iterator[Event]:
-        """Give the engine the whole recording. Once only."""
+        """Give the engine the whole recording, and yield its events. Call this only once."""
         engine, account = self.engine, self.account
         for line, now, item in self._steps:
             outcome = (
@@ -78,7 +83,8 @@ class Replay:
                 yield from events
             for error in engine.take_errors():
                 account.add_oddity("a model failed", line, error)
-        # The last rows of a table may be empty, which is a silence too.
+        # A table may end in rows that have a time and no values. The engine's clock runs on to the
+        # last of them, so that it can find the devices silent.
         if account.end_s > now.utc_s:
             now = GatewayTime(account.end_s, account.end_s)
         account.end_s = now.utc_s
@@ -86,6 +92,7 @@ class Replay:
         yield from engine.take_events()
 
     def _skip(self, line: int, outcome: Ignored | Rejected) -> None:
+        """Count in the account a message or reading that the engine did not use."""
         self.account.skip(outcome.reason.replace("_", " "), line, outcome.detail)
         if outcome.reason in _NO_ROOM and (name := _QUOTED.search(outcome.detail)):
             self.account.leave_unchecked(_NO_ROOM[outcome.reason], literal_eval(name[0]))

@@ -1,6 +1,6 @@
-"""The trace of a replay: one CSV row a reading.
+"""The trace of a replay: a CSV file with one row a reading.
 
-A reading may enter the top n up to a window after it was judged, so rows wait in a temporary
+A reading may enter STARE's top n up to a window after it was scored, so rows wait in a temporary
 database until the replay ends. Memory is bounded by one batch and SQLite's page cache.
 """
 
@@ -16,11 +16,14 @@ from agent.model.views import Row
 
 _BATCH_ROWS = 2000
 _HEADER = ("device", "seq", "time", "distance", "threshold", "exceeds", "top_n", "incident")
+# Finds where a spreadsheet would see a formula begin: at the start of a name, or after a semicolon.
 # A spreadsheet set to semicolons starts a new cell at each one, quoted or not.
 _FORMULA_START = re.compile(r"""(?:^|(?<=;))(?=[\s"']*[-=+@＝＋－＠])""")
 
 
 class Trace:
+    """A listener to the engine, which collects the rows for `write`."""
+
     def __init__(self) -> None:
         self._database = sqlite3.connect("")
         self._database.executescript(
@@ -66,5 +69,5 @@ class Trace:
 
 @lru_cache(maxsize=4096)
 def _as_text(name: str) -> str:
-    """An apostrophe keeps a spreadsheet from running what follows it."""
+    """A device's name with an apostrophe before each formula, so that no spreadsheet runs it."""
     return _FORMULA_START.sub("'", printable(name))

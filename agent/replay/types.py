@@ -1,4 +1,4 @@
-"""How a recording was read: what the user chose, and what was made of the file."""
+"""The user's options for reading a recording, and the account of how it was read."""
 
 from datetime import tzinfo
 from typing import Literal
@@ -12,7 +12,7 @@ DecimalMark = Literal["point", "comma"]
 
 
 class TableOptions(Struct, frozen=True, kw_only=True):
-    """What a table cannot say about itself. None leaves a choice to the file."""
+    """What the user says about a table. Where an option is None, the table's contents decide."""
 
     ignore: list[str] = []
     time_column: str | None = None
@@ -22,16 +22,17 @@ class TableOptions(Struct, frozen=True, kw_only=True):
     decimal: DecimalMark | None = None
     timezone: tzinfo | None = None
     site_zone: tzinfo | None = None
-    """The site file's. Unlike `timezone`, it gives way to an abbreviation of another zone."""
+    """The zone in the site file. Unlike `timezone`, it gives way to a header that abbreviates
+    another zone, such as "Time (EST)"."""
     interval_s: float = 60.0
-    """Between a device's rows, where the table has no time."""
+    """The time between a device's rows, where the table has no time column."""
     encoding: str | None = None
     only_device: str | None = None
-    """Leave the other devices out. The one device of a table that has no others gets this name."""
+    """The one device to read. If the table has only one device, that is given this name."""
 
 
 class Tally(Struct):
-    """How often one thing happened, and where it did first."""
+    """How often one thing happened, with the line and the text of its first occurrence."""
 
     count: int
     line: int
@@ -39,17 +40,21 @@ class Tally(Struct):
 
 
 class Account(Struct):
-    """What was used, what was left out and why. Reasons come from a fixed set."""
+    """What was used of a recording, and what was left out and why, to show to the user.
+
+    Reasons come from a fixed set of phrases, so the tallies do not grow with the file.
+    """
 
     unit: Literal["row", "message"]
     used: dict[str, str] = {}
-    """A heading such as "Time", and what served as that."""
+    """For each heading such as "Time", which part of the file served as that."""
     skipped: dict[str, Tally] = {}
-    """Whole rows or messages, by reason."""
+    """The rows or messages that were left out, by reason."""
     oddities: dict[str, Tally] = {}
-    """Oddities in rows that were used."""
+    """Problems that did not in themselves make a row be skipped, such as text in one cell."""
     unchecked_devices: dict[str, set[str]] = {}
-    """By reason, up to MAX_UNJUDGED devices whose readings the engine did not get or take."""
+    """By reason, up to MAX_UNCHECKED_DEVICES devices whose readings the engine did not get, or
+    refused."""
     end_s: float = 0.0
     """The time of the last row or message, even if it held no reading."""
 

@@ -1,4 +1,7 @@
-"""A file's lines as rows of cells: the separator, the quotes, and what kind each cell is."""
+"""Splits a file's lines into rows of cells, and tells what kind of thing a cell holds.
+
+Cells are separated by one character and quoted as in CSV, or else lined up with spaces.
+"""
 
 import csv
 import re
@@ -19,16 +22,20 @@ if TYPE_CHECKING:
 
 
 HEAD_LINES = 300
-"""The header and the first rows of data must be among this many lines that are not empty."""
+"""The header and the first rows of data must be among the first so many non-empty lines."""
 BATCH_ROWS = 1000
 _BATCH_CELLS = 200_000
+"""A batch of a very wide table has fewer than BATCH_ROWS rows, to stay near this many cells."""
 _UNCLOSED = 'a quote (") opens here and does not close; remove it'
 _MAX_ROW_LINES = 20
+"""A row with more line breaks than this inside its cells is taken for an unclosed quote."""
 _SEPARATORS = "\t;|,"
 _COMMA_NUMBER = re.compile(r"-?\d+(,\d+)? *\n?")
+"""A line that is one number, perhaps with a decimal comma."""
 
 _WORD = re.compile(r"\S+")
 _PHRASE = re.compile(r"\S+(?: \S+)*")
+"""Words with single spaces between them."""
 _NUMBER_START = re.compile(r"(?<!\S)[-+]?\d")
 
 Cells = list[str]
@@ -36,17 +43,19 @@ NumberedRow = tuple[int, Cells]
 """A row, and the number of the line on which it starts."""
 CellKind = Literal["blank", "number", "time", "text"]
 RowBatch = tuple[Sequence[int], list[Cells]]
-"""The lines on which some rows start, and those rows."""
+"""The numbers of the lines on which some rows start, and those rows."""
 
 Spans = tuple[tuple[int, int], ...]
 """Where each column starts and ends on a line."""
 
 
 class Dialect(Struct, frozen=True):
+    """How the file's bytes are to be decoded and split into cells."""
+
     encoding: str
     separator: str
     spans: Spans = ()
-    """Where the separator is a space, and the columns line up."""
+    """The columns' positions, if they are lined up with spaces. Otherwise this is empty."""
 
 
 def find_dialect(recording: RecordingFile, encoding: str) -> Dialect:
@@ -56,6 +65,10 @@ def find_dialect(recording: RecordingFile, encoding: str) -> Dialect:
 
 
 def read_batches(recording: RecordingFile, dialect: Dialect) -> Iterator[RowBatch]:
+    """Yield all the file's rows from its start, titles and headers included.
+
+    Batches start small and double in size, since many callers need only the first rows.
+    """
     lines, separator, line = recording.lines(dialect.encoding), dialect.separator, 1
     if dialect.spans:
         separator = "\t"
@@ -79,7 +92,10 @@ def read_batches(recording: RecordingFile, dialect: Dialect) -> Iterator[RowBatc
 
 
 def is_empty(cells: Cells) -> bool:
-    """Stray separators of any kind are left by programs that took the file for another kind."""
+    """Whether the cells hold nothing but spaces, stray separators and DOS's end-of-file mark.
+
+    A program that opened the file with the wrong separator leaves stray ones behind.
+    """
     return not "".join(cells).strip(",; \t\n\x1a")
 
 
@@ -95,7 +111,10 @@ def kind_of(cell: str) -> CellKind:
 
 
 def _find_separator(lines: list[str]) -> str:
-    """The one that leaves the most numbers and times whole in the last of these lines."""
+    """Choose the separator that gives the most cells that are numbers or times.
+
+    Only the later of `lines` are scored, since the first may be titles.
+    """
     last = lines[len(lines) // 2 :][-40:]
     names = [line for line in lines if not _COMMA_NUMBER.fullmatch(line)]
     if names and "," not in names[-1] and all(map(_COMMA_NUMBER.fullmatch, last)):
@@ -108,7 +127,7 @@ def _find_separator(lines: list[str]) -> str:
         )
 
     def rank(separator: str) -> tuple[bool, int]:
-        """Decimal commas split into numbers too, but then no header has commas."""
+        """Prefer a separator that a header has too: decimal commas also split into numbers."""
         found = values(separator)
         headers = (x for x in lines if separator in x and not values(separator, [x]))
         return found > 0 and any(headers), found
@@ -123,7 +142,11 @@ def _find_separator(lines: list[str]) -> str:
 def _start_lines(
     recording: RecordingFile, rows: list[Cells], line: int, separator: str
 ) -> list[int]:
-    """The line on which each row starts, and then the next, where cells hold line breaks."""
+    """The line on which each row starts, followed by the line after the last row.
+
+    A quoted cell may hold line breaks. If it holds very many, or what look like further rows of
+    numbers, its quote was never closed, and that is an error.
+    """
     readings = re.compile(rf"\n.*\d{re.escape(separator)}-?\d")
     starts = [line]
     for cells in rows:
@@ -141,7 +164,10 @@ def _reader(lines: Iterable[str], separator: str) -> "Reader":
 
 
 def _find_spans(lines: list[str]) -> Spans:
-    """By the later lines, since the first may be titles. Empty, unless their words line up."""
+    """The positions of columns that are lined up with spaces, or () if nothing lines up.
+
+    Only the later lines are used, since the first may be titles.
+    """
     rows = [line for line in lines[len(lines) // 2 :] if _NUMBER_START.search(line)]
     if not rows or any('"' in line or "\t" in line for line in rows):
         return ()
@@ -169,7 +195,11 @@ def _continues(left: str, right: str) -> bool:
 
 
 def _split_aligned(line: str, spans: Spans) -> list[str]:
-    """Each word belongs to the column that it stands in or nearest to."""
+    """Split a line of a table that is lined up with spaces, where a cell may hold spaces too.
+
+    Unless the line has just one word or phrase for each column, each goes to the column that it
+    stands in or nearest to.
+    """
     words = line.split()
     if len(words) == len(spans) and (_NUMBER_START.search(line) or "  " not in line):
         return words
@@ -182,12 +212,12 @@ def _split_aligned(line: str, spans: Spans) -> list[str]:
     for phrase in phrases:
         crosses = sum(_gap(phrase, span) < 0 for span in spans) > 1
         for part in _WORD.finditer(line, *phrase.span()) if crosses else [phrase]:
-            # Numbers are mostly set flush right, so of two columns as near, the later one wins.
+            # Numbers are mostly aligned right, so a tie goes to the later column.
             _, place = min((_gap(part, span), -place) for place, span in enumerate(spans))
             cells[-place].append(part[0])
     return [" ".join(cell) for cell in cells]
 
 
 def _gap(text: re.Match[str], span: tuple[int, int]) -> int:
-    """Below 0 where they overlap."""
+    """How many characters lie between the text and a column. It is negative if they overlap."""
     return max(text.start(), span[0]) - min(text.end(), span[1])

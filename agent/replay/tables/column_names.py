@@ -1,4 +1,7 @@
-"""What a column's name says about it."""
+"""What a column's name says about the column, in several languages.
+
+The public lists of names are written as `key` gives them.
+"""
 
 import re
 import unicodedata
@@ -18,6 +21,7 @@ _BESIDE_TIME = {
     *("s", "sec", "secs", "seconds", "ms", "millis", "us", "ns", "min", "minutes", "h", "hours"),
     *("and", "of", "mess", "sample", "reading", "event", "log"),
 }
+"""Words that may accompany one of _TIME in the name of a time column, as in "created at"."""
 _PER_SECOND = {"ms": 1e3, "millis": 1e3, "us": 1e6, "μs": 1e6, "ns": 1e9}
 _PER_SECOND |= {"s": 1, "sec": 1, "secs": 1, "seconds": 1, "min": 1 / 60, "minutes": 1 / 60}
 _PER_SECOND |= {"h": 1 / 3600, "hours": 1 / 3600}
@@ -30,10 +34,13 @@ DEVICES = (
     *("clientid", "unitid", "probeid", "sensor", "sensorname", "location", "room", "id", "name"),
     *("tag", "tagname", "series"),
 )
-"""Keys of the names of a device column, the most certain first."""
+"""Names of a column that names the device, the most certain first."""
 FIELDS = ("field", "metric", "variable", "parameter", "measurement", "quantity", "key", "channel")
+"""Names of the column that names the field, in a long table."""
 FIELDS_BESIDE_A_DEVICE = ("sensor", "sensorname", "sensortype", "type", "name", "tag", "tagname")
+"""Names that mean the field's column only if another column already names the device."""
 VALUES = ("value", "state", "reading", "val", "wert", "messwert", "valeur", "valor", "payload")
+"""Names of a column that holds the values of many series."""
 ROW_NUMBERS = ("", "index", "idx", "row", "rowid", "record", "seq", "entryid", "nr", "unnamed0")
 DIGIT = re.compile(r"\d")
 TOTALS = re.compile(
@@ -41,23 +48,26 @@ TOTALS = re.compile(
     r"|min(?:imum)?|max(?:imum)?|std",
     re.IGNORECASE,
 )
+"""The first cell of a row of totals or statistics."""
 _UNITS_CELL = re.compile(
     rf"[(\[].*[)\]]|{KNOWN_UNIT.pattern}|units?|UTC|TS|RN|(?i:[ymdhs]{{2,4}}[-/.: ]?){{2,}}"
 )
+"""A cell in a row of units below a header: anything in brackets, a unit, a date's format, or the TS
+and RN that Campbell Scientific's loggers write below the time and the record number."""
 
 
 def tidy(name: str) -> str:
-    """One spelling for a name, whichever system saved it."""
+    """A name with printable characters, single spaces and one Unicode form, whoever saved it."""
     return printable(" ".join(unicodedata.normalize("NFC", name).split()))
 
 
 def key(name: str) -> str:
-    """The same for `Device ID`, `device_id` and `deviceId`."""
+    """A name in lower case without punctuation: the same for `Device ID` and `device_id`."""
     return re.sub(r"[\W_]", "", name.casefold())
 
 
 def header_key(cells: list[str]) -> tuple[str, ...]:
-    """The same for a header wherever it is repeated."""
+    """A header's non-empty cells, which are the same wherever the header comes again."""
     return tuple(filter(None, map(str.strip, cells)))
 
 
@@ -70,7 +80,7 @@ def mentions_time(name: str) -> bool:
 
 
 def hints_at_time(name: str) -> bool:
-    """Enough to believe numbers that are Unix times, as under "logtime" or "when_utc"."""
+    """Whether the name is enough to take fitting numbers for Unix times, as "logtime" is."""
     return mentions_time(name) or bool(re.search("time|stamp|utc|posix|millis|when", name.lower()))
 
 
@@ -107,4 +117,5 @@ def per_second(name: str) -> float | None:
 
 
 def _words(name: str) -> set[str]:
+    """The words of a name in lower case. `deviceId` and `device_id` each have two."""
     return set(re.findall(r"[^\W\d_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold()))

@@ -1,4 +1,8 @@
-"""Where the table is in a file: its header, below any titles, and the names of its columns."""
+"""Finds the tables in a file: each one's header, its columns' names and its rows of data.
+
+Titles and a logger's settings may stand above the first header. A later header starts another
+table: InfluxDB writes several, and so does a logger that gains a probe.
+"""
 
 import re
 from bisect import bisect
@@ -27,33 +31,40 @@ from agent.replay.types import Account
 
 MAX_COLUMNS = 1000
 _MAX_TITLE_ROWS = 50
+"""How far below a row that looks like data the header is still looked for."""
 
 MAX_HEADERS = 100
 _MAX_BOUNDARIES = 100_000
 _VALUE_START = re.compile(r"^ *[-+]?\d", re.MULTILINE)
-"""A cell that starts like a number or a time, which rules its row out as a new header."""
+"""Finds a cell that starts like a number or a time. A row with such a cell is no new header."""
 
-# The three words are InfluxDB's annotations.
+# A comment is `#`, a space and a word, or one of InfluxDB's three annotations.
 _COMMENT = re.compile(r"^#(?: [^\W\d]|(?:group|datatype|default)$)", re.MULTILINE)
 
 
 class Layout(Struct, frozen=True):
+    """Where one table stands in its file, and what its columns are called."""
+
     dialect: Dialect
     header_line: int
-    """With no header, the line before the first row."""
+    """The header's line number or, with no header, that of the line before the first row."""
     header: Cells
-    """As written, with one cell a column. All are empty where there is no header."""
+    """The header as written, with one cell a column. All are empty if there is no header."""
     names: list[str]
-    """Tidy, different and never empty."""
+    """The columns' names: tidied, all different and never empty."""
     key: tuple[str, ...]
+    """The header's non-empty cells, by which it is recognised when it comes again."""
     unnamed: int
-    """How many columns stand before the first that the header has a cell for."""
+    """How many columns at the left have no cell in the header, such as R's row names."""
     boundaries: list[int]
-    """The lines at which this header's part of the file starts, ends, starts again and so on."""
+    """The lines at which this table's part of the file starts, ends, starts again and so on."""
 
 
 def find_layouts(recording: RecordingFile, encoding: str, progress: Progress) -> list[Layout]:
-    """One for each different header, which has the rows below it wherever it stands."""
+    """Return a layout for each different header in the file, in the order of their appearance.
+
+    A header that comes again continues its earlier table.
+    """
     first = current = _first_layout(recording, encoding)
     layouts = {first.key: first}
     header_line = first.header_line
@@ -70,6 +81,7 @@ def find_layouts(recording: RecordingFile, encoding: str, progress: Progress) ->
                 key and (key in layouts or _is_header(key, first))
             ):
                 continue
+            # A row of units directly below a header is not another header.
             if line == header_line + 1 and 2 * sum(map(column_names.is_unit, key)) >= len(key):
                 continue
             header_line = line
@@ -86,13 +98,14 @@ def find_layouts(recording: RecordingFile, encoding: str, progress: Progress) ->
 
 
 def _is_header(names: tuple[str, ...], first: Layout) -> bool:
+    """Whether a later row is a header: it names a time, or shares most names with the first."""
     shared = sum(name in first.key for name in names)
     all_text = {*map(kind_of, names)} == {"text"}
     return _is_header_with_time(names) or (all_text and 2 * shared > len(names) > 1)
 
 
 def _first_layout(recording: RecordingFile, encoding: str) -> Layout:
-    """Of the file's first table."""
+    """Find the first table's header: the best candidate above the first row of data."""
     dialect = find_dialect(recording, encoding)
     rows = chain.from_iterable(zip(*each, strict=True) for each in read_batches(recording, dialect))
     head = list(islice((row for row in rows if not is_empty(row[1])), HEAD_LINES))
@@ -123,6 +136,7 @@ def _first_layout(recording: RecordingFile, encoding: str) -> Layout:
         line, header = head[start][0] - 1, [""] * width
     elif len(header) == width - 1 and _lacks_first_name(header, below, kinds):
         unnamed = 1
+    # A row number and a date stand before the time of day, and the header names neither.
     elif len(header) == width - 2 and kinds[:3] == ["number", "time", "time"]:
         unnamed = 2
     if "time" not in kinds and 2 * sum(kind_of(cell) == "time" for cell in header) > len(header):
@@ -142,7 +156,7 @@ def _layout(
 
 
 def _is_header_with_time(cells: Sequence[str]) -> bool:
-    """Whether this is a row of names, one of which is a time's."""
+    """Whether a row holds only names, at least two, of which one means a time."""
     names = [cell for cell in cells if not is_blank(cell)]
     if len(names) < 2 or names[0].startswith("# ") or {*map(kind_of, names)} != {"text"}:
         return False
@@ -150,9 +164,10 @@ def _is_header_with_time(cells: Sequence[str]) -> bool:
 
 
 def _first_table_end(rows: list[Cells]) -> int:
-    """Where a second header stands, below which the columns may hold other things.
+    """The index of the second header among `rows`, or their number if there is none.
 
-    A logger's settings may have a header and a time too, but only one row, and names of their own.
+    A logger's settings may look like a table, with a header and a time. They have few rows and
+    names of their own, so a header with no name in common ends a table only after three rows.
     """
     header: set[str] = set()
     readings = 0
@@ -168,7 +183,7 @@ def _first_table_end(rows: list[Cells]) -> int:
 
 
 def _column_kinds(rows: list[Cells]) -> list[CellKind]:
-    """By the later rows, since the first may be titles."""
+    """The commonest kind of cell in each column, by the later rows: the first may be titles."""
     later = [
         cells for cells in rows[len(rows) // 2 :] if {"number", "time"} & {*map(kind_of, cells)}
     ]
@@ -181,6 +196,8 @@ def _column_kinds(rows: list[Cells]) -> list[CellKind]:
 
 
 def _first_data_row(rows: list[Cells], kinds: list[CellKind]) -> int:
+    """The index of the first row whose cells fit the `kinds` of their columns."""
+
     def found_under(kind: CellKind, cells: Cells) -> set[CellKind]:
         return {kind_of(cell) for cell, usual in zip(cells, kinds, strict=False) if usual == kind}
 
@@ -207,7 +224,10 @@ def _first_data_row(rows: list[Cells], kinds: list[CellKind]) -> int:
 
 
 def _is_pandas_header(first: Cells, second: Cells) -> bool:
-    """pandas names unnamed columns 0, 1, 2, after an empty cell if it numbers the rows too."""
+    """Whether `first` is the header 0, 1, 2 that pandas gives to columns without names.
+
+    That header starts with an empty cell if pandas numbered the rows too.
+    """
     names = first[not first[0] :]
     if names != [str(column) for column in range(len(names))]:
         return False
@@ -215,12 +235,16 @@ def _is_pandas_header(first: Cells, second: Cells) -> bool:
 
 
 def _is_all_names(cells: Cells, kinds: list[CellKind]) -> bool:
+    """Whether a row holds only text, and enough of it to name all the columns or all but one."""
     found = [kind for kind in map(kind_of, cells) if kind != "blank"]
     return {*found} == {"text"} and len(found) >= max(2, len(kinds) - kinds.count("blank") - 1)
 
 
 def _header_score(cells: Cells, kinds: list[CellKind]) -> tuple[float, bool]:
-    """A header has more different names than a title, a row of groups or a row of units has."""
+    """Score a row as a header: by its different names, and then by whether one mentions time.
+
+    A header has more different names than a title, a row of groups or a row of units has.
+    """
     names = {cell.strip() for cell in cells[: len(kinds)] if not is_blank(cell)}
     units = sum(map(column_names.is_unit, names))
     values = sum(kind_of(name) != "text" for name in names)
@@ -228,7 +252,10 @@ def _header_score(cells: Cells, kinds: list[CellKind]) -> tuple[float, bool]:
 
 
 def _lacks_first_name(header: Cells, below: list[Cells], kinds: list[CellKind]) -> bool:
-    """R writes no name above its row names, and one name may stand above a date and a time."""
+    """Whether a header that is one cell short lacks its first name, rather than its last.
+
+    R writes no name above its row names, and one name may stand above a date and a time.
+    """
     if all(is_empty(cells[len(header) :]) for cells in below):
         return False
     if kinds[0] == "time":
@@ -252,9 +279,10 @@ def _names(header: Cells) -> list[str]:
 def table_rows(
     recording: RecordingFile, layout: Layout, time_column: int | None, account: Account
 ) -> Iterator[RowBatch]:
-    """The rows below this layout's header that may hold a reading, each with one cell a column.
+    """Yield the table's rows that may hold a reading, each padded or cut to one cell a column.
 
-    Without `time_column`, rows of units and footers remain.
+    The table's other rows are counted in `account`, each under its reason. Rows with no time, such
+    as a row of units or a footer, are left out only if `time_column` is given.
     """
     width = len(layout.names)
     for lines, rows in read_batches(recording, layout.dialect):
@@ -282,7 +310,7 @@ def table_rows(
 
 
 def _are_ordinary(rows: list[Cells], width: int, time_column: int | None) -> bool:
-    """A quick test that `_reason_to_skip` has nothing against any of these."""
+    """A quick test of a whole batch. If it passes, `_reason_to_skip` need not see each row."""
     if set(map(len, rows)) != {width}:
         return False
     column = time_column or 0
@@ -293,7 +321,7 @@ def _are_ordinary(rows: list[Cells], width: int, time_column: int | None) -> boo
 def _reason_to_skip(
     layout: Layout, time_column: int | None, line: int, cells: Cells
 ) -> tuple[str, str] | None:
-    """With an example for the user."""
+    """Why a row holds no reading, with a cell to show the user; or None to keep the row."""
     width = len(layout.names)
     if is_empty(cells):
         return "empty", ""

@@ -1,4 +1,8 @@
-"""Which columns are measurements, by the whole file, and each row's values."""
+"""Decides which columns hold measurements and how they are written, and parses rows' values.
+
+The decimal mark, the unit, and whether a column holds numbers or states are decided from every row
+of the table, not from a sample.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -24,6 +28,7 @@ from agent.replay.tables.roles import Roles
 from agent.replay.types import Account, DecimalMark
 
 _MAX_ASSUMED = 5
+"""How many sentences about the meaning of K the user is shown."""
 _DIGIT_STATES = {"0": False, "1": True}
 
 _PLAIN_COLUMN = {
@@ -31,24 +36,29 @@ _PLAIN_COLUMN = {
     "point": re.compile(r"(?:(?:-?\d++(?:\.\d++)?)?\n)*+"),
     "comma": re.compile(r"(?:(?:-?\d++(?:,\d++)?)?\n)*+"),
 }
+"""For each decimal mark, a pattern for a batch of cells, joined by line breaks, that are all plain
+numbers or empty. Such a batch is counted at once. The key None allows whole numbers only."""
 _MAX_BY_CHANCE = 9
-"""Cells that may have just three decimals by chance, where trailing zeros are left off."""
+"""Up to this many cells may have exactly three decimals by chance, in a file that leaves trailing
+zeros off. More of them suggest that the mark groups thousands."""
 _MAX_UNITS = 1000
 
 SeriesKey = tuple[str, str]
-"""A device and, in a long table, a field."""
+"""The names of a series' device and field. The field is "" except in a long table."""
 Factors = dict[str, float] | None
-"""By the unit in a cell, what its number is multiplied by. None where the cells are states."""
+"""For each unit that a cell may have, what its number is multiplied by. None stands for a column or
+series of states."""
 
 
 _Column = tuple[str, int, DecimalMark, Callable[[str], float], Factors]
-"""Its name, its place, its decimal mark, what reads a plain number in it, and its factors."""
+"""A column's name, index and decimal mark, the parser of its plain numbers, and its factors."""
 
 
 class Measurements:
-    """First `survey` every row, then `set_aside_text` and `settle`, and then ask for values.
+    """Gives each row's values.
 
-    Keeps a few counts for each column, or for each series where all share one column.
+    Call `survey` with every batch of rows, then `set_aside_text` and `settle`, and then `read` for
+    each row. It keeps a few counts for each column, or for each series where all share one column.
     """
 
     def __init__(self, recording: RecordingFile, layout: Layout, roles: Roles) -> None:
@@ -58,17 +68,18 @@ class Measurements:
         self._counts = {column: _CellCounts() for column in roles.free}
         self._columns: list[_Column] = []
         self._by_series: dict[SeriesKey, Factors] = {}
+        """Each series' own factors, if the one column of values mixes units or states."""
         self.described: list[str] = []
-        """Each column's name, and how it is read unless as plain numbers."""
+        """Each column's name for the user, with its unit or the remark that it is a state."""
         self.assumed: list[str] = []
-        """What was made of cells that could mean two things."""
+        """Sentences for the user about what was made of cells that could mean two things."""
 
     def survey(self, lines: Sequence[int], columns: Sequence[Sequence[str]]) -> None:
         for column, counts in self._counts.items():
             counts.add_all(lines, columns[column])
 
     def set_aside_text(self) -> None:
-        """Columns that turn out to hold no measurements are set aside in the roles."""
+        """Mark as unused, in the roles, the columns that turn out to hold no measurements."""
         for column, found in self._counts.items():
             if self._is_shared(column):
                 measured = bool(found.numbers or found.states)  # many of its series may be text
@@ -81,7 +92,10 @@ class Measurements:
     def settle(
         self, decimal: DecimalMark | None, rows: Iterable[tuple[int, Cells, SeriesKey]]
     ) -> None:
-        """Decide how to read each free column. `rows` is read only if its series may differ."""
+        """Decide how to read each free column, and raise AgentError if that is ambiguous.
+
+        `decimal` is the user's choice. `rows` is read only if each series needs its own decision.
+        """
         kept, separator = self._roles.free, self._layout.dialect.separator
         if len(kept) > MAX_FIELDS:
             raise self._recording.error(
@@ -135,7 +149,7 @@ class Measurements:
                     value = read_plain(cell)
                 except ValueError:
                     if (number := parse_number(cell)) and number.unit in factors:
-                        # 1.1 × 1000 is not quite 1100.
+                        # Rounding to 15 digits makes 1.1 × 1000 exactly 1100.
                         value = float(f"{number.value(mark) * factors[number.unit]:.15g}")
             elif (state := _DIGIT_STATES.get(cell.strip(), state_in(cell))) is not None:
                 states[name] = state
@@ -150,13 +164,18 @@ class Measurements:
         return values, states, faults
 
     def _is_shared(self, column: int) -> bool:
+        """Whether the column holds the values of many series, which may differ in kind."""
         named = column_names.key(self._layout.names[column]) in column_names.VALUES
         return self._roles.field is not None or (named and self._roles.device is not None)
 
     def _settle_each_series(
         self, column: int, rows: Iterable[tuple[int, Cells, SeriesKey]]
     ) -> None:
-        """A field has one unit on all devices. Without fields, each device may have its own."""
+        """Decide the unit of each series in one column.
+
+        In a long table, a field has the same unit on all devices. Otherwise each device has its
+        own.
+        """
         name = self._layout.names[column]
         groups: dict[SeriesKey, str] = {}
         counts: defaultdict[str, _CellCounts] = defaultdict(_CellCounts)
@@ -167,6 +186,10 @@ class Measurements:
         self._by_series = {series: settled[group][0] for series, group in groups.items()}
 
     def _factors(self, name: str, found: "_CellCounts", what: str) -> tuple[Factors, str]:
+        """The factors for a column or a series, and the unit to show the user.
+
+        `name` is the column's name, and `what` names the column or series whose cells were counted.
+        """
         if found.holds_states:
             return None, "a state"
         if conflict := found.unit_conflict():
@@ -192,18 +215,19 @@ class Measurements:
 
 
 class _CellCounts:
-    """Counts of each kind of cell. Its size does not depend on the file's."""
+    """Counts the kinds of cell in a column, or in one series of it, in bounded memory."""
 
     def __init__(self) -> None:
         self.numbers: Counter[str] = Counter()
-        """By unit, which is "" for plain numbers."""
+        """How many numbers have each unit. The unit of plain numbers is ""."""
         self.states = self.texts = 0
         self.first: dict[str, tuple[int, str]] = {}
-        """The first line and cell in each unit."""
+        """For each unit, the first line and cell that have it."""
         self.marks: set[DecimalMark] = set()
-        """Those that some cell proves to be decimal."""
+        """The marks that some cell proves to be decimal, as 1,5 does and 1,234 does not."""
         self.ambiguous: dict[DecimalMark, tuple[int, str]] = {}
-        """The first line and cell like 1.234, and the first like 1,234."""
+        """For each mark, the first line and cell in which it may be decimal or group thousands, as
+        in 1.234 or 1,234."""
         self._ambiguous_count = 0
 
     def add_all(self, lines: Sequence[int], cells: Sequence[str]) -> None:
@@ -227,7 +251,7 @@ class _CellCounts:
 
     @property
     def is_mixed(self) -> bool:
-        """Whether it has several units, or states beside other things."""
+        """Whether the cells have several units, or states beside numbers or text."""
         return len(self.numbers) > 1 or bool(self.states and (self.numbers or self.texts))
 
     @property
@@ -236,13 +260,17 @@ class _CellCounts:
 
     @property
     def holds_numbers(self) -> bool:
-        """Labels have no decimals. So with those, the text may be a dead probe's, and the most."""
+        """Whether enough of the cells are numbers for the column to be a measurement.
+
+        Half must be, or about one in twenty if some have decimals. Labels have no decimals, so the
+        text is then likely to be what a dead probe wrote.
+        """
         numbers = sum(self.numbers[unit] for unit in {*self.scale()[1], *self._known_units()})
         others = self.numbers.total() - numbers + self.texts + self.states
         return numbers > 0 and numbers * (20 if self.marks else 1) >= others
 
     def scale(self) -> tuple[str, dict[str, float]]:
-        """The unit in which to read it, and the factor of each unit that its numbers may have."""
+        """The unit in which to give the values, and the factor of each unit that is accepted."""
         base, factors = common_base(["", *self.numbers])
         named = [unit for unit, _ in self.numbers.most_common() if unit]
         if named and not ("" in self.numbers and named[0] in factors):
@@ -253,7 +281,7 @@ class _CellCounts:
         return base, factors if "" in self.numbers else {}
 
     def unit_conflict(self) -> tuple[tuple[int, str], tuple[int, str]] | None:
-        """The lines and cells that first show two units of which neither converts to the other."""
+        """The first line and cell of each of two units that do not convert, if there are such."""
         factors = self.scale()[1]
         taken = [self.first[unit] for unit in factors if unit and unit in self.first]
         others = [self.first[unit] for unit in self._known_units() if unit not in factors]
@@ -263,11 +291,15 @@ class _CellCounts:
         return earlier, later
 
     def decimal_mark(self, file_marks: set[DecimalMark], separator: str) -> DecimalMark | None:
-        """By the column's own cells, else by the file's. None where it matters and is unknown."""
+        """The column's decimal mark, or None if it matters and cannot be told.
+
+        The column's own cells decide first, then `file_marks`, which all the table's columns prove,
+        and then the separator.
+        """
         if len(self.marks) == 1:
             return next(iter(self.marks))
-        # Thousands come mixed with smaller whole numbers, as in 987 and 1.013. A logger that
-        # writes three decimals always does.
+        # Numbers with grouped thousands come mixed with smaller ones, as in 987 and 1.013, whereas
+        # a logger that writes three decimals writes them in every cell.
         mixed = not self.marks and 0 < self._ambiguous_count < self.numbers.total()
         if len(file_marks) == 1:
             mark = next(iter(file_marks))

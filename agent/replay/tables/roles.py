@@ -1,4 +1,8 @@
-"""What each column is for: the time, the device, a long table's field, or perhaps a measurement."""
+"""Decides what each column is for: the time, the device's name, the field's name, or values.
+
+The user's options come first, then the columns' names and the table's first rows. Later, where rows
+share a time, another column may turn out to name their devices.
+"""
 
 import difflib
 import re
@@ -22,35 +26,43 @@ from agent.replay.types import TableOptions
 
 _COLUMN_OPTIONS = ("time_column", "device_column", "field_column")
 _FULL_DATE = re.compile(r"(?:19|20)\d\d[-/.] ?\d\d?[-/.] ?\d|(?:\d\d?[-/.] ?){2}(?:19|20)\d\d")
+"""Matches the start of a date with a four-digit year, whether or not the date is valid."""
 
-# Above whole numbers, these name a measurement as often as a device.
+# Whole numbers in a column with one of these names are as often measurements as devices' ids.
 _ALSO_MEASURED = ("sensor", "room", "meter", "location", "series", "name", "tag", "measurement")
 
 _NUMBERED = re.compile(r"\d+(?: ?[^\W\d]+)?")
+"""A whole number that may end in a word, such as `3` or `3 North`."""
 _MAX_TIMES = 200
 _MAX_CELLS = 200_000
 
 
 class Roles(Struct):
+    """The role of each column of one table. Columns are given by their index."""
+
     free: list[int]
     """Columns with no other role, which are measurements if they hold numbers."""
     unused: dict[int, str] = {}
-    """Each with its reason."""
+    """Columns that are left out, each with the reason that the user is shown."""
     time: TimeColumns | None = None
     device: int | None = None
     part: int | None = None
-    """Tells apart rows of one device and time, so it is added to the device's name."""
+    """A second column that is added to the device's name, since it tells apart rows that have the
+    same device and time."""
     field: int | None = None
-    """In a long table. `free` is then the one column of values."""
+    """The column that names each row's field, in a long table. `free` then has the one column of
+    values."""
 
     def set_aside(self, columns: list[int], reason: str) -> None:
+        """Mark as unused those of `columns` that are still free."""
         self.unused |= {column: reason for column in columns if column in self.free}
         self.claim(*columns)
 
     def tell_apart(self, shared_times: "SharedTimes", names: list[str]) -> None:
+        """If a column tells apart rows that share a time, use it in the device's name."""
         known = [column for column in (self.device, self.field) if column is not None]
         labels = [c for c, why in self.unused.items() if why in ("text", "ids", "beside the value")]
-        # Milliseconds tell rows apart too, but they count time.
+        # A column of milliseconds also tells rows apart, but it names no device.
         numbers = [
             c for c in self.free if len(self.free) > 1 and not column_names.counts_time(names[c])
         ]
@@ -63,11 +75,15 @@ class Roles(Struct):
             )
 
     def claim(self, *columns: int | None) -> None:
+        """Remove columns from `free`, since they have been given a role."""
         self.free = [column for column in self.free if column not in columns]
 
 
 def options_for(layouts: list[Layout], options: TableOptions) -> list[TableOptions]:
-    """For each table of a file, the options without the columns that only other tables have."""
+    """The options for each table, without the column options that name none of its columns.
+
+    Raises UsageError if an option names a column that no table has.
+    """
     names = list(dict.fromkeys(name for layout in layouts for name in layout.names))
     chosen = {key: name for key in _COLUMN_OPTIONS if (name := getattr(options, key)) is not None}
     for option, wanted in [*(("ignore", name) for name in options.ignore), *chosen.items()]:
@@ -89,7 +105,7 @@ def options_for(layouts: list[Layout], options: TableOptions) -> list[TableOptio
 def assign_roles(
     recording: RecordingFile, layout: Layout, sample: list[NumberedRow], options: TableOptions
 ) -> Roles:
-    """By the options, then by the names and the first rows."""
+    """Assign the roles by the options, and then by the columns' names and a sample of rows."""
     roles = Roles(list(range(len(layout.names))))
     for pattern in options.ignore:
         roles.set_aside(_columns_named(layout.names, pattern), "ignored")
@@ -120,12 +136,12 @@ def assign_roles(
 
 
 def _is_influx(names: list[str]) -> bool:
-    """InfluxDB numbers its series in a column called `table`."""
+    """Whether the table is InfluxDB's, which numbers its series in a column called `table`."""
     return "_time" in names and "table" in names
 
 
 def _columns_named(names: list[str], wanted: str) -> list[int]:
-    """By the exact name, else in any letter case, else as a pattern such as `label*`."""
+    """The columns with exactly this name, else with it in any case, else that match a pattern."""
     name = column_names.tidy(wanted)
     for matches in (
         str.__eq__,
@@ -144,7 +160,12 @@ def _assign_time(
     sample: list[NumberedRow],
     chosen: int | None,
 ) -> None:
-    # Among Home Assistant's states are times, such as the next sunrise.
+    """Set `roles.time`. `chosen` is the column that --time-column names, if it was given.
+
+    Raises AgentError if a column seems to hold the time, or a part of it, and cannot be read.
+    """
+    # A column of values is never the time, although some of Home Assistant's states are times, such
+    # as the next sunrise.
     able = [c for c in roles.free if column_names.key(layout.names[c]) not in column_names.VALUES]
     if chosen is not None:
         able = sorted({chosen, *able})
@@ -178,7 +199,7 @@ def _assign_time(
 
 
 def _seems_time(name: str, time: TimeColumns | None, column: int) -> bool:
-    """Whether the name promises a part of the time that is still missing."""
+    """Whether an unread column's name promises a part of the time that `time` lacks."""
     if name == "t" or not column_names.means_time(name):
         return False
     if time is None:
@@ -191,6 +212,11 @@ def _seems_time(name: str, time: TimeColumns | None, column: int) -> bool:
 
 
 def _assign_labels(roles: Roles, keys: list[str], columns: list[list[str]]) -> None:
+    """Find the device column and a long table's field column, and set other ids aside.
+
+    `keys` has each column's name as `column_names.key` gives it, and `columns` its first cells.
+    """
+
     def claim_first(wanted: tuple[str, ...]) -> int | None:
         for key in wanted:
             for column in roles.free:
@@ -201,7 +227,7 @@ def _assign_labels(roles: Roles, keys: list[str], columns: list[list[str]]) -> N
 
     if roles.device is None:
         roles.device = claim_first(column_names.DEVICES)
-    # Beside other numbers, `state` is a machine's and not the value of a long table.
+    # Beside other columns of numbers, `state` is a machine's state and not a long table's value.
     numbers = sum(not _is_text(columns[c]) for c in roles.free if keys[c] != "state")
     values = {keys[c] for c in roles.free} & {*column_names.VALUES} - (
         {"state"} if numbers else set()
@@ -218,6 +244,7 @@ def _assign_labels(roles: Roles, keys: list[str], columns: list[list[str]]) -> N
 
 
 def _keep_value_column(roles: Roles, keys: list[str], columns: list[list[str]]) -> bool:
+    """Set aside all but a long table's values. Return whether exactly one column remains."""
     named = [column for key in column_names.VALUES for column in roles.free if keys[column] == key]
     values = named[:1] or [column for column in roles.free if not _is_text(columns[column])]
     others = [c for c in roles.free if c not in values and not _is_text(columns[c])]
@@ -228,6 +255,7 @@ def _keep_value_column(roles: Roles, keys: list[str], columns: list[list[str]]) 
 
 
 def _is_text(cells: list[str]) -> bool:
+    """Whether most of the cells that are not blank are neither numbers nor states."""
     filled = [cell for cell in cells if not is_blank(cell)]
     return 2 * sum(map(_is_value, filled)) < len(filled)
 
@@ -238,8 +266,13 @@ def _is_value(cell: str) -> bool:
 
 
 def _holds_labels(key: str, cells: list[str], beside_value: bool) -> bool:
+    """Whether a column's cells look like the names or ids of devices or fields.
+
+    `beside_value` says that the table has a column called `value`. A few recurring whole numbers
+    then count as labels under any name.
+    """
     if key in ("id", "name", "serial") and len(set(cells)) == len(cells):
-        return False  # it names each row
+        return False  # every row has its own, so these identify rows
     numbered = beside_value and "".join(cells).isdecimal() and 2 * len(set(cells)) <= len(cells)
     return 2 * cells.count("") < len(cells) and (
         numbered or _is_text(cells) or _are_ids(key, cells)
@@ -251,6 +284,7 @@ def _are_ids(key: str, cells: list[str]) -> bool:
 
 
 def _holds_row_numbers(layout: Layout, column: int, cells: list[str]) -> bool:
+    """Whether a column only counts the rows, by its name and by how its numbers step."""
     numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 19]
     if len(numbers) <= len(cells) / 2:
         return False
@@ -259,20 +293,26 @@ def _holds_row_numbers(layout: Layout, column: int, cells: list[str]) -> bool:
         return True
     steps = [after - before for before, after in pairwise(numbers)]
     if key and key in column_names.ROW_NUMBERS:
-        # An index of air quality wanders, and comes back to the same values.
+        # A column called `index` may be a measurement, such as of air quality. That goes up and
+        # down, and comes back to the same values.
         rises, falls = sum(step > 0 for step in steps), sum(step < 0 for step in steps)
         return 5 * min(rises, falls) <= max(rises, falls) or len(set(numbers)) == len(numbers)
     if set(steps) not in ({1}, {-1}):
         return False
     if key in ("no", "n", "num", "number", "sample", "line"):
         return True
-    # Some loggers write their own name above the numbers. A ramp from 20 is a measurement.
+    # Some loggers write their own name above the row numbers, so the name may say nothing. A count
+    # from 0 or 1 is then row numbers, and a ramp from 20 is a measurement.
     from_start = min(numbers) == 1 or (min(numbers) == 0 and (len(numbers) > 9 or not key))
     return from_start and (column == 0 or not key)
 
 
 class SharedTimes:
-    """Keeps the rows of a file's first 200 times, wherever they are, up to 200,000 cells."""
+    """Finds the column that tells apart rows of the same time, and so names their devices.
+
+    It keeps all rows that have one of the table's first _MAX_TIMES times, up to _MAX_CELLS cells.
+    Those rows may be anywhere, since a file may be sorted by device.
+    """
 
     def __init__(self, time_columns: Sequence[int]) -> None:
         self._time_columns = time_columns
@@ -289,9 +329,11 @@ class SharedTimes:
                 self._rows.append(cells)
 
     def told_apart_by(self, known: list[int], candidates: list[int], strict: bool) -> int | None:
-        """Where most rows agree with another in their time and in the `known` columns.
+        """The first of `candidates` that has few values, and makes nearly every row distinct.
 
-        With `strict`, where any do, since the file's program never repeats a time in a series.
+        The result is None unless many rows agree in their time and in the `known` columns. `strict`
+        is for files that never have one time twice in a series: two rows that agree are then
+        enough, and the column must make every row distinct.
         """
         rows, columns = len(self._rows), [*self._time_columns, *known]
         if self._distinct(*columns) > (rows - 1 if strict else 0.6 * rows):
@@ -303,11 +345,12 @@ class SharedTimes:
         return None
 
     def holds_device_numbers(self, known: list[int], column: int) -> bool:
-        """Whether the same few whole numbers come at each time, as devices' numbers do."""
+        """Whether a column has the same few whole numbers at each time, as devices' ids are."""
         labels = {cells[column].strip() for cells in self._rows}
         times = self._distinct(*self._time_columns, *known)
         numbered = all(map(_NUMBERED.fullmatch, labels))
         return numbered and len(labels) * times <= 1.2 * len(self._rows)
 
     def _distinct(self, *columns: int) -> int:
+        """How many different combinations of cells the kept rows have in these columns."""
         return len(set(map(itemgetter(*columns), self._rows)))

@@ -1,6 +1,8 @@
-"""The rows below one header, read twice: to learn how they write dates and numbers, then for good.
+"""A file of one or more tables as readings, oldest first.
 
-Memory is one batch of rows, and a few numbers for each series.
+Every row is parsed and put into a temporary database before the first reading is given out. That
+sorts the rows, and makes any mistake in the file show before the replay starts. Memory holds one
+batch of rows, and a few numbers for each series.
 """
 
 import sqlite3
@@ -27,13 +29,15 @@ from agent.replay.tables.times import RowTimes
 from agent.replay.types import Account, TableOptions
 
 MAX_SERIES = 100_000
-"""Different devices, or pairs of a device and a field in a long table."""
+"""How many series one table may have. This bounds everything that is kept for each series."""
 _READINGS_AT_ONCE = 100
 _SPOOL_BATCH_ROWS = 200
 _tidy = lru_cache(maxsize=4096)(column_names.tidy)
 
 
 class _ParsedRow(Struct, array_like=True, gc=False):
+    """One row's time in UTC and its values, by the names of their fields."""
+
     time_s: float
     device: str
     values: dict[str, float]
@@ -48,6 +52,8 @@ _ORDER = attrgetter("time_s", "device")
 
 
 class TableFile:
+    """Parses the whole file when it is made, and raises AgentError if that cannot be done."""
+
     def __init__(self, recording: RecordingFile, options: TableOptions, progress: Progress) -> None:
         self.account = account = Account("row")
         self._recording = recording
@@ -61,12 +67,14 @@ class TableFile:
             if next(table_rows(recording, layout, None, Account("row")), None):
                 sections.append(_Section(recording, layout, own_options, progress))
             else:
-                next(table_rows(recording, layout, None, account), None)  # counts what it skips
+                # This table has no usable row. Reading it again counts its rows as skipped.
+                next(table_rows(recording, layout, None, account), None)
         if sections and not any(section.roles.free for section in sections):
             raise recording.error("no column of numbers is left to replay")
         self._spool = _Spool(chain.from_iterable(section.rows(account) for section in sections))
         measured = {series for section in sections for series in section.row_counts}
         self._field_counts = Counter(device for device, _ in measured)
+        """For each device with a measurement, how many series it has: 1 in a wide table."""
         if not self._field_counts:
             raise self._nothing_to_read()
         self._describe(encoding)
@@ -80,7 +88,7 @@ class TableFile:
         return all(each.roles.time and each.roles.time.zoned for each in self._sections)
 
     def readings(self) -> Iterator[tuple[int, GatewayTime, Reading]]:
-        """Each with its line and its time. Once only."""
+        """Yield each reading with its line number and its time. This can be called only once."""
         fields, only = self._field_counts, self._options.only_device
         if only and len(fields) > 1 and only not in fields:
             raise self._recording.no_such_device(only, sorted(fields))
@@ -96,12 +104,17 @@ class TableFile:
             reading = Reading(only or row.device, values, time_s, faults, extent, (), states)
             return row.line, GatewayTime(time_s, time_s), reading
 
-        # Taking turns with the engine at every row would double the time that each takes here.
+        # Readings are made in batches: alternating with the engine at every row would double the
+        # time that each reading takes here.
         while steps := list(map(step, islice(rows, _READINGS_AT_ONCE))):
             yield from steps
 
     def _joined(self) -> Iterator[_ParsedRow]:
-        """In a long table, or across tables, a device's rows of one time are one reading."""
+        """Yield the rows that hold a measurement, oldest first.
+
+        In a long table, or in a file of several tables, a device's rows of one time are joined into
+        one, unless they have a field in common.
+        """
         sections, held = self._sections, None
         joins = len(sections) > 1 or sections[0].roles.field is not None
         newest_first = sum(section.net_rises for section in sections) < 0
@@ -128,6 +141,7 @@ class TableFile:
             yield held
 
     def _nothing_to_read(self) -> AgentError:
+        """The error for a file with no usable row. It gives the commonest reason for skipping."""
         if not self.account.skipped:
             return self._recording.error("there are no rows below the header")
         reason, tally = max(self.account.skipped.items(), key=lambda item: item[1].count)
@@ -137,6 +151,7 @@ class TableFile:
         )
 
     def _describe(self, encoding: str) -> None:
+        """Write into the account how the tables were read."""
         used, described = self.account.used, [section.describe() for section in self._sections]
         if len(described) > 1:
             used["Tables"] = f"{len(described)}, with different columns"
@@ -148,6 +163,12 @@ class TableFile:
 
 
 class _Section:
+    """One table of the file: the rows below one header, wherever that header stands.
+
+    Making a section assigns the columns' roles, and surveys every row to learn how dates and
+    numbers are written. `rows` then reads the rows again, and parses them.
+    """
+
     def __init__(
         self, recording: RecordingFile, layout: Layout, options: TableOptions, progress: Progress
     ) -> None:
@@ -158,8 +179,10 @@ class _Section:
         self._stem = column_names.tidy(Path(recording.name).stem)[:MAX_NAME_CHARS]
         self.series: set[SeriesKey] = set()
         self.row_counts: Counter[SeriesKey] = Counter()
+        """For each series, how many of the rows parsed so far held a value, a state or a fault."""
         self.net_rises = 0
-        """How many more rows are later than the one before than are earlier."""
+        """How many rows are later than the row above them, minus how many are earlier. It is
+        negative in a table that has its newest row first."""
 
         batches = table_rows(recording, layout, None, Account("row"))
         rows = chain.from_iterable(zip(*batch, strict=True) for batch in batches)
@@ -171,6 +194,7 @@ class _Section:
         self._survey()
 
     def rows(self, account: Account) -> Iterator[_ParsedRow]:
+        """Yield the parsed rows in the file's order, and count the skipped ones in `account`."""
         times, read, row_counts = self._times, self._measurements.read, self.row_counts
         last_s = None
         for line, cells, series in self._rows_with_series("Reading", account):
@@ -185,6 +209,7 @@ class _Section:
             device, field = series
             if not (values or states):
                 account.skip("no numbers", line)
+            # In a long table, the row's one value is named after its field, not its column.
             if field:
                 values = {field: values.popitem()[1]} if values else values
                 states = {field: states.popitem()[1]} if states else states
@@ -197,7 +222,7 @@ class _Section:
             yield _ParsedRow(time_s, device, values, states, faults, line)
 
     def describe(self) -> dict[str, str]:
-        """By heading, for the user to check."""
+        """Say how the table was read, under headings such as "Time", for the user to check."""
         names, roles, measurements = self._layout.names, self.roles, self._measurements
         untimed = (
             f"no column, so rows are taken as {self._options.interval_s:g} s apart"
@@ -220,6 +245,7 @@ class _Section:
         }
 
     def _survey(self) -> None:
+        """Read every row, and decide what the first rows alone cannot show."""
         roles = self.roles
         shared_times = SharedTimes(roles.time.columns) if roles.time and roles.time.timed else None
         for lines, rows in table_rows(
@@ -244,6 +270,7 @@ class _Section:
     def _rows_with_series(
         self, doing: str, account: Account
     ) -> Iterator[tuple[int, Cells, SeriesKey]]:
+        """Yield each row's line number, cells and series. `doing` labels the progress bar."""
         roles, device, field = self.roles, self._stem, ""
         for lines, rows in table_rows(self._recording, self._layout, self._time_column, account):
             self._progress(doing, self._recording.share_read())
@@ -259,6 +286,7 @@ class _Section:
                     yield line, cells, series
 
     def _admit(self, series: SeriesKey, line: int, account: Account) -> bool:
+        """Add a new series and return True, or skip its row because a name is missing or long."""
         device, field = series
         if not device or (self.roles.field is not None and not field):
             account.skip("no field's name" if device else "no device's name", line)
@@ -276,6 +304,12 @@ class _Section:
 
 
 class _Spool:
+    """Sorts rows by time and device in a temporary database, so that they need not fit in memory.
+
+    Rows are stored in batches. Only if they came out of order are they stored again one by one, for
+    SQLite to sort.
+    """
+
     def __init__(self, rows: Iterator[_ParsedRow]) -> None:
         # With no name, SQLite makes a private file and deletes it even if the process is killed.
         self._database = sqlite3.connect("")
@@ -290,7 +324,11 @@ class _Spool:
                 self._sorted = keys == sorted(keys)
 
     def in_order(self, *, newest_first: bool) -> Iterator[list[_ParsedRow]]:
-        """Once only. A device's rows of one time stay as in the file, read from its oldest end."""
+        """Yield the rows in batches, oldest first, and then delete the database.
+
+        A device's rows of one time keep the file's order, or its reverse if `newest_first` says
+        that the file runs backwards.
+        """
         with closing(self._database) as database:
             query = "SELECT packed FROM batch ORDER BY rowid"
             if not self._sorted:

@@ -1,4 +1,8 @@
-"""One cell as a moment: written out, a time of day, an epoch or a spreadsheet's serial number."""
+"""Parses the text of a date, a time of day, a Unix time, a spreadsheet's day number or a zone.
+
+Each parser returns None for text that is not in its format. `OrderSurvey` works out from many dates
+whether the day or the month comes first.
+"""
 
 import re
 from collections.abc import Callable, Sequence
@@ -14,24 +18,29 @@ from agent.replay.tables.numbers import parse_number
 from agent.replay.types import DateOrder
 
 DAY_S = 86400
-
 ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)
 FIRST_YEAR, LAST_YEAR = 1900, 2200
 _EPOCH_DAY = date(1970, 1, 1).toordinal()
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.年년] ?(\d\d?)[-/.月월] ?(\d\d?)[.日일]?|(\d{4})(\d\d)(\d\d)")
 _AMBIGUOUS_DATE = re.compile(r"\D{0,12}(\d\d?)([-/. ]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:])")
+"""A date of three numbers that does not start with a four-digit year, such as 01/02/2024."""
 _EPOCH = datetime.fromisoformat("1970-01-01")
 _SERIAL_OF_1970 = 25569
+"""A spreadsheet's day number for 1970-01-01."""
 _ZONE = r"(?:(?:UTC|GMT|Z) ?)?[-+]\d\d?(?::?\d\d)?(?![\d/.-])|Z\b|UTC|[A-Z]{1,3}T\b|MES?Z|MSK"
 _AFTER_CLOCK = rf"(?: ?([AaPp])\.? ?[Mm]\b\.?| Uhr)? ?({_ZONE})?"
+# A time of day as 14:30:00, as 14.30.00 or 14h30, and as in 20240301T143000. All three patterns
+# have the same groups: hours, minutes, seconds, fraction, A or P, and zone.
 _CLOCK = re.compile(rf"(?<!\d)(\d\d?):(\d\d)(?::(\d\d)(?:[.,:](\d+))?)?{_AFTER_CLOCK}")
 _DOTTED_CLOCK = re.compile(
     rf"(?:^|(?<=[ T_]))(\d\d?)[.h-](\d\d)(?:[.-](\d\d)(?:[.,](\d+))?)?{_AFTER_CLOCK}$"
 )
 _COMPACT_CLOCK = re.compile(rf"(?<=^\d{{8}})[T_ -]?(\d\d)(\d\d)?(\d\d)?(?:\.(\d+))?{_AFTER_CLOCK}$")
 _NAME_AFTER_OFFSET = re.compile(r"(:[\d.]+ ?[A-Z]*[-+]\d\d:?\d\d) ?[(\[A-Z].*")
+"""Finds a zone's name after an offset, as in `14:30:00 GMT+0100 (CET)`, so that it can be cut."""
 _OFFSET = re.compile(r"([-+])(\d\d??):?(\d\d)?$")
-# Those that name one offset only: CST and IST each name three.
+# Zones' abbreviations, with their hours east of UTC. Those that stand for several offsets, such as
+# CST and IST, are left out.
 _ZONE_HOURS = {
     name: hours
     for hours, names in {
@@ -43,18 +52,19 @@ _ZONE_HOURS = {
 }  # fmt: skip
 _MAX_CHARS = 100
 _MAX_DATES = 50_000
-
 _ZONE_IN_HEADER = re.compile(r"(?<![A-Z])(?:UTC|GMT)(?: ?[-+]\d\d?(?::?\d\d)?)?|[A-Z]\w+(?:/\w+)+")
 _ZONE_CELL = re.compile(r"(?:UTC|GMT) ?[-+][\d:]+|[-+]\d\d:\d\d|[-+]0\d[03]0|[A-Z]\w+(?:/[-+\w]+)+")
 
 
 class Moment(Struct, frozen=True, gc=False):
+    """A time as one cell gives it, before any zone is applied."""
+
     wall_s: float
     """What the clock showed, as seconds since 1970 on that clock."""
     offset_s: float | None = None
-    """East of UTC, where the cell says."""
+    """How far that clock is ahead of UTC, if the cell says."""
     unknown_zone: bool = False
-    """The cell names a zone whose offset is not certain."""
+    """Whether the cell names a zone whose offset is not certain."""
 
 
 Parser = Callable[[str], Moment | None]
@@ -101,6 +111,7 @@ def parse_clock(cell: str) -> Moment | None:
 
 
 def _on_day(day: int, clock: re.Match[str]) -> Moment | None:
+    """The moment on a day since 1970 that a match of one of the clock patterns gives."""
     hours, minutes, seconds = int(clock[1]), int(clock[2] or 0), int(clock[3] or 0)
     fraction, half, zone = clock.group(4, 5, 6)
     if hours > (12 if half else 24) or minutes > 59 or seconds > 60:
@@ -113,6 +124,8 @@ def _on_day(day: int, clock: re.Match[str]) -> Moment | None:
 
 
 def _clock_by(pattern: str) -> Parser:
+    """Make a parser of times of day. The pattern's groups are the hours, minutes and seconds."""
+
     def parse(cell: str) -> Moment | None:
         match = re.fullmatch(pattern, cell.strip())
         return match and parse_clock(":".join([*match.groups("00"), "00"][:3]))
@@ -132,11 +145,12 @@ NUMERIC_CLOCKS = (
     _clock_by(r"(\d\d)(\d\d)(\d\d)"),
     _parse_day_share,
 )
-"""Times of day that look like measurements: 9, 9.30, 0930, 093000 and a spreadsheet's 0.39583."""
+"""Parsers for times of day that look like measurements: 9, 9.30, 0930, 093000 and a spreadsheet's
+share of a day, 0.39583."""
 
 
 def is_afternoon(cell: str) -> bool | None:
-    """None unless the cell is AM or PM."""
+    """True for PM, False for AM, and None for any other cell."""
     return {"am": False, "pm": True}.get(re.sub(r"[. ]", "", cell[:10].lower()))
 
 
@@ -157,7 +171,8 @@ def parse_serial(cell: str) -> Moment | None:
     if days is None or not _SERIAL_OF_1970 <= days < 73051:
         return None
     wall_s = (days - _SERIAL_OF_1970) * DAY_S
-    # The digits are cut off, so a whole second is meant wherever they allow one.
+    # The spreadsheet has rounded the fraction of the day. If a whole second lies within that
+    # rounding, it is the time that was meant.
     decimals = len(re.split("[.,]", cell.strip() + ".")[1])
     if abs(wall_s - round(wall_s)) <= DAY_S / 10**decimals:
         return Moment(round(wall_s))
@@ -174,7 +189,7 @@ def parse_count(cell: str) -> float | None:
 
 
 class _MonthNames(parser.parserinfo):
-    """English, German, French, Spanish, Italian and Dutch months."""
+    """Teaches dateutil the months in English, German, French, Spanish, Italian and Dutch."""
 
     JUMP = [*parser.parserinfo.JUMP, "de"]
     MONTHS = [
@@ -201,7 +216,7 @@ _PARSER = parser.parser(_MonthNames())
 
 @lru_cache(maxsize=4096)
 def _parse_day(text: str, order: DateOrder) -> int | None:
-    """Days since 1970. Rows share their dates, so the cache makes this one call a day."""
+    """A date as days since 1970. Many rows share a date, so the cache saves most of the work."""
     if match := _YEAR_FIRST.fullmatch(text):
         text, order = "-".join(filter(None, match.groups())), "ymd"
     elif match := _AMBIGUOUS_DATE.fullmatch(text):
@@ -219,15 +234,19 @@ def _parse_day(text: str, order: DateOrder) -> int | None:
 
 
 def has_ambiguous_order(cell: str) -> bool:
-    """Whether it starts with a date such as 01/02/2024, which alone does not give its order."""
+    """Whether the cell starts with a date such as 01/02/2024, whose day may be first or second."""
     return _AMBIGUOUS_DATE.match(cell) is not None
 
 
 class OrderSurvey:
-    """The distinct dates of a file whose order is open: at most 50,000 of them."""
+    """Works out the order of day, month and year from a table's dates.
+
+    It keeps up to _MAX_DATES different dates of ambiguous order, and is false while it has none.
+    """
 
     def __init__(self) -> None:
         self._first: dict[str, tuple[int, str]] = {}
+        """For each date, the first line and cell that have it."""
 
     def add(self, lines: Sequence[int], cells: Sequence[str]) -> None:
         for line, cell, match in zip(lines, cells, map(_AMBIGUOUS_DATE.match, cells), strict=True):
@@ -238,14 +257,19 @@ class OrderSurvey:
         return bool(self._first)
 
     def possible(self) -> list[DateOrder]:
-        """The orders that the file allows: one, unless they would give different dates."""
+        """The orders that fit every date that any order can read.
+
+        If all such orders give the same days, only the first is returned. The list is empty if the
+        dates contradict each other.
+        """
         days = {order: self._days(order) for order in ORDERS}
         readable = set().union(*days.values())
         orders = [order for order in ORDERS if len(days[order]) == len(readable)]
         if "mdy" in orders and "dmy" in orders and all("." in text for text in readable):
             orders.remove("mdy")  # no country writes month.day.year
-        # Nearly any two-digit date also reads with the year first. That is believed where it
-        # keeps the days closer together, and for one day with hyphens, as in 24-03-01.
+        # Nearly any date with a two-digit year can also be read with the year first. That order is
+        # kept only if no other keeps the days closer together. If the table has just one date, it
+        # must also be written with hyphens, as in 24-03-01.
         if "ymd" in orders and len(orders) > 1 and readable:
             spans = {key: max(days[key].values()) - min(days[key].values()) for key in orders}
             if spans["ymd"] > min(spans.values()) or (
@@ -257,7 +281,7 @@ class OrderSurvey:
         return orders
 
     def explain_ambiguity(self) -> tuple[str, int]:
-        """Why `possible` gave no single order, and the line that shows it."""
+        """The message for when `possible` gave no single order, and the line that it is about."""
         orders = self.possible()
         for text, (line, cell) in self._first.items():
             if len({_parse_day(text, order) for order in orders}) > 1:
@@ -277,11 +301,12 @@ class OrderSurvey:
         ), line
 
     def _days(self, order: DateOrder) -> dict[str, int]:
+        """Each date that can be read in this order, with its days since 1970."""
         return {text: day for text in self._first if (day := _parse_day(text, order)) is not None}
 
 
 def parse_zone(text: str) -> tzinfo | None:
-    """A name such as Europe/Berlin, or an offset such as +02:00."""
+    """A zone from a name such as Europe/Berlin, or from an offset such as +02:00."""
     if re.fullmatch(r"(?:UTC|GMT)? ?[-+][\d:]+|UTC|GMT", text, re.IGNORECASE):
         offset_s = zone_offset_s(text.upper())
         return None if offset_s is None else timezone(timedelta(seconds=offset_s))
@@ -292,13 +317,17 @@ def parse_zone(text: str) -> tzinfo | None:
 
 
 def zone_in_header(name: str) -> tzinfo | None:
-    """As in "Time (UTC)" or "Date Time, GMT+02:00"."""
+    """The zone in a column's name, as in "Time (UTC)" or "Date Time, GMT+02:00"."""
     match = _ZONE_IN_HEADER.search(re.sub(r"(?<![a-z])utc\b", "UTC", name))
     return parse_zone(match[0]) if match else None
 
 
 def abbreviation_in_header(name: str, site_zone: tzinfo | None) -> tzinfo | None:
-    """As in "Time (CET)". People write that in summer too, so a site's zone that has it wins."""
+    """The zone that a column's name abbreviates, as in "Time (CET)".
+
+    People write CET in summer too. So if the site's zone has that offset in winter or in summer,
+    the site's zone is returned, with its summer time.
+    """
     for word in re.findall(r"(?<![A-Za-z])[A-Z]{3,4}(?![A-Za-z])", name):
         if (offset_s := zone_offset_s(word)) is not None:
             offset = timedelta(seconds=offset_s)
@@ -310,7 +339,10 @@ def abbreviation_in_header(name: str, site_zone: tzinfo | None) -> tzinfo | None
 
 @lru_cache(maxsize=256)
 def zone_in_cell(cell: str) -> tzinfo | None:
-    """CET, +01:00, UTC+1 or Europe/Berlin. A bare -5 is far more often a measurement."""
+    """The zone in a cell such as CET, +01:00, UTC+1 or Europe/Berlin.
+
+    A bare -5 is not accepted, since it is far more often a measurement.
+    """
     cell = cell.strip()
     if cell.isalpha():
         offset_s = zone_offset_s(cell.upper())
@@ -319,13 +351,13 @@ def zone_in_cell(cell: str) -> tzinfo | None:
 
 
 def is_zone(cell: str) -> bool:
-    """Also of the common abbreviations that stand for several offsets."""
+    """Whether a cell names a zone, even by an abbreviation that stands for several offsets."""
     return cell.strip() in ("AST", "CST", "IST") or zone_in_cell(cell) is not None
 
 
 @lru_cache(maxsize=256)
 def zone_in_hours(cell: str) -> tzinfo | None:
-    """As in 1, -5 or 5.5, under a name that says so."""
+    """The zone for hours east of UTC, such as 1, -5 or 5.5, in a column known to hold zones."""
     hours = parse_count(cell)
     usable = hours is not None and abs(hours) <= 14
     return timezone(timedelta(hours=hours or 0)) if usable else None
@@ -333,6 +365,7 @@ def zone_in_hours(cell: str) -> tzinfo | None:
 
 @lru_cache(maxsize=256)
 def zone_offset_s(zone: str) -> int | None:
+    """Seconds east of UTC, for an offset such as UTC+02:00 or for a known abbreviation."""
     if match := _OFFSET.search(zone):
         offset_s = int(match[2]) * 3600 + int(match[3] or 0) * 60
         if offset_s >= DAY_S:

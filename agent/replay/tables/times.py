@@ -1,4 +1,8 @@
-"""Which columns hold the time, and in what form, by the first rows of a table."""
+"""Finds the columns that hold a table's time, and turns each row's cells into a time in UTC.
+
+`find_time_columns` works from the first rows. `RowTimes` then surveys the whole table for the order
+of day and month, and parses each row. `time_formats` parses the single cells.
+"""
 
 import re
 from collections.abc import Hashable, Sequence
@@ -40,8 +44,18 @@ from agent.replay.tables.time_formats import (
 from agent.replay.types import DateOrder, TableOptions
 
 Form = Literal["written", "clock", "epoch", "serial", "elapsed", "parts"]
+"""How a table gives its time:
+
+- written: a date as text, with or without a time of day
+- clock: a time of day, with no date
+- epoch: Unix time
+- serial: a spreadsheet's day number
+- elapsed: the time since a start
+- parts: a column each for the year, the month, the day and so on
+"""
 _PARTS = ("year", "month", "day", "hour", "minute", "second")
 _SAMPLE_CELLS = 60
+"""About how many cells of a column are parsed to see whether it holds times."""
 
 _FORM_TEXT = {
     "clock": "with no date, so shown from 1970-01-01",
@@ -51,27 +65,34 @@ _FORM_TEXT = {
 }
 _ORDER_TEXT = {"dmy": "day first", "mdy": "month first", "ymd": "year first"}
 _MAX_ELAPSED_S = 4e9
+"""A longer time since a start, over 126 years, counts as unreadable."""
 
 
 class TimeColumns(Struct, frozen=True):
+    """One way to read a time from a table's columns, and what the first rows show of it."""
+
     form: Form
     columns: tuple[int, ...]
-    """One; or a date and a time of day; or the year, the month and so on."""
+    """One column; or two, for the date and the time of day; or the year, the month and so on."""
     dated: bool = False
+    """Whether the time includes a date."""
     timed: bool = False
-    """Has a time of day other than midnight."""
+    """Whether some row has a time of day other than midnight."""
     varies: bool = True
+    """Whether the time differs between rows."""
     zoned: bool = False
+    """Whether the cells, the header or the `zone` column give the time's zone."""
     ambiguous_order: bool = False
+    """Whether dates are written like 01/02/2024, where the day or the month may be first."""
     clock: Parser = parse_clock
-    """Reads the second of two columns."""
+    """The parser for the time of day, where that has a column of its own beside the date."""
     half_day: int | None = None
     """The column that says AM or PM."""
     zone: int | None = None
     """The column that names each row's zone."""
 
     def rank(self, names: list[str]) -> tuple[bool, ...]:
-        """Of several, the best is a whole time that moves, has a zone and is not ambiguous."""
+        """A sort key, highest for a complete time that varies, has a zone and is unambiguous."""
         named = column_names.mentions_time(names[self.columns[0]])
         whole = self.dated and self.timed
         exact = self.form != "serial"
@@ -89,7 +110,10 @@ class TimeColumns(Struct, frozen=True):
 def find_time_columns(
     layout: Layout, sample: list[Cells], free: list[int], chosen: int | None
 ) -> list[TimeColumns]:
-    """Every way in which the `free` columns give a time, the best first."""
+    """Every way in which the `free` columns give a time, the best first.
+
+    `chosen` is the column that --time-column names. It needs less evidence than the others.
+    """
     step = len(sample) // _SAMPLE_CELLS + 1
     singles, clocks = [], []
     for column in free:
@@ -132,17 +156,18 @@ def find_time_columns(
 def with_qualifiers(
     time: TimeColumns, layout: Layout, sample: list[Cells], free: list[int]
 ) -> TimeColumns:
-    """Add the `free` columns that complete a time: AM or PM, and a zone."""
+    """Add to `time` the `free` columns that complete it: one of AM or PM, and one of zones."""
     beside = {*time.columns}
     for column in free:
         name = layout.header[column]
         cells = [row[column] for row in sample if not is_blank(row[column])]
         if 2 * sum(is_afternoon(cell) is not None for cell in cells) > len(cells):
-            if not _has_24_hours(time, sample):  # beside a 24-hour clock, they name shifts
+            if not _has_24_hours(time, sample):  # beside a 24-hour clock, AM and PM are shifts
                 time = replace(time, half_day=column)
                 beside.add(column)
         elif cells and time.dated and not time.zoned:
-            # WEST and WET are zones too, so cells alone prove nothing.
+            # WEST and WET are zones, but also ordinary words. So the column must stand next to the
+            # time, or have a name that suggests a zone.
             likely = beside & {column - 1, column + 1} or re.search("(?i)zone|offset", name)
             zones = sum(map(is_zone, cells)) if likely else 0
             if column_names.means_zone(name) or 3 * zones > 2 * len(cells):
@@ -151,6 +176,7 @@ def with_qualifiers(
 
 
 def _has_24_hours(time: TimeColumns, sample: list[Cells]) -> bool:
+    """Whether the time needs no AM or PM: it is a count, or some row's hour is above 12."""
     if time.form == "parts":
         hours = (parse_count(row[column]) for row in sample for column in time.columns[3:4])
         return any(hour and hour > 12 for hour in hours)
@@ -161,6 +187,7 @@ def _has_24_hours(time: TimeColumns, sample: list[Cells]) -> bool:
 
 
 def _examine(column: int, name: str, cells: list[str], chosen: bool) -> TimeColumns | None:
+    """Read a column in the form that fits most cells. Return None if under half of them fit."""
     best: tuple[Form, list[Moment]] = "written", []
     for form, parse in _forms(column, name, cells, chosen):
         moments = [moment for cell in cells if (moment := parse(cell))]
@@ -184,7 +211,7 @@ def _forms(column: int, name: str, cells: list[str], chosen: bool) -> list[tuple
     """The forms that this column may have, the likelier first."""
     counts = [count for cell in cells if (count := parse_count(cell)) is not None]
     if 2 * len(counts) <= len(cells):
-        # 10.03.24 is a date or a time of day.
+        # 10.03.24 may be a date or a time of day, so the column's name decides which is likelier.
         if column_names.mentions_time(name) and not column_names.mentions_date(name):
             return [("clock", parse_clock), ("written", _parse_in_any_order)]
         return [("written", _parse_in_any_order), ("clock", parse_clock)]
@@ -199,8 +226,7 @@ def _forms(column: int, name: str, cells: list[str], chosen: bool) -> list[tuple
             ("epoch", parse_epoch),
             ("serial", parse_serial),
         ]
-        # Counted from a start, unless most values are dates. A `t` that does not start within a
-        # step of zero is a temperature.
+        # The numbers are a time since a start, unless most of them read as dates.
         dated = any(
             2 * sum(bool(parse(cell)) for cell in cells) > len(cells) and min(counts) > 1e4
             for _, parse in forms
@@ -210,6 +236,7 @@ def _forms(column: int, name: str, cells: list[str], chosen: bool) -> list[tuple
         falls = sum(after < before for before, after in pairwise(counts))
         rises = sum(after > before for before, after in pairwise(counts))
         runs = rises > 5 * falls or falls > 5 * rises
+        # A `t` that does not start within one step of zero is a temperature.
         if name == "t":
             runs = rises > 5 * falls and 0 <= counts[0] <= counts[1] - counts[0]
         return [("elapsed", _parse_elapsed)] if chosen or runs else []
@@ -223,7 +250,7 @@ def _parse_in_any_order(cell: str) -> Moment | None:
 
 
 def _parse_recent_epoch(cell: str) -> Moment | None:
-    """From 2011 to 2039, which few counters such as an uptime reach."""
+    """Parse a Unix time from 2011 to 2039 only. Few counters, such as an uptime, get that high."""
     moment = parse_epoch(cell)
     return moment if moment and 1.3e9 < moment.wall_s < 2.2e9 else None
 
@@ -234,6 +261,7 @@ def _parse_elapsed(cell: str) -> Moment | None:
 
 
 def _in_parts(layout: Layout, free: list[int]) -> list[TimeColumns]:
+    """The time from columns called year, month, day and so on, as a list of one or of none."""
     by_key = {column_names.key(layout.names[column]): column for column in free}
     columns = []
     for part in _PARTS:
@@ -246,7 +274,11 @@ def _in_parts(layout: Layout, free: list[int]) -> list[TimeColumns]:
 
 
 class RowTimes:
-    """First `survey` every row, then `settle`, and then ask for times in the file's order."""
+    """Gives each row's time in UTC.
+
+    Call `survey` with every batch of rows, then `settle`, and then `time_s` for each row in the
+    file's order: some times can be placed only by the rows before them.
+    """
 
     def __init__(
         self, recording: RecordingFile, time: TimeColumns, names: list[str], options: TableOptions
@@ -270,6 +302,7 @@ class RowTimes:
             self._dates.add(lines, columns[self._time.columns[0]])
 
     def settle(self) -> None:
+        """Decide the order of day and month. Raises AgentError if the dates do not show it."""
         if self._dates and self._options.date_order is None:
             orders = self._dates.possible()
             if len(orders) != 1:
@@ -277,6 +310,7 @@ class RowTimes:
             self._order = orders[0]
 
     def describe(self) -> str:
+        """Name the time's columns and what was assumed about them, for the user to check."""
         notes = [_FORM_TEXT.get(self._time.form), self._dates and _ORDER_TEXT[self._order]]
         if self._time.dated and not self._time.zoned:
             zone = self._zone or "UTC; --timezone changes that"
@@ -285,9 +319,11 @@ class RowTimes:
         return " + ".join(self._names) + (f" ({told})" if told else "")
 
     def text(self, cells: Cells) -> str:
+        """The row's time as it is written, to quote in a message."""
         return " ".join(cells[column] for column in self._columns)
 
     def time_s(self, line: int, cells: Cells, series: Hashable) -> float | None:
+        """The row's time in UTC, or None if it cannot be read."""
         time, moment = self._time, self._moment(cells)
         if moment is None:
             return None
@@ -352,10 +388,10 @@ def _from_parts(cells: Cells) -> Moment | None:
 
 
 class _LocalTime:
-    """Turns local time into UTC. Keeps two numbers for each of at most 100,000 series.
+    """Turns local time into UTC. It keeps the last time and the last step of each series.
 
-    When summer time ends an hour comes twice. A row belongs to the pass that carries its series
-    on in the direction that it was going, so files with the newest row first work too.
+    When summer time ends, an hour comes twice. A row in that hour gets the occurrence that carries
+    its series on in the direction that it was going, so files with the newest row first work too.
     """
 
     def __init__(self) -> None:
@@ -373,7 +409,8 @@ class _LocalTime:
             backwards = step_s < 0 or (step_s == 0 and last_s > late_s)
             near_s, far_s = (late_s, early_s) if backwards else (early_s, late_s)
             passed = near_s > last_s if backwards else near_s < last_s
-            # The same time again is a repeat, unless the rows are as far apart as the two passes.
+            # A row with the same time as the last is a duplicate, unless the series' step is as
+            # long as the clocks went back, as in an hourly log.
             if passed or (near_s == last_s and abs(step_s) >= late_s - early_s):
                 near_s = far_s
             time_s = near_s
@@ -383,13 +420,13 @@ class _LocalTime:
 
 @lru_cache(maxsize=64)
 def _offset_all_day_s(day: float, zone: tzinfo) -> float | None:
-    """East of UTC on this local day since 1970, or None if the clocks change around then."""
+    """The zone's offset from UTC on a day since 1970, or None if its clocks change around then."""
     before, after = (datetime.fromtimestamp((day + x) * DAY_S, zone).utcoffset() for x in (-1, 2))
     return before.total_seconds() if before is not None and before == after else None
 
 
 class _ImpliedDates:
-    """Puts each time of day on the day that brings it nearest to its series' previous row."""
+    """Dates times of day: each goes on the day that brings it nearest its series' previous row."""
 
     def __init__(self) -> None:
         self._last_s: dict[Hashable, float] = {}
