@@ -6,8 +6,8 @@ from pathlib import Path
 
 from agent import VERSION
 from agent.config.office import Office
-from agent.fleet.json_output import fleet_json
-from agent.fleet.survey import delete_status, survey
+from agent.fleet.broker import delete_status, survey
+from agent.fleet.views import fleet_json
 from agent.model.errors import AgentError, ConfigError
 from agent.model.text import printable
 from agent.site_file import SERVICE_SITE_FILE

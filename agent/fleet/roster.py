@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from agent.fleet.types import GatewayState, GatewayView
+from agent.fleet.views import GatewayState, GatewayView
 from agent.model.events import utc
 from agent.model.readings import GatewayTime
 from agent.model.status import StatusMessage

@@ -1,15 +1,34 @@
 """What `fleet --serve` answers over HTTP."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import tzinfo
+from urllib.parse import urlencode
 
-from agent.fleet.json_output import fleet_json
-from agent.fleet.metrics import fleet_metrics
-from agent.fleet.page import fleet_page
-from agent.fleet.types import FleetView
+from agent.fleet import wording as fleet_wording
+from agent.fleet.views import FleetView, GatewayView, fleet_json
 from agent.model.readings import GatewayTime
+from agent.web.html import render
 from agent.web.http_server import HTML, JSON, Request, Response, Routes
-from agent.web.prometheus import CONTENT_TYPE, process_metrics
+from agent.web.lists import Pager, matches
+from agent.web.prometheus import CONTENT_TYPE, metric, process_metrics
+
+GATEWAYS_A_PAGE = 50
+INCIDENTS_SHOWN = 3
+"""Of each gateway, unless it is listed alone."""
+
+_GROUPS: dict[str, Callable[[GatewayView], object]] = {
+    "down": lambda gateway: gateway.state != "online",
+    "incidents": lambda gateway: gateway.open_incidents,
+    "problems": lambda gateway: gateway.problems,
+}
+
+_EACH: dict[str, tuple[str, Callable[[GatewayView], float]]] = {
+    "up": ("1 while it is online, and its status is not overdue.", lambda g: g.state == "online"),
+    "open_incidents": ("Its open incidents, as last told.", lambda g: g.open_incidents),
+    "problems": ("Faults of the agent itself, as last told.", lambda g: len(g.problems)),
+    "devices": ("Its devices, as last told.", lambda g: g.counts.devices if g.counts else 0),
+    "queued_messages": ("Its outbox, as last told.", lambda g: g.counts.queued if g.counts else 0),
+}
 
 
 def routes(view: Callable[[], FleetView], zone: tzinfo, started: GatewayTime) -> Routes:
@@ -29,3 +48,58 @@ def routes(view: Callable[[], FleetView], zone: tzinfo, started: GatewayTime) ->
 
     page(Request({}, 0))  # compiles the templates, so that the first visitor does not wait for it
     return {"/": page, "/api/fleet": statuses, "/metrics": metrics, "/healthz": health}
+
+
+def fleet_page(fleet: FleetView, zone: tzinfo, query: Mapping[str, str]) -> str:
+    """`query` narrows the list: `site` is a name, `q` part of one, and `show` one of _GROUPS."""
+    search, show = query.get("q", "").strip(), query.get("show", "")
+    named = [
+        gateway
+        for gateway in fleet.gateways
+        if query.get("site") in (None, gateway.name)
+        and (not search or matches(search, gateway.name))
+    ]
+    groups = {name: list(filter(belongs, named)) for name, belongs in _GROUPS.items()}
+    listed = groups.get(show, named)
+    pager = Pager(query, GATEWAYS_A_PAGE)
+    tone, verdict = fleet_wording.verdict(fleet)
+
+    def url(**changed: object) -> str:
+        kept = {"q": search, "show": show} | changed
+        return f"./?{urlencode({key: value for key, value in kept.items() if value})}"
+
+    return render(
+        "fleet.html",
+        fleet=fleet,
+        now=fleet.time,
+        zone=zone,
+        words=fleet_wording,
+        tone=tone,
+        verdict=verdict,
+        groups={name: len(members) for name, members in groups.items() if members},
+        total=len(fleet.gateways) if "site" in query else len(named),
+        gateways=pager.part(listed),
+        incidents_shown=None if len(listed) == 1 else INCIDENTS_SHOWN,
+        search=search,
+        show="site" if "site" in query else show,
+        pager=pager,
+        url=url,
+    )
+
+
+def fleet_metrics(fleet: FleetView) -> str:
+    gateways = fleet.gateways
+    families = [
+        metric("stare_fleet_broker_up", "1 while connected to the broker.", int(fleet.connected)),
+        metric("stare_fleet_problems", "Faults of the office's own.", len(fleet.problems)),
+        metric("stare_fleet_gateways", "Gateways that are known or expected.", len(gateways)),
+        metric(
+            "stare_gateway_info",
+            "Its state and version.",
+            (({"site": g.name, "state": g.state, "version": g.version}, 1) for g in gateways),
+        ),
+    ]
+    for name, (meaning, value) in _EACH.items():
+        samples = [({"site": gateway.name}, value(gateway)) for gateway in gateways]
+        families.append(metric(f"stare_gateway_{name}", meaning, samples))
+    return "".join(families)

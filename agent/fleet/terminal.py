@@ -6,7 +6,7 @@ from datetime import tzinfo
 from rich.text import Text
 
 from agent.fleet import wording
-from agent.fleet.types import FleetView, GatewayView
+from agent.fleet.views import FleetView, GatewayView
 from agent.model.text import moment
 from agent.system.terminal import STYLES, aligned, text, with_headline_in_view
 

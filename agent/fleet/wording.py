@@ -2,7 +2,7 @@
 
 from datetime import datetime, tzinfo
 
-from agent.fleet.types import FleetView, GatewayView
+from agent.fleet.views import FleetView, GatewayView
 from agent.model.text import count, duration, moment
 from agent.status.wording import Tone
 

@@ -7,8 +7,8 @@ from typing import Literal
 from msgspec import UNSET
 
 from agent.model.events import Incident, Kind, Resolution
-from agent.model.text import decimals, duration, natural, with_unit
-from agent.model.views import Band, DeviceState, DeviceView
+from agent.model.text import duration, natural, with_unit
+from agent.model.views import DeviceState, DeviceView
 
 Tone = Literal["good", "waiting", "warning", "bad"]
 
@@ -62,22 +62,6 @@ def ending(resolution: Resolution) -> str:
 def ended(resolution: Resolution, lasted_s: float) -> str:
     """`lasted_s` counts from the incident's `since`, not from when it was reported."""
     return f"{ending(resolution)} after {duration(lasted_s)}"
-
-
-def band(edges: Band) -> str:
-    """With the digits that its width makes meaningful, as in an incident's summary."""
-    low, high = edges
-    places = decimals(high - low)
-    if places is None:
-        return number(low) if number(low) == number(high) else f"{number(low)} to {number(high)}"
-    return f"{low:z.{places}f} to {high:z.{places}f}"
-
-
-def multiple(ratio: float) -> str:
-    """A distance as a multiple of the threshold."""
-    if ratio >= 1e6:
-        return "over a million times"
-    return f"{ratio:,.{0 if ratio >= 10 else 1}f}×"
 
 
 def ago(time: datetime | None, now: datetime) -> str:

@@ -5,7 +5,8 @@ from math import inf
 
 from agent.history.types import Selection
 from agent.web.http_server import Response
-from agent.web.pages import Pager, PageRequest
+from agent.web.lists import Pager
+from agent.web.pages import PageRequest
 
 ENTRIES_A_PAGE = 50
 """Of each kind: incidents, mutes and commands."""

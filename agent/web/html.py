@@ -3,18 +3,36 @@
 import base64
 import functools
 import hashlib
+from collections.abc import Iterable
+from datetime import datetime, tzinfo
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlencode
 
 import jinja2
 from markupsafe import Markup
 
 from agent import VERSION
-from agent.model.text import count, duration, moment, printable, reasons
+from agent.history.types import PastIncident
+from agent.model.text import count, decimals, duration, moment, printable, reasons
+from agent.model.views import Band
 from agent.status import freshness, wording
-from agent.web import phrases
+
+if TYPE_CHECKING:
+    from agent.web.charts.geometry import Chart
 
 _TEMPLATES = Path(__file__).with_name("templates")
+
+_BOX, _STROKE = "M0 0h16v12H0z", "M0 6h16"
+_LEGEND = (
+    ("line", "reading", _STROKE),
+    ("spread", "lowest to highest", _BOX),
+    ("band", "usual range at the time", _BOX),
+    ("limit", "limit", _STROKE),
+    ("shade", "incident", _BOX),
+    ("gaps", "no readings", _BOX),
+    ("outliers", "outlier", "M8 6h0"),
+)
 
 
 def render(template: str, **values: object) -> str:
@@ -33,25 +51,25 @@ def _environment() -> jinja2.Environment:
     )
     environment.filters.update(
         ago=wording.ago,
-        band=wording.band,
+        band=band,
         clock_lag=freshness.clock_lag_s,
         counted=count,
         device_state=wording.device_state,
         duration=duration,
-        figures=phrases.figures,
+        figures=figures,
         label=lambda name, views: wording.name(views[name]) if name in views else name,
-        legend=phrases.legend,
+        legend=legend,
         moment=moment,
-        multiple=wording.multiple,
+        multiple=multiple,
         name=wording.name,
         number=wording.number,
-        outcome=phrases.outcome,
-        period=phrases.period,
+        outcome=outcome,
+        period=period,
         printable=printable,
         reasons=reasons,
         thousands="{:,}".format,
         url=lambda path, **query: f"{path}?{urlencode(query)}",
-        when=phrases.when,
+        when=when,
     )
     environment.globals.update(
         version=VERSION,
@@ -67,3 +85,67 @@ def _inline(name: str) -> dict[str, str]:
     text = (_TEMPLATES / name).read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
     return {"text": Markup(text), "hash": f"sha256-{digest}"}
+
+
+def band(edges: Band) -> str:
+    """With the digits that its width makes meaningful, as in an incident's summary."""
+    low, high = edges
+    places = decimals(high - low)
+    if places is None:
+        return (
+            wording.number(low)
+            if wording.number(low) == wording.number(high)
+            else f"{wording.number(low)} to {wording.number(high)}"
+        )
+    return f"{low:z.{places}f} to {high:z.{places}f}"
+
+
+def multiple(ratio: float) -> str:
+    """A distance as a multiple of the threshold."""
+    if ratio >= 1e6:
+        return "over a million times"
+    return f"{ratio:,.{0 if ratio >= 10 else 1}f}×"
+
+
+def when(time: datetime, zone: tzinfo, now: datetime | None) -> str:
+    """In full, unless it is on the same day as `now`."""
+    local = time.astimezone(zone)
+    if now is not None and local.date() == now.astimezone(zone).date():
+        return f"today {local:%H:%M}"
+    return moment(time, zone)
+
+
+def period(start: datetime, end: datetime, zone: tzinfo) -> str:
+    first, last = start.astimezone(zone), end.astimezone(zone)
+    if (first.year, first.tzname()) != (last.year, last.tzname()):
+        return f"{moment(start, zone)} to {moment(end, zone)}"
+    if first.date() == last.date():
+        return f"{first:%-d %b %Y, %H:%M} to {last:%H:%M %Z}"
+    return f"{first:%-d %b, %H:%M} to {moment(end, zone)}"
+
+
+def outcome(incident: PastIncident, now: datetime | None) -> str:
+    """`now` is None in a recording."""
+    if incident.resolved and incident.resolution:
+        lasted_s = (incident.resolved - incident.since).total_seconds()
+        return wording.ended(incident.resolution, lasted_s)
+    if now is None:
+        return "still open at the end"
+    return f"open for {duration((now - incident.since).total_seconds())}"
+
+
+def figures(incident: PastIncident, current: object) -> list[tuple[str, str]]:
+    """The first field's latest value and its peak. Unless `current`, the latest is not `now`."""
+    found = (("now" if current else "last", incident.latest), ("peak", incident.peak))
+    return [
+        (word, wording.quantity(value, incident.unit))
+        for word, value in found
+        if value is not None and incident.fields
+    ]
+
+
+def legend(charts: "Iterable[Chart]") -> list[tuple[str, str, str]]:
+    """The CSS class, the meaning and the shape of each thing that the charts show."""
+    drawn = {name for chart in charts for name in (*chart.paths, "limit" if chart.limits else "")}
+    meanings = {"line": "mean of each quarter-hour"} if "spread" in drawn else {}
+    return [(name, meanings.get(name, text), path) for name, text, path in _LEGEND if name in drawn]

@@ -1,20 +1,33 @@
 """A device's calendar month against its limits, to print: `/month`."""
 
 import calendar
-from datetime import timedelta
+import math
+from collections.abc import Mapping
+from datetime import date, timedelta, tzinfo
 from itertools import pairwise
 
-from agent.history.types import MAX_PAGE, Selection
+import numpy as np
+from msgspec import Struct
+
+from agent.history.types import MAX_PAGE, Selection, Series
+from agent.model.aggregates import QUARTER_S
+from agent.model.arrays import Floats
+from agent.model.events import utc
+from agent.model.text import count, duration
+from agent.model.views import LimitView
+from agent.status import wording
 from agent.status.fields import FieldFacts, detail_facts
-from agent.web.charts.curves import summary_curve
+from agent.web.charts.curves import Span, summary_curve
 from agent.web.charts.geometry import TimeAxis, field_chart
 from agent.web.http_server import Response
-from agent.web.missing_readings import MissingReadings
-from agent.web.month import finding, periods
-from agent.web.pages import Pager, PageRequest
-from agent.web.shaded_incidents import incident_spans
+from agent.web.lists import Pager
+from agent.web.pages import PageRequest
+from agent.web.shading import MissingReadings, incident_spans
 
 FIELDS_A_PAGE = 12
+
+_GAPS_NAMED = 3
+_MAX_PLACES = 12
 
 
 def month_page(request: PageRequest) -> Response:
@@ -63,3 +76,128 @@ def month_page(request: PageRequest) -> Response:
         mutes=queries.mutes(selection),
         pager=pager,
     )
+
+
+class Period(Struct):
+    """A day, or the whole month."""
+
+    day: date | None
+    figures: list[str]
+    """The lowest, the mean and the highest reading."""
+    readings: int
+    outside: int
+    """The quarters of an hour in which a reading was outside a limit."""
+    tolerated: bool
+    """Every limit allows a short time outside, and none opened an incident."""
+    gaps: list[Span]
+
+    @property
+    def tone(self) -> wording.Tone:
+        if self.outside and not self.tolerated:
+            return "bad"
+        return "warning" if self.outside or self.gaps else "good"
+
+    @property
+    def missing(self) -> str:
+        return duration(sum(end_s - start_s for start_s, end_s in self.gaps))
+
+    @property
+    def excursions(self) -> str:
+        text = f"outside the limit in {count(self.outside, 'quarter-hour')}"
+        return f"{text}, with no incident" if self.tolerated else text
+
+    def remarks(self, zone: tzinfo) -> str:
+        if not self.readings:
+            return "no readings" if self.gaps else "nothing new was reported"
+        found = [self.excursions] if self.outside else []
+        if len(self.gaps) > (_GAPS_NAMED if self.day else 0):
+            found.append(f"{count(len(self.gaps), 'gap')}, {self.missing} in all")
+        elif self.gaps:
+            times = (f"{_clock(a, zone)}–{_clock(b, zone, '24:00')}" for a, b in self.gaps)
+            found.append(f"no readings {', '.join(times)}")
+        return "; ".join(found)
+
+
+def periods(
+    field: FieldFacts,
+    series: Series,
+    gaps: list[Span],
+    incidents: list[Span],
+    days: Mapping[date, Span],
+) -> list[Period]:
+    """Each day, and last the whole month. `incidents` are those of the field's limits."""
+    outside = np.zeros(len(series.start_s), dtype=bool)
+    for limit in filter(_judges_each_reading, field.limits):
+        low, high = (limit.min, limit.max) if limit.must_be is None else (limit.must_be,) * 2
+        if low is not None:
+            outside |= series.min < low
+        if high is not None:
+            outside |= series.max > high
+    tolerant = all(limit.hold_s for limit in filter(_judges_each_reading, field.limits))
+    places = _places(np.append(series.min, series.max))
+
+    def period(day: date | None, start_s: float, end_s: float) -> Period:
+        part = slice(*np.searchsorted(series.start_s, [start_s, end_s]))
+        counts, figures = series.count[part], ["–"] * 3
+        if readings := int(counts.sum()):
+            low, high = float(series.min[part].min()), float(series.max[part].max())
+            mean = float(series.mean[part] @ (counts / readings))
+            figures = [f"{value:z.{places}f}" for value in (low, mean, high)]
+            if field.is_state:
+                figures = [field.text(low), f"{mean:.1%}", field.text(high)]
+        tolerated = tolerant and not _within(incidents, start_s, end_s)
+        own_gaps = _within(gaps, start_s, end_s)
+        return Period(day, figures, readings, int(outside[part].sum()), tolerated, own_gaps)
+
+    whole = days[min(days)][0], days[max(days)][1]
+    return [*(period(day, *span) for day, span in days.items()), period(None, *whole)]
+
+
+def finding(
+    field: FieldFacts, periods: list[Period], ordinary_silence_s: float | None = None
+) -> tuple[wording.Tone, str]:
+    """The month in a sentence or two. It is `good` only if nothing is left in doubt."""
+    *days, month = periods
+    if not month.readings:
+        return "warning", "No readings were recorded."
+    checked = all(map(_judges_each_reading, field.limits))
+    sentences = []
+    if month.outside:
+        on_days = count(sum(day.outside > 0 for day in days), "day")
+        sentences.append(f"On {on_days}: {month.excursions}.")
+    elif field.limits and checked:
+        sentences.append("Every recorded reading was within the limit.")
+    if not checked:
+        sentences.append(
+            "A limit on an average or on certain hours is not counted here: see the incidents."
+        )
+    gaps = f"is missing {month.missing}" if month.gaps else "has no gaps"
+    tone = "warning" if month.tone == "good" and not checked else month.tone
+    sentences.append(f"The record {gaps}.")
+    if ordinary_silence_s is not None and ordinary_silence_s > QUARTER_S:
+        sentences.append(
+            "The device may report only changes, so a quiet time of under "
+            f"{duration(ordinary_silence_s)} counts as a gap only during an incident."
+        )
+    return tone, " ".join(sentences)
+
+
+def _judges_each_reading(limit: LimitView) -> bool:
+    """Other limits cannot be checked against a quarter of an hour's lowest and highest reading."""
+    return not (limit.average_s or limit.during or limit.above is not None)
+
+
+def _places(values: Floats) -> int:
+    """The decimal places that the readings have, up to five digits in all, and at least one."""
+    largest = float(np.abs(values).max(initial=0)) or 1
+    most = min(max(4 - math.floor(math.log10(largest)), 1), _MAX_PLACES)
+    exact = (n for n in range(1, most) if np.allclose(values, values.round(n), 1e-6, 0))
+    return next(exact, most)
+
+
+def _within(spans: list[Span], start_s: float, end_s: float) -> list[Span]:
+    return [(max(a, start_s), min(b, end_s)) for a, b in spans if a < end_s and b > start_s]
+
+
+def _clock(time_s: float, zone: tzinfo, midnight: str = "00:00") -> str:
+    return f"{utc(time_s).astimezone(zone):%H:%M}".replace("00:00", midnight)

@@ -1,10 +1,8 @@
 """What a gateway's pages share: the header's values, links, paging and dates in a query."""
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import date, datetime, time, tzinfo
 from http import HTTPStatus
-from typing import TypeVar
 from urllib.parse import urlencode
 
 from agent.config.zones import zone_named
@@ -12,31 +10,6 @@ from agent.status import freshness, headline
 from agent.web.html import render
 from agent.web.http_server import HTML, BadQuery, Response
 from agent.web.queries import DaemonQueries
-
-_T = TypeVar("_T")
-
-
-class Pager:
-    """Which of a long list's pages the query's `page` asks for. The first is 1."""
-
-    def __init__(self, query: Mapping[str, str], size: int) -> None:
-        wanted = query.get("page", "")
-        self.number = max(1, int(wanted)) if wanted.isdecimal() and len(wanted) < 9 else 1
-        self.size = size
-        self.count = 1
-
-    @property
-    def offset(self) -> int:
-        return (self.number - 1) * self.size
-
-    def fit(self, total: int) -> None:
-        self.count = max(1, math.ceil(total / self.size))
-
-    def part(self, entries: Sequence[_T]) -> Sequence[_T]:
-        """The last page, if the list has become too short for the one asked for."""
-        self.fit(len(entries))
-        self.number = min(self.number, self.count)
-        return entries[self.offset : self.offset + self.size]
 
 
 class PageRequest:

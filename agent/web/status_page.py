@@ -8,8 +8,8 @@ from agent.model.views import DeviceView
 from agent.status import headline, wording
 from agent.status.fields import view_facts
 from agent.web.http_server import Response
-from agent.web.pages import Pager, PageRequest
-from agent.web.search import matches
+from agent.web.lists import Pager, matches
+from agent.web.pages import PageRequest
 
 DEVICES_A_PAGE = 100
 INCIDENTS_A_PAGE = 100

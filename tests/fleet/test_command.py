@@ -8,8 +8,7 @@ import pytest
 from paho.mqtt.subscribeoptions import SubscribeOptions
 
 from agent.config.delivery import Broker
-from agent.fleet import subscription
-from agent.fleet.survey import survey
+from agent.fleet.broker import survey
 from agent.mqtt.client import BulkClient
 from agent.mqtt.connection import Login, connect
 from agent.site_file.office import load_office
@@ -101,7 +100,7 @@ def test_named_sites_are_found_where_a_wildcard_gets_no_retained_message(
 
     monkeypatch.setattr(BulkClient, "subscribe", subscribe)
     monkeypatch.setattr(BulkClient, "unsubscribe", lambda _client, topic: held.remove(topic))
-    monkeypatch.setattr(subscription, "QUIET_S", 0.01)
+    monkeypatch.setattr("agent.fleet.broker.QUIET_S", 0.01)
     names = [f"site-{number}" for number in range(70)]
     retain(cloud, *map(status, [*names, "not-named"]), status("a", agent="b"))
     gateways = survey(load_office(office(sites=[*names, "a/b"]).file)).gateways

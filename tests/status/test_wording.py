@@ -1,5 +1,3 @@
-import math
-
 import pytest
 
 from agent.model.views import LimitView
@@ -13,10 +11,7 @@ from agent.status.fields import FieldFacts
         (wording.number(101_325.2), "101325"),
         (wording.number(-19.25), "-19.25"),
         (wording.number(-0.0), "0"),
-        (wording.band((-19.8312, -18.5871)), "-19.8 to -18.6"),
-        (wording.band((5.0, 5.0)), "5"),
         (wording.ended("adopted", 90_000), "adopted as normal after 1 d 1 h"),
-        (wording.multiple(math.inf), "over a million times"),
     ],
 )
 def test_numbers(text, expected):

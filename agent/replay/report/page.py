@@ -7,20 +7,28 @@ at most 75 kB each.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Sequence
-from datetime import datetime, tzinfo
+from collections.abc import Callable, Mapping, Sequence
+from datetime import date, datetime, tzinfo
+from math import inf
 
-from agent.history.types import past_incident
+from msgspec import Struct
+
+from agent.history.types import PastIncident, past_incident
 from agent.model.aggregates import QUARTER_S
 from agent.model.events import Alert, Digest, Event, Incident, utc
 from agent.model.text import count
 from agent.model.views import Band, DeviceDetail, Row
-from agent.replay.report.bars import day_bars
-from agent.replay.report.close_up import CloseUp
 from agent.status import wording
 from agent.status.fields import FieldFacts, detail_facts
-from agent.web.charts.axes import DAY_S
-from agent.web.charts.geometry import Chart, TimeAxis, distance_chart, field_chart
+from agent.web.charts.geometry import (
+    DAY_S,
+    Chart,
+    Tick,
+    TimeAxis,
+    distance_chart,
+    field_chart,
+    value_ticks,
+)
 from agent.web.charts.incident_spans import IncidentSpans
 from agent.web.charts.timeline import MAX_CURVES, DeviceTimeline
 from agent.web.html import render
@@ -35,45 +43,12 @@ _MIN_FIELDS_CHARTED = 8
 _READINGS_A_BAND = 32
 """The usual range is looked up after this many readings, and in each new quarter of an hour."""
 
+MAX_FIELDS = 2
+BUCKETS = 256
+_MARGIN_READINGS = 40
+"""Shown before and after a short incident. A long one gets its own length."""
 
-class _ReportedDevice:
-    def __init__(self, name: str, buckets: int) -> None:
-        self.name = self.title = name
-        self.timeline = DeviceTimeline(buckets)
-        self.readings = self.alerts = self.incidents = 0
-        self.judged = False
-        self.band_quarter = -math.inf
-        self.peak = 0.0
-        """The greatest distance, as a multiple of the threshold."""
-        self.blamed: Counter[str] = Counter()
-        """By field, the alerts that named it first."""
-        self.spans = IncidentSpans()
-        self.close_ups: list[CloseUp] = []
-        """Those that still need readings."""
-        self.facts: dict[str, FieldFacts] = {}
-
-    def describe(self, detail: DeviceDetail | None) -> None:
-        """With what the engine knows at the end. `detail` is None if the device was evicted."""
-        blamed = self.spans.blamed
-        facts = detail_facts(detail, self.timeline.fields, blamed)
-        if len(facts) > _MIN_FIELDS_CHARTED:
-            facts.sort(key=lambda f: (f.name not in blamed, not f.limits, -self.blamed[f.name]))
-        self.facts = {each.name: each for each in facts if each.name in self.timeline.fields}
-        if detail is not None:
-            self.title = wording.name(detail.view)
-            self.judged |= detail.view.calibration >= 1
-
-    def charts(self, max_fields: int, axis: TimeAxis) -> list[Chart]:
-        timeline, span = self.timeline, (axis.start_s, axis.end_s)
-        charts = [
-            field_chart(field, timeline.fields[name].curve(*span), self.spans.on(name), axis)
-            for name, field in [*self.facts.items()][:max_fields]
-        ]
-        distance = timeline.distance.curve(*span)
-        if len(distance.line.times_s):
-            outliers = timeline.outliers(*span)
-            charts.append(distance_chart(distance, outliers, self.spans.on(None), axis))
-        return charts
+_MAX_BARS = 120
 
 
 class Report:
@@ -185,7 +160,7 @@ class Report:
     def _full(self) -> bool:
         return self._series * 3 * _COARSEST >= MAX_POINTS
 
-    def _admit(self, name: str) -> _ReportedDevice | None:
+    def _admit(self, name: str) -> "_ReportedDevice | None":
         if len(self._devices) == MAX_DEVICES or self._full():
             return None
         device = self._devices[name] = _ReportedDevice(name, self._buckets)
@@ -223,14 +198,14 @@ class Report:
             device.spans.add(incident)
             device.incidents += message.state == "open"
 
-    def _drawn(self, close_up: CloseUp) -> dict[str, object]:
+    def _drawn(self, close_up: "CloseUp") -> dict[str, object]:
         device = self._devices.get(close_up.incident.device)
         axis, charts = close_up.drawn(device.facts if device else {}, self._last_s, self._zone)
         return {"incident": close_up.incident, "axis": axis, "charts": charts}
 
     def _panels(
-        self, devices: list[_ReportedDevice]
-    ) -> list[tuple[_ReportedDevice, TimeAxis, list[Chart], int]]:
+        self, devices: list["_ReportedDevice"]
+    ) -> list[tuple["_ReportedDevice", TimeAxis, list[Chart], int]]:
         """As many of the first devices as fit, each with how many of its fields are left out."""
         wanted = sum(len(device.facts) + 1 for device in devices)
         max_fields = MAX_CURVES
@@ -249,3 +224,140 @@ class Report:
                 break
             panels.append((device, axis, charts, max(len(device.facts) - max_fields, 0)))
         return panels
+
+
+class _ReportedDevice:
+    def __init__(self, name: str, buckets: int) -> None:
+        self.name = self.title = name
+        self.timeline = DeviceTimeline(buckets)
+        self.readings = self.alerts = self.incidents = 0
+        self.judged = False
+        self.band_quarter = -math.inf
+        self.peak = 0.0
+        """The greatest distance, as a multiple of the threshold."""
+        self.blamed: Counter[str] = Counter()
+        """By field, the alerts that named it first."""
+        self.spans = IncidentSpans()
+        self.close_ups: list[CloseUp] = []
+        """Those that still need readings."""
+        self.facts: dict[str, FieldFacts] = {}
+
+    def describe(self, detail: DeviceDetail | None) -> None:
+        """With what the engine knows at the end. `detail` is None if the device was evicted."""
+        blamed = self.spans.blamed
+        facts = detail_facts(detail, self.timeline.fields, blamed)
+        if len(facts) > _MIN_FIELDS_CHARTED:
+            facts.sort(key=lambda f: (f.name not in blamed, not f.limits, -self.blamed[f.name]))
+        self.facts = {each.name: each for each in facts if each.name in self.timeline.fields}
+        if detail is not None:
+            self.title = wording.name(detail.view)
+            self.judged |= detail.view.calibration >= 1
+
+    def charts(self, max_fields: int, axis: TimeAxis) -> list[Chart]:
+        timeline, span = self.timeline, (axis.start_s, axis.end_s)
+        charts = [
+            field_chart(field, timeline.fields[name].curve(*span), self.spans.on(name), axis)
+            for name, field in [*self.facts.items()][:max_fields]
+        ]
+        distance = timeline.distance.curve(*span)
+        if len(distance.line.times_s):
+            outliers = timeline.outliers(*span)
+            charts.append(distance_chart(distance, outliers, self.spans.on(None), axis))
+        return charts
+
+
+class CloseUp:
+    """It starts from the device's latest readings, which are not yet thinned, and follows on."""
+
+    def __init__(self, incident: PastIncident, timeline: DeviceTimeline | None) -> None:
+        self.incident = incident
+        known = timeline.fields if timeline else {}
+        names = [field.name for field in incident.fields if field.name in known] or [*known][:1]
+        own = {name: known[name] for name in names[:MAX_FIELDS]}
+        self._interval_s = max((each.pauses.interval_s for each in own.values()), default=0) or 60
+        since_s = incident.since.timestamp()
+        lead_s = max(incident.opened.timestamp() - since_s, BUCKETS * self._interval_s)
+        self._earliest_s = max(since_s - lead_s, timeline.first_s if timeline else -inf)
+        self._fields = {name: each.excerpt(self._earliest_s, BUCKETS) for name, each in own.items()}
+        self.end_s = inf
+        """Later readings are not needed."""
+
+    def resolve(self, incident: PastIncident, resolved_s: float) -> None:
+        self.incident = incident
+        self.end_s = resolved_s + self._margin_s(resolved_s)
+
+    def add(self, time_s: float, values: Mapping[str, float], bands: Mapping[str, Band]) -> None:
+        for name, timeline in self._fields.items():
+            if name in values:
+                timeline.add(time_s, values[name])
+            if name in bands:
+                timeline.add_band(time_s, bands[name])
+
+    def drawn(
+        self, facts: Mapping[str, FieldFacts], last_s: float, zone: tzinfo
+    ) -> tuple[TimeAxis, list[Chart]]:
+        """`last_s` is the end of the recording."""
+        since_s, resolved = self.incident.since.timestamp(), self.incident.resolved
+        until_s = resolved.timestamp() if resolved else max(last_s, since_s)
+        start_s = min(max(since_s - self._margin_s(until_s), self._earliest_s), since_s)
+        end_s = max(min(self.end_s, last_s), until_s)
+        axis, spans = TimeAxis(start_s, end_s, zone, BUCKETS), [(since_s, until_s)]
+        return axis, [
+            field_chart(facts.get(name, FieldFacts(name)), each.curve(start_s, end_s), spans, axis)
+            for name, each in self._fields.items()
+        ]
+
+    def _margin_s(self, until_s: float) -> float:
+        length_s = until_s - self.incident.since.timestamp()
+        return max(length_s, _MARGIN_READINGS * self._interval_s)
+
+
+class Bar(Struct):
+    """Places and sizes are in per cent of the chart."""
+
+    left: float
+    width: float
+    height: float
+    day: str
+    count: int
+
+
+class DayBars(Struct):
+    days_a_bar: int
+    bars: list[Bar]
+    value_ticks: list[Tick]
+    time_ticks: list[Tick]
+
+
+def day_bars(counts: Counter[int], days: Sequence[int]) -> DayBars | None:
+    """Bars from the first of `days` to the last. A day is a date's ordinal."""
+    if not days:
+        return None
+    first, last = min(days), max(days)
+    days_a_bar = (last - first) // _MAX_BARS + 1
+    totals = [0] * ((last - first) // days_a_bar + 1)
+    for day, n in counts.items():
+        totals[(day - first) // days_a_bar] += n
+    top = 1.1 * max(*totals, 3)
+    slot = 100 / len(totals)
+    width = min(0.8 * slot, 8)
+    dates = [date.fromordinal(first + n * days_a_bar) for n in range(len(totals))]
+    label = "%-d %b" if last - first < 365 else "%b %Y"
+    bars = [
+        Bar(
+            (n + 0.5) * slot - width / 2,
+            width,
+            max(100 * total / top, 2),
+            f"{day:%-d %b %Y}",
+            total,
+        )
+        for n, (day, total) in enumerate(zip(dates, totals, strict=True))
+        if total
+    ]
+    time_ticks = [((n + 0.5) * slot, day.strftime(label)) for n, day in enumerate(dates)]
+    return DayBars(
+        days_a_bar,
+        bars,
+        [(100 - 100 * value / top, text) for value, text in value_ticks(0, top)],
+        time_ticks[:: (len(totals) - 1) // 4 + 1],
+    )

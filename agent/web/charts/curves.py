@@ -13,6 +13,7 @@ Span = tuple[float, float]
 
 _SLOW_REPORTS_MISSED = 2.5
 _LONGEST_INTERVAL_S = 4 * 3600
+_FINEST_S = 2.0**-10
 
 
 class Points(NamedTuple):
@@ -55,6 +56,24 @@ def overlap(these: list[Span], those: list[Span]) -> list[Span]:
             both.append((max(a, c), min(b, d)))
         i, j = (i + 1, j) if b < d else (i, j + 1)
     return both
+
+
+def extremes(points: Points, width_s: float) -> Points:
+    """The lowest and the highest point in each bucket of `width_s`, in time order."""
+    times_s, values = points
+    if not len(times_s):
+        return points
+    buckets = times_s // width_s
+    order = np.lexsort((values, buckets))
+    edge = np.diff(buckets[order]) != 0
+    kept = np.sort(order[np.append(True, edge) | np.append(edge, True)])
+    kept = kept[np.argsort(times_s[kept], kind="stable")]
+    return Points(times_s[kept], values[kept])
+
+
+def bucket_width_s(span_s: float, buckets: int) -> float:
+    """A power of two, so that a wider bucket is made of whole narrower ones."""
+    return float(2 ** np.ceil(np.log2(max(span_s / buckets, _FINEST_S))))
 
 
 def summary_curve(series: Series, start_s: float, end_s: float) -> Curve:

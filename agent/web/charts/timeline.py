@@ -1,67 +1,24 @@
 """One device's single readings, collected for its charts in bounded memory."""
 
 import copy
+import heapq
+from array import array
 from collections.abc import Container, Iterable, Mapping
+from math import inf
 
 import numpy as np
 
 from agent.model.readings import MAX_FIELDS
 from agent.model.views import Band, Row
-from agent.web.charts.curves import Curve, Points, Ribbon, between
-from agent.web.charts.thinning import GapFinder, ThinnedPoints
+from agent.web.charts.curves import Curve, Points, Ribbon, Span, between, bucket_width_s, extremes
 
 MAX_CURVES = 2 * MAX_FIELDS
 """A counter has two: as it was sent, and its rate."""
 
-
-class FieldTimeline:
-    """A field's values and the two edges of its usual range."""
-
-    __slots__ = ("highs", "lows", "pauses", "values")
-
-    def __init__(self, buckets: int) -> None:
-        self.values, self.lows, self.highs = (ThinnedPoints(buckets) for _ in range(3))
-        self.pauses = GapFinder()
-
-    def add(self, time_s: float, value: float) -> None:
-        self.values.add(time_s, value)
-        self.pauses.add(time_s)
-
-    def add_band(self, time_s: float, band: Band) -> None:
-        self.lows.add(time_s, band[0])
-        self.highs.add(time_s, band[1])
-
-    def excerpt(self, start_s: float, buckets: int) -> "FieldTimeline":
-        """A copy from `start_s` on, which is then thinned by its own, shorter length."""
-        part = FieldTimeline(buckets)
-        part.values, part.lows, part.highs = (
-            ThinnedPoints(buckets, each.points(start_s))
-            for each in (self.values, self.lows, self.highs)
-        )
-        part.pauses = copy.copy(self.pauses)
-        return part
-
-    def thin(self, buckets: int) -> None:
-        for each in (self.values, self.lows, self.highs):
-            each.thin(buckets)
-
-    def curve(self, start_s: float, end_s: float) -> Curve:
-        line = self.values.points(start_s, end_s)
-        times_s = line.times_s
-        if not len(times_s):
-            return Curve(line=line, gaps=[(start_s, end_s)])
-        # Readings that were uploaded late may have filled a gap.
-        gaps = [
-            (a, b)
-            for a, b in self.pauses.gaps(end_s)
-            if b > start_s and a < end_s and not ((a < times_s) & (times_s < b)).any()
-        ]
-        lows, highs = self.lows.points(end_s=end_s), self.highs.points(end_s=end_s)
-        usual = None
-        if len(lows.times_s):
-            spans = between(gaps, max(times_s[0], lows.times_s[0]), times_s[-1])
-            usual = Ribbon(lows, highs, spans)
-        return Curve(line=line, gaps=gaps, usual=usual)
+MAX_GAPS = 100
+"""Only the longest are kept."""
+GAP_INTERVALS = 5
+"""A pause is a gap if it lasts this many of the usual intervals."""
 
 
 class DeviceTimeline:
@@ -117,3 +74,128 @@ class DeviceTimeline:
             each.thin(buckets)
         self._outliers.thin(buckets)
         self._seqs.thin(buckets)
+
+
+class FieldTimeline:
+    """A field's values and the two edges of its usual range."""
+
+    __slots__ = ("highs", "lows", "pauses", "values")
+
+    def __init__(self, buckets: int) -> None:
+        self.values, self.lows, self.highs = (ThinnedPoints(buckets) for _ in range(3))
+        self.pauses = GapFinder()
+
+    def add(self, time_s: float, value: float) -> None:
+        self.values.add(time_s, value)
+        self.pauses.add(time_s)
+
+    def add_band(self, time_s: float, band: Band) -> None:
+        self.lows.add(time_s, band[0])
+        self.highs.add(time_s, band[1])
+
+    def excerpt(self, start_s: float, buckets: int) -> "FieldTimeline":
+        """A copy from `start_s` on, which is then thinned by its own, shorter length."""
+        part = FieldTimeline(buckets)
+        part.values, part.lows, part.highs = (
+            ThinnedPoints(buckets, each.points(start_s))
+            for each in (self.values, self.lows, self.highs)
+        )
+        part.pauses = copy.copy(self.pauses)
+        return part
+
+    def thin(self, buckets: int) -> None:
+        for each in (self.values, self.lows, self.highs):
+            each.thin(buckets)
+
+    def curve(self, start_s: float, end_s: float) -> Curve:
+        line = self.values.points(start_s, end_s)
+        times_s = line.times_s
+        if not len(times_s):
+            return Curve(line=line, gaps=[(start_s, end_s)])
+        # Readings that were uploaded late may have filled a gap.
+        gaps = [
+            (a, b)
+            for a, b in self.pauses.gaps(end_s)
+            if b > start_s and a < end_s and not ((a < times_s) & (times_s < b)).any()
+        ]
+        lows, highs = self.lows.points(end_s=end_s), self.highs.points(end_s=end_s)
+        usual = None
+        if len(lows.times_s):
+            spans = between(gaps, max(times_s[0], lows.times_s[0]), times_s[-1])
+            usual = Ribbon(lows, highs, spans)
+        return Curve(line=line, gaps=gaps, usual=usual)
+
+
+class ThinnedPoints:
+    """Points in any order of time. The latest `buckets` / 2 are all kept, and older ones are
+    thinned to their extremes, so that no spike is averaged away.
+
+    It holds at most 3 × `buckets` points of 16 bytes.
+    """
+
+    __slots__ = ("_buckets", "_times_s", "_values")
+
+    def __init__(self, buckets: int, points: Points | None = None) -> None:
+        self._times_s, self._values = array("d"), array("d")
+        if points is not None:
+            self._times_s, self._values = (array("d", part.tobytes()) for part in points)
+        self.thin(buckets)
+
+    def add(self, time_s: float, value: float) -> None:
+        self._times_s.append(time_s)
+        self._values.append(value)
+        if len(self._values) >= 3 * self._buckets:
+            self.thin(self._buckets)
+
+    def thin(self, buckets: int) -> None:
+        self._buckets = buckets
+        older = len(self._values) - buckets // 2
+        if older > 2 * buckets:
+            times_s, values = np.array(self._times_s), np.array(self._values)
+            width_s = bucket_width_s(float(np.ptp(times_s)), buckets)
+            kept = extremes(Points(times_s[:older], values[:older]), width_s)
+            self._times_s[:older] = array("d", kept.times_s.tobytes())
+            self._values[:older] = array("d", kept.values.tobytes())
+
+    def points(self, start_s: float = -inf, end_s: float = inf) -> Points:
+        """In time order."""
+        times_s, values = np.array(self._times_s), np.array(self._values)
+        order = np.argsort(times_s, kind="stable")
+        order = order[(start_s <= times_s[order]) & (times_s[order] <= end_s)]
+        return Points(times_s[order], values[order])
+
+
+class GapFinder:
+    """Notes the long pauses as points arrive. Once they are thinned, it is too late to tell."""
+
+    __slots__ = ("_first", "_longest", "interval_s", "last_s")
+
+    def __init__(self) -> None:
+        self.last_s = -inf
+        self.interval_s = 0.0
+        """A moving average of the time between points."""
+        self._first: Span | None = None
+        self._longest: tuple[tuple[float, Span], ...] = ()
+
+    def add(self, time_s: float) -> None:
+        last_s, pause_s = self.last_s, time_s - self.last_s
+        if pause_s <= 0:
+            return
+        self.last_s = time_s
+        if self._first is not None:
+            if pause_s > GAP_INTERVALS * self.interval_s:
+                gap = (pause_s, (last_s, time_s))
+                self._longest = tuple(heapq.nlargest(MAX_GAPS, (*self._longest, gap)))
+                # One long outage must not hide the shorter ones that follow it.
+                pause_s = min(pause_s, 4 * GAP_INTERVALS * self.interval_s)
+            self.interval_s += (pause_s - self.interval_s) / 16
+        elif last_s > -inf:
+            self._first, self.interval_s = (last_s, time_s), pause_s
+
+    def gaps(self, end_s: float) -> list[Span]:
+        """In time order. The last may reach to `end_s`."""
+        if self._first is None:
+            return []
+        outer = (self._first, (self.last_s, end_s))
+        found = [(a, b) for a, b in outer if b - a > GAP_INTERVALS * self.interval_s]
+        return sorted(found + [gap for _, gap in self._longest])

@@ -1,6 +1,5 @@
 import random
 import re
-from collections import Counter
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -11,13 +10,10 @@ from hypothesis import strategies as st
 
 from agent.history.types import Series
 from agent.model.views import Row
-from agent.replay.report.bars import day_bars
 from agent.status.fields import FieldFacts
-from agent.web.charts.axes import time_ticks, value_ticks
-from agent.web.charts.curves import summary_gaps
-from agent.web.charts.geometry import TimeAxis, distance_chart, field_chart
-from agent.web.charts.thinning import ThinnedPoints, bucket_width_s, extremes
-from agent.web.charts.timeline import DeviceTimeline
+from agent.web.charts.curves import bucket_width_s, extremes, summary_gaps
+from agent.web.charts.geometry import TimeAxis, distance_chart, field_chart, time_ticks, value_ticks
+from agent.web.charts.timeline import DeviceTimeline, ThinnedPoints
 
 FLOATS = st.floats(allow_nan=False, allow_infinity=False)
 TIMES = st.floats(0, 4e9)
@@ -123,10 +119,3 @@ def test_time_ticks_follow_the_local_clock(zone, day):
     start = datetime(2026, *day, tzinfo=ZoneInfo(zone))
     ticks = time_ticks(start.timestamp(), start.replace(hour=23).timestamp(), start.tzinfo)
     assert ticks[1:] == [(start.replace(hour=h).timestamp(), f"{h:02}:00") for h in range(3, 24, 3)]
-
-
-def test_long_recordings_share_bars_and_lose_no_count():
-    counts = Counter({day: day % 5 for day in range(20_000, 21_000)})
-    days = day_bars(counts, list(counts))
-    assert len(days.bars) <= 120
-    assert sum(bar.count for bar in days.bars) == counts.total()

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 from agent.config.display import Http
 from agent.fleet.roster import Roster
 from agent.fleet.routes import routes
-from agent.fleet.types import FleetView
+from agent.fleet.views import FleetView
 from agent.model.events import utc
 from agent.system.clock import now
 from agent.web.http_server import HttpServer

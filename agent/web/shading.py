@@ -1,20 +1,39 @@
-"""Where the record of a device that sends only changes has real gaps.
+"""What a device's charts shade, read from the history: its incidents, and its missing readings."""
 
-A door that stays shut, or a PLC tag that keeps its value, sends nothing, and nothing is missing.
-"""
+from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
+from agent.history.types import MAX_PAGE, Selection
 from agent.model.aggregates import QUARTER_S
+from agent.model.events import KINDS, Kind
 from agent.web.charts.curves import Span, between, overlap
 from agent.web.charts.geometry import TimeAxis
+from agent.web.charts.incident_spans import IncidentSpans
 from agent.web.queries import DaemonQueries
-from agent.web.shaded_incidents import incident_spans
 
 LONGEST_ORDINARY_S = 4 * 86_400.0
 """A long weekend. The engine allows more after a long pause, which must still show as a gap."""
 MAX_FIELDS_READ = 24
 """With more, a time in which only the others changed may be shown as a gap."""
+
+MAX_SHADED = 5 * MAX_PAGE
+
+
+def incident_spans(
+    queries: DaemonQueries, device: str, axis: TimeAxis, kinds: Sequence[Kind] = KINDS
+) -> IncidentSpans:
+    spans = IncidentSpans()
+    first = Selection(device=device, start_s=axis.start_s, end_s=axis.end_s, limit=MAX_PAGE)
+    for offset in range(0, MAX_SHADED, MAX_PAGE):
+        page = queries.incidents(replace(first, offset=offset))
+        for incident in page.entries:
+            if incident.kind in kinds:
+                spans.add(incident)
+        if offset + MAX_PAGE >= page.total:
+            break
+    return spans
 
 
 class MissingReadings:

@@ -3,13 +3,14 @@
 import csv
 import random
 import re
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from agent.model.views import Row
 from agent.replay.report import page as report_module
-from agent.replay.report.page import Report
+from agent.replay.report.page import Report, day_bars
 from support.browser import PHONE, box, overflows
 from support.command import run
 from support.plant import GERMAN, SCRIPT, START_S, Plant
@@ -179,3 +180,10 @@ def test_what_does_not_fit_is_counted(monkeypatch):
     assert "10 incidents would have woken you" in html
     assert "lists all 10" in html
     assert "14 readings were judged" in html
+
+
+def test_long_recordings_share_bars_and_lose_no_count():
+    counts = Counter({day: day % 5 for day in range(20_000, 21_000)})
+    days = day_bars(counts, list(counts))
+    assert len(days.bars) <= 120
+    assert sum(bar.count for bar in days.bars) == counts.total()

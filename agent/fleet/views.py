@@ -1,8 +1,9 @@
-"""What the office knows of its gateways, for `fleet`'s table, page and metrics."""
+"""What the office knows of its gateways, for `fleet`'s table, page, metrics and JSON."""
 
 from datetime import datetime
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
 
 from agent.model.status import Headline, IncidentBrief
@@ -43,3 +44,16 @@ class FleetView(Struct, frozen=True, kw_only=True):
     """Faults of the office's own: its link, its notifications, messages that it could not read."""
     gateways: list[GatewayView]
     """Worst first."""
+
+
+def fleet_json(fleet: FleetView) -> bytes:
+    messages = [_message(gateway) for gateway in fleet.gateways if gateway.message]
+    return b"[%s\n]\n" % b",".join(b"\n" + message for message in messages)
+
+
+def _message(gateway: GatewayView) -> bytes:
+    """As it came. An overdue one gains `stale`, since its own `state` still says online."""
+    if gateway.state != "stale":
+        return gateway.message
+    keys = msgspec.json.decode(gateway.message, type=dict[str, msgspec.Raw])
+    return msgspec.json.encode({**keys, "stale": True})

@@ -1,15 +1,22 @@
-"""Subscribes to every gateway's status, and knows when the retained ones have all come."""
+"""Reads and deletes the gateways' retained statuses on the upstream broker."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from agent.config.delivery import any_agent
+from agent.config.office import Office
 from agent.fleet.roster import MAX_TOTAL_BYTES, Roster
+from agent.fleet.views import FleetView
+from agent.model.errors import AgentError
+from agent.model.events import utc
 from agent.model.status import StatusMessage
 from agent.mqtt.client import Received
-from agent.mqtt.connection import RETAINED_EXPIRY_S, Connection, LinkError
+from agent.mqtt.connection import RETAINED_EXPIRY_S, Connection, LinkError, Packet, connect
+from agent.mqtt.logins import visitor
 from agent.mqtt.topics import agent_topic
 from agent.system.clock import now
+from agent.system.waker import Waker
 
 ANSWER_S = 20.0
 """The broker may be silent this long before it counts as dead."""
@@ -18,6 +25,32 @@ QUIET_S = 0.4
 MAX_BYTES = 2 * MAX_TOTAL_BYTES
 EXACT_AT_ONCE = 32
 """AWS IoT allows a connection 50 subscriptions."""
+
+
+def survey(office: Office) -> FleetView:
+    roster = Roster(office.topics.status, office.sites)
+    with _connected(office) as connection:
+        subscribe_to_statuses(connection, office.topics.status, roster)
+    for message in connection.received:
+        hear_status(connection, message, roster)
+    return FleetView(
+        time=utc((stamp := now()).utc_s),
+        broker=office.upstream.address,
+        connected=True,
+        problems=list(roster.problems()),
+        gateways=roster.views(stamp),
+    )
+
+
+def delete_status(office: Office, name: str) -> None:
+    """Delete a gateway's retained status. A running `fleet --serve` forgets it on seeing that."""
+    topic = Roster(office.topics.status).topic(name)
+    with _connected(office) as connection:
+        connection.outgoing.append(Packet(topic, b"", retain=office.upstream.retain))
+        if not connection.wait(lambda: connection.answers, ANSWER_S):
+            raise LinkError("connection", "it did not answer")
+        if refusal := connection.answers[0][1]:
+            raise LinkError("login", f"it refuses messages on {topic}: {refusal}")
 
 
 def subscribe_to_statuses(connection: Connection, template: str, roster: Roster) -> None:
@@ -86,3 +119,15 @@ def _has_retained(connection: Connection, start: int) -> bool:
     if sum(len(topic) + len(payload) for topic, payload, *_ in connection.received) > MAX_BYTES:
         raise LinkError("protocol", f"its statuses exceed {MAX_BYTES // 10**6} MB; check `topics`")
     return any(retained for _, _, retained, _ in connection.received[start:])
+
+
+@contextmanager
+def _connected(office: Office) -> Iterator[Connection]:
+    try:
+        connection = connect(visitor(office.upstream), Waker())
+        try:
+            yield connection
+        finally:
+            connection.close(politely=True)
+    except LinkError as error:
+        raise AgentError(f"The upstream broker {office.upstream.address}: {error}") from None
