@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from datetime import tzinfo
+from pathlib import Path
 from urllib.parse import urlencode
 
 from agent.fleet import wording as fleet_wording
@@ -11,6 +12,8 @@ from agent.web.html import render
 from agent.web.http_server import HTML, JSON, Request, Response, Routes
 from agent.web.lists import Pager, matches
 from agent.web.prometheus import CONTENT_TYPE, metric, process_metrics
+
+_TEMPLATE = Path(__file__).with_name("templates") / "fleet.html"
 
 GATEWAYS_A_PAGE = 50
 INCIDENTS_SHOWN = 3
@@ -69,7 +72,7 @@ def fleet_page(fleet: FleetView, zone: tzinfo, query: Mapping[str, str]) -> str:
         return f"./?{urlencode({key: value for key, value in kept.items() if value})}"
 
     return render(
-        "fleet.html",
+        _TEMPLATE,
         fleet=fleet,
         now=fleet.time,
         zone=zone,

@@ -21,7 +21,7 @@ from agent.status import freshness, wording
 if TYPE_CHECKING:
     from agent.web.charts.geometry import Chart
 
-_TEMPLATES = Path(__file__).with_name("templates")
+TEMPLATES = Path(__file__).with_name("templates")
 
 _BOX, _STROKE = "M0 0h16v12H0z", "M0 6h16"
 _LEGEND = (
@@ -35,14 +35,15 @@ _LEGEND = (
 )
 
 
-def render(template: str, **values: object) -> str:
-    return _environment().get_template(template).render(values)
+def render(template: Path, **values: object) -> str:
+    """The template may lie in another package's folder, and extend or import those of TEMPLATES."""
+    return _environment(template.parent).get_template(template.name).render(values)
 
 
 @functools.cache
-def _environment() -> jinja2.Environment:
+def _environment(folder: Path) -> jinja2.Environment:
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        loader=jinja2.FileSystemLoader([folder, TEMPLATES]),
         autoescape=True,
         auto_reload=False,
         undefined=jinja2.StrictUndefined,
@@ -62,7 +63,6 @@ def _environment() -> jinja2.Environment:
         moment=moment,
         multiple=multiple,
         name=wording.name,
-        number=wording.number,
         outcome=outcome,
         period=period,
         printable=printable,
@@ -82,7 +82,7 @@ def _environment() -> jinja2.Environment:
 
 def _inline(name: str) -> dict[str, str]:
     """A file's text, and the hash by which the page's security policy lets it and no other run."""
-    text = (_TEMPLATES / name).read_text("utf-8")
+    text = (TEMPLATES / name).read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
     return {"text": Markup(text), "hash": f"sha256-{digest}"}
 

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from agent.config.zones import zone_named
 from agent.status import freshness, headline
-from agent.web.html import render
+from agent.web.html import TEMPLATES, render
 from agent.web.http_server import HTML, BadQuery, Response
 from agent.web.queries import DaemonQueries
 
@@ -44,7 +44,7 @@ class PageRequest:
         status = self.status
         unheard = freshness.unheard(status.devices, status.incidents, status.local.connected)
         text = render(
-            template,
+            TEMPLATES / template,
             status=status,
             now=status.time,
             zone=self.zone,

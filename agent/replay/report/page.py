@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, tzinfo
 from math import inf
+from pathlib import Path
 
 from msgspec import Struct
 
@@ -32,6 +33,8 @@ from agent.web.charts.geometry import (
 from agent.web.charts.incident_spans import IncidentSpans
 from agent.web.charts.timeline import MAX_CURVES, DeviceTimeline
 from agent.web.html import render
+
+_TEMPLATE = Path(__file__).with_name("templates") / "report.html"
 
 MAX_POINTS = 3_000_000
 MAX_DEVICES = 5000
@@ -119,7 +122,7 @@ class Report:
         panels = self._panels(devices)
         tone, verdict = self._verdict(doubts)
         return render(
-            "report.html",
+            _TEMPLATE,
             title=self._title,
             zone=self._zone,
             tone=tone,
