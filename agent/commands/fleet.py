@@ -87,7 +87,7 @@ def _serve(office: Office, path: Path) -> None:
         with Watch(office) as watch:
             systemd.notify("READY=1")
             while not signals.stop:
-                watch.turn()
+                watch.step()
                 watchdog.turn(healthy=True)
                 if signals.take_reload():
                     try:

@@ -32,7 +32,7 @@ def survey(office: Office) -> FleetView:
     with _connected(office) as connection:
         subscribe_to_statuses(connection, office.topics.status, roster)
     for message in connection.received:
-        hear_status(connection, message, roster)
+        update_roster(connection, message, roster)
     return FleetView(
         time=utc((stamp := now()).utc_s),
         broker=office.upstream.address,
@@ -73,22 +73,24 @@ def subscribe_to_statuses(connection: Connection, template: str, roster: Roster)
 
 def subscribe(connection: Connection, filters: list[str], *, qos: int) -> None:
     """Raises LinkError if the broker refuses one."""
-    _request(connection, filters, qos)
+    _subscribe_and_wait(connection, filters, qos)
     for each in filters:
         if refusal := connection.subscriptions[each]:
             raise LinkError("login", f"it refuses a subscription to {each}: {refusal}")
 
 
-def hear_status(connection: Connection, message: Received, roster: Roster) -> StatusMessage | None:
+def update_roster(
+    connection: Connection, message: Received, roster: Roster
+) -> StatusMessage | None:
     topic, payload, retained, _ = message
     left_s, age_s = (connection.expiries or {}).pop(topic, 0), None
     # A broker counts the expiry down. One that shortens it, as AWS IoT does, tells us nothing.
     if RETAINED_EXPIRY_S / 10 < left_s <= RETAINED_EXPIRY_S:
         age_s = RETAINED_EXPIRY_S - left_s
-    return roster.hear(topic, payload, now(), retained=retained, age_s=age_s)
+    return roster.update(topic, payload, now(), retained=retained, age_s=age_s)
 
 
-def _request(connection: Connection, filters: Iterable[str], qos: int) -> None:
+def _subscribe_and_wait(connection: Connection, filters: Iterable[str], qos: int) -> None:
     wanted = set(filters)
     for each in wanted:
         connection.subscribe(each, qos)
@@ -105,7 +107,7 @@ def _request(connection: Connection, filters: Iterable[str], qos: int) -> None:
 
 def _await_retained(connection: Connection, marker: str) -> None:
     """A broker answers in order, so its retained messages come before it confirms the marker."""
-    _request(connection, [marker], 0)
+    _subscribe_and_wait(connection, [marker], 0)
     connection.unsubscribe(marker)
     while True:
         seen = len(connection.received)

@@ -14,7 +14,7 @@ from paho.mqtt.client import topic_matches_sub
 
 from agent.config.office import Office
 from agent.fleet.outages import NoticeSink
-from agent.fleet.state import Relayed, State
+from agent.fleet.state import FleetState, Relayed
 from agent.model.events import Incident, Resolution
 from agent.model.readings import GatewayTime
 from agent.model.status import IncidentBrief, StatusMessage
@@ -30,7 +30,7 @@ MAX_TEXT = 500
 
 
 class IncidentRelay:
-    def __init__(self, office: Office, state: State, notifications: NoticeSink) -> None:
+    def __init__(self, office: Office, state: FleetState, notifications: NoticeSink) -> None:
         self._office = office
         self._open = state.incidents
         self._ended = state.ended
@@ -39,14 +39,14 @@ class IncidentRelay:
         """By notice. It changes with each status, so it is kept out of the state file."""
         self._notifications = notifications
         self._count = sum(map(len, self._open.values()))
-        self._turned_away = 0
+        self._left_out = 0
 
     def notices(self) -> Iterator[Notice]:
         for of_site in self._open.values():
             for each in of_site.values():
                 yield replace(each.notice, progress=self._progress.get(each.notice.id, ""))
 
-    def hear_incident(self, topic: str, payload: bytes, now: GatewayTime) -> None:
+    def handle_incident(self, topic: str, payload: bytes, now: GatewayTime) -> None:
         """Anything but an incident of the site that the topic names is passed over."""
         try:
             incident = msgspec.json.decode(payload[:MAX_INCIDENT_BYTES], type=Incident)
@@ -57,19 +57,19 @@ class IncidentRelay:
         if incident.state == "open":
             # It does not name its agent. One that does not notify is made up for by its status.
             own = (x for x in self._self_notifying if site_and_agent(x)[0] == incident.site)
-            if not any(map(self._is_left_to_itself, own)):
+            if not any(map(self._notifies_by_itself, own)):
                 self._begin(incident.site, incident, now)
         else:
             how = incident.resolution or "recovered"
             summary = f"{incident.site}: {ending_summary(incident)}"
             self._end(incident.site, incident.incident, summary, how, now)
 
-    def hear_status(self, status: StatusMessage, now: GatewayTime, *, retained: bool) -> None:
+    def handle_status(self, status: StatusMessage, now: GatewayTime, *, retained: bool) -> None:
         site, name, counts = status.site, gateway_name(status.site, status.agent), status.counts
         listed = {brief.incident: brief for brief in status.incidents or ()}
         if status.state == "online" and bool(status.notifies) != (name in self._self_notifying):
             self._self_notifying[:] = sorted(set(self._self_notifying) ^ {name})
-        if listed and not self._is_left_to_itself(name):
+        if listed and not self._notifies_by_itself(name):
             for brief in listed.values():
                 self._begin(site, brief, now)
         # Only a fresh status that lists them all, with nothing left to send, shows what has ended.
@@ -98,14 +98,14 @@ class IncidentRelay:
         if self._count >= MAX_OPEN:
             yield (
                 f"{MAX_OPEN:,} incidents are open, so further ones are not notified "
-                f"({self._turned_away:,} reports passed over)"
+                f"({self._left_out:,} reports passed over)"
             )
 
     def _wants(self, site: str) -> bool:
         globs = self._office.incidents_of or ["*"]
         return self._office.relays_incidents and any(fnmatchcase(site, glob) for glob in globs)
 
-    def _is_left_to_itself(self, gateway: str) -> bool:
+    def _notifies_by_itself(self, gateway: str) -> bool:
         return self._office.incidents_of is None and gateway in self._self_notifying
 
     def _updated(self, notice: Notice, brief: IncidentBrief) -> Notice:
@@ -120,7 +120,7 @@ class IncidentRelay:
         if (notice := _notice(site, incident)).id in self._ended:
             return
         if self._count >= MAX_OPEN:
-            self._turned_away += 1
+            self._left_out += 1
             return
         self._count += 1
         self._open.setdefault(site, {})[key] = Relayed(notice)

@@ -7,7 +7,7 @@ from typing import Protocol
 from agent.config.office import Office
 from agent.fleet import wording as fleet_wording
 from agent.fleet.roster import HOURLY_STALE_S, Roster
-from agent.fleet.state import Outage, State
+from agent.fleet.state import FleetState, Outage
 from agent.model.events import Resolution
 from agent.model.readings import GatewayTime
 from agent.model.text import duration
@@ -34,7 +34,7 @@ class GatewayOutages:
     """While the broker is down nothing is known of the gateways, so that is the only outage."""
 
     def __init__(
-        self, office: Office, roster: Roster, state: State, notifications: NoticeSink
+        self, office: Office, roster: Roster, state: FleetState, notifications: NoticeSink
     ) -> None:
         self._office = office
         self._roster = roster
@@ -76,9 +76,9 @@ class GatewayOutages:
                 self._down_s.pop(name, None)
                 self._end(name, f"{name} is back online", now)
             elif name not in self._open:
-                self._judge(name, self._connected_s, now)
+                self._open_if_due(name, self._connected_s, now)
 
-    def _judge(self, name: str, connected_s: float, now: GatewayTime) -> None:
+    def _open_if_due(self, name: str, connected_s: float, now: GatewayTime) -> None:
         if self._has_settled(name, now) and self._has_had_time(name, connected_s, now.mono_s):
             gateway = self._roster.view(name, now)
             summary = fleet_wording.outage(gateway, self._office.zone)

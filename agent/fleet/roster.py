@@ -26,7 +26,7 @@ WRONG_CLOCK_S = 600.0
 MAX_ONLINE_S = 100 * 365 * 86_400.0
 
 
-class _Heard(Struct, frozen=True):
+class _Latest(Struct, frozen=True):
     payload: bytes
     status: StatusMessage
     sent_s: float | None
@@ -45,13 +45,13 @@ class Roster:
         """A `remembered` gateway is expected too, but only until its status is deleted."""
         self._template = status_template
         self._expected = frozenset(expected)
-        self._gateways: dict[str, _Heard | None] = dict.fromkeys([*expected, *remembered])
+        self._gateways: dict[str, _Latest | None] = dict.fromkeys([*expected, *remembered])
         """None for one that is expected, and has not been heard."""
         self._names = {self.topic(name): name for name in self._gateways}
         self._bytes = 0
         self._unreadable: dict[str, None] = {}
         """The latest topics whose message is no status of the gateway that the topic names."""
-        self._turned_away = 0
+        self._left_out = 0
 
     def __iter__(self) -> Iterator[str]:
         return iter(list(self._gateways))
@@ -62,7 +62,7 @@ class Roster:
     def topic(self, name: str) -> str:
         return agent_topic(self._template, *site_and_agent(name))
 
-    def hear(
+    def update(
         self,
         topic: str,
         payload: bytes,
@@ -86,11 +86,11 @@ class Roster:
         growth = len(payload) - (len(before.payload) if before else 0)
         is_full = name not in self._gateways and len(self._gateways) >= MAX_GATEWAYS
         if is_full or self._bytes + growth > MAX_TOTAL_BYTES:
-            self._turned_away += 1
+            self._left_out += 1
             return None
         self._bytes += growth
         self._names[topic] = name
-        self._gateways[name] = _heard(payload, status, before, age_s if retained else 0.0, now)
+        self._gateways[name] = _latest(payload, status, before, age_s if retained else 0.0, now)
         return status
 
     def state(self, name: str, now_s: float) -> GatewayState:
@@ -98,8 +98,8 @@ class Roster:
 
     def sent_s(self, name: str) -> float:
         """When its latest status was published, or minus infinity if that is not known."""
-        heard = self._gateways[name]
-        return -inf if heard is None or heard.sent_s is None else heard.sent_s
+        latest = self._gateways[name]
+        return -inf if latest is None or latest.sent_s is None else latest.sent_s
 
     def stale_s(self, name: str) -> float:
         return _stale_s(self._gateways[name])
@@ -109,7 +109,7 @@ class Roster:
 
     def views(self, now: GatewayTime) -> list[GatewayView]:
         """Worst first."""
-        views = [_view(name, heard, now) for name, heard in self._gateways.copy().items()]
+        views = [_view(name, latest, now) for name, latest in self._gateways.copy().items()]
         return sorted(views, key=_rank)
 
     def problems(self) -> Iterator[str]:
@@ -119,9 +119,9 @@ class Roster:
                 f"the message on {topics[-1]}{more} is no status of the gateway that the topic "
                 "names; check that `topics.status` is as on the gateways"
             )
-        if self._turned_away:
+        if self._left_out:
             yield (
-                f"{count(self._turned_away, 'status message')} left out, past the limit of "
+                f"{count(self._left_out, 'status message')} left out, past the limit of "
                 f"{MAX_GATEWAYS:,} gateways or {MAX_TOTAL_BYTES // 10**6} MB"
             )
 
@@ -137,8 +137,8 @@ class Roster:
     def _forget(self, topic: str) -> None:
         if (name := self._names.get(topic)) is None:
             return
-        if heard := self._gateways.get(name):
-            self._bytes -= len(heard.payload)
+        if latest := self._gateways.get(name):
+            self._bytes -= len(latest.payload)
         self._gateways[name] = None
         if name not in self._expected:
             del self._gateways[name], self._names[topic]
@@ -155,13 +155,13 @@ def _is_plausible(status: StatusMessage) -> bool:
     )
 
 
-def _heard(
+def _latest(
     payload: bytes,
     status: StatusMessage,
-    before: _Heard | None,
+    before: _Latest | None,
     age_s: float | None,
     now: GatewayTime,
-) -> _Heard:
+) -> _Latest:
     """The gateway's own clock is believed only where the broker cannot tell the age."""
     by_its_clock_s = None if status.time is None else now.utc_s - status.time.timestamp()
     error_s = 0.0 if age_s is None or by_its_clock_s is None else age_s - by_its_clock_s
@@ -170,53 +170,53 @@ def _heard(
     sent_s = None if age_s is None else now.mono_s - age_s
     earlier = before.last_online if before else None
     last_online = status if status.state == "online" else earlier
-    return _Heard(payload, status, sent_s, error_s, last_online)
+    return _Latest(payload, status, sent_s, error_s, last_online)
 
 
-def _state(heard: _Heard | None, now_s: float) -> GatewayState:
-    if heard is None:
+def _state(latest: _Latest | None, now_s: float) -> GatewayState:
+    if latest is None:
         return "missing"
-    if heard.status.state == "offline":
+    if latest.status.state == "offline":
         return "offline"
-    is_fresh = heard.sent_s is not None and now_s - heard.sent_s <= _stale_s(heard)
+    is_fresh = latest.sent_s is not None and now_s - latest.sent_s <= _stale_s(latest)
     return "online" if is_fresh else "stale"
 
 
-def _stale_s(heard: _Heard | None) -> float:
+def _stale_s(latest: _Latest | None) -> float:
     """The age at which its status is overdue."""
-    every_s = heard and heard.last_online and heard.last_online.every_s
+    every_s = latest and latest.last_online and latest.last_online.every_s
     return 3 * every_s if every_s else HOURLY_STALE_S
 
 
-def _view(name: str, heard: _Heard | None, now: GatewayTime) -> GatewayView:
-    if heard is None:
+def _view(name: str, latest: _Latest | None, now: GatewayTime) -> GatewayView:
+    if latest is None:
         return GatewayView(name=name, state="missing")
-    state, last, since = _state(heard, now.mono_s), heard.last_online, None
-    if heard.sent_s is not None:
-        since = utc(now.utc_s) - timedelta(seconds=now.mono_s - heard.sent_s)
+    state, last, since = _state(latest, now.mono_s), latest.last_online, None
+    if latest.sent_s is not None:
+        since = utc(now.utc_s) - timedelta(seconds=now.mono_s - latest.sent_s)
     if since and state == "online":
-        online_s = heard.status.online_s
+        online_s = latest.status.online_s
         since = None if online_s is msgspec.UNSET else since - timedelta(seconds=online_s)
     return GatewayView(
         name=name,
         state=state,
         since=since,
-        version=heard.status.version,
+        version=latest.status.version,
         counts=last.counts if last else None,
         incidents=(last and last.incidents) or [],
-        problems=list(_problems(heard)),
-        message=heard.payload,
+        problems=list(_problems(latest)),
+        message=latest.payload,
     )
 
 
-def _problems(heard: _Heard) -> Iterator[str]:
-    if counts := heard.last_online and heard.last_online.counts:
+def _problems(latest: _Latest) -> Iterator[str]:
+    if counts := latest.last_online and latest.last_online.counts:
         if not counts.local_connected:
             yield "it cannot reach its local broker, so no sensor is heard"
         elif not counts.devices:
             yield "it knows no device yet"
         yield from counts.problems
-    if abs(error_s := heard.clock_error_s) > WRONG_CLOCK_S:
+    if abs(error_s := latest.clock_error_s) > WRONG_CLOCK_S:
         yield f"its clock is {duration(abs(error_s))} {'ahead' if error_s > 0 else 'behind'}"
 
 

@@ -25,7 +25,7 @@ _GROUPS: dict[str, Callable[[GatewayView], object]] = {
     "problems": lambda gateway: gateway.problems,
 }
 
-_EACH: dict[str, tuple[str, Callable[[GatewayView], float]]] = {
+_GATEWAY_METRICS: dict[str, tuple[str, Callable[[GatewayView], float]]] = {
     "up": ("1 while it is online, and its status is not overdue.", lambda g: g.state == "online"),
     "open_incidents": ("Its open incidents, as last told.", lambda g: g.open_incidents),
     "problems": ("Faults of the agent itself, as last told.", lambda g: len(g.problems)),
@@ -34,15 +34,15 @@ _EACH: dict[str, tuple[str, Callable[[GatewayView], float]]] = {
 }
 
 
-def routes(view: Callable[[], FleetView], zone: tzinfo, started: GatewayTime) -> Routes:
+def fleet_routes(view: Callable[[], FleetView], zone: tzinfo, started: GatewayTime) -> Routes:
     def page(request: Request) -> Response:
-        return Response(fleet_page(view(), zone, request.query).encode(), HTML)
+        return Response(_page(view(), zone, request.query).encode(), HTML)
 
     def statuses(_request: Request) -> Response:
         return Response(fleet_json(view()), JSON)
 
     def metrics(_request: Request) -> Response:
-        text = fleet_metrics(view()) + process_metrics(started.utc_s)
+        text = _metrics(view()) + process_metrics(started.utc_s)
         return Response(text.encode(), CONTENT_TYPE)
 
     def health(_request: Request) -> Response:
@@ -53,7 +53,7 @@ def routes(view: Callable[[], FleetView], zone: tzinfo, started: GatewayTime) ->
     return {"/": page, "/api/fleet": statuses, "/metrics": metrics, "/healthz": health}
 
 
-def fleet_page(fleet: FleetView, zone: tzinfo, query: Mapping[str, str]) -> str:
+def _page(fleet: FleetView, zone: tzinfo, query: Mapping[str, str]) -> str:
     """`query` narrows the list: `site` is a name, `q` part of one, and `show` one of _GROUPS."""
     search, show = query.get("q", "").strip(), query.get("show", "")
     named = [
@@ -90,7 +90,7 @@ def fleet_page(fleet: FleetView, zone: tzinfo, query: Mapping[str, str]) -> str:
     )
 
 
-def fleet_metrics(fleet: FleetView) -> str:
+def _metrics(fleet: FleetView) -> str:
     gateways = fleet.gateways
     families = [
         metric("stare_fleet_broker_up", "1 while connected to the broker.", int(fleet.connected)),
@@ -102,7 +102,7 @@ def fleet_metrics(fleet: FleetView) -> str:
             (({"site": g.name, "state": g.state, "version": g.version}, 1) for g in gateways),
         ),
     ]
-    for name, (meaning, value) in _EACH.items():
+    for name, (meaning, value) in _GATEWAY_METRICS.items():
         samples = [({"site": gateway.name}, value(gateway)) for gateway in gateways]
         families.append(metric(f"stare_gateway_{name}", meaning, samples))
     return "".join(families)

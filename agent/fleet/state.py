@@ -27,7 +27,7 @@ class Relayed(Struct, frozen=True):
     """The one whose status lists it. An incident message names only the site, not the agent."""
 
 
-class State(Struct, kw_only=True):
+class FleetState(Struct, kw_only=True):
     format: Literal[1] = 1
     identity: str = field(default_factory=lambda: os.urandom(6).hex())
     """Part of the client id, under which the broker keeps incidents while we are away."""
@@ -84,12 +84,12 @@ class StateFile:
     def close(self) -> None:
         self._lock.close()
 
-    def _read(self) -> State:
+    def _read(self) -> FleetState:
         try:
             self._saved = self._path.read_bytes()
-            return msgspec.json.decode(self._saved, type=State)
+            return msgspec.json.decode(self._saved, type=FleetState)
         except FileNotFoundError:
-            return State()
+            return FleetState()
         except ValueError as error:
             log.error("%s is damaged (%s); open faults are notified afresh", self._path, error)
-            return State()
+            return FleetState()

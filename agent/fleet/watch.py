@@ -15,11 +15,11 @@ from paho.mqtt.client import topic_matches_sub
 from agent.config.delivery import any_agent, any_name
 from agent.config.office import Office
 from agent.config.section import Duration
-from agent.fleet.broker import hear_status, subscribe, subscribe_to_statuses
+from agent.fleet.broker import subscribe, subscribe_to_statuses, update_roster
 from agent.fleet.incidents import IncidentRelay
 from agent.fleet.outages import GatewayOutages
 from agent.fleet.roster import Roster
-from agent.fleet.routes import routes
+from agent.fleet.routes import fleet_routes
 from agent.fleet.state import StateFile
 from agent.fleet.views import FleetView
 from agent.model.errors import AgentError
@@ -35,9 +35,9 @@ from agent.system.log import log
 from agent.system.waker import Waker
 from agent.web.http_server import HttpServer
 
-AFTER_S = 300.0
+DEFAULT_AFTER_S = 300.0
 """For an entry under `notify` that has no `after`."""
-JUDGE_S = 0.5
+CHECK_EVERY_S = 0.5
 STOP_S = 3.0
 HUNG_S = 60.0
 
@@ -57,34 +57,34 @@ class Watch(ExitStack):
         state, started = self._file.state, now()
         self._roster = Roster(office.topics.status, office.sites, state.gateways)
         self._notifier = Notifier(
-            office.notify, "", self._notices, started, list(state.notifier.items()), AFTER_S
+            office.notify, "", self._notices, started, list(state.notifier.items()), DEFAULT_AFTER_S
         )
         self.callback(self._stop_notifier)
         self._outages = GatewayOutages(office, self._roster, state, self._notifier)
         self._relay = IncidentRelay(office, state, self._notifier)
-        self._link = OfficeLink(office, state.identity, self._roster)
+        self._link = _OfficeLink(office, state.identity, self._roster)
         self.callback(self._link.close)
         self._unacknowledged: list[tuple[Connection, int]] = []
         self._problems: list[str] = []
         self._connected = False
-        self._judged_s = -inf
+        self._checked_s = -inf
         self._file.save()
         if office.http.enabled:
             self._serve(started)
 
-    def turn(self) -> None:
-        due_s = min(self._judged_s + JUDGE_S, self._notifier.due_s)
+    def step(self) -> None:
+        due_s = min(self._checked_s + CHECK_EVERY_S, self._notifier.due_s)
         self._link.pump(max(due_s - time.monotonic(), 0.01))
         if (connection := self._link.connection) is not None:
-            self._hear(connection)
+            self._handle_messages(connection)
         # However short an outage of the broker is, the gateways must get time to return from it.
         if (stamp := now()).mono_s >= due_s or self._connected != (connection is not None):
-            self._judge(stamp)
+            self._check(stamp)
 
     def view(self) -> FleetView:
         """For any thread. Raises TimeoutError if the loop has stopped."""
         stamp = now()
-        if stamp.mono_s - HUNG_S > self._judged_s > -inf:
+        if stamp.mono_s - HUNG_S > self._checked_s > -inf:
             raise TimeoutError
         return FleetView(
             time=utc(stamp.utc_s),
@@ -97,7 +97,9 @@ class Watch(ExitStack):
     def _serve(self, started: GatewayTime) -> None:
         http = self._office.http
         try:
-            self.callback(HttpServer(http, routes(self.view, self._office.zone, started)).close)
+            self.callback(
+                HttpServer(http, fleet_routes(self.view, self._office.zone, started)).close
+            )
         except OSError as error:
             self.close()
             raise AgentError(
@@ -105,19 +107,19 @@ class Watch(ExitStack):
             ) from None
         log.info("the page is at http://%s/", http.listen)
 
-    def _hear(self, connection: Connection) -> None:
+    def _handle_messages(self, connection: Connection) -> None:
         received, connection.received = connection.received, []
         statuses = any_agent(self._office.topics.status)
         for message in received:
             topic, payload, retained, mid = message
             if not any(topic_matches_sub(each, topic) for each in statuses):
-                self._relay.hear_incident(topic, payload, now())
-            elif status := hear_status(connection, message, self._roster):
-                self._relay.hear_status(status, now(), retained=retained)
+                self._relay.handle_incident(topic, payload, now())
+            elif status := update_roster(connection, message, self._roster):
+                self._relay.handle_status(status, now(), retained=retained)
             if mid:
                 self._unacknowledged.append((connection, mid))
 
-    def _judge(self, stamp: GatewayTime) -> None:
+    def _check(self, stamp: GatewayTime) -> None:
         link, notifier = self._link, self._notifier
         if link.connection is not None:
             self._outages.broker_is_up(stamp)
@@ -133,7 +135,7 @@ class Watch(ExitStack):
         problems = [f"{self._office.upstream.address}: {link.problem}"] if link.problem else []
         problems += [*notifier.problems(), *self._roster.problems(), *self._relay.problems()]
         self._problems = problems + list(filter(None, [self._file.problem]))
-        self._connected, self._judged_s = link.connection is not None, stamp.mono_s
+        self._connected, self._checked_s = link.connection is not None, stamp.mono_s
 
     def _save(self, stamp: GatewayTime) -> None:
         state = self._file.state
@@ -148,7 +150,9 @@ class Watch(ExitStack):
     def _stop_notifier(self) -> None:
         """A notification that is on its way gets a moment, or the next start would repeat it."""
         until_s = time.monotonic() + STOP_S
-        while (stamp := now()).mono_s < until_s and self._notifier.due_s < stamp.mono_s + JUDGE_S:
+        while (
+            stamp := now()
+        ).mono_s < until_s and self._notifier.due_s < stamp.mono_s + CHECK_EVERY_S:
             self._notifier.turn(stamp)
             time.sleep(0.02)
         self._notifier.close()
@@ -158,7 +162,7 @@ class Watch(ExitStack):
         return [*self._outages.notices(), *self._relay.notices()]
 
 
-class OfficeLink:
+class _OfficeLink:
     def __init__(self, office: Office, identity: str, roster: Roster) -> None:
         self.connection: Connection | None = None
         self.problem: str | None = None
@@ -187,7 +191,7 @@ class OfficeLink:
                     threading.Thread(target=self._log_in, args=[self._attempt], daemon=True).start()
                 time.sleep(min(timeout_s, 0.05))
         except LinkError as error:
-            self._lose(str(error))
+            self._disconnect(str(error))
 
     def close(self) -> None:
         if self.connection is not None:
@@ -211,7 +215,7 @@ class OfficeLink:
         self.connection, self.problem, self._connected_s = connection, None, time.monotonic()
         log.info("connected to %s", self._login.broker.address)
 
-    def _lose(self, problem: str) -> None:
+    def _disconnect(self, problem: str) -> None:
         if self.connection is not None and time.monotonic() - self._connected_s > STABLE_AFTER_S:
             self._backoff.reset()
         self.close()

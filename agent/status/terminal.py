@@ -25,25 +25,25 @@ def status_lines(status: Status) -> list[Text]:
     tone, verdict = headline.verdict(status)
     name = " / ".join(filter(None, (status.site, status.agent)))
     first = text(f"{name}: {verdict}", f"bold {STYLES[tone]}")
-    blocks = (list(_notices(status)), _gateway(status), _devices(status))
+    blocks = (list(_attention_rows(status)), _gateway(status), _devices(status))
     lines = [first, text(headline.totals(status))]
     for rows in filter(None, blocks):
         lines += [Text(), *aligned(rows)]
     return with_headline_in_view(lines)
 
 
-def _notices(status: Status) -> Iterator[_Row]:
+def _attention_rows(status: Status) -> Iterator[_Row]:
     outdated = freshness.outdated(status.devices, status.incidents, status.local.connected)
     for incident in wording.by_urgency(status.incidents):
         yield [text(incident.severity, STYLES[incident.severity]), text(incident.summary)]
-        if news := _news(incident, incident.incident in outdated):
+        if news := _incident_progress(incident, incident.incident in outdated):
             yield [Text(), text(f"  {news}")]
     for trouble in headline.troubles(status):
         yield [text("agent", "red"), text(trouble)]
     yield from _mutes(status.devices, zone_named(status.timezone))
 
 
-def _news(incident: Incident, is_outdated: bool) -> str:
+def _incident_progress(incident: Incident, is_outdated: bool) -> str:
     acknowledged = "acknowledged" if incident.acknowledged is True else ""
     return "; ".join(filter(None, (wording.progress(incident, is_outdated), acknowledged)))
 

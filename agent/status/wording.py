@@ -55,13 +55,9 @@ def name(device: DeviceView) -> str:
     return device.label or device.device
 
 
-def ending(resolution: Resolution) -> str:
-    return _ENDINGS[resolution]
-
-
 def ended(resolution: Resolution, lasted_s: float) -> str:
     """`lasted_s` counts from the incident's `since`, not from when it was reported."""
-    return f"{ending(resolution)} after {duration(lasted_s)}"
+    return f"{_ENDINGS[resolution]} after {duration(lasted_s)}"
 
 
 def ago(time: datetime | None, now: datetime) -> str:

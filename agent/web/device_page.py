@@ -12,7 +12,7 @@ from agent.model.events import utc
 from agent.model.views import DeviceDetail
 from agent.status import freshness, wording
 from agent.status.fields import FieldFacts, detail_facts
-from agent.web.charts.curves import between, summary_curve, summary_usual
+from agent.web.charts.curves import aggregate_curve, aggregate_usual_range, between
 from agent.web.charts.geometry import DAY_S, Chart, TimeAxis, distance_chart, field_chart
 from agent.web.charts.timeline import DeviceTimeline, FieldTimeline
 from agent.web.http_server import Response
@@ -43,7 +43,7 @@ def device_page(request: PageRequest) -> Response:
     detail = queries.detail(name)
     # Readings are kept under the times that they state, so the charts follow a slow clock.
     now_s = request.now_s - (freshness.clock_lag_s(detail.view) if detail else 0)
-    shown = _around(focus, detail, now_s) if focus else _asked(request, detail, now_s)
+    shown = _incident_range(focus, detail, now_s) if focus else _asked_range(request, detail, now_s)
     stored = queries.fields(name, shown.start_s, shown.end_s)
     still_open = [each for each in request.status.incidents if each.device == name]
     past = queries.incidents(Selection(device=name, limit=len(still_open) + EARLIER_SHOWN))
@@ -57,7 +57,9 @@ def device_page(request: PageRequest) -> Response:
     blamed = {field.name for each in ([focus] if focus else incidents) for field in each.fields}
     fields = detail_facts(detail, stored, blamed)
     pager, axis = Pager(query, FIELDS_A_PAGE), TimeAxis(shown.start_s, shown.end_s, request.zone)
-    source = DeviceCharts(queries, name, axis, now_s, detail.ordinary_silence_s if detail else None)
+    source = _DeviceCharts(
+        queries, name, axis, now_s, detail.ordinary_silence_s if detail else None
+    )
     charted = pager.part(fields)
     if detail and shown.single_readings:
         charts = source.from_readings(charted, detail)
@@ -71,7 +73,7 @@ def device_page(request: PageRequest) -> Response:
         past_focus=focus if focus and focus.resolved else None,
         earlier=[each for each in past.entries if each.resolved and each != focus],
         fields=fields,
-        alarming={field.name for each in incidents for field in each.fields},
+        at_fault={field.name for each in incidents for field in each.fields},
         ranges=[*(["recent"] if detail and detail.rows else []), *DAYS],
         shown=shown,
         axis=axis,
@@ -90,12 +92,12 @@ class _Range(NamedTuple):
     """The last days of the neighbouring ranges."""
 
 
-def _asked(request: PageRequest, detail: DeviceDetail | None, now_s: float) -> _Range:
+def _asked_range(request: PageRequest, detail: DeviceDetail | None, now_s: float) -> _Range:
     name, until = request.query.get("range"), request.day("until")
     if detail and detail.rows and name not in DAYS:
         enough = len(detail.rows) >= min(detail.view.readings, _ENOUGH_READINGS)
         if enough or name == "recent":
-            return _recent(detail, request.now_s)
+            return _recent_range(detail, request.now_s)
     name = name if name in DAYS else "day"
     length = timedelta(days=DAYS[name])
     if until is None or until >= request.today:
@@ -106,7 +108,7 @@ def _asked(request: PageRequest, detail: DeviceDetail | None, now_s: float) -> _
     return _Range(name, start_s, end_s, earlier=until - length, later=until + length)
 
 
-def _recent(detail: DeviceDetail, now_s: float) -> _Range:
+def _recent_range(detail: DeviceDetail, now_s: float) -> _Range:
     times_s = [row.time_s for row in detail.rows]
     start_s, last_s = min(times_s), max(times_s)
     # Show a silence, but not so much of it that the readings before it are squeezed away.
@@ -114,7 +116,7 @@ def _recent(detail: DeviceDetail, now_s: float) -> _Range:
     return _Range("recent", start_s, last_s + min(max(silent_s, 0), last_s - start_s), True)
 
 
-def _around(incident: PastIncident, detail: DeviceDetail | None, now_s: float) -> _Range:
+def _incident_range(incident: PastIncident, detail: DeviceDetail | None, now_s: float) -> _Range:
     """From single readings while they still reach back to before the incident."""
     since_s = incident.since.timestamp()
     until_s = incident.resolved.timestamp() if incident.resolved else now_s
@@ -128,7 +130,7 @@ def _around(incident: PastIncident, detail: DeviceDetail | None, now_s: float) -
     return _Range("incident", since_s - margin_s, end_s, single_readings)
 
 
-class DeviceCharts:
+class _DeviceCharts:
     def __init__(
         self,
         queries: DaemonQueries,
@@ -146,7 +148,7 @@ class DeviceCharts:
     def from_history(self, fields: Sequence[FieldFacts]) -> list[Chart]:
         axis, charts = self._axis, []
         for field in fields:
-            curve = summary_curve(self._series(field), axis.start_s, axis.end_s)
+            curve = aggregate_curve(self._series(field), axis.start_s, axis.end_s)
             if self._missing:
                 curve.missing = self._missing.among(curve.gaps, field.name)
             charts.append(field_chart(field, curve, self._spans.on(field.name), axis))
@@ -162,7 +164,9 @@ class DeviceCharts:
             curve = timeline.fields.get(field.name, FieldTimeline(1)).curve(start_s, end_s)
             if self._missing:  # a value holds until the next one, so the line goes on
                 curve.gaps = self._missing.among(curve.gaps, field.name)
-            curve.usual = summary_usual(self._series(field), between(curve.gaps, start_s, end_s))
+            curve.usual = aggregate_usual_range(
+                self._series(field), between(curve.gaps, start_s, end_s)
+            )
             charts.append(field_chart(field, curve, self._spans.on(field.name), axis))
         distance = timeline.distance.curve(start_s, end_s)
         if len(distance.line.times_s):

@@ -57,19 +57,19 @@ def _environment(folder: Path) -> jinja2.Environment:
         counted=count,
         device_state=wording.device_state,
         duration=duration,
-        figures=figures,
+        figures=_figures,
         label=lambda name, views: wording.name(views[name]) if name in views else name,
-        legend=legend,
+        legend=_legend,
         moment=moment,
         multiple=multiple,
         name=wording.name,
-        outcome=outcome,
-        period=period,
+        outcome=_outcome,
+        period=_period,
         printable=printable,
         reasons=reasons,
         thousands="{:,}".format,
         url=lambda path, **query: f"{path}?{urlencode(query)}",
-        when=when,
+        when=_when,
     )
     environment.globals.update(
         version=VERSION,
@@ -107,7 +107,7 @@ def multiple(ratio: float) -> str:
     return f"{ratio:,.{0 if ratio >= 10 else 1}f}×"
 
 
-def when(time: datetime, zone: tzinfo, now: datetime | None) -> str:
+def _when(time: datetime, zone: tzinfo, now: datetime | None) -> str:
     """In full, unless it is on the same day as `now`."""
     local = time.astimezone(zone)
     if now is not None and local.date() == now.astimezone(zone).date():
@@ -115,7 +115,7 @@ def when(time: datetime, zone: tzinfo, now: datetime | None) -> str:
     return moment(time, zone)
 
 
-def period(start: datetime, end: datetime, zone: tzinfo) -> str:
+def _period(start: datetime, end: datetime, zone: tzinfo) -> str:
     first, last = start.astimezone(zone), end.astimezone(zone)
     if (first.year, first.tzname()) != (last.year, last.tzname()):
         return f"{moment(start, zone)} to {moment(end, zone)}"
@@ -124,7 +124,7 @@ def period(start: datetime, end: datetime, zone: tzinfo) -> str:
     return f"{first:%-d %b, %H:%M} to {moment(end, zone)}"
 
 
-def outcome(incident: PastIncident, now: datetime | None) -> str:
+def _outcome(incident: PastIncident, now: datetime | None) -> str:
     """`now` is None in a recording."""
     if incident.resolved and incident.resolution:
         lasted_s = (incident.resolved - incident.since).total_seconds()
@@ -134,7 +134,7 @@ def outcome(incident: PastIncident, now: datetime | None) -> str:
     return f"open for {duration((now - incident.since).total_seconds())}"
 
 
-def figures(incident: PastIncident, current: object) -> list[tuple[str, str]]:
+def _figures(incident: PastIncident, current: object) -> list[tuple[str, str]]:
     """The first field's latest value and its peak. Unless `current`, the latest is not `now`."""
     found = (("now" if current else "last", incident.latest), ("peak", incident.peak))
     return [
@@ -144,7 +144,7 @@ def figures(incident: PastIncident, current: object) -> list[tuple[str, str]]:
     ]
 
 
-def legend(charts: "Iterable[Chart]") -> list[tuple[str, str, str]]:
+def _legend(charts: "Iterable[Chart]") -> list[tuple[str, str, str]]:
     """The CSS class, the meaning and the shape of each thing that the charts show."""
     drawn = {name for chart in charts for name in (*chart.paths, "limit" if chart.limits else "")}
     meanings = {"line": "mean of each quarter-hour"} if "spread" in drawn else {}

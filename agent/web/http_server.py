@@ -72,9 +72,9 @@ class HttpServer:
         try:
             reply = self._reply(request)
         except BadQuery as error:
-            reply = refusal(HTTPStatus.BAD_REQUEST, str(error))
+            reply = _refusal(HTTPStatus.BAD_REQUEST, str(error))
         except TimeoutError:
-            reply = refusal(HTTPStatus.SERVICE_UNAVAILABLE, "The main loop does not answer.")
+            reply = _refusal(HTTPStatus.SERVICE_UNAVAILABLE, "The main loop does not answer.")
         return reply.head() + (b"" if request.startswith(b"HEAD ") else reply.body)
 
     def _reply(self, request: bytes) -> Response:
@@ -85,15 +85,15 @@ class HttpServer:
         except HTTPException:
             hosts = []
         if line is None or len(hosts) != 1:
-            return refusal(HTTPStatus.BAD_REQUEST, "This is not an HTTP request with one Host.")
+            return _refusal(HTTPStatus.BAD_REQUEST, "This is not an HTTP request with one Host.")
         if not self._expects(hosts[0]):
             fix = "To reach the page by this name, add it to http.hosts in the site file."
-            return refusal(HTTPStatus.FORBIDDEN, f"Unexpected Host header. {fix}")
+            return _refusal(HTTPStatus.FORBIDDEN, f"Unexpected Host header. {fix}")
         method, path, query = (part.decode(errors="replace") for part in line.groups(b""))
         if method not in ("GET", "HEAD"):
-            return refusal(HTTPStatus.METHOD_NOT_ALLOWED, "This server is read-only.")
+            return _refusal(HTTPStatus.METHOD_NOT_ALLOWED, "This server is read-only.")
         if path not in self._routes:
-            return refusal(HTTPStatus.NOT_FOUND, f"The paths are {', '.join(self._routes)}.")
+            return _refusal(HTTPStatus.NOT_FOUND, f"The paths are {', '.join(self._routes)}.")
         return self._routes[path](Request(dict(parse_qsl(query)), self._server.dropped))
 
     def _expects(self, host: str) -> bool:
@@ -107,5 +107,5 @@ class HttpServer:
             return False
 
 
-def refusal(status: HTTPStatus, text: str) -> Response:
+def _refusal(status: HTTPStatus, text: str) -> Response:
     return Response(f"{text}\n".encode(), status=status)

@@ -15,8 +15,8 @@ def metrics(status: Status, http_dropped: int) -> bytes:
     names = {"site": status.site, "agent": status.agent or "", "version": status.version}
     families = [
         metric("stare_agent_info", "This agent's site, name and version.", [(names, 1)]),
-        _one("problems", "Faults of the agent itself.", len(status.problems)),
-        _one("http_dropped_clients_total", "HTTP clients cut off.", http_dropped),
+        _single("problems", "Faults of the agent itself.", len(status.problems)),
+        _single("http_dropped_clients_total", "HTTP clients cut off.", http_dropped),
         *_input(status),
         *_detection(status),
         *_delivery(status),
@@ -28,40 +28,46 @@ def metrics(status: Status, http_dropped: int) -> bytes:
 
 def _input(status: Status) -> Iterator[str]:
     counts, inbox = status.counts, status.inbox
-    yield _one("messages_total", "Messages handled.", counts.messages)
-    yield _each("ignored_messages_total", "Messages that are no reading.", "reason", counts.ignored)
-    rejected = _all(get_args(RejectedReason), counts.rejected)
-    yield _each("rejected_messages_total", "Broken messages.", "reason", rejected)
-    yield _one("faulty_values_total", "Values null, not finite or invalid.", counts.faulty_values)
-    yield _one("refused_values_total", "Values of fields past the limit.", counts.refused_fields)
-    yield _one("inbox_messages", "Messages waiting to be handled.", inbox.queued)
-    yield _one("inbox_dropped_messages_total", "Messages lost to a full inbox.", inbox.dropped)
-    yield _one(
+    yield _single("messages_total", "Messages handled.", counts.messages)
+    yield _labelled(
+        "ignored_messages_total", "Messages that are no reading.", "reason", counts.ignored
+    )
+    rejected = _with_zeros(get_args(RejectedReason), counts.rejected)
+    yield _labelled("rejected_messages_total", "Broken messages.", "reason", rejected)
+    yield _single(
+        "faulty_values_total", "Values null, not finite or invalid.", counts.faulty_values
+    )
+    yield _single("refused_values_total", "Values of fields past the limit.", counts.refused_fields)
+    yield _single("inbox_messages", "Messages waiting to be handled.", inbox.queued)
+    yield _single("inbox_dropped_messages_total", "Messages lost to a full inbox.", inbox.dropped)
+    yield _single(
         "redelivered_messages_total", "Messages delivered twice, and skipped.", inbox.repeated
     )
 
 
 def _detection(status: Status) -> Iterator[str]:
     counts = status.counts
-    states = _all(get_args(DeviceState), Counter(device.state for device in status.devices))
-    still_open = _all(get_args(Kind), Counter(incident.kind for incident in status.incidents))
-    opened = _all(get_args(Kind), counts.incidents)
-    alerts = _all(("mahalanobis", "stare"), counts.alerts)
+    states = _with_zeros(get_args(DeviceState), Counter(device.state for device in status.devices))
+    still_open = _with_zeros(
+        get_args(Kind), Counter(incident.kind for incident in status.incidents)
+    )
+    opened = _with_zeros(get_args(Kind), counts.incidents)
+    alerts = _with_zeros(("mahalanobis", "stare"), counts.alerts)
     stale = sum(len(device.stale) for device in status.devices)
     withheld = sum(len(device.withheld) for device in status.devices)
     unacknowledged = sum(incident.acknowledged is not True for incident in status.incidents)
-    yield _one("readings_total", "Readings judged.", counts.readings)
-    yield _each("devices", "Devices in each state.", "state", states)
-    yield _one("stale_fields", "Fields that are not being judged.", stale)
-    yield _one("evicted_devices_total", "Devices that gave way at max_devices.", counts.evicted)
-    yield _each("alerts_total", "Alerts, those in digests included.", "detector", alerts)
-    yield _one("folded_alerts_total", "Alerts folded into a digest.", counts.folded)
-    yield _one("muted_alerts_total", "Alerts withheld by a mute.", counts.muted)
-    yield _each("incidents_total", "Incidents opened.", "kind", opened)
-    yield _each("open_incidents", "Incidents open now.", "kind", still_open)
-    yield _one("unacknowledged_incidents", "Open and not acknowledged.", unacknowledged)
-    yield _one("withheld_incidents", "Held back by a mute now.", withheld)
-    yield _one("model_errors_total", "Failures of a device's model.", counts.model_errors)
+    yield _single("readings_total", "Readings judged.", counts.readings)
+    yield _labelled("devices", "Devices in each state.", "state", states)
+    yield _single("stale_fields", "Fields that are not being judged.", stale)
+    yield _single("evicted_devices_total", "Devices that gave way at max_devices.", counts.evicted)
+    yield _labelled("alerts_total", "Alerts, those in digests included.", "detector", alerts)
+    yield _single("folded_alerts_total", "Alerts folded into a digest.", counts.folded)
+    yield _single("muted_alerts_total", "Alerts withheld by a mute.", counts.muted)
+    yield _labelled("incidents_total", "Incidents opened.", "kind", opened)
+    yield _labelled("open_incidents", "Incidents open now.", "kind", still_open)
+    yield _single("unacknowledged_incidents", "Open and not acknowledged.", unacknowledged)
+    yield _single("withheld_incidents", "Held back by a mute now.", withheld)
+    yield _single("model_errors_total", "Failures of a device's model.", counts.model_errors)
 
 
 def _delivery(status: Status) -> Iterator[str]:
@@ -69,19 +75,23 @@ def _delivery(status: Status) -> Iterator[str]:
     up = {name: link.connected for name, link in links.items()}
     troubled = {name: link.problem is not None for name, link in links.items()}
     connects = {name: link.connects for name, link in links.items()}
-    yield _each("link_up", "1 while connected to the broker.", "link", up)
-    yield _each("link_problem", "1 while the status names a fault of the link.", "link", troubled)
-    yield _each("link_connects_total", "Connections made to the broker.", "link", connects)
-    yield _one("outbox_messages", "Messages waiting to go upstream.", outbox.queued)
-    yield _one("outbox_bytes", "Size of the messages waiting.", outbox.queued_bytes)
-    yield _one("outbox_delivered_messages_total", "Messages acknowledged.", outbox.delivered)
-    yield _one("outbox_dropped_messages_total", "Messages lost to a full outbox.", outbox.dropped)
-    yield _one("outbox_refusals_total", "Refusals by the upstream broker.", outbox.refused)
+    yield _labelled("link_up", "1 while connected to the broker.", "link", up)
+    yield _labelled(
+        "link_problem", "1 while the status names a fault of the link.", "link", troubled
+    )
+    yield _labelled("link_connects_total", "Connections made to the broker.", "link", connects)
+    yield _single("outbox_messages", "Messages waiting to go upstream.", outbox.queued)
+    yield _single("outbox_bytes", "Size of the messages waiting.", outbox.queued_bytes)
+    yield _single("outbox_delivered_messages_total", "Messages acknowledged.", outbox.delivered)
+    yield _single(
+        "outbox_dropped_messages_total", "Messages lost to a full outbox.", outbox.dropped
+    )
+    yield _single("outbox_refusals_total", "Refusals by the upstream broker.", outbox.refused)
 
 
 def _people(status: Status) -> Iterator[str]:
     def by_address(name: str, meaning: str, value: Callable[[NotifyStatus], float]) -> str:
-        return _each(
+        return _labelled(
             name, meaning, "address", {each.address: value(each) for each in status.notify}
         )
 
@@ -91,17 +101,17 @@ def _people(status: Status) -> Iterator[str]:
     yield by_address("notify_dropped_total", "Incidents given up.", lambda a: a.dropped)
     commands = status.commands or CommandCounts()
     outcomes = {"accepted": commands.accepted, "refused": sum(commands.refused.values())}
-    yield _each("remote_commands_total", "Messages on the commands topic.", "outcome", outcomes)
+    yield _labelled("remote_commands_total", "Messages on the commands topic.", "outcome", outcomes)
 
 
-def _all(keys: Iterable[str], counts: Mapping[str, int]) -> dict[str, int]:
+def _with_zeros(keys: Iterable[str], counts: Mapping[str, int]) -> dict[str, int]:
     """A series that starts at 0 lets `increase` see its first event."""
     return dict.fromkeys(keys, 0) | dict(counts)
 
 
-def _one(name: str, meaning: str, value: float) -> str:
+def _single(name: str, meaning: str, value: float) -> str:
     return metric(f"stare_{name}", meaning, value)
 
 
-def _each(name: str, meaning: str, label: str, values: Mapping[str, float]) -> str:
+def _labelled(name: str, meaning: str, label: str, values: Mapping[str, float]) -> str:
     return metric(f"stare_{name}", meaning, [({label: key}, n) for key, n in values.items()])

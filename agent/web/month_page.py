@@ -17,7 +17,7 @@ from agent.model.text import count, duration
 from agent.model.views import LimitView
 from agent.status import wording
 from agent.status.fields import FieldFacts, detail_facts
-from agent.web.charts.curves import Span, summary_curve
+from agent.web.charts.curves import Span, aggregate_curve
 from agent.web.charts.geometry import TimeAxis, field_chart
 from agent.web.http_server import Response
 from agent.web.lists import Pager
@@ -54,12 +54,12 @@ def month_page(request: PageRequest) -> Response:
 
     def sheet(field: FieldFacts) -> tuple[object, ...]:
         series = queries.series(name, field.name, start_s, end_s)
-        curve = summary_curve(series, start_s, end_s)
+        curve = aggregate_curve(series, start_s, end_s)
         curve.usual = None  # it could be mistaken for the permitted range
         gaps = curve.missing = missing.among(curve.gaps, field.name) if missing else curve.gaps
         chart = field_chart(field, curve, spans.on(field.name), axis)
-        rows = periods(field, series, gaps, spans.on(field.name), by_day)
-        return chart, *finding(field, rows, missing.ordinary_silence_s if missing else None), rows
+        rows = _table_rows(field, series, gaps, spans.on(field.name), by_day)
+        return chart, *_finding(field, rows, missing.ordinary_silence_s if missing else None), rows
 
     pager = Pager(request.query, FIELDS_A_PAGE)
     return request.reply(
@@ -78,7 +78,7 @@ def month_page(request: PageRequest) -> Response:
     )
 
 
-class Period(Struct):
+class _TableRow(Struct):
     """A day, or the whole month."""
 
     day: date | None
@@ -113,30 +113,32 @@ class Period(Struct):
         if len(self.gaps) > (_GAPS_NAMED if self.day else 0):
             found.append(f"{count(len(self.gaps), 'gap')}, {self.missing} in all")
         elif self.gaps:
-            times = (f"{_clock(a, zone)}–{_clock(b, zone, '24:00')}" for a, b in self.gaps)
+            times = (
+                f"{_time_of_day(a, zone)}–{_time_of_day(b, zone, '24:00')}" for a, b in self.gaps
+            )
             found.append(f"no readings {', '.join(times)}")
         return "; ".join(found)
 
 
-def periods(
+def _table_rows(
     field: FieldFacts,
     series: Series,
     gaps: list[Span],
     incidents: list[Span],
     days: Mapping[date, Span],
-) -> list[Period]:
+) -> list[_TableRow]:
     """Each day, and last the whole month. `incidents` are those of the field's limits."""
     outside = np.zeros(len(series.start_s), dtype=bool)
-    for limit in filter(_judges_each_reading, field.limits):
+    for limit in filter(_applies_to_each_reading, field.limits):
         low, high = (limit.min, limit.max) if limit.must_be is None else (limit.must_be,) * 2
         if low is not None:
             outside |= series.min < low
         if high is not None:
             outside |= series.max > high
-    tolerant = all(limit.hold_s for limit in filter(_judges_each_reading, field.limits))
-    places = _places(np.append(series.min, series.max))
+    tolerant = all(limit.hold_s for limit in filter(_applies_to_each_reading, field.limits))
+    places = _decimal_places(np.append(series.min, series.max))
 
-    def period(day: date | None, start_s: float, end_s: float) -> Period:
+    def row(day: date | None, start_s: float, end_s: float) -> _TableRow:
         part = slice(*np.searchsorted(series.start_s, [start_s, end_s]))
         counts, figures = series.count[part], ["–"] * 3
         if readings := int(counts.sum()):
@@ -147,20 +149,20 @@ def periods(
                 figures = [field.text(low), f"{mean:.1%}", field.text(high)]
         tolerated = tolerant and not _within(incidents, start_s, end_s)
         own_gaps = _within(gaps, start_s, end_s)
-        return Period(day, figures, readings, int(outside[part].sum()), tolerated, own_gaps)
+        return _TableRow(day, figures, readings, int(outside[part].sum()), tolerated, own_gaps)
 
     whole = days[min(days)][0], days[max(days)][1]
-    return [*(period(day, *span) for day, span in days.items()), period(None, *whole)]
+    return [*(row(day, *span) for day, span in days.items()), row(None, *whole)]
 
 
-def finding(
-    field: FieldFacts, periods: list[Period], ordinary_silence_s: float | None = None
+def _finding(
+    field: FieldFacts, rows: list[_TableRow], ordinary_silence_s: float | None = None
 ) -> tuple[wording.Tone, str]:
     """The month in a sentence or two. It is `good` only if nothing is left in doubt."""
-    *days, month = periods
+    *days, month = rows
     if not month.readings:
         return "warning", "No readings were recorded."
-    checked = all(map(_judges_each_reading, field.limits))
+    checked = all(map(_applies_to_each_reading, field.limits))
     sentences = []
     if month.outside:
         on_days = count(sum(day.outside > 0 for day in days), "day")
@@ -182,12 +184,12 @@ def finding(
     return tone, " ".join(sentences)
 
 
-def _judges_each_reading(limit: LimitView) -> bool:
+def _applies_to_each_reading(limit: LimitView) -> bool:
     """Other limits cannot be checked against a quarter of an hour's lowest and highest reading."""
     return not (limit.average_s or limit.during or limit.above is not None)
 
 
-def _places(values: Floats) -> int:
+def _decimal_places(values: Floats) -> int:
     """The decimal places that the readings have, up to five digits in all, and at least one."""
     largest = float(np.abs(values).max(initial=0)) or 1
     most = min(max(4 - math.floor(math.log10(largest)), 1), _MAX_PLACES)
@@ -199,5 +201,5 @@ def _within(spans: list[Span], start_s: float, end_s: float) -> list[Span]:
     return [(max(a, start_s), min(b, end_s)) for a, b in spans if a < end_s and b > start_s]
 
 
-def _clock(time_s: float, zone: tzinfo, midnight: str = "00:00") -> str:
+def _time_of_day(time_s: float, zone: tzinfo, midnight: str = "00:00") -> str:
     return f"{utc(time_s).astimezone(zone):%H:%M}".replace("00:00", midnight)

@@ -13,13 +13,13 @@ from pathlib import Path
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
-Samples = Iterable[tuple[Mapping[str, str], float]]
+_Samples = Iterable[tuple[Mapping[str, str], float]]
 """The labels and the value of each series."""
 
 _ESCAPES = str.maketrans({"\\": r"\\", '"': r"\"", "\n": r"\n"})
 
 
-def metric(name: str, meaning: str, samples: float | Samples) -> str:
+def metric(name: str, meaning: str, samples: float | _Samples) -> str:
     """One metric family. It is a counter if its name ends in `_total`, and otherwise a gauge."""
     kind = "counter" if name.endswith("_total") else "gauge"
     lines = [f"# HELP {name} {meaning}\n# TYPE {name} {kind}\n"]

@@ -10,7 +10,7 @@ from agent.config.site import build
 from agent.fleet.incidents import IncidentRelay
 from agent.fleet.outages import GatewayOutages
 from agent.fleet.roster import Roster
-from agent.fleet.state import State
+from agent.fleet.state import FleetState
 from agent.model.events import utc
 from agent.model.readings import GatewayTime
 from support.office import brief, status, will
@@ -21,12 +21,12 @@ START_S = 1_780_000_000
 class Watcher:
     def __init__(self, **keys):
         self.keys = {"upstream": {}, "notify": [{"url": "json://x"}], "timezone": "UTC"} | keys
-        self.told, self.seconds, self.state, self.roster = [], 0, State(), []
+        self.told, self.seconds, self.state, self.roster = [], 0, FleetState(), []
         self.restart()
 
     def restart(self, **keys):
         office = build(self.keys | keys, Office)
-        self.state = msgspec.json.decode(msgspec.json.encode(self.state), type=State)
+        self.state = msgspec.json.decode(msgspec.json.encode(self.state), type=FleetState)
         self.roster = Roster(office.topics.status, office.sites, list(self.roster))
         self.outages = GatewayOutages(office, self.roster, self.state, self)
         self.relay = IncidentRelay(office, self.state, self)
@@ -43,8 +43,8 @@ class Watcher:
 
     def hear(self, message, retained=False):
         topic = self.roster.topic("/".join(filter(None, (message["site"], message["agent"]))))
-        heard = self.roster.hear(topic, json.dumps(message).encode(), self.now, retained=retained)
-        self.relay.hear_status(heard, self.now, retained=retained)
+        heard = self.roster.update(topic, json.dumps(message).encode(), self.now, retained=retained)
+        self.relay.handle_status(heard, self.now, retained=retained)
 
     def online(self, site, retained=False, **keys):
         self.hear(status(site, time=utc(self.now.utc_s), **keys), retained)
@@ -53,7 +53,7 @@ class Watcher:
         own = {"id": "x", "site": site, "time": "2026-05-29T02:16:40Z", "state": "open"}
         message = brief(number) | {"type": "incident", "fields": []} | own | keys
         topic = f"stare/{topic_site or site}/incidents/freezer-{number}"
-        self.relay.hear_incident(topic, json.dumps(message).encode(), self.now)
+        self.relay.handle_incident(topic, json.dumps(message).encode(), self.now)
 
     def wait(self, seconds, broker_is_up=True):
         """Returns what has been told since the last call."""
@@ -122,7 +122,7 @@ def test_a_broker_outage_blames_only_the_gateways_that_stay_away(watcher):
 def test_a_metered_gateway_gets_its_longer_pause_to_reconnect(watcher):
     watcher.online("north", released=True)
     watcher.hear(will("north"))
-    watcher.roster.hear("stare/south/status", b"", watcher.now, retained=False)
+    watcher.roster.update("stare/south/status", b"", watcher.now, retained=False)
     watcher.wait(10, broker_is_up=False)
     assert len(watcher.wait(300)) == 1
     assert watcher.wait(30)[0].startswith("north")
@@ -138,7 +138,7 @@ def test_a_forgotten_gateway_ends_its_outage_and_its_incidents(watcher):
     watcher.online("north", incidents=[brief(1)])
     watcher.hear(will("north"))
     assert len(watcher.wait(10)) == 2
-    watcher.roster.hear("stare/north/status", b"", watcher.now, retained=False)
+    watcher.roster.update("stare/north/status", b"", watcher.now, retained=False)
     outage, incident = watcher.wait(10)
     assert outage == "north was taken off the list."
     assert "may still be open" in incident

@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from agent.fleet import roster as limits
 from agent.fleet.roster import Roster
 from agent.model.events import utc
 from agent.model.readings import GatewayTime
@@ -24,7 +23,7 @@ def online(site, seconds=0, **keys):
 def hear(roster, message, seconds=0, topic=None, retained=False, **age):
     topic = topic or "/".join(filter(None, ("stare", message["site"], "status", message["agent"])))
     payload = message if isinstance(message, bytes) else json.dumps(message).encode()
-    return roster.hear(topic, payload, at(seconds), retained=retained, **age)
+    return roster.update(topic, payload, at(seconds), retained=retained, **age)
 
 
 def only(roster, seconds=0):
@@ -127,8 +126,8 @@ def test_a_deleted_status_takes_a_gateway_off_the_list_unless_it_is_expected():
     assert (only(roster).name, only(roster).state) == ("expected", "missing")
 
 
-def test_past_the_limit_new_gateways_are_counted_and_known_ones_go_on(roster, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_GATEWAYS", 1)
+def test_past_the_maximum_new_gateways_are_counted_and_known_ones_go_on(roster, monkeypatch):
+    monkeypatch.setattr("agent.fleet.roster.MAX_GATEWAYS", 1)
     for message in (will("a"), will("b"), online("a")):
         hear(roster, message)
     assert (only(roster).name, only(roster).state) == ("a", "online")

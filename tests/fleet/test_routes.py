@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from agent.config.display import Http
 from agent.fleet.roster import Roster
-from agent.fleet.routes import routes
+from agent.fleet.routes import fleet_routes
 from agent.fleet.views import FleetView
 from agent.model.events import utc
 from agent.system.clock import now
@@ -26,14 +26,14 @@ def test_every_gateway_and_incident_can_be_reached_on_a_phone(page):
     messages += [will("Kühlhaus"), status("a&b=<i>", incidents=incidents, open_incidents=25)]
     for message in messages:
         topic = roster.topic(message["site"])
-        roster.hear(topic, json.dumps(message).encode(), now(), retained=False)
+        roster.update(topic, json.dumps(message).encode(), now(), retained=False)
 
     def view():
         keys = {"broker": "b:1883", "connected": connected[0], "problems": []}
         return FleetView(time=utc(now().utc_s), gateways=roster.views(now()), **keys)
 
     listen = f"127.0.0.1:{free_port()}"
-    with closing(HttpServer(Http(listen=listen), routes(view, UTC, now()))):
+    with closing(HttpServer(Http(listen=listen), fleet_routes(view, UTC, now()))):
         page.set_viewport_size({"width": 360, "height": 740})
         page.goto(f"http://{listen}/")
         cards, names = page.locator("#gateways > li"), page.locator("#gateways b")

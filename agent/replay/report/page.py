@@ -5,7 +5,6 @@ counts for each of MAX_DEVICES devices and for each day; MAX_INCIDENTS incidents
 at most 75 kB each.
 """
 
-import math
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime, tzinfo
@@ -41,13 +40,13 @@ MAX_DEVICES = 5000
 MAX_INCIDENTS = 500
 MAX_CHARTS = 200
 MAX_LISTED_DEVICES = 1000
-_FINEST, _COARSEST = 1024, 32
+_MAX_BUCKETS, _MIN_BUCKETS = 1024, 32
 _MIN_FIELDS_CHARTED = 8
 _READINGS_A_BAND = 32
 """The usual range is looked up after this many readings, and in each new quarter of an hour."""
 
-MAX_FIELDS = 2
-BUCKETS = 256
+_MAX_CLOSE_UP_FIELDS = 2
+_CLOSE_UP_BUCKETS = 256
 _MARGIN_READINGS = 40
 """Shown before and after a short incident. A long one gets its own length."""
 
@@ -60,11 +59,11 @@ class Report:
     def __init__(self, title: str, zone: tzinfo) -> None:
         self._title, self._zone = title, zone
         self._devices: dict[str, _ReportedDevice] = {}
-        self._buckets = _FINEST
-        self._series = 0
+        self._buckets = _MAX_BUCKETS
+        self._point_sets = 0
         self._readings = self._uncharted = 0
-        self._first_s, self._last_s = math.inf, -math.inf
-        self._close_ups: dict[str, CloseUp] = {}
+        self._first_s, self._last_s = inf, -inf
+        self._close_ups: dict[str, _CloseUp] = {}
         self._alerts_by_day: Counter[int] = Counter()
         self._incidents_by_day: Counter[int] = Counter()
 
@@ -80,14 +79,14 @@ class Report:
         self._readings += 1
         self._first_s, self._last_s = min(self._first_s, row.time_s), max(self._last_s, row.time_s)
         device = self._devices.get(row.device) or self._admit(row.device)
-        if device is None or (self._full() and row.values.keys() - device.timeline.fields):
+        if device is None or (self._is_full() and row.values.keys() - device.timeline.fields):
             self._uncharted += 1
             return
         device.readings += 1
-        before = device.timeline.series_count
+        before = device.timeline.point_sets
         device.timeline.add(row)
-        if device.timeline.series_count > before:
-            self._share_memory(device.timeline.series_count - before)
+        if device.timeline.point_sets > before:
+            self._share_memory(device.timeline.point_sets - before)
         bands = {}
         if row.distance is not None and row.threshold:
             device.judged, device.peak = True, max(device.peak, row.distance / row.threshold)
@@ -135,7 +134,7 @@ class Report:
             span_days=(self._last_s - self._first_s) / DAY_S,
             alert_count=self._alerts_by_day.total(),
             incident_count=self._incidents_by_day.total(),
-            incidents=[self._drawn(each) for each in self._close_ups.values()],
+            incidents=[self._draw(each) for each in self._close_ups.values()],
             alert_bars=day_bars(self._alerts_by_day, days),
             incident_bars=day_bars(self._incidents_by_day, days),
             device_count=len(devices),
@@ -160,19 +159,19 @@ class Report:
     def _day(self, time: datetime) -> int:
         return time.astimezone(self._zone).toordinal()
 
-    def _full(self) -> bool:
-        return self._series * 3 * _COARSEST >= MAX_POINTS
+    def _is_full(self) -> bool:
+        return self._point_sets * 3 * _MIN_BUCKETS >= MAX_POINTS
 
     def _admit(self, name: str) -> "_ReportedDevice | None":
-        if len(self._devices) == MAX_DEVICES or self._full():
+        if len(self._devices) == MAX_DEVICES or self._is_full():
             return None
         device = self._devices[name] = _ReportedDevice(name, self._buckets)
-        self._share_memory(device.timeline.series_count)
+        self._share_memory(device.timeline.point_sets)
         return device
 
-    def _share_memory(self, new_series: int) -> None:
-        self._series += new_series
-        while self._series * 3 * self._buckets > MAX_POINTS and self._buckets > _COARSEST:
+    def _share_memory(self, new_point_sets: int) -> None:
+        self._point_sets += new_point_sets
+        while self._point_sets * 3 * self._buckets > MAX_POINTS and self._buckets > _MIN_BUCKETS:
             self._buckets //= 2
             for device in self._devices.values():
                 device.timeline.thin(self._buckets)
@@ -193,7 +192,7 @@ class Report:
         else:
             self._incidents_by_day[self._day(message.time)] += 1
             if len(self._close_ups) < MAX_INCIDENTS:
-                close_up = CloseUp(incident, device.timeline if device else None)
+                close_up = _CloseUp(incident, device.timeline if device else None)
                 self._close_ups[message.incident] = close_up
                 if device:
                     device.close_ups.append(close_up)
@@ -201,9 +200,9 @@ class Report:
             device.spans.add(incident)
             device.incidents += message.state == "open"
 
-    def _drawn(self, close_up: "CloseUp") -> dict[str, object]:
+    def _draw(self, close_up: "_CloseUp") -> dict[str, object]:
         device = self._devices.get(close_up.incident.device)
-        axis, charts = close_up.drawn(device.facts if device else {}, self._last_s, self._zone)
+        axis, charts = close_up.draw(device.facts if device else {}, self._last_s, self._zone)
         return {"incident": close_up.incident, "axis": axis, "charts": charts}
 
     def _panels(
@@ -214,7 +213,13 @@ class Report:
         max_fields = MAX_CURVES
         if wanted > MAX_CHARTS:
             max_fields = max(_MIN_FIELDS_CHARTED, MAX_CHARTS // len(devices) - 1)
-        buckets = _FINEST if wanted <= 25 else _FINEST // 2 if wanted <= 75 else _FINEST // 4
+        buckets = (
+            _MAX_BUCKETS
+            if wanted <= 25
+            else _MAX_BUCKETS // 2
+            if wanted <= 75
+            else _MAX_BUCKETS // 4
+        )
         panels, room = [], MAX_CHARTS
         for device in devices:
             start_s, end_s = device.timeline.first_s, device.timeline.last_s
@@ -235,13 +240,13 @@ class _ReportedDevice:
         self.timeline = DeviceTimeline(buckets)
         self.readings = self.alerts = self.incidents = 0
         self.judged = False
-        self.band_quarter = -math.inf
+        self.band_quarter = -inf
         self.peak = 0.0
         """The greatest distance, as a multiple of the threshold."""
         self.blamed: Counter[str] = Counter()
         """By field, the alerts that named it first."""
         self.spans = IncidentSpans()
-        self.close_ups: list[CloseUp] = []
+        self.close_ups: list[_CloseUp] = []
         """Those that still need readings."""
         self.facts: dict[str, FieldFacts] = {}
 
@@ -269,19 +274,21 @@ class _ReportedDevice:
         return charts
 
 
-class CloseUp:
+class _CloseUp:
     """It starts from the device's latest readings, which are not yet thinned, and follows on."""
 
     def __init__(self, incident: PastIncident, timeline: DeviceTimeline | None) -> None:
         self.incident = incident
         known = timeline.fields if timeline else {}
         names = [field.name for field in incident.fields if field.name in known] or [*known][:1]
-        own = {name: known[name] for name in names[:MAX_FIELDS]}
+        own = {name: known[name] for name in names[:_MAX_CLOSE_UP_FIELDS]}
         self._interval_s = max((each.pauses.interval_s for each in own.values()), default=0) or 60
         since_s = incident.since.timestamp()
-        lead_s = max(incident.opened.timestamp() - since_s, BUCKETS * self._interval_s)
+        lead_s = max(incident.opened.timestamp() - since_s, _CLOSE_UP_BUCKETS * self._interval_s)
         self._earliest_s = max(since_s - lead_s, timeline.first_s if timeline else -inf)
-        self._fields = {name: each.excerpt(self._earliest_s, BUCKETS) for name, each in own.items()}
+        self._fields = {
+            name: each.excerpt(self._earliest_s, _CLOSE_UP_BUCKETS) for name, each in own.items()
+        }
         self.end_s = inf
         """Later readings are not needed."""
 
@@ -296,7 +303,7 @@ class CloseUp:
             if name in bands:
                 timeline.add_band(time_s, bands[name])
 
-    def drawn(
+    def draw(
         self, facts: Mapping[str, FieldFacts], last_s: float, zone: tzinfo
     ) -> tuple[TimeAxis, list[Chart]]:
         """`last_s` is the end of the recording."""
@@ -304,7 +311,7 @@ class CloseUp:
         until_s = resolved.timestamp() if resolved else max(last_s, since_s)
         start_s = min(max(since_s - self._margin_s(until_s), self._earliest_s), since_s)
         end_s = max(min(self.end_s, last_s), until_s)
-        axis, spans = TimeAxis(start_s, end_s, zone, BUCKETS), [(since_s, until_s)]
+        axis, spans = TimeAxis(start_s, end_s, zone, _CLOSE_UP_BUCKETS), [(since_s, until_s)]
         return axis, [
             field_chart(facts.get(name, FieldFacts(name)), each.curve(start_s, end_s), spans, axis)
             for name, each in self._fields.items()
@@ -315,7 +322,7 @@ class CloseUp:
         return max(length_s, _MARGIN_READINGS * self._interval_s)
 
 
-class Bar(Struct):
+class _Bar(Struct):
     """Places and sizes are in per cent of the chart."""
 
     left: float
@@ -325,14 +332,14 @@ class Bar(Struct):
     count: int
 
 
-class DayBars(Struct):
+class _DayBars(Struct):
     days_a_bar: int
-    bars: list[Bar]
+    bars: list[_Bar]
     value_ticks: list[Tick]
     time_ticks: list[Tick]
 
 
-def day_bars(counts: Counter[int], days: Sequence[int]) -> DayBars | None:
+def day_bars(counts: Counter[int], days: Sequence[int]) -> _DayBars | None:
     """Bars from the first of `days` to the last. A day is a date's ordinal."""
     if not days:
         return None
@@ -347,7 +354,7 @@ def day_bars(counts: Counter[int], days: Sequence[int]) -> DayBars | None:
     dates = [date.fromordinal(first + n * days_a_bar) for n in range(len(totals))]
     label = "%-d %b" if last - first < 365 else "%b %Y"
     bars = [
-        Bar(
+        _Bar(
             (n + 0.5) * slot - width / 2,
             width,
             max(100 * total / top, 2),
@@ -358,7 +365,7 @@ def day_bars(counts: Counter[int], days: Sequence[int]) -> DayBars | None:
         if total
     ]
     time_ticks = [((n + 0.5) * slot, day.strftime(label)) for n, day in enumerate(dates)]
-    return DayBars(
+    return _DayBars(
         days_a_bar,
         bars,
         [(100 - 100 * value / top, text) for value, text in value_ticks(0, top)],

@@ -76,19 +76,19 @@ def bucket_width_s(span_s: float, buckets: int) -> float:
     return float(2 ** np.ceil(np.log2(max(span_s / buckets, _FINEST_S))))
 
 
-def summary_curve(series: Series, start_s: float, end_s: float) -> Curve:
-    gaps = summary_gaps(series, start_s, end_s)
+def aggregate_curve(series: Series, start_s: float, end_s: float) -> Curve:
+    gaps = aggregate_gaps(series, start_s, end_s)
     starts_s = series.start_s.astype(float)
     spans = between(gaps, start_s, end_s)
     return Curve(
         line=Points(np.clip(starts_s + series.step_s / 2, start_s, end_s), series.mean),
         gaps=gaps,
         spread=Ribbon(Points(starts_s, series.min), Points(starts_s, series.max), spans),
-        usual=summary_usual(series, spans),
+        usual=aggregate_usual_range(series, spans),
     )
 
 
-def summary_usual(series: Series, spans: list[Span]) -> Ribbon | None:
+def aggregate_usual_range(series: Series, spans: list[Span]) -> Ribbon | None:
     """The usual range as it was at each time within `spans`. None if none had been learned."""
     known = np.isfinite(series.low) & np.isfinite(series.high)
     if not known.any():
@@ -100,7 +100,7 @@ def summary_usual(series: Series, spans: list[Span]) -> Ribbon | None:
     return Ribbon(low, high, overlap(spans, learned))
 
 
-def summary_gaps(series: Series, start_s: float, end_s: float) -> list[Span]:
+def aggregate_gaps(series: Series, start_s: float, end_s: float) -> list[Span]:
     """The times without readings, apart from a slow device's ordinary wait for its next one."""
     step_s, starts_s = series.step_s, series.start_s.astype(float)
     if not len(starts_s):

@@ -83,7 +83,7 @@ def field_chart(field: FieldFacts, curve: Curve, incidents: list[Span], axis: Ti
         "shade": axis.shading(incidents, _NARROWEST_INCIDENT),
     }
     if not len(readings):
-        return Chart(field=field, paths=_drawn(paths))
+        return Chart(field=field, paths=_non_empty(paths))
     usual = None if field.is_state else curve.usual
     bounds = field.bounds()
     low, high = (-0.2, 1.2)
@@ -104,7 +104,7 @@ def field_chart(field: FieldFacts, curve: Curve, incidents: list[Span], axis: Ti
         field=field,
         low=float(readings.min()),
         high=float(readings.max()),
-        paths=_drawn(paths),
+        paths=_non_empty(paths),
         value_ticks=placed(ticks),
         limits=placed(bounds.items()),
     )
@@ -131,10 +131,10 @@ def distance_chart(curve: Curve, outliers: Points, incidents: list[Span], axis: 
         "outliers": _dots(outlier_xs, np.full_like(outlier_xs, 60)),
     }
     ticks = [(at, f"{step:,.0f}×") for at, step in zip(places, steps, strict=True) if at > 0]
-    return Chart(field=None, high=highest, paths=_drawn(paths), value_ticks=ticks)
+    return Chart(field=None, high=highest, paths=_non_empty(paths), value_ticks=ticks)
 
 
-def _drawn(paths: dict[str, str]) -> dict[str, str]:
+def _non_empty(paths: dict[str, str]) -> dict[str, str]:
     return {name: path for name, path in paths.items() if path}
 
 

@@ -37,7 +37,7 @@ class DeviceTimeline:
             self.add(row)
 
     @property
-    def series_count(self) -> int:
+    def point_sets(self) -> int:
         """How many ThinnedPoints it fills."""
         return 3 * len(self.fields) + 3
 
@@ -83,7 +83,7 @@ class FieldTimeline:
 
     def __init__(self, buckets: int) -> None:
         self.values, self.lows, self.highs = (ThinnedPoints(buckets) for _ in range(3))
-        self.pauses = GapFinder()
+        self.pauses = _GapFinder()
 
     def add(self, time_s: float, value: float) -> None:
         self.values.add(time_s, value)
@@ -165,7 +165,7 @@ class ThinnedPoints:
         return Points(times_s[order], values[order])
 
 
-class GapFinder:
+class _GapFinder:
     """Notes the long pauses as points arrive. Once they are thinned, it is too late to tell."""
 
     __slots__ = ("_first", "_longest", "interval_s", "last_s")

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from agent.history.types import Series
 from agent.model.views import Row
 from agent.status.fields import FieldFacts
-from agent.web.charts.curves import bucket_width_s, extremes, summary_gaps
+from agent.web.charts.curves import aggregate_gaps, bucket_width_s, extremes
 from agent.web.charts.geometry import TimeAxis, distance_chart, field_chart, time_ticks, value_ticks
 from agent.web.charts.timeline import DeviceTimeline, ThinnedPoints
 
@@ -103,7 +103,7 @@ def test_no_line_is_drawn_across_a_gap(times_s, pieces):
 def test_an_empty_quarter_is_a_gap_unless_the_device_is_slower(quarters, count, gaps):
     zeros, starts_s = np.zeros(len(quarters)), 900 * np.array(quarters, dtype=int)
     series = Series("x", 900, starts_s, zeros, zeros, zeros, zeros + count, zeros, zeros)
-    assert summary_gaps(series, 0, 24 * 900) == [(900 * a, 900 * b) for a, b in gaps]
+    assert aggregate_gaps(series, 0, 24 * 900) == [(900 * a, 900 * b) for a, b in gaps]
 
 
 def test_ticks_are_round():
