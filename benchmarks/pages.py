@@ -47,7 +47,7 @@ def main() -> None:
             timed = zip(times_s, healthy(len(times_s), fields=FIELDS), strict=True)
             month = [each | {"time": time_s} for time_s, each in timed]
             agent.feed(client, "device-0", month[:-RECENT])
-            # A start files the summaries by day, as a running gateway does each night.
+            # A start files the aggregates by day, as a running gateway does each night.
             agent.stop()
             agent.start()
             agent.feed(client, "device-0", month[-RECENT:])

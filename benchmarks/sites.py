@@ -43,7 +43,7 @@ def _measure(messages: list[tuple[str, dict]]) -> None:
         tempfile.TemporaryDirectory() as folder,
         Mosquitto(Path(folder, "broker")) as broker,
         broker.client() as client,
-        # An address that is never due, so that the notifier follows every incident and outage.
+        # Nothing is ever due to this address, but the notifier tracks every incident and outage.
         Office(
             Path(folder, "office"),
             broker,

@@ -73,6 +73,7 @@ def _forget(office: Office, name: str) -> None:
 
 
 def _serve(office: Office, path: Path) -> None:
+    """Run until a signal stops it. A reload of the file closes the Watch and starts a new one."""
     from agent.daemon import systemd
     from agent.daemon.signals import Signals
     from agent.fleet.watch import Watch

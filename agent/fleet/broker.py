@@ -1,4 +1,8 @@
-"""Reads and deletes the gateways' retained statuses on the upstream broker."""
+"""Reads and deletes the gateways' retained statuses on the upstream broker.
+
+`survey` and `delete_status` each make one short connection. `fleet --serve` uses the other
+functions on its lasting one.
+"""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -21,13 +25,16 @@ from agent.system.waker import Waker
 ANSWER_S = 20.0
 """The broker may be silent this long before it counts as dead."""
 QUIET_S = 0.4
-"""A cluster may look retained messages up after it has acknowledged the subscription."""
+"""The retained statuses count as complete once none has come for this long. A cluster may send them
+after it has acknowledged the subscription."""
 MAX_BYTES = 2 * MAX_TOTAL_BYTES
+"""The most bytes of messages that may gather while a subscription is made."""
 EXACT_AT_ONCE = 32
-"""AWS IoT allows a connection 50 subscriptions."""
+"""How many exact topics are subscribed to at a time. AWS IoT allows a connection 50."""
 
 
 def survey(office: Office) -> FleetView:
+    """The fleet as the broker has it now. Raises AgentError if the broker cannot be used."""
     roster = Roster(office.topics.status, office.sites)
     with _connected(office) as connection:
         subscribe_to_statuses(connection, office.topics.status, roster)
@@ -54,9 +61,12 @@ def delete_status(office: Office, name: str) -> None:
 
 
 def subscribe_to_statuses(connection: Connection, template: str, roster: Roster) -> None:
-    """Returns when `connection.received` holds every retained status. Raises LinkError."""
+    """Subscribe to every gateway's status. Raises LinkError.
+
+    On return, `connection.received` holds every retained status.
+    """
     connection.expiries = {}
-    # The topic of a site with no name, which no gateway can have.
+    # The marker is the topic of a site with no name, on which no gateway can publish.
     marker = agent_topic(template, "", None)
     subscribe(connection, any_agent(template), qos=0)
     _await_retained(connection, marker)
@@ -72,7 +82,7 @@ def subscribe_to_statuses(connection: Connection, template: str, roster: Roster)
 
 
 def subscribe(connection: Connection, filters: list[str], *, qos: int) -> None:
-    """Raises LinkError if the broker refuses one."""
+    """Subscribe and wait for the answers. Raises LinkError if the broker refuses a filter."""
     _subscribe_and_wait(connection, filters, qos)
     for each in filters:
         if refusal := connection.subscriptions[each]:
@@ -82,9 +92,14 @@ def subscribe(connection: Connection, filters: list[str], *, qos: int) -> None:
 def update_roster(
     connection: Connection, message: Received, roster: Roster
 ) -> StatusMessage | None:
+    """Give the roster a message from a status topic, with its age if the broker tells it.
+
+    Returns the status, or None if the roster did not accept the message as one.
+    """
     topic, payload, retained, _ = message
     left_s, age_s = (connection.expiries or {}).pop(topic, 0), None
-    # A broker counts the expiry down. One that shortens it, as AWS IoT does, tells us nothing.
+    # The broker counts a retained message's expiry down, so what is gone of it is the message's
+    # age. A broker that shortens the expiry, as AWS IoT does, gives no age.
     if RETAINED_EXPIRY_S / 10 < left_s <= RETAINED_EXPIRY_S:
         age_s = RETAINED_EXPIRY_S - left_s
     return roster.update(topic, payload, now(), retained=retained, age_s=age_s)
@@ -106,7 +121,11 @@ def _subscribe_and_wait(connection: Connection, filters: Iterable[str], qos: int
 
 
 def _await_retained(connection: Connection, marker: str) -> None:
-    """A broker answers in order, so its retained messages come before it confirms the marker."""
+    """Wait until the retained messages of the subscriptions so far have all come.
+
+    A broker answers in order, so they come before it confirms a further subscription to `marker`.
+    For a cluster, which may not keep that order, a quiet time is waited for too.
+    """
     _subscribe_and_wait(connection, [marker], 0)
     connection.unsubscribe(marker)
     while True:
@@ -117,7 +136,10 @@ def _await_retained(connection: Connection, marker: str) -> None:
 
 
 def _has_retained(connection: Connection, start: int) -> bool:
-    """Whether one came since the message of this number. Raises LinkError past the limit."""
+    """Whether `connection.received` has a retained message at index `start` or later.
+
+    Raises LinkError once the messages exceed MAX_BYTES.
+    """
     if sum(len(topic) + len(payload) for topic, payload, *_ in connection.received) > MAX_BYTES:
         raise LinkError("protocol", f"its statuses exceed {MAX_BYTES // 10**6} MB; check `topics`")
     return any(retained for _, _, retained, _ in connection.received[start:])

@@ -1,7 +1,8 @@
-"""Notifies for the gateways' incidents. No I/O.
+"""Passes the gateways' incidents on to the office's notifier. No I/O.
 
-Incident messages say at once that one opened or ended. The status makes up for any message that
-was missed, and says what has been acknowledged or muted, and the values now.
+An incident message says at once that an incident opened or ended. A gateway's status makes up for
+any message that was missed, and gives acknowledgements, mutes and the present values.
+
 Memory: MAX_OPEN notices and MAX_ENDED ids.
 """
 
@@ -27,6 +28,7 @@ MAX_OPEN = 10_000
 MAX_ENDED = 2000
 MAX_INCIDENT_BYTES = 65_536
 MAX_TEXT = 500
+"""The most characters of a text from a gateway. Longer text is cut, and a longer id ignored."""
 
 
 class IncidentRelay:
@@ -36,18 +38,23 @@ class IncidentRelay:
         self._ended = state.ended
         self._self_notifying = state.self_notifying
         self._progress: dict[str, str] = {}
-        """By notice. It changes with each status, so it is kept out of the state file."""
+        """Each notice's present value and peak, by its id. This changes with each status, so it is
+        kept out of the state file."""
         self._notifications = notifications
         self._count = sum(map(len, self._open.values()))
         self._left_out = 0
 
     def notices(self) -> Iterator[Notice]:
+        """The notices of all open incidents."""
         for of_site in self._open.values():
             for each in of_site.values():
                 yield replace(each.notice, progress=self._progress.get(each.notice.id, ""))
 
     def handle_incident(self, topic: str, payload: bytes, now: GatewayTime) -> None:
-        """Anything but an incident of the site that the topic names is passed over."""
+        """Open or end a notice for a message from an incidents topic.
+
+        Anything but an incident of the site that the topic names is ignored.
+        """
         try:
             incident = msgspec.json.decode(payload[:MAX_INCIDENT_BYTES], type=Incident)
         except (ValueError, RecursionError):
@@ -55,7 +62,8 @@ class IncidentRelay:
         if not topic_matches_sub(incidents_filter(self._office.topics, incident.site), topic):
             return
         if incident.state == "open":
-            # It does not name its agent. One that does not notify is made up for by its status.
+            # The message names the site but not the agent, so it is skipped if any agent there
+            # notifies by itself. The other agents' incidents are then opened from their statuses.
             own = (x for x in self._self_notifying if site_and_agent(x)[0] == incident.site)
             if not any(map(self._notifies_by_itself, own)):
                 self._begin(incident.site, incident, now)
@@ -65,6 +73,7 @@ class IncidentRelay:
             self._end(incident.site, incident.incident, summary, how, now)
 
     def handle_status(self, status: StatusMessage, now: GatewayTime, *, retained: bool) -> None:
+        """Open, update and end notices, so that they agree with a gateway's status."""
         site, name, counts = status.site, gateway_name(status.site, status.agent), status.counts
         listed = {brief.incident: brief for brief in status.incidents or ()}
         if status.state == "online" and bool(status.notifies) != (name in self._self_notifying):
@@ -72,7 +81,8 @@ class IncidentRelay:
         if listed and not self._notifies_by_itself(name):
             for brief in listed.values():
                 self._begin(site, brief, now)
-        # Only a fresh status that lists them all, with nothing left to send, shows what has ended.
+        # An incident that a status leaves out has ended only if the status is not a retained one,
+        # lists every open incident, and comes from a gateway with nothing left to send.
         is_whole = bool(counts and not counts.queued and counts.open_incidents <= len(listed))
         for key, relayed in list(self._open.get(site, {}).items()):
             if key in listed:
@@ -106,14 +116,20 @@ class IncidentRelay:
         return self._office.relays_incidents and any(fnmatchcase(site, glob) for glob in globs)
 
     def _notifies_by_itself(self, gateway: str) -> bool:
+        """Whether a gateway's incidents are left to its own `notify` entries.
+
+        They never are if the office file has `incidents_of`.
+        """
         return self._office.incidents_of is None and gateway in self._self_notifying
 
     def _updated(self, notice: Notice, brief: IncidentBrief) -> Notice:
+        """The notice with the status's acknowledgement and mute. Also stores its progress."""
         progress = f"by its last status, {brief.progress}" if brief.progress else ""
         self._progress[notice.id] = progress[:MAX_TEXT]
         return replace(notice, acknowledged=brief.acknowledged, muted=bool(brief.muted))
 
     def _begin(self, site: str, incident: Incident | IncidentBrief, now: GatewayTime) -> None:
+        """Open a notice, unless the incident is known, has ended, or is not wanted."""
         key = incident.incident
         if key in self._open.get(site, ()) or len(key) > MAX_TEXT or not self._wants(site):
             return
@@ -127,6 +143,7 @@ class IncidentRelay:
         self._notifications.opened(notice, now)
 
     def _end(self, site: str, key: str, summary: str, how: Resolution, now: GatewayTime) -> None:
+        """Remember that the incident has ended, and end its notice if it has one."""
         if (id := _id(site, key)) not in self._ended and len(key) <= MAX_TEXT:
             self._ended[:] = [*self._ended, id][-MAX_ENDED:]
         if self._open.get(site, {}).pop(key, None):

@@ -17,13 +17,17 @@ from agent.notify.types import Notice
 from agent.system.log import log
 
 SETTLE_S = 3.0
-"""A broker that shuts down may publish every last will just before it hangs up on us."""
+"""A gateway or the broker must be down this long to count. A broker that shuts down may publish
+every last will just before it closes the office's connection."""
 RECONNECT_S = 15.0
-"""What a gateway needs to log in again, beyond its longest pause between attempts."""
+"""The time that a gateway needs to log in again, beyond its longest pause between attempts."""
 BROKER = ""
+"""The name under which the broker's own outage is kept among the gateways'."""
 
 
 class NoticeSink(Protocol):
+    """The part of the Notifier that outages and relayed incidents use."""
+
     def opened(self, notice: Notice, now: GatewayTime) -> None: ...
     def ended(
         self, id: str, summary: str, now: GatewayTime, resolution: Resolution = ...
@@ -31,7 +35,10 @@ class NoticeSink(Protocol):
 
 
 class GatewayOutages:
-    """While the broker is down nothing is known of the gateways, so that is the only outage."""
+    """Opens a notice when a gateway or the broker goes down, and ends it when that is back.
+
+    While the broker is down nothing is known of the gateways, so no outage of theirs opens or ends.
+    """
 
     def __init__(
         self, office: Office, roster: Roster, state: FleetState, notifications: NoticeSink
@@ -41,9 +48,10 @@ class GatewayOutages:
         self._open = state.outages
         self._notifications = notifications
         self._down_s: dict[str, float] = {}
-        """Since when we have seen each down, until its outage opens."""
+        """By name, when a gateway or the broker was first seen down, until its outage opens."""
         self._connected_s: float | None = None
         self._after_outage = False
+        """Whether the broker has been down since the start, so that gateways had to reconnect."""
 
     def notices(self) -> Iterator[Notice]:
         return (outage.notice for outage in self._open.values())
@@ -62,7 +70,7 @@ class GatewayOutages:
             self._begin(BROKER, Outage(notice, now.utc_s - SETTLE_S), now)
 
     def broker_is_up(self, now: GatewayTime) -> None:
-        """Call it each second or so. It judges every gateway."""
+        """Open and end the gateways' outages. Call it about each second while connected."""
         if self._connected_s is None:
             self._connected_s = now.mono_s
             self._down_s.clear()
@@ -87,7 +95,10 @@ class GatewayOutages:
             self._begin(name, Outage(_notice(name, what, summary), since_s), now)
 
     def _has_had_time(self, name: str, connected_s: float, now_s: float) -> bool:
-        """False while its silence may be only because we, or the broker, were away."""
+        """Whether a gateway has had time to send a status since the office connected.
+
+        Until then, its silence may be only because the office or the broker was away.
+        """
         roster, waited_s = self._roster, now_s - connected_s
         if roster.sent_s(name) > connected_s:
             return True
@@ -98,6 +109,7 @@ class GatewayOutages:
         return not self._after_outage or waited_s >= pause_s + RECONNECT_S
 
     def _has_settled(self, name: str, now: GatewayTime) -> bool:
+        """Whether `name` has been down for SETTLE_S. The first call starts that time."""
         return now.mono_s - self._down_s.setdefault(name, now.mono_s) >= SETTLE_S
 
     def _begin(self, name: str, outage: Outage, now: GatewayTime) -> None:
@@ -115,7 +127,7 @@ class GatewayOutages:
 
 
 def _notice(gateway: str | None, what: str, summary: str) -> Notice:
-    """None stands for the broker, of which every entry is told."""
+    """The notice of an outage. `gateway` is None for the broker: that concerns all `devices`."""
     return Notice(
         id=os.urandom(8).hex(),
         device=gateway,

@@ -21,33 +21,41 @@ from agent.mqtt.topics import agent_topic, gateway_name, site_and_agent
 MAX_GATEWAYS = 10_000
 MAX_TOTAL_BYTES = 32_000_000
 HOURLY_STALE_S = 3600 + 600.0
-"""For a status that does not say how often it comes: a metered gateway's, or an old version's."""
+"""The age at which a status is overdue if it does not say how often it comes. Metered gateways and
+old versions do not say, and send one at least hourly."""
 WRONG_CLOCK_S = 600.0
+"""A gateway whose clock is further off than this is listed with a problem."""
 MAX_ONLINE_S = 100 * 365 * 86_400.0
+"""A status that claims a longer connection than this is not believed."""
 
 
 class _Latest(Struct, frozen=True):
+    """A gateway's latest status message."""
+
     payload: bytes
     status: StatusMessage
     sent_s: float | None
-    """When it was published, on our monotonic clock. None if there is no telling."""
+    """When the message was published, on this computer's monotonic clock. None if unknown."""
     clock_error_s: float
+    """How far the gateway's clock is ahead of this computer's, or 0 if that is unknown."""
     last_online: StatusMessage | None
     """The same as `status`, unless that is a last will."""
 
 
 class Roster:
-    """One thread changes it. Any thread may call `views`."""
+    """The gateways by name. Only one thread may change it, but any thread may call `views`."""
 
     def __init__(
         self, status_template: str, expected: Sequence[str] = (), remembered: Iterable[str] = ()
     ) -> None:
-        """A `remembered` gateway is expected too, but only until its status is deleted."""
+        """`expected` gateways are always listed. `remembered` ones were heard in an earlier run,
+        and are listed until their status is deleted."""
         self._template = status_template
         self._expected = frozenset(expected)
         self._gateways: dict[str, _Latest | None] = dict.fromkeys([*expected, *remembered])
-        """None for one that is expected, and has not been heard."""
+        """By name. The value is None for a gateway that is listed but has no status."""
         self._names = {self.topic(name): name for name in self._gateways}
+        """Each gateway's name, by its status topic."""
         self._bytes = 0
         self._unreadable: dict[str, None] = {}
         """The latest topics whose message is no status of the gateway that the topic names."""
@@ -71,7 +79,11 @@ class Roster:
         retained: bool,
         age_s: float | None = None,
     ) -> StatusMessage | None:
-        """Take a message from a status topic. `age_s` is how long the broker has retained it."""
+        """Store a message from a status topic. An empty message deletes the gateway's status.
+
+        `age_s` is how long the broker has retained the message. Returns the status, or None if the
+        message is no status of the topic's gateway or there is no room for it.
+        """
         self._unreadable.pop(topic, None)
         if not payload:
             self._forget(topic)
@@ -97,18 +109,19 @@ class Roster:
         return _state(self._gateways[name], now_s)
 
     def sent_s(self, name: str) -> float:
-        """When its latest status was published, or minus infinity if that is not known."""
+        """When the gateway's latest status was published, or minus infinity if unknown."""
         latest = self._gateways[name]
         return -inf if latest is None or latest.sent_s is None else latest.sent_s
 
     def stale_s(self, name: str) -> float:
+        """The age at which the gateway's status is overdue."""
         return _stale_s(self._gateways[name])
 
     def view(self, name: str, now: GatewayTime) -> GatewayView:
         return _view(name, self._gateways[name], now)
 
     def views(self, now: GatewayTime) -> list[GatewayView]:
-        """Worst first."""
+        """Every gateway, the worst first."""
         views = [_view(name, latest, now) for name, latest in self._gateways.copy().items()]
         return sorted(views, key=_rank)
 
@@ -145,7 +158,7 @@ class Roster:
 
 
 def _is_plausible(status: StatusMessage) -> bool:
-    """A time or a number past these bounds would overflow where it is shown."""
+    """Whether a status's time and numbers are in a range that can be shown without overflow."""
     counts = astuple(status.counts) if status.counts else ()
     numbers = [each for each in (*counts, status.every_s) if isinstance(each, int)]
     return (
@@ -162,7 +175,7 @@ def _latest(
     age_s: float | None,
     now: GatewayTime,
 ) -> _Latest:
-    """The gateway's own clock is believed only where the broker cannot tell the age."""
+    """Date a new status. The gateway's own clock is believed only if `age_s` is unknown."""
     by_its_clock_s = None if status.time is None else now.utc_s - status.time.timestamp()
     error_s = 0.0 if age_s is None or by_its_clock_s is None else age_s - by_its_clock_s
     if age_s is None and by_its_clock_s is not None:
@@ -183,7 +196,6 @@ def _state(latest: _Latest | None, now_s: float) -> GatewayState:
 
 
 def _stale_s(latest: _Latest | None) -> float:
-    """The age at which its status is overdue."""
     every_s = latest and latest.last_online and latest.last_online.every_s
     return 3 * every_s if every_s else HOURLY_STALE_S
 

@@ -1,4 +1,4 @@
-"""What `fleet --serve` answers over HTTP."""
+"""What `fleet --serve` answers over HTTP: the page of all gateways, their JSON and metrics."""
 
 from collections.abc import Callable, Mapping
 from datetime import tzinfo
@@ -17,13 +17,14 @@ _TEMPLATE = Path(__file__).with_name("templates") / "fleet.html"
 
 GATEWAYS_A_PAGE = 50
 INCIDENTS_SHOWN = 3
-"""Of each gateway, unless it is listed alone."""
+"""How many incidents a gateway's card shows. A gateway that is listed alone shows all."""
 
 _GROUPS: dict[str, Callable[[GatewayView], object]] = {
     "down": lambda gateway: gateway.state != "online",
     "incidents": lambda gateway: gateway.open_incidents,
     "problems": lambda gateway: gateway.problems,
 }
+"""The page's tabs, each with the test of whether a gateway belongs there."""
 
 _GATEWAY_METRICS: dict[str, tuple[str, Callable[[GatewayView], float]]] = {
     "up": ("1 while it is online, and its status is not overdue.", lambda g: g.state == "online"),
@@ -32,9 +33,12 @@ _GATEWAY_METRICS: dict[str, tuple[str, Callable[[GatewayView], float]]] = {
     "devices": ("Its devices, as last told.", lambda g: g.counts.devices if g.counts else 0),
     "queued_messages": ("Its outbox, as last told.", lambda g: g.counts.queued if g.counts else 0),
 }
+"""The meaning and the value of each metric that has a series for every gateway."""
 
 
 def fleet_routes(view: Callable[[], FleetView], zone: tzinfo, started: GatewayTime) -> Routes:
+    """`view` is called on the server's thread, and raises TimeoutError if the main loop hangs."""
+
     def page(request: Request) -> Response:
         return Response(_page(view(), zone, request.query).encode(), HTML)
 

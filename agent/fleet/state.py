@@ -1,4 +1,4 @@
-"""The one file of `fleet --serve`, so that a restart neither repeats nor loses a notification."""
+"""The state file of `fleet --serve`, so that a restart neither loses nor resends a notification."""
 
 import fcntl
 import os
@@ -16,36 +16,45 @@ FILE_NAME = "fleet.json"
 
 
 class Outage(Struct, frozen=True):
+    """A gateway, or the broker, that is down."""
+
     notice: Notice
     since_s: float | None
-    """UTC seconds. None if it was already so when we first looked."""
+    """When it went down, in UTC seconds. None if that is not known."""
 
 
 class Relayed(Struct, frozen=True):
+    """A gateway's open incident, for which the office has opened a notice."""
+
     notice: Notice
     gateway: str | None = None
-    """The one whose status lists it. An incident message names only the site, not the agent."""
+    """The gateway whose status lists the incident. It is None until a status tells, because an
+    incident message names only the site, not the agent."""
 
 
 class FleetState(Struct, kw_only=True):
     format: Literal[1] = 1
     identity: str = field(default_factory=lambda: os.urandom(6).hex())
-    """Part of the client id, under which the broker keeps incidents while we are away."""
+    """Part of the client id, under which the broker keeps incidents while the office is away."""
     gateways: list[str] = []
-    """Every gateway that has been heard, so that one which vanishes is missed."""
+    """The gateways heard that `sites` does not name, so that one which vanishes is missed."""
     outages: dict[str, Outage] = {}
-    """By gateway. The broker's own is under an empty name."""
+    """The open outages, by gateway. The broker's own is under an empty name."""
     incidents: dict[str, dict[str, Relayed]] = {}
-    """The open ones, by site and by incident."""
+    """The open incidents, by site and by the incident's id."""
     ended: list[str] = []
-    """The latest incidents that have ended, which an old status must not open again."""
+    """The notice ids of the latest incidents to end, which an old status must not open again."""
     self_notifying: list[str] = []
     """The gateways whose latest status says that they notify of every incident themselves."""
     notifier: dict[str, bytes] = {}
+    """The notifier's own records, by key."""
 
 
 class StateFile:
-    """Holds the folder's lock until it is closed. Raises AgentError or OSError at the start."""
+    """Reads and saves a FleetState, and holds the folder's lock until it is closed.
+
+    Creating one raises AgentError if another process has the lock, or OSError.
+    """
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -63,7 +72,7 @@ class StateFile:
         self.state = self._read()
 
     def save(self) -> None:
-        """Writes only if something changed. A failure is kept in `problem`."""
+        """Write the state if it has changed. A failure is not raised, but kept in `problem`."""
         if (packed := msgspec.json.encode(self.state)) == self._saved:
             return
         draft = self._path.with_suffix(".new")

@@ -44,6 +44,7 @@ def _row(gateway: GatewayView, zone: tzinfo) -> list[Text]:
 
 
 def _details(gateway: GatewayView) -> Iterator[Text]:
+    """The lines below a gateway's row: its worst incidents, and its problems."""
     shown = gateway.incidents[:INCIDENTS_SHOWN]
     for each in shown:
         summary = each.summary + " (acknowledged)" * each.acknowledged

@@ -16,15 +16,15 @@ class GatewayView(Struct, frozen=True, kw_only=True):
     name: str
     state: GatewayState
     since: datetime | None = None
-    """When it connected, went offline or sent its stale status, by this computer's clock."""
+    """When the gateway connected, went offline or sent its stale status, by the office's clock."""
     version: str = ""
     counts: Headline | None = None
-    """Unless it is online, these and the incidents are as it last told them."""
+    """The counts in the gateway's last online status, even if it is down now."""
     incidents: list[IncidentBrief] = []
-    """The most severe open ones. Version 0.1 gives only their count."""
+    """The most severe open incidents in its last online status. Version 0.1 lists none."""
     problems: list[str] = []
     message: bytes = b""
-    """Its status message as it came."""
+    """The gateway's status message, exactly as it was received."""
 
     @property
     def open_incidents(self) -> int:
@@ -39,20 +39,24 @@ class FleetView(Struct, frozen=True, kw_only=True):
     time: datetime
     broker: str
     connected: bool
-    """If not, the gateways are as they were last heard."""
+    """Whether the office is connected to the broker. If not, the gateways are as last heard."""
     problems: list[str]
     """Faults of the office's own: its link, its notifications, messages that it could not read."""
     gateways: list[GatewayView]
-    """Worst first."""
+    """Every gateway, the worst first."""
 
 
 def fleet_json(fleet: FleetView) -> bytes:
+    """A JSON list of the gateways' status messages, the worst first, one on a line."""
     messages = [_message(gateway) for gateway in fleet.gateways if gateway.message]
     return b"[%s\n]\n" % b",".join(b"\n" + message for message in messages)
 
 
 def _message(gateway: GatewayView) -> bytes:
-    """As it came. An overdue one gains `stale`, since its own `state` still says online."""
+    """A gateway's status message as it was received.
+
+    An overdue one gains the key `stale`, since its own `state` still says online.
+    """
     if gateway.state != "stale":
         return gateway.message
     keys = msgspec.json.decode(gateway.message, type=dict[str, msgspec.Raw])

@@ -1,6 +1,6 @@
-"""`fleet --serve`: hears the gateways, notifies, and serves the page.
+"""`fleet --serve`: stays connected to the upstream broker, notifies, and serves the page.
 
-Each second runs one way: messages → roster → outages → notifier → state file → acknowledge.
+The work runs one way: messages → roster → outages → notifier → state file → acknowledge.
 """
 
 import threading
@@ -36,18 +36,26 @@ from agent.system.waker import Waker
 from agent.web.http_server import HttpServer
 
 DEFAULT_AFTER_S = 300.0
-"""For an entry under `notify` that has no `after`."""
+"""How long an outage must last before it is notified, where a `notify` entry has no `after`."""
 CHECK_EVERY_S = 0.5
+"""How often outages are checked, notifications sent and the state saved."""
 STOP_S = 3.0
+"""At a stop, how long a notification that is being sent is waited for."""
 HUNG_S = 60.0
+"""With no check for this long the main loop counts as hung, and HTTP requests get a 503."""
 
 KEEPALIVE_S = Duration(20)
-"""A dead link must show before any gateway's status is overdue, or the gateways get the blame."""
+"""The longest MQTT keepalive. A dead link must show before any gateway's status is overdue, or the
+gateways get the blame."""
 LONGEST_PAUSE_S = 5.0
+"""The longest pause between attempts to connect."""
 
 
 class Watch(ExitStack):
-    """Call `turn` without end, and leave the `with` to stop. Raises AgentError or OSError."""
+    """The running service. Call `step` again and again, and leave the `with` block to stop.
+
+    Creating one raises AgentError or OSError if it cannot use its state folder or listen.
+    """
 
     def __init__(self, office: Office) -> None:
         super().__init__()
@@ -73,16 +81,18 @@ class Watch(ExitStack):
             self._serve(started)
 
     def step(self) -> None:
+        """Wait briefly for messages and handle them, then check the fleet if that is due."""
         due_s = min(self._checked_s + CHECK_EVERY_S, self._notifier.due_s)
         self._link.pump(max(due_s - time.monotonic(), 0.01))
         if (connection := self._link.connection) is not None:
             self._handle_messages(connection)
-        # However short an outage of the broker is, the gateways must get time to return from it.
+        # A lost or new connection is checked at once. Otherwise a short outage of the broker could
+        # go unseen, and the gateways would get no time to reconnect after it.
         if (stamp := now()).mono_s >= due_s or self._connected != (connection is not None):
             self._check(stamp)
 
     def view(self) -> FleetView:
-        """For any thread. Raises TimeoutError if the loop has stopped."""
+        """The fleet now. Any thread may call this. Raises TimeoutError if the main loop hangs."""
         stamp = now()
         if stamp.mono_s - HUNG_S > self._checked_s > -inf:
             raise TimeoutError
@@ -120,6 +130,7 @@ class Watch(ExitStack):
                 self._unacknowledged.append((connection, mid))
 
     def _check(self, stamp: GatewayTime) -> None:
+        """Open and end outages, notify, save, and acknowledge the messages handled so far."""
         link, notifier = self._link, self._notifier
         if link.connection is not None:
             self._outages.broker_is_up(stamp)
@@ -128,7 +139,7 @@ class Watch(ExitStack):
             self._outages.broker_is_down(link.problem, stamp)
         notifier.turn(stamp)
         self._save(stamp)
-        # Only now, so that the broker sends an incident again if we die before it is saved.
+        # Acknowledge only after saving, so that the broker redelivers an incident after a crash.
         for connection, mid in self._unacknowledged:
             connection.acknowledge([mid])
         self._unacknowledged = []
@@ -148,7 +159,7 @@ class Watch(ExitStack):
         self._file.save()
 
     def _stop_notifier(self) -> None:
-        """A notification that is on its way gets a moment, or the next start would repeat it."""
+        """Let a notification that is being sent finish, or the next start would send it again."""
         until_s = time.monotonic() + STOP_S
         while (
             stamp := now()
@@ -163,10 +174,12 @@ class Watch(ExitStack):
 
 
 class _OfficeLink:
+    """The lasting connection to the broker, which reconnects. Only the login has its own thread."""
+
     def __init__(self, office: Office, identity: str, roster: Roster) -> None:
         self.connection: Connection | None = None
         self.problem: str | None = None
-        """Why there is no connection. None until the first attempt has failed."""
+        """Why there is no connection. None while connected, and until an attempt has failed."""
         broker = replace(office.upstream, keepalive=min(office.upstream.keepalive, KEEPALIVE_S))
         client_id = f"{broker.client_id or 'stare'}-fleet-{identity}"
         self._login = Login(broker, client_id, durable=office.relays_incidents)
@@ -216,6 +229,7 @@ class _OfficeLink:
         log.info("connected to %s", self._login.broker.address)
 
     def _disconnect(self, problem: str) -> None:
+        """Close the connection, keep the reason, and set the time of the next attempt."""
         if self.connection is not None and time.monotonic() - self._connected_s > STABLE_AFTER_S:
             self._backoff.reset()
         self.close()

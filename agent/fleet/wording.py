@@ -50,12 +50,12 @@ def state(gateway: GatewayView) -> str:
 
 
 def lasted(gateway: GatewayView, now: datetime) -> str:
-    """How long it has been in its state, or nothing if that is not known."""
+    """How long a gateway has been in its state, or an empty text if that is not known."""
     return duration((now - gateway.since).total_seconds()) if gateway.since else ""
 
 
 def unlisted(gateway: GatewayView, shown: int) -> str:
-    """Counts the open incidents beyond those shown."""
+    """A text that counts a gateway's open incidents beyond the `shown` ones, if it has more."""
     more = gateway.open_incidents - shown
     if more <= 0:
         return ""
@@ -63,7 +63,7 @@ def unlisted(gateway: GatewayView, shown: int) -> str:
 
 
 def losses(gateway: GatewayView) -> str:
-    """What it has had to give up."""
+    """A text that counts the messages which a gateway has dropped, if it has dropped any."""
     if gateway.counts is None:
         return ""
     lost = (

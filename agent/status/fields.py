@@ -14,16 +14,17 @@ from agent.status import wording
 class FieldFacts(Struct, frozen=True):
     name: str
     value: float | None = None
-    """The latest. A state is 0 or 1."""
+    """The latest value. A state is 0 or 1."""
     unit: str | None = None
     is_state: bool = False
     stale: bool = False
-    """It is not being judged, and `value` is from `last_good`."""
+    """Whether the field is no longer being checked. If so, `value` dates from `last_good`."""
     last_good: datetime | None = None
     usual: Band | None = None
     limits: list[LimitView] = []
 
     def text(self, value: float) -> str:
+        """A value of this field with its unit, or a state as true or false."""
         if self.is_state and value in (0, 1):
             return "true" if value else "false"
         return wording.quantity(value, self.unit)
@@ -33,7 +34,10 @@ class FieldFacts(Struct, frozen=True):
         return [self._rule(limit) for limit in self.limits]
 
     def bounds(self) -> dict[float, str]:
-        """The lines to draw, with their labels. A share of time has no place on a value's axis."""
+        """The label of each value at which a chart draws a limit's line.
+
+        A limit on a share of the time has no place on the value axis, and is left out.
+        """
         return {
             bound: f"{side} {_exact(bound, self.unit)}{_conditions(limit)}"
             for limit in self.limits
@@ -43,6 +47,7 @@ class FieldFacts(Struct, frozen=True):
         }
 
     def _on_share(self, limit: LimitView) -> bool:
+        """Whether a limit bounds a share of the time, and not the field's value."""
         return self.is_state or limit.above is not None
 
     def _rule(self, limit: LimitView) -> str:
@@ -71,15 +76,17 @@ def _conditions(limit: LimitView) -> str:
 
 
 def view_facts(view: DeviceView, blamed: Collection[str] = ()) -> list[FieldFacts]:
+    """Like `detail_facts`, but with no limits or usual ranges, which a view does not have."""
     return detail_facts(DeviceDetail(view, [], [], {}, []), (), blamed)
 
 
 def detail_facts(
     detail: DeviceDetail | None, others: Iterable[str], blamed: Collection[str] = ()
 ) -> list[FieldFacts]:
-    """Blamed fields first, then those with limits, then stale ones.
+    """A device's fields: the `blamed` ones first, then those with limits, then stale ones.
 
-    `others` are further names, from the history. `detail` is None for a device that is gone.
+    `others` are further fields' names, such as from the history. `detail` is None for a device that
+    the engine no longer knows.
     """
     if detail is None:
         found = [FieldFacts(name) for name in others]

@@ -11,7 +11,10 @@ _NOTABLE_LAG_S = 600
 def unheard(
     devices: Iterable[DeviceView], incidents: Iterable[Incident], connected: bool = True
 ) -> set[str]:
-    """The devices from which nothing is coming. `connected` is of the local broker."""
+    """The names of the devices from which nothing is coming.
+
+    That is all of them unless the agent is `connected` to the local broker.
+    """
     silent = {each.device for each in incidents if each.kind == "silent"}
     return silent | {each.device for each in devices if each.state == "unheard" or not connected}
 
@@ -30,7 +33,7 @@ def outdated(
 
 
 def clock_lag_s(device: DeviceView) -> float:
-    """How long before its arrival its last reading is dated, or 0 if that is not worth noting."""
+    """How long before its arrival a device's last reading is dated, or 0 if that is little."""
     if device.heard is None or device.last_time is None:
         return 0.0
     lag_s = (device.heard - device.last_time).total_seconds()

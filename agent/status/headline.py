@@ -7,7 +7,7 @@ from agent.status.wording import Tone
 
 
 def troubles(status: Status) -> list[str]:
-    """What keeps the agent itself from doing its job. An incident is the job being done."""
+    """The faults of the agent itself, such as a broken link. Incidents are not among them."""
     found = []
     for which, link in (("Local", status.local), ("Upstream", status.upstream)):
         if link.problem or not link.connected:

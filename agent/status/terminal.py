@@ -16,7 +16,7 @@ from agent.system.terminal import STYLES, aligned, text, with_headline_in_view
 
 _FIELDS_SHOWN = 3
 _CLAUSES_SHOWN = 2
-"""Of what a device has learned: what it knows, and what comes next."""
+"""How many clauses of a device's `learning` text are shown: what it knows, and what comes next."""
 
 _Row = list[Text]
 
@@ -33,6 +33,7 @@ def status_lines(status: Status) -> list[Text]:
 
 
 def _attention_rows(status: Status) -> Iterator[_Row]:
+    """The open incidents, the agent's own faults, and the mutes."""
     outdated = freshness.outdated(status.devices, status.incidents, status.local.connected)
     for incident in wording.by_urgency(status.incidents):
         yield [text(incident.severity, STYLES[incident.severity]), text(incident.summary)]
@@ -97,7 +98,7 @@ def _link(link: LinkStatus) -> Text:
 
 
 def _notify(entry: NotifyStatus) -> Text:
-    """Why it fails is among the agent's troubles, above."""
+    """A `notify` entry's counts. Why it fails is printed with the agent's own faults."""
     failing = text("failing: " if entry.problem else "", "red")
     dropped = text(f", {entry.dropped:,} dropped" if entry.dropped else "", "red")
     return failing + text(f"{entry.waiting:,} waiting, {entry.sent:,} sent") + dropped
@@ -136,7 +137,7 @@ def _heard(device: DeviceView, now: datetime) -> Text:
 
 
 def _values(device: DeviceView, now: datetime) -> Text:
-    """Stale fields come first."""
+    """A device's first few fields with their values. Stale fields come first."""
     fields = view_facts(device)
     shown = Text(", ").join(_value(field, now) for field in fields[:_FIELDS_SHOWN])
     more = len(fields) - _FIELDS_SHOWN

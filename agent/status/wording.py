@@ -11,6 +11,7 @@ from agent.model.text import duration, natural, with_unit
 from agent.model.views import DeviceState, DeviceView
 
 Tone = Literal["good", "waiting", "warning", "bad"]
+"""How good or bad a verdict is. It chooses the colour, on a page and in a terminal."""
 
 STATES: tuple[DeviceState, ...] = (
     "incident",
@@ -20,7 +21,7 @@ STATES: tuple[DeviceState, ...] = (
     "calibrating",
     "ok",
 )
-"""In the order that they deserve attention."""
+"""The states of a device, the one that most needs attention first."""
 
 KINDS: dict[Kind, str] = {
     "anomaly": "unusual behaviour",
@@ -29,6 +30,7 @@ KINDS: dict[Kind, str] = {
     "stuck": "stuck value",
     "sensor_fault": "sensor fault",
 }
+"""What each kind of incident is called in text for people."""
 
 _ENDINGS: dict[Resolution, str] = {
     "recovered": "recovered",
@@ -56,7 +58,7 @@ def name(device: DeviceView) -> str:
 
 
 def ended(resolution: Resolution, lasted_s: float) -> str:
-    """`lasted_s` counts from the incident's `since`, not from when it was reported."""
+    """Such as `recovered after 5 min`. `lasted_s` counts from the incident's `since`."""
     return f"{_ENDINGS[resolution]} after {duration(lasted_s)}"
 
 

@@ -1,4 +1,4 @@
-"""One device, with charts of its recent readings, a day, a week, a month or one incident."""
+"""The page `/device`, with charts of recent readings, a day, a week, a month or one incident."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -23,16 +23,21 @@ from agent.web.shading import MissingReadings, incident_spans
 
 FIELDS_A_PAGE = 12
 EARLIER_SHOWN = 5
+"""How many past incidents are listed below the charts."""
 DAYS = {"day": 1, "week": 7, "month": 30}
+"""The length of each range that the query can name."""
 
 _ENOUGH_READINGS = 30
-"""With fewer since a restart, the page opens on the last day instead."""
+"""After a restart, the page opens on the last day until this many readings are in memory."""
 _READINGS_BEFORE_INCIDENT = 5
+"""An incident is charted from single readings if this many from before it are still in memory."""
 _MARGIN_OF_READINGS_S = 3600
+"""How far before a short incident single readings are looked for."""
 _MARGIN_OF_HISTORY_S = 6 * 3600
+"""The time shown before and after a short incident that is charted from the history."""
 
 _BUCKETS = 1024
-"""More than a device has recent readings, so that none is thinned away."""
+"""More buckets than a device has recent readings, so that no reading is thinned away."""
 
 
 def device_page(request: PageRequest) -> Response:
@@ -41,7 +46,8 @@ def device_page(request: PageRequest) -> Response:
     focus = queries.incident(query["incident"]) if "incident" in query else None
     name = focus.device if focus else query.get("name", "")
     detail = queries.detail(name)
-    # Readings are kept under the times that they state, so the charts follow a slow clock.
+    # Readings are kept under the times that they state. So for a device whose clock is slow, the
+    # charts end at the device's own idea of now.
     now_s = request.now_s - (freshness.clock_lag_s(detail.view) if detail else 0)
     shown = _incident_range(focus, detail, now_s) if focus else _asked_range(request, detail, now_s)
     stored = queries.fields(name, shown.start_s, shown.end_s)
@@ -83,16 +89,21 @@ def device_page(request: PageRequest) -> Response:
 
 
 class _Range(NamedTuple):
+    """The range of time that the charts show."""
+
     name: str
     start_s: float
     end_s: float
     single_readings: bool = False
+    """Whether to chart the recent readings in memory, and not the history's aggregates."""
     earlier: date | None = None
+    """The last day of the range before this one, for the link to it."""
     later: date | None = None
-    """The last days of the neighbouring ranges."""
+    """The last day of the range after this one, for the link to it."""
 
 
 def _asked_range(request: PageRequest, detail: DeviceDetail | None, now_s: float) -> _Range:
+    """The range that the query names. The default is the recent readings, or else the last day."""
     name, until = request.query.get("range"), request.day("until")
     if detail and detail.rows and name not in DAYS:
         enough = len(detail.rows) >= min(detail.view.readings, _ENOUGH_READINGS)
@@ -117,7 +128,7 @@ def _recent_range(detail: DeviceDetail, now_s: float) -> _Range:
 
 
 def _incident_range(incident: PastIncident, detail: DeviceDetail | None, now_s: float) -> _Range:
-    """From single readings while they still reach back to before the incident."""
+    """An incident with a margin on each side, from single readings if they reach back that far."""
     since_s = incident.since.timestamp()
     until_s = incident.resolved.timestamp() if incident.resolved else now_s
     length_s = max(until_s - since_s, 0)
@@ -131,6 +142,8 @@ def _incident_range(incident: PastIncident, detail: DeviceDetail | None, now_s: 
 
 
 class _DeviceCharts:
+    """A device's charts for a range of time, from its recent readings or from the history."""
+
     def __init__(
         self,
         queries: DaemonQueries,
@@ -155,14 +168,18 @@ class _DeviceCharts:
         return charts
 
     def from_readings(self, fields: Sequence[FieldFacts], detail: DeviceDetail) -> list[Chart]:
-        """Only the usual range comes from the history, which has it as it was at each time."""
+        """A chart of each field's recent readings, and one of how unusual they were.
+
+        The usual range still comes from the history, which has it as it was at each time.
+        """
         axis, charts = self._axis, []
         start_s, end_s = axis.start_s, axis.end_s
         names = {field.name for field in fields}
         timeline = DeviceTimeline(_BUCKETS, detail.rows, only=names)
         for field in fields:
             curve = timeline.fields.get(field.name, FieldTimeline(1)).curve(start_s, end_s)
-            if self._missing:  # a value holds until the next one, so the line goes on
+            if self._missing:
+                # The device sends only changes, so its line is not broken by an ordinary silence.
                 curve.gaps = self._missing.among(curve.gaps, field.name)
             curve.usual = aggregate_usual_range(
                 self._series(field), between(curve.gaps, start_s, end_s)
@@ -177,7 +194,10 @@ class _DeviceCharts:
         return charts
 
     def _series(self, field: FieldFacts) -> Series:
-        """The unfinished quarter has no usual range stored yet, so it gets the present one."""
+        """The field's aggregates within the axis's range.
+
+        The unfinished quarter-hour has no usual range stored yet, so it gets the present one.
+        """
         series = self._queries.series(
             self._device, field.name, self._axis.start_s, self._axis.end_s
         )

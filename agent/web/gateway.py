@@ -27,7 +27,7 @@ def gateway_routes(queries: DaemonQueries) -> Routes:
         return route
 
     def health(request: Request) -> Response:
-        queries.status()
+        queries.status()  # raises TimeoutError, and so gives a 503, if the main loop hangs
         return Response(b"ok\n")
 
     return {
@@ -46,6 +46,7 @@ def gateway_routes(queries: DaemonQueries) -> Routes:
 
 
 def _history(queries: DaemonQueries, request: Request) -> Response:
+    """The answer to `/api/history`. The query may have `device`, `since` and `offset`."""
     query, start_s = request.query, -inf
     offset = query.get("offset", "0")
     if not offset.isdecimal() or len(offset) > 9:

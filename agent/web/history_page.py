@@ -1,4 +1,4 @@
-"""What happened, at the site or to one device: `/history`."""
+"""The page `/history`: the past incidents, mutes and commands of the site or of one device."""
 
 from datetime import timedelta
 from math import inf
@@ -9,7 +9,7 @@ from agent.web.lists import Pager
 from agent.web.pages import PageRequest
 
 ENTRIES_A_PAGE = 50
-"""Of each kind: incidents, mutes and commands."""
+"""A page lists up to this many incidents, and as many mutes and as many commands."""
 
 
 def history_page(request: PageRequest) -> Response:

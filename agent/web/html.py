@@ -1,4 +1,4 @@
-"""Fills the HTML templates. Whatever they print is escaped."""
+"""Fills the HTML templates, and has the filters that they use. Whatever they print is escaped."""
 
 import base64
 import functools
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from agent.web.charts.geometry import Chart
 
 TEMPLATES = Path(__file__).with_name("templates")
+"""The folder of a gateway's templates, and of those that the fleet and the report build on."""
 
 _BOX, _STROKE = "M0 0h16v12H0z", "M0 6h16"
 _LEGEND = (
@@ -33,10 +34,14 @@ _LEGEND = (
     ("gaps", "no readings", _BOX),
     ("outliers", "outlier", "M8 6h0"),
 )
+"""For each thing that a chart may show: its CSS class, its meaning, and its swatch's SVG path."""
 
 
 def render(template: Path, **values: object) -> str:
-    """The template may lie in another package's folder, and extend or import those of TEMPLATES."""
+    """Fill a template.
+
+    It may lie in another package's folder, and still extend or import those in TEMPLATES.
+    """
     return _environment(template.parent).get_template(template.name).render(values)
 
 
@@ -81,14 +86,14 @@ def _environment(folder: Path) -> jinja2.Environment:
 
 
 def _inline(name: str) -> dict[str, str]:
-    """A file's text, and the hash by which the page's security policy lets it and no other run."""
+    """A file's text, and the hash by which the page's Content-Security-Policy allows it."""
     text = (TEMPLATES / name).read_text("utf-8")
     digest = base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
     return {"text": Markup(text), "hash": f"sha256-{digest}"}
 
 
 def band(edges: Band) -> str:
-    """With the digits that its width makes meaningful, as in an incident's summary."""
+    """A usual range, with the digits that its width makes meaningful, as in a summary."""
     low, high = edges
     places = decimals(high - low)
     if places is None:
@@ -108,7 +113,7 @@ def multiple(ratio: float) -> str:
 
 
 def _when(time: datetime, zone: tzinfo, now: datetime | None) -> str:
-    """In full, unless it is on the same day as `now`."""
+    """The date and time in full, or such as `today 14:05` on the same day as `now`."""
     local = time.astimezone(zone)
     if now is not None and local.date() == now.astimezone(zone).date():
         return f"today {local:%H:%M}"
@@ -116,6 +121,7 @@ def _when(time: datetime, zone: tzinfo, now: datetime | None) -> str:
 
 
 def _period(start: datetime, end: datetime, zone: tzinfo) -> str:
+    """A range of time. A date, year or zone that both ends share is given once."""
     first, last = start.astimezone(zone), end.astimezone(zone)
     if (first.year, first.tzname()) != (last.year, last.tzname()):
         return f"{moment(start, zone)} to {moment(end, zone)}"
@@ -125,7 +131,7 @@ def _period(start: datetime, end: datetime, zone: tzinfo) -> str:
 
 
 def _outcome(incident: PastIncident, now: datetime | None) -> str:
-    """`now` is None in a recording."""
+    """How an incident ended, or how long it has been open. `now` is None in a replay's report."""
     if incident.resolved and incident.resolution:
         lasted_s = (incident.resolved - incident.since).total_seconds()
         return wording.ended(incident.resolution, lasted_s)
@@ -135,7 +141,10 @@ def _outcome(incident: PastIncident, now: datetime | None) -> str:
 
 
 def _figures(incident: PastIncident, current: object) -> list[tuple[str, str]]:
-    """The first field's latest value and its peak. Unless `current`, the latest is not `now`."""
+    """The latest value and the peak of an incident's first field, each after its caption.
+
+    The latest value is captioned `now` if `current` is true, and otherwise `last`.
+    """
     found = (("now" if current else "last", incident.latest), ("peak", incident.peak))
     return [
         (word, wording.quantity(value, incident.unit))

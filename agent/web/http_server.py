@@ -46,7 +46,10 @@ class Response(NamedTuple):
 
 
 Routes = Mapping[str, Callable[[Request], Response]]
-"""By path. A route runs on the server's thread, and may raise TimeoutError for a 503."""
+"""The function that answers each path.
+
+A route runs on the server's thread. It may raise BadQuery for a 400, and TimeoutError for a 503.
+"""
 
 
 class HttpServer:
@@ -69,6 +72,7 @@ class HttpServer:
         self._server.close()
 
     def _answer(self, request: bytes) -> bytes:
+        """The bytes to send back for the bytes of a request."""
         try:
             reply = self._reply(request)
         except BadQuery as error:
@@ -78,6 +82,7 @@ class HttpServer:
         return reply.head() + (b"" if request.startswith(b"HEAD ") else reply.body)
 
     def _reply(self, request: bytes) -> Response:
+        """Check the request line and the Host header, and call the path's route."""
         first, _, rest = request.partition(b"\r\n")
         line = _REQUEST_LINE.fullmatch(first)
         try:
@@ -97,7 +102,10 @@ class HttpServer:
         return self._routes[path](Request(dict(parse_qsl(query)), self._server.dropped))
 
     def _expects(self, host: str) -> bool:
-        """Guards against DNS rebinding, where a web site points its own name at this computer."""
+        """Whether a Host header names this computer.
+
+        This guards against DNS rebinding, where a web site points its own name at this computer.
+        """
         name = re.sub(r":\d+$", "", host.strip()).strip("[]").removesuffix(".").lower()
         if name in self._names:
             return True

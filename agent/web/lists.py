@@ -8,6 +8,7 @@ from typing import TypeVar
 _T = TypeVar("_T")
 
 _UMLAUTS = str.maketrans({"ä": "ae", "ö": "oe", "ü": "ue"})
+"""How German spells its umlauts without the dots."""
 _STROKES = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
 """Letters that Unicode does not split into a plain letter and an accent."""
 
@@ -26,10 +27,11 @@ class Pager:
         return (self.number - 1) * self.size
 
     def fit(self, total: int) -> None:
+        """Set `count` to the number of pages that a list of `total` entries needs."""
         self.count = max(1, math.ceil(total / self.size))
 
     def part(self, entries: Sequence[_T]) -> Sequence[_T]:
-        """The last page, if the list has become too short for the one asked for."""
+        """The entries of the page asked for, or of the last page if the list is too short."""
         self.fit(len(entries))
         self.number = min(self.number, self.count)
         return entries[self.offset : self.offset + self.size]

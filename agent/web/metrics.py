@@ -90,6 +90,8 @@ def _delivery(status: Status) -> Iterator[str]:
 
 
 def _people(status: Status) -> Iterator[str]:
+    """The metrics of notifications and of remote commands."""
+
     def by_address(name: str, meaning: str, value: Callable[[NotifyStatus], float]) -> str:
         return _labelled(
             name, meaning, "address", {each.address: value(each) for each in status.notify}
@@ -105,7 +107,10 @@ def _people(status: Status) -> Iterator[str]:
 
 
 def _with_zeros(keys: Iterable[str], counts: Mapping[str, int]) -> dict[str, int]:
-    """A series that starts at 0 lets `increase` see its first event."""
+    """The counts, with 0 for each key that has none yet.
+
+    Prometheus's `increase` misses the first event of a series that does not start at 0.
+    """
     return dict.fromkeys(keys, 0) | dict(counts)
 
 
@@ -114,4 +119,5 @@ def _single(name: str, meaning: str, value: float) -> str:
 
 
 def _labelled(name: str, meaning: str, label: str, values: Mapping[str, float]) -> str:
+    """A metric with one label, and a series for each key of `values`."""
     return metric(f"stare_{name}", meaning, [({label: key}, n) for key, n in values.items()])

@@ -1,4 +1,4 @@
-"""A device's calendar month against its limits, to print: `/month`."""
+"""The page `/month`, to print: a device's calendar month, day by day against its limits."""
 
 import calendar
 import math
@@ -27,11 +27,16 @@ from agent.web.shading import MissingReadings, incident_spans
 FIELDS_A_PAGE = 12
 
 _GAPS_NAMED = 3
+"""A day's remarks give the times of up to this many gaps, and otherwise only their total."""
 _MAX_PLACES = 12
+"""The most decimal places of a figure."""
 
 
 def month_page(request: PageRequest) -> Response:
-    """The query has `name`, `month` such as 2026-03, and `fields=all` for those without limits."""
+    """The query has `name`, and `month` such as 2026-03.
+
+    If some fields have limits only those are shown, unless the query has `fields=all`.
+    """
     queries, name = request.queries, request.query.get("name", "")
     first = min(request.day("month", "-01") or request.today, request.today).replace(day=1)
     following = first + timedelta(days=calendar.monthrange(first.year, first.month)[1])
@@ -53,6 +58,7 @@ def month_page(request: PageRequest) -> Response:
     missing = None if silence_s is None else MissingReadings(queries, name, axis, silence_s)
 
     def sheet(field: FieldFacts) -> tuple[object, ...]:
+        """A field's chart, the tone and the text of its finding, and its table's rows."""
         series = queries.series(name, field.name, start_s, end_s)
         curve = aggregate_curve(series, start_s, end_s)
         curve.usual = None  # it could be mistaken for the permitted range
@@ -79,16 +85,16 @@ def month_page(request: PageRequest) -> Response:
 
 
 class _TableRow(Struct):
-    """A day, or the whole month."""
+    """A row of a field's table: one day, or the whole month if `day` is None."""
 
     day: date | None
     figures: list[str]
     """The lowest, the mean and the highest reading."""
     readings: int
     outside: int
-    """The quarters of an hour in which a reading was outside a limit."""
+    """In how many quarter-hours a reading was outside a limit."""
     tolerated: bool
-    """Every limit allows a short time outside, and none opened an incident."""
+    """Whether every limit allows a short time outside, and none opened an incident."""
     gaps: list[Span]
 
     @property
@@ -127,7 +133,10 @@ def _table_rows(
     incidents: list[Span],
     days: Mapping[date, Span],
 ) -> list[_TableRow]:
-    """Each day, and last the whole month. `incidents` are those of the field's limits."""
+    """A row for each day, and last one for the whole month.
+
+    `incidents` are the times in which the field had an incident of the kind `limit`.
+    """
     outside = np.zeros(len(series.start_s), dtype=bool)
     for limit in filter(_applies_to_each_reading, field.limits):
         low, high = (limit.min, limit.max) if limit.must_be is None else (limit.must_be,) * 2
@@ -158,7 +167,7 @@ def _table_rows(
 def _finding(
     field: FieldFacts, rows: list[_TableRow], ordinary_silence_s: float | None = None
 ) -> tuple[wording.Tone, str]:
-    """The month in a sentence or two. It is `good` only if nothing is left in doubt."""
+    """A field's month in a few sentences. The tone is `good` only if nothing is left in doubt."""
     *days, month = rows
     if not month.readings:
         return "warning", "No readings were recorded."
@@ -185,7 +194,10 @@ def _finding(
 
 
 def _applies_to_each_reading(limit: LimitView) -> bool:
-    """Other limits cannot be checked against a quarter of an hour's lowest and highest reading."""
+    """Whether a limit can be checked against an aggregate's lowest and highest reading.
+
+    A limit on an average, on certain hours or on a share of the time cannot.
+    """
     return not (limit.average_s or limit.during or limit.above is not None)
 
 
@@ -198,6 +210,7 @@ def _decimal_places(values: Floats) -> int:
 
 
 def _within(spans: list[Span], start_s: float, end_s: float) -> list[Span]:
+    """The parts of the spans that lie between these times."""
     return [(max(a, start_s), min(b, end_s)) for a, b in spans if a < end_s and b > start_s]
 
 

@@ -1,4 +1,4 @@
-"""What a gateway's pages share: the header's values, links, paging and dates in a query."""
+"""What a gateway's pages share: the values that all templates get, links, and dates in a query."""
 
 from collections.abc import Mapping
 from datetime import date, datetime, time, tzinfo
@@ -13,6 +13,8 @@ from agent.web.queries import DaemonQueries
 
 
 class PageRequest:
+    """One request for a page, with the gateway's status at that moment."""
+
     def __init__(self, queries: DaemonQueries, path: str, query: Mapping[str, str]) -> None:
         self.queries, self.query, self._path = queries, query, path
         self.status = queries.status()
@@ -21,12 +23,19 @@ class PageRequest:
         self.today = self.status.time.astimezone(self.zone).date()
 
     def link(self, **changed: object) -> str:
-        """This page with another query, at the start of its list. It is relative, for a proxy."""
+        """A link to this page with some keys of the query changed. An empty value removes a key.
+
+        The link leads to the first page of a list unless `page` is given. It is relative, so that
+        it works behind a proxy.
+        """
         kept = {**self.query, "page": None} | changed
         return f"{self._path}?{urlencode({key: value for key, value in kept.items() if value})}"
 
     def day(self, key: str, suffix: str = "") -> date | None:
-        """A date in the query. `suffix` completes a month."""
+        """The date under this key of the query, or None if there is none. Raises BadQuery.
+
+        `suffix` is added to the text first, so that `-01` makes a date of a month.
+        """
         if not self.query.get(key):
             return None
         try:
@@ -41,6 +50,7 @@ class PageRequest:
         return datetime.combine(day, time(), self.zone).timestamp()
 
     def reply(self, template: str, *, found: bool = True, **values: object) -> Response:
+        """Fill a template with `values` and what all pages need. Unless `found`, it is a 404."""
         status = self.status
         unheard = freshness.unheard(status.devices, status.incidents, status.local.connected)
         text = render(

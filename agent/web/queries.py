@@ -15,30 +15,33 @@ class DaemonQueries(Protocol):
     """
 
     def status(self) -> Status:
-        """It may be up to a second old."""
+        """The gateway's status, which may be up to a second old."""
 
     def detail(self, device: str) -> DeviceDetail | None:
-        """None for an unknown device. A device that has been retired may still have a history."""
+        """What the engine knows of a device, or None if it does not know the device.
+
+        A device that has been retired is unknown, but may still have a history.
+        """
 
     def incidents(self, selection: Selection) -> Page[PastIncident]:
-        """Open ones first. An open one has its peak and its latest value as they are now."""
+        """The selected incidents, open ones first and with their present peak and value."""
 
     def incident(self, incident: str) -> PastIncident | None:
-        """None for an unknown id."""
+        """The incident with this id, or None if there is none."""
 
     def mutes(self, selection: Selection) -> Page[PastMute]:
-        """Operators' mutes. Those of `mute_during` are in the site file, and not listed."""
+        """The mutes that operators set. Those of a `mute_during` schedule are not listed."""
 
     def actions(self, selection: Selection) -> Page[Action]:
-        """Operators' commands."""
+        """The commands that operators gave."""
 
     def fields(self, device: str, start_s: float, end_s: float) -> list[str]:
-        """The fields that have summaries on the UTC days of this range, by name."""
+        """The sorted names of the fields that have aggregates on the UTC days of this range."""
 
     def series(
         self, device: str, field: str, start_s: float, end_s: float, step_s: int = QUARTER_S
     ) -> Series:
-        """The quarters of an hour that overlap the range, the unfinished one included.
+        """A field's aggregates that overlap the range, the unfinished one included.
 
         They are added up into steps of `step_s`, a multiple of QUARTER_S.
         """

@@ -14,16 +14,20 @@ from agent.web.charts.incident_spans import IncidentSpans
 from agent.web.queries import DaemonQueries
 
 LONGEST_ORDINARY_S = 4 * 86_400.0
-"""A long weekend. The engine allows more after a long pause, which must still show as a gap."""
+"""The longest silence that is not shaded as a gap: a long weekend. After a long pause the engine
+allows a device more, but that pause must still show."""
 MAX_FIELDS_READ = 24
-"""With more, a time in which only the others changed may be shown as a gap."""
+"""The most fields that are read to find when the whole device was quiet. A time in which only
+further fields changed may be shown as a gap."""
 
 MAX_SHADED = 5 * MAX_PAGE
+"""The most incidents that are read for one page's charts."""
 
 
 def incident_spans(
     queries: DaemonQueries, device: str, axis: TimeAxis, kinds: Sequence[Kind] = KINDS
 ) -> IncidentSpans:
+    """The device's incidents of these kinds that overlap the axis's range."""
     spans = IncidentSpans()
     first = Selection(device=device, start_s=axis.start_s, end_s=axis.end_s, limit=MAX_PAGE)
     for offset in range(0, MAX_SHADED, MAX_PAGE):
@@ -37,7 +41,11 @@ def incident_spans(
 
 
 class MissingReadings:
-    """`ordinary_silence_s` is how long the whole device may be quiet."""
+    """Finds the real gaps in the readings of a device that sends only changes.
+
+    A door that stays shut, or a PLC tag that keeps its value, sends nothing, and nothing is
+    missing. `ordinary_silence_s` is how long the whole device may be quiet.
+    """
 
     def __init__(
         self, queries: DaemonQueries, device: str, axis: TimeAxis, ordinary_silence_s: float

@@ -14,6 +14,7 @@ from agent.web.pages import PageRequest
 DEVICES_A_PAGE = 100
 INCIDENTS_A_PAGE = 100
 CARDS_SHOWN = 6
+"""The most incidents, and the most mutes, that `/` shows as cards above the list of devices."""
 
 
 def status_page(request: PageRequest) -> Response:
@@ -32,6 +33,7 @@ def status_page(request: PageRequest) -> Response:
         by_device[incident.device].append(incident)
 
     def row(view: DeviceView) -> tuple[object, ...]:
+        """A device's view, its fields, the names of those at fault, and its open incidents."""
         own = by_device[view.device]
         blamed = {field.name for each in own for field in each.fields}
         return view, view_facts(view, blamed), blamed, own

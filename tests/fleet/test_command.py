@@ -88,7 +88,7 @@ def test_it_reads_more_statuses_than_mosquitto_would_queue(broker, tmp_path):
 def test_named_sites_are_found_where_a_wildcard_gets_no_retained_message(
     office, cloud, monkeypatch
 ):
-    """As on AWS IoT, which also allows only 50 subscriptions at once."""
+    """The broker is made to behave like AWS IoT, which also allows only 50 subscriptions."""
     plain, held, most = BulkClient.subscribe, set(), []
 
     def subscribe(client, topic, qos):
@@ -126,7 +126,7 @@ def test_serve_notifies_each_thing_once_across_its_restart(office, cloud, stack)
     wait_for(lambda: phone.posts, office.log)
     assert office.stop() == 0
 
-    # It opens and ends while nobody watches, so only the broker's session holds it.
+    # An incident opens and ends while the office is stopped, so only the broker's session has it.
     own = {"type": "incident", "id": "x", "site": "south", "time": "2026-05-29T02:16:40Z"}
     for state in ({"state": "open"}, {"state": "resolved", "resolution": "recovered"}):
         cloud.publish("stare/south/incidents/freezer-1", brief(1, fields=[]) | own | state)

@@ -1,3 +1,5 @@
+"""Fixtures that serve the pages and open them in Chromium, and checks of their layout."""
+
 from contextlib import ExitStack, closing
 
 import pytest
@@ -12,7 +14,8 @@ DESKTOP = {"width": 1100, "height": 800}
 PHONE = {"width": 360, "height": 700}
 expect.set_options(timeout=15_000)
 
-# The first row would use the network. The others double the cost of each page that is loaded.
+# Features of Chromium to turn off. Those in the first row would use the network, and the others
+# double the cost of each page that is loaded.
 NEEDLESS = [
     *("MediaRouter", "OptimizationHints", "Translate", "HttpsUpgrades"),
     *("RenderDocument", "BackForwardCache", "PaintHolding", "SpareRendererForSitePerProcess"),
@@ -57,7 +60,7 @@ def _assert_no_complaint(page):
 
 @pytest.fixture(scope="session")
 def shared_tab(browser):
-    """Opening a tab costs more than most tests do."""
+    """One tab for all tests, because opening a tab costs more than most tests do."""
     return _new_tab(browser)
 
 

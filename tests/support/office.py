@@ -12,7 +12,11 @@ from support.command import COMMAND, run
 
 
 class Office:
-    """`upstream` is a broker with a `port`, or that section. Keyword arguments are further keys."""
+    """An office file in `folder`, and the commands that run on it.
+
+    `upstream` is a test broker, or the file's `upstream` section. Keyword arguments are further
+    keys of the file.
+    """
 
     def __init__(self, folder, upstream, **keys):
         self.folder = Path(folder)
@@ -75,12 +79,13 @@ def brief(number, severity="warning", **keys):
 
 
 def will(site, agent=None):
+    """A gateway's last will."""
     keys = {"site": site, "agent": agent, "version": "0.1.0", "state": "offline"}
     return {"type": "status", "schema": 1} | keys
 
 
 def status(site, agent=None, *, incidents=(), time=None, age_s=0, released=False, **counts):
-    """`released` leaves out the keys that the first release did not send."""
+    """An online status. `released` leaves out the keys that version 0.1 did not send."""
     time = (time or datetime.now(UTC)) - timedelta(seconds=age_s)
     zeros = ("calibrating", "alerts", "rejected", "inbox_dropped", "queued", "outbox_dropped")
     usual = {"devices": 12, "readings": 48210, "local_connected": True, "problems": []}

@@ -19,7 +19,7 @@ STORE = SITE_FILE + (
     " limits: {closed: {must_be: true, for: 1h}}}"
 )
 HOUR = 12
-"""Readings."""
+"""The number of readings in an hour."""
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ def names(page):
 
 
 def open_live(page, url):
-    """In the `paused` tab. It counts the timers that the page sets."""
+    """Open a page in the `paused` tab, and count in `timers` the timers that it sets."""
     page.goto(url)
     page.evaluate("""() => {
         const setTimer = setTimeout;

@@ -1,5 +1,8 @@
 """The page that `replay --report` writes: a whole recording in one small file.
 
+It has a close-up of each incident, bars of the incidents and alerts on each day, and each device's
+charts over the whole recording.
+
 Memory: MAX_POINTS points of 16 bytes, shared among the devices by coarsening every chart; a few
 counts for each of MAX_DEVICES devices and for each day; MAX_INCIDENTS incidents with a close-up of
 at most 75 kB each.
@@ -39,28 +42,41 @@ MAX_POINTS = 3_000_000
 MAX_DEVICES = 5000
 MAX_INCIDENTS = 500
 MAX_CHARTS = 200
+"""The most charts in the devices' panels. Close-ups are not counted."""
 MAX_LISTED_DEVICES = 1000
-_MAX_BUCKETS, _MIN_BUCKETS = 1024, 32
+_MAX_BUCKETS = 1024
+"""The resolution in time at which the devices' timelines start."""
+_MIN_BUCKETS = 32
+"""The coarsest resolution. When even this fills MAX_POINTS, new devices and fields get no chart."""
 _MIN_FIELDS_CHARTED = 8
+"""A device's panel may have this many fields, however many devices share MAX_CHARTS."""
 _READINGS_A_BAND = 32
 """The usual range is looked up after this many readings, and in each new quarter of an hour."""
 
 _MAX_CLOSE_UP_FIELDS = 2
+"""A close-up charts at most this many of the fields that its incident names."""
 _CLOSE_UP_BUCKETS = 256
 _MARGIN_READINGS = 40
-"""Shown before and after a short incident. A long one gets its own length."""
+"""A close-up shows this many readings before and after a short incident. For a long incident, the
+margin is as long as the incident."""
 
 _MAX_BARS = 120
+"""In a recording of more days than this, several days share a bar."""
 
 
 class Report:
-    """An engine's listener. Give it the engine and its events too, then ask for the page."""
+    """Collects a replay's readings and events, and makes the page from them.
+
+    Make it the engine's listener, call `watch`, give each event to `add_event`, and then call
+    `html`.
+    """
 
     def __init__(self, title: str, zone: tzinfo) -> None:
         self._title, self._zone = title, zone
         self._devices: dict[str, _ReportedDevice] = {}
         self._buckets = _MAX_BUCKETS
         self._point_sets = 0
+        """How many ThinnedPoints all timelines fill. Each holds up to 3 × `_buckets` points."""
         self._readings = self._uncharted = 0
         self._first_s, self._last_s = inf, -inf
         self._close_ups: dict[str, _CloseUp] = {}
@@ -72,10 +88,11 @@ class Report:
         bands: Callable[[str], dict[str, Band]],
         detail: Callable[[str], DeviceDetail | None],
     ) -> None:
-        """Give it these two methods of the engine, before the first reading."""
+        """Keep the engine's methods `bands` and `detail`. Call this before the first reading."""
         self._bands, self._detail = bands, detail
 
     def judged(self, row: Row) -> None:
+        """Add a reading to its device's timeline, and to the close-ups that still need it."""
         self._readings += 1
         self._first_s, self._last_s = min(self._first_s, row.time_s), max(self._last_s, row.time_s)
         device = self._devices.get(row.device) or self._admit(row.device)
@@ -112,7 +129,7 @@ class Report:
             self._add_alerts(event, 1)
 
     def html(self, notes: Sequence[str] = (), doubts: Sequence[str] = ()) -> str:
-        """`notes` say how the file was read, and `doubts` what in it was not checked."""
+        """The page. `notes` say how the file was read, and `doubts` what was not checked."""
         devices = sorted(self._devices.values(), key=lambda each: (not each.incidents, -each.peak))
         for device in devices:
             device.describe(self._detail(device.name))
@@ -160,9 +177,11 @@ class Report:
         return time.astimezone(self._zone).toordinal()
 
     def _is_full(self) -> bool:
+        """Whether MAX_POINTS is used up even at the coarsest resolution."""
         return self._point_sets * 3 * _MIN_BUCKETS >= MAX_POINTS
 
     def _admit(self, name: str) -> "_ReportedDevice | None":
+        """Start to chart a device, or return None if there is no room for it."""
         if len(self._devices) == MAX_DEVICES or self._is_full():
             return None
         device = self._devices[name] = _ReportedDevice(name, self._buckets)
@@ -170,6 +189,7 @@ class Report:
         return device
 
     def _share_memory(self, new_point_sets: int) -> None:
+        """Count new point sets, and halve every timeline's buckets until all fit in MAX_POINTS."""
         self._point_sets += new_point_sets
         while self._point_sets * 3 * self._buckets > MAX_POINTS and self._buckets > _MIN_BUCKETS:
             self._buckets //= 2
@@ -235,23 +255,30 @@ class Report:
 
 
 class _ReportedDevice:
+    """What the report collects of one device."""
+
     def __init__(self, name: str, buckets: int) -> None:
         self.name = self.title = name
         self.timeline = DeviceTimeline(buckets)
         self.readings = self.alerts = self.incidents = 0
         self.judged = False
+        """Whether the device got past its calibration."""
         self.band_quarter = -inf
+        """The quarter-hour in which the usual ranges were last looked up."""
         self.peak = 0.0
         """The greatest distance, as a multiple of the threshold."""
         self.blamed: Counter[str] = Counter()
-        """By field, the alerts that named it first."""
+        """For each field, how many alerts named it first."""
         self.spans = IncidentSpans()
         self.close_ups: list[_CloseUp] = []
-        """Those that still need readings."""
+        """The close-ups of this device's incidents that still need readings."""
         self.facts: dict[str, FieldFacts] = {}
 
     def describe(self, detail: DeviceDetail | None) -> None:
-        """With what the engine knows at the end. `detail` is None if the device was evicted."""
+        """Set the title and the fields' facts from what the engine knows at the end.
+
+        `detail` is None if the device was evicted.
+        """
         blamed = self.spans.blamed
         facts = detail_facts(detail, self.timeline.fields, blamed)
         if len(facts) > _MIN_FIELDS_CHARTED:
@@ -275,7 +302,11 @@ class _ReportedDevice:
 
 
 class _CloseUp:
-    """It starts from the device's latest readings, which are not yet thinned, and follows on."""
+    """The readings around one incident, at a finer scale than the whole recording's.
+
+    It starts with a copy of the device's latest readings, which are not yet thinned, and is then
+    given each new reading until `end_s`.
+    """
 
     def __init__(self, incident: PastIncident, timeline: DeviceTimeline | None) -> None:
         self.incident = incident
@@ -290,7 +321,7 @@ class _CloseUp:
             name: each.excerpt(self._earliest_s, _CLOSE_UP_BUCKETS) for name, each in own.items()
         }
         self.end_s = inf
-        """Later readings are not needed."""
+        """The time after which no reading is needed. It is set when the incident resolves."""
 
     def resolve(self, incident: PastIncident, resolved_s: float) -> None:
         self.incident = incident
@@ -306,7 +337,7 @@ class _CloseUp:
     def draw(
         self, facts: Mapping[str, FieldFacts], last_s: float, zone: tzinfo
     ) -> tuple[TimeAxis, list[Chart]]:
-        """`last_s` is the end of the recording."""
+        """The close-up's axis and charts. `last_s` is the end of the recording."""
         since_s, resolved = self.incident.since.timestamp(), self.incident.resolved
         until_s = resolved.timestamp() if resolved else max(last_s, since_s)
         start_s = min(max(since_s - self._margin_s(until_s), self._earliest_s), since_s)
@@ -323,7 +354,7 @@ class _CloseUp:
 
 
 class _Bar(Struct):
-    """Places and sizes are in per cent of the chart."""
+    """One bar of a bar chart. Places and sizes are in per cent of the chart."""
 
     left: float
     width: float
@@ -340,7 +371,7 @@ class _DayBars(Struct):
 
 
 def day_bars(counts: Counter[int], days: Sequence[int]) -> _DayBars | None:
-    """Bars from the first of `days` to the last. A day is a date's ordinal."""
+    """A bar chart of counts by day, from the first of `days` to the last. A day is an ordinal."""
     if not days:
         return None
     first, last = min(days), max(days)

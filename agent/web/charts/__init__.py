@@ -1,1 +1,5 @@
-"""Charts as SVG paths, from single readings or from the history's summaries."""
+"""Charts as SVG paths.
+
+Single readings (`timeline`) and the history's aggregates (`curves`) both become a Curve, which
+`geometry` draws.
+"""

@@ -1,4 +1,5 @@
-"""What a field's chart shows, in seconds and in the field's own unit."""
+"""What a field's chart shows, in seconds and in the field's own unit, and how the history's
+aggregates become that."""
 
 from typing import NamedTuple
 
@@ -11,9 +12,13 @@ from agent.model.arrays import Floats, Ints
 Span = tuple[float, float]
 """A start and an end, in UTC seconds."""
 
-_SLOW_REPORTS_MISSED = 2.5
+_GAP_SLOW_INTERVALS = 2.5
+"""A slow device has a gap where its readings are this many of its usual intervals apart, so that
+one missed reading is no gap and two are."""
 _LONGEST_INTERVAL_S = 4 * 3600
+"""The most that is taken for a slow device's usual interval."""
 _FINEST_S = 2.0**-10
+"""The narrowest bucket, about a millisecond."""
 
 
 class Points(NamedTuple):
@@ -33,12 +38,14 @@ class Curve(Struct, kw_only=True):
     line: Points
     """Single readings, or the mean of each step."""
     gaps: list[Span]
-    """The times without readings, in order."""
+    """The times without readings, in order. The line is broken at each."""
     missing: list[Span] | None = None
-    """The parts of those that are shaded, if not all: a device may send only changes."""
+    """The parts of the gaps to shade, for a device that may send only changes. None shades the
+    whole of every gap."""
     spread: Ribbon | None = None
     """The lowest and the highest reading of each step."""
     usual: Ribbon | None = None
+    """The field's usual range, as it was at each time."""
 
 
 def between(gaps: list[Span], start_s: float, end_s: float) -> list[Span]:
@@ -48,7 +55,7 @@ def between(gaps: list[Span], start_s: float, end_s: float) -> list[Span]:
 
 
 def overlap(these: list[Span], those: list[Span]) -> list[Span]:
-    """The times that are in both. In each list the spans are in order, and do not overlap."""
+    """The times that are in both lists. In each, the spans must be in order and not overlap."""
     both, i, j = [], 0, 0
     while i < len(these) and j < len(those):
         (a, b), (c, d) = these[i], those[j]
@@ -72,11 +79,15 @@ def extremes(points: Points, width_s: float) -> Points:
 
 
 def bucket_width_s(span_s: float, buckets: int) -> float:
-    """A power of two, so that a wider bucket is made of whole narrower ones."""
+    """The width that cuts `span_s` into at most `buckets` equal stretches of time.
+
+    It is a power of two, so that a wider bucket is made of whole narrower ones.
+    """
     return float(2 ** np.ceil(np.log2(max(span_s / buckets, _FINEST_S))))
 
 
 def aggregate_curve(series: Series, start_s: float, end_s: float) -> Curve:
+    """The mean, the spread and the usual range of a field's aggregates."""
     gaps = aggregate_gaps(series, start_s, end_s)
     starts_s = series.start_s.astype(float)
     spans = between(gaps, start_s, end_s)
@@ -89,7 +100,7 @@ def aggregate_curve(series: Series, start_s: float, end_s: float) -> Curve:
 
 
 def aggregate_usual_range(series: Series, spans: list[Span]) -> Ribbon | None:
-    """The usual range as it was at each time within `spans`. None if none had been learned."""
+    """The usual range at each time within `spans`, or None if none had been learned."""
     known = np.isfinite(series.low) & np.isfinite(series.high)
     if not known.any():
         return None
@@ -105,16 +116,16 @@ def aggregate_gaps(series: Series, start_s: float, end_s: float) -> list[Span]:
     step_s, starts_s = series.step_s, series.start_s.astype(float)
     if not len(starts_s):
         return [(start_s, end_s)]
-    # A device that reports several times in a step leaves none empty while it works.
+    # For a device that reports several times in a step, any empty step is a gap.
     shortest_s = float(step_s)
     if _median(series.count) < 2 and len(starts_s) > 1:
         interval_s = min(_median(np.diff(starts_s)), _LONGEST_INTERVAL_S)
-        shortest_s = _SLOW_REPORTS_MISSED * interval_s - step_s
+        shortest_s = _GAP_SLOW_INTERVALS * interval_s - step_s
     froms_s, tos_s = np.append(start_s, starts_s + step_s), np.append(starts_s, end_s)
     long = tos_s - froms_s >= shortest_s
     return list(zip(froms_s[long].tolist(), tos_s[long].tolist(), strict=True))
 
 
 def _median(values: Floats | Ints) -> float:
-    """The lower one. numpy.median would import numpy.ma, at half a megabyte."""
+    """The lower median. numpy.median would import numpy.ma, which takes half a megabyte."""
     return float(np.sort(values)[(len(values) - 1) // 2])

@@ -18,11 +18,16 @@ from agent.web.charts.curves import Curve, Points, Ribbon, Span, bucket_width_s,
 
 SIZE = 1000
 _MAX_DOTS = 30
+"""A line with at most this many points also gets a dot at each."""
 _MAX_RATIO = 1e6
+"""A distance is drawn up to this multiple of the threshold."""
 _MAX_VALUE = 1e307
+"""Values are clipped to this size, so that the width of their range does not overflow."""
 _NARROWEST_INCIDENT = 4
+"""The least width of an incident's shading, out of SIZE, so that a short one can be seen."""
 
 _Scale = Callable[[Floats], Floats]
+"""Turns a field's values into y coordinates."""
 
 DAY_S = 86_400
 _STEPS_S = (
@@ -30,29 +35,35 @@ _STEPS_S = (
     *(60 * minutes for minutes in (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720)),
     *(DAY_S * days for days in (1, 2, 4, 7, 14)),
 )
+"""The round distances between two time labels. Longer ranges use _STEPS_MONTHS."""
 _STEPS_MONTHS = (1, 2, 3, 6, 12, 24, 60, 120, 240, 600, 1200, 6000, 24_000)
 _MAX_TIME_TICKS = 9
-"""A phone shows every other one."""
+"""The most labels on a time axis. A phone shows every other one."""
 
 Tick = tuple[float, str]
+"""A place on an axis, and its label."""
 
 
 class Chart(Struct, kw_only=True):
     field: FieldFacts | None
-    """None for the distance."""
+    """None for the chart of how unusual the readings are, which is of all fields together."""
     low: float | None = None
+    """The lowest reading shown, or None if there is none."""
     high: float | None = None
-    """Of the readings shown. None if there are none."""
+    """The highest reading shown, or None if there is none."""
     paths: dict[str, str]
-    """By CSS class, from the back to the front. Empty ones are left out."""
+    """The SVG paths by CSS class, from the back to the front. Empty ones are left out."""
     value_ticks: list[Tick] = []
-    """Each with its place in per cent from the top."""
+    """The labels of the value axis, placed in per cent from the top."""
     limits: list[Tick] = []
-    """Placed in the same way."""
+    """The lines of the field's limits, placed in per cent from the top."""
 
 
 class TimeAxis:
-    """The range of time that several charts share. `buckets` bounds how fine they are drawn."""
+    """The range of time that several charts share.
+
+    The range is cut into at most `buckets` stretches, and a line has at most two points in each.
+    """
 
     def __init__(self, start_s: float, end_s: float, zone: tzinfo, buckets: int = 512) -> None:
         self.start_s, self.end_s = start_s, max(end_s, start_s + 1)
@@ -66,6 +77,7 @@ class TimeAxis:
         return np.clip((times_s - self.start_s) / self._span_s, 0, 1) * SIZE
 
     def shading(self, spans: Iterable[Span], narrowest: float = 0) -> str:
+        """A path with a rectangle of the chart's full height for each span that is in view."""
         shapes = []
         for span in spans:
             if span[0] <= self.end_s and span[1] >= self.start_s:
@@ -76,6 +88,7 @@ class TimeAxis:
 
 
 def field_chart(field: FieldFacts, curve: Curve, incidents: list[Span], axis: TimeAxis) -> Chart:
+    """Draw a field's curve with its limits, and shade its gaps and the spans in `incidents`."""
     shown = _edges(curve.spread, axis) or [curve.line.values]
     readings = np.clip(np.concatenate(shown), -_MAX_VALUE, _MAX_VALUE)
     paths = {
@@ -111,9 +124,13 @@ def field_chart(field: FieldFacts, curve: Curve, incidents: list[Span], axis: Ti
 
 
 def distance_chart(curve: Curve, outliers: Points, incidents: list[Span], axis: TimeAxis) -> Chart:
-    """`curve` has at least one point, and is in multiples of the threshold."""
+    """Draw how unusual the readings were, with a dot above each of STARE's outliers.
+
+    `curve` has at least one point, and is the distance in multiples of the threshold.
+    """
     highest = min(float(curve.line.values.max()), _MAX_RATIO)
-    # Nearly linear up to the threshold and logarithmic above, with room on top for the outliers.
+    # The scale is nearly linear up to the threshold and logarithmic above it. It leaves room at
+    # the top for the outliers.
     top = 1.18 * math.asinh(2 * max(highest, 3))
 
     def y(ratios: Floats) -> Floats:
@@ -139,6 +156,7 @@ def _non_empty(paths: dict[str, str]) -> dict[str, str]:
 
 
 def _value_range(parts: Sequence[Floats]) -> tuple[float, float]:
+    """The ends of a value axis that holds all these values, with a margin."""
     values = np.clip(np.concatenate(parts), -_MAX_VALUE, _MAX_VALUE)
     low, high = float(values.min()), float(values.max())
     margin = 0.1 * (high - low)
@@ -155,10 +173,12 @@ def _held(edge: Points, start_s: float, end_s: float) -> Points:
 
 
 def _edges(ribbon: Ribbon | None, axis: TimeAxis) -> list[Floats]:
+    """The values of a ribbon's lower and upper edge within the axis's range."""
     return [_held(each, axis.start_s, axis.end_s).values for each in ribbon[:2]] if ribbon else []
 
 
 def _path(xs: Floats, ys: Floats) -> str:
+    """A line through the points, in whole relative steps, which keep the page small."""
     points = np.rint([xs, ys]).astype(int)
     steps = np.diff(points).T
     moves = " ".join(map(str, steps[steps.any(axis=1)].ravel().tolist())) or "0 0"
@@ -185,7 +205,7 @@ def _line(curve: Curve, axis: TimeAxis, y: _Scale, *, stepped: bool) -> tuple[st
 
 
 def _ribbon(ribbon: Ribbon | None, axis: TimeAxis, y: _Scale) -> str:
-    """For each span, out along the upper edge and back along the lower one."""
+    """A closed shape for each span: out along the upper edge and back along the lower one."""
     if ribbon is None:
         return ""
     shapes = []
@@ -214,6 +234,7 @@ def value_ticks(low: float, high: float) -> list[Tick]:
 
 
 def _large(value: float) -> str:
+    """A label such as `2.5M`."""
     for size, suffix in ((1e6, "M"), (1e9, "G"), (1e12, "T")):
         if 0 < abs(value) < 1000 * size:
             return f"{value / size:.10g}{suffix}"
@@ -237,6 +258,7 @@ def time_ticks(start_s: float, end_s: float, zone: tzinfo) -> list[Tick]:
 
 
 def _month_ticks(start: datetime, end: datetime) -> list[Tick]:
+    """Labels on the first of a month. January is labelled with its year."""
     months = range(start.year * 12 + start.month, end.year * 12 + end.month)
     step = next(step for step in _STEPS_MONTHS if len(months) / step < _MAX_TIME_TICKS)
     zone = start.tzinfo

@@ -6,12 +6,15 @@ from agent.history.types import PastIncident
 from agent.web.charts.curves import Span
 
 MAX_SPANS = 250
-"""Of resolved incidents. Past this, the two closest are shaded as one."""
+"""The most spans kept of resolved incidents. Past this, the two closest are shaded as one."""
 
 _WHOLE_DEVICE = frozenset[str]()
+"""The fields of an incident that names none, and so is shaded on every chart."""
 
 
 class IncidentSpans:
+    """The start, the end and the fields of each incident. An open incident ends at infinity."""
+
     def __init__(self) -> None:
         self._open: dict[str, tuple[float, float, frozenset[str]]] = {}
         self._resolved: list[tuple[float, float, frozenset[str]]] = []
@@ -38,7 +41,7 @@ class IncidentSpans:
         return {name for *_, fields in (*self._resolved, *self._open.values()) for name in fields}
 
     def on(self, field: str | None) -> list[Span]:
-        """Those that name the field or no field at all. None gives every incident."""
+        """The spans of the incidents that name this field or no field. None gives every span."""
         return [
             (start_s, end_s)
             for start_s, end_s, fields in (*self._resolved, *self._open.values())

@@ -1,4 +1,8 @@
-"""One device's single readings, collected for its charts in bounded memory."""
+"""One device's single readings, collected for its charts in bounded memory.
+
+Time is cut into `buckets` equal stretches. Of older readings only the lowest and the highest in
+each are kept, which is all that a chart of that resolution can show.
+"""
 
 import copy
 import heapq
@@ -13,15 +17,17 @@ from agent.model.views import Band, Row
 from agent.web.charts.curves import Curve, Points, Ribbon, Span, between, bucket_width_s, extremes
 
 MAX_CURVES = 2 * MAX_FIELDS
-"""A counter has two: as it was sent, and its rate."""
+"""The most curves of a device. A counter has two: its value as it was sent, and its rate."""
 
 MAX_GAPS = 100
-"""Only the longest are kept."""
+"""The most gaps kept for a field. Past this, the shortest is forgotten."""
 GAP_INTERVALS = 5
 """A pause is a gap if it lasts this many of the usual intervals."""
 
 
 class DeviceTimeline:
+    """A device's fields, its distance from normal and STARE's outliers, over time."""
+
     def __init__(
         self, buckets: int, rows: Iterable[Row] = (), only: Container[str] | None = None
     ) -> None:
@@ -29,16 +35,17 @@ class DeviceTimeline:
         self._buckets, self._only = buckets, only
         self.fields: dict[str, FieldTimeline] = {}
         self.distance = FieldTimeline(buckets)
-        """As a multiple of the threshold."""
+        """Each reading's distance from normal, as a multiple of the threshold."""
         self._outliers = ThinnedPoints(buckets)
         self._seqs = ThinnedPoints(buckets)
+        """The readings' sequence numbers over time, to find when an outlier was read."""
         self.first_s, self.last_s = np.inf, -np.inf
         for row in rows:
             self.add(row)
 
     @property
     def point_sets(self) -> int:
-        """How many ThinnedPoints it fills."""
+        """How many ThinnedPoints it fills: three for each field, and three for the device."""
         return 3 * len(self.fields) + 3
 
     def add(self, row: Row) -> None:
@@ -56,11 +63,14 @@ class DeviceTimeline:
             self.fields[name].add(time_s, value)
 
     def add_bands(self, time_s: float, bands: Mapping[str, Band]) -> None:
+        """Add each field's usual range, as it is at this time."""
         for name in bands.keys() & self.fields.keys():
             self.fields[name].add_band(time_s, bands[name])
 
     def add_outlier(self, seq: int) -> None:
-        # Thinning keeps each bucket's first and last reading, so the nearest is in the right one.
+        """Mark the reading with this sequence number as one of STARE's outliers."""
+        # Thinning keeps each bucket's lowest and highest sequence number, so the nearest one that
+        # is left lies in the outlier's own bucket.
         times_s, seqs = self._seqs.points()
         if len(seqs) and seq >= seqs.min():
             self._outliers.add(times_s[np.abs(seqs - seq).argmin()], 0)
@@ -69,6 +79,7 @@ class DeviceTimeline:
         return self._outliers.points(start_s, end_s)
 
     def thin(self, buckets: int) -> None:
+        """Go on with this number of buckets. Fewer take less memory."""
         self._buckets = buckets
         for each in (*self.fields.values(), self.distance):
             each.thin(buckets)
@@ -94,7 +105,7 @@ class FieldTimeline:
         self.highs.add(time_s, band[1])
 
     def excerpt(self, start_s: float, buckets: int) -> "FieldTimeline":
-        """A copy from `start_s` on, which is then thinned by its own, shorter length."""
+        """A copy from `start_s` on. It covers less time, so its buckets are finer."""
         part = FieldTimeline(buckets)
         part.values, part.lows, part.highs = (
             ThinnedPoints(buckets, each.points(start_s))
@@ -148,6 +159,7 @@ class ThinnedPoints:
             self.thin(self._buckets)
 
     def thin(self, buckets: int) -> None:
+        """Go on with this number of buckets, and thin the older points if they are too many."""
         self._buckets = buckets
         older = len(self._values) - buckets // 2
         if older > 2 * buckets:
@@ -158,7 +170,7 @@ class ThinnedPoints:
             self._values[:older] = array("d", kept.values.tobytes())
 
     def points(self, start_s: float = -inf, end_s: float = inf) -> Points:
-        """In time order."""
+        """The points between these times, in time order."""
         times_s, values = np.array(self._times_s), np.array(self._values)
         order = np.argsort(times_s, kind="stable")
         order = order[(start_s <= times_s[order]) & (times_s[order] <= end_s)]
@@ -166,7 +178,10 @@ class ThinnedPoints:
 
 
 class _GapFinder:
-    """Notes the long pauses as points arrive. Once they are thinned, it is too late to tell."""
+    """Finds the long pauses as points arrive.
+
+    Afterwards, a pause could not be told from a stretch whose points were thinned away.
+    """
 
     __slots__ = ("_first", "_longest", "interval_s", "last_s")
 
@@ -175,7 +190,9 @@ class _GapFinder:
         self.interval_s = 0.0
         """A moving average of the time between points."""
         self._first: Span | None = None
+        """The first pause. No usual interval is known when it comes, so `gaps` checks it."""
         self._longest: tuple[tuple[float, Span], ...] = ()
+        """The longest gaps, each after its length in seconds."""
 
     def add(self, time_s: float) -> None:
         last_s, pause_s = self.last_s, time_s - self.last_s
@@ -193,7 +210,7 @@ class _GapFinder:
             self._first, self.interval_s = (last_s, time_s), pause_s
 
     def gaps(self, end_s: float) -> list[Span]:
-        """In time order. The last may reach to `end_s`."""
+        """The gaps in time order, with the time from the last point to `end_s` if that is one."""
         if self._first is None:
             return []
         outer = (self._first, (self.last_s, end_s))
