@@ -110,7 +110,7 @@ def test_only_what_could_be_markup_is_changed(scheme):
 def children():
     tasks = Path("/proc/self/task").glob("*/children")
     found = [Path("/proc", pid) for task in tasks for pid in task.read_text().split()]
-    return [pid for pid in found if b"notifications.child" in (pid / "cmdline").read_bytes()]
+    return [pid for pid in found if b"agent.notify.child" in (pid / "cmdline").read_bytes()]
 
 
 def test_services_that_hang_delay_no_other_and_are_given_up_with_their_process():
