@@ -47,20 +47,6 @@ def probe(settings: Site | Office) -> Iterator[ProbeStep]:
     yield from _try_broker("upstream", upstream, partial(_try_writing, settings))
 
 
-def _try_broker(
-    link: str, broker: Broker, try_acl: Callable[[Connection], Iterable[tuple[bool | None, str]]]
-) -> Iterator[ProbeStep]:
-    try:
-        with _closing(_probing(broker, link)) as connection:
-            protocol = "MQTT 5" if connection.v5 else "MQTT 3.1.1"
-            over = " over TLS" if broker.tls else ""
-            yield ProbeStep(link, "login", True, f"{broker.address} with {protocol}{over}")
-            for passed, text in try_acl(connection):
-                yield ProbeStep(link, "ACL", passed, text)
-    except LinkError as error:
-        yield ProbeStep(link, error.stage, False, f"{broker.address}: {error}")
-
-
 def listen(
     broker: Broker, filters: Sequence[str], duration_s: float = math.inf
 ) -> Iterator[Message]:
@@ -82,12 +68,18 @@ def listen(
         raise AgentError(f"{broker.address}: {error}") from None
 
 
-@contextmanager
-def _closing(connection: Connection) -> Iterator[Connection]:
+def _try_broker(
+    link: str, broker: Broker, try_acl: Callable[[Connection], Iterable[tuple[bool | None, str]]]
+) -> Iterator[ProbeStep]:
     try:
-        yield connection
-    finally:
-        connection.close(politely=True)
+        with _closing(_probing(broker, link)) as connection:
+            protocol = "MQTT 5" if connection.v5 else "MQTT 3.1.1"
+            over = " over TLS" if broker.tls else ""
+            yield ProbeStep(link, "login", True, f"{broker.address} with {protocol}{over}")
+            for passed, text in try_acl(connection):
+                yield ProbeStep(link, "ACL", passed, text)
+    except LinkError as error:
+        yield ProbeStep(link, error.stage, False, f"{broker.address}: {error}")
 
 
 def _probing(broker: Broker, link: str) -> Connection:
@@ -98,14 +90,6 @@ def _probing(broker: Broker, link: str) -> Connection:
             raise
         # Cloud brokers tie the id to the login. A running daemon reconnects, and loses nothing.
         return connect(Login(broker, broker.client_id), Waker())
-
-
-def _subscribe(connection: Connection, filters: Sequence[str]) -> dict[str, str | None]:
-    for topic_filter in filters:
-        connection.subscribe(topic_filter)
-    if not connection.wait(lambda: connection.subscriptions.keys() >= set(filters), ANSWER_S):
-        raise LinkError("connection", "the broker does not answer a subscription")
-    return connection.subscriptions
 
 
 def _try_reading(site: Site, connection: Connection) -> Iterator[tuple[bool | None, str]]:
@@ -154,3 +138,19 @@ def _comes_back(login: Login, packet: Packet) -> bool:
             )
     except LinkError:
         return False
+
+
+def _subscribe(connection: Connection, filters: Sequence[str]) -> dict[str, str | None]:
+    for topic_filter in filters:
+        connection.subscribe(topic_filter)
+    if not connection.wait(lambda: connection.subscriptions.keys() >= set(filters), ANSWER_S):
+        raise LinkError("connection", "the broker does not answer a subscription")
+    return connection.subscriptions
+
+
+@contextmanager
+def _closing(connection: Connection) -> Iterator[Connection]:
+    try:
+        yield connection
+    finally:
+        connection.close(politely=True)

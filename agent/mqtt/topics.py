@@ -7,11 +7,6 @@ _UNSAFE = frozenset("/+#%$ .*>{}")
 """MQTT's own, and those that nats-server and RabbitMQ turn into their separators and wildcards."""
 
 
-def encode_level(name: str) -> str:
-    """One topic level that no other name shares: what MQTT or a broker reserves becomes %XX."""
-    return "".join(_encode(character) for character in name) or "%"
-
-
 def device_topic(site: Site, device: str, *, incident: bool) -> str:
     template = site.topics.incidents if incident else site.topics.alerts
     return _fill(template, site.site, site.agent, device)
@@ -33,6 +28,21 @@ def agent_topic(template: str, site: str, agent: str | None) -> str:
     return _fill(template, site, agent, "")
 
 
+def gateway_name(site: str, agent: str | None) -> str:
+    """SITE or SITE/AGENT, as people read and type it. A slash within either is written %2F."""
+    return "/".join(part.replace("/", "%2F") for part in (site, agent) if part is not None)
+
+
+def site_and_agent(name: str) -> tuple[str, str | None]:
+    site, _, agent = name.partition("/")
+    return site.replace("%2F", "/"), agent.replace("%2F", "/") or None
+
+
+def encode_level(name: str) -> str:
+    """One topic level that no other name shares: what MQTT or a broker reserves becomes %XX."""
+    return "".join(_encode(character) for character in name) or "%"
+
+
 def _fill(template: str, site: str, agent: str | None, device: str) -> str:
     return template.format(
         site=encode_level(site), agent=encode_level(agent or "default"), device=encode_level(device)
@@ -43,13 +53,3 @@ def _encode(character: str) -> str:
     if character.isprintable() and character not in _UNSAFE:
         return character
     return "".join(f"%{byte:02X}" for byte in character.encode(errors="surrogatepass"))
-
-
-def gateway_name(site: str, agent: str | None) -> str:
-    """SITE or SITE/AGENT, as people read and type it. A slash within either is written %2F."""
-    return "/".join(part.replace("/", "%2F") for part in (site, agent) if part is not None)
-
-
-def site_and_agent(name: str) -> tuple[str, str | None]:
-    site, _, agent = name.partition("/")
-    return site.replace("%2F", "/"), agent.replace("%2F", "/") or None

@@ -6,15 +6,15 @@ in the arguments or the environment. Each job has a thread, so a slow service de
 
 import logging
 import os
+import re
 import socket
 import threading
+from http import HTTPStatus
 
 import apprise
 import msgspec
 
-from agent.notify.failures import SendOutcome, explain
-from agent.notify.markup import inert
-from agent.notify.sender import Job
+from agent.notify.types import Job, Notification, SendOutcome
 
 CONNECT_S = 15.0
 READ_S = 30.0
@@ -83,6 +83,69 @@ def _send(job: Job, service: apprise.NotifyBase | None) -> SendOutcome:
     if reached_some and len(service) > 1:
         return SendOutcome("partly sent", f"some of its recipients are not reached: {failure.why}")
     return failure
+
+
+_SHOWS_TEXT_AS_IT_IS = re.compile(
+    r"(json|form|xml|mailto|ntfy|gotify|pover|mqtt|r?syslog)s?://", re.IGNORECASE
+)
+# An underscore inside a word is no emphasis, and a colon matters only in an :emoji: name.
+_MARKUP = re.compile(r"[@<>\[\]*`~|\\#]|(?<![^\W_])_|_(?![^\W_])|:(?=[\w+-]+:)|&(?=#?\w+;)")
+_FULL_WIDTH_OFFSET = 0xFEE0
+
+
+def inert(notification: Notification, url: str, *, is_plain: bool) -> Notification:
+    """`is_plain` says that Apprise sends the body as plain text, not as HTML or Markdown."""
+    title, body = notification.title, notification.body
+    is_literal = _SHOWS_TEXT_AS_IT_IS.match(url)
+    if not is_literal:
+        body = _full_width(body)
+    if not (is_literal and is_plain):
+        title = _full_width(title)
+    # In a mail header, this starts an encoded word, which can hold anything.
+    return Notification(title.replace("=?", "= ?"), body, notification.tone)
+
+
+def _full_width(text: str) -> str:
+    return _MARKUP.sub(lambda found: chr(ord(found[0]) + _FULL_WIDTH_OFFSET), text)
+
+
+_LOGIN = "check the password or token in the URL"
+_HTTP_FIXES = {401: _LOGIN, 403: _LOGIN, 404: "check the URL", 429: "it limits how much is sent"}
+_HTTP_TEXT_REFUSED = (400, 413, 422)
+_SMTP_LOGIN_REFUSED = (530, 534, 535)
+_SIGNS = {
+    "CERTIFICATE_VERIFY_FAILED": "its certificate does not verify; check its name, and the clock",
+    "ProxyError": "the proxy cannot be reached, or refuses the connection",
+    "NameResolution|Name or service|name resolution|No address associated": (
+        "its name cannot be looked up; check the host in the URL, and this computer's DNS"
+    ),
+    "Connection refused": "it refuses the connection; check the host and the port in the URL",
+    "unreachable|No route": "there is no route to it; check the network",
+    "timed out|[Tt]imeout": "it does not answer in time",
+    "STARTTLS|SSL": "TLS cannot be started; check the scheme and the port in the URL",
+    "AUTH extension": "the mail server takes no login on this connection; try mailtos://",
+    "[Cc]onnection (aborted|reset|unexpectedly closed)": "it closed the connection",
+}
+
+
+def explain(complaints: str) -> SendOutcome:
+    """From the warnings and exceptions that Apprise logged during a try."""
+    if found := re.search(r"error=([1-5]\d\d)\b", complaints):
+        code = int(found[1])
+        phrase = next((f" {status.phrase}" for status in HTTPStatus if status == code), "")
+        why = "; ".join(filter(None, [f"it answers HTTP {code}{phrase}", _HTTP_FIXES.get(code)]))
+        return SendOutcome("refused" if code in _HTTP_TEXT_REFUSED else "failed", why)
+    if found := re.search(r"\(([45]\d\d), b['\"]", complaints):
+        code = int(found[1])
+        fix = _LOGIN if code in _SMTP_LOGIN_REFUSED else "check the sender and the recipients"
+        why = f"the mail server answers {code}" + (f"; {fix}" if code >= 500 else "")
+        return SendOutcome("refused" if code in (550, 552, 554) else "failed", why)
+    for sign, why in _SIGNS.items():
+        if re.search(sign, complaints):
+            return SendOutcome("failed", why)
+    return SendOutcome(
+        "failed", "the service did not take it; check the URL against Apprise's manual"
+    )
 
 
 if __name__ == "__main__":

@@ -11,23 +11,14 @@ import time
 from collections.abc import Iterator, Sequence
 
 import msgspec
-from msgspec import Struct
 
 from agent.config.credentials import CredentialError, notify_url
 from agent.config.notify import Notify
-from agent.notify.failures import SendOutcome
-from agent.notify.types import Notification
+from agent.notify.types import Job, Notification, SendOutcome
 
 POLL_S = 0.1
 TIMEOUT_S = 120.0
 """For a try, with the child's start. Apprise's own timeouts for sockets come well before it."""
-
-
-class Job(Struct, frozen=True):
-    number: int
-    url: str
-    notification: Notification | None
-    """None only asks whether Apprise can use the URL."""
 
 
 class Sender:

@@ -71,3 +71,16 @@ class Notification(Struct, frozen=True):
     body: str
     tone: Literal["info", "success", "warning", "failure"]
     """Apprise's notification type. Services choose a colour or an icon by it."""
+
+
+class Job(Struct, frozen=True):
+    number: int
+    url: str
+    notification: Notification | None
+    """None only asks whether Apprise can use the URL."""
+
+
+class SendOutcome(Struct, frozen=True):
+    result: Literal["sent", "partly sent", "refused", "failed"]
+    """`refused` is for this one text, which another might not be."""
+    why: str = ""

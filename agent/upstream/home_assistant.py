@@ -4,7 +4,8 @@ Every message is retained, so Home Assistant finds it after a restart of its own
 """
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from math import inf
 from typing import NamedTuple
 
 import msgspec
@@ -12,12 +13,82 @@ import msgspec
 from agent import VERSION
 from agent.config.site import Site
 from agent.model.events import Incident
+from agent.model.status import Status
 from agent.model.views import DeviceView
 from agent.mqtt.topics import status_topic
+from agent.storage.store import Store
+from agent.upstream.send_queue import SendQueue
+
+COMPARE_S = 1.0
+NOTICES_A_DEVICE = 4
+"""Past this many unsent, Home Assistant's changes wait, so a refusal cannot pile them up."""
+SENSOR_NOTE = "home_assistant "
+"""With a sensor's base topic, the key of the note that the broker may retain that sensor."""
 
 Retained = tuple[str, bytes]
 """A topic and its payload. An empty payload removes what the topic held."""
 _LEAVES = ("config", "state")
+
+
+class Discovery:
+    """A sensor is noted on disk before it is announced, and until its removal is acknowledged.
+
+    So whenever the agent stops, its next run can remove what is no longer wanted.
+    """
+
+    def __init__(self, send_queue: SendQueue, status: Callable[[], Status], store: Store) -> None:
+        self._send_queue = send_queue
+        self._status = status
+        self._store = store
+        self._noted = {key.removeprefix(SENSOR_NOTE) for key in store.notes(SENSOR_NOTE)}
+        self._sensors = Sensors(self._noted)
+        self._removed: set[str] = set()
+        self._waiting: list[Retained] = []
+        self._compared_s = -inf
+        self._compared: object = None
+
+    def begin(self) -> None:
+        self._sensors.tell_all_again()
+        self._compared = None
+
+    def turn(self, now_s: float, changes: object, traffic: object) -> float:
+        """Returns when it next wants a turn."""
+        site, unsent = self._send_queue.site, self._send_queue.notices
+        if self._removed and not unsent and not self._waiting:
+            self._forget_removed()
+        state = (changes, traffic if site.home_assistant.discovery else None)
+        is_due = now_s >= self._compared_s + COMPARE_S
+        has_room = unsent <= NOTICES_A_DEVICE * (site.max_devices + 1)
+        if is_due:
+            self._post()  # even if the disk is full, so that the notes cannot be committed
+            if state != self._compared and has_room:
+                self._compared_s, self._compared = now_s, state
+                self._compare()
+        if not self._store.has_changes:
+            self._post()
+        wants_turn = self._waiting or (state != self._compared and has_room)
+        return self._compared_s + COMPARE_S if wants_turn else inf
+
+    def _compare(self) -> None:
+        status = self._status()
+        site = self._send_queue.site
+        self._waiting = self._sensors.changes(site, status.devices, status.incidents)
+        announced = self._sensors.announced
+        for base in announced - self._noted:
+            self._store.put_note(SENSOR_NOTE + base, True)
+        self._noted |= announced
+        self._removed = self._noted - announced
+
+    def _post(self) -> None:
+        for topic, payload in self._waiting:
+            self._send_queue.post_notice(topic, payload, f"{topic.rsplit('/', 2)[0]}/#")
+        self._waiting = []
+
+    def _forget_removed(self) -> None:
+        for base in self._removed:
+            self._store.put_note(SENSOR_NOTE + base, None)
+        self._noted -= self._removed
+        self._removed = set()
 
 
 class _Told(NamedTuple):

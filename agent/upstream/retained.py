@@ -1,32 +1,32 @@
 """The retained messages: the status with its headline counts, and Home Assistant's sensors."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import inf
 
 import msgspec
+from msgspec import UNSET
 
-from agent.model.status import Status
+from agent.config.notify import Notify
+from agent.model.events import Incident
+from agent.model.status import Headline, IncidentBrief, Status, StatusMessage
+from agent.status import freshness, wording
 from agent.storage.store import Store
-from agent.upstream.home_assistant import Retained, Sensors
+from agent.upstream.home_assistant import Discovery
 from agent.upstream.send_queue import SendQueue
-from agent.upstream.status_message import status_message
 
 CHANGE_S = 1.0
 """A change goes out at once, but no more often than this."""
 ROUTINE_S = 60
 METERED_CHANGE_S = 300.0
 METERED_ROUTINE_S = 3600.0
-NOTICES_A_DEVICE = 4
-"""Past this many unsent, Home Assistant's changes wait, so a refusal cannot pile them up."""
-SENSOR_NOTE = "home_assistant "
-"""With a sensor's base topic, the key of the note that the broker may retain that sensor."""
+MAX_INCIDENTS = 20
 
 
 class RetainedMessages:
     def __init__(self, send_queue: SendQueue, status: Callable[[], Status], store: Store) -> None:
         self.due_s = inf
         self._status = _RetainedStatus(send_queue, status)
-        self._sensors = _RetainedSensors(send_queue, status, store)
+        self._sensors = Discovery(send_queue, status, store)
         self._connection: object = None
 
     def turn(self, now_s: float, connection: object, changes: object, traffic: object) -> None:
@@ -73,62 +73,66 @@ class _RetainedStatus:
         return self._posted_s + (CHANGE_S if has_changed else routine_s)
 
 
-class _RetainedSensors:
-    """A sensor is noted on disk before it is announced, and until its removal is acknowledged.
+def status_message(
+    status: Status, notify: Sequence[Notify], online_s: float, every_s: int | None
+) -> StatusMessage:
+    """`notify` is the site file's, in the order of `status.notify`."""
+    notifies = any(
+        entry.gets_every_incident and address.problem is None
+        for entry, address in zip(notify, status.notify, strict=False)
+    )
+    return StatusMessage(
+        site=status.site,
+        agent=status.agent,
+        version=status.version,
+        state="online",
+        time=status.time.replace(microsecond=0),
+        counts=_headline(status),
+        incidents=_briefs(status),
+        online_s=int(online_s),
+        every_s=every_s or UNSET,
+        notifies=notifies or UNSET,
+    )
 
-    So whenever the agent stops, its next run can remove what is no longer wanted.
-    """
 
-    def __init__(self, send_queue: SendQueue, status: Callable[[], Status], store: Store) -> None:
-        self._send_queue = send_queue
-        self._status = status
-        self._store = store
-        self._noted = {key.removeprefix(SENSOR_NOTE) for key in store.notes(SENSOR_NOTE)}
-        self._sensors = Sensors(self._noted)
-        self._removed: set[str] = set()
-        self._waiting: list[Retained] = []
-        self._compared_s = -inf
-        self._compared: object = None
+def _headline(status: Status) -> Headline:
+    links = (status.local, status.upstream)
+    return Headline(
+        devices=len(status.devices),
+        calibrating=sum(device.calibration < 1 for device in status.devices),
+        open_incidents=len(status.incidents),
+        readings=status.counts.readings,
+        alerts=sum(status.counts.alerts.values()),
+        rejected=sum(status.counts.rejected.values()),
+        inbox_dropped=status.inbox.dropped,
+        queued=status.outbox.queued,
+        outbox_dropped=status.outbox.dropped,
+        local_connected=status.local.connected,
+        problems=[link.problem for link in links if link.problem] + status.problems,
+    )
 
-    def begin(self) -> None:
-        self._sensors.tell_all_again()
-        self._compared = None
 
-    def turn(self, now_s: float, changes: object, traffic: object) -> float:
-        """Returns when it next wants a turn."""
-        site, unsent = self._send_queue.site, self._send_queue.notices
-        if self._removed and not unsent and not self._waiting:
-            self._forget_removed()
-        state = (changes, traffic if site.home_assistant.discovery else None)
-        is_due = now_s >= self._compared_s + CHANGE_S
-        has_room = unsent <= NOTICES_A_DEVICE * (site.max_devices + 1)
-        if is_due:
-            self._post()  # even if the disk is full, so that the notes cannot be committed
-            if state != self._compared and has_room:
-                self._compared_s, self._compared = now_s, state
-                self._compare()
-        if not self._store.has_changes:
-            self._post()
-        wants_turn = self._waiting or (state != self._compared and has_room)
-        return self._compared_s + CHANGE_S if wants_turn else inf
+def _briefs(status: Status) -> list[IncidentBrief]:
+    outdated = freshness.outdated(status.devices, status.incidents, status.local.connected)
+    muted = {device.device for device in status.devices if device.state == "muted"}
+    return [
+        IncidentBrief(
+            incident=each.incident,
+            device=each.device,
+            kind=each.kind,
+            severity=each.severity,
+            since=each.since,
+            summary=each.summary,
+            acknowledged=bool(each.acknowledged),
+            label=each.label,
+            asset=each.asset,
+            progress=wording.progress(each, each.incident in outdated) or UNSET,
+            muted=each.device in muted or UNSET,
+        )
+        for each in sorted(status.incidents, key=_rank)[:MAX_INCIDENTS]
+    ]
 
-    def _compare(self) -> None:
-        status = self._status()
-        site = self._send_queue.site
-        self._waiting = self._sensors.changes(site, status.devices, status.incidents)
-        announced = self._sensors.announced
-        for base in announced - self._noted:
-            self._store.put_note(SENSOR_NOTE + base, True)
-        self._noted |= announced
-        self._removed = self._noted - announced
 
-    def _post(self) -> None:
-        for topic, payload in self._waiting:
-            self._send_queue.post_notice(topic, payload, f"{topic.rsplit('/', 2)[0]}/#")
-        self._waiting = []
-
-    def _forget_removed(self) -> None:
-        for base in self._removed:
-            self._store.put_note(SENSOR_NOTE + base, None)
-        self._noted -= self._removed
-        self._removed = set()
+def _rank(incident: Incident) -> tuple[bool, bool, float]:
+    """Critical first, then those that nobody has acknowledged, then the newest."""
+    return incident.severity != "critical", bool(incident.acknowledged), -incident.since.timestamp()

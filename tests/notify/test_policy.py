@@ -12,8 +12,7 @@ from agent.engine.liveness.outages import BROKER, scope_of
 from agent.model.events import Incident, utc
 from agent.model.readings import GatewayTime
 from agent.notify import notifier, policy
-from agent.notify.failures import SendOutcome
-from agent.notify.types import Notice
+from agent.notify.types import Notice, SendOutcome
 
 HOUR = 3600
 

@@ -8,7 +8,7 @@ import pytest
 
 from agent.config.notify import Notify
 from agent.notify import sender
-from agent.notify.markup import inert
+from agent.notify.child import inert
 from agent.notify.sender import Sender, try_each
 from agent.notify.types import Followed, Notice, NoticeBatch, Notification
 from agent.notify.wording import notification
