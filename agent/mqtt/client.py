@@ -18,11 +18,11 @@ from paho.mqtt.properties import Properties
 from agent.ingest.limits import MAX_PAYLOAD_BYTES
 
 READ_BYTES = 1 << 16
-KEPT_BYTES = MAX_PAYLOAD_BYTES + (1 << 17)
+MAX_KEPT_BYTES = MAX_PAYLOAD_BYTES + (1 << 17)
 """The rest of a longer packet is read and thrown away. It is still too large for the decoder,
 so it is counted and acknowledged like any other broken message."""
 
-DUPLICATE = 1 << 16
+REDELIVERED = 1 << 16
 
 Received = tuple[str, bytes, bool, int]
 """Topic, payload, retained, and the packet id, which is 0 at QoS 0. If the broker has sent the
@@ -86,7 +86,7 @@ class BulkClient(Client):
                 length, start = _varint(data, at + 1)
             except IndexError:
                 break
-            end = start + min(length, KEPT_BYTES)
+            end = start + min(length, MAX_KEPT_BYTES)
             if end > size:
                 break
             if data[at] & 0xF0 == PUBLISH:
@@ -113,7 +113,7 @@ def _message(flags: int, body: bytes, v5: bool) -> Received:
     at = 2 + (body[0] << 8 | body[1])
     topic, mid = body[2:at].decode(errors="replace"), 0
     if flags & 0b110:
-        mid = body[at] << 8 | body[at + 1] | (DUPLICATE if flags & 0b1000 else 0)
+        mid = body[at] << 8 | body[at + 1] | (REDELIVERED if flags & 0b1000 else 0)
         at += 2
     if v5:
         property_bytes, at = _varint(body, at)

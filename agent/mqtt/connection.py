@@ -28,7 +28,7 @@ from agent.mqtt.client import BulkClient, Received
 from agent.system.waker import Waker
 
 CONNECT_TIMEOUT_S = 15.0
-MAX_WINDOW = 20
+MAX_IN_FLIGHT = 20
 MAX_FRAME_BYTES = 2 << 20
 SESSION_EXPIRY_S = 7 * 86_400
 RETAINED_EXPIRY_S = 400 * 86_400
@@ -88,7 +88,7 @@ class Connection:
         self.login = login
         self.v5 = v5
         self.resumed = False
-        self.window = MAX_WINDOW
+        self.max_in_flight = MAX_IN_FLIGHT
         self.max_packet_bytes = 1 << 28
         self.received: list[Received] = []
         self.outgoing: deque[Packet] = deque()
@@ -117,7 +117,7 @@ class Connection:
             self.close()
             if isinstance(error, LinkError):
                 raise
-            raise unreachable(error, login.broker) from error
+            raise _open_error(error, login.broker) from error
 
     @property
     def expiries(self) -> dict[str, int] | None:
@@ -153,7 +153,7 @@ class Connection:
             except OSError as error:
                 # Under TLS 1.3 a refused client certificate shows only here, at the first read.
                 self._socket_error = str(error)
-                self.ended = self.ended or dropped(None)
+                self.ended = self.ended or _disconnect_error(None)
         if self.ended is not None:
             raise self.ended
         return size
@@ -181,15 +181,17 @@ class Connection:
                     self._client.hang_up()
             with suppress(OSError):
                 sock.close()
-        self.ended = self.ended or dropped(None)
+        self.ended = self.ended or _disconnect_error(None)
 
     def _publish(self, packet: Packet) -> None:
-        expiry = self._expiry(PacketTypes.PUBLISH, packet.topic, retain=packet.retain)
+        expiry = self._expiry_properties(PacketTypes.PUBLISH, packet.topic, retain=packet.retain)
         sent = self._client.publish(packet.topic, packet.payload, packet.qos, packet.retain, expiry)
         if packet.qos:
             self._published[sent.mid] = packet
 
-    def _expiry(self, packet_type: int, topic: str, *, retain: bool) -> Properties | None:
+    def _expiry_properties(
+        self, packet_type: int, topic: str, *, retain: bool
+    ) -> Properties | None:
         if not (self.v5 and retain and self.login.will and topic == self.login.will[0]):
             return None
         properties = Properties(packet_type)  # type: ignore[no-untyped-call]
@@ -212,13 +214,15 @@ class Connection:
             client.ws_set_options(broker.websocket)
         if self.login.will is not None:
             topic, payload, retain = self.login.will
-            expiry = self._expiry(PacketTypes.WILLMESSAGE, topic, retain=retain)
+            expiry = self._expiry_properties(PacketTypes.WILLMESSAGE, topic, retain=retain)
             client.will_set(topic, payload, qos=1, retain=retain, properties=expiry)
-        client.connect(broker.host, broker.tcp_port, int(broker.keepalive), **self._options())
+        client.connect(
+            broker.host, broker.tcp_port, int(broker.keepalive), **self._connect_options()
+        )
         if isinstance(sock := client.socket(), socket.socket):
             sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
 
-    def _options(self) -> dict[str, Any]:
+    def _connect_options(self) -> dict[str, Any]:
         if not self.v5:
             return {}
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
@@ -236,32 +240,34 @@ class Connection:
             if not self.wait(lambda: self._connack is not None, CONNECT_TIMEOUT_S):
                 raise TimeoutError
         if self._connack is None or self._connack.is_failure:
-            raise turned_away(self._connack, self._socket_error, self.login.broker)
+            raise _login_error(self._connack, self._socket_error, self.login.broker)
 
     def _on_connect(
         self, _client: Any, _data: Any, flags: Any, reason: ReasonCode, properties: Any
     ) -> None:
         self._connack = reason
         self.resumed = flags.session_present
-        self.window = min(getattr(properties, "ReceiveMaximum", MAX_WINDOW), MAX_WINDOW)
+        self.max_in_flight = min(
+            getattr(properties, "ReceiveMaximum", MAX_IN_FLIGHT), MAX_IN_FLIGHT
+        )
         self.max_packet_bytes = getattr(properties, "MaximumPacketSize", self.max_packet_bytes)
 
     def _on_disconnect(
         self, _client: Any, _data: Any, flags: Any, reason: ReasonCode, _properties: Any
     ) -> None:
         told = flags.is_disconnect_packet_from_server
-        self.ended = self.ended or dropped(reason if told else None)
+        self.ended = self.ended or _disconnect_error(reason if told else None)
 
     def _on_publish(
         self, _client: Any, _data: Any, mid: int, reason: ReasonCode, _properties: Any
     ) -> None:
         if packet := self._published.pop(mid, None):
-            self.answers.append((packet, refusal(reason)))
+            self.answers.append((packet, _refusal_text(reason)))
 
     def _on_subscribe(
         self, _client: Any, _data: Any, mid: int, reasons: list[ReasonCode], _properties: Any
     ) -> None:
-        self.subscriptions[self._subscribing.pop(mid)] = refusal(reasons[0])
+        self.subscriptions[self._subscribing.pop(mid)] = _refusal_text(reasons[0])
 
 
 _CLOCK = "check this computer's clock, and the certificate's dates"
@@ -278,7 +284,7 @@ _TAKEN_OVER = 142
 _DENIED = 135
 
 
-def unreachable(error: Exception, broker: Broker) -> LinkError:
+def _open_error(error: Exception, broker: Broker) -> LinkError:
     """For an exception raised while opening the socket."""
     match error:
         case ConfigError():
@@ -304,7 +310,7 @@ def unreachable(error: Exception, broker: Broker) -> LinkError:
     )
 
 
-def turned_away(reason: ReasonCode | None, socket_error: str, broker: Broker) -> LinkError:
+def _login_error(reason: ReasonCode | None, socket_error: str, broker: Broker) -> LinkError:
     """For a refusal in the CONNACK or, with no `reason`, a broker that hung up before it."""
     if reason is None:
         if "certificate" in socket_error or "unknown ca" in socket_error:
@@ -324,23 +330,24 @@ def turned_away(reason: ReasonCode | None, socket_error: str, broker: Broker) ->
         _NO_RETAIN: "set retain to false",
     }
     fix = fixes.get(reason.value, "see the broker's log")
-    return LinkError("login", f"the broker refused the login ({_words(reason)}); {fix}")
+    return LinkError("login", f"the broker refused the login ({_reason_text(reason)}); {fix}")
 
 
-def dropped(reason: ReasonCode | None) -> LinkError:
+def _disconnect_error(reason: ReasonCode | None) -> LinkError:
     """For the end of a connection, with the reason if the broker gave one."""
     if reason is None:
         return LinkError("connection", "the connection was lost")
     fix = "; give each agent its own client_id" if reason.value == _TAKEN_OVER else ""
-    return LinkError("connection", f"the broker ended the connection ({_words(reason)}){fix}")
+    return LinkError("connection", f"the broker ended the connection ({_reason_text(reason)}){fix}")
 
 
-def refusal(reason: ReasonCode) -> str | None:
+def _refusal_text(reason: ReasonCode) -> str | None:
     """For the answer to a publish or a subscription. None if it was accepted."""
     if not reason.is_failure:
         return None
-    return _words(reason) + ("; allow it in the broker's ACL" if reason.value == _DENIED else "")
+    fix = "; allow it in the broker's ACL" if reason.value == _DENIED else ""
+    return _reason_text(reason) + fix
 
 
-def _words(reason: ReasonCode) -> str:
+def _reason_text(reason: ReasonCode) -> str:
     return str(reason).lower()

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from agent.model.readings import GatewayTime, Message
-from agent.mqtt.client import DUPLICATE, Received
+from agent.mqtt.client import REDELIVERED, Received
 from agent.system.clock import now
 
 MAX_MESSAGES = 20_000
@@ -40,7 +40,7 @@ class Arrival(Message, frozen=True, gc=False):
     """The broker says that it has sent this before."""
 
 
-class _Share(Struct, gc=False):
+class _TopicShare(Struct, gc=False):
     topic: str
     """One copy for all of its messages."""
     held_bytes: int = 0
@@ -57,7 +57,7 @@ class Inbox:
         self._queue: deque[Arrival] = deque()
         self._free_bytes = MAX_BYTES
         self._qos_1_bytes = 0
-        self._shares: dict[str, _Share] = {}
+        self._shares: dict[str, _TopicShare] = {}
 
     def __len__(self) -> int:
         return len(self._queue)
@@ -74,11 +74,11 @@ class Inbox:
             stamp = now()
             for topic, payload, retained, delivery in received:
                 cost = max(len(topic) + len(payload), _LEAST_COST)
-                if packet_id := delivery & ~DUPLICATE:
+                if packet_id := delivery & ~REDELIVERED:
                     self._qos_1_bytes += cost
                     to_acknowledge.append((self.arrivals + 1, packet_id))
                 else:
-                    share = shares.get(topic) or _Share(topic)
+                    share = shares.get(topic) or _TopicShare(topic)
                     if share.held_bytes + cost > self._free_bytes:
                         self.dropped_topic, self.dropped_at = topic, stamp
                         self.dropped += 1
@@ -87,9 +87,9 @@ class Inbox:
                     share.held_bytes += cost
                     self._free_bytes -= cost
                 self.arrivals += 1
-                duplicate = delivery > DUPLICATE
+                redelivered = delivery > REDELIVERED
                 self._queue.append(
-                    Arrival(topic, payload, retained, stamp, session, packet_id, duplicate)
+                    Arrival(topic, payload, retained, stamp, session, packet_id, redelivered)
                 )
         return to_acknowledge
 

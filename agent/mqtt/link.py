@@ -76,7 +76,7 @@ class Link:
         self._filters = frozenset(filters)
         self.wake()
 
-    def hurry(self) -> None:
+    def reset_backoff(self) -> None:
         """Start the pauses between attempts afresh."""
         self.configure(self._settings and replace(self._settings))
 
@@ -101,19 +101,19 @@ class Link:
         try:
             connection = connect(login, self._waker)
         except LinkError as error:
-            self._report(login, str(error))
+            self._set_problem(login, str(error))
             return 0.0
         began_s = time.monotonic()
         if self._subscriber is not None:
             self._subscriber.begin(connection)
-        self._note_connected(connection)
+        self._set_connected(connection)
         try:
             self._pump(connection)
             self._disconnect(connection)
         except LinkError as error:
-            self._report(login, str(error))
+            self._set_problem(login, str(error))
         except Exception as error:
-            self._report(login, f"the connection failed: {error!r}")
+            self._set_problem(login, f"the connection failed: {error!r}")
         finally:
             self.connection = None
             connection.close()
@@ -127,7 +127,7 @@ class Link:
             if self._subscriber is None:
                 applied = self._apply_filters(connection, applied)
                 connection.pump(timeout_s)
-                self._take_received(connection)
+                self._queue_received(connection)
             else:
                 self._subscriber.pump(connection, timeout_s)
             if connection.answers:
@@ -142,7 +142,7 @@ class Link:
             connection.unsubscribe(topic_filter)
         return filters
 
-    def _take_received(self, connection: Connection) -> None:
+    def _queue_received(self, connection: Connection) -> None:
         if received := connection.received:
             connection.received = []
             connection.acknowledge(mid for *_, mid in received if mid)
@@ -165,7 +165,7 @@ class Link:
                 )
         connection.close(politely=confirmed)
 
-    def _note_connected(self, connection: Connection) -> None:
+    def _set_connected(self, connection: Connection) -> None:
         self.problem = None
         self.connects += 1
         self.connection = connection
@@ -175,7 +175,7 @@ class Link:
         text = f"{self.name}: connected to {address} with {protocol}"
         sparingly(logging.INFO, f"{self.name} up", text)
 
-    def _report(self, login: Login, problem: str) -> None:
+    def _set_problem(self, login: Login, problem: str) -> None:
         if problem != self.problem:
             text = f"{self.name}: {login.broker.address}: {problem}"
             sparingly(logging.WARNING, f"{self.name} {problem[:20]}", text)

@@ -72,7 +72,7 @@ def _try_broker(
     link: str, broker: Broker, try_acl: Callable[[Connection], Iterable[tuple[bool | None, str]]]
 ) -> Iterator[ProbeStep]:
     try:
-        with _closing(_probing(broker, link)) as connection:
+        with _closing(_connect_for_probe(broker, link)) as connection:
             protocol = "MQTT 5" if connection.v5 else "MQTT 3.1.1"
             over = " over TLS" if broker.tls else ""
             yield ProbeStep(link, "login", True, f"{broker.address} with {protocol}{over}")
@@ -82,7 +82,7 @@ def _try_broker(
         yield ProbeStep(link, error.stage, False, f"{broker.address}: {error}")
 
 
-def _probing(broker: Broker, link: str) -> Connection:
+def _connect_for_probe(broker: Broker, link: str) -> Connection:
     try:
         return connect(visitor(broker), Waker())
     except LinkError as error:

@@ -20,9 +20,9 @@ from agent.storage.store import Store
 from agent.upstream.send_queue import SendQueue
 
 COMPARE_S = 1.0
-NOTICES_A_DEVICE = 4
+MAX_UNSENT_A_DEVICE = 4
 """Past this many unsent, Home Assistant's changes wait, so a refusal cannot pile them up."""
-SENSOR_NOTE = "home_assistant "
+ENTITY_NOTE = "home_assistant "
 """With a sensor's base topic, the key of the note that the broker may retain that sensor."""
 
 Retained = tuple[str, bytes]
@@ -40,25 +40,25 @@ class Discovery:
         self._send_queue = send_queue
         self._status = status
         self._store = store
-        self._noted = {key.removeprefix(SENSOR_NOTE) for key in store.notes(SENSOR_NOTE)}
-        self._sensors = Sensors(self._noted)
+        self._stored = {key.removeprefix(ENTITY_NOTE) for key in store.notes(ENTITY_NOTE)}
+        self._entities = Entities(self._stored)
         self._removed: set[str] = set()
         self._waiting: list[Retained] = []
         self._compared_s = -inf
         self._compared: object = None
 
-    def begin(self) -> None:
-        self._sensors.tell_all_again()
+    def on_connect(self) -> None:
+        self._entities.tell_all_again()
         self._compared = None
 
-    def turn(self, now_s: float, changes: object, traffic: object) -> float:
+    def post_changes(self, now_s: float, changes: object, traffic: object) -> float:
         """Returns when it next wants a turn."""
-        site, unsent = self._send_queue.site, self._send_queue.notices
+        site, unsent = self._send_queue.site, self._send_queue.unstored
         if self._removed and not unsent and not self._waiting:
             self._forget_removed()
         state = (changes, traffic if site.home_assistant.discovery else None)
         is_due = now_s >= self._compared_s + COMPARE_S
-        has_room = unsent <= NOTICES_A_DEVICE * (site.max_devices + 1)
+        has_room = unsent <= MAX_UNSENT_A_DEVICE * (site.max_devices + 1)
         if is_due:
             self._post()  # even if the disk is full, so that the notes cannot be committed
             if state != self._compared and has_room:
@@ -72,22 +72,22 @@ class Discovery:
     def _compare(self) -> None:
         status = self._status()
         site = self._send_queue.site
-        self._waiting = self._sensors.changes(site, status.devices, status.incidents)
-        announced = self._sensors.announced
-        for base in announced - self._noted:
-            self._store.put_note(SENSOR_NOTE + base, True)
-        self._noted |= announced
-        self._removed = self._noted - announced
+        self._waiting = self._entities.changes(site, status.devices, status.incidents)
+        announced = self._entities.announced
+        for base in announced - self._stored:
+            self._store.put_note(ENTITY_NOTE + base, True)
+        self._stored |= announced
+        self._removed = self._stored - announced
 
     def _post(self) -> None:
         for topic, payload in self._waiting:
-            self._send_queue.post_notice(topic, payload, f"{topic.rsplit('/', 2)[0]}/#")
+            self._send_queue.post_retained(topic, payload, f"{topic.rsplit('/', 2)[0]}/#")
         self._waiting = []
 
     def _forget_removed(self) -> None:
         for base in self._removed:
-            self._store.put_note(SENSOR_NOTE + base, None)
-        self._noted -= self._removed
+            self._store.put_note(ENTITY_NOTE + base, None)
+        self._stored -= self._removed
         self._removed = set()
 
 
@@ -97,7 +97,7 @@ class _Told(NamedTuple):
     incident_ids: list[str]
 
 
-class Sensors:
+class Entities:
     """What Home Assistant has been told. Memory: a name and a few message ids for each device.
 
     A sensor is known by its base topic, below which lie `config` and `state`.

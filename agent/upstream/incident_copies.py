@@ -31,10 +31,10 @@ class IncidentCopies:
         else:
             self.unsaved.pop(incident.incident, None)
 
-    def note_committed(self) -> None:
+    def mark_committed(self) -> None:
         self.unsaved.clear()
 
-    def note_delivered(self, payload: bytes) -> None:
+    def mark_delivered(self, payload: bytes) -> None:
         """A copy is kept until the incident has ended upstream."""
         try:
             incident = _decode(payload)

@@ -108,7 +108,7 @@ class Outbox:
         else:
             self.delivered_on_disk.add(key)
         if row.incident is not None:
-            self.copies.note_delivered(row.payload)
+            self.copies.mark_delivered(row.payload)
         self.queued -= 1
         self.queued_bytes -= row.size_bytes
         self.is_overflowing &= self.queued_bytes > min(self.max_bytes, MAX_WAITING_BYTES) / 2
@@ -128,7 +128,7 @@ class Outbox:
         if saved:
             self.delivered_on_disk, self._unsaved, self._unsaved_keys = set(), {}, []
             self._unsaved_bytes = 0
-            self.copies.note_committed()
+            self.copies.mark_committed()
         self.release()
         return saved
 
@@ -140,7 +140,7 @@ class Outbox:
                 place = bisect_right(keys, key)
                 if place == len(keys) or keys[place] >= lane + LANE_SPAN:
                     break
-                self._give_up(key := keys[place])
+                self._drop(key := keys[place])
         self.released = self._serial
 
     def _append(self, event: Event, payload: bytes) -> None:
@@ -158,9 +158,9 @@ class Outbox:
         for lane in reversed(LANES):
             key, end = lane, lane + LANE_SPAN - 1
             while self.queued_bytes > self.max_bytes and (row := self.next(key, end)):
-                self._give_up(key := row.key)
+                self._drop(key := row.key)
 
-    def _give_up(self, key: int) -> None:
+    def _drop(self, key: int) -> None:
         if key not in self.in_flight and self.remove(key):
             self.dropped += 1
             self.is_overflowing = True

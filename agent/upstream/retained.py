@@ -26,7 +26,7 @@ class RetainedMessages:
     def __init__(self, send_queue: SendQueue, status: Callable[[], Status], store: Store) -> None:
         self.due_s = inf
         self._status = _RetainedStatus(send_queue, status)
-        self._sensors = Discovery(send_queue, status, store)
+        self._discovery = Discovery(send_queue, status, store)
         self._connection: object = None
 
     def turn(self, now_s: float, connection: object, changes: object, traffic: object) -> None:
@@ -36,12 +36,12 @@ class RetainedMessages:
         """
         if connection is not self._connection:
             self._connection = connection
-            self._status.begin(now_s)
-            self._sensors.begin()
+            self._status.on_connect(now_s)
+            self._discovery.on_connect()
         self.due_s = inf
         if connection is not None:
-            status_due_s = self._status.turn(now_s, changes)
-            self.due_s = min(status_due_s, self._sensors.turn(now_s, changes, traffic))
+            status_due_s = self._status.post_if_due(now_s, changes)
+            self.due_s = min(status_due_s, self._discovery.post_changes(now_s, changes, traffic))
 
 
 class _RetainedStatus:
@@ -51,10 +51,10 @@ class _RetainedStatus:
         self._connected_s = self._posted_s = -inf
         self._posted_changes: object = None
 
-    def begin(self, now_s: float) -> None:
+    def on_connect(self, now_s: float) -> None:
         self._connected_s, self._posted_s = now_s, -inf
 
-    def turn(self, now_s: float, changes: object) -> float:
+    def post_if_due(self, now_s: float, changes: object) -> float:
         """Returns when it next wants a turn."""
         if self._due_s(changes) <= now_s:
             self._posted_s, self._posted_changes = now_s, changes

@@ -16,7 +16,7 @@ from agent.mqtt.logins import retains
 from agent.mqtt.topics import device_topic, status_topic
 from agent.upstream.outbox import DIGESTS, LANE_SPAN, LANES, Outbox, OutboxRow
 
-STATUS = 0
+STATUS_KEY = 0
 MAX_REPLIES = 32
 
 
@@ -41,15 +41,15 @@ class SendQueue:
         self._read_to = {lane: lane for lane in LANES}
         self._exhausted_at = dict.fromkeys(LANES, -1)
         self._ready: list[int] = []
-        self._notices: dict[int, OutgoingMessage] = {}
-        self._notice_keys: dict[str, int] = {}
+        self._unstored: dict[int, OutgoingMessage] = {}
+        self._retained_keys: dict[str, int] = {}
         self._reply_keys: deque[int] = deque()
-        self._taken_by_incident: dict[str, list[int]] = {}
+        self._keys_by_incident: dict[str, list[int]] = {}
         self._new_keys = count(DIGESTS - LANE_SPAN // 2)
 
     @property
-    def notices(self) -> int:
-        return len(self._notices)
+    def unstored(self) -> int:
+        return len(self._unstored)
 
     @property
     def status_topic(self) -> str:
@@ -57,11 +57,11 @@ class SendQueue:
 
     def post_status(self, payload: bytes) -> None:
         topic = self.status_topic
-        self._post(OutgoingMessage(STATUS, Packet(topic, payload, retains(self.site)), topic))
+        self._post(OutgoingMessage(STATUS_KEY, Packet(topic, payload, retains(self.site)), topic))
 
-    def post_notice(self, topic: str, payload: bytes, group: str) -> None:
+    def post_retained(self, topic: str, payload: bytes, group: str) -> None:
         """It replaces any unsent notice on that topic."""
-        key = self._notice_keys.setdefault(topic, next(self._new_keys))
+        key = self._retained_keys.setdefault(topic, next(self._new_keys))
         self._post(OutgoingMessage(key, Packet(topic, payload, retains(self.site)), group))
 
     def post_reply(self, topic: str, payload: bytes) -> None:
@@ -69,13 +69,13 @@ class SendQueue:
         self._reply_keys.append(key := next(self._new_keys))
         self._post(OutgoingMessage(key, Packet(topic, payload), topic))
         if len(self._reply_keys) > MAX_REPLIES:
-            self._notices.pop(self._reply_keys.popleft(), None)
+            self._unstored.pop(self._reply_keys.popleft(), None)
 
-    def take(self) -> OutgoingMessage | None:
+    def pop(self) -> OutgoingMessage | None:
         """The first message. It is the caller's until it is delivered or put back."""
         while True:
             first = self._ready[0] if self._ready else None
-            if message := self._unread(first):
+            if message := self._read_outbox(first):
                 return message
             if first is None:
                 return None
@@ -84,14 +84,14 @@ class SendQueue:
 
     def get(self, key: int) -> OutgoingMessage | None:
         """None if the outbox has given it up."""
-        return self._notices.get(key) or self._message(self.outbox.get(key))
+        return self._unstored.get(key) or self._message(self.outbox.get(key))
 
     def prune(self) -> set[int]:
         """Forget what the outbox has given up. Returns the keys that are left."""
-        keys = self.outbox.all_keys() | self._notices.keys()
-        self._taken_by_incident = {
+        keys = self.outbox.all_keys() | self._unstored.keys()
+        self._keys_by_incident = {
             incident: taken
-            for incident, taken in self._taken_by_incident.items()
+            for incident, taken in self._keys_by_incident.items()
             if not keys.isdisjoint(taken)
         }
         return keys
@@ -100,29 +100,29 @@ class SendQueue:
         for key in keys:
             heapq.heappush(self._ready, key)
 
-    def earlier(self, message: OutgoingMessage) -> int | None:
+    def earlier_key(self, message: OutgoingMessage) -> int | None:
         """The key of a message of the same incident, which must be delivered first."""
-        taken = self._taken_by_incident.get(message.incident or "", ())
+        taken = self._keys_by_incident.get(message.incident or "", ())
         return next((key for key in taken if key < message.key and self.outbox.get(key)), None)
 
-    def remove(self, message: OutgoingMessage) -> None:
-        latest = self._notices.get(message.key)
+    def mark_delivered(self, message: OutgoingMessage) -> None:
+        latest = self._unstored.get(message.key)
         if latest is None:
             self.delivered += self.outbox.remove(message.key)
-            if self._taken_by_incident.get(message.incident or "", [0])[-1] == message.key:
-                del self._taken_by_incident[message.incident or ""]
+            if self._keys_by_incident.get(message.incident or "", [0])[-1] == message.key:
+                del self._keys_by_incident[message.incident or ""]
         elif latest is message:
-            del self._notices[message.key]
-            self._notice_keys.pop(message.packet.topic, None)
+            del self._unstored[message.key]
+            self._retained_keys.pop(message.packet.topic, None)
         else:
             self.put_back(message.key)
 
     def _post(self, message: OutgoingMessage) -> None:
-        if message.key not in self._notices:
+        if message.key not in self._unstored:
             self.put_back(message.key)
-        self._notices[message.key] = message
+        self._unstored[message.key] = message
 
-    def _unread(self, before: int | None) -> OutgoingMessage | None:
+    def _read_outbox(self, before: int | None) -> OutgoingMessage | None:
         released = self.outbox.released
         for lane, read_to in self._read_to.items():
             if before is not None and before <= read_to:
@@ -131,7 +131,7 @@ class SendQueue:
                 if message := self._message(self.outbox.next(read_to, lane + released)):
                     self._read_to[lane] = message.key
                     if message.incident is not None:
-                        self._taken_by_incident.setdefault(message.incident, []).append(message.key)
+                        self._keys_by_incident.setdefault(message.incident, []).append(message.key)
                     return message
                 self._exhausted_at[lane] = released
         return None

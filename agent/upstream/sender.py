@@ -19,7 +19,7 @@ from agent.mqtt.connection import Connection, LinkError, Packet
 from agent.mqtt.link import Link
 from agent.system.clock import Backoff
 from agent.system.log import sparingly
-from agent.upstream.send_queue import STATUS, OutgoingMessage, SendQueue
+from agent.upstream.send_queue import STATUS_KEY, OutgoingMessage, SendQueue
 
 ANSWER_S = 20.0
 """Or the keepalive, if that is shorter."""
@@ -34,7 +34,7 @@ COSTLY_FACTOR = 10
 """A try that costs a working connection is made this much more rarely."""
 
 
-class _Unacknowledged(Struct):
+class _InFlight(Struct):
     message: OutgoingMessage
     sent_s: float
     is_retry: bool
@@ -53,7 +53,7 @@ class UpstreamSender:
         """This connection has answered, so a message may be the cause if it ends."""
         self._blame_is_unsure = False
         """A message was blamed on a connection that never answered, which may have been broken."""
-        self._in_flight: dict[Packet, _Unacknowledged] = {}
+        self._in_flight: dict[Packet, _InFlight] = {}
         self._unanswered: dict[int, int] = {}
         """By key, the connections that ended before its PUBACK."""
         self._paced_s = -inf
@@ -72,20 +72,20 @@ class UpstreamSender:
         while connection is not None and connection.answers:
             packet, refusal = connection.answers.popleft()
             if self._blame_is_unsure:
-                self.refusals.hurry()
+                self.refusals.reset_backoff()
             self._has_answered, self._blame_is_unsure = True, False
             if packet in self._in_flight:
-                self._settle(self._pop(packet), refusal, now_s)
+                self._apply_answer(self._pop(packet), refusal, now_s)
         if latest is not connection:
             for packet in list(self._in_flight):
-                self._note_unanswered(self._pop(packet), now_s)
+                self._handle_unanswered(self._pop(packet), now_s)
             self._connection, self._has_answered = latest, False
 
     def send(self, now_s: float) -> None:
         connection, self.due_s = self._connection, inf
         if connection is None or connection.ended is not None:
             return
-        if self.refusals.held > 2 * (self._send_queue.outbox.queued + self._send_queue.notices):
+        if self.refusals.held > 2 * (self._send_queue.outbox.queued + self._send_queue.unstored):
             self.refusals.keep_only(self._send_queue.prune())
         before = len(self._in_flight)
         while self._has_room(connection, now_s) and self._send_one(connection, now_s):
@@ -113,16 +113,16 @@ class UpstreamSender:
     def _has_room(self, connection: Connection, now_s: float) -> bool:
         in_flight = self._in_flight
         alone = any(sent.alone for sent in in_flight.values())
-        return len(in_flight) < connection.window and not alone and self._paced_s <= now_s
+        return len(in_flight) < connection.max_in_flight and not alone and self._paced_s <= now_s
 
     def _send_one(self, connection: Connection, now_s: float) -> bool:
         """False when nothing more can go for now."""
         send_queue = self._send_queue
         if self.refusals.due_s <= now_s and self._may_be_blamed():
             return not self._in_flight and self._retry(connection, now_s)
-        if (message := send_queue.take()) is None:
+        if (message := send_queue.pop()) is None:
             return False
-        earlier, is_suspect = send_queue.earlier(message), message.key in self._unanswered
+        earlier, is_suspect = send_queue.earlier_key(message), message.key in self._unanswered
         if earlier in send_queue.outbox.in_flight or (
             self._in_flight and (is_suspect or not self._has_answered)
         ):
@@ -132,26 +132,26 @@ class UpstreamSender:
             self._unanswered.pop(message.key, None)
             self.refusals.hold(message.group, message.key)
         else:
-            self._publish(connection, _Unacknowledged(message, now_s, False, is_suspect))
+            self._publish(connection, _InFlight(message, now_s, False, is_suspect))
         return True
 
     def _retry(self, connection: Connection, now_s: float) -> bool:
         for _ in range(MAX_SEARCHED):
-            if (held := self.refusals.next()) is None:
+            if (held := self.refusals.pop_next()) is None:
                 return True
             if message := self._send_queue.get(held[1]):
-                if self._send_queue.earlier(message) is None:
-                    self._publish(connection, _Unacknowledged(message, now_s, True, True))
+                if self._send_queue.earlier_key(message) is None:
+                    self._publish(connection, _InFlight(message, now_s, True, True))
                     return True
                 self.refusals.hold(*held)
         self.refusals.pause(now_s)
         return True
 
-    def _publish(self, connection: Connection, sent: _Unacknowledged) -> None:
-        message, limit = sent.message, connection.max_packet_bytes
-        if message.size_bytes > limit:
-            reason = f"too large for its limit of {limit} bytes; raise that limit"
-            self._settle(sent, reason, sent.sent_s)
+    def _publish(self, connection: Connection, sent: _InFlight) -> None:
+        message, max_bytes = sent.message, connection.max_packet_bytes
+        if message.size_bytes > max_bytes:
+            reason = f"too large for its limit of {max_bytes} bytes; raise that limit"
+            self._apply_answer(sent, reason, sent.sent_s)
             return
         self._in_flight[message.packet] = sent
         self._send_queue.outbox.in_flight.add(message.key)
@@ -159,38 +159,38 @@ class UpstreamSender:
         if (upstream := self._send_queue.site.upstream) and upstream.max_per_second:
             self._paced_s = sent.sent_s + 1 / upstream.max_per_second
 
-    def _pop(self, packet: Packet) -> _Unacknowledged:
+    def _pop(self, packet: Packet) -> _InFlight:
         sent = self._in_flight.pop(packet)
         self._send_queue.outbox.in_flight.discard(sent.message.key)
         return sent
 
-    def _settle(
-        self, sent: _Unacknowledged, refusal: str | None, now_s: float, *, costly: bool = False
+    def _apply_answer(
+        self, sent: _InFlight, refusal: str | None, now_s: float, *, costly: bool = False
     ) -> None:
         message = sent.message
         self._unanswered.pop(message.key, None)
         if refusal is not None:
-            self.refusals.refuse(message.group, message.key, message.size_bytes, refusal)
+            self.refusals.add(message.group, message.key, message.size_bytes, refusal)
             self.refusals.pause(now_s, costly=costly)
             return
-        self._send_queue.remove(message)
+        self._send_queue.mark_delivered(message)
         if sent.is_retry:
             self._send_queue.put_back(*self.refusals.release(message.group))
 
-    def _note_unanswered(self, sent: _Unacknowledged, now_s: float) -> None:
+    def _handle_unanswered(self, sent: _InFlight, now_s: float) -> None:
         key = sent.message.key
         unanswered = self._unanswered.get(key, 0)
-        if not unanswered or key == STATUS or self._may_be_blamed():
+        if not unanswered or key == STATUS_KEY or self._may_be_blamed():
             unanswered += 1
         if sent.is_retry or unanswered >= MAX_UNANSWERED:
             reason = "it hangs up or does not answer; check its ACL and its limit on size"
-            self._settle(sent, reason, now_s, costly=self._has_answered)
+            self._apply_answer(sent, reason, now_s, costly=self._has_answered)
             self._blame_is_unsure = not self._has_answered
         else:
             self._unanswered[key] = unanswered
             self._send_queue.put_back(key)
         if sent.alone and self._has_answered:
-            self._link.hurry()
+            self._link.reset_backoff()
 
     def _may_be_blamed(self) -> bool:
         """The status goes first and shows that a connection works, unless it is refused itself."""
@@ -199,7 +199,7 @@ class UpstreamSender:
         )
 
 
-class _Group(Struct, gc=False):
+class _RefusedTopic(Struct, gc=False):
     keys: list[int]
     least_bytes: float = inf
     reason: str = ""
@@ -212,7 +212,7 @@ class Refusals:
         self.count = 0
         self.held = 0
         self._due_s = 0.0
-        self._groups: dict[str, _Group] = {}
+        self._groups: dict[str, _RefusedTopic] = {}
         self._backoff = Backoff(FIRST_PAUSE_S, LONGEST_PAUSE_S)
 
     @property
@@ -231,7 +231,7 @@ class Refusals:
         return topic in self._groups and size_bytes >= self._groups[topic].least_bytes
 
     def hold(self, topic: str, key: int) -> None:
-        self._groups.setdefault(topic, _Group([])).keys.append(key)
+        self._groups.setdefault(topic, _RefusedTopic([])).keys.append(key)
         self.held += 1
 
     def keep_only(self, keys: Container[int]) -> None:
@@ -241,7 +241,7 @@ class Refusals:
                 del self._groups[topic]
         self.held = sum(len(group.keys) for group in self._groups.values())
 
-    def refuse(self, topic: str, key: int, size_bytes: int, reason: str) -> None:
+    def add(self, topic: str, key: int, size_bytes: int, reason: str) -> None:
         self.count += 1
         if topic not in self._groups:
             text = f"upstream: the broker refused a message on {topic}: {reason}"
@@ -254,11 +254,11 @@ class Refusals:
         if self._due_s <= now_s:
             self._due_s = now_s + self._backoff.pause_s() * (COSTLY_FACTOR if costly else 1)
 
-    def hurry(self) -> None:
+    def reset_backoff(self) -> None:
         self._backoff.reset()
         self._due_s = 0.0
 
-    def next(self) -> tuple[str, int] | None:
+    def pop_next(self) -> tuple[str, int] | None:
         """The topics take turns, and so do the messages of each."""
         while self._groups:
             topic = next(iter(self._groups))
@@ -271,8 +271,8 @@ class Refusals:
 
     def release(self, topic: str | None = None) -> list[int]:
         """The keys of one topic, or of all, now that the broker may take them."""
-        self.hurry()
+        self.reset_backoff()
         topics = list(self._groups) if topic is None else [topic]
-        keys = [key for each in topics for key in self._groups.pop(each, _Group([])).keys]
+        keys = [key for each in topics for key in self._groups.pop(each, _RefusedTopic([])).keys]
         self.held -= len(keys)
         return keys

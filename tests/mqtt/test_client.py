@@ -10,7 +10,7 @@ from paho.mqtt.client import CallbackAPIVersion, Client, MQTTMessageInfo, MQTTv5
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from agent.mqtt.client import DUPLICATE, KEPT_BYTES, BulkClient
+from agent.mqtt.client import MAX_KEPT_BYTES, REDELIVERED, BulkClient
 
 
 class Wired(BulkClient):
@@ -26,12 +26,12 @@ class Wired(BulkClient):
         properties = Properties(PacketTypes.PUBLISH)
         properties.UserProperty = ("from", "x" * (mid % 300))
         qos, info = min(mid, 1), MQTTMessageInfo(mid)
-        again, mid = divmod(mid, DUPLICATE)
+        again, mid = divmod(mid, REDELIVERED)
         self._send_publish(mid, topic.encode(), payload, qos, retained, again, info, properties)
         packet, self._output = self._output, b""
         return packet
 
-    def hear(self, data, step):
+    def read_in_pieces(self, data, step):
         messages = []
         for start in range(0, len(data), step):
             self.far.sendall(data[start : start + step])
@@ -47,7 +47,9 @@ class Wired(BulkClient):
             st.text(min_size=1, max_size=80),
             st.binary(max_size=30) | st.integers(100, 17_000).map(bytes),
             st.booleans(),
-            st.just(0) | st.integers(1, 65_535) | st.integers(DUPLICATE + 1, DUPLICATE + 65_535),
+            st.just(0)
+            | st.integers(1, 65_535)
+            | st.integers(REDELIVERED + 1, REDELIVERED + 65_535),
         ),
         max_size=6,
     ),
@@ -56,7 +58,10 @@ class Wired(BulkClient):
 )
 def test_messages_are_read_as_paho_wrote_them_however_they_are_cut(messages, protocol, step):
     client = Wired(protocol)
-    assert client.hear(b"".join(client.encoded(*each) for each in messages), step) == messages
+    assert (
+        client.read_in_pieces(b"".join(client.encoded(*each) for each in messages), step)
+        == messages
+    )
 
 
 def test_a_huge_message_is_cut_short_without_being_held():
@@ -65,12 +70,12 @@ def test_a_huge_message_is_cut_short_without_being_held():
         "next", b"1", True, 8
     )
     tracemalloc.start()
-    (topic, payload, _, mid), after = client.hear(data, 60_000)
+    (topic, payload, _, mid), after = client.read_in_pieces(data, 60_000)
     peak_bytes = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (topic, mid, after) == ("big", 7, ("next", b"1", True, 8))
-    assert KEPT_BYTES - 100 < len(payload) <= KEPT_BYTES
-    assert peak_bytes < 8 * KEPT_BYTES
+    assert MAX_KEPT_BYTES - 100 < len(payload) <= MAX_KEPT_BYTES
+    assert peak_bytes < 8 * MAX_KEPT_BYTES
 
 
 def test_paho_still_does_all_its_io_through_the_two_methods_that_are_overridden():

@@ -10,7 +10,7 @@ import pytest
 from agent.config.display import HomeAssistant
 from agent.model.status import StatusMessage
 from agent.mqtt.topics import status_topic
-from agent.upstream.home_assistant import Sensors
+from agent.upstream.home_assistant import Entities
 from support.plant import AWKWARD, GERMAN, SITE_FILE, Plant
 
 AGENT = "stare-agent cold-store"
@@ -22,12 +22,12 @@ class Home:
     def __init__(self):
         self.plant = Plant(SITE_FILE + "home_assistant: {discovery: true}")
         self.site = self.plant.site
-        self.sensors = Sensors()
+        self.entities = Entities()
         self.retained = {}
 
     def publish(self):
         status = self.plant.status()
-        messages = self.sensors.changes(self.site, status.devices, status.incidents)
+        messages = self.entities.changes(self.site, status.devices, status.incidents)
         self.retained = {t: p for t, p in (self.retained | dict(messages)).items() if p}
         return messages
 
@@ -53,7 +53,7 @@ def home():
 def test_nothing_is_published_unless_it_is_switched_on():
     plant = Plant()
     plant.run(["freezer-1"], 1)
-    assert Sensors().changes(plant.site, plant.status().devices, []) == []
+    assert Entities().changes(plant.site, plant.status().devices, []) == []
 
 
 def test_each_device_gets_a_problem_sensor_of_its_own(home):
@@ -106,7 +106,7 @@ def test_availability_is_the_retained_status(home, state):
 def test_a_broker_that_lost_everything_is_told_again(home):
     home.plant.run([GERMAN], 1, warm=[GERMAN])
     first = home.publish()
-    home.sensors.tell_all_again()
+    home.entities.tell_all_again()
     assert home.publish() == first
 
 
@@ -134,7 +134,7 @@ def test_a_label_names_the_device_and_a_new_label_keeps_its_entity(home):
     ids = set()
     for label in (None, "Walk-in freezer", "Blast freezer"):
         labelled = msgspec.structs.replace(device, label=label)
-        home.retained |= dict(home.sensors.changes(home.site, [labelled], []))
+        home.retained |= dict(home.entities.changes(home.site, [labelled], []))
         assert home.configs().keys() == {AGENT, label or "0x00158d"}
         ids.add(home.configs()[label or "0x00158d"]["unique_id"])
     assert len(ids) == 1

@@ -30,10 +30,10 @@ class Run:
         self.queue.outbox.commit()
         self.now_s += seconds
         self.retained.turn(self.now_s, self, None, None)
-        while deliver and (message := self.queue.take()):
+        while deliver and (message := self.queue.pop()):
             self.broker[message.packet.topic] = message.packet.payload
             self.sent.append((self.now_s, message.packet))
-            self.queue.remove(message)
+            self.queue.mark_delivered(message)
         return self
 
     def kill(self):
