@@ -69,7 +69,7 @@ def _send(job: Job, service: apprise.NotifyBase | None) -> SendOutcome:
         # A text that is too long for the service would be refused at every try.
         service.overflow_mode = apprise.OverflowMode.TRUNCATE
     text = apprise.NotifyFormat.TEXT
-    safe = inert(job.notification, job.url, is_plain=service.resolve_format(text) == text)
+    safe = without_markup(job.notification, job.url, is_plain=service.resolve_format(text) == text)
     with apprise.Apprise(service, asset=service.asset).notify(
         safe.body, safe.title, safe.tone, body_format=text, log_level=logging.DEBUG
     ) as result:
@@ -78,7 +78,7 @@ def _send(job: Job, service: apprise.NotifyBase | None) -> SendOutcome:
         logs = [(entry.level, entry.message) for entry in result.logs()]
     # The other debug lines quote the notification, whose words could pass for a cause.
     complaints = [text for level, text in logs if level != "DEBUG" or "Exception" in text[:30]]
-    failure = explain("\n".join(complaints))
+    failure = _explain_failure("\n".join(complaints))
     reached_some = any(level == "INFO" and text.startswith("Sent ") for level, text in logs)
     if reached_some and len(service) > 1:
         return SendOutcome("partly sent", f"some of its recipients are not reached: {failure.why}")
@@ -93,7 +93,7 @@ _MARKUP = re.compile(r"[@<>\[\]*`~|\\#]|(?<![^\W_])_|_(?![^\W_])|:(?=[\w+-]+:)|&
 _FULL_WIDTH_OFFSET = 0xFEE0
 
 
-def inert(notification: Notification, url: str, *, is_plain: bool) -> Notification:
+def without_markup(notification: Notification, url: str, *, is_plain: bool) -> Notification:
     """`is_plain` says that Apprise sends the body as plain text, not as HTML or Markdown."""
     title, body = notification.title, notification.body
     is_literal = _SHOWS_TEXT_AS_IT_IS.match(url)
@@ -113,7 +113,7 @@ _LOGIN = "check the password or token in the URL"
 _HTTP_FIXES = {401: _LOGIN, 403: _LOGIN, 404: "check the URL", 429: "it limits how much is sent"}
 _HTTP_TEXT_REFUSED = (400, 413, 422)
 _SMTP_LOGIN_REFUSED = (530, 534, 535)
-_SIGNS = {
+_CAUSES = {
     "CERTIFICATE_VERIFY_FAILED": "its certificate does not verify; check its name, and the clock",
     "ProxyError": "the proxy cannot be reached, or refuses the connection",
     "NameResolution|Name or service|name resolution|No address associated": (
@@ -128,7 +128,7 @@ _SIGNS = {
 }
 
 
-def explain(complaints: str) -> SendOutcome:
+def _explain_failure(complaints: str) -> SendOutcome:
     """From the warnings and exceptions that Apprise logged during a try."""
     if found := re.search(r"error=([1-5]\d\d)\b", complaints):
         code = int(found[1])
@@ -140,8 +140,8 @@ def explain(complaints: str) -> SendOutcome:
         fix = _LOGIN if code in _SMTP_LOGIN_REFUSED else "check the sender and the recipients"
         why = f"the mail server answers {code}" + (f"; {fix}" if code >= 500 else "")
         return SendOutcome("refused" if code in (550, 552, 554) else "failed", why)
-    for sign, why in _SIGNS.items():
-        if re.search(sign, complaints):
+    for pattern, why in _CAUSES.items():
+        if re.search(pattern, complaints):
             return SendOutcome("failed", why)
     return SendOutcome(
         "failed", "the service did not take it; check the URL against Apprise's manual"

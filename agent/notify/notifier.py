@@ -13,10 +13,10 @@ from agent.config.notify import Notify
 from agent.model.events import Incident, Resolution
 from agent.model.readings import GatewayTime
 from agent.model.status import NotifyStatus
-from agent.notify import stored as records
-from agent.notify.policy import MAX_FOLLOWED, Policy
-from agent.notify.sender import POLL_S, Sender
-from agent.notify.types import Ending, Followed, Notice, NoticeBatch, SendOutcome
+from agent.notify import stored
+from agent.notify.policy import MAX_TRACKED, Policy
+from agent.notify.sender import POLL_S, ChildProcesses
+from agent.notify.types import Notice, NoticeBatch, SendOutcome, TrackedNotice
 from agent.notify.wording import ending_summary, incident_notice, notification
 from agent.system.clock import Backoff
 from agent.system.log import log, sparingly
@@ -44,11 +44,11 @@ class Notifier:
         self._current = current
         self._default_after_s = default_after_s
         self._is_stored = saved is not None
-        self._sender = Sender()
-        self._addresses: dict[str, Address] = {}
+        self._children = ChildProcesses()
+        self._addresses: dict[str, _Address] = {}
         self._changes: dict[str, bytes | None] = {}
         self._poll_s = inf
-        self._arrange(entries, origin, self._restore(saved or (), now))
+        self._set_addresses(entries, origin, self._restore(saved or (), now))
 
     @property
     def due_s(self) -> float:
@@ -64,36 +64,36 @@ class Notifier:
 
     def opened(self, notice: Notice, now: GatewayTime) -> None:
         for address in self._addresses.values():
-            address.policy.follow(Followed(notice, now.mono_s))
+            address.policy.track(TrackedNotice(notice, now.mono_s))
 
     def ended(
         self, notice_id: str, summary: str, now: GatewayTime, resolution: Resolution = "recovered"
     ) -> None:
         for address in self._addresses.values():
-            address.policy.end(notice_id, Ending(summary, resolution, now.mono_s))
+            address.policy.end(notice_id, summary, resolution, now.mono_s)
 
     def turn(self, now: GatewayTime) -> None:
         """Call it only when all that has opened or ended has been added."""
-        now_s, sender, addresses = now.mono_s, self._sender, self._addresses.values()
+        now_s, children, addresses = now.mono_s, self._children, self._addresses.values()
         if now_s < self.due_s:
             return
         if self._must_reconcile:
             self._reconcile(now)
-        outcomes = sender.collect(now_s)
+        outcomes = children.collect(now_s)
         for address in addresses:
-            address.take(outcomes, now_s)
+            address.apply_outcomes(outcomes, now_s)
         if due := [address for address in addresses if address.due_s <= now_s]:
             still_open = {notice.id: notice for notice in self._current()}
             for address in due:
-                address.send(sender, self._origin, still_open, now_s)
-        sender.end_idle_children()
+                address.send(children, self._origin, still_open, now_s)
+        children.end_idle()
         if not self._is_stored:
             self.take_changes(now)
-        self._poll_s = now_s + POLL_S if sender.is_busy else inf
+        self._poll_s = now_s + POLL_S if children.is_busy else inf
 
     def reconfigure(self, entries: list[Notify], origin: str, now: GatewayTime) -> None:
-        before = {key: list(x.policy.followed.values()) for key, x in self._addresses.items()}
-        self._arrange(entries, origin, before)
+        before = {key: list(x.policy.tracked.values()) for key, x in self._addresses.items()}
+        self._set_addresses(entries, origin, before)
 
     def take_changes(self, now: GatewayTime) -> list[tuple[str, bytes | None]]:
         """Records to store, by key. None deletes one."""
@@ -101,8 +101,8 @@ class Notifier:
         for key, address in self._addresses.items():
             policy = address.policy
             while policy.changed:
-                item = policy.followed.get(notice_id := policy.changed.pop())
-                changes[f"{key}/{notice_id}"] = records.pack(item, now) if item else None
+                item = policy.tracked.get(notice_id := policy.changed.pop())
+                changes[f"{key}/{notice_id}"] = stored.pack(item, now) if item else None
         return list(changes.items())
 
     def problems(self) -> list[str]:
@@ -118,57 +118,61 @@ class Notifier:
     def close(self) -> None:
         """A try in progress is abandoned, and made again at the next start."""
         now_s = time.monotonic()
-        outcomes = self._sender.collect(now_s)
+        outcomes = self._children.collect(now_s)
         for address in self._addresses.values():
-            address.take(outcomes, now_s)
-        self._sender.close()
+            address.apply_outcomes(outcomes, now_s)
+        self._children.close()
 
     def _restore(
         self, saved: Iterable[tuple[str, bytes]], now: GatewayTime
-    ) -> dict[str, list[Followed]]:
-        found: defaultdict[str, list[Followed]] = defaultdict(list)
-        for record_key, packed in saved:
-            key, _, notice_id = record_key.partition("/")
+    ) -> dict[str, list[TrackedNotice]]:
+        found: defaultdict[str, list[TrackedNotice]] = defaultdict(list)
+        for row_key, packed in saved:
+            key, _, notice_id = row_key.partition("/")
             try:
-                found[key] += [records.unpack(notice_id, packed, now)] if notice_id else []
+                found[key] += [stored.unpack(notice_id, packed, now)] if notice_id else []
             except ValueError:
                 log.error("a stored notification is damaged, and was left out")
-                self._changes[record_key] = None
+                self._changes[row_key] = None
         return dict(found)
 
-    def _arrange(
-        self, entries: list[Notify], origin: str, before: dict[str, list[Followed]]
+    def _set_addresses(
+        self, entries: list[Notify], origin: str, before: dict[str, list[TrackedNotice]]
     ) -> None:
         """`before` has what each address followed until now, by its key."""
         self._origin, self._must_reconcile = origin, bool(entries)
-        keys, running = records.address_keys(entries), self._addresses
+        keys, running = stored.address_keys(entries), self._addresses
         orphans = [x for key in before if key not in keys for x in self._remove(key, before[key])]
         self._addresses = {}
         for index, (key, entry) in enumerate(zip(keys, entries, strict=True)):
             address = running.get(key) or self._new_address(key, entry, before, orphans)
             address.name = entry.name(index)
             address.policy.reconfigure(entry)
-            address.start_afresh()
+            address.reset()
             self._addresses[key] = address
         waiting = {item.notice.id for item in orphans if item.occasion != "reminder"}
-        if lost := waiting.difference(*(x.policy.followed for x in self._addresses.values())):
+        if lost := waiting.difference(*(x.policy.tracked for x in self._addresses.values())):
             log.warning("%d incidents go untold, as their notify entry was removed", len(lost))
 
     def _new_address(
-        self, key: str, entry: Notify, before: dict[str, list[Followed]], orphans: list[Followed]
-    ) -> "Address":
+        self,
+        key: str,
+        entry: Notify,
+        before: dict[str, list[TrackedNotice]],
+        orphans: list[TrackedNotice],
+    ) -> "_Address":
         policy = Policy(entry, self._default_after_s)
         if key in before:
-            policy.followed = {item.notice.id: item for item in before[key]}
+            policy.tracked = {item.notice.id: item for item in before[key]}
         else:
             self._changes[key] = b"{}"
             # A URL that was corrected is a new address. It takes over what waited for the old one.
             for item in orphans:
                 if policy.wants(item.notice):
-                    policy.follow(replace(item, told_s=item.told_s if item.ending else None))
-        return Address("", policy)
+                    policy.track(replace(item, told_s=item.told_s if item.has_ended else None))
+        return _Address("", policy)
 
-    def _remove(self, key: str, items: list[Followed]) -> list[Followed]:
+    def _remove(self, key: str, items: list[TrackedNotice]) -> list[TrackedNotice]:
         unsaved = self._addresses[key].policy.changed if key in self._addresses else set()
         ids = unsaved.union(item.notice.id for item in items)
         self._changes |= dict.fromkeys([key, *(f"{key}/{notice_id}" for notice_id in ids)])
@@ -180,8 +184,8 @@ class Notifier:
         still_open = {notice.id: notice for notice in self._current()}
         for notice in still_open.values():
             self.opened(notice, now)
-        followed = [x for each in self._addresses.values() for x in each.policy.followed.values()]
-        for notice in (item.notice for item in followed if item.notice.id not in still_open):
+        tracked = [x for each in self._addresses.values() for x in each.policy.tracked.values()]
+        for notice in (item.notice for item in tracked if item.notice.id not in still_open):
             summary = f"{notice.name}: this is no longer followed, and how it ended is not known"
             self.ended(notice.id, summary, now, "retired")
 
@@ -195,7 +199,7 @@ class _Try(Struct, frozen=True):
     """The policy's count when the text was written."""
 
 
-class Address:
+class _Address:
     """It sends one notification at a time, so that an ending never overtakes its opening."""
 
     def __init__(self, name: str, policy: Policy) -> None:
@@ -220,7 +224,7 @@ class Address:
         failure = self._failure or self._url_problem
         problems = [failure] if failure else []
         if self.policy.dropped > self._dropped_and_told:
-            problems.append(f"over {MAX_FOLLOWED:,} incidents wait, so the oldest are given up")
+            problems.append(f"over {MAX_TRACKED:,} incidents wait, so the oldest are given up")
         return "; ".join(problems) or None
 
     def status(self, now_s: float) -> NotifyStatus:
@@ -229,27 +233,27 @@ class Address:
             self.name, policy.waiting(now_s), self._sent, policy.dropped, self.problem
         )
 
-    def start_afresh(self) -> None:
+    def reset(self) -> None:
         self._retry_s, self._must_check_url, self._failure = -inf, True, None
         self._backoff.reset()
 
     def send(
-        self, sender: Sender, origin: str, still_open: Mapping[str, Notice], now_s: float
+        self, children: ChildProcesses, origin: str, still_open: Mapping[str, Notice], now_s: float
     ) -> None:
         if self._must_check_url:
             # So that a mistyped URL shows now, and not at the first incident.
             self._must_check_url = False
-            self._url_check = sender.start(self.policy.entry, None, now_s)
+            self._url_check = children.start(self.policy.entry, None, now_s)
         if batches := self.policy.batches(now_s, still_open):
             # A text that the service refuses must not block those behind it.
             batch, dropped = batches[self._refusals % len(batches)], self.policy.dropped
             text = notification(
                 batch, origin, still_open.values(), dropped - self._dropped_and_told
             )
-            number = sender.start(self.policy.entry, text, now_s)
+            number = children.start(self.policy.entry, text, now_s)
             self._try = _Try(number, batch, text.title, now_s, dropped)
 
-    def take(self, outcomes: Mapping[int, SendOutcome], now_s: float) -> None:
+    def apply_outcomes(self, outcomes: Mapping[int, SendOutcome], now_s: float) -> None:
         if self._url_check is not None and self._url_check in outcomes:
             self._url_problem = outcomes[self._url_check].why or None
             if self._url_problem is not None:
@@ -272,7 +276,7 @@ class Address:
             if outcome.result != "partly sent" or self._partial_tries < PARTIAL_TRIES:
                 self._retry_s = now_s + self._backoff.pause_s()
                 return
-        self.policy.delivered(attempt.batch, now_s)
+        self.policy.mark_delivered(attempt.batch, now_s)
         self._sent, self._refusals, self._dropped_and_told = self._sent + 1, 0, attempt.dropped
         self._backoff.reset()
         log.info("notified %s: %s", self.name, attempt.title)

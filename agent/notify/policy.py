@@ -12,17 +12,17 @@ from heapq import nsmallest
 from math import inf
 
 from agent.config.notify import Notify
-from agent.model.events import Severity
-from agent.notify.types import Ending, Followed, Notice, NoticeBatch, Occasion
+from agent.model.events import Resolution, Severity
+from agent.notify.types import Notice, NoticeBatch, Occasion, TrackedNotice
 
-MAX_FOLLOWED = 5000
+MAX_TRACKED = 5000
 GATHER_S = 1.0
 """An opening or an ending waits this long for others that may share its notification."""
 ASSET_GATHER_S = 10.0
 """Longer for an asset, since its sensors do not report at the same instant."""
 MAX_SEPARATE = 3
 """More than this many at once are folded into one notification."""
-STORM_WINDOW_S = 1800.0
+STORM_PERIOD_S = 1800.0
 STORM_COUNT = 5
 """After this many notifications of one class within the window, the next ones are spaced out."""
 FIRST_GAP_S, LONGEST_GAP_S = 15.0, 300.0
@@ -30,21 +30,21 @@ NEW_CRITICAL_GAP_S = 60.0
 """The longest gap before a critical incident of a device that the storm has not yet named."""
 MUTED_RECHECK_S = 30.0
 
-_Class = tuple[Occasion, Severity]
+_Category = tuple[Occasion, Severity]
 """Storms are counted by class, so a storm of warnings never holds up a critical incident."""
 
 
 class Policy:
     def __init__(self, entry: Notify, default_after_s: float = 0.0) -> None:
         self.entry = entry
-        self.followed: dict[str, Followed] = {}
+        self.tracked: dict[str, TrackedNotice] = {}
         self.changed: set[str] = set()
         """The ids in `followed` that were added, altered or removed. The caller clears it."""
         self.dropped = 0
         self.due_s = inf
         """`batches` is empty before this time."""
         self._default_after_s = default_after_s
-        self._sent: defaultdict[_Class, deque[tuple[float, set[str]]]] = defaultdict(
+        self._sent: defaultdict[_Category, deque[tuple[float, set[str]]]] = defaultdict(
             lambda: deque(maxlen=16)
         )
         """The latest notifications of each class: when each was sent, and whom it named."""
@@ -58,39 +58,39 @@ class Policy:
             for glob in self.entry.devices
         )
 
-    def follow(self, item: Followed) -> None:
+    def track(self, item: TrackedNotice) -> None:
         """An address that was told of an opening is told of its end, whatever it now wants."""
-        if item.notice.id in self.followed:
+        if item.notice.id in self.tracked:
             return
         if item.told_s is not None or self.wants(item.notice):
-            self.followed[item.notice.id] = item
-            self._note(item)
+            self.tracked[item.notice.id] = item
+            self._mark_changed(item)
             self._make_room()
 
-    def end(self, notice_id: str, ending: Ending) -> None:
-        item = self.followed.get(notice_id)
-        if item is None or item.ending is not None:
+    def end(self, notice_id: str, summary: str, resolution: Resolution, now_s: float) -> None:
+        item = self.tracked.get(notice_id)
+        if item is None or item.has_ended:
             return
         if item.told_s is None and self._after_s(item) > 0:
             notice = item.notice
-            if notice.acknowledged or notice.muted or ending.time_s < self._earliest_s(item):
+            if notice.acknowledged or notice.muted or now_s < self._earliest_s(item):
                 self._forget(notice_id)
                 return
-        item.ending = ending
-        self._note(item)
+        item.ended_s, item.resolution, item.ending_summary = now_s, resolution, summary
+        self._mark_changed(item)
 
     def reconfigure(self, entry: Notify) -> None:
         self.entry, self.due_s = entry, -inf
-        for item in list(self.followed.values()):
+        for item in list(self.tracked.values()):
             if item.told_s is None and not self.wants(item.notice):
                 self._forget(item.notice.id)
 
     def batches(self, now_s: float, still_open: Mapping[str, Notice]) -> list[NoticeBatch]:
         """The notifications that are due, the most urgent first. They stay due until delivered."""
-        ready: defaultdict[tuple[Occasion, str], list[Followed]] = defaultdict(list)
+        ready: defaultdict[tuple[Occasion, str], list[TrackedNotice]] = defaultdict(list)
         self.due_s = inf
-        for item in self.followed.values():
-            if item.ending is None:
+        for item in self.tracked.values():
+            if not item.has_ended:
                 item.notice = still_open.get(item.notice.id, item.notice)
             if self._is_withheld_by_a_mute(item):
                 self.due_s = min(self.due_s, max(self._due_s(item), now_s + MUTED_RECHECK_S))
@@ -98,15 +98,17 @@ class Policy:
                 ready[item.occasion, _group_key(item)].append(item)
             else:
                 self.due_s = min(self.due_s, self._due_s(item))
-        classes: defaultdict[_Class, list[list[Followed]]] = defaultdict(list)
+        categories: defaultdict[_Category, list[list[TrackedNotice]]] = defaultdict(list)
         for group in ready.values():
-            classes[_class_of(group)].append(group)
+            categories[_category_of(group)].append(group)
         found = [
-            batch for kind, groups in classes.items() for batch in self._due(kind, groups, now_s)
+            batch
+            for category, groups in categories.items()
+            for batch in self._due_batches(category, groups, now_s)
         ]
         return sorted(found, key=_urgency)
 
-    def delivered(self, batch: NoticeBatch, now_s: float) -> None:
+    def mark_delivered(self, batch: NoticeBatch, now_s: float) -> None:
         names = {item.notice.name for item in batch.items}
         self._sent[batch.occasion, batch.items[0].notice.severity].append((now_s, names))
         self.due_s = -inf
@@ -123,12 +125,14 @@ class Policy:
             item.occasion != "reminder"
             and self._earliest_s(item) <= now_s
             and not self._is_withheld_by_a_mute(item)
-            for item in self.followed.values()
+            for item in self.tracked.values()
         )
 
-    def _due(self, kind: _Class, groups: list[list[Followed]], now_s: float) -> list[NoticeBatch]:
-        occasion = kind[0]
-        gap_ends_s = -inf if occasion == "reminder" else self._gap_ends_s(kind, groups, now_s)
+    def _due_batches(
+        self, category: _Category, groups: list[list[TrackedNotice]], now_s: float
+    ) -> list[NoticeBatch]:
+        occasion = category[0]
+        gap_ends_s = -inf if occasion == "reminder" else self._gap_ends_s(category, groups, now_s)
         dues_s = [max(min(map(self._due_s, group)), gap_ends_s) for group in groups]
         self.due_s = min(self.due_s, *dues_s)
         if min(dues_s) > now_s:
@@ -138,81 +142,83 @@ class Policy:
         due = zip(groups, dues_s, strict=True)
         return [self._batch(group, now_s) for group, due_s in due if due_s <= now_s]
 
-    def _gap_ends_s(self, kind: _Class, groups: list[list[Followed]], now_s: float) -> float:
+    def _gap_ends_s(
+        self, category: _Category, groups: list[list[TrackedNotice]], now_s: float
+    ) -> float:
         """In a storm, the gap between notifications doubles with each one. Else there is none."""
-        recent = [sent for sent in self._sent[kind] if sent[0] > now_s - STORM_WINDOW_S]
+        recent = [sent for sent in self._sent[category] if sent[0] > now_s - STORM_PERIOD_S]
         if len(recent) < STORM_COUNT:
             return -inf
         named = set[str]().union(*(names for _, names in recent))
-        is_news = kind == ("opening", "critical") and any(
+        is_news = category == ("opening", "critical") and any(
             item.notice.name not in named for group in groups for item in group
         )
         longest_s = NEW_CRITICAL_GAP_S if is_news else LONGEST_GAP_S
         return recent[-1][0] + min(FIRST_GAP_S * 2.0 ** (len(recent) - STORM_COUNT), longest_s)
 
-    def _batch(self, items: list[Followed], now_s: float) -> NoticeBatch:
+    def _batch(self, items: list[TrackedNotice], now_s: float) -> NoticeBatch:
         # What is still open comes before what has ended in the meantime.
-        items.sort(key=lambda x: (x.notice.severity != "critical", bool(x.ending), x.opened_s))
+        items.sort(key=lambda x: (x.notice.severity != "critical", x.has_ended, x.opened_s))
         return NoticeBatch(
             items[0].occasion, items, now_s, now_s - min(map(self._earliest_s, items))
         )
 
-    def _earliest_s(self, item: Followed) -> float:
+    def _earliest_s(self, item: TrackedNotice) -> float:
         """From this time on, it is included in a notification that another item makes due."""
         if item.told_s is None:
             after_s = self._after_s(item)
-            is_needless = after_s > 0 and item.notice.acknowledged and item.ending is None
+            is_needless = after_s > 0 and item.notice.acknowledged and not item.has_ended
             return inf if is_needless else item.opened_s + after_s
-        if item.ending is not None:
-            return item.ending.time_s
+        if item.ended_s is not None:
+            return item.ended_s
         if item.notice.acknowledged or not self.entry.remind_every or not self.wants(item.notice):
             return inf
         return item.told_s + self.entry.remind_every / 2
 
-    def _due_s(self, item: Followed) -> float:
+    def _due_s(self, item: TrackedNotice) -> float:
         if item.occasion == "reminder":
             return self._earliest_s(item) + self.entry.remind_every / 2
         return self._earliest_s(item) + (ASSET_GATHER_S if item.notice.asset else GATHER_S)
 
-    def _is_withheld_by_a_mute(self, item: Followed) -> bool:
+    def _is_withheld_by_a_mute(self, item: TrackedNotice) -> bool:
         """A mute holds back reminders and escalations, but not what happened before it."""
-        if not item.notice.muted or item.ending is not None:
+        if not item.notice.muted or item.has_ended:
             return False
         return item.told_s is not None or self._after_s(item) > 0
 
-    def _after_s(self, item: Followed) -> float:
+    def _after_s(self, item: TrackedNotice) -> float:
         if self.entry.after is not None:
             return self.entry.after
         return 0.0 if item.notice.immediate else self._default_after_s
 
-    def _note(self, item: Followed) -> None:
+    def _mark_changed(self, item: TrackedNotice) -> None:
         self.changed.add(item.notice.id)
         self.due_s = min(self.due_s, self._due_s(item))
 
     def _forget(self, notice_id: str) -> None:
-        self.followed.pop(notice_id, None)
+        self.tracked.pop(notice_id, None)
         self.changed.add(notice_id)
 
     def _make_room(self) -> None:
         """Gives up what has ended before what is open, warnings first, and the oldest first."""
-        if len(self.followed) > MAX_FOLLOWED:
+        if len(self.tracked) > MAX_TRACKED:
             for item in nsmallest(
-                MAX_FOLLOWED // 50,
-                self.followed.values(),
-                key=lambda x: (x.ending is None, x.notice.severity == "critical", x.opened_s),
+                MAX_TRACKED // 50,
+                self.tracked.values(),
+                key=lambda x: (not x.has_ended, x.notice.severity == "critical", x.opened_s),
             ):
                 self._forget(item.notice.id)
                 self.dropped += 1
 
 
-def _group_key(item: Followed) -> str:
+def _group_key(item: TrackedNotice) -> str:
     """Items with the same key always share a notification."""
     if item.occasion == "reminder":
         return ""
     return f"asset {item.notice.asset}" if item.notice.asset else f"incident {item.notice.id}"
 
 
-def _class_of(group: Iterable[Followed]) -> _Class:
+def _category_of(group: Iterable[TrackedNotice]) -> _Category:
     worst = min(group, key=lambda item: item.notice.severity != "critical")
     return worst.occasion, worst.notice.severity
 

@@ -21,7 +21,7 @@ TIMEOUT_S = 120.0
 """For a try, with the child's start. Apprise's own timeouts for sockets come well before it."""
 
 
-class Sender:
+class ChildProcesses:
     def __init__(self) -> None:
         self._numbers = itertools.count()
         self._children: list[_Child] = []
@@ -36,7 +36,7 @@ class Sender:
         number = next(self._numbers)
         try:
             job = Job(number, notify_url(entry), notification)
-            if not self._children or not self._children[-1].takes_jobs:
+            if not self._children or not self._children[-1].accepts_jobs:
                 self._children.append(_Child())
             self._children[-1].add(job, now_s + TIMEOUT_S)
         except CredentialError as error:
@@ -52,7 +52,7 @@ class Sender:
             outcomes.update(child.collect(now_s))
         return outcomes
 
-    def end_idle_children(self) -> None:
+    def end_idle(self) -> None:
         for child in [child for child in self._children if not child.deadlines_s]:
             self._children.remove(child)
             child.end()
@@ -64,14 +64,14 @@ class Sender:
 
 def try_each(jobs: Sequence[tuple[Notify, Notification | None]]) -> list[SendOutcome]:
     """One try of each, all at the same time. This one waits for them."""
-    sender, outcomes = Sender(), dict[int, SendOutcome]()
+    children, outcomes = ChildProcesses(), dict[int, SendOutcome]()
     try:
-        numbers = [sender.start(*job, time.monotonic()) for job in jobs]
+        numbers = [children.start(*job, time.monotonic()) for job in jobs]
         while len(outcomes) < len(numbers):
             time.sleep(POLL_S)
-            outcomes |= sender.collect(time.monotonic())
+            outcomes |= children.collect(time.monotonic())
     finally:
-        sender.close()
+        children.close()
     return [outcomes[number] for number in numbers]
 
 
@@ -79,7 +79,7 @@ class _Child:
     def __init__(self) -> None:
         self.deadlines_s: dict[int, float] = {}
         """For each job that has no outcome yet."""
-        self.takes_jobs = True
+        self.accepts_jobs = True
         self._unsent = self._received = b""
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(False)
@@ -105,12 +105,12 @@ class _Child:
                 yield number, outcome
         why = f"it gave no answer in {TIMEOUT_S:g} s"
         if not is_alive:
-            self.takes_jobs = False
+            self.accepts_jobs = False
             why = "the process that sends ended early; check the free memory, and the installation"
         for number, deadline_s in list(self.deadlines_s.items()):
             if now_s >= deadline_s or not is_alive:
                 # Only the end of the process frees a thread that hangs.
-                self.takes_jobs = False
+                self.accepts_jobs = False
                 del self.deadlines_s[number]
                 yield number, SendOutcome("failed", why)
 

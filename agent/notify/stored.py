@@ -16,7 +16,7 @@ from msgspec import Struct
 from agent.config.notify import Notify
 from agent.model.events import Resolution, Severity
 from agent.model.readings import GatewayTime
-from agent.notify.types import Ending, Followed, Notice
+from agent.notify.types import Notice, TrackedNotice
 
 
 class StoredNotice(Struct, omit_defaults=True):
@@ -51,9 +51,11 @@ def address_keys(entries: list[Notify]) -> list[str]:
     return keys
 
 
-def pack(item: Followed, now: GatewayTime) -> bytes:
-    offset_s, notice, ending = now.utc_s - now.mono_s, item.notice, item.ending
-    record = StoredNotice(
+def pack(item: TrackedNotice, now: GatewayTime) -> bytes:
+    offset_s, notice, ending = now.utc_s - now.mono_s, item.notice, None
+    if item.ended_s is not None:
+        ending = (item.ending_summary, item.resolution, item.ended_s + offset_s)
+    stored = StoredNotice(
         device=notice.device,
         name=notice.name,
         what=notice.what,
@@ -64,30 +66,33 @@ def pack(item: Followed, now: GatewayTime) -> bytes:
         aliases=notice.aliases,
         immediate=notice.immediate,
         told=None if item.told_s is None else item.told_s + offset_s,
-        ending=(ending.summary, ending.resolution, ending.time_s + offset_s) if ending else None,
+        ending=ending,
     )
-    return msgspec.json.encode(record)
+    return msgspec.json.encode(stored)
 
 
-def unpack(notice_id: str, packed: bytes, now: GatewayTime) -> Followed:
+def unpack(notice_id: str, packed: bytes, now: GatewayTime) -> TrackedNotice:
     """Raises ValueError."""
 
     def monotonic(utc_s: float) -> float:
         # A Pi with no clock battery starts in the past. Nothing stored happened after now.
         return now.mono_s - max(now.utc_s - utc_s, 0)
 
-    record = msgspec.json.decode(packed, type=StoredNotice)
+    stored = msgspec.json.decode(packed, type=StoredNotice)
     notice = Notice(
         id=notice_id,
-        device=record.device,
-        name=record.name,
-        what=record.what,
-        severity=record.severity,
-        summary=record.summary,
-        asset=record.asset,
-        aliases=record.aliases,
-        immediate=record.immediate,
+        device=stored.device,
+        name=stored.name,
+        what=stored.what,
+        severity=stored.severity,
+        summary=stored.summary,
+        asset=stored.asset,
+        aliases=stored.aliases,
+        immediate=stored.immediate,
     )
-    told_s = None if record.told is None else monotonic(record.told)
-    ending = record.ending and Ending(*record.ending[:2], monotonic(record.ending[2]))
-    return Followed(notice, monotonic(record.opened), told_s, ending)
+    told_s = None if stored.told is None else monotonic(stored.told)
+    item = TrackedNotice(notice, monotonic(stored.opened), told_s)
+    if stored.ending is not None:
+        item.ending_summary, item.resolution, ended_utc_s = stored.ending
+        item.ended_s = monotonic(ended_utc_s)
+    return item

@@ -32,34 +32,36 @@ class Notice(Struct, frozen=True, kw_only=True):
     """The notifier's default for `after` does not apply. An entry's own `after` still does."""
 
 
-class Ending(Struct, frozen=True):
-    summary: str
-    resolution: Resolution
-    time_s: float
-
-
-class Followed(Struct):
+class TrackedNotice(Struct):
     """One notice, and how far one address has been told of it. Times are monotonic."""
 
     notice: Notice
     opened_s: float
     told_s: float | None = None
     """When its opening, or the latest reminder, was delivered."""
-    ending: Ending | None = None
+    ended_s: float | None = None
+    """When the condition ended. The notice is tracked until its ending is delivered."""
+    resolution: Resolution = "recovered"
+    """How the condition ended. It means nothing before `ended_s` is set."""
+    ending_summary: str = ""
+
+    @property
+    def has_ended(self) -> bool:
+        return self.ended_s is not None
 
     @property
     def occasion(self) -> Occasion:
         """What the address is to be sent next."""
         if self.told_s is None:
             return "opening"
-        return "reminder" if self.ending is None else "ending"
+        return "ending" if self.has_ended else "reminder"
 
 
 class NoticeBatch(Struct, frozen=True):
     """What one notification covers, the most severe first."""
 
     occasion: Occasion
-    items: list[Followed]
+    items: list[TrackedNotice]
     time_s: float
     """When it was put together."""
     late_s: float

@@ -10,7 +10,7 @@ from msgspec import UNSET
 
 from agent.model.events import Incident
 from agent.model.text import count, duration, printable
-from agent.notify.types import Followed, Notice, NoticeBatch, Notification
+from agent.notify.types import Notice, NoticeBatch, Notification, TrackedNotice
 from agent.status import wording
 
 MAX_LISTED = 10
@@ -60,7 +60,7 @@ def notification(
         lines.append(f"And {len(unlisted)} more: {', '.join(names)}")
     headline = f"{_state(batch)} {_subject(batch)}"
     # An ending must not read as an all-clear while the same equipment has another fault.
-    others = _related(batch, still_open) if batch.occasion == "ending" else []
+    others = _related_notices(batch, still_open) if batch.occasion == "ending" else []
     if others:
         headline += f"; {len(others)} still open"
         lines.append(f"Still open: {'; '.join(f'{x.name}, {x.what}' for x in others)}")
@@ -97,11 +97,11 @@ def _subject(batch: NoticeBatch) -> str:
     return f"{where}{len(notices)} incidents ({what})"
 
 
-def _line(item: Followed, batch: NoticeBatch) -> str:
+def _line(item: TrackedNotice, batch: NoticeBatch) -> str:
     notice = item.notice
-    if item.ending is not None:
+    if item.has_ended:
         if batch.occasion == "ending":
-            return item.ending.summary
+            return item.ending_summary
         return f"{notice.summary}; it has since ended"
     clauses, age_s = [notice.summary], batch.time_s - item.opened_s
     if notice.progress and (batch.occasion == "reminder" or age_s >= FRESH_S):
@@ -114,14 +114,14 @@ def _line(item: Followed, batch: NoticeBatch) -> str:
     return "; ".join(clauses)
 
 
-def _related(batch: NoticeBatch, still_open: Collection[Notice]) -> list[Notice]:
+def _related_notices(batch: NoticeBatch, still_open: Collection[Notice]) -> list[Notice]:
     devices = {item.notice.device for item in batch.items}
     assets = {item.notice.asset for item in batch.items} - {None}
     return [each for each in still_open if each.device in devices or each.asset in assets]
 
 
 def _resolutions(batch: NoticeBatch) -> set[str]:
-    return {item.ending.resolution for item in batch.items if item.ending is not None}
+    return {item.resolution for item in batch.items if item.has_ended}
 
 
 def _title(origin: str, headline: str) -> str:

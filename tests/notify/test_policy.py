@@ -85,7 +85,7 @@ class Surroundings:
         outcomes, self.outcomes = self.outcomes, {}
         return outcomes
 
-    def end_idle_children(self):
+    def end_idle(self):
         pass
 
     def fail(self, *urls):
@@ -97,7 +97,7 @@ class Surroundings:
 def site(monkeypatch):
     def make(*entries):
         made = Surroundings(entries or [{}])
-        monkeypatch.setattr(notifier, "Sender", lambda: made)
+        monkeypatch.setattr(notifier, "ChildProcesses", lambda: made)
         made.restart()
         return made
 
@@ -317,7 +317,7 @@ def test_one_bad_recipient_neither_floods_nor_blocks_the_others(site):
 
 
 def test_past_the_bound_ended_warnings_are_given_up_and_counted(site, monkeypatch):
-    monkeypatch.setattr(policy, "MAX_FOLLOWED", 100)
+    monkeypatch.setattr(policy, "MAX_TRACKED", 100)
     gateway = site()
     gateway.fail("json://a")
     gateway.opens("freezer")

@@ -8,9 +8,9 @@ import pytest
 
 from agent.config.notify import Notify
 from agent.notify import sender
-from agent.notify.child import inert
-from agent.notify.sender import Sender, try_each
-from agent.notify.types import Followed, Notice, NoticeBatch, Notification
+from agent.notify.child import without_markup
+from agent.notify.sender import ChildProcesses, try_each
+from agent.notify.types import Notice, NoticeBatch, Notification, TrackedNotice
 from agent.notify.wording import notification
 from support.broker import free_port, wait_for
 from support.receivers import Mailbox, Webhook
@@ -31,7 +31,7 @@ def no_proxy():
 def tried():
     """One child sends an incident with a hostile name to all of these."""
     notice = Notice(id="1", device="d", name=NAME, what="silent", severity="warning", summary=NAME)
-    text = notification(NoticeBatch("opening", [Followed(notice, 0)], 0, 0), "north", [])
+    text = notification(NoticeBatch("opening", [TrackedNotice(notice, 0)], 0, 0), "north", [])
     with ExitStack() as stack:
         hooks = {
             name: stack.enter_context(Webhook()) for name in ("json", "ntfy", "chat", 401, 400)
@@ -102,7 +102,9 @@ def test_a_failure_names_its_cause_and_nothing_of_the_url(tried, case, result, w
 def test_only_what_could_be_markup_is_changed(scheme):
     plain = "cold_room-1: t is -3.5 °C (R&D), since 14:05 CET"
     marked = "_a_ *b* `c` <!here> @all ~d~ ||e|| # &lt; AA:cd:EF"
-    safe = inert(Notification(marked, f"{plain}\n{marked}", "info"), f"{scheme}://a", is_plain=True)
+    safe = without_markup(
+        Notification(marked, f"{plain}\n{marked}", "info"), f"{scheme}://a", is_plain=True
+    )
     assert safe.title == "＿a＿ ＊b＊ ｀c｀ ＜!here＞ ＠all ～d～ ｜｜e｜｜ ＃ ＆lt; AA：cd:EF"
     assert safe.body == f"{plain}\n{safe.title}"
 
@@ -114,7 +116,7 @@ def children():
 
 
 def test_services_that_hang_delay_no_other_and_are_given_up_with_their_process():
-    sending, outcomes = Sender(), {}
+    sending, outcomes = ChildProcesses(), {}
     with Webhook() as slow, Webhook() as quick:
         slow.open.clear()
         hung = [sending.start(Notify(url=slow.url), HELLO, 0) for _ in range(40)]
@@ -126,7 +128,7 @@ def test_services_that_hang_delay_no_other_and_are_given_up_with_their_process()
         assert b"hunter2" not in (child / "cmdline").read_bytes() + (child / "environ").read_bytes()
         outcomes = sending.collect(sender.TIMEOUT_S)
         assert [outcomes[each].result for each in hung] == ["failed"] * 40
-        sending.end_idle_children()
+        sending.end_idle()
         assert not (sending.is_busy or children())
 
 
