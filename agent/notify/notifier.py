@@ -35,20 +35,19 @@ class Notifier:
         origin: str,
         current: Callable[[], Iterable[Notice]],
         now: GatewayTime,
-        saved: Iterable[tuple[str, bytes]] | None = None,
+        saved: Iterable[tuple[str, bytes]],
         default_after_s: float = 0.0,
     ) -> None:
         """`origin` leads each title. `current` gives all that is open now; acknowledgements,
         mutes and values are read from it whenever something is due. `saved` holds what
-        `take_changes` gave; a caller that stores nothing leaves it out."""
+        `take_changes` gave."""
         self._current = current
         self._default_after_s = default_after_s
-        self._is_stored = saved is not None
         self._children = ChildProcesses()
         self._addresses: dict[str, _Address] = {}
         self._changes: dict[str, bytes | None] = {}
         self._poll_s = inf
-        self._set_addresses(entries, origin, self._restore(saved or (), now))
+        self._set_addresses(entries, origin, self._restore(saved, now))
 
     @property
     def due_s(self) -> float:
@@ -87,8 +86,6 @@ class Notifier:
             for address in due:
                 address.send(children, self._origin, still_open, now_s)
         children.end_idle()
-        if not self._is_stored:
-            self.take_changes(now)
         self._poll_s = now_s + POLL_S if children.is_busy else inf
 
     def reconfigure(self, entries: list[Notify], origin: str, now: GatewayTime) -> None:
