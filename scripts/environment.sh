@@ -1,9 +1,9 @@
 # shellcheck shell=bash
-# Sourced by the other scripts.
+# Shell functions that the other scripts share. Source this file; do not run it.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 venv=$root/.venv
-# pip would leave out of a venv whatever it finds there.
+# pip counts a package on PYTHONPATH as installed, and would leave it out of the venv.
 unset PYTHONPATH
 
 fail() {
@@ -11,15 +11,15 @@ fail() {
     exit 1
 }
 
-# apt_install PACKAGE...: as root, with no prompt.
+# apt_install PACKAGE...: installs Debian packages with no prompt. It needs root.
 apt_install() {
     apt-get -qq -o DPkg::Lock::Timeout=300 update || true
     DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=300 install -y \
         --no-install-recommends "$@"
 }
 
-# unpack FOLDER PACKAGE...: Debian's packages, and what they need that this system lacks.
-# Unlike installing them, this needs no root and starts no service.
+# unpack FOLDER PACKAGE...: extracts Debian packages into FOLDER, with any dependencies that this
+# system lacks. Unlike installing them, this needs no root and starts no service.
 unpack() {
     local folder=$1 apt=$1/apt archive options
     shift
@@ -38,7 +38,7 @@ unpack() {
     rm -r "$apt"
 }
 
-# make_venv PYTHON FOLDER
+# make_venv PYTHON FOLDER: makes a new venv with pip in FOLDER, replacing what was there.
 make_venv() {
     local python=$1 folder=$2 wheels
     "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
@@ -55,7 +55,8 @@ make_venv() {
     fi
 }
 
-# pip_install FOLDER ARGUMENT...: wheels only, since a Pi would compile NumPy for hours.
+# pip_install FOLDER ARGUMENT...: runs `pip install` in the venv in FOLDER. It takes wheels only,
+# since a Pi would compile NumPy for hours.
 pip_install() {
     "$1/bin/python" -m pip install --quiet --disable-pip-version-check --no-input \
         --only-binary :all: "${@:2}" && return
@@ -65,7 +66,8 @@ pip_install() {
         "piwheels. If this is Raspberry Pi OS, check that www.piwheels.org can be reached."
 }
 
-# use_venv EXTRAS: this checkout in .venv, first on PATH. Quick when nothing has changed.
+# use_venv EXTRAS: installs this checkout with EXTRAS into .venv, and puts that first on PATH.
+# The install is skipped if neither pyproject.toml nor the checkout's path has changed.
 use_venv() {
     local wanted stamp=$venv/installed-$1
     wanted="$root $(cksum <"$root/pyproject.toml")"

@@ -1,11 +1,13 @@
-"""paho's client, with incoming messages read in bulk and a bound on what one may hold.
+"""paho's client, changed to read incoming messages in bulk and to bound their size.
 
 Through its public API, paho takes about 90 µs to read and acknowledge a QoS 1 message on MQTT 5, as
-much as the engine takes to judge it. This takes 3 µs. paho's four system calls a message also each
-wait for the GIL while the engine is busy, so the broker would drop messages uncounted.
+much as the engine takes to process it. This client takes 3 µs. paho also makes four system calls a
+message, and each waits for the GIL while the engine is busy. Reading would then fall behind, and
+the broker would drop messages without the agent knowing.
+
 So PUBLISH packets are cut from the stream here, and paho gets all the others. That overrides its
 private `_sock_recv` and `_sock_send`: paho is pinned, and a test fails if they change.
-Memory: READ_BYTES, KEPT_BYTES, and the output that the caller's window allows.
+Memory: READ_BYTES, MAX_KEPT_BYTES, and the output that the socket has not yet accepted.
 """
 
 from collections.abc import Iterable
@@ -19,26 +21,31 @@ from agent.ingest.limits import MAX_PAYLOAD_BYTES
 
 READ_BYTES = 1 << 16
 MAX_KEPT_BYTES = MAX_PAYLOAD_BYTES + (1 << 17)
-"""The rest of a longer packet is read and thrown away. It is still too large for the decoder,
-so it is counted and acknowledged like any other broken message."""
+"""A longer packet is cut to this size, and the rest is read and thrown away. What is kept is still
+too large for the decoder, so the message is counted and acknowledged like any other broken one."""
 
 REDELIVERED = 1 << 16
+"""MQTT's DUP flag, as a bit above the 16 bits of a packet id."""
 
 Received = tuple[str, bytes, bool, int]
-"""Topic, payload, retained, and the packet id, which is 0 at QoS 0. If the broker has sent the
-message before, DUPLICATE is added to that id."""
+"""An incoming message: its topic, its payload, its retain flag, and its packet id. The id is 0 at
+QoS 0, and has REDELIVERED added if the broker has sent the message before."""
 
 
 class BulkClient(Client):
     expiries: dict[str, int] | None = None
+    """If set, this collects by topic the seconds until each retained message expires."""
     _unread = b""
+    """The start of a packet whose end has not yet arrived."""
     _skip_bytes = 0
+    """How much of an oversized packet is still to arrive and be thrown away."""
     _for_paho = b""
+    """Whole packets other than PUBLISH, which paho reads through `_sock_recv`."""
     _output = b""
 
     @property
     def has_input(self) -> bool:
-        """Bytes wait inside TLS, where select() would not show them."""
+        """True if decrypted bytes wait in the TLS layer, where select() does not see them."""
         pending = getattr(self.socket(), "pending", None)
         return bool(pending and pending())
 
@@ -47,7 +54,10 @@ class BulkClient(Client):
         return bool(self._output)
 
     def read(self, messages: list[Received]) -> int:
-        """Read what waits, and count its bytes. Raises OSError if the connection has ended."""
+        """Append the messages that have arrived to `messages`, and return the bytes read.
+
+        Raises OSError if the connection has ended.
+        """
         chunks, size = [], 0
         try:
             with suppress(BlockingIOError):
@@ -57,7 +67,7 @@ class BulkClient(Client):
                     chunks.append(chunk)
                     size += len(chunk)
         finally:
-            # A broker's last words say why it hung up.
+            # Also after an error: the broker's last packet may say why it hung up.
             self._split(b"".join(chunks), messages)
             while self._for_paho and self.socket() is not None:
                 self.loop_read()
@@ -67,18 +77,19 @@ class BulkClient(Client):
         self._output += b"".join(bytes((PUBACK, 2)) + (mid & 0xFFFF).to_bytes(2) for mid in mids)
 
     def flush(self) -> None:
-        """Raises OSError if the connection has ended."""
+        """Write as much as the socket accepts. Raises OSError if the connection has ended."""
         self.loop_write()
         with suppress(BlockingIOError):
             while self._output and (sent := super()._sock_send(self._output)):
                 self._output = self._output[sent:]
 
     def hang_up(self) -> None:
-        """paho's `disconnect` would close the socket before the buffer is written."""
+        """Send DISCONNECT. paho's `disconnect` would close the socket before it is written."""
         self._output += bytes((DISCONNECT, 0))
         self.flush()
 
     def _split(self, fresh: bytes, messages: list[Received]) -> None:
+        """Cut the stream into packets. PUBLISH packets go to `messages`, and the rest to paho."""
         data, v5 = self._unread + fresh, self.protocol == MQTTv5
         at, size = self._skip_bytes, len(data)
         while at < size:
@@ -122,6 +133,7 @@ def _message(flags: int, body: bytes, v5: bool) -> Received:
 
 
 def _expiry(message: Received, body: bytes) -> dict[str, int]:
+    """The message's topic with its Message Expiry Interval, or nothing if it has none."""
     topic, _, _, mid = message
     properties = Properties(PacketTypes.PUBLISH)  # type: ignore[no-untyped-call]
     properties.unpack(body[2 + int.from_bytes(body[:2]) + (2 if mid else 0) :])  # type: ignore[no-untyped-call]
@@ -130,7 +142,7 @@ def _expiry(message: Received, body: bytes) -> dict[str, int]:
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
-    """MQTT's variable-length integer, and where it ends."""
+    """The value of the MQTT variable-length integer that starts at `at`, and where it ends."""
     if data[at] < 0x80:
         return data[at], at + 1
     value = 0

@@ -1,9 +1,10 @@
 """One connection to a broker, from login to loss. It is never reopened.
 
-A fresh paho client for each connection means that paho resends nothing behind the outbox's back.
-One thread calls `pump`, and so runs every callback: none of them can race with `publish`.
+Each connection has a fresh paho client, so paho never resends a message by itself: the outbox alone
+decides what is sent again. One thread calls `pump`, and so runs all of paho's callbacks and all
+publishing, which therefore cannot race.
 
-Why a broker could not be used, as a stage and a sentence with the fix.
+Every failure becomes a LinkError that tells the user what to fix. Those texts end this file.
 """
 
 import socket
@@ -29,22 +30,26 @@ from agent.system.waker import Waker
 
 CONNECT_TIMEOUT_S = 15.0
 MAX_IN_FLIGHT = 20
+"""The most published messages that may await their PUBACK at once. A broker may ask for fewer."""
 MAX_FRAME_BYTES = 2 << 20
 SESSION_EXPIRY_S = 7 * 86_400
 RETAINED_EXPIRY_S = 400 * 86_400
-"""Of the retained status. A broker counts it down, so a later reader can tell the status's age."""
+"""The expiry interval that the retained status is published with. A broker counts it down, so a
+later reader can tell the status's age."""
 
 Stage = Literal["name", "connection", "TLS", "login", "protocol"]
 
 
 class LinkError(AgentError):
+    """A broker could not be used. `stage` is the step that failed, and the text gives the fix."""
+
     def __init__(self, stage: Stage, text: str) -> None:
         super().__init__(text)
         self.stage = stage
 
 
 class VersionError(LinkError):
-    pass
+    """The broker said that it does not speak this version of MQTT."""
 
 
 class Packet(Struct, eq=False):
@@ -60,16 +65,16 @@ class Login(Struct, frozen=True):
     broker: Broker
     client_id: str
     will: tuple[str, bytes, bool] | None = None
-    """Topic, payload, retain."""
+    """The last will: its topic, its payload and its retain flag."""
     durable: bool = False
-    """The broker keeps the session, and the QoS 1 messages for it, while we are away."""
+    """True asks the broker to keep the session, and queue QoS 1 messages, between connections."""
 
 
 def connect(login: Login, waker: Waker) -> "Connection":
     """Log in with the best protocol that the broker speaks. Raises LinkError."""
     if login.broker.protocol == "auto":
-        # Twice, because some old brokers just hang up on MQTT 5, but so does a bad link,
-        # and on 3.1.1 a refused message looks delivered.
+        # Some old brokers just hang up on MQTT 5, but a bad network looks the same. So MQTT 5 is
+        # tried twice before 3.1.1, on which a refused message looks delivered.
         for _ in range(2):
             try:
                 return Connection(login, waker, v5=True)
@@ -82,21 +87,27 @@ def connect(login: Login, waker: Waker) -> "Connection":
 
 
 class Connection:
-    """Another thread may append to `outgoing`, pop from `answers` and set `ended`."""
+    """A logged-in connection. Making one blocks until the login is done, or raises LinkError.
+
+    One thread calls its methods. Another may append to `outgoing`, pop from `answers` and set
+    `ended`.
+    """
 
     def __init__(self, login: Login, waker: Waker, *, v5: bool) -> None:
         self.login = login
         self.v5 = v5
         self.resumed = False
+        """True if the broker kept the session of an earlier connection."""
         self.max_in_flight = MAX_IN_FLIGHT
         self.max_packet_bytes = 1 << 28
         self.received: list[Received] = []
         self.outgoing: deque[Packet] = deque()
         self.answers: deque[tuple[Packet, str | None]] = deque()
-        """Each published packet, with the reason if the broker refused it."""
+        """Each packet that the broker has answered, with the reason if it refused it."""
         self.subscriptions: dict[str, str | None] = {}
         """Each filter that the broker has answered, with the reason if it refused it."""
         self.ended: LinkError | None = None
+        """Why the connection ended. Setting it makes the next `pump` raise it."""
         self._waker = waker
         self._published: dict[int, Packet] = {}
         self._subscribing: dict[int | None, str] = {}
@@ -121,7 +132,7 @@ class Connection:
 
     @property
     def expiries(self) -> dict[str, int] | None:
-        """Set it to a dict to learn, by topic, the seconds that retained messages have left."""
+        """Set this to a dict to learn, by topic, the seconds until retained messages expire."""
         return self._client.expiries
 
     @expiries.setter
@@ -139,7 +150,10 @@ class Connection:
         self._client.acknowledge(mids)
 
     def pump(self, timeout_s: float) -> int:
-        """Write, wait, and read once. Returns the bytes read. Raises LinkError at the end."""
+        """Publish `outgoing`, wait for input or a wake, and read once.
+
+        Returns the number of bytes read. Raises LinkError if the connection has ended.
+        """
         client, size = self._client, 0
         client.loop_misc()
         while self.outgoing and self.ended is None:
@@ -165,7 +179,7 @@ class Connection:
         self._waker.wait(timeout_s)
 
     def wait(self, done: Callable[[], object], timeout_s: float) -> bool:
-        """Pump until `done`. False if the time ran out first."""
+        """Pump until `done()` is true. Returns False if the time ran out first."""
         deadline_s = time.monotonic() + timeout_s
         while not done():
             if (left_s := deadline_s - time.monotonic()) <= 0:
@@ -174,7 +188,7 @@ class Connection:
         return True
 
     def close(self, *, politely: bool = False) -> None:
-        """With no DISCONNECT packet, which `politely` sends, the broker publishes the last will."""
+        """`politely` sends a DISCONNECT first. Without one, the broker publishes the last will."""
         if (sock := self._client.socket()) is not None:
             with suppress(OSError):
                 if politely:
@@ -192,6 +206,7 @@ class Connection:
     def _expiry_properties(
         self, packet_type: int, topic: str, *, retain: bool
     ) -> Properties | None:
+        """The expiry for the retained status, which is on the last will's topic. Else None."""
         if not (self.v5 and retain and self.login.will and topic == self.login.will[0]):
             return None
         properties = Properties(packet_type)  # type: ignore[no-untyped-call]
@@ -226,12 +241,13 @@ class Connection:
         if not self.v5:
             return {}
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-        # A broker drops what exceeds this window and its own queue, and does not say so.
+        # The most that MQTT allows in flight. A broker silently drops the messages that fit
+        # neither in this number nor in its own queue.
         properties.ReceiveMaximum = 65_535
         if self.login.durable:
             properties.SessionExpiryInterval = SESSION_EXPIRY_S
         if self.login.broker.websocket is not None:
-            # paho holds a whole WebSocket frame before the client can trim it.
+            # paho holds a whole WebSocket frame in memory before BulkClient can cut it short.
             properties.MaximumPacketSize = MAX_FRAME_BYTES
         return {"clean_start": not self.login.durable, "properties": properties}
 
@@ -274,8 +290,10 @@ _CLOCK = "check this computer's clock, and the certificate's dates"
 _CERTIFICATE_FIX = {9: _CLOCK, 10: _CLOCK} | dict.fromkeys(
     (62, 64), "set host to a name that the certificate holds"
 )
-"""By OpenSSL's X509_V_ERR number."""
+"""Advice by OpenSSL's X509_V_ERR number: 9 is not yet valid, 10 is expired, and 62 and 64 are a
+host name or an IP address that does not match."""
 
+# MQTT 5 reason codes. paho translates those of 3.1.1 to them.
 _BAD_LOGIN = (134, 135)
 _BAD_CLIENT_ID = 133
 _BAD_VERSION = 132
@@ -285,7 +303,7 @@ _DENIED = 135
 
 
 def _open_error(error: Exception, broker: Broker) -> LinkError:
-    """For an exception raised while opening the socket."""
+    """Explain an exception that was raised while the connection was being opened."""
     match error:
         case ConfigError():
             return LinkError("login" if str(error).startswith("password") else "TLS", str(error))
@@ -311,7 +329,7 @@ def _open_error(error: Exception, broker: Broker) -> LinkError:
 
 
 def _login_error(reason: ReasonCode | None, socket_error: str, broker: Broker) -> LinkError:
-    """For a refusal in the CONNACK or, with no `reason`, a broker that hung up before it."""
+    """Explain a refusal in the CONNACK or, with no `reason`, a broker that hung up before it."""
     if reason is None:
         if "certificate" in socket_error or "unknown ca" in socket_error:
             return LinkError(
@@ -334,7 +352,7 @@ def _login_error(reason: ReasonCode | None, socket_error: str, broker: Broker) -
 
 
 def _disconnect_error(reason: ReasonCode | None) -> LinkError:
-    """For the end of a connection, with the reason if the broker gave one."""
+    """Explain the end of a connection, with the reason if the broker gave one."""
     if reason is None:
         return LinkError("connection", "the connection was lost")
     fix = "; give each agent its own client_id" if reason.value == _TAKEN_OVER else ""
@@ -342,7 +360,7 @@ def _disconnect_error(reason: ReasonCode | None) -> LinkError:
 
 
 def _refusal_text(reason: ReasonCode) -> str | None:
-    """For the answer to a publish or a subscription. None if it was accepted."""
+    """Why the broker refused a publish or a subscription, or None if it accepted it."""
     if not reason.is_failure:
         return None
     fix = "; allow it in the broker's ACL" if reason.value == _DENIED else ""

@@ -1,9 +1,10 @@
-"""The queue from the local link's thread to the main thread.
+"""The queue of incoming messages, from the local link's thread to the main thread.
 
-A QoS 1 message is never dropped: when they fill their room, the link stops reading, and the broker
-holds the rest. QoS 0 messages cannot wait there, so the noisiest topics lose their excess. A topic
-may hold no more than is still free: one noisy topic gets half, and a quiet one always finds room.
-Memory: MAX_BYTES at QoS 0, and half of that and one read at QoS 1.
+A QoS 1 message is never dropped: when such messages fill their part of the inbox, the link stops
+reading, and the broker holds the rest. A broker does not hold QoS 0 messages, so the noisiest
+topics lose their excess here. A topic may hold no more bytes than are still free: one noisy topic
+gets half of the room, and a quiet one still finds some.
+Memory: MAX_BYTES at QoS 0, and half of that plus one read at QoS 1.
 """
 
 import threading
@@ -21,36 +22,41 @@ MAX_BYTES = 8 << 20
 BATCH_BYTES = 64 << 10
 
 _LEAST_COST = MAX_BYTES // MAX_MESSAGES + 1
-"""A message is charged at least this many bytes, which makes one limit of the two."""
+"""A message counts as at least this many bytes, so that MAX_BYTES also enforces MAX_MESSAGES."""
 
 
 class Session(Struct, frozen=True, gc=False):
     """One connection to the local broker."""
 
     resumed: bool
-    """The broker has kept its queue and its packet ids from the connection before."""
+    """True if the broker has kept its queue and its packet ids from the connection before."""
     began_s: float
 
 
 class Arrival(Message, frozen=True, gc=False):
+    """A message, with what is needed to recognise a redelivery of it."""
+
     session: Session
     packet_id: int
-    """0 at QoS 0."""
+    """MQTT's packet id, or 0 for a message at QoS 0."""
     duplicate: bool
-    """The broker says that it has sent this before."""
+    """MQTT's DUP flag: the broker says that this is a redelivery."""
 
 
 class _TopicShare(Struct, gc=False):
+    """The room that one topic's QoS 0 messages take up in the inbox."""
+
     topic: str
-    """One copy for all of its messages."""
+    """The topic's messages all share this one string, to save memory."""
     held_bytes: int = 0
 
 
 class Inbox:
     def __init__(self) -> None:
         self.arrivals = 0
-        """The messages queued so far."""
+        """How many messages were queued so far. A message's place in this count is its number."""
         self.dropped = 0
+        """How many QoS 0 messages were dropped. The next two describe the latest of them."""
         self.dropped_topic = ""
         self.dropped_at = now()
         self._lock = threading.Lock()
@@ -64,11 +70,11 @@ class Inbox:
 
     @property
     def is_full(self) -> bool:
-        """Of QoS 1 messages."""
+        """True if QoS 1 messages fill their part of the inbox, so the link must stop reading."""
         return self._qos_1_bytes > MAX_BYTES // 2
 
     def put(self, received: Sequence[Received], session: Session) -> list[tuple[int, int]]:
-        """Returns the arrival number and the packet id of each one that must be acknowledged."""
+        """Queue messages. Returns the arrival number and the packet id of each one at QoS 1."""
         shares, to_acknowledge = self._shares, []
         with self._lock:
             stamp = now()
@@ -94,7 +100,10 @@ class Inbox:
         return to_acknowledge
 
     def take(self, batch: deque[Arrival]) -> GatewayTime:
-        """Move the oldest messages to `batch`. Returns a time that no later one comes before."""
+        """Move about BATCH_BYTES of the oldest messages to `batch`.
+
+        Returns the earliest arrival time that a message after these can have.
+        """
         queue, shares, taken = self._queue, self._shares, 0
         with self._lock:
             while queue and taken < BATCH_BYTES:

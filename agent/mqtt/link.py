@@ -1,4 +1,7 @@
-"""A thread that keeps one connection up. It touches neither the engine nor the store."""
+"""A link: a thread that keeps a connection to one broker up, and reconnects when it ends.
+
+The thread touches neither the engine nor the store.
+"""
 
 import logging
 import threading
@@ -18,18 +21,23 @@ from agent.system.waker import Waker
 
 FIRST_PAUSE_S = 0.25
 STABLE_AFTER_S = 5.0
-"""A connection that ends sooner does not reset the pauses, so an eviction cannot spin."""
+"""Only a connection that lasts this long resets the pause before the next attempt. Otherwise two
+clients with the same id would evict each other in a tight loop."""
 DISCONNECT_S = 1.5
+"""How long a link that is ending waits for the broker to acknowledge its last will."""
 MAX_RECEIVED = 32
 HUNG_AFTER_S = 30.0
+"""The thread counts as hung when one round of its loop takes this long."""
 CONNECT_HUNG_AFTER_S = 600.0
-"""Looking up a name has no time-out of ours, and each of its addresses is tried in turn.
-Beyond this, paho allows a handshake as long as the keepalive."""
+"""How long an attempt to connect may take before the thread counts as hung. It is long because a
+DNS lookup has no timeout here, and each of a name's addresses is tried in turn. Twice the keepalive
+is added to it, since paho lets a TLS or WebSocket handshake last as long as the keepalive."""
 
 
 class LinkSettings(Struct, frozen=True):
     login: Login
     longest_pause_s: float
+    """The pause between attempts to connect doubles up to this."""
 
 
 class Link:
@@ -43,9 +51,9 @@ class Link:
         self.problem: str | None = None
         self.connects = 0
         self.received: deque[Received] = deque(maxlen=MAX_RECEIVED)
-        """What came for `listen`. The main thread pops it from the left."""
+        """The messages on the filters given to `listen`. The main thread pops from the left."""
         self.overflowed = 0
-        """How many of those were lost, because more than MAX_RECEIVED waited."""
+        """How many messages were lost from `received`, because more than MAX_RECEIVED waited."""
         self._filters: frozenset[str] = frozenset()
         self._settings: LinkSettings | None = settings
         self._main = main
@@ -67,17 +75,21 @@ class Link:
         self._waker.wake()
 
     def configure(self, settings: LinkSettings | None) -> None:
-        """Reconnect if the login differs, or at once if the link is down. None ends the thread."""
+        """Apply new settings, or end the thread if they are None.
+
+        A link that is up reconnects only if the login differs. One that is down tries at once.
+        """
         self._settings = settings
         self.wake()
 
     def listen(self, *filters: str) -> None:
-        """Subscribe to just these, now and on each connection. For a link with no subscriber."""
+        """Subscribe to just these filters, on every connection. Not for use with a Subscriber."""
         self._filters = frozenset(filters)
         self.wake()
 
     def reset_backoff(self) -> None:
-        """Start the pauses between attempts afresh."""
+        """End any pause before the next attempt to connect, and start again from the shortest."""
+        # `_run` starts afresh whenever the settings are another object, even an equal one.
         self.configure(self._settings and replace(self._settings))
 
     def join(self, timeout_s: float) -> None:
@@ -96,7 +108,7 @@ class Link:
                     self._waker.wait(left_s)
 
     def _serve(self, login: Login) -> float:
-        """Connect, and pump until the connection ends. Returns how long it lasted."""
+        """Connect, and pump until the connection ends. Returns the seconds that it lasted."""
         self._hung_at_s = time.monotonic() + CONNECT_HUNG_AFTER_S + 2 * login.broker.keepalive
         try:
             connection = connect(login, self._waker)
@@ -134,6 +146,7 @@ class Link:
                 self._main.wake()
 
     def _apply_filters(self, connection: Connection, applied: frozenset[str]) -> frozenset[str]:
+        """Change the subscriptions from `applied` to those of `listen`, and return the latter."""
         filters = self._filters
         for topic_filter in filters - applied:
             # The session is clean, so QoS 1 would gain nothing, and a NATS cluster may stall on it.
@@ -151,7 +164,10 @@ class Link:
             self._main.wake()
 
     def _disconnect(self, connection: Connection) -> None:
-        """Publish the last will ourselves. If that is not acknowledged, the broker will."""
+        """End a working connection, after publishing its last will as an ordinary message.
+
+        If that message is not acknowledged, no DISCONNECT is sent, so the broker sends the will.
+        """
         if self._subscriber is not None:
             self._subscriber.acknowledge(connection)
         confirmed = True

@@ -28,17 +28,23 @@ CHECK_DEVICE = "stare-agent-check"
 
 
 class ProbeStep(Struct, frozen=True):
+    """One line of the output of `check --connect`."""
+
     link: str
-    """`local` or `upstream`."""
+    """What was tried: `local`, `upstream`, or a `notify` entry."""
     stage: str
-    """name, connection, TLS, protocol, login or ACL."""
+    """For a broker: name, connection, TLS, protocol, login or ACL. Else the URL's scheme."""
     passed: bool | None
-    """None where there is no way to tell."""
+    """Whether the step worked, or None where there is no way to tell."""
     text: str
 
 
 def probe(settings: Site | Office) -> Iterator[ProbeStep]:
-    """Try the brokers of a located file. A site's upstream gets a `check` for a made-up device."""
+    """Try each broker of a site file or an office file, and yield the result of each step.
+
+    The file's paths must have been resolved by `credentials.locate`. To test a site's right to
+    publish, a message of type `check` is sent upstream for CHECK_DEVICE, which is made up.
+    """
     if isinstance(settings, Office):
         yield from _try_broker("upstream", settings.upstream, lambda _: ())
         return
@@ -50,7 +56,10 @@ def probe(settings: Site | Office) -> Iterator[ProbeStep]:
 def listen(
     broker: Broker, filters: Sequence[str], duration_s: float = math.inf
 ) -> Iterator[Message]:
-    """What arrives from a located broker, retained messages included. Raises AgentError."""
+    """Yield the messages that arrive on `filters`, retained ones included. Raises AgentError.
+
+    The broker's paths must have been resolved by `credentials.locate`.
+    """
     try:
         with _closing(connect(visitor(broker), Waker())) as connection:
             for topic_filter, refusal in _subscribe(connection, filters).items():
@@ -88,7 +97,8 @@ def _connect_for_probe(broker: Broker, link: str) -> Connection:
     except LinkError as error:
         if link == "local" or broker.client_id is None or error.stage not in ("login", "protocol"):
             raise
-        # Cloud brokers tie the id to the login. A running daemon reconnects, and loses nothing.
+        # Cloud brokers accept a login only with its own client id, so try that one. This evicts a
+        # running daemon, which reconnects and loses nothing.
         return connect(Login(broker, broker.client_id), Waker())
 
 
@@ -128,7 +138,10 @@ def _try_writing(site: Site, connection: Connection) -> Iterator[tuple[bool | No
 
 
 def _comes_back(login: Login, packet: Packet) -> bool:
-    """On a connection of its own, since a broker may hang up on a forbidden subscription."""
+    """Whether a subscriber to the packet's topic receives it when it is published.
+
+    This uses a connection of its own, since a broker may hang up on a forbidden subscription.
+    """
     try:
         with _closing(connect(replace(login, client_id=f"{login.client_id}r"), Waker())) as echo:
             _subscribe(echo, [packet.topic])
@@ -141,6 +154,7 @@ def _comes_back(login: Login, packet: Packet) -> bool:
 
 
 def _subscribe(connection: Connection, filters: Sequence[str]) -> dict[str, str | None]:
+    """Subscribe, and return each filter with the reason if the broker refused it."""
     for topic_filter in filters:
         connection.subscribe(topic_filter)
     if not connection.wait(lambda: connection.subscriptions.keys() >= set(filters), ANSWER_S):

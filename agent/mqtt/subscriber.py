@@ -1,4 +1,4 @@
-"""The local link's share of the work: subscribe, fill the inbox, acknowledge what is committed.
+"""What the local link's thread does: subscribe, fill the inbox, and acknowledge what is committed.
 
 Memory: one pair of numbers for each unacknowledged message, of which MQTT allows 65,535.
 """
@@ -16,9 +16,10 @@ GATHER_S = 0.02
 """After a read, messages gather for this long, so that a busy stream is handled in batches."""
 BUSY_GATHER_S = 0.1
 BUSY_MESSAGES = 20
-"""After a read of so many they gather for longer: each wake costs as much as a few messages."""
+"""After a read of this many messages, the next ones gather for BUSY_GATHER_S. Waking the main
+thread costs as much as handling a few messages, so larger batches save CPU."""
 BEHIND_BYTES = 48 << 10
-"""A read of this size is no trickle, so the next follows at once."""
+"""A read of this size means that the link is falling behind, so the next one follows at once."""
 
 
 class Subscriber:
@@ -26,7 +27,8 @@ class Subscriber:
 
     def __init__(self, inbox: Inbox, main: Waker) -> None:
         self.filters: dict[str, bool] = {}
-        """True for those wanted. False for former ones, which the session may still hold."""
+        """Topic filters: True to subscribe, or False for a former one that the broker's session may
+        still hold. Assign a new dict to change them, since an edit in place is not noticed."""
         self.committed = 0
         """Messages up to this arrival number may be acknowledged."""
         self.paused_at: GatewayTime | None = None
@@ -34,6 +36,7 @@ class Subscriber:
         self._inbox = inbox
         self._main = main
         self._unacknowledged: deque[tuple[int, int]] = deque()
+        """The arrival number and the packet id of each QoS 1 message that awaits its PUBACK."""
         self._applied: dict[str, bool] = {}
         self._session = Session(resumed=False, began_s=0.0)
 
@@ -42,7 +45,7 @@ class Subscriber:
         return len(self._unacknowledged)
 
     def begin(self, connection: Connection) -> None:
-        """Packet ids and subscriptions belong to one connection."""
+        """Start on a new connection, to which earlier packet ids and subscriptions do not apply."""
         self._unacknowledged.clear()
         self._applied = {}
         self._session = Session(connection.resumed, time.monotonic())
@@ -66,7 +69,8 @@ class Subscriber:
         finally:
             count = len(connection.received)
             self._hand_over(connection)
-        # On 3.1.1 a broker sends only a few messages ahead of our acknowledgements.
+        # On 3.1.1 a broker sends only a few messages ahead of our acknowledgements, so pausing
+        # while some are unacknowledged would slow the stream.
         if 0 < size < BEHIND_BYTES and (connection.v5 or not self._unacknowledged):
             self._gather(connection, BUSY_GATHER_S if count >= BUSY_MESSAGES else GATHER_S)
 

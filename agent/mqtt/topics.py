@@ -1,10 +1,11 @@
-"""The topic that each message is published on."""
+"""The topics that the agent publishes on, and how names are written in them."""
 
 from agent.config.delivery import Topics, any_name
 from agent.config.site import Site
 
 _UNSAFE = frozenset("/+#%$ .*>{}")
-"""MQTT's own, and those that nats-server and RabbitMQ turn into their separators and wildcards."""
+"""Characters that are escaped in a topic level: MQTT's special ones, and those that nats-server and
+RabbitMQ turn into their own separators and wildcards."""
 
 
 def device_topic(site: Site, device: str, *, incident: bool) -> str:
@@ -13,7 +14,7 @@ def device_topic(site: Site, device: str, *, incident: bool) -> str:
 
 
 def incidents_filter(topics: Topics, site: str) -> str:
-    """Matches the incidents of every agent and device of one site."""
+    """The topic filter for the incidents of every agent and device of one site."""
     return any_name(topics.incidents.replace("{site}", encode_level(site)))
 
 
@@ -34,12 +35,13 @@ def gateway_name(site: str, agent: str | None) -> str:
 
 
 def site_and_agent(name: str) -> tuple[str, str | None]:
+    """The inverse of `gateway_name`."""
     site, _, agent = name.partition("/")
     return site.replace("%2F", "/"), agent.replace("%2F", "/") or None
 
 
 def encode_level(name: str) -> str:
-    """One topic level that no other name shares: what MQTT or a broker reserves becomes %XX."""
+    """A name as one topic level that no other name shares. Unsafe characters become %XX."""
     return "".join(_encode(character) for character in name) or "%"
 
 

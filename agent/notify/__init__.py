@@ -1,10 +1,13 @@
 """Tells people of incidents, through Apprise.
 
-notifier.py   joins the rest, and is what the daemon and `fleet` call
-policy.py     what one address is to be sent, and when; it does no I/O
-address.py    one address's tries, pauses and problem
-records.py    the policy's state as bytes, for a caller that has a database
-sender.py     runs child.py, the only process that imports Apprise
-markup.py     keeps users' text from being read as markup
-failures.py   says why a try failed, without repeating the URL
+A *notice* is a condition that people are told of, and a *notification* is a message about one or
+more notices. An *address* is one `notify` entry of the site file or the office file.
+
+notifier.py  what the daemon and `fleet` call; each address's tries, pauses and problems
+policy.py    what one address is to be sent, and when; it does no I/O
+wording.py   the title and the text of a notification
+stored.py    the policy's state, as the JSON that is stored
+sender.py    starts the child process, and exchanges jobs and outcomes with it
+child.py     the child process, which alone imports Apprise
+types.py     the types that these share
 """

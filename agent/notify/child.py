@@ -2,6 +2,9 @@
 
 Standard input is a socket. Jobs arrive on it and outcomes leave, as lines of JSON, so no URL is
 in the arguments or the environment. Each job has a thread, so a slow service delays no other.
+
+Before a text is sent, markup is taken out of it. After a failure, the cause is put in words of our
+own, because Apprise's messages can hold parts of the URL.
 """
 
 import logging
@@ -18,7 +21,8 @@ from agent.notify.types import Job, Notification, SendOutcome
 
 CONNECT_S = 15.0
 READ_S = 30.0
-"""With Apprise's 4 s, a slow service would get each notification again and again."""
+"""Replaces Apprise's read timeout of 4 s. With that, a slow service would seem to fail, and would
+get each notification again and again."""
 
 _UNKNOWN = (
     "Apprise cannot use this URL; compare it with its manual, write a webhook of your own as "
@@ -29,7 +33,7 @@ _DISABLED = "Apprise needs a further Python package for this service; its manual
 
 def main() -> None:
     parent, lock = socket.socket(fileno=0), threading.Lock()
-    # The cause of a failure is logged only at this level.
+    # Apprise logs the cause of a failure only at this level.
     logging.getLogger("apprise").setLevel(logging.DEBUG)
     apprise.URLBase.socket_connect_timeout = CONNECT_S
     apprise.URLBase.socket_read_timeout = READ_S
@@ -76,7 +80,8 @@ def _send(job: Job, service: apprise.NotifyBase | None) -> SendOutcome:
         if result:
             return SendOutcome("sent")
         logs = [(entry.level, entry.message) for entry in result.logs()]
-    # The other debug lines quote the notification, whose words could pass for a cause.
+    # Of the debug lines, only exceptions are kept. The others quote the notification, whose words
+    # could be mistaken for a cause.
     complaints = [text for level, text in logs if level != "DEBUG" or "Exception" in text[:30]]
     failure = _explain_failure("\n".join(complaints))
     reached_some = any(level == "INFO" and text.startswith("Sent ") for level, text in logs)
@@ -94,14 +99,21 @@ _FULL_WIDTH_OFFSET = 0xFEE0
 
 
 def without_markup(notification: Notification, url: str, *, is_plain: bool) -> Notification:
-    """`is_plain` says that Apprise sends the body as plain text, not as HTML or Markdown."""
+    """Keep names from sensors and from the site file from being read as markup or as mentions.
+
+    Apprise escapes a body for the format that it sends. It does not escape titles (Teams renders
+    them), what a service renders although it is sent as text (Discord, Mattermost, Zulip), or any
+    `@everyone`. So those characters become their full-width forms, which no service acts on.
+
+    `is_plain` says that Apprise sends the body as plain text, not as HTML or Markdown.
+    """
     title, body = notification.title, notification.body
     is_literal = _SHOWS_TEXT_AS_IT_IS.match(url)
     if not is_literal:
         body = _full_width(body)
     if not (is_literal and is_plain):
         title = _full_width(title)
-    # In a mail header, this starts an encoded word, which can hold anything.
+    # In a mail header, "=?" starts an encoded word, which can hold anything.
     return Notification(title.replace("=?", "= ?"), body, notification.tone)
 
 
@@ -126,10 +138,11 @@ _CAUSES = {
     "AUTH extension": "the mail server takes no login on this connection; try mailtos://",
     "[Cc]onnection (aborted|reset|unexpectedly closed)": "it closed the connection",
 }
+"""Patterns in Apprise's log, each with the cause that is reported. The first match counts."""
 
 
 def _explain_failure(complaints: str) -> SendOutcome:
-    """From the warnings and exceptions that Apprise logged during a try."""
+    """Why a try failed, read from the warnings and exceptions that Apprise logged during it."""
     if found := re.search(r"error=([1-5]\d\d)\b", complaints):
         code = int(found[1])
         phrase = next((f" {status.phrase}" for status in HTTPStatus if status == code), "")

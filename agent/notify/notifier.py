@@ -1,4 +1,8 @@
-"""Tells every `notify` entry of what opens and ends. It has no thread and no database."""
+"""Tells every `notify` entry of what opens and ends, and retries what fails.
+
+The notifier has no thread and no database. Its caller calls `turn` by `due_s`, and stores what
+`take_changes` returns.
+"""
 
 import logging
 import time
@@ -21,11 +25,13 @@ from agent.notify.wording import ending_summary, incident_notice, notification
 from agent.system.clock import Backoff
 from agent.system.log import log, sparingly
 
+# The pause after a failed try doubles from the first of these to the second.
 FIRST_PAUSE_S, LONGEST_PAUSE_S = 2.0, 120.0
 SLOW_S = 15.0
-"""A try that takes longer shows in the status."""
+"""A try that takes longer than this shows as a problem in the status."""
 PARTIAL_TRIES = 3
-"""After these, one bad recipient no longer makes the others get the same notification again."""
+"""After this many tries that reach only some recipients, a notification counts as delivered.
+Otherwise one bad recipient would make the others get it again and again."""
 
 
 class Notifier:
@@ -38,9 +44,12 @@ class Notifier:
         saved: Iterable[tuple[str, bytes]],
         default_after_s: float = 0.0,
     ) -> None:
-        """`origin` leads each title. `current` gives all that is open now; acknowledgements,
-        mutes and values are read from it whenever something is due. `saved` holds what
-        `take_changes` gave."""
+        """`origin`, such as the site's name, begins each title.
+
+        `current` gives all the notices that are open now. Acknowledgements, mutes and values are
+        read from it whenever something is due. `saved` holds what `take_changes` gave in earlier
+        runs. `default_after_s` is the `after` of an entry that sets none.
+        """
         self._current = current
         self._default_after_s = default_after_s
         self._children = ChildProcesses()
@@ -56,6 +65,7 @@ class Notifier:
         return min([self._poll_s, *(address.due_s for address in self._addresses.values())])
 
     def add(self, incident: Incident, now: GatewayTime) -> None:
+        """Pass in one of the engine's incident messages, whether it opens or resolves."""
         if incident.resolution is UNSET:
             self.opened(incident_notice(incident), now)
         else:
@@ -72,7 +82,11 @@ class Notifier:
             address.policy.end(notice_id, summary, resolution, now.mono_s)
 
     def turn(self, now: GatewayTime) -> None:
-        """Call it only when all that has opened or ended has been added."""
+        """Collect the outcomes of tries, and start those that are due.
+
+        Every opening and ending so far must have been passed in first, so that the notifier agrees
+        with `current`.
+        """
         now_s, children, addresses = now.mono_s, self._children, self._addresses.values()
         if now_s < self.due_s:
             return
@@ -93,7 +107,7 @@ class Notifier:
         self._set_addresses(entries, origin, before)
 
     def take_changes(self, now: GatewayTime) -> list[tuple[str, bytes | None]]:
-        """Records to store, by key. None deletes one."""
+        """The records that have changed since the last call, by key. A None value deletes one."""
         changes, self._changes = self._changes, {}
         for key, address in self._addresses.items():
             policy = address.policy
@@ -113,7 +127,7 @@ class Notifier:
         return [address.status(time.monotonic()) for address in self._addresses.values()]
 
     def close(self) -> None:
-        """A try in progress is abandoned, and made again at the next start."""
+        """End the child processes. A try in progress is made again at the next start."""
         now_s = time.monotonic()
         outcomes = self._children.collect(now_s)
         for address in self._addresses.values():
@@ -136,7 +150,7 @@ class Notifier:
     def _set_addresses(
         self, entries: list[Notify], origin: str, before: dict[str, list[TrackedNotice]]
     ) -> None:
-        """`before` has what each address followed until now, by its key."""
+        """Make an address for each entry. `before` has what each tracked until now, by its key."""
         self._origin, self._must_reconcile = origin, bool(entries)
         keys, running = stored.address_keys(entries), self._addresses
         orphans = [x for key in before if key not in keys for x in self._remove(key, before[key])]
@@ -170,13 +184,14 @@ class Notifier:
         return _Address("", policy)
 
     def _remove(self, key: str, items: list[TrackedNotice]) -> list[TrackedNotice]:
+        """Delete the records of an address that is no longer configured. Returns `items`."""
         unsaved = self._addresses[key].policy.changed if key in self._addresses else set()
         ids = unsaved.union(item.notice.id for item in items)
         self._changes |= dict.fromkeys([key, *(f"{key}/{notice_id}" for notice_id in ids)])
         return items
 
     def _reconcile(self, now: GatewayTime) -> None:
-        """Tells a new address of what is already open, and ends what the caller no longer has."""
+        """Tell a new address of what is already open, and end notices that `current` lacks."""
         self._must_reconcile = False
         still_open = {notice.id: notice for notice in self._current()}
         for notice in still_open.values():
@@ -188,16 +203,21 @@ class Notifier:
 
 
 class _Try(Struct, frozen=True):
+    """A notification that the child process is sending, as the job of this `number`."""
+
     number: int
     batch: NoticeBatch
     title: str
     started_s: float
     dropped: int
-    """The policy's count when the text was written."""
+    """`Policy.dropped` when the text was written, which is as far as the text reports drops."""
 
 
 class _Address:
-    """It sends one notification at a time, so that an ending never overtakes its opening."""
+    """One `notify` entry at work: its try in progress, the pause after a failure, and its problem.
+
+    It sends one notification at a time, so that an ending never overtakes its opening.
+    """
 
     def __init__(self, name: str, policy: Policy) -> None:
         self.name = name
@@ -231,6 +251,7 @@ class _Address:
         )
 
     def reset(self) -> None:
+        """Forget the last failure and its pause, and check the URL again at the next `send`."""
         self._retry_s, self._must_check_url, self._failure = -inf, True, None
         self._backoff.reset()
 
@@ -238,7 +259,7 @@ class _Address:
         self, children: ChildProcesses, origin: str, still_open: Mapping[str, Notice], now_s: float
     ) -> None:
         if self._must_check_url:
-            # So that a mistyped URL shows now, and not at the first incident.
+            # The URL is checked at once, so that a typo does not wait for the first incident.
             self._must_check_url = False
             self._url_check = children.start(self.policy.entry, None, now_s)
         if batches := self.policy.batches(now_s, still_open):
@@ -251,6 +272,7 @@ class _Address:
             self._try = _Try(number, batch, text.title, now_s, dropped)
 
     def apply_outcomes(self, outcomes: Mapping[int, SendOutcome], now_s: float) -> None:
+        """Act on the outcomes of this address's own jobs. `outcomes` has all, by job number."""
         if self._url_check is not None and self._url_check in outcomes:
             self._url_problem = outcomes[self._url_check].why or None
             if self._url_problem is not None:

@@ -1,8 +1,8 @@
 """What one address is to be sent, and when. Time is an argument, and nothing here does I/O.
 
-It keeps no queue of texts, but how far the address has been told of each incident. So a long
+The policy keeps no queue of texts, only how far the address has been told of each notice. So a long
 outage leaves no pile of reminders, and what is sent after it is true at that time.
-Memory: at most MAX_FOLLOWED incidents.
+Memory: at most MAX_TRACKED notices.
 """
 
 from collections import defaultdict, deque
@@ -19,19 +19,21 @@ MAX_TRACKED = 5000
 GATHER_S = 1.0
 """An opening or an ending waits this long for others that may share its notification."""
 ASSET_GATHER_S = 10.0
-"""Longer for an asset, since its sensors do not report at the same instant."""
+"""Replaces GATHER_S for an asset's notices, since its sensors do not report at the same instant."""
 MAX_SEPARATE = 3
-"""More than this many at once are folded into one notification."""
+"""When more notifications of one category than this are ready at once, they are sent as one."""
 STORM_PERIOD_S = 1800.0
 STORM_COUNT = 5
-"""After this many notifications of one class within the window, the next ones are spaced out."""
+"""This many notifications of one category within STORM_PERIOD_S are a storm. In a storm, the gap
+between notifications doubles from FIRST_GAP_S up to LONGEST_GAP_S."""
 FIRST_GAP_S, LONGEST_GAP_S = 15.0, 300.0
 NEW_CRITICAL_GAP_S = 60.0
 """The longest gap before a critical incident of a device that the storm has not yet named."""
 MUTED_RECHECK_S = 30.0
+"""Nothing tells the policy when a mute ends, so a muted notice is looked at again this often."""
 
 _Category = tuple[Occasion, Severity]
-"""Storms are counted by class, so a storm of warnings never holds up a critical incident."""
+"""Storms are counted by category, so a storm of warnings never holds up a critical incident."""
 
 
 class Policy:
@@ -39,15 +41,16 @@ class Policy:
         self.entry = entry
         self.tracked: dict[str, TrackedNotice] = {}
         self.changed: set[str] = set()
-        """The ids in `followed` that were added, altered or removed. The caller clears it."""
+        """The ids in `tracked` that were added, altered or removed. The caller clears it."""
         self.dropped = 0
+        """How many notices were dropped to keep within MAX_TRACKED."""
         self.due_s = inf
         """`batches` is empty before this time."""
         self._default_after_s = default_after_s
         self._sent: defaultdict[_Category, deque[tuple[float, set[str]]]] = defaultdict(
             lambda: deque(maxlen=16)
         )
-        """The latest notifications of each class: when each was sent, and whom it named."""
+        """The latest notifications of each category: when each was sent, and its device names."""
 
     def wants(self, notice: Notice) -> bool:
         if self.entry.severity == "critical" and notice.severity != "critical":
@@ -59,7 +62,10 @@ class Policy:
         )
 
     def track(self, item: TrackedNotice) -> None:
-        """An address that was told of an opening is told of its end, whatever it now wants."""
+        """Start to track a notice, if the entry wants it.
+
+        An address that was told of an opening is told of its end, whatever it now wants.
+        """
         if item.notice.id in self.tracked:
             return
         if item.told_s is not None or self.wants(item.notice):
@@ -68,6 +74,10 @@ class Policy:
             self._make_room()
 
     def end(self, notice_id: str, summary: str, resolution: Resolution, now_s: float) -> None:
+        """Mark a notice as ended.
+
+        If `after` has kept its opening back, it is forgotten, and the address hears nothing of it.
+        """
         item = self.tracked.get(notice_id)
         if item is None or item.has_ended:
             return
@@ -120,7 +130,7 @@ class Policy:
                 self.changed.add(item.notice.id)
 
     def waiting(self, now_s: float) -> int:
-        """Openings and endings that are due."""
+        """How many openings and endings are ready to be sent."""
         return sum(
             item.occasion != "reminder"
             and self._earliest_s(item) <= now_s
@@ -131,6 +141,7 @@ class Policy:
     def _due_batches(
         self, category: _Category, groups: list[list[TrackedNotice]], now_s: float
     ) -> list[NoticeBatch]:
+        """The batches that are due from one category's groups. This also lowers `due_s`."""
         occasion = category[0]
         gap_ends_s = -inf if occasion == "reminder" else self._gap_ends_s(category, groups, now_s)
         dues_s = [max(min(map(self._due_s, group)), gap_ends_s) for group in groups]
@@ -145,7 +156,7 @@ class Policy:
     def _gap_ends_s(
         self, category: _Category, groups: list[list[TrackedNotice]], now_s: float
     ) -> float:
-        """In a storm, the gap between notifications doubles with each one. Else there is none."""
+        """When a storm allows this category's next notification, or -inf if there is no storm."""
         recent = [sent for sent in self._sent[category] if sent[0] > now_s - STORM_PERIOD_S]
         if len(recent) < STORM_COUNT:
             return -inf
@@ -164,7 +175,10 @@ class Policy:
         )
 
     def _earliest_s(self, item: TrackedNotice) -> float:
-        """From this time on, it is included in a notification that another item makes due."""
+        """The time from which the item may join a notification that another item makes due.
+
+        A reminder may do so when it is half due. The time is inf if nothing is to be sent.
+        """
         if item.told_s is None:
             after_s = self._after_s(item)
             is_needless = after_s > 0 and item.notice.acknowledged and not item.has_ended
@@ -176,12 +190,13 @@ class Policy:
         return item.told_s + self.entry.remind_every / 2
 
     def _due_s(self, item: TrackedNotice) -> float:
+        """The time at which the item causes a notification by itself."""
         if item.occasion == "reminder":
             return self._earliest_s(item) + self.entry.remind_every / 2
         return self._earliest_s(item) + (ASSET_GATHER_S if item.notice.asset else GATHER_S)
 
     def _is_withheld_by_a_mute(self, item: TrackedNotice) -> bool:
-        """A mute holds back reminders and escalations, but not what happened before it."""
+        """A mute holds back reminders, and openings that `after` delays, but nothing else."""
         if not item.notice.muted or item.has_ended:
             return False
         return item.told_s is not None or self._after_s(item) > 0
@@ -200,7 +215,7 @@ class Policy:
         self.changed.add(notice_id)
 
     def _make_room(self) -> None:
-        """Gives up what has ended before what is open, warnings first, and the oldest first."""
+        """Past MAX_TRACKED, drop 2% of the notices: ended first, then warnings, then the oldest."""
         if len(self.tracked) > MAX_TRACKED:
             for item in nsmallest(
                 MAX_TRACKED // 50,
@@ -224,6 +239,9 @@ def _category_of(group: Iterable[TrackedNotice]) -> _Category:
 
 
 def _urgency(batch: NoticeBatch) -> tuple[bool, bool, float]:
-    """Otherwise in the order of events, so that the last one received is the latest."""
+    """A sort key: reminders last, and critical before warning.
+
+    Equals go in the order of events, so that the last notification received is the latest news.
+    """
     first = batch.items[0]
     return batch.occasion == "reminder", first.notice.severity != "critical", -batch.late_s

@@ -1,6 +1,7 @@
-"""Hands notifications to a child process, and collects the outcomes. No call blocks.
+"""Hands notifications to a child process, and collects the outcomes. Only `try_each` blocks.
 
-One child serves all addresses, and ends as soon as it has nothing to send.
+One child serves all addresses, and is ended as soon as it has nothing to send. A child in which a
+job has timed out gets no more jobs, so a second one may run beside it for a while.
 """
 
 import itertools
@@ -18,7 +19,7 @@ from agent.notify.types import Job, Notification, SendOutcome
 
 POLL_S = 0.1
 TIMEOUT_S = 120.0
-"""For a try, with the child's start. Apprise's own timeouts for sockets come well before it."""
+"""How long a job may take, with the child's start. Apprise's socket timeouts are much shorter."""
 
 
 class ChildProcesses:
@@ -32,7 +33,7 @@ class ChildProcesses:
         return bool(self._children or self._failed_at_once)
 
     def start(self, entry: Notify, notification: Notification | None, now_s: float) -> int:
-        """Returns the number under which `collect` gives the outcome."""
+        """Start a job. Returns the number under which `collect` gives its outcome."""
         number = next(self._numbers)
         try:
             job = Job(number, notify_url(entry), notification)
@@ -63,7 +64,7 @@ class ChildProcesses:
 
 
 def try_each(jobs: Sequence[tuple[Notify, Notification | None]]) -> list[SendOutcome]:
-    """One try of each, all at the same time. This one waits for them."""
+    """Try each job once, all at the same time, and wait for the outcomes."""
     children, outcomes = ChildProcesses(), dict[int, SendOutcome]()
     try:
         numbers = [children.start(*job, time.monotonic()) for job in jobs]
@@ -78,13 +79,13 @@ def try_each(jobs: Sequence[tuple[Notify, Notification | None]]) -> list[SendOut
 class _Child:
     def __init__(self) -> None:
         self.deadlines_s: dict[int, float] = {}
-        """For each job that has no outcome yet."""
+        """The deadline of each job that has no outcome yet, by job number."""
         self.accepts_jobs = True
         self._unsent = self._received = b""
         self._socket, theirs = socket.socketpair()
         self._socket.setblocking(False)
         with theirs:
-            # Its output is discarded, because a traceback could hold a URL.
+            # The child's output is discarded, because a traceback could hold a URL.
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-m", f"{__package__}.child"],
                 stdin=theirs.fileno(),
@@ -120,7 +121,7 @@ class _Child:
         self._process.wait()
 
     def _exchange(self) -> bool:
-        """False once the child has gone."""
+        """Read and write what the socket allows without blocking. False if the child has gone."""
         try:
             try:
                 while chunk := self._socket.recv(65_536):

@@ -1,11 +1,10 @@
-"""Converts what each address has been told to and from its stored records.
+"""How far each address has been told of each notice, as it is stored.
+
+The daemon keeps these records in the `notifications` table, and `fleet` in its own state. A key is
+`ADDRESS/NOTICE`, where ADDRESS comes from `address_keys`, and the value is a StoredNotice as JSON.
+A key with no notice only says that the address was configured.
 
 Times are stored as UTC and used as monotonic, so a step of the clock moves no deadline.
-
-What each `notify` entry has been told, in the `notifications` table.
-
-The key is `ADDRESS/INCIDENT`, where ADDRESS is a digest of the entry's URL, and the value is JSON.
-A key with no incident only says that the address was configured.
 """
 
 import hashlib
@@ -20,7 +19,7 @@ from agent.notify.types import Notice, TrackedNotice
 
 
 class StoredNotice(Struct, omit_defaults=True):
-    """Times are UTC seconds. The other fields are those of a Notice."""
+    """A TrackedNotice as it is stored. Its fields are part of the state's format. Times are UTC."""
 
     device: str | None
     name: str
@@ -40,12 +39,13 @@ class StoredNotice(Struct, omit_defaults=True):
 def address_keys(entries: list[Notify]) -> list[str]:
     """A key for each entry that does not depend on their order, and does not give away the URL."""
     keys = [""] * len(entries)
+    # Entries that share a URL are numbered in the order of their settings.
     ranked = sorted(
         enumerate(entries), key=lambda x: (x[1].devices, x[1].severity, x[1].after or 0)
     )
     for index, entry in ranked:
         target = (entry.url or entry.url_file or "").encode()
-        # Slow to compute, so that a password cannot be guessed quickly from a backup.
+        # The hash is slow, so that a password in the URL cannot be guessed quickly from a backup.
         digest = hashlib.pbkdf2_hmac("sha256", target, b"stare-agent notify", 10_000).hex()[:12]
         keys[index] = f"{digest}-{sum(key.startswith(digest) for key in keys)}"
     return keys
@@ -72,10 +72,10 @@ def pack(item: TrackedNotice, now: GatewayTime) -> bytes:
 
 
 def unpack(notice_id: str, packed: bytes, now: GatewayTime) -> TrackedNotice:
-    """Raises ValueError."""
+    """The inverse of `pack`. Raises ValueError if the record is damaged."""
 
     def monotonic(utc_s: float) -> float:
-        # A Pi with no clock battery starts in the past. Nothing stored happened after now.
+        # A Pi with no clock battery starts in the past, so a time in the future counts as now.
         return now.mono_s - max(now.utc_s - utc_s, 0)
 
     stored = msgspec.json.decode(packed, type=StoredNotice)

@@ -1,4 +1,4 @@
-"""What people are told of, what they are sent, and how each address is doing."""
+"""Notices, the notifications that are made of them, and what is exchanged with the child."""
 
 from typing import Literal
 
@@ -7,6 +7,7 @@ from msgspec import Struct
 from agent.model.events import Resolution, Severity
 
 Occasion = Literal["opening", "reminder", "ending"]
+"""Why a notification is sent: a condition began, is still open, or has ended."""
 
 
 class Notice(Struct, frozen=True, kw_only=True):
@@ -14,9 +15,9 @@ class Notice(Struct, frozen=True, kw_only=True):
 
     id: str
     device: str | None
-    """What an entry's `devices` are matched against. None concerns every device."""
+    """The name that an entry's `devices` globs are matched against. None matches every entry."""
     aliases: tuple[str, ...] = ()
-    """Further names that they may match."""
+    """Further names that an entry's `devices` globs may match."""
     name: str
     """What people call the device."""
     what: str
@@ -25,11 +26,11 @@ class Notice(Struct, frozen=True, kw_only=True):
     summary: str
     asset: str | None = None
     progress: str = ""
-    """The value now and the peak."""
+    """A phrase with the value now and the peak, or empty if there is none."""
     acknowledged: bool = False
     muted: bool = False
     immediate: bool = False
-    """The notifier's default for `after` does not apply. An entry's own `after` still does."""
+    """True skips the notifier's default for `after`. An entry's own `after` still applies."""
 
 
 class TrackedNotice(Struct):
@@ -58,14 +59,14 @@ class TrackedNotice(Struct):
 
 
 class NoticeBatch(Struct, frozen=True):
-    """What one notification covers, the most severe first."""
+    """The notices that one notification covers, the most severe first."""
 
     occasion: Occasion
     items: list[TrackedNotice]
     time_s: float
-    """When it was put together."""
+    """When the batch was made."""
     late_s: float
-    """Since its oldest item could first have been sent."""
+    """How long ago its oldest item could first have been sent."""
 
 
 class Notification(Struct, frozen=True):
@@ -76,13 +77,15 @@ class Notification(Struct, frozen=True):
 
 
 class Job(Struct, frozen=True):
+    """One request to the child process, which answers with `number` and a SendOutcome."""
+
     number: int
     url: str
     notification: Notification | None
-    """None only asks whether Apprise can use the URL."""
+    """What to send. With None, the child only checks that Apprise can use the URL."""
 
 
 class SendOutcome(Struct, frozen=True):
     result: Literal["sent", "partly sent", "refused", "failed"]
-    """`refused` is for this one text, which another might not be."""
+    """`refused` means that the service rejected this text, and might accept another."""
     why: str = ""

@@ -17,13 +17,15 @@ MAX_LISTED = 10
 MAX_LINE_CHARS = 400
 MAX_TITLE_CHARS = 200
 LATE_S = 120.0
+"""From this age on, a notification says how late it is, and how long an incident has been open."""
 FRESH_S = 30.0
-"""For this long, an opening's own sentence counts as the value now."""
+"""For this long after an opening, its summary is recent enough that the value now is not added."""
 _OUTAGE_NAMES = ("(local broker)", "(source ")
 
 
 def incident_notice(incident: Incident, *, muted: bool = False, outdated: bool = False) -> Notice:
-    # This stands in for the `silent` incidents of all its devices, so every entry gets it.
+    # An outage of the broker or of a source stands in for the `silent` incidents of all its
+    # devices, so every entry gets it, whatever its `devices`.
     is_outage = incident.kind == "silent" and incident.device.startswith(_OUTAGE_NAMES)
     return Notice(
         id=incident.incident,
@@ -40,12 +42,14 @@ def incident_notice(incident: Incident, *, muted: bool = False, outdated: bool =
 
 
 def ending_summary(incident: Incident) -> str:
+    """A resolved incident's summary, with its peak if it has one."""
     if incident.peak is UNSET:
         return incident.summary
     return f"{incident.summary}; peak {wording.quantity(incident.peak, incident.unit or None)}"
 
 
 def trial(origin: str, address: str) -> Notification:
+    """The test notification that `check` sends."""
     body = f"This is a test of {address}, sent by stare-agent check. It reports no fault."
     return Notification(_title(origin, "test notification"), body, "info")
 
@@ -107,7 +111,7 @@ def _line(item: TrackedNotice, batch: NoticeBatch) -> str:
     if notice.progress and (batch.occasion == "reminder" or age_s >= FRESH_S):
         clauses.append(notice.progress)
     if age_s >= LATE_S:
-        # It may have been open before this address was added.
+        # "At least", since the incident may have been open before this address was added.
         clauses.append(f"open for at least {duration(age_s)}")
     if notice.acknowledged:
         clauses.append("it is acknowledged")
@@ -115,6 +119,7 @@ def _line(item: TrackedNotice, batch: NoticeBatch) -> str:
 
 
 def _related_notices(batch: NoticeBatch, still_open: Collection[Notice]) -> list[Notice]:
+    """The open notices that share a device or an asset with the batch."""
     devices = {item.notice.device for item in batch.items}
     assets = {item.notice.asset for item in batch.items} - {None}
     return [each for each in still_open if each.device in devices or each.asset in assets]

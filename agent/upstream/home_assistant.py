@@ -1,6 +1,7 @@
-"""Home Assistant's MQTT discovery: a problem sensor for each device, and one for the agent.
+"""Home Assistant's MQTT discovery: a "problem" entity for each device, and one for the agent.
 
-Every message is retained, so Home Assistant finds it after a restart of its own.
+An entity is known by its base topic, below which lie `config` and `state`. Every message is
+retained, so Home Assistant finds it after a restart of its own.
 """
 
 import hashlib
@@ -20,10 +21,13 @@ from agent.storage.store import Store
 from agent.upstream.send_queue import SendQueue
 
 COMPARE_S = 1.0
+"""The devices and incidents are compared with what was last posted at most this often."""
 MAX_UNSENT_A_DEVICE = 4
-"""Past this many unsent, Home Assistant's changes wait, so a refusal cannot pile them up."""
+"""No further changes are queued while more messages than this, times `max_devices`, are unsent.
+Otherwise they would pile up while the broker refuses them."""
 ENTITY_NOTE = "home_assistant "
-"""With a sensor's base topic, the key of the note that the broker may retain that sensor."""
+"""This prefix and a base topic name a note in the state file, which says that the broker may be
+retaining that entity."""
 
 Retained = tuple[str, bytes]
 """A topic and its payload. An empty payload removes what the topic held."""
@@ -31,9 +35,10 @@ _LEAVES = ("config", "state")
 
 
 class Discovery:
-    """A sensor is noted on disk before it is announced, and until its removal is acknowledged.
+    """Posts the messages that keep Home Assistant's entities up to date.
 
-    So whenever the agent stops, its next run can remove what is no longer wanted.
+    An entity is stored on disk before it is announced, and until its removal is acknowledged. So
+    whenever the agent stops, its next run can remove the entities that are no longer wanted.
     """
 
     def __init__(self, send_queue: SendQueue, status: Callable[[], Status], store: Store) -> None:
@@ -43,6 +48,7 @@ class Discovery:
         self._stored = {key.removeprefix(ENTITY_NOTE) for key in store.notes(ENTITY_NOTE)}
         self._entities = Entities(self._stored)
         self._removed: set[str] = set()
+        """The stored entities that are no longer wanted, until their removal is acknowledged."""
         self._waiting: list[Retained] = []
         self._compared_s = -inf
         self._compared: object = None
@@ -52,7 +58,10 @@ class Discovery:
         self._compared = None
 
     def post_changes(self, now_s: float, changes: object, traffic: object) -> float:
-        """Returns when it next wants a turn."""
+        """Post what has changed, and return the time at which to call again.
+
+        `changes` and `traffic` are those of `RetainedMessages.turn`.
+        """
         site, unsent = self._send_queue.site, self._send_queue.unstored
         if self._removed and not unsent and not self._waiting:
             self._forget_removed()
@@ -60,7 +69,9 @@ class Discovery:
         is_due = now_s >= self._compared_s + COMPARE_S
         has_room = unsent <= MAX_UNSENT_A_DEVICE * (site.max_devices + 1)
         if is_due:
-            self._post()  # even if the disk is full, so that the notes cannot be committed
+            # Messages normally wait for their notes to be committed. On a full disk that does not
+            # happen, so they go after COMPARE_S in any case.
+            self._post()
             if state != self._compared and has_room:
                 self._compared_s, self._compared = now_s, state
                 self._compare()
@@ -92,35 +103,34 @@ class Discovery:
 
 
 class _Told(NamedTuple):
+    """What one entity's last messages were made from."""
+
     config: tuple[str, str]
-    """The name and the availability topic."""
+    """The device's name and the availability topic."""
     incident_ids: list[str]
 
 
 class Entities:
-    """What Home Assistant has been told. Memory: a name and a few message ids for each device.
-
-    A sensor is known by its base topic, below which lie `config` and `state`.
-    """
+    """What Home Assistant has been told. Memory: a name and a few message ids for each device."""
 
     def __init__(self, announced: Iterable[str] = ()) -> None:
-        """`announced` has the sensors of earlier runs, so that unwanted ones can be removed."""
+        """`announced` has the base topics of earlier runs, so that unwanted ones can be removed."""
         self._told: dict[str, _Told | None] = dict.fromkeys(announced)
-        """None where it has yet to be sent on this connection."""
+        """What was last sent for each base topic, or None if nothing was on this connection."""
 
     @property
     def announced(self) -> set[str]:
         return set(self._told)
 
     def tell_all_again(self) -> None:
-        """For a new connection: the broker may have lost what it retained."""
+        """Make `changes` give every entity again. A broker that was away may have lost them."""
         self._told = dict.fromkeys(self._told)
 
     def changes(
         self, site: Site, devices: Iterable[DeviceView], incidents: Iterable[Incident]
     ) -> list[Retained]:
-        """What to publish, in order, now that these are the devices and the open incidents."""
-        # By device. None stands for the agent's own sensor.
+        """The messages, in order, that bring the entities up to these devices and incidents."""
+        # Each entity's name, by device. The key None stands for the agent's own entity.
         names: dict[str | None, str] = {}
         if site.home_assistant.discovery:
             names[None] = " ".join(filter(None, ("stare-agent", site.site, site.agent)))
@@ -176,6 +186,6 @@ def _state(base: str, incidents: list[Incident]) -> Retained:
 
 
 def _base_topic(site: Site, device: str | None) -> str:
-    """Home Assistant allows only [a-zA-Z0-9_-] in an id, and two names must never share one."""
+    """The id is a hash, since it may hold only [a-zA-Z0-9_-] and must differ for every name."""
     names = msgspec.json.encode([site.site, site.agent, device])
     return f"{site.home_assistant.root}/stare_{hashlib.sha256(names).hexdigest()[:20]}"

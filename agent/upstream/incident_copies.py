@@ -1,9 +1,9 @@
 """A second copy of each incident's latest message, so that every `open` gets its `resolved`.
 
-The engine's own record of an incident may be lost to damage, or never reach a full disk.
+The engine's own record of an incident may be lost to damage, or never reach a full disk. The
+incident would then stay open upstream for ever. The copies show which incidents those are, and
+`lost_to_damage` and `lost_to_full_disk` make their `resolved` messages.
 Memory: the open incidents that are not yet committed.
-
-The `resolved` messages of incidents that the engine can no longer follow.
 """
 
 from collections.abc import Iterator, Sequence
@@ -21,7 +21,7 @@ _decode = msgspec.json.Decoder(Incident).decode
 class IncidentCopies:
     def __init__(self, store: Store) -> None:
         self.unsaved: dict[str, Incident] = {}
-        """Open incidents that the next run would not know of."""
+        """The open incidents that are not yet committed, which the next run would not know of."""
         self._store = store
 
     def put(self, incident: Incident, payload: bytes) -> None:
@@ -35,7 +35,7 @@ class IncidentCopies:
         self.unsaved.clear()
 
     def mark_delivered(self, payload: bytes) -> None:
-        """A copy is kept until the incident has ended upstream."""
+        """Delete an incident's copy once its `resolved` message has left the outbox."""
         try:
             incident = _decode(payload)
         except ValueError:
@@ -43,17 +43,20 @@ class IncidentCopies:
         if incident.state == "resolved":
             self._store.put("incidents", incident.incident, None)
         else:
-            # The message's row is deleted at once, or a kill would send it a second time.
+            # Commit the deletion of the outbox row now, or it would be sent again after a crash.
             self._store.hurry()
 
     def committed(self) -> Iterator[tuple[Incident, bytes]]:
-        """Those that have not changed since."""
+        """The copies on disk, with their payloads, except those changed since the last commit."""
         for name, payload in self._store.values("incidents"):
             if not self._store.is_changed("incidents", name):
                 yield _decode(payload), payload
 
     def orphans(self, known: Sequence[Incident]) -> list[Incident]:
-        """The open incidents that the engine has lost. Those that only it knows of are copied."""
+        """The open incidents that have a copy but are not among `known`, the engine's own.
+
+        This also stores a copy of each known incident that has none.
+        """
         missing = {incident.incident: incident for incident in known}
         orphans = [
             incident

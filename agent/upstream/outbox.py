@@ -1,4 +1,4 @@
-"""Messages that wait for upstream, within a budget.
+"""The incidents, digests and alerts that wait for upstream, kept on disk up to a set size.
 
 New rows and the keys of delivered ones wait in memory until a commit. A row that is delivered
 before then never reaches the disk. While the disk is full they all just stay in memory.
@@ -19,13 +19,14 @@ from agent.storage.store import Store
 from agent.system.log import sparingly
 from agent.upstream.incident_copies import IncidentCopies
 
-# A row's key is its lane plus a serial number, so the order of keys is the order of sending.
+# Each type of event has a lane, which is a range of keys. A row's key is the start of its lane plus
+# a serial number, so the order of keys is the order of sending.
 LANE_SPAN = 1 << 48
 INCIDENTS, DIGESTS, ALERTS = LANES = (0, LANE_SPAN, 2 * LANE_SPAN)
 
 _LANE_OF = {Incident: INCIDENTS, Digest: DIGESTS, Alert: ALERTS}
 _ROW_BYTES = 64
-"""What a row is charged for SQLite's header and the slack in its pages."""
+"""Added to each row's size, for SQLite's header and the unused space in its pages."""
 
 
 class OutboxRow(Struct, gc=False):
@@ -43,12 +44,12 @@ class Outbox:
     def __init__(self, store: Store, max_bytes: int) -> None:
         self.max_bytes = max_bytes
         self.in_flight: set[int] = set()
-        """Keys that were sent and are not yet acknowledged. They are never given up."""
+        """Keys that were sent and are not yet acknowledged. They are never dropped."""
         self.dropped = int(store.note("dropped") or 0)
         self.delivered_on_disk: set[int] = set()
         """Keys that the next commit deletes."""
         self.is_overflowing = False
-        """Messages were given up, and the queue is still long."""
+        """True from when a message is dropped until most of the backlog has gone."""
         self.copies = IncidentCopies(store)
         self._store = store
         self._unsaved: dict[int, OutboxRow] = {}
@@ -59,14 +60,16 @@ class Outbox:
         self._repair_seen: Path | None = None
         self._check_rows()
         self.released = self._serial
-        """The last serial number that may be sent."""
+        """Rows up to this serial number may be sent. Later ones wait for `commit` or `release`."""
 
     @property
     def unsaved(self) -> int:
+        """How many rows are only in memory."""
         return len(self._unsaved)
 
     @property
     def overflow(self) -> str:
+        """What the log and the status say while `is_overflowing`."""
         return (
             f"the outbox is full, so its oldest alerts are given up: {self.dropped} so far; "
             "restore the upstream link, or raise outbox.max_megabytes"
@@ -79,7 +82,7 @@ class Outbox:
         self._append(event, payload)
 
     def next(self, after: int, up_to: int) -> OutboxRow | None:
-        """The first row between these keys of one lane."""
+        """The first row with `after` < key <= `up_to`. Both keys must be in the same lane."""
         query = "SELECT * FROM outbox WHERE key > ? AND key <= ? ORDER BY key LIMIT 1"
         at = after
         while self.queued > len(self._unsaved) and (rows := self._store.query(query, at, up_to)):
@@ -100,6 +103,7 @@ class Outbox:
         return on_disk - self.delivered_on_disk | self._unsaved.keys()
 
     def remove(self, key: int) -> bool:
+        """Remove a row that was delivered or is being dropped. Returns False if it is not there."""
         if (row := self.get(key)) is None:
             return False
         if self._unsaved.pop(key, None):
@@ -115,7 +119,10 @@ class Outbox:
         return True
 
     def commit(self) -> bool:
-        """Write the rows, and whatever was put in the store, in one transaction."""
+        """Write the rows, and whatever was put in the store, in one transaction.
+
+        Returns False if the disk refused it. Either way, all rows may then be sent.
+        """
         if self._has_lost_rows():
             self._check_rows()
         self._trim_to_budget()
@@ -133,7 +140,10 @@ class Outbox:
         return saved
 
     def release(self) -> None:
-        """Let all rows be sent, committed or not."""
+        """Let all rows be sent, committed or not.
+
+        While commits fail, this also drops the unsaved rows that exceed MAX_WAITING_BYTES.
+        """
         for lane in reversed(LANES):
             key, keys = lane, self._unsaved_keys
             while self._store.failure and self._unsaved_bytes > MAX_WAITING_BYTES:
@@ -154,7 +164,7 @@ class Outbox:
         self.queued_bytes += row.size_bytes
 
     def _trim_to_budget(self) -> None:
-        """Give up the oldest alerts, then digests, and incidents only when nothing else is left."""
+        """Drop the oldest alerts, then digests, and incidents only when nothing else is left."""
         for lane in reversed(LANES):
             key, end = lane, lane + LANE_SPAN - 1
             while self.queued_bytes > self.max_bytes and (row := self.next(key, end)):
@@ -168,6 +178,7 @@ class Outbox:
             sparingly(logging.ERROR, "outbox full", self.overflow)
 
     def _has_lost_rows(self) -> bool:
+        """Whether a row was found damaged, or the file was repaired, since `_check_rows` ran."""
         return self._has_damaged_row or self._repair_seen != self._store.damage.set_aside
 
     def _discard_damaged(self, key: int) -> None:
@@ -193,7 +204,8 @@ class Outbox:
                 if row[2]:
                     waiting.add(hash(row[3]))
         if self._has_lost_rows():
-            # An incident's message may be among what was lost. A repeat has the same id.
+            # An incident's message may be among the lost rows, so queue each one that is not
+            # waiting. If it was delivered before, upstream can tell by its unchanged id.
             for incident, payload in self.copies.committed():
                 if hash(payload) not in waiting:
                     self._append(incident, payload)

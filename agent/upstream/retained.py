@@ -1,4 +1,7 @@
-"""The retained messages: the status with its headline counts, and Home Assistant's sensors."""
+"""The retained status, which is all that a fleet can know of a gateway, and when it is posted.
+
+`RetainedMessages` also runs Home Assistant's discovery, whose messages are retained too.
+"""
 
 from collections.abc import Callable, Sequence
 from math import inf
@@ -15,11 +18,14 @@ from agent.upstream.home_assistant import Discovery
 from agent.upstream.send_queue import SendQueue
 
 CHANGE_S = 1.0
-"""A change goes out at once, but no more often than this."""
+"""A changed status is posted at once, but no sooner than this after the one before."""
 ROUTINE_S = 60
+"""The status is posted this often even if nothing has changed."""
+# The same two intervals on a metered link.
 METERED_CHANGE_S = 300.0
 METERED_ROUTINE_S = 3600.0
 MAX_INCIDENTS = 20
+"""The status lists this many open incidents at most."""
 
 
 class RetainedMessages:
@@ -30,9 +36,11 @@ class RetainedMessages:
         self._connection: object = None
 
     def turn(self, now_s: float, connection: object, changes: object, traffic: object) -> None:
-        """`changes` differs whenever an incident, a link or a fault does, or a command was given.
+        """Post what is due, and set `due_s`. Nothing is posted while `connection` is None.
 
-        `traffic` differs whenever a message came, which may have been a new device's.
+        The last three arguments are only compared with their earlier values. `changes` must differ
+        whenever an incident, a link or a fault has changed, or a command was given. `traffic` must
+        differ whenever a message has arrived, since it may be from a new device.
         """
         if connection is not self._connection:
             self._connection = connection
@@ -55,7 +63,7 @@ class _RetainedStatus:
         self._connected_s, self._posted_s = now_s, -inf
 
     def post_if_due(self, now_s: float, changes: object) -> float:
-        """Returns when it next wants a turn."""
+        """Returns the time at which the next status is due."""
         if self._due_s(changes) <= now_s:
             self._posted_s, self._posted_changes = now_s, changes
             site, online_s = self._send_queue.site, now_s - self._connected_s
@@ -68,7 +76,7 @@ class _RetainedStatus:
         has_changed = changes != self._posted_changes
         if self._send_queue.site.metered:
             return self._posted_s + (METERED_CHANGE_S if has_changed else METERED_ROUTINE_S)
-        # Often at first, since someone who has just started the agent is watching.
+        # A new connection posts often at first, since whoever started the agent is watching.
         routine_s = min(max(self._posted_s - self._connected_s, 2 * CHANGE_S), ROUTINE_S)
         return self._posted_s + (CHANGE_S if has_changed else routine_s)
 
@@ -76,7 +84,7 @@ class _RetainedStatus:
 def status_message(
     status: Status, notify: Sequence[Notify], online_s: float, every_s: int | None
 ) -> StatusMessage:
-    """`notify` is the site file's, in the order of `status.notify`."""
+    """The status for upstream. `notify` has the site's entries, in the order of `status.notify`."""
     notifies = any(
         entry.gets_every_incident and address.problem is None
         for entry, address in zip(notify, status.notify, strict=False)
@@ -134,5 +142,5 @@ def _briefs(status: Status) -> list[IncidentBrief]:
 
 
 def _rank(incident: Incident) -> tuple[bool, bool, float]:
-    """Critical first, then those that nobody has acknowledged, then the newest."""
+    """A sort key: critical incidents first, then unacknowledged ones, then the newest."""
     return incident.severity != "critical", bool(incident.acknowledged), -incident.since.timestamp()

@@ -1,7 +1,10 @@
-"""What is to be sent upstream next: the outbox's rows, and retained notices.
+"""The order in which messages go upstream.
 
-The lowest key goes first: the status, then incidents, other notices, digests and alerts.
-Memory: the latest unsent notice of each topic, and the keys that were taken and not delivered.
+The queue merges the outbox's rows with *unstored* messages, which are never written to disk: the
+status, Home Assistant's retained messages, and replies to remote commands. The lowest key goes
+first: the status, then incidents, the other unstored messages, digests and alerts.
+Memory: the latest unsent retained message of each topic, MAX_REPLIES replies, and the keys that
+were popped and not delivered.
 """
 
 import heapq
@@ -24,12 +27,12 @@ class OutgoingMessage(Struct):
     key: int
     packet: Packet
     group: str
-    """The topic that stands for it when it is refused."""
+    """The topic or filter under which a refusal of this message is held and reported."""
     incident: str | None = None
 
     @property
     def size_bytes(self) -> int:
-        """With the most that MQTT adds to it."""
+        """The size of the packet, with an allowance for MQTT's header."""
         return len(self.packet.topic.encode()) + len(self.packet.payload) + 10
 
 
@@ -39,16 +42,22 @@ class SendQueue:
         self.delivered = 0
         self.outbox = outbox
         self._read_to = {lane: lane for lane in LANES}
+        """For each lane of the outbox, the key of the last row that was read."""
         self._exhausted_at = dict.fromkeys(LANES, -1)
+        """For each lane, `outbox.released` when it last had no more rows. This saves a query."""
         self._ready: list[int] = []
+        """A heap of the keys that were posted or put back."""
         self._unstored: dict[int, OutgoingMessage] = {}
         self._retained_keys: dict[str, int] = {}
         self._reply_keys: deque[int] = deque()
         self._keys_by_incident: dict[str, list[int]] = {}
+        """The keys read for each incident, until the last of them is delivered."""
+        # These keys sort after every incident and before every digest.
         self._new_keys = count(DIGESTS - LANE_SPAN // 2)
 
     @property
     def unstored(self) -> int:
+        """How many unstored messages are still to be delivered."""
         return len(self._unstored)
 
     @property
@@ -60,19 +69,19 @@ class SendQueue:
         self._post(OutgoingMessage(STATUS_KEY, Packet(topic, payload, retains(self.site)), topic))
 
     def post_retained(self, topic: str, payload: bytes, group: str) -> None:
-        """It replaces any unsent notice on that topic."""
+        """Queue a retained message. It replaces any unsent one on the same topic."""
         key = self._retained_keys.setdefault(topic, next(self._new_keys))
         self._post(OutgoingMessage(key, Packet(topic, payload, retains(self.site)), group))
 
     def post_reply(self, topic: str, payload: bytes) -> None:
-        """Not retained, and not stored. Past MAX_REPLIES unsent ones, the oldest is given up."""
+        """Queue a reply to a remote command. Of unsent replies, the latest MAX_REPLIES are kept."""
         self._reply_keys.append(key := next(self._new_keys))
         self._post(OutgoingMessage(key, Packet(topic, payload), topic))
         if len(self._reply_keys) > MAX_REPLIES:
             self._unstored.pop(self._reply_keys.popleft(), None)
 
     def pop(self) -> OutgoingMessage | None:
-        """The first message. It is the caller's until it is delivered or put back."""
+        """The next message to send. The caller must mark it delivered or put it back, in time."""
         while True:
             first = self._ready[0] if self._ready else None
             if message := self._read_outbox(first):
@@ -83,11 +92,11 @@ class SendQueue:
                 return message
 
     def get(self, key: int) -> OutgoingMessage | None:
-        """None if the outbox has given it up."""
+        """The message with this key, or None if it has been delivered or dropped."""
         return self._unstored.get(key) or self._message(self.outbox.get(key))
 
     def prune(self) -> set[int]:
-        """Forget what the outbox has given up. Returns the keys that are left."""
+        """Forget the messages that the outbox has dropped. Returns the keys of all the others."""
         keys = self.outbox.all_keys() | self._unstored.keys()
         self._keys_by_incident = {
             incident: taken
@@ -101,7 +110,7 @@ class SendQueue:
             heapq.heappush(self._ready, key)
 
     def earlier_key(self, message: OutgoingMessage) -> int | None:
-        """The key of a message of the same incident, which must be delivered first."""
+        """The key of an earlier message of the same incident that is still to be delivered."""
         taken = self._keys_by_incident.get(message.incident or "", ())
         return next((key for key in taken if key < message.key and self.outbox.get(key)), None)
 
@@ -115,6 +124,7 @@ class SendQueue:
             del self._unstored[message.key]
             self._retained_keys.pop(message.packet.topic, None)
         else:
+            # A newer message took this key in the meantime, and is still to be sent.
             self.put_back(message.key)
 
     def _post(self, message: OutgoingMessage) -> None:
@@ -123,6 +133,7 @@ class SendQueue:
         self._unstored[message.key] = message
 
     def _read_outbox(self, before: int | None) -> OutgoingMessage | None:
+        """The next outbox row that was never read, unless the key `before` is to go first."""
         released = self.outbox.released
         for lane, read_to in self._read_to.items():
             if before is not None and before <= read_to:

@@ -1,12 +1,11 @@
-"""Hands messages to the upstream link, and takes it out of the outbox only on a good PUBACK.
+"""Publishes the send queue upstream. A message counts as delivered only once the broker accepts it.
 
-Some brokers refuse a message by hanging up. So what was unanswered when a connection ended is sent
-again alone, and a message that twice ends a connection by itself counts as refused.
-Memory: the connection's window of messages.
+A message that the broker refuses is held aside, so that it blocks no other, and is retried after a
+pause. Some brokers refuse a message by hanging up. So a message that was in flight when a
+connection ended is sent again alone, and if it ends two more connections it counts as refused.
 
-Messages that the broker refused. They wait aside, and are tried again one at a time.
-
-Memory: one number for each such message, and at most as many again that the outbox has given up.
+Memory: the messages in flight, and one key for each held message. At most as many keys again may
+belong to messages that the outbox has since dropped.
 """
 
 import logging
@@ -22,27 +21,33 @@ from agent.system.log import sparingly
 from agent.upstream.send_queue import STATUS_KEY, OutgoingMessage, SendQueue
 
 ANSWER_S = 20.0
-"""Or the keepalive, if that is shorter."""
+"""The connection is ended when a PUBACK takes this long, or the keepalive if that is shorter."""
 MAX_UNANSWERED = 3
-"""A message counts as refused when so many connections have ended on it."""
+"""A message counts as refused when this many connections have ended with it in flight."""
 MAX_SEARCHED = 1000
-"""Held messages that one turn searches for one that can be sent."""
+"""How many held messages one retry looks through, at most, for one that can be sent."""
 
+# The pause between retries of refused messages doubles from the first of these to the second.
 FIRST_PAUSE_S = 1.0
 LONGEST_PAUSE_S = 60.0
 COSTLY_FACTOR = 10
-"""A try that costs a working connection is made this much more rarely."""
+"""Multiplies the pause after a refusal that ended a working connection."""
 
 
 class _InFlight(Struct):
+    """A message that was published and has no PUBACK yet."""
+
     message: OutgoingMessage
     sent_s: float
     is_retry: bool
+    """True if the message was held aside, and this is another try."""
     alone: bool
-    """Nothing else is sent until it is answered, so that a hang-up can be laid to it."""
+    """True if nothing else is sent until this is answered, so a hang-up can be blamed on it."""
 
 
 class UpstreamSender:
+    """Runs on the main thread. The link's thread does the I/O."""
+
     def __init__(self, send_queue: SendQueue, link: Link) -> None:
         self.refusals = Refusals()
         self.due_s = inf
@@ -50,13 +55,15 @@ class UpstreamSender:
         self._link = link
         self._connection: Connection | None = None
         self._has_answered = False
-        """This connection has answered, so a message may be the cause if it ends."""
+        """True once this connection has brought a PUBACK, which shows that it works."""
         self._blame_is_unsure = False
-        """A message was blamed on a connection that never answered, which may have been broken."""
+        """True if a message was counted as refused by a connection that never answered. The network
+        may have been at fault, so held messages are retried as soon as any answer comes."""
         self._in_flight: dict[Packet, _InFlight] = {}
         self._unanswered: dict[int, int] = {}
-        """By key, the connections that ended before its PUBACK."""
+        """For a message's key, how many connections have ended before its PUBACK."""
         self._paced_s = -inf
+        """The earliest time of the next publish that `upstream.max_per_second` allows."""
 
     @property
     def connection(self) -> Connection | None:
@@ -67,7 +74,7 @@ class UpstreamSender:
         return bool(self._in_flight)
 
     def collect(self, now_s: float) -> None:
-        """Take the broker's answers, and follow the link to its next connection."""
+        """Apply the broker's answers, and switch to the link's new connection if it has changed."""
         connection, latest = self._connection, self._link.connection
         while connection is not None and connection.answers:
             packet, refusal = connection.answers.popleft()
@@ -82,6 +89,7 @@ class UpstreamSender:
             self._connection, self._has_answered = latest, False
 
     def send(self, now_s: float) -> None:
+        """Publish what may go now, end a connection whose PUBACK is overdue, and set `due_s`."""
         connection, self.due_s = self._connection, inf
         if connection is None or connection.ended is not None:
             return
@@ -108,6 +116,7 @@ class UpstreamSender:
             self.due_s = min(late_s, self._paced_s if self._paced_s > now_s else inf)
 
     def retry_now(self) -> None:
+        """Put every held message back in the send queue."""
         self._send_queue.put_back(*self.refusals.release())
 
     def _has_room(self, connection: Connection, now_s: float) -> bool:
@@ -116,7 +125,11 @@ class UpstreamSender:
         return len(in_flight) < connection.max_in_flight and not alone and self._paced_s <= now_s
 
     def _send_one(self, connection: Connection, now_s: float) -> bool:
-        """False when nothing more can go for now."""
+        """Publish the next message, or hold it aside. Returns False if no more can go for now.
+
+        A retry, a message that may have ended a connection, and a connection's first message each
+        go only when nothing else is in flight. An incident's messages go one at a time, in order.
+        """
         send_queue = self._send_queue
         if self.refusals.due_s <= now_s and self._may_be_blamed():
             return not self._in_flight and self._retry(connection, now_s)
@@ -136,6 +149,7 @@ class UpstreamSender:
         return True
 
     def _retry(self, connection: Connection, now_s: float) -> bool:
+        """Publish one held message, if any can go. Always returns True, for `_send_one`."""
         for _ in range(MAX_SEARCHED):
             if (held := self.refusals.pop_next()) is None:
                 return True
@@ -178,6 +192,7 @@ class UpstreamSender:
             self._send_queue.put_back(*self.refusals.release(message.group))
 
     def _handle_unanswered(self, sent: _InFlight, now_s: float) -> None:
+        """Queue a message again whose connection ended before its PUBACK, or count it refused."""
         key = sent.message.key
         unanswered = self._unanswered.get(key, 0)
         if not unanswered or key == STATUS_KEY or self._may_be_blamed():
@@ -190,10 +205,15 @@ class UpstreamSender:
             self._unanswered[key] = unanswered
             self._send_queue.put_back(key)
         if sent.alone and self._has_answered:
+            # The message ended a connection that worked, so there is no reason to wait.
             self._link.reset_backoff()
 
     def _may_be_blamed(self) -> bool:
-        """The status goes first and shows that a connection works, unless it is refused itself."""
+        """Whether a hang-up may be blamed on a message, and not on the network.
+
+        The status is sent first, and its PUBACK shows that the connection works. If the broker
+        refuses the status itself, no such proof can come, so none is asked for.
+        """
         return self._has_answered or self.refusals.would_refuse(
             self._send_queue.status_topic, 1 << 30
         )
@@ -202,15 +222,22 @@ class UpstreamSender:
 class _RefusedTopic(Struct, gc=False):
     keys: list[int]
     least_bytes: float = inf
+    """The size of the smallest message that was refused on this topic."""
     reason: str = ""
 
 
 class Refusals:
-    """Messages are grouped by topic, since a broker objects to a topic or to a size."""
+    """The keys of the messages that are held aside, and the time of the next retry.
+
+    A message is held if the broker refused it, would refuse it, or must first get an earlier one of
+    the same incident. They are grouped by topic, since a broker objects to a topic or to a size.
+    """
 
     def __init__(self) -> None:
         self.count = 0
+        """How many refusals there have been."""
         self.held = 0
+        """How many messages are held now."""
         self._due_s = 0.0
         self._groups: dict[str, _RefusedTopic] = {}
         self._backoff = Backoff(FIRST_PAUSE_S, LONGEST_PAUSE_S)
@@ -227,7 +254,7 @@ class Refusals:
         return None
 
     def would_refuse(self, topic: str, size_bytes: int) -> bool:
-        """It would be refused too: it is no smaller than one that was, on the same topic."""
+        """True if a message of this size, or a smaller one, stands refused on this topic."""
         return topic in self._groups and size_bytes >= self._groups[topic].least_bytes
 
     def hold(self, topic: str, key: int) -> None:
@@ -242,6 +269,7 @@ class Refusals:
         self.held = sum(len(group.keys) for group in self._groups.values())
 
     def add(self, topic: str, key: int, size_bytes: int, reason: str) -> None:
+        """Count a refusal by the broker, and hold its message."""
         self.count += 1
         if topic not in self._groups:
             text = f"upstream: the broker refused a message on {topic}: {reason}"
@@ -251,6 +279,7 @@ class Refusals:
         group.least_bytes, group.reason = min(group.least_bytes, size_bytes), reason
 
     def pause(self, now_s: float, *, costly: bool = False) -> None:
+        """Put off the next retry, unless a pause is already running."""
         if self._due_s <= now_s:
             self._due_s = now_s + self._backoff.pause_s() * (COSTLY_FACTOR if costly else 1)
 
@@ -259,7 +288,7 @@ class Refusals:
         self._due_s = 0.0
 
     def pop_next(self) -> tuple[str, int] | None:
-        """The topics take turns, and so do the messages of each."""
+        """The topic and the key to retry next. Topics take turns, and so do each one's messages."""
         while self._groups:
             topic = next(iter(self._groups))
             group = self._groups.pop(topic)
@@ -270,7 +299,7 @@ class Refusals:
         return None
 
     def release(self, topic: str | None = None) -> list[int]:
-        """The keys of one topic, or of all, now that the broker may take them."""
+        """Stop holding the messages of one topic, or of all, and return their keys."""
         self.reset_backoff()
         topics = list(self._groups) if topic is None else [topic]
         keys = [key for each in topics for key in self._groups.pop(each, _RefusedTopic([])).keys]

@@ -18,7 +18,7 @@ HOUR = 3600
 
 
 class Surroundings:
-    """A notifier with its clock, its disk, its engine and its sender."""
+    """A notifier with its clock, its disk, its engine and its child processes."""
 
     is_busy = property(lambda self: bool(self.outcomes))
 

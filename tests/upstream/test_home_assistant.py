@@ -17,7 +17,7 @@ AGENT = "stare-agent cold-store"
 
 
 class Home:
-    """A broker's retained messages, and the sensors that they make."""
+    """A broker's retained messages, and the entities that they make."""
 
     def __init__(self):
         self.plant = Plant(SITE_FILE + "home_assistant: {discovery: true}")

@@ -1,4 +1,4 @@
-"""The retained status, and Home Assistant's sensors across restarts, on a real state file."""
+"""What the retained status says and when it goes, and Home Assistant's entities across restarts."""
 
 import json
 
