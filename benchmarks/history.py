@@ -17,8 +17,7 @@ from urllib.request import urlopen
 import numpy as np
 import psutil
 
-from agent.history.aggregates import AggregateHistory
-from agent.history.quarters import DAY_S
+from agent.history.aggregates import DAY_S, AggregateHistory
 from agent.history.retention import sizes
 from agent.model.aggregates import QUARTER_S, Aggregate
 from agent.model.readings import GatewayTime

@@ -1,6 +1,10 @@
-"""`run`: the daemon."""
+"""`run`: the daemon.
+
+The C library's allocator.
+"""
 
 import argparse
+import ctypes
 import gc
 
 from agent import VERSION
@@ -10,7 +14,8 @@ from agent.daemon.signals import Signals
 from agent.model.errors import ConfigError
 from agent.site_file import load_located_site, state_dir
 from agent.system.log import log, start_log
-from agent.system.memory import share_one_heap
+
+_M_ARENA_MAX = -8
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,3 +44,9 @@ def main(arguments: argparse.Namespace) -> int:
     gc.freeze()
     Daemon(site, folder, reload, signals).run()
     return 0
+
+
+def share_one_heap() -> None:
+    """glibc gives each thread a heap of its own. Under the GIL that only costs about 2 MB."""
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)

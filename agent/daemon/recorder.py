@@ -7,9 +7,8 @@ from msgspec.structs import replace
 
 from agent.config.site import Site
 from agent.daemon.context import Context
-from agent.history.aggregates import AggregateHistory, DeviceAggregates
+from agent.history.aggregates import DAY_S, AggregateHistory, DeviceAggregates
 from agent.history.entries import Entries
-from agent.history.quarters import DAY_S
 from agent.history.retention import delete_some
 from agent.history.types import (
     Action,

@@ -1,25 +1,43 @@
 """Each field's summaries, from memory through the journal to a row a day, and read from all three.
 
 Memory: at most MAX_WAITING summaries, and one device's journal while it is read.
+
+A field's summaries as an array with a row each, and a day of them as bytes.
+
+A day is stored column by column, delta-encoded: each value is a whole number of the column's last
+decimal place, and is written as its difference from the one before. That is then compressed JSON.
+A sensor's decimal digits come back exactly, which they would not from 32-bit floats.
+
+Compacted summaries: a row for each device, field and UTC day.
+
+Summaries add up, so a day may have several rows, as it does after a rename.
+
+The newest summaries, appended in order of arrival.
+
+Adding a quarter of an hour to each field's own row would rewrite a page of the file for every
+field, 96 times a day. Appending them all to one table writes a few pages. A row holds one device's
+summaries. An empty row says that the device's earlier rows have been compacted into days; they are
+deleted later, together with their neighbours, so that no page is rewritten for each device.
+
+Memory: 8 bytes for each row that is not compacted, which stand in for an index on the disk.
 """
 
 import logging
+import zlib
+from array import array
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from decimal import Decimal
 from itertools import groupby
-from math import inf
+from math import inf, isfinite
+from typing import TypeVar
 
-from agent.history.days import DayRows
-from agent.history.journal import ByField, Journal
-from agent.history.quarters import (
-    DAY_S,
-    START,
-    add_up,
-    as_array,
-    as_series,
-    quarter,
-    rounded,
-)
+import msgspec
+import numpy as np
+from msgspec import msgpack
+
+from agent.history.rows import LAZY_COMMIT_S, seal, size_on_disk, unseal
 from agent.history.types import Series
 from agent.model.aggregates import QUARTER_S, Aggregate
 from agent.model.arrays import Floats
@@ -36,6 +54,41 @@ MAX_WAITING = 2000
 MAX_DEVICE_JOURNAL_BYTES = 1 << 20
 COMPACT_AT_S = 600
 """Into each UTC day, when the last quarter of the day before has been written."""
+
+
+DAY_S = 86_400
+START, MIN, MEAN, MAX, COUNT, LOW, HIGH = range(7)
+"""The array's columns. LOW and HIGH are NaN where no usual range was known."""
+
+DIGITS = 6
+PLACES = 3
+"""A value keeps this many significant digits or decimal places, whichever is finer."""
+RANGE_DIGITS = 2
+"""A usual range is rounded to this many significant digits of its width."""
+
+Quarter = tuple[int, float, float, float, int, float | None, float | None]
+"""One row of the array."""
+
+ByField = dict[str, list[Quarter]]
+
+_INSERT = "INSERT OR REPLACE INTO history_journal VALUES (?, ?, ?)"
+
+
+# The index begins with the day, so a device's rows are found by one look-up for each stored day.
+_STORED_DAYS = """
+WITH RECURSIVE stored(day) AS (
+    SELECT min(day) FROM history_days WHERE day >= ?1
+    UNION ALL
+    SELECT (SELECT min(day) FROM history_days WHERE day > stored.day) FROM stored WHERE day < ?2
+)
+"""
+_IN_RANGE = (
+    "FROM history_days WHERE day IN (SELECT day FROM stored WHERE day <= ?2) AND device = ?3"
+)
+_ONE = "FROM history_days WHERE day = ? AND device = ? AND field = ?"
+
+
+_T = TypeVar("_T")
 
 
 class AggregateHistory:
@@ -138,7 +191,7 @@ class AggregateHistory:
 class DeviceAggregates:
     """Reads one device's summaries. Ranges are finite, and it is good until the next change."""
 
-    def __init__(self, device: str, days: DayRows, recent: ByField) -> None:
+    def __init__(self, device: str, days: "DayRows", recent: ByField) -> None:
         self._device = device
         self._days = days
         self._recent = recent
@@ -176,3 +229,193 @@ def _by_device(aggregates: Iterable[Aggregate]) -> dict[str, ByField]:
 
 def _compaction_day(now: GatewayTime) -> float:
     return (now.utc_s - COMPACT_AT_S) // DAY_S
+
+
+class Journal:
+    def __init__(self, store: Store) -> None:
+        self.sizes: Counter[str] = Counter()
+        """The bytes of each device that has rows still to be compacted."""
+        self._store = store
+        self._keys: defaultdict[str, array[int]] = defaultdict(lambda: array("q"))
+        self._last_key = 0
+        query = "SELECT key, device, length(value) FROM history_journal WHERE key > ? LIMIT 1000"
+        while rows := store.query(query, self._last_key):
+            for self._last_key, device, length in rows:
+                if length == 0:
+                    self._forget(device)
+                elif isinstance(device, str):
+                    self._remember(device, size_on_disk(bytes(length or 0), device))
+
+    def append(self, by_device: dict[str, ByField]) -> bool:
+        """False if the disk is full, and too much already waits for it."""
+        rows = self._rows(by_device)
+        if not self._store.write_many(_INSERT, rows):
+            return False
+        for self._last_key, device, value in rows:
+            self._remember(device, size_on_disk(value, device))
+        return True
+
+    def append_for_now(self, by_device: dict[str, ByField]) -> None:
+        """Rows that only a copy of the file is to have. Call `take_back` before anything else."""
+        self._store.write_many(_INSERT, self._rows(by_device))
+
+    def take_back(self) -> None:
+        self._store.write("DELETE FROM history_journal WHERE key > ?", self._last_key)
+
+    def read(self, device: str) -> ByField:
+        found: ByField = {}
+        query = "SELECT value FROM history_journal WHERE key = ? AND device = ?"
+        for key in self._keys.get(device, ()):
+            for (value,) in self._store.query(query, key, device):
+                if packed := unseal(self._store, "history_journal", key, value):
+                    for field, quarters in msgpack.decode(packed, type=ByField).items():
+                        found.setdefault(field, []).extend(quarters)
+        return found
+
+    def mark_compacted(self, device: str) -> None:
+        self._last_key += 1
+        self._store.write(_INSERT, self._last_key, device, b"", within_s=LAZY_COMMIT_S)
+        self._forget(device)
+
+    def delete_compacted(self) -> None:
+        first = min((keys[0] for keys in self._keys.values()), default=self._last_key + 1)
+        self._store.write("DELETE FROM history_journal WHERE key < ?", first)
+
+    def _rows(self, by_device: dict[str, ByField]) -> list[tuple[int, str, bytes]]:
+        numbered = enumerate(by_device.items(), self._last_key + 1)
+        return [(key, device, seal(msgpack.encode(fields))) for key, (device, fields) in numbered]
+
+    def _remember(self, device: str, size: int) -> None:
+        self._keys[device].append(self._last_key)
+        self.sizes[device] += size
+
+    def _forget(self, device: str) -> None:
+        self._keys.pop(device, None)
+        self.sizes.pop(device, None)
+
+
+class DayRows:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def add(self, device: str, field: str, day: int, rows: Floats) -> None:
+        value = seal(encode_day(add_up([*self.read(device, field, day), rows])), f"{day} {field}")
+        size = size_on_disk(value, device, field)
+        # A row that grew in place would split its page. A new one goes to the table's end.
+        self._store.write(f"DELETE {_ONE}", day, device, field, within_s=LAZY_COMMIT_S)
+        insert = "INSERT INTO history_days VALUES (NULL, ?, ?, ?, ?, ?)"
+        self._store.write(insert, day, device, field, size, value, within_s=LAZY_COMMIT_S)
+
+    def read(self, device: str, field: str, day: int) -> Iterator[Floats]:
+        for key, value in self._store.query(f"SELECT key, value {_ONE}", day, device, field):
+            if encoded := unseal(self._store, "history_days", key, value, f"{day} {field}"):
+                yield decode_day(encoded)
+
+    def days(self, device: str, start_s: float, end_s: float) -> list[int]:
+        return self._distinct("day", int, device, start_s, end_s)
+
+    def fields(self, device: str, start_s: float, end_s: float) -> list[str]:
+        return self._distinct("field", str, device, start_s, end_s)
+
+    def devices(self) -> set[str]:
+        query = "SELECT DISTINCT device FROM history_days WHERE typeof(device) = 'text'"
+        return {device for (device,) in self._store.query(query)}
+
+    def rename(self, old: str, new: str) -> None:
+        self._store.write("UPDATE history_days SET device = ? WHERE device = ?", new, old)
+
+    def _distinct(
+        self, column: str, kind: type[_T], device: str, start_s: float, end_s: float
+    ) -> list[_T]:
+        query = f"{_STORED_DAYS} SELECT DISTINCT {column} {_IN_RANGE}"
+        rows = self._store.query(query, start_s // DAY_S, (end_s - 1) // DAY_S, device)
+        return [value for (value,) in rows if isinstance(value, kind)]
+
+
+def quarter(summary: Aggregate) -> Quarter:
+    low, high = (None if edge is None else float(edge) for edge in (summary.low, summary.high))
+    values = float(summary.min), float(summary.mean), float(summary.max)
+    return int(summary.start_s), *values, int(summary.count), low, high
+
+
+def as_array(quarters: Sequence[Quarter]) -> Floats:
+    return np.array(quarters, dtype=np.float64).reshape(-1, 7)
+
+
+def add_up(parts: Sequence[Floats], step_s: int = QUARTER_S) -> Floats:
+    """One row for each step that has any, in order of time."""
+    rows = np.concatenate([as_array([]), *parts])
+    rows = rows[np.argsort(rows[:, START], kind="stable")]
+    rows[:, START] -= rows[:, START] % step_s
+    starts, firsts, step = np.unique(rows[:, START], return_index=True, return_inverse=True)
+    if len(starts) == len(rows):
+        return rows
+    count = np.add.reduceat(rows[:, COUNT], firsts)
+    least, most = (
+        np.minimum.reduceat(rows[:, MIN], firsts),
+        np.maximum.reduceat(rows[:, MAX], firsts),
+    )
+    mean = np.add.reduceat(rows[:, MEAN] * (rows[:, COUNT] / count[step]), firsts)
+    low, high = np.fmin.reduceat(rows[:, LOW], firsts), np.fmax.reduceat(rows[:, HIGH], firsts)
+    return np.column_stack([starts, least, mean.clip(least, most), most, count, low, high])
+
+
+def rounded(rows: Floats) -> Floats:
+    """To the digits that are stored."""
+    rows = rows.copy()
+    values, edges = rows[:, MIN : MAX + 1], rows[:, LOW:]
+    with np.errstate(all="ignore"):
+        values[:] = _round(values, _places(values))
+        width = edges[:, 1:] - edges[:, :1]
+        for_width = RANGE_DIGITS - 1 - np.floor(np.log10(width))
+        edges[:] = _round(edges, np.fmin(for_width, _places(edges)))
+    return rows
+
+
+def _places(values: Floats) -> Floats:
+    for_digits: Floats = DIGITS - 1 - np.floor(np.log10(np.abs(values)))
+    return for_digits.clip(min=PLACES)
+
+
+def _round(values: Floats, places: Floats) -> Floats:
+    """Each to its own number of places. Zero, and what is too large or small to scale, stay."""
+    scale = 10.0 ** np.maximum(places, 0)
+    result = np.rint(values * scale) / scale
+    return np.where(np.isfinite(result), result, values)
+
+
+def as_series(field: str, rows: Floats, step_s: int) -> Series:
+    start_s, least, mean, most, count, low, high = rows.T
+    start_s, count = start_s.astype(np.int64), count.astype(np.int64)
+    return Series(field, step_s, start_s, least, mean, most, count, low, high)
+
+
+def encode_day(rows: Floats) -> bytes:
+    columns = [_encode_column(column) for column in rounded(rows).T.tolist()]
+    return zlib.compress(msgspec.json.encode(columns), 9)
+
+
+def decode_day(encoded: bytes) -> Floats:
+    columns = msgspec.json.decode(zlib.decompress(encoded))
+    return np.array([_decode_column(*column) for column in columns], dtype=np.float64).T
+
+
+def _encode_column(values: list[float]) -> tuple[int, list[int | None]]:
+    numbers = [Decimal(repr(value)).normalize() if isfinite(value) else None for value in values]
+    exponents = (int(number.as_tuple().exponent) for number in numbers if number is not None)
+    places = max(0, -min(exponents, default=0))
+    differences: list[int | None] = []
+    before = 0
+    for number in numbers:
+        if number is None:
+            differences.append(None)
+        else:
+            whole = int(number.scaleb(places))
+            differences.append(whole - before)
+            before = whole
+    return places, differences
+
+
+def _decode_column(places: int, differences: list[int | None]) -> list[float | None]:
+    scale, whole = 10**places, 0
+    return [None if step is None else (whole := whole + step) / scale for step in differences]

@@ -7,7 +7,7 @@ import logging
 from math import inf
 
 from agent.config.history import HistorySettings
-from agent.history.quarters import DAY_S
+from agent.history.aggregates import DAY_S
 from agent.history.rows import LAZY_COMMIT_S
 from agent.storage.store import Store
 from agent.system.log import sparingly

@@ -6,8 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from agent.daemon import receipts
-from agent.daemon.redelivery import RESTORED_QUEUE_S, Redelivery
+from agent.daemon.redelivery import RECEIPTS_A_ROW, RESTORED_QUEUE_S, ROWS, Receipts, Redelivery
 from agent.model.readings import GatewayTime
 from agent.mqtt.inbox import Arrival, Session
 from agent.upgrade.formats import open_store
@@ -72,14 +71,14 @@ def test_a_new_message_that_looks_like_an_old_one_is_judged(store):
 
 
 def test_receipts_are_forgotten_before_packet_ids_come_round_again(store):
-    kept, latest = receipts.Receipts(store), receipts.ROWS * receipts.RECEIPTS_A_ROW
+    kept, latest = Receipts(store), ROWS * RECEIPTS_A_ROW
     for number in range(3 * latest):
         kept.add(number % 65_535 + 1, number)
         if number % 9999 == 0:
             kept.put()
     kept.put()
     store.commit()
-    assert [crc for _, crc in receipts.Receipts(store)] == list(range(2 * latest, 3 * latest))
+    assert [crc for _, crc in Receipts(store)] == list(range(2 * latest, 3 * latest))
 
 
 def assert_one_id_each(cloud):

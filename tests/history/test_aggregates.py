@@ -7,8 +7,7 @@ from math import isnan
 import pytest
 
 from agent.history import aggregates as module
-from agent.history.aggregates import AggregateHistory
-from agent.history.quarters import DAY_S, as_array, decode_day, encode_day
+from agent.history.aggregates import DAY_S, AggregateHistory, as_array, decode_day, encode_day
 from agent.model.aggregates import Aggregate
 from agent.model.readings import GatewayTime
 from agent.upgrade.formats import open_store

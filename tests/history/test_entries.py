@@ -4,9 +4,8 @@ from msgspec.structs import replace
 
 from agent.config.history import HistorySettings
 from agent.config.section import Duration
-from agent.history.days import DayRows
+from agent.history.aggregates import DAY_S, DayRows, as_array
 from agent.history.entries import Entries
-from agent.history.quarters import DAY_S, as_array
 from agent.history.retention import delete_some, sizes
 from agent.history.types import PastIncident, PastMute, Selection
 from agent.model.events import Incident, utc
