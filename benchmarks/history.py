@@ -18,7 +18,7 @@ import numpy as np
 import psutil
 
 from agent.history.aggregates import DAY_S, AggregateHistory
-from agent.history.retention import sizes
+from agent.history.recorder import sizes
 from agent.model.aggregates import QUARTER_S, Aggregate
 from agent.model.readings import GatewayTime
 from agent.upgrade.formats import open_store

@@ -11,15 +11,15 @@ from math import inf
 from pathlib import Path
 
 from agent.config.site import Site
+from agent.control.context import Context
+from agent.control.operations import Operations
+from agent.control.queries import QueryServer
+from agent.control.remote.receiver import RemoteCommands
 from agent.daemon import systemd
 from agent.daemon.committer import Committer
-from agent.daemon.context import Context
 from agent.daemon.health import Health
 from agent.daemon.intake import Intake
 from agent.daemon.notifications import Notifications
-from agent.daemon.operations import Operations
-from agent.daemon.query_server import QueryServer
-from agent.daemon.remote_commands import RemoteCommands
 from agent.daemon.signals import Signals
 from agent.engine.engine import Engine
 from agent.model.errors import AgentError, ConfigError

@@ -1,7 +1,7 @@
 """Joins the notifier to the main loop, and commits its queue together with the incidents."""
 
 from agent.config.site import Site
-from agent.daemon.context import Context
+from agent.control.context import Context
 from agent.model.events import Incident
 from agent.model.readings import GatewayTime
 from agent.model.status import NotifyStatus

@@ -5,9 +5,9 @@ import stat
 
 import pytest
 
+from agent.control import backups
 from agent.control.local_requests import Freeze, Thaw
 from agent.control.requests import Refusal
-from agent.daemon import backups
 from agent.storage import state_file
 from support.operated import Operated
 from support.plant import GERMAN

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from agent.daemon import operations, recorder
+from agent.control import operations
+from agent.history import recorder
 from agent.history.export import csv_rows
 from agent.storage import full_disk
 from support.disk import no_room

@@ -7,6 +7,9 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from agent.config.site import Site
+from agent.control.backups import Backups
+from agent.control.context import Context
+from agent.control.device_commands import CommandOutcome, DeviceCommands
 from agent.control.local_requests import (
     Export,
     ExportPage,
@@ -35,10 +38,7 @@ from agent.control.requests import (
     ShowStatus,
     StatusReply,
 )
-from agent.daemon.backups import Backups
-from agent.daemon.context import Context
-from agent.daemon.device_commands import CommandOutcome, DeviceCommands
-from agent.daemon.recorder import Recorder
+from agent.history.recorder import Recorder
 from agent.history.types import MAX_PAGE, Action, PastMute, Selection, Series
 from agent.model.errors import AgentError
 from agent.model.events import Incident, utc

@@ -8,8 +8,8 @@ from typing import Any, Protocol, TypeVar
 
 from agent.config.display import Http
 from agent.control.local_requests import Reply, Request
+from agent.control.operations import Operations
 from agent.control.server import ControlServer
-from agent.daemon.operations import Operations
 from agent.history.types import Action, Page, PastIncident, PastMute, Selection, Series
 from agent.model.aggregates import QUARTER_S
 from agent.model.status import Status

@@ -5,11 +5,11 @@ Each says what it did in a sentence, or raises AgentError and has changed nothin
 
 from typing import NamedTuple
 
+from agent.control.context import Context
 from agent.control.local_requests import MAX_MODELS_BYTES, Learn, Rename
 from agent.control.names import candidates, find_device, find_devices, listed, unknown
 from agent.control.requests import Acknowledge, Relearn, SetMute
-from agent.daemon.context import Context
-from agent.daemon.recorder import Recorder
+from agent.history.recorder import Recorder
 from agent.history.types import PastIncident, PastMute, past_incident
 from agent.model.errors import AgentError
 from agent.model.events import Incident, utc

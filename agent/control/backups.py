@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from math import inf
 
+from agent.control.context import Context
 from agent.control.local_requests import FreezeReply
 from agent.control.requests import Done
-from agent.daemon.context import Context
-from agent.daemon.recorder import Recorder
+from agent.history.recorder import Recorder
 from agent.model.errors import AgentError
 from agent.model.readings import GatewayTime
 from agent.system.log import log
