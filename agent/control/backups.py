@@ -10,25 +10,30 @@ from agent.history.recorder import Recorder
 from agent.model.errors import AgentError
 from agent.model.readings import GatewayTime
 from agent.system.log import log
+from agent.system.part import Part
 
 SAVE_STEP_BYTES = 1 << 20
 LONGEST_FREEZE_S = 900.0
 """Commits gather in SQLite's log meanwhile, so a command that died must not be awaited for ever."""
 
 
-class Backups:
+class Backups(Part):
     """One at a time. A new one takes over, since the command of the one before may have died."""
 
     def __init__(self, context: Context, recorder: Recorder) -> None:
-        self.due_s = inf
-        """Finite while the file is frozen."""
+        self._frozen_until_s = inf
+        """When the freeze is given up. Infinite while the file is not frozen."""
         self._context = context
         self._recorder = recorder
         self._backup: str | None = None
         self._unsaved: Iterator[tuple[str, bytes | None]] = iter(())
 
+    @property
+    def due_s(self) -> float:
+        return self._frozen_until_s
+
     def turn(self, now: GatewayTime) -> None:
-        if now.mono_s >= self.due_s:
+        if now.mono_s >= self._frozen_until_s:
             self._release()
 
     def freeze(self, backup: str) -> FreezeReply:
@@ -50,7 +55,7 @@ class Backups:
         unfinished = (s for name in engine.device_names() for s in engine.open_aggregates(name))
         with self._recorder.aggregates.including(unfinished):
             path = context.store.freeze()
-        self.due_s = context.now.mono_s + LONGEST_FREEZE_S
+        self._frozen_until_s = context.now.mono_s + LONGEST_FREEZE_S
         log.info("a backup is being made")
         return FreezeReply(path.name)
 
@@ -65,5 +70,5 @@ class Backups:
 
     def _release(self) -> bool:
         """True if the file was frozen, and has stayed untouched."""
-        was_frozen, self.due_s = self.due_s < inf, inf
+        was_frozen, self._frozen_until_s = self._frozen_until_s < inf, inf
         return was_frozen and self._context.store.thaw()

@@ -9,14 +9,11 @@ from agent.config.site import Site
 from agent.engine.engine import Engine
 from agent.model.readings import GatewayTime
 from agent.model.status import Status
-from agent.mqtt.link import Link
 from agent.storage.store import Store
-from agent.system.waker import Waker
-from agent.upstream.send_queue import SendQueue
 
 
 class Context(Struct, kw_only=True):
-    """For the main thread alone, but for `waker`."""
+    """Only the main thread may use it."""
 
     site: Site
     """Replaced at a reload."""
@@ -25,9 +22,6 @@ class Context(Struct, kw_only=True):
     state_dir: Path
     engine: Engine
     store: Store
-    upstream: Link
-    send_queue: SendQueue
-    waker: Waker
     status: Callable[[], Status]
     """It may be up to a second old."""
     commit: Callable[[], bool]

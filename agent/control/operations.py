@@ -6,7 +6,6 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from agent.config.site import Site
 from agent.control.backups import Backups
 from agent.control.context import Context
 from agent.control.device_commands import CommandOutcome, DeviceCommands
@@ -39,40 +38,21 @@ from agent.control.requests import (
     StatusReply,
 )
 from agent.history.recorder import Recorder
-from agent.history.types import MAX_PAGE, Action, PastMute, Selection, Series
+from agent.history.types import MAX_PAGE, Action, Selection, Series
 from agent.model.errors import AgentError
-from agent.model.events import Incident, utc
-from agent.model.readings import GatewayTime
+from agent.model.events import utc
 from agent.model.text import printable
 from agent.system.log import log, sparingly
-from agent.system.part import Part
 
 REMOTE_PAGE = 50
 
 
-class Operations(Part):
-    def __init__(self, context: Context) -> None:
-        self.context = context
-        self.recorder = Recorder(context)
-        self._commands = DeviceCommands(context, self.recorder)
-        self._backups = Backups(context, self.recorder)
-
-    @property
-    def due_s(self) -> float:
-        return min(self.recorder.due_s, self._backups.due_s)
-
-    def take_incident(self, incident: Incident) -> None:
-        self.recorder.take_incident(incident)
-
-    def turn(self, now: GatewayTime) -> None:
-        self.recorder.turn(now)
-        self._backups.turn(now)
-
-    def reload(self, site: Site) -> None:
-        self.recorder.reload(site)
-
-    def close(self) -> None:
-        self.recorder.close()
+class Operations:
+    def __init__(self, context: Context, recorder: Recorder, backups: Backups) -> None:
+        self._context = context
+        self._recorder = recorder
+        self._backups = backups
+        self._commands = DeviceCommands(context, recorder)
 
     def carry_out(self, request: RemoteRequest, origin: str | None = None) -> RemoteReply:
         """What it changes is committed when it returns.
@@ -83,7 +63,7 @@ class Operations(Part):
             match request:
                 case ShowStatus():
                     self._record_if_remote(request, origin, "The status was shown.")
-                    return StatusReply(self.context.status())
+                    return StatusReply(self._context.status())
                 case ListHistory():
                     reply = self._history(request, REMOTE_PAGE if origin else MAX_PAGE)
                     if not request.offset:
@@ -120,9 +100,9 @@ class Operations(Part):
         return self.carry_out(request)
 
     def _history(self, request: ListHistory, limit: int) -> HistoryReply:
-        recorder, site = self.recorder, self.context.site
+        recorder, site = self._recorder, self._context.site
         device = None if request.device is None else self._commands.find_past(request.device)
-        start_s, end_s = period(request.since, request.until, self.context.now.utc_s, site.zone)
+        start_s, end_s = period(request.since, request.until, self._context.now.utc_s, site.zone)
         selection = Selection(
             device=device,
             start_s=start_s,
@@ -134,8 +114,8 @@ class Operations(Part):
         incidents = recorder.incidents(selection)
         total, mutes, actions = incidents.total, [], []
         if not request.incidents_only:
-            of_mutes = recorder.page(PastMute, selection)
-            of_actions = recorder.page(Action, selection)
+            of_mutes = recorder.mutes(selection)
+            of_actions = recorder.actions(selection)
             mutes, actions = of_mutes.entries, of_actions.entries
             total = max(total, of_mutes.total, of_actions.total)
         since, until = utc(start_s), None if request.until is None else utc(end_s)
@@ -152,22 +132,22 @@ class Operations(Part):
         )
 
     def _export(self, request: Export) -> ExportPage:
-        site, device = self.context.site, self._commands.find_past(request.device)
-        start_s, end_s = period(request.since, request.until, self.context.now.utc_s, site.zone)
-        found, next_s = self.recorder.export_page(device, start_s, end_s)
+        site, device = self._context.site, self._commands.find_past(request.device)
+        start_s, end_s = period(request.since, request.until, self._context.now.utc_s, site.zone)
+        found, next_s = self._recorder.export_page(device, start_s, end_s)
         rows = [row for series in found for row in _export_rows(series)]
         until = None if request.until is None else utc(end_s)
         more = None if next_s is None else Export(device, utc(next_s).isoformat(), _iso(until))
         return ExportPage(site.timezone, rows, more)
 
     def _found(self, device: str) -> FoundDevice:
-        detail = self.context.engine.detail(device)
+        detail = self._context.engine.detail(device)
         return FoundDevice(device, known_fields(detail.view) if detail else [])
 
     def _done(self, request: Request, outcome: CommandOutcome, origin: str | None) -> Done:
         text = printable(outcome.text)
         self._record(request, outcome.device, text, origin)
-        is_saved = self.context.commit()
+        is_saved = self._context.commit()
         log.info("%s%s: %s", _command(request), f" from {origin}" if origin else "", text)
         if not is_saved:
             text += " The disk cannot be written, so a restart would undo this."
@@ -179,9 +159,9 @@ class Operations(Part):
             self._record(request, None, text, origin)
 
     def _record(self, request: Request, device: str | None, text: str, origin: str | None) -> None:
-        time, command = utc(self.context.now.utc_s), _command(request)
+        time, command = utc(self._context.now.utc_s), _command(request)
         action = Action(time=time, command=command, device=device, outcome=text, origin=origin)
-        self.recorder.entries.add_action(action)
+        self._recorder.entries.add_action(action)
 
 
 def _export_rows(series: Series) -> Iterator[ExportRow]:

@@ -11,17 +11,20 @@ from math import inf
 from pathlib import Path
 
 from agent.config.site import Site
+from agent.control.backups import Backups
 from agent.control.context import Context
 from agent.control.operations import Operations
-from agent.control.queries import QueryServer
+from agent.control.queries import MainThread, Queries
 from agent.control.remote.receiver import RemoteCommands
 from agent.daemon import systemd
 from agent.daemon.committer import Committer
 from agent.daemon.health import Health
 from agent.daemon.intake import Intake
 from agent.daemon.notifications import Notifications
+from agent.daemon.servers import Servers
 from agent.daemon.signals import Signals
 from agent.engine.engine import Engine
+from agent.history.recorder import Recorder
 from agent.model.errors import AgentError, ConfigError
 from agent.mqtt.link import DISCONNECT_S, Link
 from agent.mqtt.logins import local_link, upstream_link
@@ -70,29 +73,34 @@ class Daemon:
         self._retained = RetainedMessages(self._send_queue, self._health.status, store)
         self._watchdog = systemd.Watchdog()
         self._operator_changes = 0
-        self._context = Context(
+        self._context = context = Context(
             site=site,
             now=started,
             state_dir=state_dir,
             engine=engine,
             store=store,
-            upstream=self._upstream,
-            send_queue=self._send_queue,
-            waker=waker,
             status=self._health.recent_status,
             commit=self._commit,
         )
-        operations = Operations(self._context)
-        notifications = Notifications(self._context)
-        remote = RemoteCommands(self._context, operations.carry_out)
+        recorder = Recorder(site, engine, store, lambda: context.now)
+        backups = Backups(context, recorder)
+        operations = Operations(context, recorder, backups)
+        notifications = Notifications(site, engine, store)
+        remote = RemoteCommands(site, self._upstream, self._send_queue, operations.carry_out)
         self._health.notify, self._health.commands = notifications.status, lambda: remote.counts
-        self._parts: list[Part] = [operations, notifications, remote]
+        self._parts: list[Part] = [recorder, backups, notifications, remote]
         self._committer.parts = self._health.parts = self._parts
         self._commit()
         self._resolve_lost_incidents()
         self._await_subscription()
-        self._query_server = QueryServer(operations, waker, state_dir, self._health.set_fault)
-        self._query_server.follow(site.http)
+        self._main_thread = main_thread = MainThread(waker)
+        self._servers = Servers(
+            state_dir,
+            main_thread.proxy(operations.carry_out_locally),
+            Queries(main_thread, context, recorder),
+            self._health.set_fault,
+        )
+        self._servers.configure_http(site.http)
 
     def run(self) -> None:
         systemd.notify("READY=1")
@@ -101,7 +109,7 @@ class Daemon:
                 if not self._intake.is_inside_message and self._signals.take_reload():
                     self._reload()
                 self._turn()
-                self._query_server.answer()
+                self._main_thread.answer()
                 self._feed_watchdog()
                 self._wait()
         finally:
@@ -179,13 +187,13 @@ class Daemon:
         self._sender.retry_now()
         for part in self._parts:
             part.reload(site)
-        self._query_server.follow(site.http)
+        self._servers.configure_http(site.http)
         log.info("reloaded the site file")
 
     def _stop(self) -> None:
         systemd.notify("STOPPING=1")
-        self._query_server.answer()
-        self._query_server.close()
+        self._main_thread.answer()
+        self._servers.close()
         self._finish_input()
         self._engine.close_aggregates()
         for part in self._parts:

@@ -1,7 +1,7 @@
 """Joins the notifier to the main loop, and commits its queue together with the incidents."""
 
 from agent.config.site import Site
-from agent.control.context import Context
+from agent.engine.engine import Engine
 from agent.model.events import Incident
 from agent.model.readings import GatewayTime
 from agent.model.status import NotifyStatus
@@ -9,14 +9,15 @@ from agent.notify.notifier import Notifier
 from agent.notify.types import Notice
 from agent.notify.wording import incident_notice
 from agent.status.freshness import outdated
+from agent.storage.store import Store
 from agent.system import clock
 from agent.system.part import Part
 
 
 class Notifications(Part):
-    def __init__(self, context: Context) -> None:
-        self._engine, self._store = context.engine, context.store
-        site, saved = context.site, context.store.values("notifications")
+    def __init__(self, site: Site, engine: Engine, store: Store) -> None:
+        self._engine, self._store = engine, store
+        saved = store.values("notifications")
         self._notifier = Notifier(site.notify, site.site, self._current, clock.now(), saved)
         self._put_changes()
 

@@ -6,6 +6,7 @@ Deleted rows leave free pages, which new rows use: the file stops growing, and d
 """
 
 import logging
+from collections.abc import Callable
 from math import inf
 from typing import TypeVar
 
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 
 from agent.config.history import HistorySettings
 from agent.config.site import Site
-from agent.control.context import Context
+from agent.engine.engine import Engine
 from agent.history.aggregates import DAY_S, AggregateHistory, DeviceAggregates
 from agent.history.entries import Entries
 from agent.history.rows import LAZY_COMMIT_S
@@ -26,6 +27,7 @@ from agent.history.types import (
     Series,
     past_incident,
 )
+from agent.model.aggregates import QUARTER_S
 from agent.model.events import Incident, utc
 from agent.model.readings import GatewayTime
 from agent.storage.store import Store
@@ -49,33 +51,38 @@ _Entry = TypeVar("_Entry", PastIncident, PastMute, Action)
 class Recorder(Part):
     """What is older than `history.keep` is left out of every answer, deleted yet or not."""
 
-    def __init__(self, context: Context) -> None:
-        self._context = context
-        self._engine = context.engine
-        self.entries = Entries(context.store)
-        self.aggregates = AggregateHistory(context.store, context.now)
+    def __init__(
+        self, site: Site, engine: Engine, store: Store, engine_time: Callable[[], GatewayTime]
+    ) -> None:
+        """`engine_time` gives the time that the engine has reached, which lags in a backlog."""
+        self._engine = engine
+        self._store = store
+        self._engine_time = engine_time
+        self.entries = Entries(store)
+        self.aggregates = AggregateHistory(store, engine_time())
         self._add_what_is_missing()
-        self.reload(context.site)
+        self.reload(site)
 
     @property
     def due_s(self) -> float:
-        return min(self.aggregates.due_s, inf if self._context.store.failure else self._upkeep_s)
+        return min(self.aggregates.due_s, inf if self._store.failure else self._upkeep_s)
 
     def take_incident(self, incident: Incident) -> None:
-        self.entries.add_incident(incident, utc(self._context.now.utc_s))
+        self.entries.add_incident(incident, utc(self._engine_time().utc_s))
 
     def turn(self, now: GatewayTime) -> None:
         self.collect()
         has_grown = self.entries.written_bytes > OVERSHOOT * self._max_bytes
         if self.aggregates.turn(now) or has_grown:
             self._upkeep_s, self.entries.written_bytes = -inf, 0
-        elif now.mono_s >= self._upkeep_s and not self._context.store.failure:
-            store, settings = self._context.store, self._context.site.history
-            if not delete_some(store, settings, now.utc_s, self.aggregates.journal_bytes):
+        elif now.mono_s >= self._upkeep_s and not self._store.failure:
+            journal_bytes = self.aggregates.journal_bytes
+            if not delete_some(self._store, self._settings, now.utc_s, journal_bytes):
                 self._upkeep_s = now.mono_s + UPKEEP_S
                 self.entries.agree_with(self._engine.open_incidents(), utc(now.utc_s))
 
     def reload(self, site: Site) -> None:
+        self._settings = site.history
         self._max_bytes = site.history.max_megabytes * 1e6
         self.aggregates.max_journal_bytes = JOURNAL_SHARE * self._max_bytes
         self._upkeep_s = -inf
@@ -85,7 +92,7 @@ class Recorder(Part):
         self.aggregates.write()
 
     def collect(self) -> None:
-        self.aggregates.add(self._engine.take_aggregates(), self._context.now.mono_s)
+        self.aggregates.add(self._engine.take_aggregates(), self._engine_time().mono_s)
 
     def rename(self, old: str, new: str) -> None:
         self.collect()
@@ -97,7 +104,7 @@ class Recorder(Part):
         return self.aggregates.devices() | self.entries.devices()
 
     def incidents(self, selection: Selection) -> Page[PastIncident]:
-        page = self.page(PastIncident, selection)
+        page = self._page(PastIncident, selection)
         return Page(self._as_of_now(page.entries), page.total)
 
     def incident(self, incident: str) -> PastIncident | None:
@@ -107,14 +114,18 @@ class Recorder(Part):
             return None
         return self._as_of_now([found])[0]
 
-    def page(self, kind: type[_Entry], selection: Selection) -> Page[_Entry]:
-        kept = replace(selection, start_s=max(selection.start_s, self._oldest_s()))
-        return self.entries.page(kind, kept)
+    def mutes(self, selection: Selection) -> Page[PastMute]:
+        return self._page(PastMute, selection)
+
+    def actions(self, selection: Selection) -> Page[Action]:
+        return self._page(Action, selection)
 
     def fields(self, device: str, start_s: float, end_s: float) -> list[str]:
         return self._summaries_of(device).fields(*self._kept(start_s, end_s))
 
-    def series(self, device: str, field: str, start_s: float, end_s: float, step_s: int) -> Series:
+    def series(
+        self, device: str, field: str, start_s: float, end_s: float, step_s: int = QUARTER_S
+    ) -> Series:
         return self._summaries_of(device).series(field, *self._kept(start_s, end_s), step_s)
 
     def export_page(
@@ -132,7 +143,7 @@ class Recorder(Part):
 
     def _add_what_is_missing(self) -> None:
         """After an upgrade or damage, the history may lack an open incident or a running mute."""
-        view, now_s = self._engine.view(), self._context.now.utc_s
+        view, now_s = self._engine.view(), self._engine_time().utc_s
         for incident in view.incidents:
             self.entries.add_incident(incident)
         for each in view.devices:
@@ -145,6 +156,10 @@ class Recorder(Part):
                     reason=each.mute_reason,
                 )
                 self.entries.add_mute(mute)
+
+    def _page(self, kind: type[_Entry], selection: Selection) -> Page[_Entry]:
+        kept = replace(selection, start_s=max(selection.start_s, self._oldest_s()))
+        return self.entries.page(kind, kept)
 
     def _summaries_of(self, device: str) -> DeviceAggregates:
         self.collect()
@@ -160,7 +175,7 @@ class Recorder(Part):
         return min(max(start_s, self._oldest_s()), _LAST_S), min(max(end_s, 0), _LAST_S)
 
     def _oldest_s(self) -> float:
-        return max(self._context.now.utc_s - self._context.site.history.keep, 0)
+        return max(self._engine_time().utc_s - self._settings.keep, 0)
 
 
 def delete_some(store: Store, settings: HistorySettings, now_s: float, other_bytes: int) -> bool:

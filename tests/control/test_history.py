@@ -119,8 +119,8 @@ def test_what_a_full_disk_costs_is_counted(empty, monkeypatch):
         empty.store.put_note("any", 1)
         assert not empty.commit()
         send(empty, *[-19] * 30, every_s=900)
-        empty.operations.close()
-    lost = empty.operations.recorder.aggregates.lost
+        empty.recorder.close()
+    lost = empty.recorder.aggregates.lost
     assert 0 < lost == 30 - len(exported(empty, GERMAN))
 
 

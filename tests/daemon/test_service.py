@@ -50,7 +50,7 @@ def planted(agent, sensors, systemd, where, fault, hung_after_s=30, **keys):
 
 
 def test_a_hung_main_loop_stops_the_pings(agent, sensors, stack):
-    planted(agent, sensors, stack.enter_context(Systemd()), "core.engine.Engine.steps", HANG)
+    planted(agent, sensors, stack.enter_context(Systemd()), "engine.engine.Engine.steps", HANG)
 
 
 def test_a_hung_network_thread_stops_the_pings(agent, local, sensors, stack):

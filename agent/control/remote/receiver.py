@@ -17,16 +17,17 @@ import msgspec
 
 from agent.config.credentials import command_secret
 from agent.config.site import Site
-from agent.control.context import Context
 from agent.control.remote import messages
 from agent.control.remote.messages import Command, Hello, Reply, Ticket
 from agent.control.requests import Refusal, RemoteReply, RemoteRequest
 from agent.model.errors import ConfigError
 from agent.model.readings import GatewayTime
 from agent.model.status import CommandCounts
+from agent.mqtt.link import Link
 from agent.mqtt.topics import agent_topic
 from agent.system.log import sparingly
 from agent.system.part import Part
+from agent.upstream.send_queue import SendQueue
 
 MAX_TICKETS = 64
 """Commands that may be under way at once. Past it, the oldest ticket is withdrawn."""
@@ -46,20 +47,23 @@ class RefusedError(Exception):
 
 
 class RemoteCommands(Part):
-    def __init__(self, context: Context, carry_out: CarryOut) -> None:
-        self._context = context
+    def __init__(
+        self, site: Site, upstream: Link, send_queue: SendQueue, carry_out: CarryOut
+    ) -> None:
+        self._upstream = upstream
+        self._send_queue = send_queue
         self._carry_out = carry_out
         self._counts = CommandCounts()
         self._receiver: CommandReceiver | None = None
         self._unreadable: str | None = None
-        self.reload(context.site)
+        self.reload(site)
 
     @property
     def counts(self) -> CommandCounts | None:
         if self._receiver is None:
             return None
         refused = dict(self._counts.refused)
-        if overflowed := self._context.upstream.overflowed:
+        if overflowed := self._upstream.overflowed:
             refused["too_many"] = overflowed
         return CommandCounts(self._counts.accepted, refused)
 
@@ -73,10 +77,10 @@ class RemoteCommands(Part):
                 self._receiver = CommandReceiver(site.site, site.agent, secret, self._accept)
             except ConfigError as error:
                 self._unreadable = f"remote commands are off: {error}"
-        self._context.upstream.listen(*[self._commands] * (self._receiver is not None))
+        self._upstream.listen(*[self._commands] * (self._receiver is not None))
 
     def turn(self, now: GatewayTime) -> None:
-        received = self._context.upstream.received
+        received = self._upstream.received
         for _ in range(len(received)):
             _topic, payload, retained, _mid = received.popleft()
             # An empty message is how someone deletes a retained one.
@@ -84,7 +88,7 @@ class RemoteCommands(Part):
                 continue
             try:
                 for reply in self._receiver.receive(payload, now.mono_s, retained=retained):
-                    self._context.send_queue.post_reply(self._replies, reply)
+                    self._send_queue.post_reply(self._replies, reply)
             except RefusedError as error:
                 refused = self._counts.refused
                 refused[error.reason] = refused.get(error.reason, 0) + 1
@@ -94,7 +98,7 @@ class RemoteCommands(Part):
     def problems(self) -> Iterator[str]:
         if self._unreadable:
             yield self._unreadable
-        connection = self._context.upstream.connection
+        connection = self._upstream.connection
         if connection is not None and (refusal := connection.subscriptions.get(self._commands)):
             yield f"the upstream broker will not deliver {self._commands}: {refusal}"
 
