@@ -37,7 +37,7 @@ FIELDS = {
 
 
 def day_of(draw, device, day, unrounded):
-    """The summaries of a reading a minute, with a daily cycle, by quarter of an hour."""
+    """The aggregates of a reading a minute, with a daily cycle, by quarter of an hour."""
     by_quarter = [[] for _ in range(96)]
     for field, (level, noise, places) in FIELDS.items():
         usual = level + 5 * noise * np.sin(np.arange(96) * np.pi / 48) + draw.normal(0, noise)

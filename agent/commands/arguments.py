@@ -6,7 +6,7 @@ from datetime import UTC
 from pathlib import Path
 
 from agent.config.section import Duration
-from agent.control.period import time_s
+from agent.control.period import parse_time
 from agent.control.requests import MAX_NOTE, Client, Done, RemoteRequest
 from agent.model.errors import AgentError
 from agent.model.text import printable
@@ -90,7 +90,7 @@ def text(typed: str) -> str:
 def _time(typed: str) -> str:
     """Only checked here. The daemon reads it, by its own clock and zone."""
     try:
-        time_s(typed, 0, UTC)
+        parse_time(typed, 0, UTC)
     except AgentError as error:
         raise argparse.ArgumentTypeError(str(error)) from None
     return typed

@@ -34,7 +34,7 @@ def main(arguments: argparse.Namespace) -> int:
             raise ConfigError(f"{path}: state_dir: this cannot change in a reload; restart instead")
         return site
 
-    share_one_heap()
+    _share_one_heap()
     start_log()
     log.info("stare-agent %s for site %s, with its state in %s", VERSION, site.site, folder)
     # Imported late, so that a mistake in the site file is reported at once.
@@ -46,7 +46,7 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def share_one_heap() -> None:
+def _share_one_heap() -> None:
     """glibc gives each thread a heap of its own. Under the GIL that only costs about 2 MB."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)

@@ -51,7 +51,7 @@ class Backups(Part):
             raise AgentError(f"No backup was made: {context.store.failure}.")
         if size >= SAVE_STEP_BYTES:
             return FreezeReply(None)
-        self._recorder.collect()
+        self._recorder.collect_aggregates()
         unfinished = (s for name in engine.device_names() for s in engine.open_aggregates(name))
         with self._recorder.aggregates.including(unfinished):
             path = context.store.freeze()

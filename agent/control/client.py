@@ -8,7 +8,7 @@ from typing import TypeVar
 import msgspec
 
 from agent.control.local_requests import Reply, Request
-from agent.control.requests import OTHER_VERSION, accepted
+from agent.control.requests import OTHER_VERSION, expected_reply
 from agent.control.server import HUNG, SOCKET_NAME, socket_address
 from agent.model.errors import AgentError, ConfigError
 from agent.site_file import SERVICE_SITE_FILE, SERVICE_STATE_DIR, load_site, state_dir
@@ -41,7 +41,7 @@ class DaemonClient:
         if not line.endswith(b"\n"):
             raise AgentError("stare-agent hung up before it had answered. Try again.")
         try:
-            return accepted(msgspec.json.decode(line, type=Reply), expected)
+            return expected_reply(msgspec.json.decode(line, type=Reply), expected)
         except msgspec.DecodeError:
             raise AgentError(OTHER_VERSION) from None
 

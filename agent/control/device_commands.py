@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from agent.control.context import Context
 from agent.control.local_requests import MAX_MODELS_BYTES, Learn, Rename
-from agent.control.names import candidates, find_device, find_devices, listed, unknown
+from agent.control.names import candidates, find_device, find_devices, listed, no_such_device
 from agent.control.requests import Acknowledge, Relearn, SetMute
 from agent.history.recorder import Recorder
 from agent.history.types import PastIncident, PastMute, past_incident
@@ -111,9 +111,10 @@ class DeviceCommands:
                 packed = file.read(MAX_MODELS_BYTES)
         except OSError as error:
             raise AgentError(f"The agent cannot read {error.filename}: {error.strerror}.") from None
-        doubt = self._doubt(name)
+        warning = self._warning_if_unknown(name)
         self._engine.import_models(name, packed, self._context.now)
-        return CommandOutcome(f"{name} has learned its normal from {request.source}.{doubt}", name)
+        text = f"{name} has learned its normal from {request.source}.{warning}"
+        return CommandOutcome(text, name)
 
     def rename(self, request: Rename) -> CommandOutcome:
         old, new = self.find_past(request.old), self.find_or_new(request.new)
@@ -121,15 +122,15 @@ class DeviceCommands:
             raise AgentError(f"Both names mean {old}.")
         if failure := self._context.store.failure:
             raise AgentError(f"Nothing was renamed: {failure}.")
-        doubt, detail = self._doubt(new), self._engine.detail(old)
+        warning, detail = self._warning_if_unknown(new), self._engine.detail(old)
         # A device that is only expected has no models, and must not replace the new one's.
         if detail and (detail.view.heard or detail.view.calibration):
             self._engine.rename(old, new, self._context.now)
             # The incidents that this has ended are then in the history, and move with the others.
             self._context.commit()
-            text = f"{new} now has the models and the history of {old}.{doubt}"
+            text = f"{new} now has the models and the history of {old}.{warning}"
         else:
-            text = f"{new} now has the history of {old}, which had no models.{doubt}"
+            text = f"{new} now has the history of {old}, which had no models.{warning}"
         self._recorder.rename(old, new)
         site = self._context.site
         if old in site.devices:
@@ -138,7 +139,7 @@ class DeviceCommands:
             text += f" The limits of {old} do not apply to {new}: add it under `devices`."
         return CommandOutcome(text, new)
 
-    def _doubt(self, name: str) -> str:
+    def _warning_if_unknown(self, name: str) -> str:
         if name in self._engine.device_names():
             return ""
         return f" Nothing has been heard from {name} yet: if it is misspelt, `rename` it."
@@ -157,7 +158,7 @@ class DeviceCommands:
         if members and not of_asset:
             raise AgentError(f"{typed} has no open incident.")
         if not of_asset:
-            raise AgentError(f"{unknown(typed, labels)} No incident has that id either.")
+            raise AgentError(f"{no_such_device(typed, labels)} No incident has that id either.")
         if request.normal:
             devices = listed(sorted({each.device for each in of_asset}))
             raise AgentError(f"{typed} is an asset. Give --normal one device at a time: {devices}.")

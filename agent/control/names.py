@@ -27,7 +27,7 @@ def find_device(typed: str, labels: Mapping[str, str | None]) -> str:
         return found[0]
     if found:
         raise AgentError(f"{typed!r} could be {listed(found)}. Give the device's name.")
-    raise AgentError(unknown(typed, labels))
+    raise AgentError(no_such_device(typed, labels))
 
 
 def find_devices(pattern: str, labels: Mapping[str, str | None]) -> list[str]:
@@ -42,7 +42,7 @@ def find_devices(pattern: str, labels: Mapping[str, str | None]) -> list[str]:
     raise AgentError(f"No device's name or label matches {pattern!r}. `status` lists the devices.")
 
 
-def unknown(typed: str, names: Collection[str]) -> str:
+def no_such_device(typed: str, names: Collection[str]) -> str:
     """Says that there is no such device, and which one may be meant."""
     from difflib import get_close_matches
 

@@ -62,12 +62,12 @@ class Operations:
         try:
             match request:
                 case ShowStatus():
-                    self._record_if_remote(request, origin, "The status was shown.")
+                    self._add_action_if_remote(request, origin, "The status was shown.")
                     return StatusReply(self._context.status())
                 case ListHistory():
                     reply = self._history(request, REMOTE_PAGE if origin else MAX_PAGE)
                     if not request.offset:
-                        self._record_if_remote(request, origin, "The history was shown.")
+                        self._add_action_if_remote(request, origin, "The history was shown.")
                     return reply
                 case Acknowledge():
                     return self._done(request, self._commands.acknowledge(request), origin)
@@ -77,7 +77,7 @@ class Operations:
                     return self._done(request, self._commands.relearn(request), origin)
         except Exception as error:
             refusal = _refusal(error)
-            self._record_if_remote(request, origin, f"Refused: {refusal.text}")
+            self._add_action_if_remote(request, origin, f"Refused: {refusal.text}")
             return refusal
 
     def carry_out_locally(self, request: Request) -> Reply:
@@ -99,7 +99,7 @@ class Operations:
             return _refusal(error)
         return self.carry_out(request)
 
-    def _history(self, request: ListHistory, limit: int) -> HistoryReply:
+    def _history(self, request: ListHistory, page_size: int) -> HistoryReply:
         recorder, site = self._recorder, self._context.site
         device = None if request.device is None else self._commands.find_past(request.device)
         start_s, end_s = period(request.since, request.until, self._context.now.utc_s, site.zone)
@@ -108,7 +108,7 @@ class Operations:
             start_s=start_s,
             end_s=end_s,
             offset=request.offset,
-            limit=limit,
+            limit=page_size,
             open_first=False,
         )
         incidents = recorder.incidents(selection)
@@ -119,7 +119,7 @@ class Operations:
             mutes, actions = of_mutes.entries, of_actions.entries
             total = max(total, of_mutes.total, of_actions.total)
         since, until = utc(start_s), None if request.until is None else utc(end_s)
-        offset = request.offset + limit
+        offset = request.offset + page_size
         more = replace(request, since=since.isoformat(), until=_iso(until), offset=offset)
         return HistoryReply(
             site.timezone,
@@ -146,19 +146,21 @@ class Operations:
 
     def _done(self, request: Request, outcome: CommandOutcome, origin: str | None) -> Done:
         text = printable(outcome.text)
-        self._record(request, outcome.device, text, origin)
+        self._add_action(request, outcome.device, text, origin)
         is_saved = self._context.commit()
         log.info("%s%s: %s", _command(request), f" from {origin}" if origin else "", text)
         if not is_saved:
             text += " The disk cannot be written, so a restart would undo this."
         return Done(text)
 
-    def _record_if_remote(self, request: Request, origin: str | None, text: str) -> None:
+    def _add_action_if_remote(self, request: Request, origin: str | None, text: str) -> None:
         """A request that changed nothing is recorded only if it came through the broker."""
         if origin is not None:
-            self._record(request, None, text, origin)
+            self._add_action(request, None, text, origin)
 
-    def _record(self, request: Request, device: str | None, text: str, origin: str | None) -> None:
+    def _add_action(
+        self, request: Request, device: str | None, text: str, origin: str | None
+    ) -> None:
         time, command = utc(self._context.now.utc_s), _command(request)
         action = Action(time=time, command=command, device=device, outcome=text, origin=origin)
         self._recorder.entries.add_action(action)

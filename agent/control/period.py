@@ -10,14 +10,14 @@ from agent.model.errors import AgentError
 
 def period(since: str, until: str | None, now_s: float, zone: tzinfo) -> tuple[float, float]:
     """UTC seconds. A date as `until` includes that day. Raises AgentError."""
-    start_s = time_s(since, now_s, zone)
-    end_s = inf if until is None else time_s(until, now_s, zone, days_later=1)
+    start_s = parse_time(since, now_s, zone)
+    end_s = inf if until is None else parse_time(until, now_s, zone, days_later=1)
     if end_s <= start_s:
         raise AgentError(f"--until {until} is not after --since {since}.")
     return start_s, end_s
 
 
-def time_s(text: str, now_s: float, zone: tzinfo, days_later: int = 0) -> float:
+def parse_time(text: str, now_s: float, zone: tzinfo, days_later: int = 0) -> float:
     """A bare date is midnight, `days_later`. A time without an offset is in `zone`."""
     with suppress(ValueError):
         return max(now_s - Duration.parse(text), 0)

@@ -101,7 +101,7 @@ class Client(Protocol):
         """Give up the connection, if one is kept."""
 
 
-def accepted(reply: object, expected: type[_Reply]) -> _Reply:
+def expected_reply(reply: object, expected: type[_Reply]) -> _Reply:
     """The reply, if it is of the expected kind. Raises AgentError otherwise."""
     if isinstance(reply, expected):
         return reply

@@ -69,20 +69,20 @@ class Committer:
         It is `quiet` when upstream is connected, and few readings wait to be acknowledged.
         """
         store, outbox = self._store, self._outbox
-        taken_bytes = self._take()
+        put_bytes = self._collect_changes()
         if store.failure is not None:
             if now_s >= self._retry_s:
                 self._commit(now_s)
             outbox.release()
             return True
         if now_s >= self._save_s:
-            taken_bytes += self._save_some(now_s)
+            put_bytes += self._save_some(now_s)
         may_send_first = (
             quiet and outbox.unsaved <= MAX_SENT_UNSAVED and not self.redelivery.needs_commit
         )
         self._unsaved_since_s = min(self._unsaved_since_s, now_s) if outbox.unsaved else inf
         if store.due_s <= now_s or store.has_changes or (outbox.unsaved and not may_send_first):
-            wait_s = BACKLOG_WAIT_S if backlog and taken_bytes < SAVE_CHUNK_BYTES / 16 else 0
+            wait_s = BACKLOG_WAIT_S if backlog and put_bytes < SAVE_CHUNK_BYTES / 16 else 0
             self._commit_s = min(self._commit_s, now_s + wait_s)
         elif outbox.unsaved:
             outbox.release()
@@ -93,25 +93,25 @@ class Committer:
             return True
         return not (outbox.unsaved or store.has_changes)
 
-    def take_events(self) -> None:
+    def collect_events(self) -> None:
         for event in self._engine.take_events():
-            self.add(event)
+            self.add_event(event)
 
-    def add(self, event: Event) -> None:
+    def add_event(self, event: Event) -> None:
         if isinstance(event, Alert):
-            event = self.redelivery.with_repeatable_id(event)
+            event = self.redelivery.with_stable_id(event)
         self._outbox.add(event)
         if isinstance(event, Incident):
             self.incidents += 1
             level = logging.WARNING if event.state == "open" else logging.INFO
             log.log(level, "%s incident %s: %s", event.kind, event.state, event.summary)
             for part in self.parts:
-                part.take_incident(event)
+                part.add_incident(event)
 
     def commit_now(self, now_s: float) -> bool:
-        self._take()
+        self._collect_changes()
         while (saved := self._commit(now_s)) and self._has_more_models:
-            self._take()
+            self._collect_changes()
         return saved
 
     def save_all(self, now_s: float) -> None:
@@ -122,12 +122,12 @@ class Committer:
             if self._saving is None:
                 break
 
-    def _take(self) -> int:
+    def _collect_changes(self) -> int:
         """Events, the records that must commit with them, and a chunk of the models that are due.
 
         Returns the records' size.
         """
-        self.take_events()
+        self.collect_events()
         size, self._has_more_models = 0, False
         for key, value in self._engine.take_records():
             self._store.put("records", key, value)

@@ -64,7 +64,7 @@ class Health:
             self._faults[part] = text
             log.error("%s", text)
 
-    def news(self) -> object:
+    def change_marker(self) -> object:
         """It differs whenever a link or a fault does, and is cheap enough for every turn."""
         local = self._intake.link
         return (

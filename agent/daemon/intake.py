@@ -15,7 +15,7 @@ from agent.mqtt.link import Link, LinkSettings
 from agent.mqtt.subscriber import Subscriber
 from agent.storage.store import Store
 from agent.system.clock import now
-from agent.system.log import origin, sparingly
+from agent.system.log import sparingly, type_and_place
 from agent.system.waker import Waker
 
 TURN_S = 0.05
@@ -90,7 +90,7 @@ class Intake:
         batch, until_s = self._batch, time.monotonic() + TURN_S
         if not batch:
             self._batch_end = self.inbox.take(batch)
-        self._note_overload()
+        self._report_overload()
         while batch and time.monotonic() < until_s and self._handle(batch[0], until_s):
             batch.popleft()
             self.handled += 1
@@ -150,9 +150,10 @@ class Intake:
         except Exception as error:
             # Were the daemon to stop, the broker would send the same message to the next one.
             self._engine.counts.model_errors += 1
-            sparingly(logging.ERROR, "bug", f"a message on {arrival.topic} failed: {origin(error)}")
+            text = f"a message on {arrival.topic} failed: {type_and_place(error)}"
+            sparingly(logging.ERROR, "bug", text)
         self._steps = None
-        self._committer.take_events()
+        self._committer.collect_events()
         self.redelivery.end(arrival)
         return True
 
@@ -163,7 +164,7 @@ class Intake:
                 if time.monotonic() > until_s:
                     return False
         except Exception as error:
-            sparingly(logging.ERROR, "bug", f"a device's deadline failed: {origin(error)}")
+            sparingly(logging.ERROR, "bug", f"a device's deadline failed: {type_and_place(error)}")
         return True
 
     def _publish_requests(self) -> None:
@@ -172,7 +173,7 @@ class Intake:
             connection.outgoing += [Packet(topic, payload, qos=0) for topic, payload in requests]
             self.link.wake()
 
-    def _note_overload(self) -> None:
+    def _report_overload(self) -> None:
         """While messages are dropped or held back, a device's silence proves nothing."""
         inbox, paused_at = self.inbox, self._subscriber.paused_at
         if paused_at is not None and paused_at is not self._paused_at:

@@ -125,8 +125,8 @@ class Daemon:
             intake.acknowledge(intake.handled)
         for part in self._parts:
             part.turn(stamp)
-        news = (self._committer.incidents, self._operator_changes, self._health.news())
-        self._retained.turn(now_s, sender.connection, news, self._engine.counts.messages)
+        changes = (self._committer.incidents, self._operator_changes, self._health.change_marker())
+        self._retained.turn(now_s, sender.connection, changes, self._engine.counts.messages)
         sender.send(now_s)
 
     def _wait(self) -> None:
@@ -149,7 +149,7 @@ class Daemon:
 
     def _resolve_lost_incidents(self) -> None:
         for opened in self._outbox.copies.orphans(self._engine.open_incidents()):
-            self._committer.add(lost_to_damage(opened, time.time()))
+            self._committer.add_event(lost_to_damage(opened, time.time()))
 
     def _feed_watchdog(self) -> None:
         """A broker that is down is no reason for a restart. A thread that has stopped is."""
@@ -214,7 +214,7 @@ class Daemon:
             self._turn()
         if not self._committer.commit_now(time.monotonic()):
             for opened in list(self._outbox.copies.unsaved.values()):
-                self._committer.add(lost_to_full_disk(opened, time.time()))
+                self._committer.add_event(lost_to_full_disk(opened, time.time()))
             self._outbox.release()
         intake.acknowledge(intake.handled)
         intake.link.configure(None)

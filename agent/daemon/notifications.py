@@ -28,7 +28,7 @@ class Notifications(Part):
     def status(self) -> list[NotifyStatus]:
         return self._notifier.status()
 
-    def take_incident(self, incident: Incident) -> None:
+    def add_incident(self, incident: Incident) -> None:
         self._notifier.add(incident, clock.now())
         self._put_changes()
 

@@ -29,7 +29,7 @@ RESTORED_QUEUE_S = 10.0
 """A broker that crashed sends its saved queue again at once, and may not mark it as sent before."""
 MAX_UNCOMMITTED_IDS = 1000
 
-ROWS = 48
+RECEIPT_ROWS = 48
 RECEIPTS_A_ROW = 660
 """Together they stay below the 65,535 packet ids after which a broker starts again at 1."""
 
@@ -47,7 +47,7 @@ class Redelivery:
         self._receipts = Receipts(store)
         self._session: Session | None = None
         self._crc_by_packet_id: array[int] | None = None
-        self._only_repeats = False
+        self._all_were_handled = False
         self._salt: str = store.note("alert salt") or _new_salt()
         self._in_last_runs_messages = True
         self._ids: set[str] = set()
@@ -56,8 +56,8 @@ class Redelivery:
     def begin(self, arrival: Arrival) -> bool:
         """False for a message that was handled before. Otherwise call `end` once it is."""
         if arrival.session is not self._session:
-            self._follow(arrival.session)
-        if arrival.packet_id and self._crc_by_packet_id and self._is_repeat(arrival):
+            self._begin_session(arrival.session)
+        if arrival.packet_id and self._crc_by_packet_id and self._was_handled(arrival):
             self.skipped += 1
             return False
         if self._in_last_runs_messages and arrival.packet_id and not arrival.duplicate:
@@ -71,7 +71,7 @@ class Redelivery:
         if arrival.packet_id:
             self._receipts.add(arrival.packet_id, _crc(arrival))
 
-    def with_repeatable_id(self, alert: Alert) -> Alert:
+    def with_stable_id(self, alert: Alert) -> Alert:
         """The id depends on the message being handled, and on a salt that each commit changes."""
         arrival = self._handling
         if arrival is None or not arrival.packet_id:
@@ -98,8 +98,8 @@ class Redelivery:
         self._store.put_note("alert salt", self._salt)
         self.needs_commit = False
 
-    def _follow(self, session: Session) -> None:
-        self._session, self._only_repeats, self._crc_by_packet_id = session, True, None
+    def _begin_session(self, session: Session) -> None:
+        self._session, self._all_were_handled, self._crc_by_packet_id = session, True, None
         if not session.resumed:
             self._receipts.clear()
             return
@@ -107,7 +107,7 @@ class Redelivery:
         for packet_id, crc in self._receipts:
             self._crc_by_packet_id[packet_id] = crc
 
-    def _is_repeat(self, arrival: Arrival) -> bool:
+    def _was_handled(self, arrival: Arrival) -> bool:
         """A new message may have an old one's id and content, so only the first are compared."""
         table = self._crc_by_packet_id
         assert table is not None
@@ -117,9 +117,9 @@ class Redelivery:
             return False
         is_known = table[arrival.packet_id] == _crc(arrival)
         table[arrival.packet_id] = 0
-        if is_known and (arrival.duplicate or self._only_repeats):
+        if is_known and (arrival.duplicate or self._all_were_handled):
             return True
-        self._only_repeats = False
+        self._all_were_handled = False
         # The broker may have saved this one while the agent was away.
         self.needs_commit = True
         return False
@@ -146,7 +146,7 @@ class Receipts:
         row = self._rows.get(self._serial)
         if row is None or len(row) == RECEIPTS_A_ROW * _RECEIPT.size:
             self._serial += 1
-            self._rows.pop(self._serial - ROWS, None)
+            self._rows.pop(self._serial - RECEIPT_ROWS, None)
             row = self._rows[self._serial] = bytearray()
         row += _RECEIPT.pack(packet_id, crc)
         self._changed.add(self._serial)
@@ -162,7 +162,7 @@ class Receipts:
             if (row := self._rows.get(serial)) is not None:
                 padded = bytes(row).ljust(RECEIPTS_A_ROW * _RECEIPT.size, b"\0")
                 value = serial.to_bytes(_SERIAL_BYTES) + padded
-            self._store.put("receipts", str(serial % ROWS), value)
+            self._store.put("receipts", str(serial % RECEIPT_ROWS), value)
         self._changed.clear()
 
 

@@ -11,7 +11,7 @@ class Signals:
         self.stop = False
         self._reload = False
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-            signal.signal(number, self._note)
+            signal.signal(number, self._set_flag)
         # A signal may land on any thread, and Python runs its handler only once the main one wakes.
         signal.set_wakeup_fd(self.waker.writer.fileno(), warn_on_full_buffer=False)
 
@@ -21,7 +21,7 @@ class Signals:
         self._reload = False
         return True
 
-    def _note(self, number: int, _frame: object) -> None:
+    def _set_flag(self, number: int, _frame: object) -> None:
         if number == signal.SIGHUP:
             self._reload = True
         else:

@@ -13,8 +13,8 @@ def notify(*assignments: str) -> None:
         return
     if address.startswith("@"):
         address = "\0" + address[1:]
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender, suppress(OSError):
-        sender.sendto("\n".join(assignments).encode(), socket.MSG_DONTWAIT, address)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link, suppress(OSError):
+        link.sendto("\n".join(assignments).encode(), socket.MSG_DONTWAIT, address)
 
 
 class Watchdog:

@@ -37,7 +37,7 @@ import msgspec
 import numpy as np
 from msgspec import msgpack
 
-from agent.history.rows import LAZY_COMMIT_S, seal, size_on_disk, unseal
+from agent.history.rows import LAZY_COMMIT_S, add_checksum, checked_content, size_on_disk
 from agent.history.types import Series
 from agent.model.aggregates import QUARTER_S, Aggregate
 from agent.model.arrays import Floats
@@ -66,10 +66,10 @@ PLACES = 3
 RANGE_DIGITS = 2
 """A usual range is rounded to this many significant digits of its width."""
 
-Quarter = tuple[int, float, float, float, int, float | None, float | None]
+_AggregateTuple = tuple[int, float, float, float, int, float | None, float | None]
 """One row of the array."""
 
-ByField = dict[str, list[Quarter]]
+_ByField = dict[str, list[_AggregateTuple]]
 
 _INSERT = "INSERT OR REPLACE INTO history_journal VALUES (?, ?, ?)"
 
@@ -96,7 +96,7 @@ class AggregateHistory:
         self.lost = 0
         """Summaries that found no room, on a full disk or in memory."""
         self._store = store
-        self._journal = Journal(store)
+        self._journal = _Journal(store)
         self._days = DayRows(store)
         self._waiting: list[Aggregate] = []
         self._write_s = inf
@@ -158,11 +158,11 @@ class AggregateHistory:
     def including(self, unfinished: Iterable[Aggregate]) -> Iterator[None]:
         """For a backup: meanwhile the file has every summary, those still open included."""
         self.write()
-        self._journal.append_for_now(_by_device(unfinished))
+        self._journal.append_temporary(_by_device(unfinished))
         try:
             yield
         finally:
-            self._journal.take_back()
+            self._journal.delete_temporary()
 
     def rename(self, old: str, new: str) -> None:
         self.write()
@@ -170,20 +170,20 @@ class AggregateHistory:
         self._days.rename(old, new)
 
     def devices(self) -> set[str]:
-        waiting = {summary.device for summary in self._waiting}
+        waiting = {aggregate.device for aggregate in self._waiting}
         return self._days.devices() | self._journal.sizes.keys() | waiting
 
     def of(self, device: str, unfinished: Sequence[Aggregate]) -> "DeviceAggregates":
         recent = self._journal.read(device)
-        for summary in (*self._waiting, *unfinished):
-            if summary.device == device:
-                recent.setdefault(summary.field, []).append(quarter(summary))
+        for aggregate in (*self._waiting, *unfinished):
+            if aggregate.device == device:
+                recent.setdefault(aggregate.field, []).append(_as_tuple(aggregate))
         return DeviceAggregates(device, self._days, recent)
 
     def _compact(self, device: str) -> None:
-        for field, quarters in self._journal.read(device).items():
-            quarters.sort(key=lambda each: each[0])
-            for day, same_day in groupby(quarters, key=lambda each: each[0] // DAY_S):
+        for field, tuples in self._journal.read(device).items():
+            tuples.sort(key=lambda each: each[0])
+            for day, same_day in groupby(tuples, key=lambda each: each[0] // DAY_S):
                 self._days.add(device, field, day, as_array(list(same_day)))
         self._journal.mark_compacted(device)
 
@@ -191,7 +191,7 @@ class AggregateHistory:
 class DeviceAggregates:
     """Reads one device's summaries. Ranges are finite, and it is good until the next change."""
 
-    def __init__(self, device: str, days: "DayRows", recent: ByField) -> None:
+    def __init__(self, device: str, days: "DayRows", recent: _ByField) -> None:
         self._device = device
         self._days = days
         self._recent = recent
@@ -209,21 +209,23 @@ class DeviceAggregates:
         parts: list[Floats] = [as_array(self._recent.get(field, []))]
         for day in self._days.days(self._device, start_s, end_s):
             parts += self._days.read(self._device, field, day)
-        rows = add_up(parts)
+        rows = _add_up(parts)
         rows = rows[(rows[:, START] > start_s - QUARTER_S) & (rows[:, START] < end_s)]
-        return as_series(field, rounded(add_up([rows], step_s)), step_s)
+        return _as_series(field, _rounded(_add_up([rows], step_s)), step_s)
 
     def _recent_days(self, start_s: float, end_s: float) -> Iterator[tuple[str, int]]:
-        for field, quarters in self._recent.items():
-            for day in {each[0] // DAY_S for each in quarters}:
+        for field, tuples in self._recent.items():
+            for day in {each[0] // DAY_S for each in tuples}:
                 if start_s // DAY_S <= day <= (end_s - 1) // DAY_S:
                     yield field, day
 
 
-def _by_device(aggregates: Iterable[Aggregate]) -> dict[str, ByField]:
-    found: dict[str, ByField] = {}
-    for summary in aggregates:
-        found.setdefault(summary.device, {}).setdefault(summary.field, []).append(quarter(summary))
+def _by_device(aggregates: Iterable[Aggregate]) -> dict[str, _ByField]:
+    found: dict[str, _ByField] = {}
+    for aggregate in aggregates:
+        found.setdefault(aggregate.device, {}).setdefault(aggregate.field, []).append(
+            _as_tuple(aggregate)
+        )
     return found
 
 
@@ -231,7 +233,7 @@ def _compaction_day(now: GatewayTime) -> float:
     return (now.utc_s - COMPACT_AT_S) // DAY_S
 
 
-class Journal:
+class _Journal:
     def __init__(self, store: Store) -> None:
         self.sizes: Counter[str] = Counter()
         """The bytes of each device that has rows still to be compacted."""
@@ -246,7 +248,7 @@ class Journal:
                 elif isinstance(device, str):
                     self._remember(device, size_on_disk(bytes(length or 0), device))
 
-    def append(self, by_device: dict[str, ByField]) -> bool:
+    def append(self, by_device: dict[str, _ByField]) -> bool:
         """False if the disk is full, and too much already waits for it."""
         rows = self._rows(by_device)
         if not self._store.write_many(_INSERT, rows):
@@ -255,21 +257,21 @@ class Journal:
             self._remember(device, size_on_disk(value, device))
         return True
 
-    def append_for_now(self, by_device: dict[str, ByField]) -> None:
+    def append_temporary(self, by_device: dict[str, _ByField]) -> None:
         """Rows that only a copy of the file is to have. Call `take_back` before anything else."""
         self._store.write_many(_INSERT, self._rows(by_device))
 
-    def take_back(self) -> None:
+    def delete_temporary(self) -> None:
         self._store.write("DELETE FROM history_journal WHERE key > ?", self._last_key)
 
-    def read(self, device: str) -> ByField:
-        found: ByField = {}
+    def read(self, device: str) -> _ByField:
+        found: _ByField = {}
         query = "SELECT value FROM history_journal WHERE key = ? AND device = ?"
         for key in self._keys.get(device, ()):
             for (value,) in self._store.query(query, key, device):
-                if packed := unseal(self._store, "history_journal", key, value):
-                    for field, quarters in msgpack.decode(packed, type=ByField).items():
-                        found.setdefault(field, []).extend(quarters)
+                if packed := checked_content(self._store, "history_journal", key, value):
+                    for field, tuples in msgpack.decode(packed, type=_ByField).items():
+                        found.setdefault(field, []).extend(tuples)
         return found
 
     def mark_compacted(self, device: str) -> None:
@@ -281,9 +283,12 @@ class Journal:
         first = min((keys[0] for keys in self._keys.values()), default=self._last_key + 1)
         self._store.write("DELETE FROM history_journal WHERE key < ?", first)
 
-    def _rows(self, by_device: dict[str, ByField]) -> list[tuple[int, str, bytes]]:
+    def _rows(self, by_device: dict[str, _ByField]) -> list[tuple[int, str, bytes]]:
         numbered = enumerate(by_device.items(), self._last_key + 1)
-        return [(key, device, seal(msgpack.encode(fields))) for key, (device, fields) in numbered]
+        return [
+            (key, device, add_checksum(msgpack.encode(fields)))
+            for key, (device, fields) in numbered
+        ]
 
     def _remember(self, device: str, size: int) -> None:
         self._keys[device].append(self._last_key)
@@ -299,7 +304,9 @@ class DayRows:
         self._store = store
 
     def add(self, device: str, field: str, day: int, rows: Floats) -> None:
-        value = seal(encode_day(add_up([*self.read(device, field, day), rows])), f"{day} {field}")
+        value = add_checksum(
+            encode_day(_add_up([*self.read(device, field, day), rows])), f"{day} {field}"
+        )
         size = size_on_disk(value, device, field)
         # A row that grew in place would split its page. A new one goes to the table's end.
         self._store.write(f"DELETE {_ONE}", day, device, field, within_s=LAZY_COMMIT_S)
@@ -308,7 +315,9 @@ class DayRows:
 
     def read(self, device: str, field: str, day: int) -> Iterator[Floats]:
         for key, value in self._store.query(f"SELECT key, value {_ONE}", day, device, field):
-            if encoded := unseal(self._store, "history_days", key, value, f"{day} {field}"):
+            if encoded := checked_content(
+                self._store, "history_days", key, value, f"{day} {field}"
+            ):
                 yield decode_day(encoded)
 
     def days(self, device: str, start_s: float, end_s: float) -> list[int]:
@@ -332,17 +341,17 @@ class DayRows:
         return [value for (value,) in rows if isinstance(value, kind)]
 
 
-def quarter(summary: Aggregate) -> Quarter:
-    low, high = (None if edge is None else float(edge) for edge in (summary.low, summary.high))
-    values = float(summary.min), float(summary.mean), float(summary.max)
-    return int(summary.start_s), *values, int(summary.count), low, high
+def _as_tuple(aggregate: Aggregate) -> _AggregateTuple:
+    low, high = (None if edge is None else float(edge) for edge in (aggregate.low, aggregate.high))
+    values = float(aggregate.min), float(aggregate.mean), float(aggregate.max)
+    return int(aggregate.start_s), *values, int(aggregate.count), low, high
 
 
-def as_array(quarters: Sequence[Quarter]) -> Floats:
-    return np.array(quarters, dtype=np.float64).reshape(-1, 7)
+def as_array(tuples: Sequence[_AggregateTuple]) -> Floats:
+    return np.array(tuples, dtype=np.float64).reshape(-1, 7)
 
 
-def add_up(parts: Sequence[Floats], step_s: int = QUARTER_S) -> Floats:
+def _add_up(parts: Sequence[Floats], step_s: int = QUARTER_S) -> Floats:
     """One row for each step that has any, in order of time."""
     rows = np.concatenate([as_array([]), *parts])
     rows = rows[np.argsort(rows[:, START], kind="stable")]
@@ -360,7 +369,7 @@ def add_up(parts: Sequence[Floats], step_s: int = QUARTER_S) -> Floats:
     return np.column_stack([starts, least, mean.clip(least, most), most, count, low, high])
 
 
-def rounded(rows: Floats) -> Floats:
+def _rounded(rows: Floats) -> Floats:
     """To the digits that are stored."""
     rows = rows.copy()
     values, edges = rows[:, MIN : MAX + 1], rows[:, LOW:]
@@ -384,14 +393,14 @@ def _round(values: Floats, places: Floats) -> Floats:
     return np.where(np.isfinite(result), result, values)
 
 
-def as_series(field: str, rows: Floats, step_s: int) -> Series:
+def _as_series(field: str, rows: Floats, step_s: int) -> Series:
     start_s, least, mean, most, count, low, high = rows.T
     start_s, count = start_s.astype(np.int64), count.astype(np.int64)
     return Series(field, step_s, start_s, least, mean, most, count, low, high)
 
 
 def encode_day(rows: Floats) -> bytes:
-    columns = [_encode_column(column) for column in rounded(rows).T.tolist()]
+    columns = [_encode_column(column) for column in _rounded(rows).T.tolist()]
     return zlib.compress(msgspec.json.encode(columns), 9)
 
 

@@ -12,7 +12,7 @@ from typing import TypeVar
 from msgspec import msgpack
 from msgspec.structs import replace
 
-from agent.history.rows import seal, size_on_disk, unseal
+from agent.history.rows import add_checksum, checked_content, size_on_disk
 from agent.history.types import (
     MAX_PAGE,
     Action,
@@ -56,7 +56,7 @@ class Entries:
         note = note or known.note
         self._put_incident(replace(known, acknowledged=True, acknowledged_at=first, note=note))
 
-    def agree_with(self, open_now: list[Incident], time: datetime) -> None:
+    def reconcile_open(self, open_now: list[Incident], time: datetime) -> None:
         """Make these the open incidents. They differ only after damage, or an upgrade."""
         for event in open_now:
             self.add_incident(event)
@@ -120,7 +120,7 @@ class Entries:
     def _read(self, key: int, kind: type[_Entry]) -> _Entry | None:
         query = "SELECT device, value FROM history_entries WHERE key = ?"
         for device, value in self._store.query(query, key):
-            if packed := unseal(self._store, "history_entries", key, value, _KINDS[kind]):
+            if packed := checked_content(self._store, "history_entries", key, value, _KINDS[kind]):
                 entry = msgpack.decode(packed, type=kind)
                 return replace(entry, device=device) if isinstance(device, str) else entry
         return None
@@ -138,7 +138,7 @@ class Entries:
         incident: str | None = None,
     ) -> None:
         kind = _KINDS[type(entry)]
-        value = seal(msgpack.encode(entry), kind)
+        value = add_checksum(msgpack.encode(entry), kind)
         size = size_on_disk(value, entry.device or "", incident or "")
         span = start.timestamp(), end.timestamp() if end else inf
         row = key, kind, incident, entry.device, *span, size, value

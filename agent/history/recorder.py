@@ -39,7 +39,7 @@ JOURNAL_SHARE = 0.25
 """Of `history.max_megabytes`. A larger journal is compacted before the day ends."""
 OVERSHOOT = 0.05
 """Of `history.max_megabytes`. After this much of new entries, the size is checked at once."""
-EXPORT_QUARTERS = 5000
+EXPORT_PAGE_AGGREGATES = 5000
 """An export's page has whole days, until it holds this many summaries."""
 
 ROWS_A_STEP = 500
@@ -60,18 +60,18 @@ class Recorder(Part):
         self._engine_time = engine_time
         self.entries = Entries(store)
         self.aggregates = AggregateHistory(store, engine_time())
-        self._add_what_is_missing()
+        self._add_missing_entries()
         self.reload(site)
 
     @property
     def due_s(self) -> float:
         return min(self.aggregates.due_s, inf if self._store.failure else self._upkeep_s)
 
-    def take_incident(self, incident: Incident) -> None:
+    def add_incident(self, incident: Incident) -> None:
         self.entries.add_incident(incident, utc(self._engine_time().utc_s))
 
     def turn(self, now: GatewayTime) -> None:
-        self.collect()
+        self.collect_aggregates()
         has_grown = self.entries.written_bytes > OVERSHOOT * self._max_bytes
         if self.aggregates.turn(now) or has_grown:
             self._upkeep_s, self.entries.written_bytes = -inf, 0
@@ -79,7 +79,7 @@ class Recorder(Part):
             journal_bytes = self.aggregates.journal_bytes
             if not delete_some(self._store, self._settings, now.utc_s, journal_bytes):
                 self._upkeep_s = now.mono_s + UPKEEP_S
-                self.entries.agree_with(self._engine.open_incidents(), utc(now.utc_s))
+                self.entries.reconcile_open(self._engine.open_incidents(), utc(now.utc_s))
 
     def reload(self, site: Site) -> None:
         self._settings = site.history
@@ -88,14 +88,14 @@ class Recorder(Part):
         self._upkeep_s = -inf
 
     def close(self) -> None:
-        self.collect()
+        self.collect_aggregates()
         self.aggregates.write()
 
-    def collect(self) -> None:
+    def collect_aggregates(self) -> None:
         self.aggregates.add(self._engine.take_aggregates(), self._engine_time().mono_s)
 
     def rename(self, old: str, new: str) -> None:
-        self.collect()
+        self.collect_aggregates()
         self.aggregates.rename(old, new)
         self.entries.rename(old, new)
 
@@ -105,14 +105,14 @@ class Recorder(Part):
 
     def incidents(self, selection: Selection) -> Page[PastIncident]:
         page = self._page(PastIncident, selection)
-        return Page(self._as_of_now(page.entries), page.total)
+        return Page(self._with_live_values(page.entries), page.total)
 
     def incident(self, incident: str) -> PastIncident | None:
         found = self.entries.incident(incident)
         ended = found and (found.recorded or found.resolved)
         if found is None or (ended and ended.timestamp() < self._oldest_s()):
             return None
-        return self._as_of_now([found])[0]
+        return self._with_live_values([found])[0]
 
     def mutes(self, selection: Selection) -> Page[PastMute]:
         return self._page(PastMute, selection)
@@ -121,27 +121,32 @@ class Recorder(Part):
         return self._page(Action, selection)
 
     def fields(self, device: str, start_s: float, end_s: float) -> list[str]:
-        return self._summaries_of(device).fields(*self._kept(start_s, end_s))
+        return self._aggregates_of(device).fields(*self._clip_to_kept(start_s, end_s))
 
     def series(
         self, device: str, field: str, start_s: float, end_s: float, step_s: int = QUARTER_S
     ) -> Series:
-        return self._summaries_of(device).series(field, *self._kept(start_s, end_s), step_s)
+        return self._aggregates_of(device).series(
+            field, *self._clip_to_kept(start_s, end_s), step_s
+        )
 
     def export_page(
         self, device: str, start_s: float, end_s: float
     ) -> tuple[list[Series], float | None]:
         """Every field from `start_s` on, and the time at which the next page starts."""
-        aggregates, (start_s, end_s) = self._summaries_of(device), self._kept(start_s, end_s)
+        aggregates, (start_s, end_s) = (
+            self._aggregates_of(device),
+            self._clip_to_kept(start_s, end_s),
+        )
         found: list[Series] = []
         for day in aggregates.days(start_s, end_s):
-            if sum(len(series.start_s) for series in found) >= EXPORT_QUARTERS:
+            if sum(len(series.start_s) for series in found) >= EXPORT_PAGE_AGGREGATES:
                 return found, day * DAY_S
             span = max(start_s, day * DAY_S), min(end_s, (day + 1) * DAY_S)
             found += [aggregates.series(field, *span) for field in aggregates.fields(*span)]
         return found, None
 
-    def _add_what_is_missing(self) -> None:
+    def _add_missing_entries(self) -> None:
         """After an upgrade or damage, the history may lack an open incident or a running mute."""
         view, now_s = self._engine.view(), self._engine_time().utc_s
         for incident in view.incidents:
@@ -161,17 +166,17 @@ class Recorder(Part):
         kept = replace(selection, start_s=max(selection.start_s, self._oldest_s()))
         return self.entries.page(kind, kept)
 
-    def _summaries_of(self, device: str) -> DeviceAggregates:
-        self.collect()
+    def _aggregates_of(self, device: str) -> DeviceAggregates:
+        self.collect_aggregates()
         return self.aggregates.of(device, self._engine.open_aggregates(device))
 
-    def _as_of_now(self, entries: list[PastIncident]) -> list[PastIncident]:
+    def _with_live_values(self, entries: list[PastIncident]) -> list[PastIncident]:
         if all(entry.resolved for entry in entries):
             return entries
         live = {each.incident: each for each in self._engine.open_incidents()}
         return [past_incident(live[e.incident], e) if e.incident in live else e for e in entries]
 
-    def _kept(self, start_s: float, end_s: float) -> tuple[float, float]:
+    def _clip_to_kept(self, start_s: float, end_s: float) -> tuple[float, float]:
         return min(max(start_s, self._oldest_s()), _LAST_S), min(max(end_s, 0), _LAST_S)
 
     def _oldest_s(self) -> float:

@@ -9,14 +9,16 @@ LAZY_COMMIT_S = 60.0
 _REPORTED = b"damaged"
 
 
-def seal(content: bytes, subject: str = "") -> bytes:
+def add_checksum(content: bytes, subject: str = "") -> bytes:
     """Put a checksum in front. It also covers `subject`, what the row's columns say that it is."""
     return zlib.crc32(content, zlib.crc32(subject.encode())).to_bytes(4) + content
 
 
-def unseal(store: Store, table: str, key: int, value: object, subject: str = "") -> bytes | None:
+def checked_content(
+    store: Store, table: str, key: int, value: object, subject: str = ""
+) -> bytes | None:
     """None if the row is damaged. That is reported once, and the row keeps its place in a page."""
-    if isinstance(value, bytes) and seal(value[4:], subject) == value:
+    if isinstance(value, bytes) and add_checksum(value[4:], subject) == value:
         return value[4:]
     if value != _REPORTED:
         store.damage.add_lost("a row of the history")

@@ -10,7 +10,7 @@ from agent.model.text import count, moment
 from agent.status import wording
 from agent.system.terminal import STYLES, aligned, text
 
-_Entry = tuple[datetime, Text, list[str]]
+_Item = tuple[datetime, Text, list[str]]
 """Its time, its kind, and its lines."""
 
 
@@ -65,7 +65,7 @@ def _incident(entry: PastIncident, zone: tzinfo) -> list[str]:
     return lines
 
 
-def _mutes(mutes: list[PastMute], zone: tzinfo) -> Iterator[_Entry]:
+def _mutes(mutes: list[PastMute], zone: tzinfo) -> Iterator[_Item]:
     """Devices that were muted together share a line."""
     together: dict[tuple[datetime, datetime, str | None], list[str]] = {}
     for mute in mutes:
@@ -77,7 +77,7 @@ def _mutes(mutes: list[PastMute], zone: tzinfo) -> Iterator[_Entry]:
         yield since, text("muted", STYLES["muted"]), [f"{line} ({reason})" if reason else line]
 
 
-def _actions(actions: list[Action]) -> Iterator[_Entry]:
+def _actions(actions: list[Action]) -> Iterator[_Item]:
     """A local `mute` or `ack` is already shown by its effect."""
     for action in actions:
         if action.origin is not None:

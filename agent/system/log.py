@@ -31,7 +31,7 @@ def sparingly(level: int, kind: str, text: str) -> None:
     log.log(level, "%s", text, extra={"kind": kind})
 
 
-def origin(error: Exception) -> str:
+def type_and_place(error: Exception) -> str:
     """An unexpected error's type and place. Its own text is left out, as it may quote a payload."""
     frames = [
         f"{Path(frame.f_code.co_filename).name}:{line}"

@@ -16,7 +16,7 @@ class Part:
         """The monotonic time by which it wants a turn."""
         return inf
 
-    def take_incident(self, incident: Incident) -> None:
+    def add_incident(self, incident: Incident) -> None:
         """An incident opened or resolved. What this writes commits together with that event."""
 
     def turn(self, now: GatewayTime) -> None:

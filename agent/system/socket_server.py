@@ -92,7 +92,7 @@ class Server:
             self._serve_client(connection, self._clients[connection])
         elif self._listener in ready:
             self._accept()
-        self._enforce_limits()
+        self._drop_late_and_excess()
 
     def _accept(self) -> None:
         try:
@@ -132,7 +132,7 @@ class Server:
         elif not received:
             self._hang_up(connection)
 
-    def _enforce_limits(self) -> None:
+    def _drop_late_and_excess(self) -> None:
         now_s = time.monotonic()
         for connection, client in list(self._clients.items()):
             if client.deadline_s <= now_s or len(self._clients) > MAX_CLIENTS:

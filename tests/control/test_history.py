@@ -69,7 +69,7 @@ def test_dates_are_the_sites_and_until_includes_its_day(empty):
 
 
 def test_an_export_has_each_reading_once_and_no_row_for_a_gap(empty, monkeypatch):
-    monkeypatch.setattr(recorder, "EXPORT_QUARTERS", 5)
+    monkeypatch.setattr(recorder, "EXPORT_PAGE_AGGREGATES", 5)
     quarters = {}
     for step in range(120):
         temperature = -20 + step % 7 / 4

@@ -1,4 +1,4 @@
-"""A message that the broker delivers again raises nothing under a new id. A new one is judged."""
+"""A message that the broker delivers again raises nothing under a new id. A new one is handled."""
 
 import signal
 from collections import defaultdict
@@ -6,7 +6,13 @@ from contextlib import closing
 
 import pytest
 
-from agent.daemon.redelivery import RECEIPTS_A_ROW, RESTORED_QUEUE_S, ROWS, Receipts, Redelivery
+from agent.daemon.redelivery import (
+    RECEIPT_ROWS,
+    RECEIPTS_A_ROW,
+    RESTORED_QUEUE_S,
+    Receipts,
+    Redelivery,
+)
 from agent.model.readings import GatewayTime
 from agent.mqtt.inbox import Arrival, Session
 from agent.upgrade.formats import open_store
@@ -29,7 +35,7 @@ class Run:
         )
         if not self.redelivery.begin(arrival):
             return None
-        alert = self.redelivery.with_repeatable_id(event("alert", 0))
+        alert = self.redelivery.with_stable_id(event("alert", 0))
         self.redelivery.end(arrival)
         return alert.id
 
@@ -57,7 +63,7 @@ def test_a_committed_message_is_skipped_and_a_later_one_keeps_its_id_through_kil
     assert len({committed, sent, run.handle(3), run.handle(2)}) == 4
 
 
-def test_a_new_message_that_looks_like_an_old_one_is_judged(store):
+def test_a_new_message_that_looks_like_an_old_one_is_handled(store):
     run = Run(store)
     for packet_id in range(1, 6):
         run.handle(packet_id)
@@ -71,7 +77,7 @@ def test_a_new_message_that_looks_like_an_old_one_is_judged(store):
 
 
 def test_receipts_are_forgotten_before_packet_ids_come_round_again(store):
-    kept, latest = Receipts(store), ROWS * RECEIPTS_A_ROW
+    kept, latest = Receipts(store), RECEIPT_ROWS * RECEIPTS_A_ROW
     for number in range(3 * latest):
         kept.add(number % 65_535 + 1, number)
         if number % 9999 == 0:
@@ -88,7 +94,7 @@ def assert_one_id_each(cloud):
     assert max(map(len, ids.values())) == 1
 
 
-def test_a_crashed_brokers_saved_queue_is_not_judged_twice(agent, local, upstream, sensors, cloud):
+def test_a_crashed_brokers_saved_queue_is_not_handled_twice(agent, local, upstream, sensors, cloud):
     daemon = agent(upstream).start()
     daemon.feed(sensors, "a", healthy(50))
     daemon.stop()

@@ -1,4 +1,4 @@
-"""Summaries in real SQLite, against the same summaries added up plainly."""
+"""Aggregates in real SQLite, against the same aggregates added up plainly."""
 
 import random
 from contextlib import closing
@@ -170,7 +170,7 @@ def test_a_backlog_is_compacted_before_the_day_ends(store):
     assert len(read(history, end_s=2 * END_S)) == module.MAX_WAITING
 
 
-def test_an_unfinished_quarter_lent_to_a_backup_is_not_counted_twice(tmp_path):
+def test_an_unfinished_aggregate_in_a_backup_is_not_counted_twice(tmp_path):
     with closing(open_store(tmp_path)) as store:
         history = AggregateHistory(store, at(0))
         history.add([one(0)], 0)

@@ -84,7 +84,7 @@ def test_after_damage_the_open_incidents_are_the_engines_again(store):
         add(entries, *each)
     store.write("UPDATE history_entries SET value = substr(value, 2) WHERE id = 'damaged'")
     assert ids(entries) == ["forgotten", "past"]
-    entries.agree_with([opening("damaged", 20)], utc(99))
+    entries.reconcile_open([opening("damaged", 20)], utc(99))
     assert ids(entries) == ["damaged", "forgotten", "past"]
     assert "not known whether it recovered" in entries.incident("forgotten").ending
 
@@ -118,7 +118,7 @@ def test_a_clock_that_jumps_ahead_erases_nothing(store):
     assert len(ids(entries)) == 11
 
 
-def test_past_the_size_the_oldest_summaries_go_and_incidents_stay(store):
+def test_past_the_size_the_oldest_aggregates_go_and_incidents_stay(store):
     entries = fill(store, 20)
     half = sum(sizes(store)) / 2
     days = trim(store, 20 * DAY_S, max_megabytes=half / 1e6)
@@ -127,7 +127,7 @@ def test_past_the_size_the_oldest_summaries_go_and_incidents_stay(store):
     assert len(ids(entries)) == 21
 
 
-def test_a_storm_of_incidents_cannot_push_out_the_summaries(store):
+def test_a_storm_of_incidents_cannot_push_out_the_aggregates(store):
     entries = fill(store, 2)
     for number in range(300):
         add(entries, f"storm {number}", DAY_S + number, DAY_S + number + 10)

@@ -13,8 +13,8 @@ import msgspec
 
 from agent.config.credentials import command_secret
 from agent.control.remote import messages
-from agent.control.remote.messages import Command, Hello, Message, Reply, Ticket
-from agent.control.requests import RemoteReply, RemoteRequest, accepted
+from agent.control.remote.messages import Command, Hello, ReplyPart, SignedMessage, Ticket
+from agent.control.requests import RemoteReply, RemoteRequest, expected_reply
 from agent.model.errors import AgentError, ConfigError
 from agent.model.status import StatusMessage
 from agent.model.text import printable
@@ -58,7 +58,7 @@ class RemoteClient:
             reply = msgspec.json.decode(answer, type=RemoteReply)
         except msgspec.DecodeError:
             raise AgentError(f"{self._name} runs another version. Upgrade the older.") from None
-        return accepted(reply, expected)
+        return expected_reply(reply, expected)
 
     def close(self) -> None:
         if self._connection is not None:
@@ -114,7 +114,9 @@ class RemoteClient:
         while True:
             # On a slow link, each part gets the whole time.
             answers = self._answers(connection, command.id.__eq__, REPLY_S)
-            reply = next((a for a in answers if isinstance(a, Reply) and a.part not in parts), None)
+            reply = next(
+                (a for a in answers if isinstance(a, ReplyPart) and a.part not in parts), None
+            )
             if reply is None:
                 raise AgentError(
                     f"The command was sent to {self._name}, but no answer came within "
@@ -125,12 +127,12 @@ class RemoteClient:
                 data = b"".join(parts[number] for number in sorted(parts))
                 return zlib.decompressobj().decompress(data, messages.MAX_REPLY_BYTES)
 
-    def _publish(self, connection: Connection, message: Message) -> None:
+    def _publish(self, connection: Connection, message: SignedMessage) -> None:
         connection.outgoing.append(Packet(self._commands, messages.sign(message, self._secret)))
 
     def _answers(
         self, connection: Connection, is_ours: Callable[[str], bool], wait_s: float
-    ) -> Iterator[Message]:
+    ) -> Iterator[SignedMessage]:
         """The gateway's signed answers to our messages, until the time is up."""
         until_s = time.monotonic() + wait_s
         while connection.received or (until_s - time.monotonic()) > 0:

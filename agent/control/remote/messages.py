@@ -54,28 +54,28 @@ class Command(_Message, frozen=True, kw_only=True, tag="command"):
     request: Raw
 
 
-class Reply(_Message, frozen=True, kw_only=True, tag="reply"):
+class ReplyPart(_Message, frozen=True, kw_only=True, tag="reply"):
     part: Annotated[int, Meta(ge=0, lt=MAX_PARTS)]
     parts: Annotated[int, Meta(ge=1, le=MAX_PARTS)]
     data: bytes
     """The parts, joined in order, are the reply's JSON compressed by zlib."""
 
 
-Message = Hello | Ticket | Command | Reply
+SignedMessage = Hello | Ticket | Command | ReplyPart
 
 
-def sign(message: Message, secret: str) -> bytes:
+def sign(message: SignedMessage, secret: str) -> bytes:
     """The message's JSON, with an HMAC-SHA256 of that JSON put in as its first key."""
     return _signed(msgspec.json.encode(message), secret)
 
 
-def verify(payload: bytes, secret: str) -> Message | None:
+def verify(payload: bytes, secret: str) -> SignedMessage | None:
     """None unless every byte is as this secret signed it. Nothing is parsed before that."""
     body = b"{" + payload[_BODY_AT:]
     if not hmac.compare_digest(payload, _signed(body, secret)):
         return None
     try:
-        message: Message = msgspec.json.decode(body, type=Message)
+        message: SignedMessage = msgspec.json.decode(body, type=SignedMessage)
     except (ValueError, RecursionError):
         return None
     return message

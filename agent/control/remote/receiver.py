@@ -18,7 +18,7 @@ import msgspec
 from agent.config.credentials import command_secret
 from agent.config.site import Site
 from agent.control.remote import messages
-from agent.control.remote.messages import Command, Hello, Reply, Ticket
+from agent.control.remote.messages import Command, Hello, ReplyPart, Ticket
 from agent.control.requests import Refusal, RemoteReply, RemoteRequest
 from agent.model.errors import ConfigError
 from agent.model.readings import GatewayTime
@@ -147,14 +147,14 @@ class CommandReceiver:
             return Refusal(f"This gateway does not take that request: {error}")
         return self._carry_out(request, command.origin)
 
-    def _reply(self, command: Command) -> list[Reply]:
+    def _reply(self, command: Command) -> list[ReplyPart]:
         reply = msgspec.json.encode(self._answer(command))
         data, size = zlib.compress(reply), messages.PART_BYTES
         if len(reply) > messages.MAX_REPLY_BYTES or len(data) > messages.MAX_PARTS * size:
             data = zlib.compress(msgspec.json.encode(Refusal(TOO_LONG)))
         parts = ceil(len(data) / size)
         return [
-            Reply(
+            ReplyPart(
                 site=self._site,
                 agent=self._agent,
                 id=command.id,
