@@ -54,7 +54,7 @@ def day_of(draw, device, day, unrounded):
 
 
 def turn(history, store, time_s):
-    """As the main loop does. Returns the longest turn, in CPU seconds."""
+    """Give the history turns until it is idle, and commit. Returns the longest, in CPU seconds."""
     longest_s = 0
     while True:
         began_s = time.process_time()

@@ -1,1 +1,1 @@
-"""Wiring only, one file a command."""
+"""One module for each command, with its arguments and its wiring, and the helpers they share."""

@@ -1,4 +1,4 @@
-"""Arguments that several commands take."""
+"""Arguments that several commands take, and the connection to the daemon that they name."""
 
 import argparse
 from contextlib import closing
@@ -24,7 +24,7 @@ def add_config_argument(parser: argparse.ArgumentParser) -> None:
 
 
 def add_daemon_arguments(parser: argparse.ArgumentParser) -> None:
-    """For a command that also works on a remote gateway. `connect` reads them."""
+    """Add --config and --site, which `connect` reads, to a command that also works remotely."""
     add_config_argument(parser)
     parser.add_argument(
         "--site",
@@ -77,7 +77,7 @@ def duration(text: str) -> Duration:
 
 
 def text(typed: str) -> str:
-    """A name or a note."""
+    """The argparse type of a name or a note: UTF-8 of at most MAX_NOTE characters."""
     if len(typed) > MAX_NOTE:
         raise argparse.ArgumentTypeError(f"it may have {MAX_NOTE} characters at most")
     try:
@@ -88,7 +88,7 @@ def text(typed: str) -> str:
 
 
 def _time(typed: str) -> str:
-    """Only checked here. The daemon reads it, by its own clock and zone."""
+    """Check a time, and keep it as typed: the daemon reads it by its own clock and zone."""
     try:
         parse_time(typed, 0, UTC)
     except AgentError as error:

@@ -63,6 +63,7 @@ def _check_target(target: Path, state_folder: Path) -> None:
 
 @contextmanager
 def _frozen(client: DaemonClient) -> Iterator[Path]:
+    """The state file's path. The daemon leaves that file unchanged until the block ends."""
     backup = os.urandom(8).hex()
     file = None
     while file is None:

@@ -9,7 +9,7 @@ from rich.text import Text
 
 
 def print_lines(lines: Iterable[Text]) -> None:
-    """In colour on a terminal. A line is never wrapped or cut."""
+    """Print the lines, in colour on a terminal. A line is never wrapped or cut."""
     Console(soft_wrap=True).print(*lines, sep="\n")
 
 

@@ -1,7 +1,4 @@
-"""`run`: the daemon.
-
-The C library's allocator.
-"""
+"""`run`: the daemon."""
 
 import argparse
 import ctypes
@@ -16,6 +13,7 @@ from agent.site_file import load_located_site, state_dir
 from agent.system.log import log, start_log
 
 _M_ARENA_MAX = -8
+"""The parameter of glibc's `mallopt` that sets the number of heaps."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -47,6 +45,9 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _share_one_heap() -> None:
-    """glibc gives each thread a heap of its own. Under the GIL that only costs about 2 MB."""
+    """Make all threads allocate from one heap.
+
+    glibc gives each its own heap, which gains nothing under the GIL and costs about 2 MB.
+    """
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_M_ARENA_MAX, 1)

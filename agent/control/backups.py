@@ -1,4 +1,4 @@
-"""The daemon's side of `backup`: it keeps the state file still, while the command copies it."""
+"""The daemon's side of `backup`: the state file stays unchanged while the command copies it."""
 
 from collections.abc import Iterator
 from math import inf
@@ -13,12 +13,14 @@ from agent.system.log import log
 from agent.system.part import Part
 
 SAVE_STEP_BYTES = 1 << 20
+"""About this much of the models is saved for each Freeze request."""
 LONGEST_FREEZE_S = 900.0
-"""Commits gather in SQLite's log meanwhile, so a command that died must not be awaited for ever."""
+"""A freeze is given up after this long. The command may have died, and SQLite's write-ahead log
+grows for as long as the file is frozen."""
 
 
 class Backups(Part):
-    """One at a time. A new one takes over, since the command of the one before may have died."""
+    """One backup runs at a time. A new one takes over, since the last command may have died."""
 
     def __init__(self, context: Context, recorder: Recorder) -> None:
         self._frozen_until_s = inf
@@ -37,7 +39,10 @@ class Backups(Part):
             self._release()
 
     def freeze(self, backup: str) -> FreezeReply:
-        """The models are saved first, a part with each request, so that detection goes on."""
+        """Save the next chunk of the models and, once all are saved, freeze the file.
+
+        The command asks again for each chunk, so that detection goes on in between.
+        """
         context, engine = self._context, self._context.engine
         self._release()
         if backup != self._backup:
@@ -69,6 +74,6 @@ class Backups(Part):
         return Done("The state file stayed as it was.")
 
     def _release(self) -> bool:
-        """True if the file was frozen, and has stayed untouched."""
+        """End any freeze. Returns True if there was one, and the file stayed unchanged."""
         was_frozen, self._frozen_until_s = self._frozen_until_s < inf, inf
         return was_frozen and self._context.store.thaw()

@@ -46,7 +46,7 @@ class DaemonClient:
             raise AgentError(OTHER_VERSION) from None
 
     def close(self) -> None:
-        """Each request has a connection of its own, so nothing is left open."""
+        """There is nothing to close: each request has a connection of its own."""
 
     def _exchange(self, request: bytes) -> bytes:
         path = self.folder / SOCKET_NAME

@@ -1,4 +1,4 @@
-"""What the main loop lends to its parts."""
+"""The parts of the daemon that commands and queries work on."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -16,13 +16,13 @@ class Context(Struct, kw_only=True):
     """Only the main thread may use it."""
 
     site: Site
-    """Replaced at a reload."""
+    """The site file in force. A reload replaces it."""
     now: GatewayTime
     """The time to give the engine. It lags while there is a backlog."""
     state_dir: Path
     engine: Engine
     store: Store
     status: Callable[[], Status]
-    """It may be up to a second old."""
+    """Gives the daemon's status, which may be up to a second old."""
     commit: Callable[[], bool]
-    """Commit what has changed, and make the next status a fresh one. False if the disk refused."""
+    """Commits what has changed, and drops the cached status. Returns False if the disk refused."""

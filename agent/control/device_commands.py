@@ -20,7 +20,7 @@ from agent.status.wording import KINDS
 class CommandOutcome(NamedTuple):
     text: str
     device: str | None
-    """None if it concerned several."""
+    """The device that the command concerned, or None if there were several."""
 
 
 class DeviceCommands:
@@ -30,17 +30,18 @@ class DeviceCommands:
         self._recorder = recorder
 
     def find(self, typed: str) -> str:
+        """The name of the engine's device that an operator means by this name or label."""
         return find_device(typed, self._labels())
 
     def find_or_new(self, typed: str) -> str:
-        """Also a device that has yet to report."""
+        """Like `find`, but an unknown name is accepted, as a device that has yet to report."""
         if not typed.strip():
             raise AgentError("A device's name cannot be empty.")
         labels = self._labels()
         return find_device(typed, labels) if candidates(typed, labels) else typed
 
     def find_past(self, typed: str) -> str:
-        """Also a device that is gone, and has only its history."""
+        """Like `find`, but it also finds a device that is gone, and has only its history."""
         labels = self._labels()
         if typed not in labels:
             labels = dict.fromkeys(self._recorder.devices()) | labels
@@ -126,7 +127,8 @@ class DeviceCommands:
         # A device that is only expected has no models, and must not replace the new one's.
         if detail and (detail.view.heard or detail.view.calibration):
             self._engine.rename(old, new, self._context.now)
-            # The incidents that this has ended are then in the history, and move with the others.
+            # The commit writes the incidents that the rename has ended to the history, so that they
+            # move to the new name with the others.
             self._context.commit()
             text = f"{new} now has the models and the history of {old}.{warning}"
         else:
@@ -165,7 +167,7 @@ class DeviceCommands:
         return [each.incident for each in of_asset]
 
     def _acknowledge_past(self, past: PastIncident, request: Acknowledge) -> CommandOutcome:
-        """So that the morning shift can note what the night's incident was."""
+        """Acknowledge an incident that has ended, so that an operator can add a note later."""
         if request.normal:
             raise AgentError(f"That incident has already ended, so {past.device} cannot adopt it.")
         self._recorder.entries.acknowledge(past, utc(self._context.now.utc_s), request.note)
@@ -173,6 +175,7 @@ class DeviceCommands:
         return CommandOutcome(text, past.device)
 
     def _labels(self) -> dict[str, str | None]:
+        """Every device of the engine, with its label if it has one."""
         labels = {each.device: each.label for each in self._context.status().devices}
         return {name: labels.get(name) for name in self._engine.device_names()}
 

@@ -31,7 +31,7 @@ class FindDevice(Struct, frozen=True, tag="find"):
 class Learn(Struct, frozen=True, tag="learn"):
     device: Name
     models_file: Annotated[str, Meta(pattern=rf"^{MODELS_PREFIX}\w+\Z")]
-    """In the state folder."""
+    """The name of a file in the state folder that holds the packed models."""
     source: Name
     """The recording's name, for the history."""
 
@@ -42,10 +42,10 @@ class Rename(Struct, frozen=True, tag="rename"):
 
 
 class Freeze(Struct, frozen=True, tag="freeze"):
-    """Save all, then leave the state file untouched until Thaw. The reply is a FreezeReply."""
+    """Save the models, and keep state.db unchanged until Thaw. The reply is a FreezeReply."""
 
     backup: Name
-    """Tells this backup from others."""
+    """A random id, which tells this backup from others."""
 
 
 class Thaw(Struct, frozen=True, tag="thaw"):
@@ -62,12 +62,13 @@ class ExportPage(Struct, frozen=True, tag="export"):
     timezone: str | None
     rows: list[ExportRow]
     next: Export | None
+    """The request for the next page."""
 
 
 class FoundDevice(Struct, frozen=True, tag="found"):
     device: str
     fields: list[str]
-    """Those that it is known to send."""
+    """The fields that the device is known to send."""
 
 
 class FreezeReply(Struct, frozen=True, tag="freeze"):

@@ -21,7 +21,7 @@ def candidates(typed: str, labels: Mapping[str, str | None]) -> list[str]:
 
 
 def find_device(typed: str, labels: Mapping[str, str | None]) -> str:
-    """The one candidate. Raises AgentError."""
+    """The device of that name or label. Raises AgentError unless there is exactly one."""
     found = candidates(typed, labels)
     if len(found) == 1:
         return found[0]
@@ -31,7 +31,10 @@ def find_device(typed: str, labels: Mapping[str, str | None]) -> str:
 
 
 def find_devices(pattern: str, labels: Mapping[str, str | None]) -> list[str]:
-    """By a glob on names, or else on labels. A name with a `*`, `?` or `[` means that device."""
+    """The devices whose names match a glob, or else those whose labels do. Raises AgentError.
+
+    A pattern that is exactly a device's name or label means that device, even with `*`, `?` or `[`.
+    """
     if pattern in labels or pattern in labels.values() or not set(pattern) & set("*?["):
         return [find_device(pattern, labels)]
     wanted = _composed(pattern)
@@ -43,7 +46,7 @@ def find_devices(pattern: str, labels: Mapping[str, str | None]) -> list[str]:
 
 
 def no_such_device(typed: str, names: Collection[str]) -> str:
-    """Says that there is no such device, and which one may be meant."""
+    """A message that there is no such device, with the closest name as a suggestion."""
     from difflib import get_close_matches
 
     folded = {name.casefold(): name for name in names}
@@ -53,16 +56,21 @@ def no_such_device(typed: str, names: Collection[str]) -> str:
 
 
 def known_fields(device: DeviceView) -> list[str]:
-    """Those that have had a value. A field that only a limit names is stale without a time."""
+    """The device's fields that have had a value.
+
+    A field that a limit names but that was never sent is listed as stale with no time,
+    and is left out.
+    """
     stale = {field for field, good in device.stale.items() if good}
     return sorted(stale.union(device.values, device.states))
 
 
 def listed(names: Collection[str]) -> str:
+    """The first MAX_LISTED names with commas between them, and a count of the rest."""
     shown = ", ".join(list(names)[:MAX_LISTED])
     return f"{shown} and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else shown
 
 
 def _composed(name: str) -> str:
-    """A keyboard may send ü as one character or as two."""
+    """The name in Unicode's composed form, since a keyboard may send ü as one character or two."""
     return unicodedata.normalize("NFC", name)

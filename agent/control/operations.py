@@ -45,6 +45,7 @@ from agent.model.text import printable
 from agent.system.log import log, sparingly
 
 REMOTE_PAGE = 50
+"""The most entries of each kind in a page of history that goes through the broker."""
 
 
 class Operations:
@@ -55,9 +56,10 @@ class Operations:
         self._commands = DeviceCommands(context, recorder)
 
     def carry_out(self, request: RemoteRequest, origin: str | None = None) -> RemoteReply:
-        """What it changes is committed when it returns.
+        """Carry out a request of the kinds that may come through the broker, and commit it.
 
-        `origin` is the sender of a request that came through the broker. Those are all recorded.
+        `origin` is the user@host of a request that did. Such a request is added to the history even
+        if it changes nothing or is refused.
         """
         try:
             match request:
@@ -81,6 +83,7 @@ class Operations:
             return refusal
 
     def carry_out_locally(self, request: Request) -> Reply:
+        """Carry out any request from the control socket."""
         try:
             match request:
                 case Export():
@@ -145,6 +148,7 @@ class Operations:
         return FoundDevice(device, known_fields(detail.view) if detail else [])
 
     def _done(self, request: Request, outcome: CommandOutcome, origin: str | None) -> Done:
+        """Add a command that succeeded to the history, commit it, log it, and make its reply."""
         text = printable(outcome.text)
         self._add_action(request, outcome.device, text, origin)
         is_saved = self._context.commit()
@@ -154,7 +158,7 @@ class Operations:
         return Done(text)
 
     def _add_action_if_remote(self, request: Request, origin: str | None, text: str) -> None:
-        """A request that changed nothing is recorded only if it came through the broker."""
+        """A request that changed nothing is kept only if it came through the broker."""
         if origin is not None:
             self._add_action(request, None, text, origin)
 
@@ -181,7 +185,7 @@ def _iso(time: datetime | None) -> str | None:
 
 
 def _refusal(error: Exception) -> Refusal:
-    """A request that meets a bug must not end the daemon."""
+    """The reply to a request that failed. Even a bug gives a refusal, so the daemon runs on."""
     if isinstance(error, AgentError):
         return Refusal(printable(str(error)))
     sparingly(logging.ERROR, "request failed", f"a request failed: {error!r}")

@@ -9,7 +9,7 @@ from agent.model.errors import AgentError
 
 
 def period(since: str, until: str | None, now_s: float, zone: tzinfo) -> tuple[float, float]:
-    """UTC seconds. A date as `until` includes that day. Raises AgentError."""
+    """The start and end in UTC seconds. A date as `until` includes that day. Raises AgentError."""
     start_s = parse_time(since, now_s, zone)
     end_s = inf if until is None else parse_time(until, now_s, zone, days_later=1)
     if end_s <= start_s:
@@ -18,7 +18,11 @@ def period(since: str, until: str | None, now_s: float, zone: tzinfo) -> tuple[f
 
 
 def parse_time(text: str, now_s: float, zone: tzinfo, days_later: int = 0) -> float:
-    """A bare date is midnight, `days_later`. A time without an offset is in `zone`."""
+    """An age, a date, or a date with a time, as UTC seconds. Raises AgentError.
+
+    A bare date means the midnight that begins it, plus `days_later`. A time without an offset is
+    in `zone`.
+    """
     with suppress(ValueError):
         return max(now_s - Duration.parse(text), 0)
     try:

@@ -14,7 +14,7 @@ from agent.model.status import Status
 
 MAX_MUTE_S = 365 * 86_400
 MAX_NOTE = 500
-"""Characters of a note or a reason."""
+"""The most characters that a note or a reason may have."""
 OTHER_VERSION = "The running stare-agent is another version. Restart it."
 
 Name = Annotated[str, Meta(max_length=1000)]
@@ -56,7 +56,7 @@ class Relearn(Struct, frozen=True, tag="relearn"):
 
 
 RemoteRequest = ShowStatus | ListHistory | Acknowledge | SetMute | Relearn
-"""All that may come through the upstream broker."""
+"""The requests that may come through the upstream broker."""
 
 
 class StatusReply(Struct, frozen=True, tag="status"):
@@ -64,7 +64,7 @@ class StatusReply(Struct, frozen=True, tag="status"):
 
 
 class HistoryReply(Struct, frozen=True, tag="history"):
-    """One page, newest first."""
+    """One page of the history, newest first."""
 
     timezone: str | None
     since: datetime

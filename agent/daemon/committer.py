@@ -1,5 +1,9 @@
 """From the engine to the disk: when to commit, so that nothing is lost and an SD card lasts.
 
+Events commit together with the records that they changed. An alert may go upstream before its
+commit, and never reaches the disk if it is acknowledged in time. All models are saved now and then,
+as often as a daily budget of writes allows.
+
 Memory: the small records that must commit with the events, and SAVE_CHUNK_BYTES of models.
 """
 
@@ -20,13 +24,16 @@ from agent.upstream.outbox import Outbox
 BACKLOG_WAIT_S = 0.1
 """While messages wait in the inbox, events gather this long for one commit."""
 UPSTREAM_WAIT_S = 1.0
+"""An alert that was sent before its commit is committed if not acknowledged within this time."""
 MAX_SENT_UNSAVED = 8
-"""So many alerts may go upstream first, and are committed only if not acknowledged in time."""
+"""At most this many alerts go upstream without being committed first."""
 DELIVERED_WAIT_S = 60.0
 """Delivered alerts leave the disk with the next commit, or after this long."""
 SAVE_CHUNK_BYTES = 1 << 20
+"""Models are saved in chunks of about this size, one chunk a turn."""
 SAVE_BYTES_A_DAY = 7e6
-"""The card takes twice this: once in the write-ahead log, and once in the file."""
+"""The daily budget for saving all models, which sets the time from one such save to the next.
+The SD card is written twice this much: once in the write-ahead log, and once in the file."""
 SHORTEST_SAVE_S = 600.0
 LONGEST_SAVE_S = 6 * 3600.0
 
@@ -36,7 +43,7 @@ class Committer:
         self, engine: Engine, store: Store, outbox: Outbox, run_id: str, now_s: float
     ) -> None:
         self.incidents = 0
-        """Incident messages so far."""
+        """How many incident messages there have been in this run."""
         self.parts: Sequence[Part] = ()
         self._engine = engine
         self._store = store
@@ -60,13 +67,20 @@ class Committer:
 
     @property
     def _outbox_due_s(self) -> float:
-        """Deletions wait for an alert that is on its way, which they would take to the disk."""
+        """When the outbox next needs a commit.
+
+        While an uncommitted alert awaits its acknowledgement, the deletion of delivered rows is put
+        off, because that commit would also write the alert to the disk.
+        """
         return self._unsaved_since_s + UPSTREAM_WAIT_S if self._outbox.unsaved else self._delete_s
 
     def turn(self, now_s: float, *, backlog: bool, quiet: bool) -> bool:
-        """True if all that the engine has given is now delivered, or as safe as the disk allows.
+        """Collect the engine's changes, and commit them if that is due.
 
-        It is `quiet` when upstream is connected, and few readings wait to be acknowledged.
+        Returns True if the input so far may be acknowledged: all that it raised is delivered or
+        committed, or the disk is failing and waiting would not help.
+        `backlog` says that messages wait in the inbox. `quiet` says that upstream is connected and
+        few messages wait to be acknowledged, so that an alert may be sent before it is committed.
         """
         store, outbox = self._store, self._outbox
         put_bytes = self._collect_changes()
@@ -109,12 +123,14 @@ class Committer:
                 part.add_incident(event)
 
     def commit_now(self, now_s: float) -> bool:
+        """Commit all changes that are due. Returns False if the disk refused them."""
         self._collect_changes()
         while (saved := self._commit(now_s)) and self._has_more_models:
             self._collect_changes()
         return saved
 
     def save_all(self, now_s: float) -> None:
+        """Commit every device's records, due or not, before the daemon stops."""
         self.commit_now(now_s)
         self._saving = None
         while self._store.failure is None and self._save_some(now_s):
@@ -123,9 +139,9 @@ class Committer:
                 break
 
     def _collect_changes(self) -> int:
-        """Events, the records that must commit with them, and a chunk of the models that are due.
+        """Move the engine's events to the outbox, and its changed records to the store.
 
-        Returns the records' size.
+        Models beyond one chunk are left for the next call. Returns the bytes of the records moved.
         """
         self.collect_events()
         size, self._has_more_models = 0, False
@@ -139,7 +155,10 @@ class Committer:
         return size
 
     def _save_some(self, now_s: float) -> int:
-        """A chunk a turn, so that a save of many devices neither stalls nor bloats the daemon."""
+        """Put the next chunk of a save of all devices in the store, and return its bytes.
+
+        Saving in chunks keeps a site with many devices from stalling the loop or filling memory.
+        """
         if self._saving is None:
             self._saving, self._saved_bytes = self._engine.take_records(everything=True), 0
         size = 0

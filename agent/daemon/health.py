@@ -26,7 +26,8 @@ from agent.upstream.send_queue import SendQueue
 from agent.upstream.sender import Refusals
 
 CPU_SHARE = 0.05
-"""However often it is asked for, the status takes no more of the main thread's time."""
+"""The share of the main thread's time that building the status may take. A status is reused for
+long enough to stay within this share, but for a second at most."""
 
 
 class Health:
@@ -42,7 +43,7 @@ class Health:
         self.parts: Sequence[Part] = ()
         self.notify: Callable[[], list[NotifyStatus]] = list
         self.commands: Callable[[], CommandCounts | None] = lambda: None
-        """These three are set once the parts exist, which themselves need the status."""
+        """The daemon sets `parts`, `notify` and `commands` later: the parts need Health first."""
         self._engine = engine
         self._store = store
         self._intake = intake
@@ -65,7 +66,7 @@ class Health:
             log.error("%s", text)
 
     def change_marker(self) -> object:
-        """It differs whenever a link or a fault does, and is cheap enough for every turn."""
+        """A value that changes when a link or a fault does, and is cheap enough for every turn."""
         local = self._intake.link
         return (
             local.connection is None,
@@ -78,6 +79,7 @@ class Health:
         self._status = None
 
     def recent_status(self) -> Status:
+        """The status, which may be cached and up to a second old."""
         if self._status is None or time.monotonic() >= self._stale_s:
             began_s = time.thread_time()
             self._status = self.status()

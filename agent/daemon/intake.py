@@ -19,14 +19,19 @@ from agent.system.log import sparingly, type_and_place
 from agent.system.waker import Waker
 
 TURN_S = 0.05
-"""Then the main loop does its other work, even if a thousand calibrations end together."""
+"""How long the engine works in one turn. After that the main loop does its other work, even if a
+thousand calibrations end together."""
 MAX_FORMER_FILTERS = 200
+"""How many topic filters that are no longer wanted are remembered, to unsubscribe from them."""
 NOTHING_HEARD_S = 300.0
-"""Mosquitto grants a subscription that its ACL forbids, and then sends nothing."""
+"""A connection that brings no message at all for this long is a problem. Mosquitto grants a
+subscription that its ACL forbids, and then sends nothing."""
 DROPS_SHOWN_S = 600.0
+"""How long the status shows that messages were dropped."""
 BEHIND_S = 60.0
 """Messages that have been held back at the broker for this long are a problem."""
 DEADLINES_A_STEP = 10
+"""How many of the engine's deadlines fire between two looks at the clock."""
 
 
 class Intake:
@@ -47,14 +52,14 @@ class Intake:
         self._committer = committer
         self._batch: deque[Arrival] = deque()
         self._steps: Iterator[Outcome | None] | None = None
-        """Of the first message in the batch, if a turn ended inside it."""
+        """The engine's remaining steps for the batch's first message, if a turn ended inside it."""
         self._now = self._batch_end = now()
         self._subscriber = Subscriber(self.inbox, waker)
         self._set_filters()
         self.link = Link("local", settings, waker, self._subscriber)
         self._link_state: tuple[bool, int] | None = None
         self._connected_s = time.monotonic()
-        # Known devices that are not heard raise `silent`, so they need no other warning.
+        # If nothing arrives, known devices raise `silent`, so the link needs no warning of its own.
         self._knew_devices = any(device.heard for device in engine.view().devices)
         self._dropped = 0
         self._dropping_until_s = 0.0
@@ -81,7 +86,10 @@ class Intake:
 
     @property
     def can_hold_acknowledgements(self) -> bool:
-        """On MQTT 3.1.1 a broker sends only about 20 messages ahead of our acknowledgements."""
+        """Whether so few messages are unacknowledged that the broker will go on sending.
+
+        On MQTT 3.1.1 a broker sends only about 20 messages ahead of our acknowledgements.
+        """
         connection = self.link.connection
         return self._subscriber.unacknowledged < (256 if connection and connection.v5 else 16)
 
@@ -104,6 +112,7 @@ class Intake:
         return self._now
 
     def acknowledge(self, arrival: int) -> None:
+        """Let the link acknowledge the messages up to this arrival number."""
         if arrival > self._subscriber.committed:
             self._subscriber.committed = arrival
             if self._subscriber.unacknowledged:
@@ -131,14 +140,15 @@ class Intake:
             )
 
     def _handle(self, arrival: Arrival, until_s: float) -> bool:
-        """False if the turn ended first."""
+        """Give one message to the engine. Returns False if the turn ended before it was done."""
         if self._steps is None:
             if not self._advance(arrival.stamp, until_s):
                 return False
             if not self.redelivery.begin(arrival):
                 return True
             self._steps, self._now = self._engine.steps(arrival), arrival.stamp
-        # Only a long batch of readings is interrupted, since its receipt must wait for its end.
+        # A message gets a whole TURN_S of its own, so that only one with very many readings is
+        # interrupted. Its receipt cannot be committed until it has been handled to its end.
         until_s = time.monotonic() + TURN_S
         try:
             while (outcome := next(self._steps)) is None:
@@ -158,7 +168,7 @@ class Intake:
         return True
 
     def _advance(self, to: GatewayTime, until_s: float) -> bool:
-        """Fire the engine's deadlines. False if the turn ended first."""
+        """Fire the engine's deadlines up to `to`. Returns False if the turn ended first."""
         try:
             while not self._engine.advance(to, DEADLINES_A_STEP):
                 if time.monotonic() > until_s:
@@ -174,7 +184,7 @@ class Intake:
             self.link.wake()
 
     def _report_overload(self) -> None:
-        """While messages are dropped or held back, a device's silence proves nothing."""
+        """Tell the engine of dropped or held-back messages, so that it blames no silent device."""
         inbox, paused_at = self.inbox, self._subscriber.paused_at
         if paused_at is not None and paused_at is not self._paused_at:
             self._paused_at = paused_at
@@ -193,7 +203,7 @@ class Intake:
             sparingly(logging.WARNING, "inbox full", text)
 
     def _watch_link(self, at: GatewayTime) -> None:
-        # The count shows a connection that was lost and made again between two turns.
+        # `connects` reveals a connection that was lost and made again between two turns.
         state = (self.link.connection is not None, self.link.connects)
         if state != self._link_state:
             self._link_state, self._connected_s = state, at.mono_s
@@ -204,7 +214,10 @@ class Intake:
                 sparingly(logging.WARNING, "subscription", f"local: {problem}")
 
     def _set_filters(self) -> None:
-        """The broker's session keeps a filter until it is told otherwise, across restarts too."""
+        """Subscribe to the engine's topic filters, and unsubscribe from former ones.
+
+        The broker's session keeps a filter across restarts, so the former ones are stored.
+        """
         wanted = self._engine.filters
         former = [each for each in self._store.note("filters") or [] if each not in wanted]
         filters = dict.fromkeys(former[-MAX_FORMER_FILTERS:], False) | dict.fromkeys(wanted, True)

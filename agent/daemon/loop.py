@@ -1,6 +1,7 @@
 """The main thread. It alone owns the engine, the database and the watchdog.
 
-Each turn runs one way: inbox → engine → commit → acknowledge the input → upstream.
+A turn is one pass of its loop: inbox → engine → commit → acknowledge the input → upstream.
+Between two turns it answers other threads' calls, and reloads the site file if asked to.
 """
 
 import logging
@@ -39,9 +40,11 @@ from agent.upstream.send_queue import SendQueue
 from agent.upstream.sender import UpstreamSender
 
 SUBSCRIBE_S = 2.0
+"""How long the start waits for the local broker to confirm the subscriptions."""
 DRAIN_S = 0.75
-"""At shutdown, for the inbox and again for the outbox."""
+"""At shutdown, how long the inbox gets to empty, and then how long the outbox gets."""
 FULL_DISK_DRAIN_S = 10.0
+"""The outbox gets this long instead if it holds messages that the disk has refused."""
 LONGEST_WAIT_S = 10.0
 
 
@@ -142,17 +145,19 @@ class Daemon:
             self._waker.wait(min(due_s - time.monotonic(), LONGEST_WAIT_S))
 
     def _commit(self) -> bool:
+        """Commit a command's changes at once, and have the status show them."""
         self._operator_changes += 1
         self._health.forget_status()
         self._waker.wake()
         return self._committer.commit_now(time.monotonic())
 
     def _resolve_lost_incidents(self) -> None:
+        """Resolve the incidents that upstream was told of, but that the engine lost to damage."""
         for opened in self._outbox.copies.orphans(self._engine.open_incidents()):
             self._committer.add_event(lost_to_damage(opened, time.time()))
 
     def _feed_watchdog(self) -> None:
-        """A broker that is down is no reason for a restart. A thread that has stopped is."""
+        """Ping systemd while the links' threads run, even if their brokers are down."""
         links = (self._intake.link, self._upstream)
         for link in links:
             if not link.is_alive:
@@ -162,7 +167,7 @@ class Daemon:
         self._watchdog.turn(healthy=not any(link.is_hung for link in links))
 
     def _await_subscription(self) -> None:
-        """So that whoever is told that the agent is ready may publish at once."""
+        """Wait until subscribed, so that nothing published after systemd's READY is missed."""
         intake, until_s = self._intake, time.monotonic() + SUBSCRIBE_S
         while not (intake.is_subscribed or intake.link.problem) and time.monotonic() < until_s:
             self._waker.wait(0.01)
@@ -208,7 +213,10 @@ class Daemon:
             log.error("stopped with a full disk; %d unsent messages are lost", self._outbox.unsaved)
 
     def _finish_input(self) -> None:
-        """What waits at QoS 0 would be lost. What is not acknowledged, the broker sends again."""
+        """Handle and commit what waits in the inbox, and disconnect from the local broker.
+
+        QoS 0 messages that are left over are lost. The broker sends QoS 1 messages again.
+        """
         intake, until_s = self._intake, time.monotonic() + DRAIN_S
         while intake.backlog and time.monotonic() < until_s:
             self._turn()
@@ -221,7 +229,7 @@ class Daemon:
         self._sender.send(time.monotonic())
 
     def _finish_output(self) -> None:
-        # What the disk has refused has no other chance.
+        """Send upstream what can be sent in the time left, and disconnect."""
         drain_s = FULL_DISK_DRAIN_S if self._outbox.unsaved else DRAIN_S
         sender, until_s = self._sender, time.monotonic() + drain_s
         while sender.is_busy and (now_s := time.monotonic()) < until_s:

@@ -49,6 +49,7 @@ class Notifications(Part):
         self._put_changes()
 
     def _current(self) -> list[Notice]:
+        """A notice for each incident that is open now."""
         view = self._engine.view()
         muted = {device.device for device in view.devices if device.state == "muted"}
         old = outdated(view.devices, view.incidents)

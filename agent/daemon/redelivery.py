@@ -1,14 +1,12 @@
 """Messages that the local broker delivers again, after a kill or a restart of either side.
 
-One that was handled before the last commit is known by its receipt, and skipped. One that was
-handled after it is judged again, and any alert that has already gone upstream gets the same id.
-Memory: a table of 256 kB after a connection is resumed, and MAX_UNCOMMITTED_IDS ids.
+Each QoS 1 message that is handled leaves a receipt: its packet id and a CRC of its content. A
+message that was handled before the last commit is known by its receipt, and skipped. One that was
+handled after that commit is handled again, and an alert that it has already sent upstream gets the
+same id as before, so that the receiver can drop the copy.
 
-The latest QoS 1 messages that were handled, each as its packet id and a CRC of its content.
-
-They commit together with the events that those messages raised. The rows form a ring, and each
-always fills one page, so that a commit changes only a page or two.
-Memory: ROWS pages.
+Memory: RECEIPT_ROWS pages of receipts, a table of 256 kB after a connection is resumed, and
+MAX_UNCOMMITTED_IDS ids.
 """
 
 import hashlib
@@ -26,12 +24,14 @@ from agent.mqtt.inbox import Arrival, Session
 from agent.storage.store import Store
 
 RESTORED_QUEUE_S = 10.0
-"""A broker that crashed sends its saved queue again at once, and may not mark it as sent before."""
+"""For this long after a connection is resumed, even a message without the DUP flag may be a
+redelivery. A broker that crashed sends its saved queue again at once, and may not set the flag."""
 MAX_UNCOMMITTED_IDS = 1000
 
 RECEIPT_ROWS = 48
 RECEIPTS_A_ROW = 660
-"""Together they stay below the 65,535 packet ids after which a broker starts again at 1."""
+"""As many as fill a page of the state file. All rows together must hold fewer receipts than the
+65,535 packet ids after which a broker starts again at 1."""
 
 _RECEIPT = struct.Struct("<HI")
 _SERIAL_BYTES = 8
@@ -41,7 +41,8 @@ class Redelivery:
     def __init__(self, store: Store, run_id: str) -> None:
         self.skipped = 0
         self.needs_commit = False
-        """An alert since the last commit would not get the same id again, so it must wait."""
+        """True if an alert since the last commit might get another id after a kill. Alerts must
+        then be committed before they are sent."""
         self._store = store
         self._run_id = run_id
         self._receipts = Receipts(store)
@@ -54,7 +55,7 @@ class Redelivery:
         self._handling: Arrival | None = None
 
     def begin(self, arrival: Arrival) -> bool:
-        """False for a message that was handled before. Otherwise call `end` once it is."""
+        """Returns False for a message to skip. Otherwise handle it, and then call `end`."""
         if arrival.session is not self._session:
             self._begin_session(arrival.session)
         if arrival.packet_id and self._crc_by_packet_id and self._was_handled(arrival):
@@ -72,11 +73,16 @@ class Redelivery:
             self._receipts.add(arrival.packet_id, _crc(arrival))
 
     def with_stable_id(self, alert: Alert) -> Alert:
-        """The id depends on the message being handled, and on a salt that each commit changes."""
+        """The alert, with an id that it would get again if its message were redelivered.
+
+        The id is a stored random salt, followed by a hash of the packet id and the alert's content.
+        Commits change the salt, so that a later message that looks the same gets another id.
+        """
         arrival = self._handling
         if arrival is None or not arrival.packet_id:
             return alert
-        # The engine's id holds after a kill if the reading has its own time or is in a saved model.
+        # The engine's own id already survives a kill if the reading states its time, or is part of
+        # a saved model.
         if not alert.id.startswith(self._run_id) and alert.time != utc(arrival.stamp.utc_s):
             return alert
         content = msgspec.json.encode(
@@ -90,9 +96,11 @@ class Redelivery:
         return replace(alert, id=f"{self._salt}-{digest}")
 
     def put(self) -> None:
-        """Call this just before a commit."""
+        """Put the receipts and the salt in the store. Call this just before a commit."""
         self._receipts.put()
-        # The salt stays while a message that the receipts do not cover may have raised an alert.
+        # A message without a receipt would be handled again after a kill, and its alerts would need
+        # the same salt. So the salt is kept while a message is half handled, and while the broker
+        # may still be redelivering the messages of the last run.
         if self._ids and not (self._in_last_runs_messages or self._handling):
             self._salt, self._ids = _new_salt(), set()
         self._store.put_note("alert salt", self._salt)
@@ -108,7 +116,11 @@ class Redelivery:
             self._crc_by_packet_id[packet_id] = crc
 
     def _was_handled(self, arrival: Arrival) -> bool:
-        """A new message may have an old one's id and content, so only the first are compared."""
+        """Whether this is a redelivery of a message that has a receipt.
+
+        A new message may have an old one's packet id and content. So receipts are compared only at
+        the start of a resumed connection, which is when a broker redelivers.
+        """
         table = self._crc_by_packet_id
         assert table is not None
         is_early = arrival.stamp.mono_s < arrival.session.began_s + RESTORED_QUEUE_S
@@ -120,16 +132,22 @@ class Redelivery:
         if is_known and (arrival.duplicate or self._all_were_handled):
             return True
         self._all_were_handled = False
-        # The broker may have saved this one while the agent was away.
+        # The broker may have saved this message while the agent was away, and would then send it
+        # again after a crash, without the DUP flag.
         self.needs_commit = True
         return False
 
 
 class Receipts:
+    """The receipts of the latest QoS 1 messages. They commit with those messages' events.
+
+    The rows form a ring, and each always fills one page, so a commit changes only a page or two.
+    """
+
     def __init__(self, store: Store) -> None:
         self._store = store
         self._rows: dict[int, bytearray] = {}
-        """By serial number, the oldest first."""
+        """Each row's packed receipts, by the row's serial number, oldest first."""
         for value in sorted(value for _, value in store.values("receipts")):
             used = (each for each in _RECEIPT.iter_unpack(value[_SERIAL_BYTES:]) if each[0])
             row = bytearray().join(_RECEIPT.pack(*each) for each in used)
@@ -138,7 +156,7 @@ class Receipts:
         self._changed: set[int] = set()
 
     def __iter__(self) -> Iterator[tuple[int, int]]:
-        """The oldest first."""
+        """Each receipt's packet id and CRC, oldest first."""
         for row in self._rows.values():
             yield from _RECEIPT.iter_unpack(bytes(row))
 
@@ -156,7 +174,7 @@ class Receipts:
         self._rows.clear()
 
     def put(self) -> None:
-        """Call this just before a commit."""
+        """Put the rows that have changed in the store."""
         for serial in sorted(self._changed):
             value = None
             if (row := self._rows.get(serial)) is not None:
@@ -167,6 +185,7 @@ class Receipts:
 
 
 def _crc(arrival: Arrival) -> int:
+    """The CRC of the topic and the payload. It is never 0, which stands for no receipt."""
     return zlib.crc32(arrival.payload, zlib.crc32(arrival.topic.encode())) or 1
 
 

@@ -16,6 +16,7 @@ class Signals:
         signal.set_wakeup_fd(self.waker.writer.fileno(), warn_on_full_buffer=False)
 
     def take_reload(self) -> bool:
+        """Whether SIGHUP has come since the last call."""
         if not self._reload:
             return False
         self._reload = False

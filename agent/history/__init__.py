@@ -1,6 +1,6 @@
 """The past, in the state file.
 
-entries.py    incidents, mutes and operators' actions: a row each
-summaries.py  each field by quarter of an hour: first in journal.py, then a row a field and day
-retention.py  deletes what is too old or too much
+recorder.py    feeds the history from the engine, answers queries, and deletes what is too old
+entries.py     incidents, mutes and operators' actions: a row each
+aggregates.py  each field by quarter of an hour: first in a journal, then a row a field and day
 """

@@ -1,25 +1,13 @@
-"""Each field's summaries, from memory through the journal to a row a day, and read from all three.
+"""Stores each field's aggregates, and reads them back.
 
-Memory: at most MAX_WAITING summaries, and one device's journal while it is read.
+An aggregate passes through three places, and a query reads all three:
 
-A field's summaries as an array with a row each, and a day of them as bytes.
+1. It waits in memory, so that the aggregates of many devices share a commit.
+2. It is appended to the journal, a table in order of arrival.
+3. Once a day the journal is compacted, into a row for each device, field and UTC day.
 
-A day is stored column by column, delta-encoded: each value is a whole number of the column's last
-decimal place, and is written as its difference from the one before. That is then compressed JSON.
-A sensor's decimal digits come back exactly, which they would not from 32-bit floats.
-
-Compacted summaries: a row for each device, field and UTC day.
-
-Summaries add up, so a day may have several rows, as it does after a rename.
-
-The newest summaries, appended in order of arrival.
-
-Adding a quarter of an hour to each field's own row would rewrite a page of the file for every
-field, 96 times a day. Appending them all to one table writes a few pages. A row holds one device's
-summaries. An empty row says that the device's earlier rows have been compacted into days; they are
-deleted later, together with their neighbours, so that no page is rewritten for each device.
-
-Memory: 8 bytes for each row that is not compacted, which stand in for an index on the disk.
+Memory: at most MAX_WAITING aggregates, one device's journal while it is read, and 8 bytes for each
+journal row that is not compacted, which stand in for an index on the disk.
 """
 
 import logging
@@ -46,28 +34,34 @@ from agent.storage.store import Store
 from agent.system.log import sparingly
 
 GATHER_S = 2.0
-"""Summaries wait this long for those of other devices, to share a commit."""
+"""Aggregates wait this long for those of other devices, to share a commit."""
 WRITE_EVERY_S = 450.0
+"""On average the journal is written at most this often, even if devices are out of step."""
 WRITE_BURST = 3
-"""However the devices' quarters end, the journal is written no more often, beyond a short burst."""
+"""How many writes of the journal may follow each other sooner than WRITE_EVERY_S."""
 MAX_WAITING = 2000
+"""Once this many aggregates wait in memory, they are written at once."""
 MAX_DEVICE_JOURNAL_BYTES = 1 << 20
+"""The journal is compacted early if one device has more than this in it."""
 COMPACT_AT_S = 600
-"""Into each UTC day, when the last quarter of the day before has been written."""
+"""The journal is compacted this long after UTC midnight, when the last aggregates of the day before
+have been written."""
 
 
 DAY_S = 86_400
 START, MIN, MEAN, MAX, COUNT, LOW, HIGH = range(7)
-"""The array's columns. LOW and HIGH are NaN where no usual range was known."""
+"""The columns of an array with a row for each aggregate. LOW and HIGH are the usual range, and
+are NaN where none was known."""
 
 DIGITS = 6
+"""A stored value keeps at least this many significant digits."""
 PLACES = 3
-"""A value keeps this many significant digits or decimal places, whichever is finer."""
+"""A stored value keeps at least this many decimal places."""
 RANGE_DIGITS = 2
 """A usual range is rounded to this many significant digits of its width."""
 
 _AggregateTuple = tuple[int, float, float, float, int, float | None, float | None]
-"""One row of the array."""
+"""An aggregate without its device and field, in the order of the array's columns."""
 
 _ByField = dict[str, list[_AggregateTuple]]
 
@@ -94,15 +88,15 @@ _T = TypeVar("_T")
 class AggregateHistory:
     def __init__(self, store: Store, now: GatewayTime) -> None:
         self.lost = 0
-        """Summaries that found no room, on a full disk or in memory."""
+        """How many aggregates were lost, because the disk was full and too much waited for it."""
         self._store = store
         self._journal = _Journal(store)
         self._days = DayRows(store)
         self._waiting: list[Aggregate] = []
         self._write_s = inf
         self._writes_spent_until_s = -inf
-        """Each write moves this on by WRITE_EVERY_S, which limits their rate."""
-        # A gateway that is switched off each night never sees the day change.
+        """Each write moves this on by WRITE_EVERY_S, which bounds their rate."""
+        # Compact at the start too: a gateway that is off each night never sees the day change.
         self._to_compact = list(self._journal.sizes)
         self._compacted_day = _compaction_day(now)
         self._journal_is_large = False
@@ -125,7 +119,7 @@ class AggregateHistory:
             self.write()
 
     def turn(self, now: GatewayTime) -> bool:
-        """Write what is due, and compact one device. True when a compaction has ended."""
+        """Write what is due, and compact one device. Returns True when a compaction has ended."""
         if now.mono_s >= self._write_s:
             self._writes_spent_until_s = max(self._writes_spent_until_s, now.mono_s) + WRITE_EVERY_S
             self.write()
@@ -156,7 +150,7 @@ class AggregateHistory:
 
     @contextmanager
     def including(self, unfinished: Iterable[Aggregate]) -> Iterator[None]:
-        """For a backup: meanwhile the file has every summary, those still open included."""
+        """For a backup: within the block, the store holds every aggregate, `unfinished` too."""
         self.write()
         self._journal.append_temporary(_by_device(unfinished))
         try:
@@ -174,6 +168,7 @@ class AggregateHistory:
         return self._days.devices() | self._journal.sizes.keys() | waiting
 
     def of(self, device: str, unfinished: Sequence[Aggregate]) -> "DeviceAggregates":
+        """A reader of the device's aggregates, which includes the engine's `unfinished` ones."""
         recent = self._journal.read(device)
         for aggregate in (*self._waiting, *unfinished):
             if aggregate.device == device:
@@ -189,7 +184,7 @@ class AggregateHistory:
 
 
 class DeviceAggregates:
-    """Reads one device's summaries. Ranges are finite, and it is good until the next change."""
+    """Reads one device's aggregates, until the history next changes. Ranges must be finite."""
 
     def __init__(self, device: str, days: "DayRows", recent: _ByField) -> None:
         self._device = device
@@ -197,7 +192,7 @@ class DeviceAggregates:
         self._recent = recent
 
     def days(self, start_s: float, end_s: float) -> list[int]:
-        """The UTC days of the range that have summaries."""
+        """The UTC days of the range that have aggregates."""
         recent = {day for _, day in self._recent_days(start_s, end_s)}
         return sorted(recent.union(self._days.days(self._device, start_s, end_s)))
 
@@ -230,10 +225,19 @@ def _by_device(aggregates: Iterable[Aggregate]) -> dict[str, _ByField]:
 
 
 def _compaction_day(now: GatewayTime) -> float:
+    """A day number that changes when the daily compaction is due."""
     return (now.utc_s - COMPACT_AT_S) // DAY_S
 
 
 class _Journal:
+    """The newest aggregates, appended in order of arrival.
+
+    Adding each aggregate to its field's own row would rewrite a page of the file for every field,
+    96 times a day. Appending them all to one table writes a few pages. A row holds one device's
+    aggregates. An empty row says that the device's earlier rows have been compacted. Those are
+    deleted later, together with their neighbours, so that no page is rewritten for each device.
+    """
+
     def __init__(self, store: Store) -> None:
         self.sizes: Counter[str] = Counter()
         """The bytes of each device that has rows still to be compacted."""
@@ -249,7 +253,7 @@ class _Journal:
                     self._remember(device, size_on_disk(bytes(length or 0), device))
 
     def append(self, by_device: dict[str, _ByField]) -> bool:
-        """False if the disk is full, and too much already waits for it."""
+        """Returns False, and adds nothing, if the disk is full and too much waits for it."""
         rows = self._rows(by_device)
         if not self._store.write_many(_INSERT, rows):
             return False
@@ -258,7 +262,7 @@ class _Journal:
         return True
 
     def append_temporary(self, by_device: dict[str, _ByField]) -> None:
-        """Rows that only a copy of the file is to have. Call `take_back` before anything else."""
+        """Add rows that only a backup is to have. The next call must be `delete_temporary`."""
         self._store.write_many(_INSERT, self._rows(by_device))
 
     def delete_temporary(self) -> None:
@@ -300,6 +304,11 @@ class _Journal:
 
 
 class DayRows:
+    """Compacted aggregates: a row for each device, field and UTC day.
+
+    A day may have several rows, as it does after a rename. Readers add them up.
+    """
+
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -352,7 +361,7 @@ def as_array(tuples: Sequence[_AggregateTuple]) -> Floats:
 
 
 def _add_up(parts: Sequence[Floats], step_s: int = QUARTER_S) -> Floats:
-    """One row for each step that has any, in order of time."""
+    """Merge arrays of aggregates into one row for each step that has any, in order of time."""
     rows = np.concatenate([as_array([]), *parts])
     rows = rows[np.argsort(rows[:, START], kind="stable")]
     rows[:, START] -= rows[:, START] % step_s
@@ -370,7 +379,7 @@ def _add_up(parts: Sequence[Floats], step_s: int = QUARTER_S) -> Floats:
 
 
 def _rounded(rows: Floats) -> Floats:
-    """To the digits that are stored."""
+    """A copy of the aggregates, rounded to the digits that are stored."""
     rows = rows.copy()
     values, edges = rows[:, MIN : MAX + 1], rows[:, LOW:]
     with np.errstate(all="ignore"):
@@ -382,12 +391,13 @@ def _rounded(rows: Floats) -> Floats:
 
 
 def _places(values: Floats) -> Floats:
+    """How many decimal places each value keeps."""
     for_digits: Floats = DIGITS - 1 - np.floor(np.log10(np.abs(values)))
     return for_digits.clip(min=PLACES)
 
 
 def _round(values: Floats, places: Floats) -> Floats:
-    """Each to its own number of places. Zero, and what is too large or small to scale, stay."""
+    """Round each value to its own places. Zero, and values too extreme to scale, are unchanged."""
     scale = 10.0 ** np.maximum(places, 0)
     result = np.rint(values * scale) / scale
     return np.where(np.isfinite(result), result, values)
@@ -400,6 +410,12 @@ def _as_series(field: str, rows: Floats, step_s: int) -> Series:
 
 
 def encode_day(rows: Floats) -> bytes:
+    """A day of one field's aggregates, as the bytes of its row.
+
+    It is stored column by column, delta-encoded: each value is a whole number of the column's last
+    decimal place, and is written as its difference from the one before. That is then compressed
+    JSON. A sensor's decimal digits come back exactly, which they would not from 32-bit floats.
+    """
     columns = [_encode_column(column) for column in _rounded(rows).T.tolist()]
     return zlib.compress(msgspec.json.encode(columns), 9)
 

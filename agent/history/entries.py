@@ -37,12 +37,16 @@ _Entry = TypeVar("_Entry", PastIncident, PastMute, Action)
 class Entries:
     def __init__(self, store: Store) -> None:
         self.lost = 0
-        """Entries that found no room, on a full disk or in memory."""
+        """How many entries were lost, because the disk was full and too much waited for it."""
         self.written_bytes = 0
+        """The size of the entries written since the recorder last reset this."""
         self._store = store
 
     def add_incident(self, event: Incident, now: datetime | None = None) -> None:
-        """Its opening, its end, or its state while it is open. `now` is by the gateway's clock."""
+        """Store an incident that is new to the history, or the end of one that is known.
+
+        `now` is by the gateway's clock, and tells whether the end has arrived late.
+        """
         known = self.incident(event.incident)
         if known is None or event.state == "resolved":
             entry = past_incident(event, known)
@@ -51,13 +55,16 @@ class Entries:
             self._put_incident(entry)
 
     def acknowledge(self, known: PastIncident, time: datetime, note: str | None) -> None:
-        """A second acknowledgement keeps the first one's time. Its note is the newer one."""
+        """A second acknowledgement keeps the first one's time. A new note replaces the old."""
         first = known.acknowledged_at or time
         note = note or known.note
         self._put_incident(replace(known, acknowledged=True, acknowledged_at=first, note=note))
 
     def reconcile_open(self, open_now: list[Incident], time: datetime) -> None:
-        """Make these the open incidents. They differ only after damage, or an upgrade."""
+        """Make the history's open incidents those of `open_now`: add some, and end the others.
+
+        The two differ only after damage, or an upgrade.
+        """
         for event in open_now:
             self.add_incident(event)
         ids = {event.incident for event in open_now}
@@ -72,7 +79,7 @@ class Entries:
                 self._store.write("DELETE FROM history_entries WHERE key = ?", key)
 
     def add_mute(self, mute: PastMute) -> None:
-        """It ends the device's running mute. One of no length does only that."""
+        """End the device's running mute, and store the new one unless it has no length."""
         for key in self._running_mutes(mute.device, mute.since.timestamp()):
             if running := self._read(key, PastMute):
                 ended = replace(running, until=max(mute.since, running.since))

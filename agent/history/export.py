@@ -1,4 +1,4 @@
-"""Summaries as CSV that is safe to open in a spreadsheet."""
+"""Aggregates as CSV that is safe to open in a spreadsheet."""
 
 import csv
 import io
@@ -16,7 +16,7 @@ _FORMULA = re.compile(r"""(^|;)(?=[\s"]*[-=+@＝＋－＠])""")
 
 
 def csv_rows(rows: Iterable[tuple[int, str, float, float, float, int]], zone: tzinfo) -> str:
-    """Times have their offset, so the hour that repeats in autumn is not ambiguous."""
+    """The rows as CSV. Times have their offset, so the hour that comes twice in autumn is clear."""
     out = io.StringIO()
     writer = csv.writer(out, lineterminator="\n")
     for start_s, field, *values, count in rows:

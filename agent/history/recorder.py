@@ -1,7 +1,6 @@
-"""Writes the engine's incidents and summaries into the history, and answers questions about it.
+"""Writes the engine's incidents and aggregates into the history, and answers queries about it.
 
-Keeps the history within `history.keep` and `history.max_megabytes`, a small step at a time.
-
+It also keeps the history within `history.keep` and `history.max_megabytes`, a small step a turn.
 Deleted rows leave free pages, which new rows use: the file stops growing, and does not shrink.
 """
 
@@ -35,15 +34,18 @@ from agent.system.log import sparingly
 from agent.system.part import Part
 
 UPKEEP_S = 3600.0
+"""How often the history is checked for rows to delete."""
 JOURNAL_SHARE = 0.25
-"""Of `history.max_megabytes`. A larger journal is compacted before the day ends."""
+"""A journal larger than this share of `history.max_megabytes` is compacted before the day ends."""
 OVERSHOOT = 0.05
-"""Of `history.max_megabytes`. After this much of new entries, the size is checked at once."""
+"""When new entries come to this share of `history.max_megabytes`, the size is checked at once."""
 EXPORT_PAGE_AGGREGATES = 5000
-"""An export's page has whole days, until it holds this many summaries."""
+"""An export's page has whole days, until it holds this many aggregates."""
 
 ROWS_A_STEP = 500
+"""The most rows that one turn deletes."""
 _LAST_S = 1e11
+"""Stands in for the end of a range that has none, since an infinite time has no day number."""
 
 _Entry = TypeVar("_Entry", PastIncident, PastMute, Action)
 
@@ -133,7 +135,7 @@ class Recorder(Part):
     def export_page(
         self, device: str, start_s: float, end_s: float
     ) -> tuple[list[Series], float | None]:
-        """Every field from `start_s` on, and the time at which the next page starts."""
+        """A page of every field's aggregates, and the start of the next page if there is one."""
         aggregates, (start_s, end_s) = (
             self._aggregates_of(device),
             self._clip_to_kept(start_s, end_s),
@@ -171,6 +173,7 @@ class Recorder(Part):
         return self.aggregates.of(device, self._engine.open_aggregates(device))
 
     def _with_live_values(self, entries: list[PastIncident]) -> list[PastIncident]:
+        """The entries, with each open incident's peak and latest value as they are now."""
         if all(entry.resolved for entry in entries):
             return entries
         live = {each.incident: each for each in self._engine.open_incidents()}
@@ -184,9 +187,10 @@ class Recorder(Part):
 
 
 def delete_some(store: Store, settings: HistorySettings, now_s: float, other_bytes: int) -> bool:
-    """False once there is nothing more to delete. Open incidents and running mutes always stay.
+    """Delete a few rows that are too old, or that make the history too large.
 
-    `other_bytes` counts towards the size, and cannot be deleted here.
+    Returns False once there is nothing more to delete. Open incidents and running mutes always
+    stay. `other_bytes`, the journal's size, counts towards the total but cannot be deleted here.
     """
     before_s = _expired_before_s(store, settings.keep, now_s)
     if _delete_days(store, before_s, inf) or _delete_entries(store, before_s, inf):
@@ -197,14 +201,14 @@ def delete_some(store: Store, settings: HistorySettings, now_s: float, other_byt
         return False
     text = "the history has reached history.max_megabytes, so its oldest part is deleted"
     sparingly(logging.WARNING, "history full", text)
-    # The larger part gives way, so that neither summaries nor incidents can push the other out.
+    # The larger part gives way, so that neither aggregates nor incidents can push the other out.
     if entries_bytes > days_bytes and _delete_entries(store, now_s, excess):
         return True
     return _delete_days(store, inf, excess) or _delete_entries(store, now_s, excess)
 
 
 def sizes(store: Store) -> tuple[float, float]:
-    """The bytes of the compacted summaries, and of the entries."""
+    """The bytes of the compacted aggregates, and of the entries."""
     # A damaged size must not count as a history that is far too large.
     query = "SELECT total(size) FROM {} WHERE size BETWEEN 0 AND 100000"
     ((days,),) = store.query(query.format("history_days"))
@@ -213,9 +217,10 @@ def sizes(store: Store) -> tuple[float, float]:
 
 
 def _expired_before_s(store: Store, keep_s: float, now_s: float) -> float:
-    """A clock that jumps years ahead must not erase the history.
+    """The time before which rows are too old to keep.
 
-    So the newest stored days, as many as `keep` has, stay whatever the clock says.
+    A clock that jumps years ahead must not erase the history. So the newest stored days, as many
+    as `keep` has, stay whatever the clock says.
     """
     kept_days = int(min(keep_s // DAY_S, 1e6))
     if not kept_days:
@@ -236,6 +241,7 @@ def _delete_entries(store: Store, before_s: float, enough_bytes: float) -> bool:
 
 
 def _delete(store: Store, table: str, time: str, latest: float, enough_bytes: float) -> bool:
+    """Delete the oldest rows up to `latest`, until `enough_bytes` are freed. True if any went."""
     query = f"SELECT key, size + 0 FROM {table} WHERE {time} <= ? ORDER BY {time} LIMIT ?"
     keys = []
     for key, size in store.query(query, latest, ROWS_A_STEP):

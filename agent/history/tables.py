@@ -1,4 +1,4 @@
-"""The tables of past incidents and readings. agent/storage/history explains them.
+"""The history's tables: entries.py explains the first, and aggregates.py the other two.
 
 Each index begins with a time, so that new rows change only its last pages. `size` is what a row
 takes of the file, and is in the index so that it can be added up without reading the rows.

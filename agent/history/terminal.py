@@ -11,7 +11,7 @@ from agent.status import wording
 from agent.system.terminal import STYLES, aligned, text
 
 _Item = tuple[datetime, Text, list[str]]
-"""Its time, its kind, and its lines."""
+"""One item of the listing: its time, the word in its second column, and its lines of text."""
 
 
 def history_lines(
@@ -27,7 +27,7 @@ def history_lines(
         *_mutes(mutes, zone),
         *_actions(actions),
     ]
-    # They come newest first, and the sort keeps the order of those that share a time.
+    # The entries come newest first, and the sort keeps the order of those that share a time.
     entries.reverse()
     rows: list[list[Text]] = []
     for time, kind, (first, *more) in sorted(entries, key=lambda entry: entry[0]):
@@ -78,7 +78,7 @@ def _mutes(mutes: list[PastMute], zone: tzinfo) -> Iterator[_Item]:
 
 
 def _actions(actions: list[Action]) -> Iterator[_Item]:
-    """A local `mute` or `ack` is already shown by its effect."""
+    """The commands to list. A local `mute` or `ack` is left out, since its effect is listed."""
     for action in actions:
         if action.origin is not None:
             yield action.time, text(action.command), [f"From {action.origin}: {action.outcome}"]

@@ -104,7 +104,7 @@ class Action(Struct, frozen=True, kw_only=True):
     command: str
     """Such as `ack` or `relearn`."""
     device: str | None = None
-    """None unless it concerned exactly one device."""
+    """The device, if the command concerned exactly one."""
     outcome: str
     """What was done, or why it was refused, as the operator was told."""
     origin: str | None = None
@@ -115,25 +115,25 @@ class Selection(Struct, frozen=True, kw_only=True):
     """The entries that overlap a range of UTC seconds, newest first."""
 
     device: str | None = None
-    """None for the whole site."""
+    """The device whose entries are wanted, or None for the whole site."""
     start_s: float = -inf
     end_s: float = inf
     offset: int = 0
     limit: int = 50
-    """At most MAX_PAGE are given."""
+    """The size of the page. It is capped at MAX_PAGE."""
     open_first: bool = True
-    """Without this, an incident keeps its place when it resolves."""
+    """List open incidents first. Without this, the order does not change when one resolves."""
 
 
 class Page(Struct, Generic[_T], frozen=True):
     entries: list[_T]
     total: int
-    """How many the selection holds, on all pages."""
+    """How many entries the selection holds, on all pages."""
 
 
 @dataclass(frozen=True)
 class Series:
-    """One field's summaries, oldest first. A step without a reading is left out: it is a gap."""
+    """One field's aggregates, oldest first. A step without a reading is left out: it is a gap."""
 
     field: str
     step_s: int
@@ -145,4 +145,4 @@ class Series:
     count: "Ints"
     low: "Floats"
     high: "Floats"
-    """The usual range as it was then. NaN where none had been learned."""
+    """`low` and `high` are the usual range at each step, or NaN where none had been learned."""

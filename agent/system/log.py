@@ -27,7 +27,10 @@ def start_log() -> None:
 
 
 def sparingly(level: int, kind: str, text: str) -> None:
-    """Log what may recur without end. `kind` comes from a fixed set, and has its own allowance."""
+    """Log something that may recur without end, at a throttled rate.
+
+    Each `kind` is throttled by itself and remembered for ever, so it must come from a fixed set.
+    """
     log.log(level, "%s", text, extra={"kind": kind})
 
 
@@ -41,7 +44,7 @@ def type_and_place(error: Exception) -> str:
 
 
 class _Throttle(logging.Filter):
-    """For each kind, a burst of lines, then one each REFILL_S that counts those left out."""
+    """Passes BURST_LINES lines of each kind, then one each REFILL_S with a count of the rest."""
 
     def __init__(self) -> None:
         self._refilled_s: dict[str, float] = {}

@@ -9,24 +9,24 @@ from agent.model.readings import GatewayTime
 
 
 class Part:
-    """Override what is needed. Every call comes from the main thread, and must not block."""
+    """A job overrides the methods that it needs. The main thread calls them: none may block."""
 
     @property
     def due_s(self) -> float:
-        """The monotonic time by which it wants a turn."""
+        """The monotonic time by which `turn` should next be called."""
         return inf
 
     def add_incident(self, incident: Incident) -> None:
         """An incident opened or resolved. What this writes commits together with that event."""
 
     def turn(self, now: GatewayTime) -> None:
-        """Called after each commit or chance of one, up to 50 times a second."""
+        """Called in each pass of the main loop, after its commit, up to 50 times a second."""
 
     def reload(self, site: Site) -> None:
-        """The site file has changed, and the engine already follows it."""
+        """The site file has changed, and the engine already runs on the new one."""
 
     def problems(self) -> Iterable[str]:
-        """Sentences for the status. They are asked for at every turn."""
+        """The job's faults, as sentences for the status. This is called in every turn."""
         return ()
 
     def close(self) -> None:

@@ -1,7 +1,7 @@
 """A socket server that no client can stall or bloat: one thread, one request a connection.
 
 It holds at most MAX_CLIENTS requests of MAX_REQUEST_BYTES, and MAX_UNSENT_BYTES of replies besides
-the newest. Past either limit the oldest client goes, so idle ones cannot lock a new one out.
+the newest. Past either bound the oldest client goes, so idle ones cannot lock a new one out.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ MAX_CLIENTS = 32
 MAX_REQUEST_BYTES = 16_384
 MAX_UNSENT_BYTES = 2_000_000
 TIMEOUT_S = 30.0
-"""For a whole exchange, so that a client gains nothing by trickling."""
+"""The time allowed for a whole exchange, so that a client gains nothing by sending slowly."""
 
 CORE_SHARE = 0.2
 """Answering takes the interpreter lock from detection, so it gets this much of a core at most."""
@@ -47,7 +47,7 @@ class Server:
         `too_long` is the reply to a request that has not ended within MAX_REQUEST_BYTES.
         """
         self.dropped = 0
-        """Clients that were cut off for being too slow, too many or too long."""
+        """How many clients were cut off: for being slow, for a long request, or to make room."""
         self._listener = listener
         self._request_end = request_end
         self._answer = answer

@@ -12,19 +12,19 @@ STYLES = {
     **dict.fromkeys(("bad", "incident", "critical"), "red"),
     **dict.fromkeys(("warning", "muted", "unheard", "incomplete"), "yellow"),
 }
-"""For the tones, the severities and the states of devices."""
+"""The colour for each tone of a headline, each severity and each state of a device."""
 _WIDEST_COLUMN = 40
-"""One long name must not push every other row off the screen."""
+"""A column is padded to this width at most, so that one long name does not widen every row."""
 _SCREEN_LINES = 24
 
 
 def text(content: str, style: str = "") -> Text:
-    """It stays text: neither markup nor control characters take effect."""
+    """Styled text in which neither Rich's markup nor control characters take effect."""
     return Text.assemble((printable(content), style))
 
 
 def aligned(rows: Sequence[Sequence[Text]]) -> Iterator[Text]:
-    """Rows of equally many cells, as columns."""
+    """A line for each row, with the cells padded into columns. Rows must have equally many."""
     columns = zip(*rows, strict=True)
     widths = [min(max(cell.cell_len for cell in column), _WIDEST_COLUMN) for column in columns]
     for *cells, last in rows:
@@ -34,5 +34,5 @@ def aligned(rows: Sequence[Sequence[Text]]) -> Iterator[Text]:
 
 
 def with_headline_in_view(lines: list[Text]) -> list[Text]:
-    """Repeats the first line at the end of a list that is so long that its top scrolls away."""
+    """The lines, with the first added again at the end if the top would scroll off the screen."""
     return lines if len(lines) < _SCREEN_LINES else [*lines, Text(), lines[0]]

@@ -16,7 +16,7 @@ class Waker:
             self.writer.send(b"!")
 
     def wait(self, timeout_s: float, read: int | None = None, write: int | None = None) -> bool:
-        """Wait for a wake, or for a descriptor to be ready. True if `read` is."""
+        """Wait for a wake, or for a descriptor to be ready. Returns whether `read` is ready."""
         readers = [self._reader.fileno()] + ([] if read is None else [read])
         ready, _, _ = select.select(
             readers, [] if write is None else [write], [], max(timeout_s, 0)

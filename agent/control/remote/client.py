@@ -25,16 +25,17 @@ from agent.site_file.office import load_office
 from agent.system.waker import Waker
 
 HELLO_WAITS_S = (5.0, 10.0)
-"""A hello is sent before each wait, since a gateway that is reconnecting misses one."""
+"""How long to wait for a ticket after each hello. A reconnecting gateway may miss the first."""
 REPLY_S = messages.TICKET_S + 1
-"""Longer than a ticket lasts, so a command cannot take effect after its sender has given up."""
+"""How long to wait for a reply. It is longer than a ticket lasts, so that a command cannot take
+effect after the operator was told that no answer came."""
 UNCERTAIN = "It may or may not have been carried out; `history --site` lists those that were."
 
 _Reply = TypeVar("_Reply")
 
 
 class RemoteClient:
-    """It connects at the first request. Every method raises AgentError."""
+    """A remote gateway, connected to at the first request. Every method raises AgentError."""
 
     def __init__(self, office_file: Path, name: str) -> None:
         self._office = office = load_office(office_file)
@@ -148,7 +149,10 @@ class RemoteClient:
                 yield answer
 
     def _likely_cause(self) -> str:
-        """A gateway answers nothing that it cannot verify, so its status is the only clue."""
+        """A guess at why no answer came, from the gateway's retained status.
+
+        A gateway answers nothing that it cannot verify, so that status is the only clue.
+        """
         try:
             status = msgspec.json.decode(self._status, type=StatusMessage)
         except ValueError:

@@ -2,12 +2,12 @@
 
     office                gateway
     Hello      ------->
-               <-------   Ticket    a random token, good for one command within TICKET_S
-    Command    ------->             carries the token
-               <-------   Reply     in as many parts as it takes
+               <-------   Ticket     a random token, good for one command within TICKET_S
+    Command    ------->              carries the token
+               <-------   ReplyPart  as many as the reply takes
 
 This is challenge and response: the gateway times its own tickets and keeps them only in memory. So
-no clock need be right, and a command that was recorded is worthless after its use or a restart.
+no clock need be right, and a command that was captured is worthless after its use or a restart.
 """
 
 import hmac
@@ -19,7 +19,7 @@ from msgspec import Meta, Raw, Struct
 TICKET_S = 30.0
 MAX_COMMAND_BYTES = 16_384
 MAX_REPLY_BYTES = 16_000_000
-"""Before it is compressed."""
+"""The largest reply, before it is compressed."""
 PART_BYTES = 72_000
 """In Base64 and with its signature, a part stays below the 128 kB that AWS IoT allows."""
 MAX_PARTS = 24
@@ -36,7 +36,7 @@ class _Message(Struct, frozen=True, kw_only=True, tag_field="type"):
     site: str
     agent: str | None
     id: _Token
-    """Drawn at random by the office. An answer repeats it."""
+    """A random id that the office draws. The gateway's answer has the same one."""
 
 
 class Hello(_Message, frozen=True, kw_only=True, tag="hello"):
@@ -70,7 +70,7 @@ def sign(message: SignedMessage, secret: str) -> bytes:
 
 
 def verify(payload: bytes, secret: str) -> SignedMessage | None:
-    """None unless every byte is as this secret signed it. Nothing is parsed before that."""
+    """The message, or None if this secret did not sign it. Only a signed payload is parsed."""
     body = b"{" + payload[_BODY_AT:]
     if not hmac.compare_digest(payload, _signed(body, secret)):
         return None

@@ -1,8 +1,9 @@
 """The gateway's side: which messages on the commands topic are obeyed, and what is answered.
 
-Memory: MAX_TICKETS tokens and MAX_HELLOS ids.
+RemoteCommands listens on the upstream link, if `commands.secret_file` is set. CommandReceiver
+checks each message's signature and ticket, and does no I/O.
 
-Listens for remote commands on the upstream link, if `commands.secret_file` is set.
+Memory: MAX_TICKETS tokens and MAX_HELLOS ids.
 """
 
 import logging
@@ -30,15 +31,17 @@ from agent.system.part import Part
 from agent.upstream.send_queue import SendQueue
 
 MAX_TICKETS = 64
-"""Commands that may be under way at once. Past it, the oldest ticket is withdrawn."""
+"""How many commands may be under way at once. Beyond that, the oldest ticket is withdrawn."""
 MAX_HELLOS = 1000
+"""How many ids of hellos are remembered, so that a replayed hello gets no ticket."""
 TOO_LONG = "The answer is too long to send through the broker. Ask for less, or ask on the gateway."
 
 Reason = Literal["retained", "too_large", "unsigned", "bad_signature", "other_site", "replayed"]
-"""`replayed` includes a command whose ticket has expired, or is from before a restart."""
+"""Why a message was refused. `replayed` includes a command whose ticket has expired, or is from
+before a restart."""
 
 CarryOut = Callable[[RemoteRequest, str], RemoteReply]
-"""Given a request, and who sent it."""
+"""Carries out a request. The second argument says who sent it, as user@host."""
 
 
 class RefusedError(Exception):
@@ -60,6 +63,7 @@ class RemoteCommands(Part):
 
     @property
     def counts(self) -> CommandCounts | None:
+        """The commands accepted and refused so far, or None while remote commands are off."""
         if self._receiver is None:
             return None
         refused = dict(self._counts.refused)
@@ -112,7 +116,7 @@ class CommandReceiver:
         self._site, self._agent, self._secret = site, agent, secret
         self._carry_out = carry_out
         self._expiries_s: dict[str, float] = {}
-        """By ticket, oldest first."""
+        """When each ticket expires, oldest first."""
         self._hellos: deque[str] = deque(maxlen=MAX_HELLOS)
 
     def receive(self, payload: bytes, now_s: float, *, retained: bool = False) -> list[bytes]:
