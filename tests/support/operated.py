@@ -9,9 +9,12 @@ from types import SimpleNamespace
 from unittest.mock import patch
 
 from agent import cli
-from agent.daemon.operations import Operations
-from agent.daemon.query_server import QueryServer
+from agent.control.backups import Backups
+from agent.control.operations import Operations
+from agent.control.queries import MainThread, Queries
+from agent.control.server import ControlServer
 from agent.engine.engine import Engine
+from agent.history.recorder import Recorder
 from agent.model.events import Incident
 from agent.system.waker import Waker
 from agent.upgrade.formats import open_store
@@ -24,14 +27,14 @@ SITE_FILE = f"""state_dir: state{plant.SITE_FILE}\
 """
 
 
-class _Queries(QueryServer):
+class _AskingThread(MainThread):
     """In place of a main loop that answers, the asking thread does, while it holds the lock."""
 
-    def __init__(self, gateway):
-        self._lock = gateway.lock
-        super().__init__(gateway.operations, Waker(), gateway.state_dir, print)
+    def __init__(self, lock):
+        super().__init__(Waker())
+        self._lock = lock
 
-    def _ask(self, call):
+    def ask(self, call):
         with self._lock:
             return call()
 
@@ -66,17 +69,22 @@ class Operated(plant.Plant):
             status=self.status,
             commit=self.commit,
         )
-        self.operations = Operations(self.context)
-        self.queries = _Queries(self)
+        self.recorder = Recorder(self.site, self.engine, self.store, lambda: self.context.now)
+        self.backups = Backups(self.context, self.recorder)
+        self.operations = Operations(self.context, self.recorder, self.backups)
+        thread = _AskingThread(self.lock)
+        self.queries = Queries(thread, self.context, self.recorder)
+        carry_out = thread.proxy(self.operations.carry_out_locally)
+        self._control = ControlServer(self.state_dir, carry_out)
 
     def stop(self):
         self.engine.close_aggregates()
-        self.operations.close()
+        self.recorder.close()
         self.commit(everything=True)
         self.kill()
 
     def kill(self):
-        self.queries.close()
+        self._control.close()
         self.store.close()
 
     def __enter__(self):
@@ -95,9 +103,10 @@ class Operated(plant.Plant):
         with self.lock:
             super().wait(seconds)
             self.context.now = self.now
-            self.operations.turn(self.now)
-            while self.operations.due_s <= self.now.mono_s:
-                self.operations.turn(self.now)
+            for part in (self.recorder, self.backups):
+                part.turn(self.now)
+                while part.due_s <= self.now.mono_s:
+                    part.turn(self.now)
 
     def command(self, *words):
         return command(*words, "--config", self.config)
@@ -114,7 +123,7 @@ class Operated(plant.Plant):
         for event in self.engine.take_events():
             self.events.append(event)
             if isinstance(event, Incident):
-                self.operations.take_incident(event)
+                self.recorder.add_incident(event)
 
 
 def command(*words):
