@@ -65,27 +65,25 @@ def exact(points, window, neighbours, score):
 
 
 def skipping(points, window, slide, neighbours, threshold):
-    """For each slide, the ranking and how many cells have been computed so far."""
-    before, neighbourhoods, errors, computed, checked = Counter(), {}, {}, 0, 0
-    valid = set()
+    """For each slide, the ranking and how many cells have been computed so far.
+
+    This is the paper's rule: every slide adds to a cell's error, and the cell is computed again
+    as soon as that error exceeds `threshold`.
+    """
+    before, neighbourhoods, errors, computed = Counter(), {}, {}, 0
     for end in range(slide, len(points) + 1, slide):
         recent = points[max(0, end - window) : end]
         weights = Counter(map(cell_of, recent))
-        if end - checked > threshold * min(end - slide, window):
-            changes = {cell: abs(weights[cell] - before[cell]) for cell in weights | before}
-            for cell in before.keys() & weights.keys():
+        changes = {cell: abs(weights[cell] - before[cell]) for cell in weights | before}
+        for cell in weights:
+            if cell in before:
                 around = neighbourhoods[cell]
                 full = len(around) == neighbours
                 reach = max(distance(cell, other) for other in around) if full else math.inf
                 errors[cell] += sum(w for c, w in changes.items() if distance(cell, c) <= reach)
-            valid = {
-                cell
-                for cell in before.keys() & weights.keys()
-                if errors[cell] / sum(neighbourhoods[cell].values()) <= threshold
-            }
-            before, checked = weights, end
-        for cell in weights.keys() - valid:
+                if errors[cell] / sum(around.values()) <= threshold:
+                    continue
             neighbourhoods[cell], errors[cell] = neighbourhood(cell, weights, neighbours), 0
-            valid.add(cell)
             computed += 1
+        before = weights
         yield rank(recent, end - len(recent), neighbourhoods, "log"), computed

@@ -16,7 +16,7 @@ Table = NDArray[np.void]
 Places = NDArray[np.integer[Any]]
 
 UNCOMPUTED = -np.inf
-"""The slack of a cell that is new, or was empty when the errors were last checked."""
+"""The slack of a cell that is new or empty, or has lost neighbours."""
 
 EDGE = {4: 2.0**29, 8: 2.0**50}
 """How far from the origin a point may lie, in cells, by the bytes in a coordinate."""
@@ -35,7 +35,7 @@ def cell_type(dimensions: int, neighbours: int, window: int, width: int) -> np.d
         ("surface", f"f{width}", (3 + 2 * dimensions,)),  # See density.py.
         ("bar", f"f{width}"),  # The density below which a point here entered the last top n.
         ("slack", "f4"),  # How much weight may change within reach before it is computed again.
-        ("weight", index),  # Its count of points, when the errors were last checked.
+        ("weight", index),  # Its count of points.
         ("size", index),  # Its count of neighbours. Spare places hold itself, with no weight.
         ("neighbours", index, (neighbours,)),
         ("weights", count, (neighbours,)),  # The neighbours', when the cell was last computed.
@@ -77,7 +77,6 @@ def admit(cells: Table, homes: Places, keys: NDArray[np.bytes_]) -> tuple[Table,
 def _sweep(cells: Table, homes: Places) -> tuple[Table, Places]:
     """Remove the empty cells that are no cell's neighbours, or all of them if too many are."""
     occupied = cells["weight"] > 0
-    occupied.put(homes, True)
     keep = occupied.copy()
     keep.put(cells["neighbours"][occupied], True)
     too_many_empty = np.count_nonzero(keep) > 2 * np.count_nonzero(occupied)

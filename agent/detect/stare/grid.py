@@ -35,7 +35,6 @@ def _compact_distances(keys: bytes, dimensions: int) -> Distances:
 class Grid:
     """`compact` keeps a point to 1/254 of a cell and densities as 32-bit floats, to save memory.
 
-    The cells' errors are checked once more than a share `period` of the window is new to them.
     Callers keep their points within `cells.EDGE`.
     """
 
@@ -47,7 +46,6 @@ class Grid:
         neighbours: int,
         skip_threshold: float | None,
         score: Score,
-        period: float = 0,
         compact: bool = False,
         state: GridState | None = None,
     ) -> None:
@@ -55,9 +53,6 @@ class Grid:
         self._neighbours = min(neighbours, window)
         self._skip_threshold = skip_threshold
         self._score = score
-        self._period = period
-        self._unchecked = 0
-        """How many points have come since the cells' errors were last checked."""
         self._steps = 254.0 if compact else 1.0
         self.computed = 0
         kind = cell_type(dimensions, self._neighbours, window, 4 if compact else 8)
@@ -87,11 +82,9 @@ class Grid:
         return twin
 
     def slide(self, points: Floats) -> None:
-        """Phase 1: move the window. Between checks, only new cells are computed."""
+        """Phases 1 and 2: move the window by these points, and bring the cells up to date."""
         corners = np.floor(points)
         keys = keys_of(self.cells, corners)
-        self._unchecked += len(keys)
-        check = self._unchecked > self._period * len(self._homes)
         cells, homes, arrivals = admit(self.cells, self._homes, keys)
         if cells is not self.cells:
             self.cells, self._distances, self._ranking = cells, None, None
@@ -102,11 +95,7 @@ class Grid:
         if self._steps > 1:
             offsets = (offsets * self._steps).astype(self._offsets.dtype)
         self._offsets = np.concatenate((self._offsets[:, expired:], offsets), 1)
-        if check:
-            self._unchecked = 0
-            self._check_errors()
-        elif UNCOMPUTED in cells["slack"][arrivals].tolist():
-            self._compute(np.bincount(self._homes, None, len(cells)), cells["slack"] == UNCOMPUTED)
+        self._check_errors()
         if self._ranking:
             self._ranking.move(len(keys), expired)
 

@@ -98,7 +98,6 @@ class Stare:
                 neighbours=self._neighbours,
                 skip_threshold=self._skip_threshold,
                 score=self._score,
-                period=min(self._skip_threshold or 0, 0.5),
             )
         self._pushed += len(scaled)
         if len(self._waiting):

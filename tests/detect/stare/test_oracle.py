@@ -77,21 +77,36 @@ def test_working_in_small_blocks_changes_nothing(kind, monkeypatch):
     assert_same(stare.top(40), plain_stare.exact(points.tolist(), 150, 9, "log")[:40])
 
 
+@pytest.mark.parametrize("threshold", [0.1, 0.3])
 @pytest.mark.parametrize(
     ("kind", "columns", "slide"),
     [("smooth", 1, 1), ("smooth", 2, 3), ("moving", 1, 3), ("duplicates", 2, 1), ("edges", 1, 10)],
 )
 def test_skipping_follows_the_cumulative_error_even_when_a_neighbour_has_emptied(
-    kind, columns, slide
+    kind, columns, slide, threshold
 ):
     points = stream(kind, np.random.default_rng(3), 180, columns)
-    stare = unit_cells(columns, window=80, slide=slide, neighbours=10, skip_threshold=0.1)
-    slides = plain_stare.skipping(points.tolist(), 80, slide, 10, 0.1)
+    stare = unit_cells(columns, window=80, slide=slide, neighbours=10, skip_threshold=threshold)
+    slides = plain_stare.skipping(points.tolist(), 80, slide, 10, threshold)
     for start, (expected, computed) in zip(range(0, 180, slide), slides, strict=True):
         stare.push(points[start : start + slide])
         assert stare.computed == computed
         count = 6 - start % 7 // 3
         assert_same(stare.top(count), expected[:count])
+
+
+def test_a_cell_is_computed_again_in_the_very_slide_that_takes_its_error_past_the_threshold():
+    """The change is large for two light cells, but a tiny share of the window."""
+    points = [[0.5]] * 100 + [[1.5]] * 100 + [[50.5]] * 12 + [[51.5]] * 12
+    stare = unit_cells(1, window=1000, slide=1, neighbours=2, skip_threshold=0.1)
+    stare.push(points)
+    arrivals = [[50.5]] * 12
+    slides = list(plain_stare.skipping(points + arrivals, 1000, 1, 2, 0.1))[len(points) :]
+    assert len({computed for _, computed in slides}) > 3
+    for point, (expected, computed) in zip(arrivals, slides, strict=True):
+        stare.push([point])
+        assert_same(stare.top(30), expected[:30])
+        assert stare.computed == computed
 
 
 def test_updates_really_are_skipped_and_the_outliers_stay():
