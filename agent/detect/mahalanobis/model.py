@@ -11,12 +11,9 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike
 
-from agent.detect.mahalanobis.cleaning import LARGEST, bounded, far_out, finest_steps, resolution
 from agent.detect.mahalanobis.moments import Moments, rearrange
-from agent.detect.mahalanobis.quantiles import chi_square
-from agent.detect.mahalanobis.scorer import Blame, Scorer
-from agent.detect.mahalanobis.whitening import whitener
-from agent.model.arrays import Floats
+from agent.detect.mahalanobis.scorer import Blame, Scorer, chi_square, whitener
+from agent.model.arrays import Bools, Floats
 
 _REFIT_READINGS = 128
 _MEMORY_READINGS = 400
@@ -27,6 +24,12 @@ _WILD = 6.0
 _FARTHEST = 1e12
 _NO_ROWS = np.empty((0, 0))
 _SCORERS = 8
+
+LARGEST = 1e60
+"""Values are cut to this size, so that no square or product of them overflows."""
+
+_FINE_SHARE = 0.02
+_UNITS = {1, 0.1, 0.01, 1e-3, 1e-4, 1e-5, 1e-6, 0.5, 0.25, 0.125, 0.0625, 0.03125, 0.2, 0.05}
 
 
 class MahalanobisState(Struct):
@@ -229,3 +232,47 @@ def _without_glitches(rows: Floats) -> Floats:
     off = np.nan_to_num(rows - moments.mean)
     far = np.square(off.dot(whiten.T)).sum(1) > chi_square(rank, 1e-6)
     return rows[~far] if far.mean() < 0.05 else rows
+
+
+def bounded(values: list[float]) -> list[float]:
+    """Infinities become gaps, and huge values `LARGEST`."""
+    return [
+        v if -LARGEST < v < LARGEST else math.copysign(LARGEST, v) if math.isfinite(v) else math.nan
+        for v in values
+    ]
+
+
+def finest_steps(rows: Floats) -> Floats:
+    """Each column's smallest difference between two values; infinite if it has only one value."""
+    ordered = np.sort(rows, 0)
+    steps = ordered[1:] - ordered[:-1]
+    finest: Floats = np.minimum.reduce(steps, 0, initial=np.inf, where=steps > 0)
+    return finest
+
+
+def resolution(finest: Floats, level: Floats) -> Floats:
+    """The finest steps that can be put down to rounding, and 0 for the others.
+
+    A constant 20 that once reads 20.1 has shown its resolution. One that reads 85 has not.
+    """
+    pairs = zip(finest.tolist(), level.tolist(), strict=True)
+    return np.array([step if _is_rounding(step, size) else 0.0 for step, size in pairs])
+
+
+def _is_rounding(step: float, level: float) -> bool:
+    return step <= _FINE_SHARE * abs(level) or float(f"{step:.4g}") in _UNITS
+
+
+def far_out(rows: Floats, share: float, widths: float) -> Bools:
+    """The values more than `widths` of their column's bulk outside that bulk.
+
+    The bulk leaves out `share` of the values at each end.
+    """
+    ordered = np.sort(rows, 0)
+    last = np.maximum(np.count_nonzero(~np.isnan(rows), 0) - 1, 0)
+    cut = np.ceil(share * last).astype(int).clip(0, last // 3)
+    columns = np.arange(rows.shape[1])
+    low, high = ordered[cut, columns], ordered[last - cut, columns]
+    margin = widths * np.maximum(high - low, resolution(finest_steps(rows), high))
+    far: Bools = (rows < low - margin) | (rows > high + margin)
+    return far

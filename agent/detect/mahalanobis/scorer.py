@@ -4,15 +4,19 @@ import math
 
 import numpy as np
 from msgspec import Struct
+from scipy.special import betaincinv, chdtri
 
 from agent.detect.mahalanobis.moments import Moments
-from agent.detect.mahalanobis.quantiles import chi_square, hotelling
-from agent.detect.mahalanobis.whitening import whitener
 from agent.model.arrays import Floats
 
 _ONE_FIELD_SHARE = 0.2
 """The share of the alerts on healthy readings that goes to judging each field alone."""
 _LEAST_SCALE = 0.1
+
+_TINY = 1e-60
+"""A smaller value counts as 0, since its square or its inverse might not fit in a float."""
+_FLAT = 1e-8
+"""A direction with less than this share of a field's variance is taken to have none."""
 
 
 class Blame(Struct):
@@ -81,3 +85,38 @@ class Scorer(Struct):
                 ranked.append((-size, i, blame))
         ranked.sort()
         return [blame for _, _, blame in ranked[:3]]
+
+
+def whitener(covariance: Floats, mean: Floats, resolution: Floats) -> tuple[Floats, int]:
+    """The matrix W for which d² is |W (x - mean)|², and the degrees of freedom.
+
+    A constant field and the difference of two twins add no degree of freedom, but keep a tiny
+    variance, so that any move there is noticed. One step of rounding is never far.
+    """
+    spread = np.sqrt(np.maximum(covariance.diagonal(), 0.5 * resolution * resolution))
+    size = np.abs(mean)
+    moves = spread > 1e-12 * size + _TINY
+    if np.count_nonzero(moves) < len(moves):
+        spread = np.where(moves, spread, size + (size < _TINY))
+    correlation = covariance / (spread * spread[:, None])
+    correlation.flat[:: len(mean) + 1] = moves
+    lengths, axes = np.linalg.eigh(correlation)
+    matrix = (axes / np.sqrt(np.maximum(lengths, _FLAT))).T / spread
+    return matrix, max(1, int(np.count_nonzero(lengths > _FLAT)))
+
+
+def chi_square(rank: int, tail: float) -> float:
+    """The value that a share `tail` of chi-square with `rank` degrees of freedom lies above."""
+    return float(chdtri(rank, tail))
+
+
+def hotelling(rank: int, readings: int, tail: float) -> float:
+    """The factor by which the quantile of d² exceeds chi-square's, for a model of few readings.
+
+    With an estimated mean and covariance, d² follows Hotelling's T², which is a scaled F law.
+    """
+    spare = max(readings - rank, 1)
+    # The quantile of F(rank, spare) is spare / rank × (1 - beta) / beta. SciPy's `fdtri` is not
+    # used, because in older versions it is wrong by a factor of 100 for some very small tails.
+    beta = float(betaincinv(spare / 2, rank / 2, tail))
+    return (readings + 1) * (1 - beta) / beta / chi_square(rank, tail)

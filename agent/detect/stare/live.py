@@ -3,19 +3,23 @@
 Memory: the window's, and a grid of at most four axes.
 """
 
+import itertools
 import math
+import struct
 from array import array
 from collections.abc import Sequence
 from functools import lru_cache
+from operator import le, mul, sub
+from typing import Any
 
 import numpy as np
 from msgspec import Struct
 
-from agent.detect.stare.density import Score
+from agent.detect.stare.cells import EDGE, Table
+from agent.detect.stare.density import BENDS, Score, one_at_least
 from agent.detect.stare.frame import FINEST_CELL, MAX_AXES, Frame, fit
 from agent.detect.stare.grid import Grid, GridState
 from agent.detect.stare.outlier import Outlier
-from agent.detect.stare.screen import Screen
 from agent.detect.stare.survey import FieldScales, fill, survey
 from agent.detect.stare.window import Window, WindowState
 from agent.model.arrays import Floats
@@ -27,6 +31,8 @@ _ENOUGH_VALUES = 30
 """A field joins the grid once the window holds this many of its values."""
 _FEW_READINGS = 8
 """Up to this many readings are checked faster in plain Python than with NumPy."""
+
+_EDGE = int(EDGE[4])
 
 
 class LiveStareState(Struct):
@@ -161,7 +167,7 @@ class LiveStare:
         readings = (arrivals[start : start + step] for start in range(0, len(arrivals), step))
         return not any(map(screen.could_enter, readings))
 
-    def _update_screen(self, frame: Frame, grid: Grid, count: int) -> Screen:
+    def _update_screen(self, frame: Frame, grid: Grid, count: int) -> "Screen":
         before = self._held if self._behind == count else self._values_behind(frame)[:, :-count]
         self._screen, self._screen_follows = self._screen or Screen(frame), True
         self._screen.follow(grid.cells, self._max_weight(grid), before[:, -1].tolist())
@@ -248,3 +254,69 @@ class LiveStare:
 @lru_cache(maxsize=4)
 def _max_cells(readings: int) -> int:
     return int(2 * math.sqrt(readings))
+
+
+class Screen:
+    """For one frame. `follow` its compact grid each time that has moved."""
+
+    def __init__(self, frame: Frame) -> None:
+        self._frame = frame
+        columns = frame.fields.columns.tolist()
+        self._columns = None if columns == list(range(len(columns))) else columns
+        rows = frame.least, frame.most, frame.origin, frame.axes.diagonal()
+        self._least, self._most, self._origin, self._scales = (array("d", r.flat) for r in rows)
+        self._key_bytes = 4 * min(len(columns), MAX_AXES)
+
+    def follow(self, cells: Table, max_weight: int, held: Sequence[float]) -> None:
+        """`held` is the last value of each of the frame's fields."""
+        self._cells: Any = cells
+        self._keys = cells["key"].tobytes()
+        self._row = _row_format(self._key_bytes // 4, cells.dtype)
+        self._max_weight = max_weight
+        self._held = held
+
+    def could_enter(self, values: Sequence[float]) -> bool:
+        """`values` starts with every column, and has NaN for what is not fresh."""
+        if self._columns:
+            values = [values[column] for column in self._columns]
+        if not (all(map(le, self._least, values)) and all(map(le, values, self._most))):
+            values = list(
+                map(self._stand_in, values, self._held, self._least, self._most, itertools.count())
+            )
+        self._held = values
+        gaps = map(sub, values, self._origin)
+        if len(self._origin) > MAX_AXES:
+            point = self._frame.axes.dot(list(gaps)).tolist()
+            point[MAX_AXES - 1 :] = [math.hypot(*point[MAX_AXES - 1 :])]
+        else:
+            point = list(map(mul, gaps, self._scales))
+
+        code, offsets, width = 0, [], self._key_bytes
+        for x in point:
+            corner = math.floor(x)
+            code = code << 32 | corner + _EDGE
+            offsets.append(x - corner - 0.5)
+        key = code.to_bytes(width)
+        start = self._keys.find(key)
+        while start > 0 and start % width:  # the end of one key and the start of the next
+            start = self._keys.find(key, start + 1)
+        if start < 0:
+            return True
+        row = self._row.unpack_from(self._cells, start // width * self._cells.itemsize)
+        weight = row[-1]
+        if not 0 < weight <= self._max_weight:
+            return not weight
+        return bool(one_at_least(row, offsets) <= row[-2])
+
+    def _stand_in(self, value: float, held: float, least: float, most: float, field: int) -> float:
+        """For a value that may be missing, or too far out."""
+        if value != value:
+            fields = self._frame.fields
+            value = min(max(held, fields.low.item(field)), fields.high.item(field))
+        return least if value < least else most if value > most else value
+
+
+@lru_cache(maxsize=16)
+def _row_format(axes: int, cell: np.dtype[np.void]) -> struct.Struct:
+    """A cell's surface, bar and weight, as `cell_type` lays them out."""
+    return struct.Struct(f"{4 * axes}x0d8x{BENDS + 2 * axes}ff4x{cell['weight'].char}")

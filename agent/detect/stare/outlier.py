@@ -1,18 +1,23 @@
 """A reading that has entered the top n."""
 
-from dataclasses import dataclass, field
+import dataclasses
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from agent.detect.stare.blame import ORDINARY, STEPS_ALIKE, blame
 from agent.detect.stare.survey import FieldScales
 from agent.detect.stare.window import as_written
 from agent.model.arrays import Floats
 
+_FAR = 1e10
+_PEERS = 11
+STEPS_ALIKE = 1.5
+ORDINARY = 5
+"""A reading with this many others within one step of the sensor is only a rounding of them."""
 
-@dataclass
+
+@dataclasses.dataclass
 class Outlier:
     """It is explained only when asked, since a busy device's alerts are mostly just counted."""
 
@@ -21,10 +26,10 @@ class Outlier:
     score: float
     rank: int
     """From 1, at the time when it entered."""
-    _fields: FieldScales = field(compare=False, repr=False)
-    _window: Floats = field(compare=False, repr=False)
+    _fields: FieldScales = dataclasses.field(compare=False, repr=False)
+    _window: Floats = dataclasses.field(compare=False, repr=False)
     _place: int
-    _exact: list[float] | None = field(compare=False, repr=False)
+    _exact: list[float] | None = dataclasses.field(compare=False, repr=False)
     """Its values, if it came with the slide that has just closed."""
 
     @cached_property
@@ -49,3 +54,37 @@ class Outlier:
             if 0 < np.count_nonzero(alike) <= ORDINARY:
                 return False
         return not self.blame
+
+
+@np.errstate(over="ignore")
+def blame(fields: FieldScales, values: Floats, place: int) -> list[tuple[int, float]]:
+    """The 1 to 3 worst fields of a reading as (column, expected), or none if it is ordinary.
+
+    `values` is the window, a row for each of `fields`, with NaN for what was not fresh. Only fresh
+    fields are blamed. What is expected of a field is its median among the most similar readings.
+    """
+    own = values[:, place, None]
+    gaps = values - own
+    gaps *= 1.0 / fields.spread
+    gaps *= gaps
+    distances = np.add.reduce(gaps)
+    if not distances.item(distances.argmax()) < _FAR:
+        # One missing or wild value must not hide what the other fields have in common.
+        distances = np.add.reduce(np.fmin(gaps, _FAR, gaps))
+    distances[place] = np.inf
+    count = min(_PEERS, len(distances) - 1)
+    peers = values.take(distances.argpartition(count - 1)[:count], 1)
+    alike = (np.abs(peers - own) <= STEPS_ALIKE * fields.resolution) | np.isnan(own)
+    if np.count_nonzero(np.logical_and.reduce(alike)) >= ORDINARY:
+        return []
+    peers.sort()
+    found = []
+    for field, (others, [value]) in enumerate(zip(peers.tolist(), own.tolist(), strict=True)):
+        if value == value:
+            while others and others[-1] != others[-1]:
+                others.pop()
+            expected = others[len(others) // 2] if others else fields.middle.item(field)
+            found.append((abs(value - expected) / fields.spread.item(field), field, expected))
+    found.sort(key=lambda item: -item[0])
+    worst = [item for item in found[:3] if item[0] >= found[0][0] / 2]
+    return [(fields.columns.item(field), as_written(expected)) for _, field, expected in worst]

@@ -10,8 +10,7 @@ from hypothesis import strategies as st
 from agent.detect.stare import live as live_module
 from agent.detect.stare.frame import Frame
 from agent.detect.stare.grid import Grid
-from agent.detect.stare.live import LiveStare, LiveStareState
-from agent.detect.stare.screen import Screen
+from agent.detect.stare.live import LiveStare, LiveStareState, Screen
 from agent.detect.stare.survey import FieldScales
 from agent.model.arrays import pack, unpack
 
