@@ -30,7 +30,7 @@ PAPER = {
     "DLR": Setting(1000, 50, 18.8, 2),
 }
 THRESHOLDS = {"every cell": None, "γ = 0": 0.0, "γ = 0.1": 0.1}
-TURN = 40
+SLIDES_AT_A_TIME = 40
 """Slides that one setting runs before the next, so that a busy machine slows all alike."""
 
 Run = tuple[float, float]
@@ -43,15 +43,15 @@ def windows(labels: np.ndarray, setting: Setting) -> list[tuple[int, int]]:
     return [(end, int(labels[end - setting.window : end].sum())) for end in ends]
 
 
-def take_turns(
+def time_alternately(
     stares: list[Stare], points: np.ndarray, slide: int, ends: list[tuple[int, int]]
 ) -> tuple[list[float], list[list[set[int]]]]:
     """For each model, the CPU ms of a slide with its top n, and each top n."""
     costs_s, tops = [0.0] * len(stares), [[] for _ in stares]
-    for first in range(0, len(ends), TURN):
+    for first in range(0, len(ends), SLIDES_AT_A_TIME):
         for index, stare in enumerate(stares):
             start_s = time.process_time()
-            for end, count in ends[first : first + TURN]:
+            for end, count in ends[first : first + SLIDES_AT_A_TIME]:
                 stare.push(points[end - slide : end])
                 tops[index].append(stare.top(count))
             costs_s[index] += time.process_time() - start_s
@@ -70,7 +70,7 @@ def run_ours(
     stares = [Stare(**keys, skip_threshold=skip) for skip in THRESHOLDS.values()]
     for stare in stares:
         stare.push(points[: setting.window - setting.slide])
-    costs_ms, found = take_turns(stares, points, setting.slide, windows(labels, setting))
+    costs_ms, found = time_alternately(stares, points, setting.slide, windows(labels, setting))
     precisions = [labels[[seq for top in each for seq in top]].mean() for each in found]
     kept = sum(map(len, map(set.intersection, found[0], found[-1]))) / sum(map(len, found[0]))
     return dict(zip(THRESHOLDS, zip(precisions, costs_ms, strict=True), strict=True)), kept
@@ -135,7 +135,7 @@ def single_slides_us(points: np.ndarray, setting: Setting) -> np.ndarray:
         stares = [Stare(**keys, skip_threshold=skip) for skip in (None, 0.1)]
         for stare in stares:
             stare.push(points[first : first + setting.window])
-        costs_ms.append(take_turns(stares, points[first:], 1, ends)[0])
+        costs_ms.append(time_alternately(stares, points[first:], 1, ends)[0])
     return 1e3 * np.mean(costs_ms, axis=0)
 
 

@@ -19,17 +19,32 @@ _REFIT_READINGS = 128
 _MEMORY_READINGS = 400
 _SCALE_STEP = 0.08
 _GLITCH_READINGS = 3
-_WILD = 6.0
+_WILD_THRESHOLDS = 6.0
 """A reading this many thresholds out is not learned, unless it lasts."""
-_FARTHEST = 1e12
+_MAX_DISTANCE = 1e12
 _NO_ROWS = np.empty((0, 0))
-_SCORERS = 8
+_MAX_SCORERS = 8
 
-LARGEST = 1e60
+_MAX_VALUE = 1e60
 """Values are cut to this size, so that no square or product of them overflows."""
 
-_FINE_SHARE = 0.02
-_UNITS = {1, 0.1, 0.01, 1e-3, 1e-4, 1e-5, 1e-6, 0.5, 0.25, 0.125, 0.0625, 0.03125, 0.2, 0.05}
+_ROUNDING_SHARE = 0.02
+_ROUNDING_STEPS = {
+    1,
+    0.1,
+    0.01,
+    1e-3,
+    1e-4,
+    1e-5,
+    1e-6,
+    0.5,
+    0.25,
+    0.125,
+    0.0625,
+    0.03125,
+    0.2,
+    0.05,
+}
 
 
 class MahalanobisState(Struct):
@@ -74,13 +89,13 @@ class Mahalanobis:
         self.threshold = math.nan
         """The chi-square quantile for the last reading that was judged."""
         self._last: tuple[Scorer, list[float], list[float]] | None
-        self._s: MahalanobisState
+        self._state: MahalanobisState
         self._restore(state or MahalanobisState(Moments.empty(0), np.empty(0), np.empty((0, 0))))
 
     @property
     def progress(self) -> float:
         """Of calibration, from 0 to 1."""
-        return 1.0 if self._s.calibrated else self._count / self._calibration_readings
+        return 1.0 if self._state.calibrated else self._count / self._calibration_readings
 
     def push(self, points: ArrayLike) -> Floats:
         """The d² of each row of an (m, d) array, in order; NaN while calibrating."""
@@ -93,12 +108,12 @@ class Mahalanobis:
         """One reading's d², or None if none of its fields is calibrated."""
         if len(values) != self._width:
             self.rearrange([*range(self._width), *[-1] * (len(values) - self._width)])
-        s, scorer, known = self._s, self._whole, values
-        if scorer is None or not math.hypot(*values) < LARGEST:
-            values = bounded(values)
+        s, scorer, known = self._state, self._full_scorer, values
+        if scorer is None or not math.hypot(*values) < _MAX_VALUE:
+            values = _bounded(values)
             scorer = self._scorer_for(values)
             known = [values[column] for column in scorer.columns] if scorer else []
-            if learn and not (scorer and self._adapt) and self._has_news(values):
+            if learn and not (scorer and self._adapt) and self._has_uncalibrated_field(values):
                 self._learn(values)
             if scorer is None:
                 self._last = None
@@ -109,18 +124,18 @@ class Mahalanobis:
         scale = s.scale if s.scale > scorer.least_scale else scorer.least_scale
         length: float = math.hypot(*both[:count])
         distance = length * length / (scale * scorer.correction)
-        if distance > _FARTHEST:
-            distance = _FARTHEST
+        if distance > _MAX_DISTANCE:
+            distance = _MAX_DISTANCE
         elif scorer.alone_threshold < distance <= threshold:
             worst = max(max(sigmas), -min(sigmas)) ** 2 / (scale * scorer.correction)
             distance = max(distance, worst * threshold / scorer.alone_threshold)
         if learn and self._adapt:
-            s.wild_run = s.wild_run + 1 if distance > _WILD * threshold else 0
+            s.wild_run = s.wild_run + 1 if distance > _WILD_THRESHOLDS * threshold else 0
             if not 0 < s.wild_run <= _GLITCH_READINGS:
                 s.scale = scale * (self._rise if distance > threshold else self._fall)
                 self._learn(values)
             elif s.wild_run == 1:
-                self._notice_rounding(values)
+                self._learn_first_step(values)
         return distance
 
     def blame(self) -> list[Blame]:
@@ -130,10 +145,10 @@ class Mahalanobis:
     def adopt(self, rows: Floats) -> None:
         """Take these readings as the new normal of the fields that they have, unless frozen."""
         if self._adapt:
-            s, moments = self._s, Moments.of(_without_glitches(rows))
+            s, moments = self._state, Moments.of(_without_glitches(rows))
             s.moments = s.moments.plus(moments, np.where(moments.count > len(rows) / 8, 0, np.inf))
             self._waiting, self._count, s.scale = array("d"), 0, 1.0
-            self._prepare()
+            self._rebuild_scorers()
 
     def rearrange(self, columns: list[int]) -> None:
         """Keep these columns. Column -1 is a new field."""
@@ -144,7 +159,7 @@ class Mahalanobis:
         self._restore(s)
 
     def state(self) -> MahalanobisState:
-        s = self._s
+        s = self._state
         return MahalanobisState(
             s.moments, s.finest, self._waiting_rows(), s.calibrated, s.scale, s.wild_run
         )
@@ -152,97 +167,101 @@ class Mahalanobis:
     def _restore(self, state: MahalanobisState) -> None:
         self._count, self._width = state.waiting.shape
         self._waiting = array("d", state.waiting.tobytes())
-        self._s = MahalanobisState(
+        self._state = MahalanobisState(
             state.moments, state.finest, _NO_ROWS, state.calibrated, state.scale, state.wild_run
         )
         self._last = None
-        self._prepare()
+        self._rebuild_scorers()
 
     def _waiting_rows(self) -> Floats:
         return np.array(self._waiting).reshape(self._count, self._width)
 
-    def _has_news(self, values: list[float]) -> bool:
+    def _has_uncalibrated_field(self, values: list[float]) -> bool:
         return any(not (math.isnan(v) or r) for v, r in zip(values, self._ready, strict=True))
 
-    def _notice_rounding(self, values: list[float]) -> None:
+    def _learn_first_step(self, values: list[float]) -> None:
         """A field that never moved shows its resolution with its first step."""
-        s = self._s
+        s = self._state
         if math.inf in s.finest.tolist():
-            step = resolution(np.abs(values - s.moments.mean), s.moments.mean)
+            step = _resolution(np.abs(values - s.moments.mean), s.moments.mean)
             first = np.isinf(s.finest) & (step > 1e-9 * np.abs(s.moments.mean))
             if first.any():
                 s.finest = np.where(first, step, s.finest)
-                self._prepare()
+                self._rebuild_scorers()
 
     def _learn(self, values: list[float]) -> None:
         self._waiting.fromlist(values)
         self._count += 1
-        if self._count < self._due:
+        if self._count < self._refit_at:
             return
-        s, rows = self._s, self._waiting_rows()
+        s, rows = self._state, self._waiting_rows()
         self._waiting, self._count = array("d"), 0
         if not s.calibrated:
             rows = _without_glitches(rows)
-        elif self._whole is None:
+        elif self._full_scorer is None:
             ready = np.array(self._ready)
-            rows[far_out(rows, 0.05, 1.5) & ~ready] = np.nan
+            rows[_far_out(rows, 0.05, 1.5) & ~ready] = np.nan
             rows[:, ready & (not self._adapt)] = np.nan
         memory = max(_MEMORY_READINGS, self._calibration_readings, 10 * self._width)
         s.moments = s.moments.plus(Moments.of(rows), memory)
-        s.finest = np.minimum(s.finest, finest_steps(rows))
+        s.finest = np.minimum(s.finest, _finest_steps(rows))
         s.calibrated = True
-        self._prepare()
+        self._rebuild_scorers()
 
-    def _prepare(self) -> None:
-        moments = self._s.moments
+    def _rebuild_scorers(self) -> None:
+        moments = self._state.moments
         counts = moments.count.tolist()
         # Fields that take turns share the calibration's readings between them.
         enough = min(self._calibration_readings / 2, 100, max(counts, default=0) / 4)
         self._ready = [count > max(enough, 1) for count in counts]
         self._scorers: dict[tuple[int, ...], Scorer] = {}
         whole = self._width and all(self._ready)
-        self._whole = self._scorer(list(range(self._width))) if whole else None
-        self._due = self._calibration_readings
-        if self._s.calibrated:
-            self._due = min(_REFIT_READINGS, 1 + int(max(counts, default=0) / 3))
+        self._full_scorer = self._scorer(list(range(self._width))) if whole else None
+        self._refit_at = self._calibration_readings
+        if self._state.calibrated:
+            self._refit_at = min(_REFIT_READINGS, 1 + int(max(counts, default=0) / 3))
 
     def _scorer_for(self, values: list[float]) -> Scorer | None:
         key = tuple(i for i, ready in enumerate(self._ready) if ready and values[i] == values[i])
         if key and key not in self._scorers:
-            if len(self._scorers) >= _SCORERS:
+            if len(self._scorers) >= _MAX_SCORERS:
                 del self._scorers[next(iter(self._scorers))]
             self._scorers[key] = self._scorer(list(key))
         return self._scorers.get(key)
 
     def _scorer(self, columns: list[int]) -> Scorer:
-        s = self._s
-        step = resolution(s.finest, s.moments.mean)
+        s = self._state
+        step = _resolution(s.finest, s.moments.mean)
         return Scorer.of(s.moments, step, columns, 1 - self._confidence, self._adapt)
 
 
 def _without_glitches(rows: Floats) -> Floats:
     """Leaves out what is wild in one field, then what is wild for the fields together."""
-    wild = far_out(rows, 0.05, 1.25)
+    wild = _far_out(rows, 0.05, 1.25)
     # Leaving out whole readings keeps twins exact, but many fields would leave too few readings.
     spoiled = wild.any(1)
     rows = rows[~spoiled] if spoiled.mean() < 0.25 else np.where(wild, np.nan, rows)
     moments = Moments.of(rows)
-    step = resolution(finest_steps(rows), moments.mean)
+    step = _resolution(_finest_steps(rows), moments.mean)
     whiten, rank = whitener(moments.covariance(), moments.mean, step)
     off = np.nan_to_num(rows - moments.mean)
     far = np.square(off.dot(whiten.T)).sum(1) > chi_square(rank, 1e-6)
     return rows[~far] if far.mean() < 0.05 else rows
 
 
-def bounded(values: list[float]) -> list[float]:
+def _bounded(values: list[float]) -> list[float]:
     """Infinities become gaps, and huge values `LARGEST`."""
     return [
-        v if -LARGEST < v < LARGEST else math.copysign(LARGEST, v) if math.isfinite(v) else math.nan
+        v
+        if -_MAX_VALUE < v < _MAX_VALUE
+        else math.copysign(_MAX_VALUE, v)
+        if math.isfinite(v)
+        else math.nan
         for v in values
     ]
 
 
-def finest_steps(rows: Floats) -> Floats:
+def _finest_steps(rows: Floats) -> Floats:
     """Each column's smallest difference between two values; infinite if it has only one value."""
     ordered = np.sort(rows, 0)
     steps = ordered[1:] - ordered[:-1]
@@ -250,7 +269,7 @@ def finest_steps(rows: Floats) -> Floats:
     return finest
 
 
-def resolution(finest: Floats, level: Floats) -> Floats:
+def _resolution(finest: Floats, level: Floats) -> Floats:
     """The finest steps that can be put down to rounding, and 0 for the others.
 
     A constant 20 that once reads 20.1 has shown its resolution. One that reads 85 has not.
@@ -260,10 +279,10 @@ def resolution(finest: Floats, level: Floats) -> Floats:
 
 
 def _is_rounding(step: float, level: float) -> bool:
-    return step <= _FINE_SHARE * abs(level) or float(f"{step:.4g}") in _UNITS
+    return step <= _ROUNDING_SHARE * abs(level) or float(f"{step:.4g}") in _ROUNDING_STEPS
 
 
-def far_out(rows: Floats, share: float, widths: float) -> Bools:
+def _far_out(rows: Floats, share: float, widths: float) -> Bools:
     """The values more than `widths` of their column's bulk outside that bulk.
 
     The bulk leaves out `share` of the values at each end.
@@ -273,6 +292,6 @@ def far_out(rows: Floats, share: float, widths: float) -> Bools:
     cut = np.ceil(share * last).astype(int).clip(0, last // 3)
     columns = np.arange(rows.shape[1])
     low, high = ordered[cut, columns], ordered[last - cut, columns]
-    margin = widths * np.maximum(high - low, resolution(finest_steps(rows), high))
+    margin = widths * np.maximum(high - low, _resolution(_finest_steps(rows), high))
     far: Bools = (rows < low - margin) | (rows > high + margin)
     return far

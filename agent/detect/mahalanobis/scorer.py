@@ -11,7 +11,7 @@ from agent.model.arrays import Floats
 
 _ONE_FIELD_SHARE = 0.2
 """The share of the alerts on healthy readings that goes to judging each field alone."""
-_LEAST_SCALE = 0.1
+_MIN_SCALE = 0.1
 
 _TINY = 1e-60
 """A smaller value counts as 0, since its square or its inverse might not fit in a float."""
@@ -34,7 +34,7 @@ class Scorer(Struct):
     matrix: Floats
     """Turns the values, with a 1 appended, into whitened values and then into each field's
     distance in σ from what the other fields suggest."""
-    facts: Floats
+    field_stats: Floats
     """Rows: each field's mean, its σ, and its σ given the others."""
     threshold: float
     alone_threshold: float
@@ -44,7 +44,12 @@ class Scorer(Struct):
 
     @classmethod
     def of(
-        cls, moments: Moments, resolution: Floats, columns: list[int], tail: float, each: bool
+        cls,
+        moments: Moments,
+        resolution: Floats,
+        columns: list[int],
+        tail: float,
+        test_each_field: bool,
     ) -> "Scorer":
         """With `each`, one field far from what the others suggest is enough to exceed."""
         mean, covariance, count = moments.mean, moments.covariance(), moments.count
@@ -56,7 +61,7 @@ class Scorer(Struct):
         alone = precision.diagonal() ** -0.5
         both = np.concatenate((whiten, precision * alone[:, None]))
         threshold, alone_threshold = chi_square(rank, tail), math.inf
-        if each and rank > 2:
+        if test_each_field and rank > 2:
             alone_threshold = chi_square(1, _ONE_FIELD_SHARE * tail / rank)
         one_step = 1.5 * max((resolution / alone).tolist()) ** 2 / min(threshold, alone_threshold)
         return cls(
@@ -65,14 +70,14 @@ class Scorer(Struct):
             np.array((mean, np.sqrt(covariance.diagonal()), alone)),
             threshold,
             alone_threshold,
-            hotelling(rank, round(min(count.tolist())), tail),
-            min(1.0, max(_LEAST_SCALE, one_step)),
+            _hotelling(rank, round(min(count.tolist())), tail),
+            min(1.0, max(_MIN_SCALE, one_step)),
         )
 
     def blame(self, values: list[float], sigmas: list[float]) -> list[Blame]:
         """Up to three fields, worst first."""
         least = 0.7 * max(max(sigmas), -min(sigmas))
-        means, spreads, alone = self.facts.tolist()
+        means, spreads, alone = self.field_stats.tolist()
         ranked = []
         for i, sigma in enumerate(sigmas):
             if abs(sigma) >= least:
@@ -110,7 +115,7 @@ def chi_square(rank: int, tail: float) -> float:
     return float(chdtri(rank, tail))
 
 
-def hotelling(rank: int, readings: int, tail: float) -> float:
+def _hotelling(rank: int, readings: int, tail: float) -> float:
     """The factor by which the quantile of d² exceeds chi-square's, for a model of few readings.
 
     With an estimated mean and covariance, d² follows Hotelling's T², which is a scaled F law.

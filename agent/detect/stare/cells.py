@@ -18,9 +18,9 @@ Places = NDArray[np.integer[Any]]
 UNCOMPUTED = -np.inf
 """The slack of a cell that is new or empty, or has lost neighbours."""
 
-EDGE = {4: 2.0**29, 8: 2.0**50}
+MAX_COORDINATE = {4: 2.0**29, 8: 2.0**50}
 """How far from the origin a point may lie, in cells, by the bytes in a coordinate."""
-_COORDINATE = {width: np.dtype(f">i{width}") for width in EDGE}
+_COORDINATE = {width: np.dtype(f">i{width}") for width in MAX_COORDINATE}
 
 
 @lru_cache(maxsize=32)
@@ -33,7 +33,10 @@ def cell_type(dimensions: int, neighbours: int, window: int, width: int) -> np.d
         ("key", f"S{width * dimensions}"),
         ("reach", "f8"),  # The squared distance of the furthest neighbour.
         ("surface", f"f{width}", (3 + 2 * dimensions,)),  # See density.py.
-        ("bar", f"f{width}"),  # The density below which a point here entered the last top n.
+        (
+            "entry_density",
+            f"f{width}",
+        ),  # The density below which a point here entered the last top n.
         ("slack", "f4"),  # How much weight may change within reach before it is computed again.
         ("weight", index),  # Its count of points.
         ("size", index),  # Its count of neighbours. Spare places hold itself, with no weight.
@@ -43,14 +46,14 @@ def cell_type(dimensions: int, neighbours: int, window: int, width: int) -> np.d
     return np.dtype(fields, align=True)
 
 
-def admit(cells: Table, homes: Places, keys: NDArray[np.bytes_]) -> tuple[Table, Places, Ints]:
+def add_cells(cells: Table, homes: Places, keys: NDArray[np.bytes_]) -> tuple[Table, Places, Ints]:
     """Give each key a cell. Returns the table, `homes` renumbered, and the place of each key.
 
     `homes` is the cell of each point. The table is a new one only if a cell had to be added.
     """
     if not len(cells):
         cells = np.zeros(1, cells.dtype)
-        cells["key"], cells["bar"], cells["slack"] = keys[0], np.inf, UNCOMPUTED
+        cells["key"], cells["entry_density"], cells["slack"] = keys[0], np.inf, UNCOMPUTED
     known = cells["key"]
     places = known.searchsorted(keys)
     nearest = known.take(places, mode="clip")
@@ -58,7 +61,7 @@ def admit(cells: Table, homes: Places, keys: NDArray[np.bytes_]) -> tuple[Table,
         return cells, homes, places
     new = set(keys[nearest != keys].tolist())
     if 4 * np.count_nonzero(cells["weight"]) < 3 * len(cells) - 16:
-        cells, homes = _sweep(cells, homes)
+        cells, homes = _drop_empty(cells, homes)
         known = cells["key"]
         new = set(keys.tolist()).difference(known.tolist())
     known = np.concatenate((known, np.array(list(new), known.dtype)))
@@ -74,7 +77,7 @@ def admit(cells: Table, homes: Places, keys: NDArray[np.bytes_]) -> tuple[Table,
     return cells, renumber.take(homes), known.searchsorted(keys)
 
 
-def _sweep(cells: Table, homes: Places) -> tuple[Table, Places]:
+def _drop_empty(cells: Table, homes: Places) -> tuple[Table, Places]:
     """Remove the empty cells that are no cell's neighbours, or all of them if too many are."""
     occupied = cells["weight"] > 0
     keep = occupied.copy()
@@ -92,8 +95,8 @@ def _sweep(cells: Table, homes: Places) -> tuple[Table, Places]:
 
 def keys_of(cells: Table, corners: Floats) -> NDArray[np.bytes_]:
     """The keys of the cells with these corners, which are whole numbers in a column for each."""
-    width = cells.dtype["bar"].itemsize
-    coordinates = (corners + EDGE[width]).T.astype(_COORDINATE[width], order="C")
+    width = cells.dtype["entry_density"].itemsize
+    coordinates = (corners + MAX_COORDINATE[width]).T.astype(_COORDINATE[width], order="C")
     return coordinates.view(cells.dtype["key"]).ravel()
 
 

@@ -25,13 +25,13 @@ _DIVISOR = 2
 BENDS = 3
 """The first of the rows for the axes."""
 
-MIN_BANDWIDTH = 1.5
+_MIN_BANDWIDTH = 1.5
 """With narrower kernels, a point's place in its cell counts for more than the cells around it."""
 
-MIN_LOG_DEVIATION = 0.4
+_MIN_LOG_DEVIATION = 0.4
 """A lone outlier scores about √(neighbours - 1). This keeps a ripple in a flat region below it."""
 
-MIN_DEVIATION = 0.1
+_MIN_DEVIATION = 0.1
 """For the paper's score, as a share of the mean."""
 
 
@@ -44,7 +44,7 @@ def surfaces(gaps: Floats, weights: Floats, total: Floats) -> Floats:
     dimensions = len(gaps)
     result = np.empty((BENDS + 2 * dimensions, len(total)))
     spans = np.abs(gaps)
-    bandwidth = np.maximum(np.einsum("dkp,kp->dp", spans, weights) / total, MIN_BANDWIDTH)
+    bandwidth = np.maximum(np.einsum("dkp,kp->dp", spans, weights) / total, _MIN_BANDWIDTH)
     bends = np.divide(-0.5, bandwidth * bandwidth, result[BENDS:-dimensions])
     spans *= spans
     kernels = np.einsum("dkp,dp->kp", spans, bends)
@@ -100,12 +100,12 @@ def norms(around: Floats, own: Floats, sizes: Floats, score: Score) -> tuple[Flo
     if score == "log":
         around -= own[:, None]
         mean, variance = _moments(around, sizes)
-        return mean + own, np.sqrt(np.maximum(variance, MIN_LOG_DEVIATION**2))
+        return mean + own, np.sqrt(np.maximum(variance, _MIN_LOG_DEVIATION**2))
     peak = around.max(1)
     own = np.exp(own - peak)
     mean, variance = _moments(np.exp(around - peak[:, None]) - own[:, None], sizes)
     mean += own
-    deviation = np.sqrt(np.maximum(variance, (MIN_DEVIATION * mean) ** 2))
+    deviation = np.sqrt(np.maximum(variance, (_MIN_DEVIATION * mean) ** 2))
     return mean / deviation, np.log(deviation) + peak
 
 

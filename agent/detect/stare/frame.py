@@ -18,9 +18,9 @@ FINEST_CELL = 0.25
 _COARSEST_CELL = 8.0
 _IRRATIONAL = np.sqrt([1.0, 2.0, 3.0, 5.0])
 """As factors of its coordinates, these give each cell a number of its own."""
-_FAR = 1e4
+_MAX_SPREADS = 1e4
 """In spreads. Values further out are all alike, and are clamped."""
-_LEAST_SIDE = 1e-3
+_MIN_SIDE = 1e-3
 """In spreads. It keeps a clamped value within the edge of the grid."""
 
 
@@ -46,15 +46,15 @@ class Frame(Struct):
 
 def fit(fields: FieldScales, values: Floats, cell_size: float | None, max_cells: int) -> Frame:
     """Lay a grid over `values`: unless told a size, the finest with at most `max_cells` in use."""
-    count, reach = len(fields.columns), _FAR * fields.spread
-    origin, turn = fields.middle, np.eye(count)
+    count, reach = len(fields.columns), _MAX_SPREADS * fields.spread
+    origin, rotation = fields.middle, np.eye(count)
     if count > MAX_AXES:
         usual = (values.clip(fields.low, fields.high) - origin) / fields.spread
         mean = usual.mean(1, keepdims=True)
         usual -= mean
         origin = origin + mean * fields.spread
-        turn = np.linalg.eigh(usual.dot(usual.T))[1].T[::-1]
-    axes = turn / fields.spread.T
+        rotation = np.linalg.eigh(usual.dot(usual.T))[1].T[::-1]
+    axes = rotation / fields.spread.T
     points = Frame(fields, origin - reach, origin + reach, origin, axes, 1.0).locate(values)
     steps = np.abs(axes * fields.resolution.T).max(1, keepdims=True)
     widths = np.ones((len(points), 1))
@@ -62,7 +62,7 @@ def fit(fields: FieldScales, values: Floats, cell_size: float | None, max_cells:
         levels = quantiles(np.sort(points), np.full(MAX_AXES, points.shape[1]))
         widths = np.maximum(spreads(levels), 0.5)[:, None]
         steps[MAX_AXES - 1] = (fields.resolution / fields.spread).max()
-    steps = np.maximum(steps[:MAX_AXES], _LEAST_SIDE)
+    steps = np.maximum(steps[:MAX_AXES], _MIN_SIDE)
     # The middle is the centre of a cell, so that rounded values do not lie on the edges.
     centred = (np.arange(len(points)) < (MAX_AXES - 1 if count > MAX_AXES else count))[:, None] / 2
     if cell_size is None:
@@ -74,7 +74,7 @@ def fit(fields: FieldScales, values: Floats, cell_size: float | None, max_cells:
             else:
                 cell_size = size
     sides = np.maximum(cell_size * widths, steps)
-    corner = origin - turn[:MAX_AXES].T.dot(centred * sides) * fields.spread
+    corner = origin - rotation[:MAX_AXES].T.dot(centred * sides) * fields.spread
     axes /= sides.take(np.arange(count), 0, mode="clip")
     return Frame(fields, origin - reach, origin + reach, corner, axes, cell_size)
 

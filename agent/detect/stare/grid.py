@@ -12,7 +12,15 @@ from msgspec import Struct
 from numpy.typing import NDArray
 
 from agent.detect.stare import density
-from agent.detect.stare.cells import UNCOMPUTED, Places, Table, admit, cell_type, centres, keys_of
+from agent.detect.stare.cells import (
+    UNCOMPUTED,
+    Places,
+    Table,
+    add_cells,
+    cell_type,
+    centres,
+    keys_of,
+)
 from agent.detect.stare.density import Score
 from agent.detect.stare.nearest import Distances, blocks, distances
 from agent.detect.stare.ranking import Ranking, Top
@@ -85,7 +93,7 @@ class Grid:
         """Phases 1 and 2: move the window by these points, and bring the cells up to date."""
         corners = np.floor(points)
         keys = keys_of(self.cells, corners)
-        cells, homes, arrivals = admit(self.cells, self._homes, keys)
+        cells, homes, arrivals = add_cells(self.cells, self._homes, keys)
         if cells is not self.cells:
             self.cells, self._distances, self._ranking = cells, None, None
         expired = max(0, len(homes) + len(keys) - self._window)
@@ -95,11 +103,11 @@ class Grid:
         if self._steps > 1:
             offsets = (offsets * self._steps).astype(self._offsets.dtype)
         self._offsets = np.concatenate((self._offsets[:, expired:], offsets), 1)
-        self._check_errors()
+        self._update_cells()
         if self._ranking:
             self._ranking.move(len(keys), expired)
 
-    def _check_errors(self) -> None:
+    def _update_cells(self) -> None:
         """Phase 2: compute the cells that are new, or around which too much has changed."""
         cells = self.cells
         weights = np.bincount(self._homes, None, len(cells))
@@ -109,7 +117,7 @@ class Grid:
             change, slack = weights - cells["weight"], cells["slack"]
             changed = change.nonzero()[0]
             amounts = np.abs(change.take(changed))
-            slack -= self._between().sum_within(cells["reach"], changed, amounts)
+            slack -= self._cell_distances().sum_within(cells["reach"], changed, amounts)
             due = (cells["weight"] == 0) | (slack < 0.0)
             slack[weights == 0] = UNCOMPUTED
         cells["weight"] = weights
@@ -123,10 +131,10 @@ class Grid:
             self.computed += len(rows)
             self._ranking = None
             size = min(self._neighbours, len(occupied))
-            for block in blocks(len(rows), size * len(self._between().centres)):
+            for block in blocks(len(rows), size * len(self._cell_distances().centres)):
                 self._compute_block(rows[block], occupied, weights.astype(np.float64), size)
 
-    def _between(self) -> Distances:
+    def _cell_distances(self) -> Distances:
         if self._distances is None:
             keys, dimensions = self.cells["key"].tobytes(), len(self._offsets)
             if self._steps > 1:
@@ -136,12 +144,12 @@ class Grid:
         return self._distances
 
     def _compute_block(self, rows: Ints, occupied: Ints, weights: Floats, size: int) -> None:
-        cells, between = self.cells, self._between()
-        neighbours, reach = between.nearest(rows, occupied, size)
+        cells, measure = self.cells, self._cell_distances()
+        neighbours, reach = measure.nearest(rows, occupied, size)
         weights = weights.take(neighbours)
         total = np.add.reduce(weights)
-        gaps = between.centres.take(neighbours, 1)
-        gaps -= between.centres.take(rows, 1)[:, None]
+        gaps = measure.centres.take(neighbours, 1)
+        gaps -= measure.centres.take(rows, 1)[:, None]
         cells["surface"][rows] = density.surfaces(gaps, weights, total).T
         cells["slack"][rows] = (self._skip_threshold or 0.0) * total
         cells["size"][rows] = size
@@ -160,15 +168,17 @@ class Grid:
         if not count:
             return []
         if self._ranking is None:
-            self._ranking = Ranking(self.cells, self._between().centres, self._steps, self._score)
+            self._ranking = Ranking(
+                self.cells, self._cell_distances().centres, self._steps, self._score
+            )
         found = self._ranking.top(self._homes, self._offsets, count, self._cut - 0.2)
         self._cut = found[-1][1]
         return found
 
-    def settle(self) -> None:
+    def release_ranking(self) -> None:
         """After `top`: keep what `could_enter` needs, and free the rest of the ranking's memory."""
         if self._ranking:
-            self.cells["bar"] = self._ranking.bar(self._cut)
+            self.cells["entry_density"] = self._ranking.entry_densities(self._cut)
         self._distances = self._ranking = None
 
     def could_enter(self, points: Floats, max_weight: int) -> bool:
@@ -182,5 +192,5 @@ class Grid:
         if not 0 < lightest <= max_weight:
             return not lightest
         surface = cells["surface"].T.astype(np.float64, order="C")
-        reaches = density.at_least(surface, points - corners - 0.5) <= cells["bar"]
+        reaches = density.at_least(surface, points - corners - 0.5) <= cells["entry_density"]
         return bool(np.count_nonzero(cells["weight"][reaches] <= max_weight))

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from agent.detect.stare.cells import EDGE, Table
+from agent.detect.stare.cells import MAX_COORDINATE, Table
 from agent.detect.stare.density import BENDS, Score, one_at_least
 from agent.detect.stare.frame import FINEST_CELL, MAX_AXES, Frame, fit
 from agent.detect.stare.grid import Grid, GridState
@@ -27,12 +27,12 @@ from agent.model.arrays import Floats
 NEIGHBOURS = 12
 """A lone outlier scores about √(neighbours - 1), and with fewer, ordinary readings reach that."""
 
-_ENOUGH_VALUES = 30
+_MIN_VALUES = 30
 """A field joins the grid once the window holds this many of its values."""
 _FEW_READINGS = 8
 """Up to this many readings are checked faster in plain Python than with NumPy."""
 
-_EDGE = int(EDGE[4])
+_KEY_OFFSET = int(MAX_COORDINATE[4])
 
 
 class LiveStareState(Struct):
@@ -76,11 +76,13 @@ class LiveStare:
         self._neighbours = neighbours or NEIGHBOURS
         self._cell_size = cell_size
         self._score = score
-        self._enough = max(2, min(_ENOUGH_VALUES, calibration_readings // 2, window // 2))
+        self._min_values = max(2, min(_MIN_VALUES, calibration_readings // 2, window // 2))
         if state is None:
             empty = np.empty((1, 0))
-            judged = first_seq + calibration_readings
-            state = LiveStareState(None, 0, 0, first_seq, judged, -window, [], empty, None, None)
+            calibrated_seq = first_seq + calibration_readings
+            state = LiveStareState(
+                None, 0, 0, first_seq, calibrated_seq, -window, [], empty, None, None
+            )
         self._window = Window(window, state.window)
         self._behind = state.behind
         self._expiry_seq = state.expiry_seq
@@ -89,8 +91,8 @@ class LiveStare:
         self._surveyed_seq = state.surveyed_seq
         self._entered = array("q", state.entered)
         self._held = state.held
-        self._screen: Screen | None = None
-        self._screen_follows = False
+        self._screen: _Screen | None = None
+        self._screen_is_current = False
         """The screen has seen the grid as it is, and every reading since."""
         self._frame = state.frame
         self._grid = self._new_grid(state.frame, state.grid) if state.frame else None
@@ -124,14 +126,14 @@ class LiveStare:
 
     def close_slide(self) -> Sequence[Outlier]:
         """Close the open slide although it is not full."""
-        judged = self._next_seq > self._first_judged_seq
-        return self._close() if judged and self._window.open else ()
+        calibrated = self._next_seq > self._first_judged_seq
+        return self._close() if calibrated and self._window.open else ()
 
     def drop(self, column: int) -> None:
         """Forget a column. Those after it move down by one."""
         self._window.drop(column)
         if self._frame:
-            self._rebuild(survey(self._window.values(), self._enough))
+            self._rebuild(survey(self._window.values(), self._min_values))
 
     def _close(self) -> Sequence[Outlier]:
         count = self._window.open
@@ -139,14 +141,14 @@ class LiveStare:
         if self._next_seq < self._first_judged_seq or not self._top_n:
             return ()
         self._behind += count
-        if not self._review():
+        if not self._rebuild_if_unsuited():
             frame, grid = self._frame, self._grid
             if frame is None or grid is None or self._may_wait(frame, grid, arrivals, count):
                 return ()
             values = self._values_behind(frame)
-            self._held, self._screen_follows, self._behind = values[:, -1:].copy(), False, 0
+            self._held, self._screen_is_current, self._behind = values[:, -1:].copy(), False, 0
             grid.slide(frame.locate(values))
-        return self._report(arrivals)
+        return self._new_outliers(arrivals)
 
     def _may_wait(self, frame: Frame, grid: Grid, arrivals: Sequence[float], count: int) -> bool:
         """Whether the grid may stay behind, since the last `count` readings leave its top n."""
@@ -155,11 +157,11 @@ class LiveStare:
         ):
             return False
         if count > _FEW_READINGS:
-            self._screen_follows = False
+            self._screen_is_current = False
             points = frame.locate(self._values_behind(frame)[:, -count:])
             return not grid.could_enter(points, self._max_weight(grid))
         screen = self._screen
-        if screen is None or not self._screen_follows:
+        if screen is None or not self._screen_is_current:
             screen = self._update_screen(frame, grid, count)
         if count == 1:
             return not screen.could_enter(arrivals)
@@ -167,10 +169,10 @@ class LiveStare:
         readings = (arrivals[start : start + step] for start in range(0, len(arrivals), step))
         return not any(map(screen.could_enter, readings))
 
-    def _update_screen(self, frame: Frame, grid: Grid, count: int) -> "Screen":
+    def _update_screen(self, frame: Frame, grid: Grid, count: int) -> "_Screen":
         before = self._held if self._behind == count else self._values_behind(frame)[:, :-count]
-        self._screen, self._screen_follows = self._screen or Screen(frame), True
-        self._screen.follow(grid.cells, self._max_weight(grid), before[:, -1].tolist())
+        self._screen, self._screen_is_current = self._screen or _Screen(frame), True
+        self._screen.load_cells(grid.cells, self._max_weight(grid), before[:, -1].tolist())
         return self._screen
 
     def _max_weight(self, grid: Grid) -> int:
@@ -181,7 +183,7 @@ class LiveStare:
         latest = self._window.values(frame.fields.columns, self._behind)
         return fill(latest, self._held, frame.fields)
 
-    def _review(self) -> bool:
+    def _rebuild_if_unsuited(self) -> bool:
         """Rebuild the grid if it no longer suits the window, and say so."""
         frame, grid, window, suits = self._frame, self._grid, self._window, False
         age, size = self._next_seq - self._surveyed_seq, window.size
@@ -193,7 +195,7 @@ class LiveStare:
             if not (old or fullness > 1.5 or len(frame.fields.columns) < window.width):
                 return False
             suits = fullness <= 1.5 and (fullness > 0.5 or frame.cell_size <= FINEST_CELL)
-        fields = survey(self._window.values(), self._enough)
+        fields = survey(self._window.values(), self._min_values)
         self._surveyed_seq = self._next_seq
         if frame and suits and np.array_equal(frame.fields.columns, fields.columns):
             growth = np.log(fields.spread) - np.log(frame.fields.spread)
@@ -223,12 +225,12 @@ class LiveStare:
             state=state,
         )
 
-    def _report(self, arrivals: Sequence[float]) -> Sequence[Outlier]:
+    def _new_outliers(self, arrivals: Sequence[float]) -> Sequence[Outlier]:
         if not (self._frame and self._grid):
             return ()
         fields, oldest = self._frame.fields, self._next_seq - len(self._grid)
         top = self._grid.top(self._top_n)
-        self._grid.settle()
+        self._grid.release_ranking()
         self._expiry_seq = oldest + min(top)[0] + self._window.length + 1
         outliers, window = [], None
         for rank, (place, score) in enumerate(top, 1):
@@ -256,7 +258,7 @@ def _max_cells(readings: int) -> int:
     return int(2 * math.sqrt(readings))
 
 
-class Screen:
+class _Screen:
     """For one frame. `follow` its compact grid each time that has moved."""
 
     def __init__(self, frame: Frame) -> None:
@@ -267,7 +269,7 @@ class Screen:
         self._least, self._most, self._origin, self._scales = (array("d", r.flat) for r in rows)
         self._key_bytes = 4 * min(len(columns), MAX_AXES)
 
-    def follow(self, cells: Table, max_weight: int, held: Sequence[float]) -> None:
+    def load_cells(self, cells: Table, max_weight: int, held: Sequence[float]) -> None:
         """`held` is the last value of each of the frame's fields."""
         self._cells: Any = cells
         self._keys = cells["key"].tobytes()
@@ -281,7 +283,14 @@ class Screen:
             values = [values[column] for column in self._columns]
         if not (all(map(le, self._least, values)) and all(map(le, values, self._most))):
             values = list(
-                map(self._stand_in, values, self._held, self._least, self._most, itertools.count())
+                map(
+                    self._fill_and_clamp,
+                    values,
+                    self._held,
+                    self._least,
+                    self._most,
+                    itertools.count(),
+                )
             )
         self._held = values
         gaps = map(sub, values, self._origin)
@@ -294,7 +303,7 @@ class Screen:
         code, offsets, width = 0, [], self._key_bytes
         for x in point:
             corner = math.floor(x)
-            code = code << 32 | corner + _EDGE
+            code = code << 32 | corner + _KEY_OFFSET
             offsets.append(x - corner - 0.5)
         key = code.to_bytes(width)
         start = self._keys.find(key)
@@ -308,7 +317,9 @@ class Screen:
             return not weight
         return bool(one_at_least(row, offsets) <= row[-2])
 
-    def _stand_in(self, value: float, held: float, least: float, most: float, field: int) -> float:
+    def _fill_and_clamp(
+        self, value: float, held: float, least: float, most: float, field: int
+    ) -> float:
         """For a value that may be missing, or too far out."""
         if value != value:
             fields = self._frame.fields

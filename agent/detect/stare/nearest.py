@@ -79,11 +79,13 @@ class RankedDistances:
         self._to[-1] = norms + np.arange(len(norms), dtype=np.float64)
 
     def sum_within(self, reach: Floats, sources: Ints, amounts: Ints) -> NDArray[Any]:
-        limit = (reach * self._stride + (self._stride - 1)).astype(self._to.dtype)
+        max_rank = (reach * self._stride + (self._stride - 1)).astype(self._to.dtype)
         loads = amounts.astype(np.float32)
         total: Any = 0
         for block in blocks(len(sources), len(reach)):
-            total += loads[block].dot(self._from.take(sources[block], 1).T.dot(self._to) <= limit)
+            total += loads[block].dot(
+                self._from.take(sources[block], 1).T.dot(self._to) <= max_rank
+            )
         return np.asarray(total)
 
     def nearest(self, rows: Ints, among: Ints, count: int) -> tuple[Ints, Floats]:

@@ -10,10 +10,10 @@ from agent.detect.stare.survey import FieldScales
 from agent.detect.stare.window import as_written
 from agent.model.arrays import Floats
 
-_FAR = 1e10
+_MAX_SQUARED_GAP = 1e10
 _PEERS = 11
-STEPS_ALIKE = 1.5
-ORDINARY = 5
+_STEPS_ALIKE = 1.5
+_ORDINARY_PEERS = 5
 """A reading with this many others within one step of the sensor is only a rounding of them."""
 
 
@@ -41,23 +41,23 @@ class Outlier:
     @cached_property
     def blame(self) -> list[tuple[int, float]]:
         """Up to three of (column, expected value), worst first."""
-        return blame(self._fields, self._window.take(self._fields.columns, 0), self._place)
+        return _blame(self._fields, self._window.take(self._fields.columns, 0), self._place)
 
     @np.errstate(over="ignore")
     def is_ordinary(self) -> bool:
         """Whether it is only a rounding of other readings. A few fields usually rule that out."""
         alike: Any = True
-        steps = (STEPS_ALIKE * self._fields.resolution[:3, 0]).tolist()
+        steps = (_STEPS_ALIKE * self._fields.resolution[:3, 0]).tolist()
         for column, step in zip(self._fields.columns[:3].tolist(), steps, strict=True):
             row = self._window[column]
             alike = (np.abs(row - row.item(self._place)) <= step) & alike
-            if 0 < np.count_nonzero(alike) <= ORDINARY:
+            if 0 < np.count_nonzero(alike) <= _ORDINARY_PEERS:
                 return False
         return not self.blame
 
 
 @np.errstate(over="ignore")
-def blame(fields: FieldScales, values: Floats, place: int) -> list[tuple[int, float]]:
+def _blame(fields: FieldScales, values: Floats, place: int) -> list[tuple[int, float]]:
     """The 1 to 3 worst fields of a reading as (column, expected), or none if it is ordinary.
 
     `values` is the window, a row for each of `fields`, with NaN for what was not fresh. Only fresh
@@ -68,14 +68,14 @@ def blame(fields: FieldScales, values: Floats, place: int) -> list[tuple[int, fl
     gaps *= 1.0 / fields.spread
     gaps *= gaps
     distances = np.add.reduce(gaps)
-    if not distances.item(distances.argmax()) < _FAR:
+    if not distances.item(distances.argmax()) < _MAX_SQUARED_GAP:
         # One missing or wild value must not hide what the other fields have in common.
-        distances = np.add.reduce(np.fmin(gaps, _FAR, gaps))
+        distances = np.add.reduce(np.fmin(gaps, _MAX_SQUARED_GAP, gaps))
     distances[place] = np.inf
     count = min(_PEERS, len(distances) - 1)
     peers = values.take(distances.argpartition(count - 1)[:count], 1)
-    alike = (np.abs(peers - own) <= STEPS_ALIKE * fields.resolution) | np.isnan(own)
-    if np.count_nonzero(np.logical_and.reduce(alike)) >= ORDINARY:
+    alike = (np.abs(peers - own) <= _STEPS_ALIKE * fields.resolution) | np.isnan(own)
+    if np.count_nonzero(np.logical_and.reduce(alike)) >= _ORDINARY_PEERS:
         return []
     peers.sort()
     found = []

@@ -36,7 +36,7 @@ class Ranking:
         self._cells = cells
         self._steps = steps
         self._score = score
-        self._margin = _MARGIN[cells.dtype["bar"].itemsize]
+        self._margin = _MARGIN[cells.dtype["entry_density"].itemsize]
         self._centres = centres
         self._surface = cells["surface"].T.astype(np.float64, order="C")
         # Only a cell that was never occupied has no neighbours.
@@ -62,34 +62,36 @@ class Ranking:
     def top(self, homes: Places, offsets: NDArray[Any], count: int, guess: float) -> Top:
         """`guess` is a score that the last of them probably beats. It only affects the time."""
         self._homes, self._offsets = homes, offsets
-        self._last = self._follow(count) or self._search(count, guess)
+        self._last = self._update_last(count) or self._search(count, guess)
         self._arrived = self._expired = 0
         return self._last
 
-    def bar(self, score: float) -> Floats:
+    def entry_densities(self, score: float) -> Floats:
         """For each cell, the density that has this score."""
         return density.from_score(score, self._norms, self._score)
 
-    def _follow(self, count: int) -> Top | None:
+    def _update_last(self, count: int) -> Top | None:
         """From the last answer and the points since, unless too much of it has expired."""
         expired = self._expired
         found = [(place - expired, score) for place, score in self._last if place >= expired]
         if len(found) < count:
             return None
         del found[count:]
-        if (rivals := self._rivals(found[-1][1])) is None:
+        if (candidates := self._new_candidates(found[-1][1])) is None:
             return found
-        return sorted(found + self._best(rivals, count), key=itemgetter(1), reverse=True)[:count]
+        return sorted(
+            found + self._score_and_rank(candidates, count), key=itemgetter(1), reverse=True
+        )[:count]
 
-    def _rivals(self, cut: float) -> Ints | None:
+    def _new_candidates(self, cut: float) -> Ints | None:
         """The places of the points since the last `top` that may reach this score, if any may."""
         first = len(self._homes) - self._arrived
         if self._arrived == 1:
             return np.array([first]) if self._may_reach(first, cut) else None
-        rivals = (self._ceilings.take(self._homes[first:]) >= cut).nonzero()[0] + first
-        if len(rivals):
-            rivals = rivals[self._close_ceilings(rivals) >= cut]
-        return rivals if len(rivals) else None
+        candidates = (self._ceilings.take(self._homes[first:]) >= cut).nonzero()[0] + first
+        if len(candidates):
+            candidates = candidates[self._close_ceilings(candidates) >= cut]
+        return candidates if len(candidates) else None
 
     def _may_reach(self, place: int, cut: float) -> bool:
         """By both bounds. For one point, plain Python is several times faster than NumPy."""
@@ -119,18 +121,18 @@ class Ranking:
         if len(places) > 2 * likely - count:
             ceilings = self._close_ceilings(places)
             order = ceilings.argpartition(-likely)[-likely:]
-            found = self._best(places.take(order), count)
+            found = self._score_and_rank(places.take(order), count)
             if ceilings.item(order.item(0)) < (cut := found[-1][1]):
                 return found
             places = places[ceilings >= cut]
-        return self._best(places, count)
+        return self._score_and_rank(places, count)
 
     def _close_ceilings(self, places: Ints) -> Floats:
         homes, offsets = self._locate(places)
         lowest = density.at_least(self._surface.take(homes, 1), offsets)
         return density.to_score(lowest, self._norms.take(homes, 1), self._score) + self._margin
 
-    def _best(self, places: Ints, count: int) -> Top:
+    def _score_and_rank(self, places: Ints, count: int) -> Top:
         homes, offsets = self._locate(places)
         found, size = np.empty(len(places)), self._size
         for block in blocks(len(places), size * len(offsets)):

@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from agent.detect.stare.cells import EDGE
+from agent.detect.stare.cells import MAX_COORDINATE
 from agent.detect.stare.density import Score
 from agent.detect.stare.grid import Grid
 from agent.model.arrays import Floats
@@ -85,12 +85,12 @@ class Stare:
         self._check_shape(array)
         columns = array.shape[1]
         side, sizes = self._cell_diagonal / math.sqrt(columns), np.abs(array)
-        if (sizes.item(sizes.argmax()) + self._farthest_origin) / side < EDGE[8]:
+        if (sizes.item(sizes.argmax()) + self._farthest_origin) / side < MAX_COORDINATE[8]:
             scaled = (array - self._origin) / side
         else:
             _check_finite(array)
             with np.errstate(over="ignore"):
-                scaled = ((array - self._origin) / side).clip(-EDGE[8], EDGE[8])
+                scaled = ((array - self._origin) / side).clip(-MAX_COORDINATE[8], MAX_COORDINATE[8])
         if self._grid is None:
             self._grid = Grid(
                 columns,

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from agent.model.arrays import Floats, Ints
 
-_LARGEST, _LEAST_STEP = 1e300, 1e-300
+_MAX_VALUE, _MIN_STEP = 1e300, 1e-300
 """These keep the way from a value to its cell from overflowing."""
 _SHARES = np.linspace(0.02, 0.98, 49)
 _GAP_SHARE = 0.15
@@ -29,11 +29,11 @@ def survey(values: Floats, least: int) -> FieldScales:
     """Describe the rows that hold at least `least` values other than NaN."""
     counts = np.add.reduce(values == values, 1)
     columns = (counts >= least).nonzero()[0]
-    ordered = values.take(columns, 0).clip(-_LARGEST, _LARGEST)
+    ordered = values.take(columns, 0).clip(-_MAX_VALUE, _MAX_VALUE)
     ordered.sort()
     levels = quantiles(ordered, counts[columns])
     middle = levels[:, levels.shape[1] // 2]
-    step = np.maximum(_resolutions(ordered, middle), _LEAST_STEP)
+    step = np.maximum(_resolutions(ordered, middle), _MIN_STEP)
     rows = middle, np.maximum(spreads(levels), step), step, levels[:, 0], levels[:, -1]
     return FieldScales(columns, *(row[:, None].copy() for row in rows))
 
@@ -66,16 +66,16 @@ def _resolutions(ordered: Floats, middles: Floats) -> list[float]:
     # Less than this is the noise of arithmetic, as in 0.1 + 0.2, or of the window's last digit.
     steps[~(steps > 1e-10 * np.abs(ordered[:, 1:]))] = np.inf
     least = steps.min(1, initial=np.inf)
-    repeats = np.count_nonzero(steps < 1.5 * least[:, None], axis=1)
-    found = zip(least.tolist(), repeats.tolist(), np.abs(middles).tolist(), strict=True)
+    occurrences = np.count_nonzero(steps < 1.5 * least[:, None], axis=1)
+    found = zip(least.tolist(), occurrences.tolist(), np.abs(middles).tolist(), strict=True)
     return [_resolution(*field) for field in found]
 
 
-def _resolution(step: float, repeats: int, middle: float) -> float:
-    if not repeats:
+def _resolution(step: float, occurrences: int, middle: float) -> float:
+    if not occurrences:
         return _last_place(middle)
     # A large step that was seen only once is a glitch or a second mode, not rounding.
-    return step if repeats > 1 else min(step, max(1.0, 0.02 * middle))
+    return step if occurrences > 1 else min(step, max(1.0, 0.02 * middle))
 
 
 def _last_place(value: float) -> float:

@@ -48,12 +48,12 @@ class Window:
         self._unpacked = 0
         if state:
             bits = state.high.astype(np.uint64) << 32 | state.low.astype(np.uint64) << 16
-            self._start(bits.view(np.float64), state.waiting)
+            self._replace_values(bits.view(np.float64), state.waiting)
             _shift_in(self._gaps_s, state.gaps_s.tobytes())
         else:
-            self._start(np.empty((0, 0)), np.empty((1, 0)))
+            self._replace_values(np.empty((0, 0)), np.empty((1, 0)))
 
-    def _start(self, values: Floats, waiting: Floats) -> None:
+    def _replace_values(self, values: Floats, waiting: Floats) -> None:
         self.width = len(values)
         self._values = bytearray(_PAD + _VALUE_BYTES * self.width * self.length)
         """Reading after reading, with the latest at the end.
@@ -72,7 +72,7 @@ class Window:
     def add(self, values: list[float], time_s: float) -> int:
         """Add a reading to the open slide, and return that slide's size."""
         if len(values) > self.width:
-            self._keep([*range(self.width), *[None] * (len(values) - self.width)])
+            self._keep_columns([*range(self.width), *[None] * (len(values) - self.width)])
         self._waiting.fromlist(values)
         self._waiting.append(time_s)
         self.open += 1
@@ -107,7 +107,7 @@ class Window:
         return round(self._last_s - float(since_s), 3)
 
     def drop(self, column: int) -> None:
-        self._keep([kept for kept in range(self.width) if kept != column])
+        self._keep_columns([kept for kept in range(self.width) if kept != column])
 
     def _last_gaps_s(self, count: int) -> NDArray[np.float32]:
         return np.frombuffer(self._gaps_s, np.float32)[self.length - count :]
@@ -128,14 +128,14 @@ class Window:
         _shift_in(self._gaps_s, array("f", map(sub, times_s, [self._last_s, *times_s])).tobytes())
         self._last_s = times_s[-1]
 
-    def _keep(self, columns: list[int | None]) -> None:
+    def _keep_columns(self, columns: list[int | None]) -> None:
         """None is a new column, which has no values yet."""
         values, waiting = self.values(), self._waiting_rows()
         kept = np.full((len(columns), self.size + self.open), np.nan)
         for place, column in enumerate(columns):
             if column is not None:
                 kept[place] = np.concatenate((values[column], waiting[column]))
-        self._start(kept[:, : self.size], np.vstack((kept[:, self.size :], waiting[-1])))
+        self._replace_values(kept[:, : self.size], np.vstack((kept[:, self.size :], waiting[-1])))
 
 
 def _shortened(doubles: bytes) -> bytearray:

@@ -118,7 +118,7 @@ def test_a_glitch_that_is_only_wild_for_the_fields_together_is_left_out_too():
     assert model.observe([0.2, -0.2]) > 3 * model.threshold
 
 
-def test_one_bad_field_among_many_is_judged_given_the_others():
+def test_one_bad_field_among_many_is_scored_given_the_others():
     rows = noise(1500, 30)
     adaptive, frozen = calibrated(rows[:1000], True), calibrated(rows[:1000])
     rows[:, 7] += 4
@@ -131,7 +131,7 @@ def test_one_bad_field_among_many_is_judged_given_the_others():
     assert [blame.column for blame in adaptive.blame()] == [7]
 
 
-def test_a_reading_with_gaps_is_judged_on_the_fields_that_it_has():
+def test_a_reading_with_gaps_is_scored_on_the_fields_that_it_has():
     rows = noise(400, 3) @ noise(3, 3, seed=1)
     model, narrow = calibrated(rows), calibrated(rows[:, ::2])
     assert model.observe([1.0, np.nan, 2.0]) == pytest.approx(narrow.observe([1.0, 2.0]))

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from agent.detect.stare import live as live_module
 from agent.detect.stare.frame import Frame
 from agent.detect.stare.grid import Grid
-from agent.detect.stare.live import LiveStare, LiveStareState, Screen
+from agent.detect.stare.live import LiveStare, LiveStareState, _Screen
 from agent.detect.stare.survey import FieldScales
 from agent.model.arrays import pack, unpack
 
@@ -125,7 +125,7 @@ def test_a_huge_value_is_reported_and_blinds_nothing(wild, columns):
     assert blamed(found[600]) == blamed(found[900]) == [0]
 
 
-def test_fields_that_take_turns_are_judged_and_a_spike_counts_once():
+def test_fields_that_take_turns_are_scored_and_a_spike_counts_once():
     rows = gaussian(1500, 3)
     rows[np.arange(1500)[:, None] % 3 != np.arange(3)] = nan
     rows[1200, 0] = 25
@@ -189,7 +189,7 @@ def test_a_slow_sensors_outlier_is_reported_when_its_slide_closes():
     assert not stare.close_slide()
 
 
-def test_a_slow_sensor_is_judged_at_once_but_seldom_moves_the_grid(monkeypatch):
+def test_a_slow_sensor_is_scored_at_once_but_seldom_moves_the_grid(monkeypatch):
     rows = gaussian(2000, 2)
     odd = {1410: [6, 0], 1555: [0, -6], 1556: [-5, 5], 1903: [0, 6]}
     rows[list(odd)] = list(odd.values())
@@ -207,7 +207,7 @@ def test_the_check_that_lets_readings_wait_passes_none_of_the_top_n_and_most_oth
     grid = Grid(3, window=600, neighbours=12, skip_threshold=0.1, score=score)
     grid.slide(points)
     best = [place for place, _ in grid.top(20)]
-    grid.settle()
+    grid.release_ranking()
     suspects = {
         place for place in range(600) if grid.could_enter(points[:, [place]], max_weight=600)
     }
@@ -241,11 +241,11 @@ def test_the_check_in_plain_python_equals_the_one_in_numpy(columns, every, monke
 def test_the_check_in_plain_python_takes_no_halves_of_two_cells_for_a_third():
     zeros, ones = np.zeros((2, 1)), np.ones((2, 1))
     scales = FieldScales(np.arange(2), zeros, ones, ones, zeros, ones)
-    screen = Screen(Frame(scales, -99 * ones, 99 * ones, zeros, np.eye(2), 1.0))
+    screen = _Screen(Frame(scales, -99 * ones, 99 * ones, zeros, np.eye(2), 1.0))
     grid = Grid(2, window=9, neighbours=2, skip_threshold=0.1, score="log", compact=True)
     points = [[0.5, 3.5], [1.5, 7.5], [3.5, 1.5]]
     grid.slide(np.array(points).T)
-    screen.follow(grid.cells, 0, [0.0, 0.0])
+    screen.load_cells(grid.cells, 0, [0.0, 0.0])
     assert not any(map(screen.could_enter, points))
     assert screen.could_enter([7.5, 3.5])
 
