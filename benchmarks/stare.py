@@ -46,7 +46,7 @@ def windows(labels: np.ndarray, setting: Setting) -> list[tuple[int, int]]:
 def time_alternately(
     stares: list[Stare], points: np.ndarray, slide: int, ends: list[tuple[int, int]]
 ) -> tuple[list[float], list[list[set[int]]]]:
-    """For each model, the CPU ms of a slide with its top n, and each top n."""
+    """Run the models in alternation. Returns each one's CPU ms a slide, and each top n."""
     costs_s, tops = [0.0] * len(stares), [[] for _ in stares]
     for first in range(0, len(ends), SLIDES_AT_A_TIME):
         for index, stare in enumerate(stares):
@@ -62,9 +62,9 @@ def time_alternately(
 def run_ours(
     points: np.ndarray, labels: np.ndarray, setting: Setting
 ) -> tuple[dict[str, Run], float]:
-    """As the authors' program does, it times the slides that end in a full window.
+    """Each skip threshold's run, and the share of the exact top n that γ = 0.1 finds.
 
-    Also gives the share of the exact top n that γ = 0.1 finds.
+    As in the authors' program, only the slides that end in a full window are timed.
     """
     keys = setting._asdict() | {"origin": points.min(0)}
     stares = [Stare(**keys, skip_threshold=skip) for skip in THRESHOLDS.values()]
@@ -77,7 +77,7 @@ def run_ours(
 
 
 def run_lof(points: np.ndarray, labels: np.ndarray, setting: Setting) -> Run:
-    """scikit-learn's defaults, refitted on each window."""
+    """Run scikit-learn's LocalOutlierFactor with its defaults, refitted on each window."""
     from sklearn.neighbors import LocalOutlierFactor
 
     warnings.filterwarnings("ignore", "Duplicate values")  # YahooA1 is full of them.
@@ -107,6 +107,7 @@ def gaussian(count: int, columns: int) -> np.ndarray:
 
 
 def compare(data: Path, java: Path | None, lof: bool, repeats: int) -> None:
+    """Print the precision and speed of each program on the paper's data sets."""
     print(f"{'data':9}{'program':22}{'R-precision':>12}{'ms a slide':>12}{'÷ γ = 0.1':>11}")
     for name, setting in PAPER.items():
         points, labels = load(data, name)
@@ -127,7 +128,10 @@ def compare(data: Path, java: Path | None, lof: bool, repeats: int) -> None:
 
 
 def single_slides_us(points: np.ndarray, setting: Setting) -> np.ndarray:
-    """Computing every cell, and at γ = 0.1: over three stretches of 500 slides, with a top 5."""
+    """The µs of a slide of one point with a top 5: computing every cell, and at γ = 0.1.
+
+    Each is the mean over three stretches of 500 slides.
+    """
     keys = setting._asdict() | {"slide": 1, "origin": points.min(0)}
     ends = [(setting.window + count, 5) for count in range(1, 501)]
     costs_ms = []
@@ -140,7 +144,11 @@ def single_slides_us(points: np.ndarray, setting: Setting) -> np.ndarray:
 
 
 def single_slides(data: Path | None) -> None:
-    """A live device always skips. With γ = 0 it computes the cells near each change, not all."""
+    """Print what skipping saves when each slide is one reading.
+
+    A live device cannot compute every cell, so its "no skipping" is γ = 0, which computes the cells
+    near each change.
+    """
     cases = {
         f"Gaussian, {n} columns": (gaussian(9000, n), Setting(1000, 1, n / 2, 20)) for n in (2, 4)
     }
@@ -158,6 +166,7 @@ def single_slides(data: Path | None) -> None:
 
 
 def library_us(window: int, columns: int, cell_side: float) -> float:
+    """The library's CPU µs for a Gaussian point, with a top 5 after each slide of 50."""
     points = np.random.default_rng(0).normal(size=(window + 2000, columns))
     stare = Stare(window=window, slide=50, cell_diagonal=cell_side * columns**0.5)
     stare.push(points[:window])
@@ -169,7 +178,10 @@ def library_us(window: int, columns: int, cell_side: float) -> float:
 
 
 def live_costs(rows: np.ndarray, slow: bool = False, **settings: float) -> tuple[float, float]:
-    """The µs that a reading takes, and the ms of the longest slide. Rebuilds are included."""
+    """The µs that a live device takes for a reading, and the ms of its slowest 50 readings.
+
+    Rebuilds are included. With `slow`, every reading closes a slide.
+    """
     detect = Detect(stare=StareSettings(**settings))
     stare, readings, longest_s = AlertModels(detect, 0).stare, rows.tolist(), 0.0
     start_s = time.process_time()
@@ -184,6 +196,7 @@ def live_costs(rows: np.ndarray, slow: bool = False, **settings: float) -> tuple
 
 
 def live_kb(rows: np.ndarray, slow: bool) -> float:
+    """The memory that one live device's STARE holds after these readings."""
     readings = rows.tolist()
     tracemalloc.start()
     stares = [AlertModels(Detect(), 0).stare for _ in range(10)]
@@ -198,6 +211,7 @@ def live_kb(rows: np.ndarray, slow: bool) -> float:
 
 
 def scale(data: Path | None, repeats: int) -> None:
+    """Print how the cost grows with the window and the number of fields."""
     print(f"\n{'library, slide of 50':46}{'µs a reading':>13}{'ms a slide':>14}")
     for title, arguments in {
         "window 1,000, 2 columns": (1000, 2, 0.25),

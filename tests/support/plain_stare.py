@@ -20,11 +20,13 @@ def distance(one, other):
 
 
 def neighbourhood(cell, weights, count):
+    """The `count` occupied cells nearest to `cell`, itself included, with their weights."""
     nearest = sorted(weights, key=lambda other: (distance(cell, other), other))[:count]
     return {other: weights[other] for other in nearest}
 
 
 def density(point, cell, around):
+    """The local density at a point of `cell`, whose neighbourhood is `around`."""
     total = sum(around.values())
     widths = [
         max(MIN_BANDWIDTH, sum(w * abs(other[axis] - x) for other, w in around.items()) / total)
@@ -57,7 +59,7 @@ def rank(points, first_seq, neighbourhoods, score):
 
 
 def exact(points, window, neighbours, score):
-    """From the last `window` points alone, with no memory of earlier slides."""
+    """The ranking of the last `window` points alone, with no memory of earlier slides."""
     recent = points[-window:]
     weights = Counter(map(cell_of, recent))
     neighbourhoods = {cell: neighbourhood(cell, weights, neighbours) for cell in weights}

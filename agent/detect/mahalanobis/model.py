@@ -1,7 +1,7 @@
-"""The calibrated Mahalanobis model.
+"""The calibrated Mahalanobis model: which readings it learns from, and how it scores one.
 
-Memory: `calibration_readings` rows while calibrating; then 128 rows, and 2 × fields²
-floats for each of at most 8 combinations of fields that readings come with.
+Memory: `calibration_readings` rows while calibrating; then 128 rows, and 2 × fields² floats for
+each of at most 8 combinations of fields that readings come with.
 """
 
 import math
@@ -16,19 +16,29 @@ from agent.detect.mahalanobis.scorer import Blame, Scorer, chi_square, whitener
 from agent.model.arrays import Bools, Floats
 
 _REFIT_READINGS = 128
+"""After calibration, readings are learned in batches of at most this many: a refit is slow."""
 _MEMORY_READINGS = 400
+"""At a refit, all earlier readings together weigh at most this many, so the model follows drift. A
+longer calibration, or more than 40 fields, raises it."""
 _SCALE_STEP = 0.08
+"""How fast the scale of d² adapts. Its logarithm rises by this × confidence after a reading above
+the threshold, and falls by this × (1 - confidence) after any other. So the scale is steady when a
+share 1 - confidence of the readings exceed."""
 _GLITCH_READINGS = 3
+"""Up to this many wild readings in a row are a glitch, and are not learned. Later ones are."""
 _WILD_THRESHOLDS = 6.0
-"""A reading this many thresholds out is not learned, unless it lasts."""
+"""A reading is wild if its d² is more than this many times the threshold."""
 _MAX_DISTANCE = 1e12
+"""A larger d² is reported as this."""
 _NO_ROWS = np.empty((0, 0))
 _MAX_SCORERS = 8
+"""How many combinations of present fields keep their scorer. The oldest makes room."""
 
 _MAX_VALUE = 1e60
 """Values are cut to this size, so that no square or product of them overflows."""
 
 _ROUNDING_SHARE = 0.02
+"""A step of at most this share of a field's level can be put down to rounding."""
 _ROUNDING_STEPS = {
     1,
     0.1,
@@ -45,15 +55,22 @@ _ROUNDING_STEPS = {
     0.2,
     0.05,
 }
+"""Steps that sensors commonly round to. These count as rounding at any level."""
 
 
 class MahalanobisState(Struct):
+    """All that a model has learned. It is stored on disk."""
+
     moments: Moments
     finest: Floats
+    """Each field's smallest step between two values; infinite while it has not moved."""
     waiting: Floats
+    """The readings that the next refit will learn, a row for each."""
     calibrated: bool = False
     scale: float = 1.0
+    """The divisor of d² that keeps the share of alerts at 1 - confidence."""
     wild_run: int = 0
+    """How many wild readings have come in a row."""
 
 
 class Mahalanobis:
@@ -61,7 +78,7 @@ class Mahalanobis:
 
     With `adapt`, it follows slow change and rescales d² so that 1 - `confidence` of recent
     readings exceed the chi-square threshold. Without, it is the textbook model, frozen.
-    NaN is a missing value: a reading is judged on the fields that it has.
+    NaN is a missing value: a reading is scored on the fields that it has.
 
     >>> model = Mahalanobis(adapt=False)
     >>> _ = model.push(np.random.default_rng(0).normal(size=(400, 2)))
@@ -87,14 +104,15 @@ class Mahalanobis:
         self._rise = math.exp(_SCALE_STEP * confidence)
         self._fall = math.exp(-_SCALE_STEP * (1 - confidence))
         self.threshold = math.nan
-        """The chi-square quantile for the last reading that was judged."""
+        """The chi-square quantile for the last reading that was scored."""
         self._last: tuple[Scorer, list[float], list[float]] | None
+        """For `blame`: the last reading's scorer, its values, and each value's distance in σ."""
         self._state: MahalanobisState
         self._restore(state or MahalanobisState(Moments.empty(0), np.empty(0), np.empty((0, 0))))
 
     @property
     def progress(self) -> float:
-        """Of calibration, from 0 to 1."""
+        """How far calibration has come, from 0 to 1."""
         return 1.0 if self._state.calibrated else self._count / self._calibration_readings
 
     def push(self, points: ArrayLike) -> Floats:
@@ -110,6 +128,7 @@ class Mahalanobis:
             self.rearrange([*range(self._width), *[-1] * (len(values) - self._width)])
         s, scorer, known = self._state, self._full_scorer, values
         if scorer is None or not math.hypot(*values) < _MAX_VALUE:
+            # The slow path: a value is missing or huge, or a field is still calibrating.
             values = _bounded(values)
             scorer = self._scorer_for(values)
             known = [values[column] for column in scorer.columns] if scorer else []
@@ -127,6 +146,7 @@ class Mahalanobis:
         if distance > _MAX_DISTANCE:
             distance = _MAX_DISTANCE
         elif scorer.alone_threshold < distance <= threshold:
+            # One field that is far from what the others suggest is enough to exceed the threshold.
             worst = max(max(sigmas), -min(sigmas)) ** 2 / (scale * scorer.correction)
             distance = max(distance, worst * threshold / scorer.alone_threshold)
         if learn and self._adapt:
@@ -146,12 +166,13 @@ class Mahalanobis:
         """Take these readings as the new normal of the fields that they have, unless frozen."""
         if self._adapt:
             s, moments = self._state, Moments.of(_without_glitches(rows))
+            # A field that more than an eighth of the rows have forgets all that it knew before.
             s.moments = s.moments.plus(moments, np.where(moments.count > len(rows) / 8, 0, np.inf))
             self._waiting, self._count, s.scale = array("d"), 0, 1.0
             self._rebuild_scorers()
 
     def rearrange(self, columns: list[int]) -> None:
-        """Keep these columns. Column -1 is a new field."""
+        """Keep only these columns, in this order. Column -1 is a new field."""
         s = self.state()
         s.moments = s.moments.rearranged(columns)
         s.finest = rearrange(s.finest, columns, np.inf)
@@ -177,10 +198,14 @@ class Mahalanobis:
         return np.array(self._waiting).reshape(self._count, self._width)
 
     def _has_uncalibrated_field(self, values: list[float]) -> bool:
+        """Whether the reading has a value for a field that cannot be scored yet."""
         return any(not (math.isnan(v) or r) for v, r in zip(values, self._ready, strict=True))
 
     def _learn_first_step(self, values: list[float]) -> None:
-        """A field that never moved shows its resolution with its first step."""
+        """Learn the resolution of a field that has never moved, if this reading rounds differently.
+
+        Such a step looks wild, so the reading would otherwise be left out as a glitch.
+        """
         s = self._state
         if math.inf in s.finest.tolist():
             step = _resolution(np.abs(values - s.moments.mean), s.moments.mean)
@@ -190,6 +215,7 @@ class Mahalanobis:
                 self._rebuild_scorers()
 
     def _learn(self, values: list[float]) -> None:
+        """Add a reading to the batch, and refit the model once the batch is full."""
         self._waiting.fromlist(values)
         self._count += 1
         if self._count < self._refit_at:
@@ -199,6 +225,7 @@ class Mahalanobis:
         if not s.calibrated:
             rows = _without_glitches(rows)
         elif self._full_scorer is None:
+            # A new field is calibrating: drop its glitches. If frozen, learn no other field.
             ready = np.array(self._ready)
             rows[_far_out(rows, 0.05, 1.5) & ~ready] = np.nan
             rows[:, ready & (not self._adapt)] = np.nan
@@ -209,9 +236,10 @@ class Mahalanobis:
         self._rebuild_scorers()
 
     def _rebuild_scorers(self) -> None:
+        """Work out which fields can be scored, and when to refit. Call it after any change."""
         moments = self._state.moments
         counts = moments.count.tolist()
-        # Fields that take turns share the calibration's readings between them.
+        # Fields that come in separate readings each have only a part of the calibration's values.
         enough = min(self._calibration_readings / 2, 100, max(counts, default=0) / 4)
         self._ready = [count > max(enough, 1) for count in counts]
         self._scorers: dict[tuple[int, ...], Scorer] = {}
@@ -222,6 +250,7 @@ class Mahalanobis:
             self._refit_at = min(_REFIT_READINGS, 1 + int(max(counts, default=0) / 3))
 
     def _scorer_for(self, values: list[float]) -> Scorer | None:
+        """The scorer of the calibrated fields that this reading has, or None if it has none."""
         key = tuple(i for i, ready in enumerate(self._ready) if ready and values[i] == values[i])
         if key and key not in self._scorers:
             if len(self._scorers) >= _MAX_SCORERS:
@@ -236,9 +265,10 @@ class Mahalanobis:
 
 
 def _without_glitches(rows: Floats) -> Floats:
-    """Leaves out what is wild in one field, then what is wild for the fields together."""
+    """The rows without what is wild in one field, or wild for the fields together."""
     wild = _far_out(rows, 0.05, 1.25)
-    # Leaving out whole readings keeps twins exact, but many fields would leave too few readings.
+    # Dropping whole readings keeps the exact relation of fields such as °C and °F. With many
+    # fields that would leave too few readings, and then only the wild values are dropped.
     spoiled = wild.any(1)
     rows = rows[~spoiled] if spoiled.mean() < 0.25 else np.where(wild, np.nan, rows)
     moments = Moments.of(rows)
@@ -250,7 +280,7 @@ def _without_glitches(rows: Floats) -> Floats:
 
 
 def _bounded(values: list[float]) -> list[float]:
-    """Infinities become gaps, and huge values `LARGEST`."""
+    """The values with NaN in place of infinities, and huge ones cut to `_MAX_VALUE`."""
     return [
         v
         if -_MAX_VALUE < v < _MAX_VALUE
@@ -283,9 +313,9 @@ def _is_rounding(step: float, level: float) -> bool:
 
 
 def _far_out(rows: Floats, share: float, widths: float) -> Bools:
-    """The values more than `widths` of their column's bulk outside that bulk.
+    """Marks the values that lie more than `widths` times their column's central range outside it.
 
-    The bulk leaves out `share` of the values at each end.
+    The central range leaves out `share` of the values at each end.
     """
     ordered = np.sort(rows, 0)
     last = np.maximum(np.count_nonzero(~np.isnan(rows), 0) - 1, 0)

@@ -10,9 +10,10 @@ from agent.model.arrays import Floats
 
 
 class Moments(Struct):
-    """A gap counts as the mean in products, and not at all in a field's own variance.
+    """Each field's count of values and mean, and the sums of products of deviations (`scatter`).
 
-    So gaps weaken correlations, but never make the covariance inconsistent.
+    A gap counts as the mean in products, and not at all in a field's own variance. So gaps weaken
+    correlations, but never make the covariance inconsistent. This is stored on disk.
     """
 
     count: Floats
@@ -37,7 +38,7 @@ class Moments(Struct):
         return cls(count, mean, off.T.dot(off))
 
     def plus(self, newer: "Moments", memory: float | Floats) -> "Moments":
-        """Both together, in which this one weighs at most `memory` readings of each field."""
+        """The moments of both sets of readings. The older weigh at most `memory` values a field."""
         kept = np.minimum(self.count, memory)
         fade = np.sqrt(kept / np.maximum(self.count, 1))
         count = kept + newer.count
@@ -48,7 +49,7 @@ class Moments(Struct):
         return Moments(count, self.mean + shift * share, scatter)
 
     def covariance(self) -> Floats:
-        """By maximum likelihood."""
+        """The maximum-likelihood estimate, which divides by the count and not by one less."""
         root = np.sqrt(np.maximum(self.count, 1))
         covariance: Floats = self.scatter / (root * root[:, None])
         return covariance

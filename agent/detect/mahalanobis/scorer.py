@@ -1,4 +1,7 @@
-"""A Mahalanobis model of the fields that a reading has, arranged for one NumPy call a reading."""
+"""Turns a mean and a covariance into what scores a reading: one matrix, and its thresholds.
+
+The quantiles come from `scipy.special`, since importing `scipy.stats` takes more memory.
+"""
 
 import math
 
@@ -10,8 +13,9 @@ from agent.detect.mahalanobis.moments import Moments
 from agent.model.arrays import Floats
 
 _ONE_FIELD_SHARE = 0.2
-"""The share of the alerts on healthy readings that goes to judging each field alone."""
+"""The share of the alerts on healthy readings that is allowed for testing each field by itself."""
 _MIN_SCALE = 0.1
+"""The scale that divides d² never adapts to less than this, however quiet the readings are."""
 
 _TINY = 1e-60
 """A smaller value counts as 0, since its square or its inverse might not fit in a float."""
@@ -30,17 +34,23 @@ class Blame(Struct):
 
 
 class Scorer(Struct):
+    """A Mahalanobis model of the fields in `columns`, arranged for one NumPy call a reading."""
+
     columns: list[int]
     matrix: Floats
     """Turns the values, with a 1 appended, into whitened values and then into each field's
     distance in σ from what the other fields suggest."""
     field_stats: Floats
-    """Rows: each field's mean, its σ, and its σ given the others."""
+    """Three rows: each field's mean, its σ, and its σ given the other fields."""
     threshold: float
+    """The chi-square quantile that d² is compared with."""
     alone_threshold: float
+    """The threshold for one field's squared distance in σ from what the others suggest. It is
+    infinite if fields are not tested by themselves."""
     correction: float
+    """The divisor of d² that allows for a model estimated from few readings."""
     least_scale: float
-    """Below this scale, one step of rounding would exceed the threshold."""
+    """The lowest scale of d² to use, so that one step of rounding stays below the threshold."""
 
     @classmethod
     def of(
@@ -51,7 +61,10 @@ class Scorer(Struct):
         tail: float,
         test_each_field: bool,
     ) -> "Scorer":
-        """With `each`, one field far from what the others suggest is enough to exceed."""
+        """The scorer whose threshold a share `tail` of healthy readings exceed.
+
+        With `test_each_field`, one field far from what the others suggest is enough to exceed it.
+        """
         mean, covariance, count = moments.mean, moments.covariance(), moments.count
         if len(columns) < len(mean):
             mean, resolution, count = mean[columns], resolution[columns], count[columns]
@@ -75,14 +88,15 @@ class Scorer(Struct):
         )
 
     def blame(self, values: list[float], sigmas: list[float]) -> list[Blame]:
-        """Up to three fields, worst first."""
+        """Up to three fields, worst first. `sigmas` is the second half of what `matrix` gives."""
         least = 0.7 * max(max(sigmas), -min(sigmas))
         means, spreads, alone = self.field_stats.tolist()
         ranked = []
         for i, sigma in enumerate(sigmas):
             if abs(sigma) >= least:
                 value, mean, reach = values[i], means[i], 2 * spreads[i]
-                # Twins disagree by the same amount. The one that left its own range is to blame.
+                # Two fields that duplicate each other disagree by the same amount. A small bonus
+                # puts first the one that is further from its own mean.
                 off = abs(value - mean)
                 size = abs(sigma) * (1 + 0.1 * off / (off + reach + 1e-300))
                 expected = value - sigma * alone[i]
@@ -95,8 +109,9 @@ class Scorer(Struct):
 def whitener(covariance: Floats, mean: Floats, resolution: Floats) -> tuple[Floats, int]:
     """The matrix W for which d² is |W (x - mean)|², and the degrees of freedom.
 
-    A constant field and the difference of two twins add no degree of freedom, but keep a tiny
-    variance, so that any move there is noticed. One step of rounding is never far.
+    The covariance may be singular. A constant field, or one that duplicates another (°F beside °C),
+    adds no degree of freedom, but keeps a tiny variance so that any move there is noticed. A
+    field's variance is at least half its resolution squared, so one step of rounding is never far.
     """
     spread = np.sqrt(np.maximum(covariance.diagonal(), 0.5 * resolution * resolution))
     size = np.abs(mean)

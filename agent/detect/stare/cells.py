@@ -13,35 +13,46 @@ from numpy.typing import NDArray
 from agent.model.arrays import Floats, Ints
 
 Table = NDArray[np.void]
+"""A row for each cell, with the fields of `cell_type`."""
 Places = NDArray[np.integer[Any]]
+"""Row numbers in a table of cells."""
 
 UNCOMPUTED = -np.inf
-"""The slack of a cell that is new or empty, or has lost neighbours."""
+"""The slack of a cell that is new or empty, or has lost neighbours. Being below 0, it has the cell
+computed as soon as that holds a point."""
 
 MAX_COORDINATE = {4: 2.0**29, 8: 2.0**50}
-"""How far from the origin a point may lie, in cells, by the bytes in a coordinate."""
+"""How far from the origin a point may lie, in cells, for coordinates of 4 and of 8 bytes."""
 _COORDINATE = {width: np.dtype(f">i{width}") for width in MAX_COORDINATE}
 
 
 @lru_cache(maxsize=32)
 def cell_type(dimensions: int, neighbours: int, window: int, width: int) -> np.dtype[np.void]:
-    """`width` is the bytes in a coordinate and in a density: 4 to save memory, or 8 for speed."""
+    """The type of a row in the table. A compact grid's rows are stored on disk in this layout.
+
+    `width` is the bytes in a coordinate and in a density: 4 to save memory, or 8 for speed.
+    """
     count = np.min_scalar_type(4 * window + 8)
     index = count if width == 4 else np.intp
     fields: list[Any] = [
         # Big-endian coordinates, so that comparing bytes compares one axis after the other.
         ("key", f"S{width * dimensions}"),
-        ("reach", "f8"),  # The squared distance of the furthest neighbour.
-        ("surface", f"f{width}", (3 + 2 * dimensions,)),  # See density.py.
-        (
-            "entry_density",
-            f"f{width}",
-        ),  # The density below which a point here entered the last top n.
-        ("slack", "f4"),  # How much weight may change within reach before it is computed again.
-        ("weight", index),  # Its count of points.
-        ("size", index),  # Its count of neighbours. Spare places hold itself, with no weight.
+        # The squared distance of the furthest neighbour. Changes within it add to the error.
+        ("reach", "f8"),
+        # The density over the cell, as density.py describes it.
+        ("surface", f"f{width}", (3 + 2 * dimensions,)),
+        # The density below which a point in this cell would enter the latest top n.
+        ("entry_density", f"f{width}"),
+        # The paper's (γ - error) × the neighbourhood's weight: how much more weight may change
+        # within reach. The cell is computed again when this falls below 0.
+        ("slack", "f4"),
+        # The cell's count of points.
+        ("weight", index),
+        # The count of neighbours. Spare places in the next two fields hold the cell itself and 0.
+        ("size", index),
+        # The neighbours' rows, and their weights when the cell was last computed.
         ("neighbours", index, (neighbours,)),
-        ("weights", count, (neighbours,)),  # The neighbours', when the cell was last computed.
+        ("weights", count, (neighbours,)),
     ]
     return np.dtype(fields, align=True)
 
@@ -68,7 +79,8 @@ def add_cells(cells: Table, homes: Places, keys: NDArray[np.bytes_]) -> tuple[Ta
     order = known.argsort(kind="stable")
     renumber: Places = order.argsort(kind="stable")
     if homes.dtype != renumber.dtype:
-        renumber = renumber.astype(np.min_scalar_type(len(order)))  # as a rule, a byte a point
+        # A compact grid keeps `homes` in the smallest type that fits, usually a byte a point.
+        renumber = renumber.astype(np.min_scalar_type(len(order)))
     fresh = renumber[len(cells) :]
     cells = cells.take(order, mode="clip")
     cells["key"] = known = known.take(order)
@@ -78,7 +90,11 @@ def add_cells(cells: Table, homes: Places, keys: NDArray[np.bytes_]) -> tuple[Ta
 
 
 def _drop_empty(cells: Table, homes: Places) -> tuple[Table, Places]:
-    """Remove the empty cells that are no cell's neighbours, or all of them if too many are."""
+    """The table without the empty cells that are no cell's neighbours, and `homes` renumbered.
+
+    If empty cells would still outnumber the occupied ones, all of them go, and every cell is marked
+    to be computed again.
+    """
     occupied = cells["weight"] > 0
     keep = occupied.copy()
     keep.put(cells["neighbours"][occupied], True)
@@ -89,12 +105,12 @@ def _drop_empty(cells: Table, homes: Places) -> tuple[Table, Places]:
     cells = cells.take(kept)
     cells["neighbours"] = renumber.take(cells["neighbours"])
     if too_many_empty:
-        cells["slack"] = UNCOMPUTED  # they have lost neighbours
+        cells["slack"] = UNCOMPUTED  # The remaining cells may have lost neighbours.
     return cells, renumber.take(homes)
 
 
 def keys_of(cells: Table, corners: Floats) -> NDArray[np.bytes_]:
-    """The keys of the cells with these corners, which are whole numbers in a column for each."""
+    """The key of the cell at each of these lower corners, which are columns of whole numbers."""
     width = cells.dtype["entry_density"].itemsize
     coordinates = (corners + MAX_COORDINATE[width]).T.astype(_COORDINATE[width], order="C")
     return coordinates.view(cells.dtype["key"]).ravel()

@@ -4,8 +4,8 @@ Lengths are in cell sides. Densities are logarithms, less a constant that every 
 `gaps` is (dimensions, neighbours, places): each neighbour's centre less the centre of the place's
 own cell. `weights` is (neighbours, places). `offsets` is (dimensions, places), from that centre.
 
-A surface describes the density over a cell, in a column for each: the rows named below, then
--1/2h² for each axis, then the slope at the centre along each axis.
+A *surface* is a column of numbers that describes the density over one cell. Its rows are CENTRE,
+LOWEST and _DIVISOR, then -1/2h² for each axis, then the slope at the centre along each axis.
 """
 
 from collections.abc import Sequence
@@ -18,21 +18,24 @@ from agent.model.arrays import Floats
 Score = Literal["log", "paper"]
 
 CENTRE = 0
-"""The density at the centre."""
+"""The row of a surface that holds the density at the cell's centre."""
 LOWEST = 1
-"""A bound below the density anywhere in the cell."""
+"""The row that holds a lower bound of the density anywhere in the cell."""
 _DIVISOR = 2
+"""The row that holds the logarithm of the density's divisor: total weight × all bandwidths."""
 BENDS = 3
-"""The first of the rows for the axes."""
+"""The first of the rows that hold -1/2h², where h is the bandwidth along an axis."""
 
 _MIN_BANDWIDTH = 1.5
-"""With narrower kernels, a point's place in its cell counts for more than the cells around it."""
+"""The least bandwidth h, in cell sides. With narrower kernels, a point's place in its cell would
+count for more than the cells around it."""
 
 _MIN_LOG_DEVIATION = 0.4
-"""A lone outlier scores about √(neighbours - 1). This keeps a ripple in a flat region below it."""
+"""The least σ of the log score. A lone outlier scores about √(neighbours - 1), and this keeps the
+score of a small ripple in a flat region below that."""
 
 _MIN_DEVIATION = 0.1
-"""For the paper's score, as a share of the mean."""
+"""The least σ of the paper's score, as a share of the mean density."""
 
 
 def surfaces(gaps: Floats, weights: Floats, total: Floats) -> Floats:
@@ -61,7 +64,7 @@ def surfaces(gaps: Floats, weights: Floats, total: Floats) -> Floats:
 
 
 def at_least(surface: Floats, offsets: Floats) -> Floats:
-    """A close bound below the density at `offsets`, from the tangent. It needs no neighbours."""
+    """A close lower bound of the density at `offsets`, from the surface's tangent alone."""
     dimensions = len(offsets)
     rise = surface[BENDS:-dimensions] * offsets
     rise += surface[-dimensions:]
@@ -71,7 +74,7 @@ def at_least(surface: Floats, offsets: Floats) -> Floats:
 
 
 def one_at_least(surface: Sequence[float], offsets: Sequence[float]) -> float:
-    """`at_least` for one point."""
+    """`at_least` for one point, in plain Python."""
     bound, dimensions = surface[CENTRE], len(offsets)
     for bend, offset in enumerate(offsets, BENDS):
         bound += (surface[bend] * offset + surface[bend + dimensions]) * offset
@@ -95,7 +98,7 @@ def norms(around: Floats, own: Floats, sizes: Floats, score: Score) -> tuple[Flo
     """μ and σ of each neighbourhood. For the paper's score, whose densities overflow, μ/σ and ln σ.
 
     `around` is (cells, neighbours): the densities at the neighbours' centres, of which the first
-    `sizes` count and the rest repeat `own`. It is overwritten.
+    `sizes` count and the rest equal `own`, the cell's own. `around` is overwritten.
     """
     if score == "log":
         around -= own[:, None]
@@ -110,12 +113,13 @@ def norms(around: Floats, own: Floats, sizes: Floats, score: Score) -> tuple[Flo
 
 
 def _moments(around: Floats, sizes: Floats) -> tuple[Floats, Floats]:
+    """The mean and variance of each row's first `sizes` values. The other values must be 0."""
     mean = around.dot(np.ones(around.shape[1])) / sizes
     return mean, np.einsum("ck,ck->c", around, around) / sizes - mean * mean
 
 
 def to_score(density: Floats, norms: Floats, score: Score) -> Floats:
-    """How many deviations each density lies below the mean. `norms` has two rows, as above."""
+    """How many deviations each density lies below the mean. `norms` is what `norms()` gave."""
     if score == "log":
         scores: Floats = (norms[0] - density) / norms[1]
     else:

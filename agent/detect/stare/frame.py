@@ -12,26 +12,37 @@ from agent.detect.stare.survey import FieldScales, quantiles, spreads
 from agent.model.arrays import Floats
 
 MAX_AXES = 4
-"""A grid of more axes has a cell for each reading, and one bad field hardly moves its density."""
+"""The most axes that a live grid has. With more, each reading would have a cell of its own, and one
+bad field would hardly move its density."""
 
 FINEST_CELL = 0.25
+"""The search for a cell size goes down to about this, in spreads of a field."""
 _COARSEST_CELL = 8.0
+"""The search for a cell size goes up to this, in spreads of a field."""
 _IRRATIONAL = np.sqrt([1.0, 2.0, 3.0, 5.0])
-"""As factors of its coordinates, these give each cell a number of its own."""
+"""Multiplying a cell's coordinates by these, and summing, gives each cell a number of its own."""
 _MAX_SPREADS = 1e4
-"""In spreads. Values further out are all alike, and are clamped."""
+"""A value further than this many spreads from the middle is clamped: all such are equally odd."""
 _MIN_SIDE = 1e-3
-"""In spreads. It keeps a clamped value within the edge of the grid."""
+"""The least side of a cell, in spreads. It keeps a clamped value within `cells.MAX_COORDINATE`."""
 
 
 class Frame(Struct):
+    """The map from a device's readings to the points of its grid. It is stored on disk.
+
+    Each value is clamped between `least` and `most`, measured from `origin`, and multiplied by
+    `axes`.
+    """
+
     fields: FieldScales
     least: Floats
     most: Floats
     origin: Floats
     axes: Floats
-    """A row for each axis. Past the first MAX_AXES - 1, only the distance along them all counts."""
+    """A row for each axis. With more than MAX_AXES fields these are principal components, and the
+    grid's last axis is the distance along all but the first MAX_AXES - 1 of them."""
     cell_size: float
+    """A cell's side in spreads along each axis, unless the sensor's step there is larger."""
 
     def locate(self, values: Floats) -> Floats:
         """Where readings lie in the grid."""
@@ -45,7 +56,11 @@ class Frame(Struct):
 
 
 def fit(fields: FieldScales, values: Floats, cell_size: float | None, max_cells: int) -> Frame:
-    """Lay a grid over `values`: unless told a size, the finest with at most `max_cells` in use."""
+    """Lay a grid over `values`.
+
+    Without a `cell_size`, it bisects for the finest cells of which at most `max_cells` are
+    occupied.
+    """
     count, reach = len(fields.columns), _MAX_SPREADS * fields.spread
     origin, rotation = fields.middle, np.eye(count)
     if count > MAX_AXES:
@@ -80,6 +95,7 @@ def fit(fields: FieldScales, values: Floats, cell_size: float | None, max_cells:
 
 
 def _count_cells(points: Floats) -> int:
+    """How many cells the points occupy."""
     codes = np.einsum("dp,d->p", np.floor(points), _IRRATIONAL[: len(points)])
     codes.sort()
     return 1 + int(np.count_nonzero(codes[1:] != codes[:-1]))

@@ -1,4 +1,6 @@
-"""The three phases of a STARE slide, on points that are columns, measured in cell sides.
+"""The three phases of a STARE slide: move the window, update the densities, and find the top n.
+
+Points are the columns of a (dimensions, points) array, and are measured in cell sides.
 
 Memory: window × dimensions for the points, and cells × (dimensions + neighbours) for the cells.
 """
@@ -28,22 +30,33 @@ from agent.model.arrays import Floats, Ints
 
 
 class GridState(Struct):
+    """A grid as it is stored on disk."""
+
     cells: NDArray[Any]
+    """The bytes of the table of cells, laid out by `cells.cell_type`."""
     homes: NDArray[Any]
+    """The row in that table of each point's cell, oldest point first."""
     offsets: NDArray[Any]
+    """Where each point lies, measured from the centre of its cell."""
     cut: float
+    """The lowest score in the latest top n."""
 
 
 @lru_cache(maxsize=8)
 def _compact_distances(keys: bytes, dimensions: int) -> Distances:
-    """Most slides add no cell. A compact grid has no room to keep these, so all share a few."""
+    """The distances between the cells with these keys, from a cache that all compact grids share.
+
+    Most slides add no cell, so the distances can be used again. Keeping them for every device would
+    take too much memory.
+    """
     return distances(centres(keys, dimensions, 4))
 
 
 class Grid:
-    """`compact` keeps a point to 1/254 of a cell and densities as 32-bit floats, to save memory.
+    """A window of points, and the cells that they occupy.
 
-    Callers keep their points within `cells.EDGE`.
+    A `compact` grid saves memory: it keeps a point to 1/254 of a cell, and densities as 32-bit
+    floats. Callers keep their points within `cells.MAX_COORDINATE`.
     """
 
     def __init__(
@@ -62,7 +75,9 @@ class Grid:
         self._skip_threshold = skip_threshold
         self._score = score
         self._steps = 254.0 if compact else 1.0
+        """The offsets are kept in units of which this many make a cell's side."""
         self.computed = 0
+        """How many times a cell's density has been computed."""
         kind = cell_type(dimensions, self._neighbours, window, 4 if compact else 8)
         if state is None:
             cells, homes = np.empty(0, np.uint8), np.empty(0, kind["weight"])
@@ -73,10 +88,11 @@ class Grid:
         """The cell of each point in the window, oldest first."""
         self._offsets = state.offsets
         self._cut = state.cut
-        """The last score of the last `top`."""
+        """The lowest score in the latest top n."""
         self.occupied = int(np.count_nonzero(self.cells["weight"]))
         self._distances: Distances | None = None
         self._ranking: Ranking | None = None
+        """Serves `top` until a cell is added or computed again."""
 
     def __len__(self) -> int:
         return len(self._homes)
@@ -85,6 +101,7 @@ class Grid:
         return GridState(self.cells.view(np.uint8).copy(), self._homes, self._offsets, self._cut)
 
     def copy(self) -> "Grid":
+        """A grid that can slide on without changing this one."""
         twin = copy.copy(self)
         twin.cells, twin._ranking = self.cells.copy(), copy.copy(self._ranking)
         return twin
@@ -108,7 +125,7 @@ class Grid:
             self._ranking.move(len(keys), expired)
 
     def _update_cells(self) -> None:
-        """Phase 2: compute the cells that are new, or around which too much has changed."""
+        """Phase 2: add to each cell's error, and compute those that are new or past γ."""
         cells = self.cells
         weights = np.bincount(self._homes, None, len(cells))
         self.occupied = int(np.count_nonzero(weights))
@@ -124,7 +141,7 @@ class Grid:
         self._compute(weights, due)
 
     def _compute(self, weights: Ints, due: NDArray[Any]) -> None:
-        """The occupied cells among those that are `due`."""
+        """Compute the neighbourhood and density of each occupied cell that `due` marks."""
         occupied = weights.nonzero()[0]
         rows = occupied[due.take(occupied).nonzero()[0]]
         if len(rows):
@@ -144,6 +161,7 @@ class Grid:
         return self._distances
 
     def _compute_block(self, rows: Ints, occupied: Ints, weights: Floats, size: int) -> None:
+        """Compute the cells in `rows` from their `size` nearest cells, and reset their errors."""
         cells, measure = self.cells, self._cell_distances()
         neighbours, reach = measure.nearest(rows, occupied, size)
         weights = weights.take(neighbours)
@@ -154,7 +172,7 @@ class Grid:
         cells["slack"][rows] = (self._skip_threshold or 0.0) * total
         cells["size"][rows] = size
         if size < self._neighbours:
-            # Any new cell, however far, joins a neighbourhood that is short.
+            # The neighbourhood is not full, so any new cell would join it, however far away.
             reach.fill(np.inf)
             cells["neighbours"][rows] = rows[:, None]
             cells["weights"][rows] = 0
@@ -176,13 +194,17 @@ class Grid:
         return found
 
     def release_ranking(self) -> None:
-        """After `top`: keep what `could_enter` needs, and free the rest of the ranking's memory."""
+        """Free the ranking's memory after `top`, keeping only what `could_enter` needs."""
         if self._ranking:
             self.cells["entry_density"] = self._ranking.entry_densities(self._cut)
         self._distances = self._ranking = None
 
     def could_enter(self, points: Floats, max_weight: int) -> bool:
-        """Whether a point might beat the last `top`, in a cell of at most `max_weight` points."""
+        """Whether any of the points might enter the latest top n. Call `release_ranking` first.
+
+        A point in an empty or unknown cell always might. One in a cell of more than `max_weight`
+        points is taken not to.
+        """
         corners = np.floor(points)
         keys = keys_of(self.cells, corners)
         cells = self.cells.take(self.cells["key"].searchsorted(keys), mode="clip")

@@ -1,6 +1,9 @@
 """STARE for one live device: it scales the fields, sizes the grid and reports new outliers.
 
-Memory: the window's, and a grid of at most four axes.
+A closed slide enters the window at once. To save time, the grid stays behind for a while if none of
+the new readings could enter the top n: see `LiveStare._may_wait`.
+
+Memory: the window of readings, and a compact grid of at most four axes.
 """
 
 import itertools
@@ -25,34 +28,45 @@ from agent.detect.stare.window import Window, WindowState
 from agent.model.arrays import Floats
 
 NEIGHBOURS = 12
-"""A lone outlier scores about √(neighbours - 1), and with fewer, ordinary readings reach that."""
+"""The default count of cells in a neighbourhood. A lone outlier scores about √(neighbours - 1), and
+with fewer neighbours, ordinary readings reach that score too."""
 
 _MIN_VALUES = 30
-"""A field joins the grid once the window holds this many of its values."""
+"""A field joins the grid once the window holds this many of its values. A short calibration or
+window lowers the number."""
 _FEW_READINGS = 8
 """Up to this many readings are checked faster in plain Python than with NumPy."""
 
 _KEY_OFFSET = int(MAX_COORDINATE[4])
+"""Added to each coordinate in a compact cell's key, so that none is negative."""
 
 
 class LiveStareState(Struct):
+    """All that a `LiveStare` knows. It is stored on disk. A seq is the number of a reading."""
+
     window: WindowState | None
     behind: int
-    """How many of the window's latest readings the grid has yet to take."""
+    """How many of the window's latest readings have not entered the grid yet."""
     expiry_seq: int
-    """The reading that pushes the first of the top n out of the window."""
+    """When `next_seq` reaches this, the oldest reading of the top n has left the window."""
     next_seq: int
     first_judged_seq: int
+    """The first reading after the calibration."""
     surveyed_seq: int
+    """The value of `next_seq` when the fields' scales were last measured."""
     entered: list[int]
+    """The readings that have been in the top n, so that none is reported twice."""
     held: Floats
-    """The last value of each field that the grid took."""
+    """Each field's last value to enter the grid. It stands in while the field is missing."""
     frame: Frame | None
     grid: GridState | None
 
 
 class LiveStare:
-    """Readings are numbered from `first_seq`. Those of the calibration are never reported."""
+    """Finds the readings of one device that enter the top n of its window.
+
+    Readings are numbered from `first_seq`. The first `calibration_readings` are never reported.
+    """
 
     def __init__(
         self,
@@ -72,7 +86,8 @@ class LiveStare:
         self._top_n = top_n
         self._skip_threshold = skip_threshold
         self._max_behind = min(2 * skip_threshold, 0.5) * window
-        """The most readings that wait. With a threshold of 0, every full slide moves the grid."""
+        """The grid catches up once this many readings wait for it, and at least a full slide. So
+        with a skip threshold of 0, every full slide moves the grid."""
         self._neighbours = neighbours or NEIGHBOURS
         self._cell_size = cell_size
         self._score = score
@@ -93,7 +108,7 @@ class LiveStare:
         self._held = state.held
         self._screen: _Screen | None = None
         self._screen_is_current = False
-        """The screen has seen the grid as it is, and every reading since."""
+        """Whether the screen has loaded the grid's present cells, and seen every reading since."""
         self._frame = state.frame
         self._grid = self._new_grid(state.frame, state.grid) if state.frame else None
 
@@ -117,7 +132,7 @@ class LiveStare:
         )
 
     def add(self, values: list[float], time_s: float) -> Sequence[Outlier]:
-        """Take a reading, with NaN for what is not fresh. Returns what entered the top n."""
+        """Add a reading, with NaN for each missing field. Returns what entered the top n."""
         self._next_seq += 1
         size = self._window.add(values, time_s)
         if size >= self._slide or self._next_seq == self._first_judged_seq:
@@ -125,17 +140,18 @@ class LiveStare:
         return ()
 
     def close_slide(self) -> Sequence[Outlier]:
-        """Close the open slide although it is not full."""
+        """Close the open slide although it is not full. Returns what entered the top n."""
         calibrated = self._next_seq > self._first_judged_seq
         return self._close() if calibrated and self._window.open else ()
 
     def drop(self, column: int) -> None:
-        """Forget a column. Those after it move down by one."""
+        """Forget a column. The columns after it move down by one."""
         self._window.drop(column)
         if self._frame:
             self._rebuild(survey(self._window.values(), self._min_values))
 
     def _close(self) -> Sequence[Outlier]:
+        """Move the window, and the grid unless it may wait. Returns what entered the top n."""
         count = self._window.open
         arrivals = self._window.slide()
         if self._next_seq < self._first_judged_seq or not self._top_n:
@@ -151,7 +167,11 @@ class LiveStare:
         return self._new_outliers(arrivals)
 
     def _may_wait(self, frame: Frame, grid: Grid, arrivals: Sequence[float], count: int) -> bool:
-        """Whether the grid may stay behind, since the last `count` readings leave its top n."""
+        """Whether the grid may stay behind the window after a slide of `count` readings.
+
+        It may if none of them could enter the top n. But once a full slide waits, the grid must
+        catch up if `_max_behind` readings do, or if one of the top n has expired.
+        """
         if self._behind >= self._slide and (
             self._behind >= self._max_behind or self._next_seq >= self._expiry_seq
         ):
@@ -170,21 +190,31 @@ class LiveStare:
         return not any(map(screen.could_enter, readings))
 
     def _update_screen(self, frame: Frame, grid: Grid, count: int) -> "_Screen":
+        """Give the screen the grid's cells, and the values before the last `count` readings."""
         before = self._held if self._behind == count else self._values_behind(frame)[:, :-count]
         self._screen, self._screen_is_current = self._screen or _Screen(frame), True
         self._screen.load_cells(grid.cells, self._max_weight(grid), before[:, -1].tolist())
         return self._screen
 
     def _max_weight(self, grid: Grid) -> int:
-        """Readings in a heavier cell always wait. Identical ones would tie with the top n."""
+        """A new reading counts as a possible outlier only in a cell of at most this weight.
+
+        Otherwise each of many identical readings would tie with the top n, and move the grid.
+        """
         return max(self._top_n, len(grid) // 50)
 
     def _values_behind(self, frame: Frame) -> Floats:
+        """The readings that have not entered the grid, with their missing values filled in."""
         latest = self._window.values(frame.fields.columns, self._behind)
         return fill(latest, self._held, frame.fields)
 
     def _rebuild_if_unsuited(self) -> bool:
-        """Rebuild the grid if it no longer suits the window, and say so."""
+        """Rebuild the grid if it no longer suits the window. Returns whether it was rebuilt.
+
+        A grid's fields are surveyed again, at most five times a window, when the last survey is
+        old, the grid has too many cells, or a column is not in it. The grid is kept if it has the
+        same fields and about the right number of cells, and no spread has doubled or halved.
+        """
         frame, grid, window, suits = self._frame, self._grid, self._window, False
         age, size = self._next_seq - self._surveyed_seq, window.size
         if age < size // (20 if frame is None else 5):
@@ -205,6 +235,7 @@ class LiveStare:
         return True
 
     def _rebuild(self, fields: FieldScales) -> None:
+        """Fit a new frame to these fields, and put the whole window into a new grid."""
         self._frame = self._grid = None
         self._behind, self._screen = 0, None
         if len(fields.columns):
@@ -226,6 +257,10 @@ class LiveStare:
         )
 
     def _new_outliers(self, arrivals: Sequence[float]) -> Sequence[Outlier]:
+        """Find the top n, and return the readings that are new to it and worth an alert.
+
+        `arrivals` is the slide that has just closed, whose values are still known in full.
+        """
         if not (self._frame and self._grid):
             return ()
         fields, oldest = self._frame.fields, self._next_seq - len(self._grid)
@@ -255,11 +290,17 @@ class LiveStare:
 
 @lru_cache(maxsize=4)
 def _max_cells(readings: int) -> int:
+    """How many cells a window of this many readings should occupy at most."""
     return int(2 * math.sqrt(readings))
 
 
 class _Screen:
-    """For one frame. `follow` its compact grid each time that has moved."""
+    """Checks a slow sensor's readings against a compact grid in plain Python, one at a time.
+
+    It answers as `Grid.could_enter` does after `fill` and `Frame.locate`. Those make some forty
+    NumPy calls, which for one reading take ten times as long. A screen serves one frame, and needs
+    `load_cells` each time that the grid has moved.
+    """
 
     def __init__(self, frame: Frame) -> None:
         self._frame = frame
@@ -270,7 +311,7 @@ class _Screen:
         self._key_bytes = 4 * min(len(columns), MAX_AXES)
 
     def load_cells(self, cells: Table, max_weight: int, held: Sequence[float]) -> None:
-        """`held` is the last value of each of the frame's fields."""
+        """Check against these cells from now on. `held` is the last value of each field."""
         self._cells: Any = cells
         self._keys = cells["key"].tobytes()
         self._row = _row_format(self._key_bytes // 4, cells.dtype)
@@ -278,7 +319,11 @@ class _Screen:
         self._held = held
 
     def could_enter(self, values: Sequence[float]) -> bool:
-        """`values` starts with every column, and has NaN for what is not fresh."""
+        """Whether a reading might enter the top n.
+
+        `values` has every column of the window, with NaN for a missing one. Anything after those,
+        such as the time, is ignored.
+        """
         if self._columns:
             values = [values[column] for column in self._columns]
         if not (all(map(le, self._least, values)) and all(map(le, values, self._most))):
@@ -307,7 +352,8 @@ class _Screen:
             offsets.append(x - corner - 0.5)
         key = code.to_bytes(width)
         start = self._keys.find(key)
-        while start > 0 and start % width:  # the end of one key and the start of the next
+        # A match that is not aligned spans the end of one key and the start of the next.
+        while start > 0 and start % width:
             start = self._keys.find(key, start + 1)
         if start < 0:
             return True
@@ -320,7 +366,7 @@ class _Screen:
     def _fill_and_clamp(
         self, value: float, held: float, least: float, most: float, field: int
     ) -> float:
-        """For a value that may be missing, or too far out."""
+        """The value as the grid sees it: `held` if it is missing, and never outside the frame."""
         if value != value:
             fields = self._frame.fields
             value = min(max(held, fields.low.item(field)), fields.high.item(field))
@@ -329,5 +375,5 @@ class _Screen:
 
 @lru_cache(maxsize=16)
 def _row_format(axes: int, cell: np.dtype[np.void]) -> struct.Struct:
-    """A cell's surface, bar and weight, as `cell_type` lays them out."""
+    """Unpacks a cell's surface, entry density and weight from a row that `cell_type` lays out."""
     return struct.Struct(f"{4 * axes}x0d8x{BENDS + 2 * axes}ff4x{cell['weight'].char}")

@@ -12,14 +12,15 @@ from numpy.typing import NDArray
 from agent.model.arrays import Floats, Ints
 
 BLOCK = 1 << 16
-"""The numbers in one temporary array. Blocks of this size stay in the processor's cache."""
+"""How many numbers a temporary array holds. Arrays of this size stay in the processor's cache."""
 
 _FEW_CENTRES = 20
+"""Up to this many centres, setting up `RankedDistances` costs more time than it saves."""
 _WHOLE = (slice(None),)
 
 
 def blocks(count: int, numbers_each: int) -> tuple[slice, ...]:
-    """Cut `count` items into runs of about BLOCK numbers."""
+    """Slices that cut `count` items of `numbers_each` numbers into runs of about BLOCK."""
     if count * numbers_each <= BLOCK:
         return _WHOLE
     step = max(8, BLOCK // numbers_each)
@@ -27,7 +28,7 @@ def blocks(count: int, numbers_each: int) -> tuple[slice, ...]:
 
 
 class PlainDistances:
-    """Subtracts centres. It needs no set-up, and serves however far apart they are."""
+    """Distances by subtracting centres, which needs no set-up and works at any distance."""
 
     def __init__(self, centres: Floats) -> None:
         self.centres = centres
@@ -54,6 +55,7 @@ class PlainDistances:
         return among.take(found), reach
 
     def _measure(self, rows: Ints, targets: Floats) -> Floats:
+        """The squared distance from each centre in `rows` to each of `targets`."""
         gaps = self.centres.take(rows, 1)[:, :, None] - targets[:, None]
         gaps *= gaps
         squares: Floats = np.add.reduce(gaps)
@@ -61,10 +63,11 @@ class PlainDistances:
 
 
 class RankedDistances:
-    """Answers the same questions from one matrix product, `distance × stride + index`.
+    """Has the methods of `PlainDistances`, but needs only one matrix product for each.
 
-    Every term is a whole number that the float type holds exactly, so these ranks order the
-    centres by distance, then by index, on any machine.
+    The product gives ranks, `distance × stride + index`. Every term is a whole number that the
+    float type holds exactly, so the ranks order the centres by distance, then by index, on any
+    machine.
     """
 
     def __init__(self, local: Floats, norms: Floats, stride: int, kind: type) -> None:
@@ -102,7 +105,7 @@ class RankedDistances:
 
 
 class LineDistances:
-    """Answers them for one axis, where the centres are sorted and a neighbourhood is a run."""
+    """Has the methods of `PlainDistances`, for one axis, where neighbours are consecutive."""
 
     def __init__(self, centres: Floats) -> None:
         self.centres = centres
@@ -128,7 +131,7 @@ Distances = PlainDistances | RankedDistances | LineDistances
 
 
 def distances(centres: Floats) -> Distances:
-    """Whichever is quicker for these centres, and exact."""
+    """The quickest way to measure between these centres that is still exact."""
     dimensions, count = centres.shape
     if dimensions == 1:
         return LineDistances(centres)

@@ -1,4 +1,4 @@
-"""A reading that has entered the top n."""
+"""A reading that has entered the top n, and the fields that make it strange."""
 
 import dataclasses
 from functools import cached_property
@@ -11,26 +11,33 @@ from agent.detect.stare.window import as_written
 from agent.model.arrays import Floats
 
 _MAX_SQUARED_GAP = 1e10
+"""The most that one field adds to the squared distance between two readings, in spreads."""
 _PEERS = 11
+"""How many of the most similar readings an outlier is compared with."""
 _STEPS_ALIKE = 1.5
+"""Two values are alike within this many steps of the sensor: one, and room for float error."""
 _ORDINARY_PEERS = 5
-"""A reading with this many others within one step of the sensor is only a rounding of them."""
+"""A reading that is alike to this many others in every field differs from them only by rounding."""
 
 
 @dataclasses.dataclass
 class Outlier:
-    """It is explained only when asked, since a busy device's alerts are mostly just counted."""
+    """A reading that has entered the top n.
+
+    Its values and blame are computed only when asked for, since most alerts of a busy device are
+    just counted.
+    """
 
     seq: int
     time_s: float
     score: float
     rank: int
-    """From 1, at the time when it entered."""
+    """The reading's place in the top n when it entered, from 1."""
     _fields: FieldScales = dataclasses.field(compare=False, repr=False)
     _window: Floats = dataclasses.field(compare=False, repr=False)
     _place: int
     _exact: list[float] | None = dataclasses.field(compare=False, repr=False)
-    """Its values, if it came with the slide that has just closed."""
+    """The reading's unrounded values, if it came with the slide that has just closed."""
 
     @cached_property
     def values(self) -> list[float]:
@@ -45,7 +52,10 @@ class Outlier:
 
     @np.errstate(over="ignore")
     def is_ordinary(self) -> bool:
-        """Whether it is only a rounding of other readings. A few fields usually rule that out."""
+        """Whether the reading differs from several others only by the sensor's rounding.
+
+        The first three fields usually rule that out, which saves computing `blame`.
+        """
         alike: Any = True
         steps = (_STEPS_ALIKE * self._fields.resolution[:3, 0]).tolist()
         for column, step in zip(self._fields.columns[:3].tolist(), steps, strict=True):
@@ -60,8 +70,9 @@ class Outlier:
 def _blame(fields: FieldScales, values: Floats, place: int) -> list[tuple[int, float]]:
     """The 1 to 3 worst fields of a reading as (column, expected), or none if it is ordinary.
 
-    `values` is the window, a row for each of `fields`, with NaN for what was not fresh. Only fresh
-    fields are blamed. What is expected of a field is its median among the most similar readings.
+    `values` is the window, a row for each of `fields`, with NaN for a missing value. A field that
+    the reading lacks is not blamed. A field's expected value is its median among the most similar
+    readings.
     """
     own = values[:, place, None]
     gaps = values - own

@@ -1,7 +1,8 @@
 """Phase 3 of a slide: the strangest points of the window, found without scoring them all.
 
-A bound for each cell drops whole cells, and a closer one for each point drops most of the rest.
-Both are true bounds, so the result is that of scoring every point.
+A *ceiling* is an upper bound of a score. A ceiling for each cell rules out whole cells, and a
+closer one for each point rules out most of the rest. Both are true bounds, so the result is that of
+scoring every point. The *cut* is the lowest score in a top n.
 """
 
 from operator import itemgetter
@@ -20,16 +21,18 @@ Top = list[tuple[int, float]]
 """Places in the window with their scores: the best first, and of equal scores the older."""
 
 _MARGIN = {4: 1e-4, 8: 1e-8}
-"""Added to a bound, so that rounding never prunes a point of the top n; by a density's bytes."""
+"""Added to a ceiling, so that rounding never rules out a point of the top n. The key is the bytes
+in a stored density."""
 
 _SPARE_KERNELS = 800
 """Evaluating this many kernels takes as long as the NumPy calls of one more round of pruning."""
 
 
 class Ranking:
-    """The scores under one state of a grid's cells, while its window may move on.
+    """Scores a grid's points as its window moves, until a cell is added or computed again.
 
-    `homes` is each point's cell, and `offsets` its place there, in `steps` to a cell's side.
+    `homes` is each point's cell. `offsets` is its place in that cell, in units of which `steps`
+    make a cell's side.
     """
 
     def __init__(self, cells: Table, centres: Floats, steps: float, score: Score) -> None:
@@ -56,11 +59,15 @@ class Ranking:
         """How many points have come and gone since the last `top`."""
 
     def move(self, arrived: int, expired: int) -> None:
+        """Count the points that a slide has added to the window and removed from it."""
         self._arrived += arrived
         self._expired += expired
 
     def top(self, homes: Places, offsets: NDArray[Any], count: int, guess: float) -> Top:
-        """`guess` is a score that the last of them probably beats. It only affects the time."""
+        """The `count` strangest points. `guess` is a score just below the likely cut.
+
+        A bad guess costs time, but does not change the result.
+        """
         self._homes, self._offsets = homes, offsets
         self._last = self._update_last(count) or self._search(count, guess)
         self._arrived = self._expired = 0
@@ -71,7 +78,7 @@ class Ranking:
         return density.from_score(score, self._norms, self._score)
 
     def _update_last(self, count: int) -> Top | None:
-        """From the last answer and the points since, unless too much of it has expired."""
+        """The previous top n, updated with the new points; None if too few of it are left."""
         expired = self._expired
         found = [(place - expired, score) for place, score in self._last if place >= expired]
         if len(found) < count:
@@ -84,7 +91,7 @@ class Ranking:
         )[:count]
 
     def _new_candidates(self, cut: float) -> Ints | None:
-        """The places of the points since the last `top` that may reach this score, if any may."""
+        """The places of the new points that may reach `cut`, or None if none of them may."""
         first = len(self._homes) - self._arrived
         if self._arrived == 1:
             return np.array([first]) if self._may_reach(first, cut) else None
@@ -94,7 +101,7 @@ class Ranking:
         return candidates if len(candidates) else None
 
     def _may_reach(self, place: int, cut: float) -> bool:
-        """By both bounds. For one point, plain Python is several times faster than NumPy."""
+        """Whether both ceilings of a point reach `cut`. For one point, NumPy is slower."""
         home = self._homes.item(place)
         if self._ceilings.item(home) < cut:
             return False
@@ -104,6 +111,11 @@ class Ranking:
         return bool(ceiling >= cut)
 
     def _search(self, count: int, guess: float) -> Top:
+        """The top n of the whole window.
+
+        It ranks the points whose cell's ceiling reaches `guess`, and looks further if the cut that
+        they give is lower than that.
+        """
         ceilings = self._ceilings.take(self._homes)
         places = (ceilings >= guess).nonzero()[0]
         if len(places) < count:
@@ -117,6 +129,7 @@ class Ranking:
         return found
 
     def _top_of(self, places: Ints, count: int) -> Top:
+        """The top n among these places. Of many, the highest ceilings are scored first."""
         likely = count + count // 8 + _SPARE_KERNELS // (self._size * len(self._offsets)) + 2
         if len(places) > 2 * likely - count:
             ceilings = self._close_ceilings(places)
@@ -128,11 +141,13 @@ class Ranking:
         return self._score_and_rank(places, count)
 
     def _close_ceilings(self, places: Ints) -> Floats:
+        """Each point's own ceiling, which is closer to its score than its cell's."""
         homes, offsets = self._locate(places)
         lowest = density.at_least(self._surface.take(homes, 1), offsets)
         return density.to_score(lowest, self._norms.take(homes, 1), self._score) + self._margin
 
     def _score_and_rank(self, places: Ints, count: int) -> Top:
+        """Score every one of these places exactly, to 9 decimals, and return the best `count`."""
         homes, offsets = self._locate(places)
         found, size = np.empty(len(places)), self._size
         for block in blocks(len(places), size * len(offsets)):
@@ -142,7 +157,7 @@ class Ranking:
             weights = cells["weights"][:, :size].T.astype(np.float64, order="C")
             surface = self._surface.take(homes[block], 1)
             found[block] = density.at(surface, offsets[:, block], gaps, weights)
-        # Mirror images sum the same terms in another order, and must still tie.
+        # Points that mirror each other sum the same terms in another order. Rounding lets them tie.
         scores = np.rint(density.to_score(found, self._norms.take(homes, 1), self._score) * 1e9)
         best = np.lexsort((places, -scores))[:count]
         return list(
@@ -150,5 +165,6 @@ class Ranking:
         )
 
     def _locate(self, places: Ints) -> tuple[Ints, Floats]:
+        """The cell of each of these points, and its offset from the centre in cell sides."""
         homes, offsets = self._homes.take(places), self._offsets.take(places, 1)
         return homes.astype(np.intp, copy=False), offsets * (1 / self._steps)

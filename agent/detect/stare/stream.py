@@ -67,6 +67,7 @@ class Stare:
         self._farthest_origin = float(np.abs(self._origin).max(initial=0))
         self._grid: Grid | None = None
         self._waiting = np.empty((0, 0))
+        """The points of the unfinished slide, measured in cell sides."""
         self._pushed = 0
 
     @property
@@ -147,16 +148,19 @@ def _check_finite(points: Floats) -> None:
 
 
 def _whole(name: str, value: object, *, least: int) -> int:
+    """The argument called `name` as an int. Raises ValueError unless it is one from `least` up."""
     if isinstance(value, bool) or not isinstance(value, (int, np.integer)) or value < least:
         raise ValueError(f"{name} must be a whole number from {least} up, not {value!r}")
     return int(value)
 
 
 def _number(value: object) -> float:
+    """The value as a float, or NaN if it is no number, so that every check of its range fails."""
     return float(value) if isinstance(value, Real) else math.nan
 
 
 def _numbers(name: str, values: ArrayLike) -> Floats:
+    """The argument called `name` as an array of floats. Raises ValueError if it is not numbers."""
     try:
         array = np.asarray(values)
         if array.dtype.kind not in "biufO":

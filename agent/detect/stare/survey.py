@@ -1,4 +1,7 @@
-"""What a window says about the scale of its fields, which are rows, with NaN where not fresh."""
+"""Measures the scale of each field in a window: its median, spread, resolution and usual range.
+
+A window's values have a row for each field, with NaN where a reading lacked that field.
+"""
 
 import math
 
@@ -7,22 +10,34 @@ from msgspec import Struct
 
 from agent.model.arrays import Floats, Ints
 
-_MAX_VALUE, _MIN_STEP = 1e300, 1e-300
-"""These keep the way from a value to its cell from overflowing."""
+_MAX_VALUE = 1e300
+"""Values are cut to this size, so that the difference of two does not overflow."""
+_MIN_STEP = 1e-300
+"""The least resolution and spread of a field, so that the inverse of either does not overflow."""
 _SHARES = np.linspace(0.02, 0.98, 49)
 _GAP_SHARE = 0.15
-"""Two per cent of the values that span this share of the range lie in a gap between modes."""
+"""Two neighbouring quantiles belong to different modes if they are further apart than this share of
+the field's usual range."""
 
 
 class FieldScales(Struct):
-    """What the window says of each field that has enough values. The floats are (fields, 1)."""
+    """The scale of each field that has enough values. It is stored on disk.
+
+    The arrays of floats have the shape (fields, 1).
+    """
 
     columns: Ints
+    """The window's column for each of these fields."""
     middle: Floats
+    """The median."""
     spread: Floats
+    """The standard deviation within modes, and at least the resolution."""
     resolution: Floats
+    """The step that the sensor rounds to."""
     low: Floats
+    """The 2nd percentile, where the usual range begins."""
     high: Floats
+    """The 98th percentile, where the usual range ends."""
 
 
 def survey(values: Floats, least: int) -> FieldScales:
@@ -41,7 +56,7 @@ def survey(values: Floats, least: int) -> FieldScales:
 def fill(values: Floats, held: Floats, fields: FieldScales) -> Floats:
     """Replace each NaN by the last value before it, starting from `held`.
 
-    A repeated value is kept to its field's usual range, so that a spike counts once.
+    A value that stands in is clamped to its field's usual range, so that a spike counts once.
     """
     missing = np.isnan(values)
     if not np.count_nonzero(missing):
@@ -63,7 +78,7 @@ def quantiles(ordered: Floats, counts: Ints) -> Floats:
 def _resolutions(ordered: Floats, middles: Floats) -> list[float]:
     """The step of each sensor: tiny, unless it rounds its values."""
     steps = ordered[:, 1:] - ordered[:, :-1]
-    # Less than this is the noise of arithmetic, as in 0.1 + 0.2, or of the window's last digit.
+    # A smaller step is the noise of arithmetic, as in 0.1 + 0.2, or of the window's last digit.
     steps[~(steps > 1e-10 * np.abs(ordered[:, 1:]))] = np.inf
     least = steps.min(1, initial=np.inf)
     occurrences = np.count_nonzero(steps < 1.5 * least[:, None], axis=1)
@@ -72,6 +87,7 @@ def _resolutions(ordered: Floats, middles: Floats) -> list[float]:
 
 
 def _resolution(step: float, occurrences: int, middle: float) -> float:
+    """One field's resolution, from its smallest step and how many steps are about that small."""
     if not occurrences:
         return _last_place(middle)
     # A large step that was seen only once is a glitch or a second mode, not rounding.
@@ -79,7 +95,7 @@ def _resolution(step: float, occurrences: int, middle: float) -> float:
 
 
 def _last_place(value: float) -> float:
-    """0.1 for 21.3, and 1 for any whole number that a sensor would print in full."""
+    """The unit of a value's last digit: 0.1 for 21.3, and 1 for whole numbers below 1e9."""
     if not value:
         return 1.0
     digits, exponent = f"{value:.8e}".split("e")
@@ -88,7 +104,10 @@ def _last_place(value: float) -> float:
 
 
 def spreads(quantiles: Floats) -> Floats:
-    """The standard deviation within modes, so that the gap between two of them stays wide."""
+    """Each row's standard deviation within its modes, from its quantiles.
+
+    The distance between modes is left out, so that a gap between them stays many spreads wide.
+    """
     span = quantiles[:, -1] - quantiles[:, 0]
     shares = (quantiles - quantiles[:, :1]) / np.maximum(span, 1e-300)[:, None]
     starts = np.ones(shares.shape, np.bool_)

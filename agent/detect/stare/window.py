@@ -17,27 +17,42 @@ from agent.model.arrays import Floats, Ints
 
 _VALUE_BYTES = 6
 _PAD = 8 - _VALUE_BYTES
+"""The bytes that each value loses. The buffer starts with as many spare ones, so that its first
+value can be read as 8 bytes too."""
 _VALUE_BITS = np.uint64(2**64 - 2 ** (8 * _PAD))
 _MAX_UNPACKED = 24
+"""Closed slides are packed once they hold this many readings, since packing one by one is slow."""
 
 
 def as_written(value: float) -> float:
-    """A value from the window, without the noise of its missing bytes."""
+    """A value from the window, rounded to the 10 digits that its 6 bytes hold."""
     return float(f"{value:.10g}") if abs(value) < 1e308 else value
 
 
 class WindowState(Struct):
-    """`high` and `low` have a row for each column. They hold 4 and 2 bytes of each value."""
+    """A window as it is stored on disk.
+
+    `high` and `low` have a row for each column. They hold the first 4 and the next 2 bytes of each
+    value.
+    """
 
     high: NDArray[Any]
     low: NDArray[Any]
     gaps_s: NDArray[Any]
+    """The time from the reading before to each reading."""
     last_s: float
+    """The time of the latest reading of the closed slides."""
     size: int
     waiting: Floats
+    """The open slide: a row for each column, then one of times."""
 
 
 class Window:
+    """The last `length` readings of the closed slides, and the slide that is still open.
+
+    `size` is how many readings the closed slides have put in it, and `width` its count of columns.
+    """
+
     def __init__(self, length: int, state: WindowState | None) -> None:
         self.length = length
         self.size = state.size if state else 0
@@ -54,11 +69,13 @@ class Window:
             self._replace_values(np.empty((0, 0)), np.empty((1, 0)))
 
     def _replace_values(self, values: Floats, waiting: Floats) -> None:
+        """Start over with these values and this open slide. The window's times stay."""
         self.width = len(values)
         self._values = bytearray(_PAD + _VALUE_BYTES * self.width * self.length)
-        """Reading after reading, with the latest at the end.
+        """The packed values, reading after reading, with the latest at the end.
 
-        It takes its full size at once: growing would leave holes all over the heap."""
+        The buffer has its full size from the start: growing it would leave holes all over the heap.
+        """
         _shift_in(self._values, _shortened(values.T.tobytes()))
         self._waiting = array("d", waiting.T.tobytes())
         """Values and times of closed slides that are not packed yet, then of the open slide."""
@@ -79,7 +96,7 @@ class Window:
         return self.open
 
     def slide(self) -> "array[float]":
-        """Close the open slide. Gives it back exactly: each reading's values, then its time."""
+        """Close the open slide, and return it unrounded: each reading's values, then its time."""
         count, self.open = self.open, 0
         arrivals = self._waiting[self._unpacked * (self.width + 1) :]
         self._unpacked += count
@@ -101,7 +118,7 @@ class Window:
         return values if columns is None or len(columns) == self.width else values.take(columns, 0)
 
     def time_s(self, place: int) -> float:
-        """To the millisecond."""
+        """The time of the reading at this place, where 0 is the oldest, to the millisecond."""
         self._pack()
         since_s = np.add.reduce(self._last_gaps_s(self.size - place - 1), dtype=np.float64)
         return round(self._last_s - float(since_s), 3)
@@ -113,10 +130,11 @@ class Window:
         return np.frombuffer(self._gaps_s, np.float32)[self.length - count :]
 
     def _waiting_rows(self) -> Floats:
-        """A row for each column, then one of times."""
+        """The readings that are not packed: a row for each column, then one of times."""
         return np.frombuffer(self._waiting.tobytes()).reshape(-1, self.width + 1).T
 
     def _pack(self) -> None:
+        """Move the closed slides from `_waiting` into the packed buffers of values and times."""
         if not self._unpacked:
             return
         end, self._unpacked = self._unpacked * (self.width + 1), 0
@@ -129,7 +147,7 @@ class Window:
         self._last_s = times_s[-1]
 
     def _keep_columns(self, columns: list[int | None]) -> None:
-        """None is a new column, which has no values yet."""
+        """Keep only these columns, in this order. None is a new column, which has no values yet."""
         values, waiting = self.values(), self._waiting_rows()
         kept = np.full((len(columns), self.size + self.open), np.nan)
         for place, column in enumerate(columns):
@@ -139,7 +157,7 @@ class Window:
 
 
 def _shortened(doubles: bytes) -> bytearray:
-    """Without the lowest two bytes of each, which come first on ARM and x86."""
+    """The 8-byte floats without the lowest two bytes of each, which come first on ARM and x86."""
     packed = bytearray(doubles)
     del packed[::8]
     del packed[::7]
@@ -147,7 +165,7 @@ def _shortened(doubles: bytes) -> bytearray:
 
 
 def _shift_in(buffer: bytearray, new: bytes | bytearray) -> None:
-    """Add to the end, and drop as much from the start."""
+    """Add `new` to the end of the buffer, and drop as many bytes from its start."""
     view, count = memoryview(buffer), min(len(new), len(buffer))
     if count:
         view[:-count] = view[count:]
