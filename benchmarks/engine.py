@@ -14,7 +14,8 @@ from river.anomaly import HalfSpaceTrees
 
 from agent.config.site import Site, build
 from agent.engine.engine import Engine
-from agent.model.readings import GatewayTime, Message, Reading
+from agent.model.clocks import GatewayTime
+from agent.model.readings import Message, Reading
 
 EPOCH_S = 1_780_000_000.0
 MEASURED = 20_000
@@ -53,7 +54,7 @@ def cost_us(step: Callable, items: list) -> float:
 
 def handle(engine: Engine, message: Message) -> None:
     engine.handle(message)
-    engine.take_events()
+    engine.pop_events()
 
 
 def river_us(rows: np.ndarray) -> float:
@@ -72,7 +73,7 @@ def from_values_us(rows: np.ndarray) -> float:
 
     def step(item: tuple[Reading, GatewayTime]) -> None:
         engine.observe(*item)
-        engine.take_events()
+        engine.pop_events()
 
     return cost_us(step, [(Reading("d", values), stamp(n)) for n, values in enumerate(named(rows))])
 

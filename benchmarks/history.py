@@ -17,10 +17,10 @@ from urllib.request import urlopen
 import numpy as np
 import psutil
 
-from agent.history.aggregates import DAY_S, AggregateHistory
+from agent.history.aggregates import AggregateHistory
 from agent.history.recorder import sizes
 from agent.model.aggregates import QUARTER_S, Aggregate
-from agent.model.readings import GatewayTime
+from agent.model.clocks import DAY_S, GatewayTime
 from agent.upgrade.formats import open_store
 from support.broker import Mosquitto
 from support.command import COMMAND

@@ -15,9 +15,9 @@ from support.machine import libfaketime
 DEVICES = 40
 # The brokers are not sped up, so the daemon's patience with them is kept as it is in real seconds.
 PATIENCE = """
-import agent.daemon.committer, agent.upstream.sender
+import agent.daemon.committer, agent.upstream.publisher
 agent.daemon.committer.UPSTREAM_WAIT_S *= {speed}
-agent.upstream.sender.ANSWER_S *= {speed}
+agent.upstream.publisher.ANSWER_S *= {speed}
 """
 
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from agent.config.detection import Detect, StareSettings
 from agent.detect import Stare
-from agent.engine.alert_models import AlertModels
+from agent.engine.alerts import new_stare
 
 
 class Setting(NamedTuple):
@@ -183,7 +183,7 @@ def live_costs(rows: np.ndarray, slow: bool = False, **settings: float) -> tuple
     Rebuilds are included. With `slow`, every reading closes a slide.
     """
     detect = Detect(stare=StareSettings(**settings))
-    stare, readings, longest_s = AlertModels(detect, 0).stare, rows.tolist(), 0.0
+    stare, readings, longest_s = new_stare(detect), rows.tolist(), 0.0
     start_s = time.process_time()
     for first in range(0, len(readings), 50):
         slide_s = time.process_time()
@@ -199,7 +199,7 @@ def live_kb(rows: np.ndarray, slow: bool) -> float:
     """The memory that one live device's STARE holds after these readings."""
     readings = rows.tolist()
     tracemalloc.start()
-    stares = [AlertModels(Detect(), 0).stare for _ in range(10)]
+    stares = [new_stare(Detect()) for _ in range(10)]
     for stare in stares:
         for values in readings:
             stare.add(values, 0.0)

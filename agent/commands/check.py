@@ -13,7 +13,7 @@ from agent.config.site import Site
 from agent.model.errors import AgentError, ConfigError
 from agent.model.text import printable
 from agent.mqtt.probe import ProbeStep, probe
-from agent.notify.sender import try_each
+from agent.notify.processes import try_each
 from agent.notify.wording import trial
 from agent.site_file import load_located_site, load_site, top_level_keys
 from agent.site_file.office import load_office

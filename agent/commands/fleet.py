@@ -90,7 +90,7 @@ def _serve(office: Office, path: Path) -> None:
             while not signals.stop:
                 watch.step()
                 watchdog.turn(healthy=True)
-                if signals.take_reload():
+                if signals.pop_reload():
                     try:
                         office = load_office(path)
                     except ConfigError as error:

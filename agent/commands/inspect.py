@@ -21,7 +21,7 @@ from agent.ingest.decoder import Decoder, own_filters
 from agent.ingest.fields import OnLeftOut
 from agent.ingest.guess import guess_sources
 from agent.ingest.inspection import Transcript, json_line, suggested_site
-from agent.ingest.limits import MAX_CACHE_ENTRIES
+from agent.ingest.sizes import MAX_CACHE_ENTRIES
 from agent.model.errors import AgentError, UsageError
 from agent.model.readings import Message, Rejected
 from agent.model.text import count

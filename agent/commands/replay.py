@@ -30,9 +30,9 @@ from agent.site_file import load_site
 class _Listeners(list[Listener]):
     """Passes each of the engine's calls on to several listeners."""
 
-    def judged(self, row: Row) -> None:
+    def scored(self, row: Row) -> None:
         for listener in self:
-            listener.judged(row)
+            listener.scored(row)
 
     def entered_top_n(self, device: str, seq: int) -> None:
         for listener in self:

@@ -7,8 +7,8 @@ from agent.control.context import Context
 from agent.control.local_requests import FreezeReply
 from agent.control.requests import Done
 from agent.history.recorder import Recorder
+from agent.model.clocks import GatewayTime
 from agent.model.errors import AgentError
-from agent.model.readings import GatewayTime
 from agent.system.log import log
 from agent.system.part import Part
 
@@ -46,7 +46,7 @@ class Backups(Part):
         context, engine = self._context, self._context.engine
         self._release()
         if backup != self._backup:
-            self._backup, self._unsaved = backup, engine.take_records(everything=True)
+            self._backup, self._unsaved = backup, engine.pop_records(everything=True)
         size = 0
         for key, value in self._unsaved:
             context.store.put("records", key, value)

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from agent.config.site import Site
 from agent.engine.engine import Engine
-from agent.model.readings import GatewayTime
+from agent.model.clocks import GatewayTime
 from agent.model.status import Status
 from agent.storage.store import Store
 

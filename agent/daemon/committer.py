@@ -108,7 +108,7 @@ class Committer:
         return not (outbox.unsaved or store.has_changes)
 
     def collect_events(self) -> None:
-        for event in self._engine.take_events():
+        for event in self._engine.pop_events():
             self.add_event(event)
 
     def add_event(self, event: Event) -> None:
@@ -145,7 +145,7 @@ class Committer:
         """
         self.collect_events()
         size, self._has_more_models = 0, False
-        for key, value in self._engine.take_records():
+        for key, value in self._engine.pop_records():
             self._store.put("records", key, value)
             size += len(value or b"")
             # The engine gives the models last.
@@ -160,7 +160,7 @@ class Committer:
         Saving in chunks keeps a site with many devices from stalling the loop or filling memory.
         """
         if self._saving is None:
-            self._saving, self._saved_bytes = self._engine.take_records(everything=True), 0
+            self._saving, self._saved_bytes = self._engine.pop_records(everything=True), 0
         size = 0
         for key, value in self._saving:
             self._store.put("records", key, value)

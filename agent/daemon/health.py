@@ -22,8 +22,8 @@ from agent.storage.store import Store
 from agent.system.clock import now
 from agent.system.log import log, sparingly
 from agent.system.part import Part
+from agent.upstream.publisher import Refusals
 from agent.upstream.send_queue import SendQueue
-from agent.upstream.sender import Refusals
 
 CPU_SHARE = 0.05
 """The share of the main thread's time that building the status may take. A status is reused for
@@ -122,7 +122,7 @@ class Health:
         problems = [*self._store.problems(), *self._intake.problems(), *self._faults.values()]
         problems += [problem for part in self.parts for problem in part.problems()]
         if self._send_queue.outbox.is_overflowing:
-            problems.append(self._send_queue.outbox.overflow)
+            problems.append(self._send_queue.outbox.overflow_problem)
         return problems
 
 

@@ -8,7 +8,8 @@ from math import inf
 
 from agent.daemon.committer import Committer
 from agent.engine.engine import Engine
-from agent.model.readings import GatewayTime, Outcome, Rejected
+from agent.model.clocks import GatewayTime
+from agent.model.readings import Outcome, Rejected
 from agent.mqtt.connection import Packet
 from agent.mqtt.inbox import Arrival, Inbox
 from agent.mqtt.link import Link, LinkSettings
@@ -97,7 +98,7 @@ class Intake:
         """Work for about TURN_S. Returns the engine's time, which lags while there is a backlog."""
         batch, until_s = self._batch, time.monotonic() + TURN_S
         if not batch:
-            self._batch_end = self.inbox.take(batch)
+            self._batch_end = self.inbox.pop_batch(batch)
         self._report_overload()
         while batch and time.monotonic() < until_s and self._handle(batch[0], until_s):
             batch.popleft()
@@ -106,7 +107,7 @@ class Intake:
         if self._steps is None and self._advance(horizon, until_s):
             self._watch_link(horizon)
             self._now = horizon
-        for text in self._engine.take_errors():
+        for text in self._engine.pop_errors():
             sparingly(logging.ERROR, "model", text)
         self._publish_requests()
         return self._now
@@ -178,7 +179,7 @@ class Intake:
         return True
 
     def _publish_requests(self) -> None:
-        requests, connection = self._engine.take_requests(), self.link.connection
+        requests, connection = self._engine.pop_requests(), self.link.connection
         if requests and connection is not None:
             connection.outgoing += [Packet(topic, payload, qos=0) for topic, payload in requests]
             self.link.wake()

@@ -35,9 +35,9 @@ from agent.system.part import Part
 from agent.upgrade.formats import open_store
 from agent.upstream.incident_copies import lost_to_damage, lost_to_full_disk
 from agent.upstream.outbox import Outbox
+from agent.upstream.publisher import UpstreamPublisher
 from agent.upstream.retained import RetainedMessages
 from agent.upstream.send_queue import SendQueue
-from agent.upstream.sender import UpstreamSender
 
 SUBSCRIBE_S = 2.0
 """How long the start waits for the local broker to confirm the subscriptions."""
@@ -69,9 +69,9 @@ class Daemon:
         )
         self._upstream = Link("upstream", upstream_link(site, self._identity), waker)
         self._send_queue = SendQueue(site, outbox)
-        self._sender = UpstreamSender(self._send_queue, self._upstream)
+        self._publisher = UpstreamPublisher(self._send_queue, self._upstream)
         self._health = Health(
-            engine, store, self._intake, self._upstream, self._send_queue, self._sender.refusals
+            engine, store, self._intake, self._upstream, self._send_queue, self._publisher.refusals
         )
         self._retained = RetainedMessages(self._send_queue, self._health.status, store)
         self._watchdog = systemd.Watchdog()
@@ -109,7 +109,7 @@ class Daemon:
         systemd.notify("READY=1")
         try:
             while not self._signals.stop:
-                if not self._intake.is_inside_message and self._signals.take_reload():
+                if not self._intake.is_inside_message and self._signals.pop_reload():
                     self._reload()
                 self._turn()
                 self._main_thread.answer()
@@ -119,25 +119,25 @@ class Daemon:
             self._stop()
 
     def _turn(self) -> None:
-        intake, sender = self._intake, self._sender
+        intake, publisher = self._intake, self._publisher
         self._context.now = intake.feed()
         stamp = now()
-        sender.collect(now_s := stamp.mono_s)
-        quiet = sender.connection is not None and intake.can_hold_acknowledgements
+        publisher.collect(now_s := stamp.mono_s)
+        quiet = publisher.connection is not None and intake.can_hold_acknowledgements
         if self._committer.turn(now_s, backlog=intake.backlog > 0, quiet=quiet):
             intake.acknowledge(intake.handled)
         for part in self._parts:
             part.turn(stamp)
         changes = (self._committer.incidents, self._operator_changes, self._health.change_marker())
-        self._retained.turn(now_s, sender.connection, changes, self._engine.counts.messages)
-        sender.send(now_s)
+        self._retained.turn(now_s, publisher.connection, changes, self._engine.counts.messages)
+        publisher.send(now_s)
 
     def _wait(self) -> None:
         if not self._intake.backlog:
             due_s = min(
                 self._engine.next_deadline_s() or inf,
                 self._committer.due_s,
-                self._sender.due_s,
+                self._publisher.due_s,
                 self._retained.due_s,
                 self._watchdog.due_s,
                 *(part.due_s for part in self._parts),
@@ -189,7 +189,7 @@ class Daemon:
         self._outbox.max_bytes = site.outbox.max_bytes
         self._intake.configure(local_link(site, self._identity))
         self._upstream.configure(upstream_link(site, self._identity))
-        self._sender.retry_now()
+        self._publisher.retry_now()
         for part in self._parts:
             part.reload(site)
         self._servers.configure_http(site.http)
@@ -226,18 +226,18 @@ class Daemon:
             self._outbox.release()
         intake.acknowledge(intake.handled)
         intake.link.configure(None)
-        self._sender.send(time.monotonic())
+        self._publisher.send(time.monotonic())
 
     def _finish_output(self) -> None:
         """Send upstream what can be sent in the time left, and disconnect."""
         drain_s = FULL_DISK_DRAIN_S if self._outbox.unsaved else DRAIN_S
-        sender, until_s = self._sender, time.monotonic() + drain_s
-        while sender.is_busy and (now_s := time.monotonic()) < until_s:
+        publisher, until_s = self._publisher, time.monotonic() + drain_s
+        while publisher.is_busy and (now_s := time.monotonic()) < until_s:
             self._waker.wait(min(until_s - now_s, 0.05))
-            sender.collect(now_s)
-            sender.send(now_s)
+            publisher.collect(now_s)
+            publisher.send(now_s)
         self._upstream.configure(None)
         until_s = time.monotonic() + DISCONNECT_S
         for link in (self._upstream, self._intake.link):
             link.join(until_s - time.monotonic())
-        sender.collect(time.monotonic())
+        publisher.collect(time.monotonic())

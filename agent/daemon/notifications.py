@@ -2,8 +2,8 @@
 
 from agent.config.site import Site
 from agent.engine.engine import Engine
+from agent.model.clocks import GatewayTime
 from agent.model.events import Incident
-from agent.model.readings import GatewayTime
 from agent.model.status import NotifyStatus
 from agent.notify.notifier import Notifier
 from agent.notify.types import Notice
@@ -38,7 +38,7 @@ class Notifications(Part):
             self._put_changes()
 
     def reload(self, site: Site) -> None:
-        self._notifier.reconfigure(site.notify, site.site, clock.now())
+        self._notifier.reconfigure(site.notify, site.site)
         self._put_changes()
 
     def problems(self) -> list[str]:
@@ -59,5 +59,5 @@ class Notifications(Part):
         ]
 
     def _put_changes(self) -> None:
-        for key, value in self._notifier.take_changes(clock.now()):
+        for key, value in self._notifier.pop_changes(clock.now()):
             self._store.put("notifications", key, value)

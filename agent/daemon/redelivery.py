@@ -61,7 +61,7 @@ class Redelivery:
         if arrival.packet_id and self._crc_by_packet_id and self._was_handled(arrival):
             self.skipped += 1
             return False
-        if self._in_last_runs_messages and arrival.packet_id and not arrival.duplicate:
+        if self._in_last_runs_messages and arrival.packet_id and not arrival.redelivered:
             self._in_last_runs_messages = False
             self._salt, self.needs_commit = _new_salt(), True
         self._handling = arrival
@@ -124,12 +124,12 @@ class Redelivery:
         table = self._crc_by_packet_id
         assert table is not None
         is_early = arrival.stamp.mono_s < arrival.session.began_s + RESTORED_QUEUE_S
-        if not (arrival.duplicate or is_early):
+        if not (arrival.redelivered or is_early):
             self._crc_by_packet_id = None
             return False
         is_known = table[arrival.packet_id] == _crc(arrival)
         table[arrival.packet_id] = 0
-        if is_known and (arrival.duplicate or self._all_were_handled):
+        if is_known and (arrival.redelivered or self._all_were_handled):
             return True
         self._all_were_handled = False
         # The broker may have saved this message while the agent was away, and would then send it

@@ -15,7 +15,7 @@ class Signals:
         # A signal may land on any thread, and Python runs its handler only once the main one wakes.
         signal.set_wakeup_fd(self.waker.writer.fileno(), warn_on_full_buffer=False)
 
-    def take_reload(self) -> bool:
+    def pop_reload(self) -> bool:
         """Whether SIGHUP has come since the last call."""
         if not self._reload:
             return False

@@ -1,7 +1,8 @@
 """When each device next needs attention."""
 
 import heapq
-from math import inf
+
+from agent.model.clocks import NEVER, MonotonicSeconds
 
 
 class Deadlines:
@@ -12,13 +13,14 @@ class Deadlines:
     """
 
     def __init__(self) -> None:
-        self._due_s: dict[str, float] = {}
-        self._heap: list[tuple[float, str]] = []
-        self.next_s = inf
+        self._due_s: dict[str, MonotonicSeconds] = {}
+        self._heap: list[tuple[MonotonicSeconds, str]] = []
+        self.next_s: MonotonicSeconds = NEVER
         """Nothing is due before this."""
 
-    def wake_by(self, name: str, due_s: float) -> None:
-        if due_s >= self._due_s.get(name, inf):
+    def wake_by(self, name: str, due_s: MonotonicSeconds) -> None:
+        """Make sure that this name is woken at `due_s` or earlier."""
+        if due_s >= self._due_s.get(name, NEVER):
             return
         self._due_s[name] = due_s
         self.next_s = min(self.next_s, due_s)
@@ -29,12 +31,12 @@ class Deadlines:
     def cancel(self, name: str) -> None:
         self._due_s.pop(name, None)
 
-    def pop(self, now_s: float) -> tuple[float, str] | None:
-        """The earliest wake-up that is due. Ties go by name."""
+    def pop(self, now_s: MonotonicSeconds) -> tuple[MonotonicSeconds, str] | None:
+        """Remove and return the earliest wake-up that is due, if any. Ties go by name."""
         while self._heap and self._heap[0][0] <= now_s:
             due_s, name = heapq.heappop(self._heap)
             if self._due_s.get(name) == due_s:
                 del self._due_s[name]
                 return due_s, name
-        self.next_s = self._heap[0][0] if self._heap else inf
+        self.next_s = self._heap[0][0] if self._heap else NEVER
         return None

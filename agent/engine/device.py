@@ -1,271 +1,458 @@
-"""One device. `take` is the pipeline, from a reading to its events."""
+"""One device. `Device.take` is the whole way from a reading to its events.
 
-from math import inf
+Throughout, `now` is on the gateway's clocks, and `when` is in the device's own time.
+"""
 
+import re
+
+from msgspec.structs import replace
+
+from agent.config.detection import DeviceSettings
 from agent.config.schedule import schedule
 from agent.config.site import Site
-from agent.engine.alerts import MINUTE_S
-from agent.engine.device_settings import settings_for
-from agent.engine.event_buffer import EventBuffer
-from agent.engine.incidents.limits import Limits
-from agent.engine.incidents.mute import Mute
-from agent.engine.incidents.sensor_faults import SensorFaults
-from agent.engine.incidents.sentences import Wording
-from agent.engine.incidents.tracker import IncidentTracker
-from agent.engine.learner import Learner
-from agent.engine.liveness.interval import DAY_S, ReportingInterval
-from agent.engine.liveness.silence import MAX_WAIT_S, OVERDUE_GAPS
-from agent.engine.readings.clock import ReadingClock
-from agent.engine.readings.counters import RATE_SUFFIX
-from agent.engine.readings.fields import Fields, with_states
-from agent.engine.readings.join import Joined, Joiner
-from agent.engine.readings.presence import FieldPresence
-from agent.engine.readings.repeats import Repeats
-from agent.engine.stored import DEVICE, copy_as
-from agent.engine.stored.device import StoredDevice
-from agent.model.events import KINDS, Resolution
-from agent.model.readings import MAX_FIELDS, Decoded, Extent, GatewayTime, Reading
+from agent.engine.alerts import AlertModels
+from agent.engine.anomalies import Anomalies
+from agent.engine.duplicates import Duplicates
+from agent.engine.field import Fields, Joined
+from agent.engine.incidents import IncidentTracker
+from agent.engine.limits import Limits
+from agent.engine.memory import MemoryBudget
+from agent.engine.mute import Mute
+from agent.engine.outages import Outages
+from agent.engine.output import Output
+from agent.engine.sample import Sample
+from agent.engine.sensor_faults import SensorFaults
+from agent.engine.stored import DEVICE, StoredDevice, StoredModels
+from agent.engine.throttle import Throttle
+from agent.engine.timing import Batch
+from agent.engine.wording import Wording
+from agent.model.aggregates import QUARTER_S
+from agent.model.arrays import unpack
+from agent.model.clocks import (
+    HOUR_S,
+    LONG_AGO,
+    MINUTE_S,
+    NEVER,
+    WEEK_S,
+    DeviceTime,
+    GatewayTime,
+    MonotonicSeconds,
+    UtcSeconds,
+)
+from agent.model.events import KINDS, LEARNED, Resolution
+from agent.model.readings import MAX_FIELDS, RATE_SUFFIX, Decoded, Reading
 
-_FIELD = Extent.FIELD
-METERED_DIGEST_S = 3600.0
 FORGET_AFTER_READINGS = 1000
-FORGET_AFTER_S = 7 * DAY_S
-"""A field with no limit is forgotten when it has missed both; at MAX_FIELDS, the first will do."""
+"""A field with no limit is forgotten when it has been absent for this many readings and for
+FORGET_AFTER_S. When a new field needs its place, the readings alone are enough."""
+FORGET_AFTER_S = WEEK_S
+METERED_DIGEST_S = HOUR_S
+OVERDUE_GAPS = 1.5
+"""After this many usual gaps without a message, a device's next reading is no longer waited for."""
+MAX_WAIT_S = 900.0
+"""The longest that an incident is held back to wait for a reading that may explain it."""
+
+_NAME_AND_EUI = re.compile(r"(.+)/[0-9a-fA-F]{16}")
 
 
 class Device:
-    """Memory: that of its parts. `now` is on the gateway's clocks, and `when` in device time."""
+    """Memory: see `memory.device_bytes`, which estimates it from the fields and the settings."""
 
     def __init__(
-        self, name: str, site: Site, buffer: EventBuffer, stored: StoredDevice, now: GatewayTime
+        self,
+        name: str,
+        site: Site,
+        stored: StoredDevice,
+        now: GatewayTime,
+        output: Output,
+        outages: Outages,
+        memory: MemoryBudget,
     ) -> None:
-        """A new device starts from an empty record."""
-        shift_s = now.mono_s - stored.saved_s
+        """A new device starts from `StoredDevice.new`. Its models come from `restore_models`."""
         self.name, self.source, self.topic = name, stored.source, stored.topic
         self.settings = settings_for(site, name)
-        self.named = False
-        self.established = stored.established
-        self.changed = False
-        """Since its models were last stored."""
-        self.interval = copy_as(stored.interval, ReportingInterval)
-        self.interval.shift(shift_s)
-        self.clock = copy_as(stored.clock, ReadingClock)
-        self.clock.shift(shift_s)
-        self.repeats = Repeats(stored.seen)
-        self.fields = Fields(stored.fields)
-        self.presence = FieldPresence(stored.fields, stored.listened_s, self.clock)
-        self.presence.states = self.fields.states
+        self.is_named = False
+        """The site file has this exact name under `devices`."""
+        self.is_established = stored.is_established
+        """The device is known to belong here, so it keeps its place and its silence matters."""
+        self.resets = 0
+        """How often in this run its models have been discarded, or a field has been forgotten."""
+        self.short_of_memory_s: MonotonicSeconds = LONG_AGO
+        """When a new field was last refused for lack of memory."""
+        self.newest_s = stored.clock.time.utc_s
+        """The time of its newest joined reading."""
+        self._output, self._outages, self._memory = output, outages, memory
+        self._key = DEVICE + name
+        self._forget_at_row = 0
+
+        shift_s = now.mono_s - stored.saved_s
+        self.liveness, self.clock, self.joiner = stored.liveness, stored.clock, stored.joiner
+        for part in (self.liveness, self.clock, self.joiner):
+            part.shift(shift_s)
+        self.duplicates = Duplicates(stored.checksums)
+        self.fields = fields = Fields(name, stored.fields, stored.message_gaps, stored.heard_s)
         self.incidents = incidents = IncidentTracker(
-            Wording(name, zone=site.zone), DEVICE + name, buffer
+            Wording(name, zone=site.zone), self._key, output, stored.incidents, stored.recoveries
         )
-        incidents.restore(stored.incidents, stored.resolved)
-        self.mute = Mute(incidents)
-        self.mute.restore(stored.mute, now)
-        self.limits = Limits(incidents, self.fields, stored.breaches)
-        self.sensor_faults = SensorFaults(incidents, self.presence, self.limits, stored.fields)
-        joiner, detect = Joiner.restored(stored, shift_s), self.settings.detect
-        self.learner = Learner(detect, buffer, incidents, self.fields, self.clock, joiner)
-        self.learner.rate_limit.restore(stored.alerts_sent, stored.digest, shift_s)
-        self._buffer = buffer
-        self._forget_at_round = 0
-        incidents.muted = incidents.withholds
+        self.mute = Mute(incidents, stored.mute, now)
+        self.limits = Limits(incidents, fields, stored.limits)
+        self.sensor_faults = SensorFaults(incidents, fields, self.limits, output.counts)
+        self.throttle = Throttle(output, stored.alerts_sent, stored.digest, shift_s)
+        self.alerts = AlertModels(self.settings.detect, fields, incidents, self.throttle, output)
+        self.anomalies = Anomalies(self.settings.detect, incidents)
+        fields.restart_counters()
         self.configure(site, now)
-        self.limits.note_stored()
+
+    # From a reading to its events
 
     def take(
         self,
         reading: Reading,
         message: Decoded,
+        topic: str | None,
         now: GatewayTime,
-        when: GatewayTime,
-        room: int | None,
-    ) -> None:
-        """`when` is when the reading happened.
+        batch: Batch | None = None,
+        is_counted: bool = False,
+    ) -> bool:
+        """Take one reading of a message. Returns False if it was only a duplicate.
 
-        `room` is how many new fields there is memory for, or None if they are the last reading's.
+        `is_counted` says that an earlier reading has counted the message as a sign of life.
         """
-        learner = self.learner
-        if self.mute.schedule:
-            self.mute.follow(when, wait_s=inf)
-        if self.incidents.due_s <= when.mono_s:
-            self.incidents.advance(when)
-        learner.detectors.timed = when.utc_s == reading.time_s and self.clock.stated_s is not None
-        if self.clock.jumped:
-            learner.detectors.counters.skip_rates()
+        if (news := self.duplicates.remove(reading, message, now.mono_s)) is None:
+            return False
+        if not is_counted:
+            self.mark_alive(message.source, now)
+        self.topic = topic
+        sample = self.clock.date(news, now, batch, self.fields.by_name)
+        self.liveness.is_buffered |= sample.is_buffered
+        self.liveness.by_exception |= message.by_exception
+        self._catch_up(sample)
 
-        # Which of its fields have a place, and which have a valid value?
-        faults: tuple[str, ...] = ()
-        if room is None:
-            values = with_states(reading)
-            self.presence.hear_same(when, self.clock.live)
-        else:
-            values, faults = self._admit_fields(reading, when, room)
-        if faults or self.sensor_faults.valid or self.sensor_faults.failing:
-            values, faults = self.sensor_faults.check(values, faults, when, self._buffer.counts)
-        if self.presence.absent or self.incidents.current:
-            self.sensor_faults.check_presence(values, when, by_exception=message.by_exception)
-
-        # Limits are checked on each value as it comes.
+        # Each value is checked as it comes.
+        if not self.fields.are_familiar(news):
+            sample = self._admit_fields(sample, now)
+        self.fields.mark_heard(sample, topic, message.settle_s)
+        sample = self.sensor_faults.validate(sample)
+        self.sensor_faults.check_presence(sample, message.by_exception)
         if self.limits.checks:
-            self.limits.check(values, when, self.clock)
-        if self.incidents.muted:
-            self.mute.follow(when)  # a mute that is over ends now that this reading has counted
+            self.limits.check(sample)
 
-        # The learned detectors need whole readings.
-        if message.settle_s:
-            learner.settle(Joined(values, when.utc_s), message.settle_s, now)
-        elif room is None and learner.joiner.steady and not faults and reading.extent is not _FIELD:
-            learner.judge(values, now.mono_s, when)
-        else:
-            learner.join(Joined(values, when.utc_s), faults, reading.extent, now)
+        # The models need all of a reading's values together.
+        for row in self.joiner.add(sample, message.settle_s, self.fields.by_name, now.mono_s):
+            self._take_joined(row, now)
+        if self.fields.absent and self.joiner.rows >= self._forget_at_row:
+            self._forget_at_row = self.joiner.rows + FORGET_AFTER_READINGS
+            self._forget_absent(sample.time.utc_s - FORGET_AFTER_S, sample.time)
+        return True
 
-        if self.presence.absent and learner.joiner.round >= self._forget_at_round:
-            self._forget_at_round = learner.joiner.round + FORGET_AFTER_READINGS
-            self._forget_absent(when.utc_s - FORGET_AFTER_S, when)
+    def _take_joined(self, row: Joined, now: GatewayTime) -> None:
+        """The end of `take`. It stands apart because a deadline can complete a reading too."""
+        fields, incidents, output = self.fields, self.incidents, self._output
+        measured = fields.hold(row, self.limits.rates, self.settings.detect.calibration.readings)
+        if measured.rates and self.limits.rates:
+            self.limits.check_rates(measured.rates)
+        if incidents.muted:
+            # A scheduled mute that is over has waited for this reading, and ends now.
+            self.mute.update(self.clock.time)
+        if not row.values:
+            return
+        output.counts.readings += 1
+        if not row.is_backlog:
+            self.newest_s = row.time.utc_s
+        if output.keeps_aggregates:
+            if not 0 <= row.time.utc_s - fields.quarter_s < QUARTER_S:
+                self.close_aggregates()
+            fields.aggregate(row, measured)
+        try:
+            for name in measured.unmodelled:
+                self._drop_from_models(name, row.time)
+            learn = not incidents.muted
+            is_normal = not (incidents.current and incidents.is_abnormal("anomaly"))
+            adopted_s = self.anomalies.observe(
+                measured.numbers, measured.states, row.time, learn=learn
+            )
+            self.alerts.score(row, measured, now.mono_s, learn=learn and is_normal)
+            if adopted_s is not None:
+                self.alerts.adopt(adopted_s)
+        except Exception as error:
+            self._model_failed(error, now)
 
-    def hear_nothing(self, now: GatewayTime) -> None:
-        """A message has shown that the device is alive, and had none of its fields."""
-        when = self.clock.at(now)
-        self.fields.expect_change()
-        self.presence.hear((), when, live=True)
-        self.sensor_faults.check_presence({}, when, by_exception=self.interval.by_exception)
+    def mark_alive(self, source: str, now: GatewayTime) -> None:
+        """A message from the device has arrived, which ends its silence and its source's."""
+        self._output.touched[self._key] = None
+        self.liveness.count_message(now, self._outages.trusted_s)
+        self._outages.mark_heard(source, self.source, now)
+        self.source = source
+        if self.incidents.current:
+            self.incidents.clear("silent", "", "recovered", self.clock.at(now))
+
+    def take_sign_of_life(self, now: GatewayTime) -> None:
+        """A message has shown that the device is alive, but had none of its fields."""
+        self.mark_alive(self.source, now)
+        sample = Sample(Reading(self.name, {}), self.clock.at(now), {}, ())
+        self.fields.mark_heard(sample, None)
+        self.sensor_faults.check_presence(sample, self.liveness.by_exception)
+
+    def _catch_up(self, sample: Sample) -> None:
+        """Before a reading, do what was due earlier. No deadline fires inside a batch."""
+        when = sample.time
+        if self.mute.schedule and not self.incidents.withholds:
+            self.mute.update(when)
+        if self.incidents.due_s <= when.device_s:
+            self.incidents.advance(when)
+        if not sample.is_live:
+            self.limits.catch_up(when)
+
+    # Deadlines
 
     @property
-    def calibrated(self) -> bool:
-        return self.learner.calibrated
+    def due_s(self) -> MonotonicSeconds:
+        """When `advance` must next be called, if no reading comes first."""
+        device_s = min(self.limits.due_s, self.incidents.due_s, self.mute.due_s)
+        return min(
+            self.joiner.due_s,
+            self.alerts.slide_due.mono_s,
+            self.throttle.due_s,
+            self.clock.monotonic_s(device_s),
+            self.mute.until.mono_s if self.mute.until else NEVER,
+        )
+
+    def advance(self, now: GatewayTime) -> None:
+        """Do what is due although no reading has come."""
+        if self.due_s > now.mono_s:
+            return
+        self._output.touched[self._key] = None
+        # The sum that gave the deadline may have been rounded down.
+        when = DeviceTime(self.clock.at(now).device_s + 1e-6, now.utc_s)
+        if self.mute.until and self.mute.until.mono_s <= now.mono_s:
+            self.set_mute(0, None, now)
+        self.mute.update(when, self._wait_for_reading_s() if self.incidents.muted else 0.0)
+        self.limits.advance(when)
+        self.incidents.advance(when)
+        self.flush(now, now.mono_s)
+
+    def flush(self, now: GatewayTime, until_s: MonotonicSeconds = NEVER) -> None:
+        """Close the unfinished reading, STARE's slide and the digest, if due by `until_s`."""
+        for row in self.joiner.close_due(self.fields.by_name, now.mono_s, until_s):
+            self._take_joined(row, now)
+        if self.alerts.slide_due.mono_s <= until_s:
+            try:
+                self.alerts.close_slide(now.mono_s)
+            except Exception as error:
+                self._model_failed(error, now)
+        if self.throttle.due_s <= until_s:
+            self.throttle.send_digest(now.utc_s)
+
+    def close_aggregates(self) -> None:
+        aggregates = self.fields.close_aggregates()
+        self.anomalies.add_usual_ranges(aggregates)
+        self._output.aggregates += aggregates
+
+    def _wait_for_reading_s(self) -> float:
+        """How long it is worth waiting for the next reading. A logger's upload is always."""
+        cadence = self.liveness.cadence
+        if cadence.is_irregular():
+            return 0.0
+        wait_s = OVERDUE_GAPS * cadence.usual_s()
+        return wait_s if self.clock.uploads else min(wait_s, MAX_WAIT_S)
+
+    # What the rest of the engine asks
 
     @property
-    def is_limited(self) -> bool:
+    def is_calibrated(self) -> bool:
+        return self.alerts.calibration >= 1
+
+    @property
+    def has_limit(self) -> bool:
+        """Whether a limit or an alarm depends on this device."""
         limited = self.limits.fields
-        return bool(limited) and (self.named or not limited.isdisjoint(self.fields.known))
+        return bool(limited) and (self.is_named or not limited.isdisjoint(self.fields.known))
 
     @property
     def may_send_only_changes(self) -> bool:
-        return self.interval.by_exception or self.fields.only_states
+        return self.liveness.by_exception or self.fields.only_states
 
-    @property
-    def due_s(self) -> float:
-        due_s = self.learner.due_s()
-        if self.limits.checks or self.incidents.current or self.mute.schedule:
-            device_s = min(self.limits.due_s, self.incidents.due_s, self.mute.check_s)
-            due_s = min(due_s, self.clock.due_s(device_s))
-        return min(due_s, self.mute.until.mono_s) if self.mute.until else due_s
-
-    def fire(self, now: GatewayTime) -> None:
-        if self.due_s > now.mono_s:
-            return
-        self.changed = True
-        # The sum that gave the deadline may have been rounded down.
-        when = GatewayTime(self.clock.at(now).mono_s + 1e-6, now.utc_s)
-        if self.mute.until and self.mute.until.mono_s <= now.mono_s:
-            self.set_mute(0, None, now)
-        self.mute.follow(when, self._next_reading_s() if self.incidents.muted else 0.0)
-        self.limits.advance(when)
-        self.incidents.advance(when)
-        self.learner.finish(now, now.mono_s)
-
-    def flush(self, now: GatewayTime) -> None:
-        self.changed |= self.due_s < inf
-        self.learner.finish(now)
+    # Settings and mutes
 
     def configure(self, site: Site, now: GatewayTime) -> None:
+        """Follow this site file. Incidents that it no longer supports end as `reconfigured`."""
         settings = self.settings = settings_for(site, self.name)
-        was, learner = self.incidents.wording, self.learner
-        self.named = self.name in site.devices
+        zone_changed, when = self.incidents.wording.zone != site.zone, self.clock.at(now)
+        self.is_named = self.name in site.devices
         self.incidents.wording = Wording(
             self.name, settings.label, settings.asset, settings.units, site.zone
         )
-        learner.rate_limit.per_minute = 0 if site.metered else settings.alerts.max_per_minute
+        self.throttle.per_minute = 0 if site.metered else settings.alerts.max_per_minute
         usual_digest_s = METERED_DIGEST_S if site.metered else MINUTE_S
-        learner.rate_limit.digest_s = settings.alerts.digest_every or usual_digest_s
+        self.throttle.digest_every_s = settings.alerts.digest_every or usual_digest_s
         self.mute.schedule = schedule(settings.mute_during, site.zone)
-        when = self.clock.at(now)
-        self.mute.follow(when)
-        self._configure_limits(when)
+        self.mute.update(when)
+        self._follow_fields(when)
         self.sensor_faults.configure(settings.valid, when)
         if settings.silence_is_off:
-            self.incidents.end_all(("silent",), "reconfigured", when)
-        for name in self.presence.never_came():
-            if name not in self.limits.fields:
-                self.forget_field(name, "reconfigured", when)
-        if settings.detect != learner.detect or was.zone != site.zone:
-            learner.detect = settings.detect
-            learner.restore(learner.detectors.stored(now), now)
+            self.incidents.end(self.incidents.of_kind("silent"), "reconfigured", when)
+        for name in self.fields.by_name.keys() - self.fields.known - self.limits.fields:
+            self.forget_field(name, "reconfigured", when)
+        if zone_changed or settings.detect != self.alerts.detect:
+            self.restore_models(self.stored_models(now), now)
 
     def start_new_limits(self, now: GatewayTime) -> None:
-        """After a reload, from each value that is still good."""
+        """After a reload, let each new limit check its field's last value, if that is good."""
         if not self.incidents.find("silent"):
-            held = {
+            good = {
                 name: value
-                for name, value in self.fields.held.items()
-                if name not in self.sensor_faults.failing
+                for name, value in self.fields.values().items()
+                if not self.fields.by_name[name].bad_values
                 and not self.incidents.find("sensor_fault", name)
             }
-            self.limits.start_from(held, self.clock.at(now))
+            self.limits.start_from(good, self.clock.at(now))
 
     def set_mute(self, duration_s: float, reason: str | None, now: GatewayTime) -> None:
+        """A duration of 0 ends the operator's mute."""
         self.mute.set(duration_s, reason, now)
-        self.mute.follow(self.clock.at(now))
-        self._buffer.unsaved[DEVICE + self.name] = None
+        self.mute.update(self.clock.at(now))
+        self._output.touched[self._key] = None
 
     def end(self, how: Resolution, now: GatewayTime, cause: str | None = None) -> None:
-        """Count and resolve everything, before the device is replaced or removed."""
+        """Finish and resolve everything, because the device is no longer watched."""
         self.flush(now)
-        self.learner.close_aggregates()
+        self.close_aggregates()
         self.incidents.end(self.incidents.current, how, self.clock.at(now), cause)
         for name in self.limits.fields:
             self.limits.forget(name, how, self.clock.at(now))
 
-    def long_absent_fields(self, before_s: float = inf) -> list[str]:
-        absent = self.learner.joiner.absent(FORGET_AFTER_READINGS, before_s)
-        return [name for name in absent if name in self.presence.absent]
+    # Fields that come and go
 
-    def forget_field(self, name: str, how: Resolution, when: GatewayTime) -> None:
+    def long_absent_fields(self, before_s: UtcSeconds = NEVER) -> list[str]:
+        """The fields that have missed FORGET_AFTER_READINGS, and last came before this time."""
+        return [
+            name
+            for name in self.fields.absent
+            if (joined := self.fields.by_name[name].joined)
+            and self.joiner.rows - joined.row > FORGET_AFTER_READINGS
+            and joined.time.utc_s < before_s
+        ]
+
+    def forget_field(self, name: str, how: Resolution, when: DeviceTime) -> None:
+        """Discard all that is known of a field, and end its incidents."""
         self.limits.forget(name, how, when)
         for each in (name, name + RATE_SUFFIX):
             self.incidents.forget_field(each, KINDS, how, when)
-            self.learner.detectors.drop(each, when)
-        self.learner.detectors.counters.watched.pop(name, None)
-        self.sensor_faults.failing.pop(name, None)
-        self.learner.joiner.turns.pop(name, None)
-        self.presence.forget(name)
-        self.presence.expect(self.limits.fields & {name})
-        if name in self.fields.known:
-            self.fields.forget(name)
-            self.changed = True
+            self._drop_from_models(each, when)
+        self.joiner.forget(name)
+        self._output.aggregates += self.fields.forget(name)
+        self.fields.expect(self.limits.fields & {name})
+        self._memory.grant(self.name, len(self.fields.known), self.settings.detect)
+        self._count_reset()
 
-    def _next_reading_s(self) -> float:
-        """How long it is worth waiting for one. A logger's values are unknown until it comes."""
-        if not self.interval.gaps_s or self.interval.irregular():
-            return 0.0
-        return min(
-            OVERDUE_GAPS * self.interval.usual_gap_s(), inf if self.clock.batches else MAX_WAIT_S
-        )
-
-    def _admit_fields(
-        self, reading: Reading, when: GatewayTime, room: int
-    ) -> tuple[dict[str, float], tuple[str, ...]]:
-        fields, settings = self.fields, self.settings
-        if len(fields.known) >= MAX_FIELDS and not reading.values.keys() <= fields.known.keys():
-            self._forget_absent(inf, when)
-        known, states = len(fields.known), len(fields.states)
+    def _admit_fields(self, sample: Sample, now: GatewayTime) -> Sample:
+        """Add the sample's new fields as far as there is room, and leave out the others."""
+        fields, settings, reading = self.fields, self.settings, sample.reading
+        if len(fields.known) >= MAX_FIELDS and not reading.values.keys() <= fields.known:
+            self._forget_absent(NEVER, sample.time)
+        before = len(fields.known), len(fields.states)
+        wanted = sum(name not in fields.known for name in (*sample.values, *sample.faults))
+        room = self._memory.room_for_fields(self.name, before[0], wanted, settings.detect)
+        if room < min(wanted, MAX_FIELDS):
+            self.short_of_memory_s = now.mono_s
         configured = {*settings.limits, *settings.valid, *self.limits.fields}
-        new = [name for name in reading.values if name not in fields.held]
-        values, faults = fields.admit(reading, self.topic, configured, room, self._buffer.counts)
-        for name in new:
-            if name in values:
-                self.learner.detectors.counters.watch(name, values[name], when.utc_s)
-        if (known, states) != (len(fields.known), len(fields.states)):
-            self._configure_limits(when)
-        texts = fields.states.intersection(reading.texts)
-        self.presence.hear({*values, *faults, *texts}, when, self.clock.live)
-        return values, faults
+        sample = fields.admit(sample, configured, room, self._output.counts)
+        if before != (len(fields.known), len(fields.states)):
+            self._follow_fields(sample.time)
+        return sample
 
-    def _configure_limits(self, when: GatewayTime) -> None:
+    def _follow_fields(self, when: DeviceTime) -> None:
+        """Bring the limits and the memory estimate in line with the fields and the settings."""
         self.limits.configure(self.settings, self.incidents.wording.zone, when)
-        self.presence.expect(self.limits.fields if self.named else ())
+        self.fields.expect(self.limits.fields if self.is_named else ())
+        self._memory.grant(self.name, len(self.fields.known), self.settings.detect)
 
-    def _forget_absent(self, before_s: float, when: GatewayTime) -> None:
+    def _forget_absent(self, before_s: UtcSeconds, when: DeviceTime) -> None:
         for name in self.long_absent_fields(before_s):
             if name not in self.limits.fields:
                 self.forget_field(name, "retired", when)
+
+    # The models, and what is stored
+
+    def stored(self, now: GatewayTime) -> StoredDevice:
+        return StoredDevice(
+            now.mono_s,
+            self.source,
+            self.liveness,
+            self.clock,
+            self.topic,
+            self.is_established,
+            self.fields.stored(),
+            self.fields.messages,
+            self.fields.heard_s,
+            self.joiner,
+            self.incidents.current,
+            self.incidents.recoveries,
+            self.limits.stored(),
+            self.mute.stored(now),
+            self.throttle.stored_times(),
+            self.throttle.digest,
+            self.duplicates.stored(),
+        )
+
+    def stored_models(self, now: GatewayTime) -> StoredModels:
+        return StoredModels(
+            self.alerts.stored(now), self.fields.counters(), self.anomalies.stored()
+        )
+
+    def restore_models(self, stored: StoredModels | bytes, now: GatewayTime) -> None:
+        """Take these models in place of the device's own. If they do not fit, start afresh."""
+        detect = self.settings.detect
+        try:
+            stored = unpack(stored, StoredModels) if isinstance(stored, bytes) else stored
+            if not self.alerts.restore(detect, stored.alerts, now):
+                self.discard_models("reconfigured", now)
+                return
+            past = self.alerts.window_readings
+            self.anomalies = Anomalies(detect, self.incidents, stored.baseline, past)
+            self.fields.restore_counters(stored.counters)
+        except Exception as error:
+            self._model_failed(error, now)
+
+    def discard_models(self, how: Resolution, now: GatewayTime) -> None:
+        """Calibrate again. Limits, silence and sensor faults do not depend on the models."""
+        self.alerts.start_afresh(self.settings.detect)
+        self.alerts.recent.forget_distances()
+        self.anomalies = Anomalies(self.settings.detect, self.incidents)
+        self.fields.restart_counters()
+        self.incidents.end(self.incidents.of_kind(*LEARNED), how, self.clock.at(now))
+        self._count_reset()
+
+    def _drop_from_models(self, name: str, when: DeviceTime) -> None:
+        self.anomalies.drop(name)
+        self.alerts.drop(name)
+        self.incidents.forget_field(name, LEARNED, "retired", when)
+
+    def _model_failed(self, error: Exception, now: GatewayTime) -> None:
+        """A fault in one device's model must stop neither the others nor this device's limits."""
+        text = f"the model of {self.name!r} failed and starts afresh: {error!r}"
+        self._output.report_error(text)
+        self.discard_models("relearned", now)
+
+    def _count_reset(self) -> None:
+        self.resets += 1
+        self._output.touched[self._key] = None
+
+
+def settings_for(site: Site, device: str) -> DeviceSettings:
+    """The site file's settings for a device.
+
+    A second LoRaWAN device of one name, `name/EUI`, has that name's limits if it has none of its
+    own. It is often the first one's replacement, and must not go unchecked.
+    """
+    own = site.settings_for(device)
+    if own.limits or not (second := _NAME_AND_EUI.fullmatch(device)):
+        return own
+    first = site.settings_for(second[1])
+    return replace(
+        own,
+        limits=first.limits,
+        valid=first.valid | own.valid,
+        units=first.units | own.units,
+        mute_during=own.mute_during or first.mute_during,
+    )

@@ -1,29 +1,48 @@
-"""Stamped messages in, events out. `run`, `replay` and `demo` only drive this.
+"""The engine's interface: messages and times in, events out. The daemon and `replay` drive it.
 
-The same input gives the same events at any tick rate: deadlines fire in order, before any later
-message, and are dated at the deadline.
+The same input gives the same events however often time is advanced: deadlines fire in order,
+before any later message, and what they cause is dated at the deadline.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Generator, Iterable, Iterator
+from functools import lru_cache
+from itertools import groupby
 from math import inf
 from operator import attrgetter
 
+from msgspec.structs import replace
+
 from agent.config.site import Site
 from agent.engine import operator
-from agent.engine.device import Device
-from agent.engine.device_views import device_detail, device_view
+from agent.engine.checkpoint import Record
+from agent.engine.device import Device, settings_for
 from agent.engine.devices import Devices
-from agent.engine.dispatcher import Dispatcher
-from agent.engine.event_buffer import EventBuffer, Listener
-from agent.engine.idle_limits import idle_limits, miscased_names
-from agent.engine.records import Record
+from agent.engine.field import real_faults
+from agent.engine.output import Listener, Output, tally
+from agent.engine.timing import Batch, batch_of
+from agent.engine.views import device_detail, device_view, idle_limits, miscased_names
+from agent.ingest.decoder import Decoder, own_filters
 from agent.model.aggregates import QUARTER_S, Aggregate
 from agent.model.arrays import pack
+from agent.model.clocks import NEVER, GatewayTime, MonotonicSeconds
 from agent.model.events import Event, Incident
-from agent.model.readings import GatewayTime, Message, Outcome, Reading, Rejected
+from agent.model.readings import (
+    RATE_SUFFIX,
+    UNSET_CLOCK_S,
+    Decoded,
+    Ignored,
+    Message,
+    Outcome,
+    Reading,
+    Rejected,
+)
 from agent.model.views import Band, DeviceDetail, EngineView
 
 __all__ = ["Engine", "Listener"]
+
+_TABLE_ROW = Decoded([], source="recording")
+"""Stands in for the message of a reading that comes from a table."""
+_DUPLICATE = Ignored("repeat", "the same reading again")
 
 
 class Engine:
@@ -42,22 +61,25 @@ class Engine:
     ) -> None:
         """Message ids begin with `run_id`, so it must differ from every earlier run's.
 
-        With `counts_only`, alerts are counted but not made, and `detail` has no recent readings.
+        With `counts_only`, alerts are counted but not built, and `detail` has no recent readings.
         """
         self._now = now
-        self._buffer = EventBuffer(site.site, run_id, listener, keeps_aggregates, counts_only)
-        self.counts = self._buffer.counts
-        self._devices = devices = Devices(site, self._buffer, now)
-        self._by_name, self._silence = devices.by_name, devices.silence
-        self._deadlines, self._records = devices.deadlines, devices.records
+        self._output = Output(site.site, run_id, listener, keeps_aggregates, counts_only)
+        self.counts = self._output.counts
+        self._devices = devices = Devices(site, self._output, now)
+        self._by_name, self._deadlines = devices.by_name, devices.deadlines
+        self._silence, self._outages = devices.silence, devices.outages
+        self._checkpoints = devices.checkpoints
+        self._reads_table = False
         devices.restore(saved, now)
-        self._dispatcher = Dispatcher(devices, self.counts)
-        devices.follow_sources(self._dispatcher.decoder, now)
+        self._start_decoder(site, now)
+
+    # Messages
 
     @property
     def filters(self) -> list[str]:
         """The topic filters to subscribe to."""
-        return self._dispatcher.decoder.filters
+        return self._decoder.filters
 
     def handle(self, message: Message) -> Outcome:
         *_, outcome = self.steps(message)
@@ -65,34 +87,129 @@ class Engine:
         return outcome
 
     def steps(self, message: Message) -> Iterator[Outcome | None]:
-        """Yields None between the readings of a batch, so that a turn can end, then the Outcome."""
-        return self._dispatcher.steps(message, self._advance(message.stamp))
+        """Handle a message, and yield its outcome last.
+
+        Between the readings of a batch this yields None, so that the caller can do other work.
+        """
+        now = self._advance(message.stamp)
+        self.counts.messages += 1
+        outcome = self._decoder.decode(message)
+        if isinstance(outcome, Ignored):
+            self._take_signs(outcome, now)
+        elif decoded := outcome if isinstance(outcome, Decoded) else outcome.faulty:
+            if len(decoded.readings) == 1:
+                refusal = self._take(decoded.readings[0], decoded, message.topic, now)
+            else:
+                refusal = yield from self._take_batch(decoded, message.topic, now)
+            if refusal and decoded is outcome:
+                outcome = refusal
+        if isinstance(outcome, Ignored):
+            tally(self.counts.ignored, outcome.reason)
+        elif isinstance(outcome, Rejected):
+            tally(self.counts.rejected, outcome.reason)
+        yield outcome
 
     def observe(self, reading: Reading, now: GatewayTime) -> Rejected | None:
-        """Take a reading that needs no decoding and happened at `now`, such as a table's row."""
-        return self._dispatcher.take_row(reading, self._advance(now))
+        """Take a table's row, which needs no decoding and happened at `now`."""
+        now = self._advance(now)
+        if not self._reads_table:
+            # A table holds what was exported, so the site file's other devices are not missed.
+            self._reads_table = True
+            for device in [each for each in self._by_name.values() if not each.liveness.messages]:
+                self._devices.remove(device, "reconfigured", now)
+        source = _TABLE_ROW.source
+        found = self._by_name.get(reading.device) or self._devices.admit(reading, source, now)
+        if isinstance(found, Rejected):
+            tally(self.counts.rejected, found.reason)
+            return found
+        found.take(replace(reading, time_s=None), _TABLE_ROW, None, now)
+        self._after_message(found)
+        return None
+
+    def _take(
+        self,
+        reading: Reading,
+        message: Decoded,
+        topic: str,
+        now: GatewayTime,
+        batch: Batch | None = None,
+        is_counted: bool = False,
+    ) -> Ignored | Rejected | None:
+        """Give a reading to its device. Returns why it was not taken, or None."""
+        device = self._by_name.get(reading.device)
+        if device is None:
+            limited = self._limited_fields(reading.device)
+            if not (reading.values or reading.states or real_faults(reading, (), limited)):
+                return None
+            if isinstance(admitted := self._devices.admit(reading, message.source, now), Rejected):
+                return admitted
+            device = admitted
+        if batch is None and (reading.clock_s or inf) < UNSET_CLOCK_S:
+            # A clock that was never set can order a batch, but says nothing of a lone reading.
+            reading = replace(reading, clock_s=None)
+        if not device.take(reading, message, topic, now, batch, is_counted):
+            return _DUPLICATE
+        self._after_message(device)
+        return None
+
+    def _take_batch(
+        self, message: Decoded, topic: str, now: GatewayTime
+    ) -> Generator[None, None, Ignored | Rejected | None]:
+        """Take a message's readings device by device. Returns what `_take` does for one."""
+        refusal: Ignored | Rejected | None = _DUPLICATE
+        name_of = attrgetter("device")
+        for name, group in groupby(sorted(message.readings, key=name_of), name_of):
+            readings, device = list(group), self._by_name.get(name)
+            batch = batch_of(readings, now.mono_s - device.clock.arrival_s if device else None)
+            if batch and device and device.duplicates.has_batch(readings):
+                continue
+            is_counted = False
+            for reading in readings:
+                outcome = self._take(reading, message, topic, now, batch, is_counted)
+                is_counted = is_counted or outcome is None
+                if refusal is _DUPLICATE or isinstance(outcome, Rejected):
+                    refusal = outcome
+                yield
+            if batch and name in self._by_name:
+                self._by_name[name].duplicates.add_batch(readings)
+        return refusal
+
+    def _take_signs(self, ignored: Ignored, now: GatewayTime) -> None:
+        """A message with no reading may still show that devices are alive or dead."""
+        if (device := self._by_name.get(ignored.alive or "")) and device.liveness.messages:
+            device.take_sign_of_life(now)
+            self._set_deadline(device)
+        for device in filter(None, map(self._by_name.get, ignored.dead)):
+            self._silence.report_death(device, now)
+
+    def _after_message(self, device: Device) -> None:
+        if not device.is_established:
+            self._devices.admission.establish(device)
+        self._set_deadline(device)
+
+    # Time
 
     def advance(self, now: GatewayTime, at_most: int | None = None) -> bool:
-        """Fire deadlines. With a backlog, pass no time later than its oldest message's.
+        """Fire the deadlines up to `now`. Returns False if more than `at_most` were due.
 
-        False if more than `at_most` were due, and so some are left.
+        While messages wait to be handled, `now` must be no later than the oldest one's arrival.
         """
         if at_most is None or self._fire(now, at_most):
             self._advance(now)
             return True
         return False
 
-    def next_deadline_s(self) -> float | None:
-        due_s = min(self._deadlines.next_s, self._silence.link_due_s, self._records.due_s)
-        return None if due_s == inf else due_s
+    def next_deadline_s(self) -> MonotonicSeconds | None:
+        due_s = min(self._deadlines.next_s, self._outages.link_due_s, self._checkpoints.due_s)
+        return None if due_s == NEVER else due_s
 
     def set_link(self, up: bool, now: GatewayTime) -> None:
-        """Whether the local broker is connected. It is taken to be until said otherwise."""
-        self._silence.set_link(up, self._advance(now))
+        """Say whether the local broker is connected. Until this is called, it is taken to be."""
+        self._outages.set_link(up, self._advance(now))
 
     def note_loss(self, now: GatewayTime) -> None:
         """Messages were dropped or held back, so silence until now proves nothing."""
-        self._silence.trusted_s = max(self._silence.trusted_s, now.mono_s)
+        self._outages.dropped_s = max(self._outages.dropped_s, now.mono_s)
 
     def flush(self, now: GatewayTime) -> None:
         """Close every unfinished reading, slide and digest."""
@@ -100,49 +217,109 @@ class Engine:
         for name in sorted(self._by_name):
             self._by_name[name].flush(now)
 
-    def reconfigure(self, site: Site, now: GatewayTime) -> None:
-        self._buffer.site = site.site
-        self._devices.configure(site, self._advance(now))
-        self._records.remember(self._dispatcher.decoder.take_changes())
-        self._dispatcher = Dispatcher(self._devices, self.counts)
-        self._devices.follow_sources(self._dispatcher.decoder, self._now)
+    def _advance(self, now: GatewayTime) -> GatewayTime:
+        """Fire all that is due. Returns `now`, corrected so that monotonic time never goes back."""
+        if now.mono_s < self._now.mono_s:
+            now = GatewayTime(self._now.mono_s, now.utc_s)
+        if self._deadlines.next_s <= now.mono_s or self._outages.link_due_s <= now.mono_s:
+            self._fire(now, inf)
+        self._now = now
+        return now
 
-    def take_events(self) -> list[Event]:
-        events, self._buffer.events = self._buffer.events, []
+    def _fire(self, now: GatewayTime, at_most: float) -> bool:
+        outages, deadlines = self._outages, self._deadlines
+        while deadlines.next_s <= now.mono_s or outages.link_due_s <= now.mono_s:
+            if (at_most := at_most - 1) < 0:
+                return False
+            if due := deadlines.pop(min(now.mono_s, outages.link_due_s)):
+                due_s, name = due
+                self._wake(self._by_name[name], now.moved_to(max(due_s, self._now.mono_s)))
+            elif outages.link_due_s <= now.mono_s:
+                outages.report_link(now.moved_to(outages.link_due_s))
+        return True
+
+    def _wake(self, device: Device, now: GatewayTime) -> None:
+        """Do what is due for a device, and set its next deadline."""
+        device.advance(now)
+        silent_s = self._silence.check(device, now)
+        # A reading of the next quarter-hour closes the aggregates. Without one, this deadline does.
+        aggregates_s = device.liveness.last_s + QUARTER_S
+        if aggregates_s <= now.mono_s:
+            device.close_aggregates()
+            aggregates_s = NEVER
+        self._deadlines.wake_by(device.name, min(device.due_s, silent_s, aggregates_s))
+
+    def _set_deadline(self, device: Device) -> None:
+        """After a message, wake the device no later than `_wake` could have work to do."""
+        silent_s, aggregates_s = (
+            self._silence.earliest_s(device),
+            device.liveness.last_s + QUARTER_S,
+        )
+        self._deadlines.wake_by(device.name, min(device.due_s, silent_s, aggregates_s))
+
+    # The site file
+
+    def reconfigure(self, site: Site, now: GatewayTime) -> None:
+        self._output.site = site.site
+        self._devices.configure(site, self._advance(now))
+        self._checkpoints.update_sources(self._decoder.pop_changes())
+        self._start_decoder(site, self._now)
+
+    def _start_decoder(self, site: Site, now: GatewayTime) -> None:
+        @lru_cache(maxsize=4096)
+        def limited_fields(device: str) -> Container[str]:
+            """The fields that a device's limits need. The decoder reads these whatever else."""
+            limits = settings_for(site, device).limits
+            return frozenset((*limits, *(name.removesuffix(RATE_SUFFIX) for name in limits))) or ()
+
+        self._limited_fields = limited_fields
+        self._decoder = Decoder(
+            site.sources,
+            own_filters(site),
+            remembered=self._checkpoints.sources,
+            limited=limited_fields if site.devices else lambda device: (),
+        )
+        self._devices.follow_sources(self._decoder, now)
+
+    # What the engine has produced
+
+    def pop_events(self) -> list[Event]:
+        events, self._output.events = self._output.events, []
         return events
 
-    def take_errors(self) -> list[str]:
-        errors, self._buffer.errors = self._buffer.errors, []
+    def pop_errors(self) -> list[str]:
+        errors, self._output.errors = self._output.errors, []
         return errors
 
-    def take_requests(self) -> list[tuple[str, bytes]]:
+    def pop_requests(self) -> list[tuple[str, bytes]]:
         """Topics and payloads to publish on the local broker."""
-        return self._dispatcher.decoder.take_requests()
+        return self._decoder.pop_requests()
 
-    def take_records(self, *, everything: bool = False) -> Iterator[Record]:
-        """Records to store, or with None to delete, one at a time.
+    def pop_records(self, *, everything: bool = False) -> Iterator[Record]:
+        """The records to store or delete, one at a time.
 
         Without `everything`, only those that must commit together with the events just taken.
         """
-        self._records.remember(self._dispatcher.decoder.take_changes())
-        if self._buffer.unsaved:
-            yield from self._records.take_due(self._now)
+        self._checkpoints.update_sources(self._decoder.pop_changes())
+        yield from self._checkpoints.pop_due(self._now)
         for name in list(self._by_name) if everything else ():
-            yield from self._records.take_device(name, self._now)
+            yield from self._checkpoints.device_records(name, self._now)
 
-    def take_aggregates(self) -> list[Aggregate]:
-        """The quarters of an hour that have closed, if the engine `keeps_summaries`."""
-        if aggregates := self._buffer.aggregates:
-            self._buffer.aggregates = []
-        return aggregates or []
+    def pop_aggregates(self) -> list[Aggregate]:
+        """The quarters of an hour that have closed, if the engine `keeps_aggregates`."""
+        aggregates, self._output.aggregates = self._output.aggregates, []
+        return aggregates
 
     def open_aggregates(self, device: str) -> list[Aggregate]:
+        """Copies of a device's aggregates for the unfinished quarter of an hour."""
         found = self._by_name.get(device)
-        return found.learner.aggregates.unfinished() if found else []
+        return found.fields.open_aggregates() if found else []
 
     def close_aggregates(self) -> None:
         for device in self._by_name.values():
-            device.learner.close_aggregates()
+            device.close_aggregates()
+
+    # Operators' commands
 
     def mute(
         self, device: str, duration_s: float, now: GatewayTime, reason: str | None = None
@@ -162,18 +339,20 @@ class Engine:
         operator.rename(self._devices, old, new, self._advance(now))
 
     def export_models(self, device: str) -> bytes:
-        return pack(self._devices.find(device).learner.detectors.stored(self._now))
+        return pack(self._devices.find(device).stored_models(self._now))
 
     def import_models(self, device: str, packed: bytes, now: GatewayTime) -> None:
         operator.import_models(self._devices, device, packed, self._advance(now))
+
+    # Read-only views
 
     def device_names(self) -> list[str]:
         return sorted(self._by_name)
 
     def open_incidents(self) -> list[Incident]:
-        """Oldest first."""
+        """The open incidents of all devices and outages, oldest first."""
         trackers = [device.incidents for device in self._by_name.values()]
-        trackers += self._devices.outages.trackers.values()
+        trackers += self._outages.trackers.values()
         found = [
             each for tracker in trackers if tracker.current for each in tracker.open_incidents()
         ]
@@ -182,9 +361,9 @@ class Engine:
     def view(self) -> EngineView:
         devices = [self._by_name[name] for name in self.device_names()]
         views = [device_view(each, self._silence.is_unheard(each), self._now) for each in devices]
-        heard = [each.name for each in devices if each.interval.messages]
+        heard = [each.name for each in devices if each.liveness.messages]
         problems = idle_limits(devices) + miscased_names(self._devices.site.devices, heard)
-        problems += self._devices.problems(self._now) + self._dispatcher.decoder.problems()
+        problems += self._devices.problems(self._now) + self._decoder.problems()
         return EngineView(self.counts.copy(), self.open_incidents(), views, problems)
 
     def detail(self, device: str) -> DeviceDetail | None:
@@ -192,39 +371,6 @@ class Engine:
         return device_detail(found, self._silence.is_unheard(found), self._now) if found else None
 
     def bands(self, device: str) -> dict[str, Band]:
+        """The usual range now of each of a device's fields."""
         found = self._by_name.get(device)
-        return found.learner.detectors.anomalies.bands() if found else {}
-
-    def _advance(self, now: GatewayTime) -> GatewayTime:
-        if now.mono_s < self._now.mono_s:
-            now = GatewayTime(self._now.mono_s, now.utc_s)
-        if self._deadlines.next_s <= now.mono_s or self._silence.link_due_s <= now.mono_s:
-            self._fire(now, inf)
-        if self._records.due_s <= now.mono_s:
-            self._records.fire()
-        self._now = now
-        return now
-
-    def _fire(self, now: GatewayTime, at_most: float) -> bool:
-        silence, deadlines = self._silence, self._deadlines
-        while deadlines.next_s <= now.mono_s or silence.link_due_s <= now.mono_s:
-            if (at_most := at_most - 1) < 0:
-                return False
-            if due := deadlines.pop(min(now.mono_s, silence.link_due_s)):
-                self._wake(self._by_name[due[1]], _at(max(due[0], self._now.mono_s), now))
-            elif silence.link_due_s <= now.mono_s:
-                silence.fire_link(_at(silence.link_due_s, now))
-        return True
-
-    def _wake(self, device: Device, now: GatewayTime) -> None:
-        device.fire(now)
-        silent_s = self._silence.check(device, now)
-        summaries_s = device.interval.last_s + QUARTER_S
-        if summaries_s <= now.mono_s:
-            device.learner.close_aggregates()  # no reading has come to do so
-            summaries_s = inf
-        self._deadlines.wake_by(device.name, min(device.due_s, silent_s, summaries_s))
-
-
-def _at(mono_s: float, now: GatewayTime) -> GatewayTime:
-    return GatewayTime(mono_s, mono_s + (now.utc_s - now.mono_s))
+        return found.anomalies.bands() if found else {}

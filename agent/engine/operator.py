@@ -1,121 +1,127 @@
 """What an operator can do to a device. Each raises AgentError with a sentence for the user."""
 
+from msgspec.structs import replace
+
+from agent.engine.device import Device
 from agent.engine.devices import Devices
-from agent.engine.incidents.tracker import IncidentTracker
-from agent.engine.readings.counters import RATE_SUFFIX
-from agent.engine.records import new_device
-from agent.engine.stored.models import StoredModels
+from agent.engine.incidents import OpenIncident
+from agent.engine.stored import StoredModels
 from agent.model.arrays import unpack
+from agent.model.clocks import GatewayTime
 from agent.model.errors import AgentError
 from agent.model.events import LEARNED, Incident
-from agent.model.readings import MAX_FIELDS, GatewayTime
+from agent.model.readings import MAX_FIELDS, RATE_SUFFIX
 
 
 def relearn(devices: Devices, name: str, now: GatewayTime) -> None:
+    """Calibrate a device again, without the fields that it no longer sends."""
     device = devices.find(name)
-    if device.incidents.find("silent") or not (device.interval.messages or device.named):
-        # It is not there to be learned, so this is how a device that was taken away is removed.
+    if device.incidents.find("silent") or not (device.liveness.messages or device.is_named):
+        # The device is not there to be learned. This is how one that was taken away is removed.
         devices.remove(device, "relearned", now)
         devices.expect_named(now)
         return
     device.flush(now)
-    device.learner.start_afresh("relearned", now)
-    gone = {*device.presence.missing, *device.long_absent_fields()}
-    for incident in device.incidents.current:
-        if incident.kind == "sensor_fault":
-            gone.update(set(incident.abnormal) - device.sensor_faults.failing.keys())
-    for field in sorted(gone - device.limits.fields):
-        device.forget_field(field, "relearned", device.clock.at(now))
-    devices.account(device)
-    devices.records.save(device)
+    device.discard_models("relearned", now)
+    gone = set(device.long_absent_fields())
+    for each, field in device.fields.by_name.items():
+        if field.is_missing or (
+            device.incidents.find("sensor_fault", each) and not field.bad_values
+        ):
+            gone.add(each)
+    for each in sorted(gone - device.limits.fields):
+        device.forget_field(each, "relearned", device.clock.at(now))
 
 
 def acknowledge(devices: Devices, target: str, normal: bool, now: GatewayTime) -> list[Incident]:
-    """`target` is a device, for all of its open incidents, or an incident's id."""
+    """Acknowledge all of a device's open incidents, or the one whose id is `target`.
+
+    With `normal`, they are adopted as normal instead. Returns their messages as they are now.
+    """
     done: list[Incident] = []
     trackers = {name: device.incidents for name, device in devices.by_name.items()}
     for name, tracker in (trackers | devices.outages.trackers).items():
-        found = [i for i in tracker.open_incidents() if target in (name, i.incident)]
+        found = {
+            each.opened.incident: each
+            for each in tracker.current
+            if each.opened and target in (name, each.opened.incident)
+        }
         if found and normal:
-            done += _accept(devices, tracker, found, now)
+            learned = _only_learned(found)
+            _call_normal(devices.find(name), list(learned.values()), now)
+            done += [each for each in tracker.recent if each.incident in learned]
         elif found:
-            ids = {incident.incident for incident in found}
-            for each in tracker.current:
-                if each.opened and each.opened.incident in ids:
-                    tracker.acknowledge(each)
-            done += [each for each in tracker.open_incidents() if each.incident in ids]
+            for incident in found.values():
+                tracker.acknowledge(incident)
+            done += [each for each in tracker.open_incidents() if each.incident in found]
     if not done:
         raise AgentError(f"{target!r} has no open incident, and is none; see `stare-agent status`")
     return done
 
 
 def rename(devices: Devices, old: str, new: str, now: GatewayTime) -> None:
-    """The new name takes the old one's models and mute, in place of its own."""
+    """Give the old device's models and mute to the new name, in place of any that it has."""
     device = devices.find(old)
     if new == old:
         raise AgentError(f"{old!r} already has that name")
     # What is wrong with the old sensor says nothing about its replacement.
     devices.remove(device, "retired", now, f"the device was renamed to {new}")
-    models = device.learner.detectors.stored(now)
-    if (renamed := devices.by_name.get(new)) is None:
-        renamed = devices.add(new, new_device(device.source, now), now)
-        renamed.interval.gaps_s = device.interval.gaps_s
-        renamed.interval.longest_s = device.interval.longest_s
-    else:
-        renamed.flush(now)
-        renamed.incidents.end_all(LEARNED, "relearned", renamed.clock.at(now))
+    is_new = new not in devices.by_name
+    renamed = devices.find_or_add(new, device.source, now)
+    if is_new:
+        cadence = device.liveness.cadence
+        renamed.liveness.cadence = replace(cadence, gaps_s=cadence.gaps_s[:])
     if mute := device.mute.stored(now):
-        left_s, _, reason = mute
-        renamed.set_mute(left_s, reason, now)
-    renamed.learner.restore(models, now)
-    renamed.learner.detectors.counters.skip_rates()
-    devices.admission.establish(renamed)
-    devices.records.save(renamed)
+        renamed.set_mute(mute.left_s, mute.reason, now)
+    _give_models(devices, renamed, device.stored_models(now), now)
     devices.expect_named(now)
 
 
 def import_models(devices: Devices, name: str, packed: bytes, now: GatewayTime) -> None:
+    """Give a device the models that `learn` has made from an export."""
     try:
         stored = unpack(packed, StoredModels)
     except ValueError:
         raise AgentError("the models come from another version; restart the agent") from None
-    if len(stored.names) > 3 * MAX_FIELDS:
+    columns = stored.alerts.names
+    if len(columns) > 3 * MAX_FIELDS:
         raise AgentError(f"a device has {MAX_FIELDS} fields at most; leave some out with --ignore")
-    device = devices.by_name.get(name) or devices.add(name, new_device("", now), now)
-    sent = device.fields.known.keys() - device.fields.states
-    learned = {field.removesuffix(RATE_SUFFIX) for field in stored.names}.union(stored.names)
+    device = devices.find_or_add(name, "", now)
+    sent = device.fields.known - device.fields.states
+    learned = {column.removesuffix(RATE_SUFFIX) for column in columns}.union(columns)
     if sent and sent.isdisjoint(learned):
         raise AgentError(
-            f"the export's columns ({', '.join(stored.names[:8])}) are none of the fields that "
+            f"the export's columns ({', '.join(columns[:8])}) are none of the fields that "
             f"{name!r} sends ({', '.join(sorted(sent)[:8])}); give the columns those names"
         )
+    _give_models(devices, device, stored, now)
+
+
+def _give_models(devices: Devices, device: Device, models: StoredModels, now: GatewayTime) -> None:
     device.flush(now)
-    device.learner.start_afresh("relearned", now)
-    device.learner.restore(stored, now)
-    device.learner.detectors.counters.skip_rates()
+    device.discard_models("relearned", now)
+    device.restore_models(models, now)
     devices.admission.establish(device)
-    devices.records.save(device)
 
 
-def _accept(
-    devices: Devices, tracker: IncidentTracker, found: list[Incident], now: GatewayTime
-) -> list[Incident]:
-    """Only what is learned can be called normal. A limit is the site file's to change."""
-    ids = {each.incident for each in found if each.kind in LEARNED}
-    if not ids:
-        raise AgentError(
-            f"a {found[0].kind} incident is not learned, so it cannot be called normal; "
-            "acknowledge it without --normal, mute the device, or change the site file"
-        )
-    device = devices.find(tracker.wording.device)
+def _only_learned(found: dict[str, OpenIncident]) -> dict[str, OpenIncident]:
+    """Only what rests on the models can be called normal. A limit is the site file's to change."""
+    if learned := {name: each for name, each in found.items() if each.kind in LEARNED}:
+        return learned
+    raise AgentError(
+        f"a {next(iter(found.values())).kind} incident is not learned, so it cannot be called "
+        "normal; acknowledge it without --normal, mute the device, or change the site file"
+    )
+
+
+def _call_normal(device: Device, incidents: list[OpenIncident], now: GatewayTime) -> None:
     device.flush(now)
-    device.learner.detectors.teach_baseline()
-    accepted = [each for each in tracker.current if each.opened and each.opened.incident in ids]
-    for incident in accepted:
-        device.learner.detectors.anomalies.accept(incident)
-        incident.note("adopted", device.fields.held)
+    # The reading that `flush` has completed may have resolved one of them.
+    incidents = [each for each in incidents if each in device.incidents.current]
+    for incident in incidents:
+        device.anomalies.accept(incident)
+        incident.note_ending("adopted", device.fields.values())
     cause = "an operator called it normal, though nothing recovered"
-    tracker.end(accepted, "adopted", device.clock.at(now), cause)
-    device.learner.detectors.adopt()
-    devices.records.save(device)
-    return [each for each in tracker.recent if each.incident in ids]
+    device.incidents.end(incidents, "adopted", device.clock.at(now), cause)
+    if anomalies := [each for each in incidents if each.kind == "anomaly"]:
+        device.alerts.adopt(anomalies[-1].since_s)

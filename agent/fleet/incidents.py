@@ -16,8 +16,8 @@ from paho.mqtt.client import topic_matches_sub
 from agent.config.office import Office
 from agent.fleet.outages import NoticeSink
 from agent.fleet.state import FleetState, Relayed
+from agent.model.clocks import GatewayTime
 from agent.model.events import Incident, Resolution
-from agent.model.readings import GatewayTime
 from agent.model.status import IncidentBrief, StatusMessage
 from agent.mqtt.topics import gateway_name, incidents_filter, site_and_agent
 from agent.notify.types import Notice

@@ -8,8 +8,8 @@ from agent.config.office import Office
 from agent.fleet import wording as fleet_wording
 from agent.fleet.roster import HOURLY_STALE_S, Roster
 from agent.fleet.state import FleetState, Outage
+from agent.model.clocks import GatewayTime
 from agent.model.events import Resolution
-from agent.model.readings import GatewayTime
 from agent.model.text import duration
 from agent.mqtt.logins import METERED_PAUSE_S, UPSTREAM_PAUSE_S
 from agent.mqtt.topics import site_and_agent

@@ -12,8 +12,8 @@ from msgspec import Struct
 from msgspec.structs import astuple
 
 from agent.fleet.views import GatewayState, GatewayView
+from agent.model.clocks import GatewayTime
 from agent.model.events import utc
-from agent.model.readings import GatewayTime
 from agent.model.status import StatusMessage
 from agent.model.text import count, duration, natural
 from agent.mqtt.topics import agent_topic, gateway_name, site_and_agent

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 from agent.fleet import wording as fleet_wording
 from agent.fleet.views import FleetView, GatewayView, fleet_json
-from agent.model.readings import GatewayTime
+from agent.model.clocks import GatewayTime
 from agent.web.html import render
 from agent.web.http_server import HTML, JSON, Request, Response, Routes
 from agent.web.lists import Pager, matches

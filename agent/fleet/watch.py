@@ -22,9 +22,9 @@ from agent.fleet.roster import Roster
 from agent.fleet.routes import fleet_routes
 from agent.fleet.state import StateFile
 from agent.fleet.views import FleetView
+from agent.model.clocks import GatewayTime
 from agent.model.errors import AgentError
 from agent.model.events import utc
-from agent.model.readings import GatewayTime
 from agent.mqtt.connection import Connection, LinkError, Login, connect
 from agent.mqtt.link import FIRST_PAUSE_S, STABLE_AFTER_S
 from agent.notify.notifier import Notifier
@@ -151,7 +151,7 @@ class Watch(ExitStack):
     def _save(self, stamp: GatewayTime) -> None:
         state = self._file.state
         state.gateways = [name for name in self._roster if name not in self._office.sites]
-        for key, value in self._notifier.take_changes(stamp):
+        for key, value in self._notifier.pop_changes(stamp):
             if value is None:
                 state.notifier.pop(key, None)
             else:

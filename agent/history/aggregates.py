@@ -29,7 +29,7 @@ from agent.history.rows import LAZY_COMMIT_S, add_checksum, checked_content, siz
 from agent.history.types import Series
 from agent.model.aggregates import QUARTER_S, Aggregate
 from agent.model.arrays import Floats
-from agent.model.readings import GatewayTime
+from agent.model.clocks import DAY_S, GatewayTime
 from agent.storage.store import Store
 from agent.system.log import sparingly
 
@@ -48,7 +48,6 @@ COMPACT_AT_S = 600
 have been written."""
 
 
-DAY_S = 86_400
 START, MIN, MEAN, MAX, COUNT, LOW, HIGH = range(7)
 """The columns of an array with a row for each aggregate. LOW and HIGH are the usual range, and
 are NaN where none was known."""

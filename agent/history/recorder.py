@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from agent.config.history import HistorySettings
 from agent.config.site import Site
 from agent.engine.engine import Engine
-from agent.history.aggregates import DAY_S, AggregateHistory, DeviceAggregates
+from agent.history.aggregates import AggregateHistory, DeviceAggregates
 from agent.history.entries import Entries
 from agent.history.rows import LAZY_COMMIT_S
 from agent.history.types import (
@@ -27,8 +27,8 @@ from agent.history.types import (
     past_incident,
 )
 from agent.model.aggregates import QUARTER_S
+from agent.model.clocks import DAY_S, GatewayTime
 from agent.model.events import Incident, utc
-from agent.model.readings import GatewayTime
 from agent.storage.store import Store
 from agent.system.log import sparingly
 from agent.system.part import Part
@@ -94,7 +94,7 @@ class Recorder(Part):
         self.aggregates.write()
 
     def collect_aggregates(self) -> None:
-        self.aggregates.add(self._engine.take_aggregates(), self._engine_time().mono_s)
+        self.aggregates.add(self._engine.pop_aggregates(), self._engine_time().mono_s)
 
     def rename(self, old: str, new: str) -> None:
         self.collect_aggregates()

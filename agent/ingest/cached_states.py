@@ -10,9 +10,10 @@ from zlib import crc32
 
 from msgspec import Struct, json
 
-from agent.ingest.limits import MAX_CACHE_ENTRIES
 from agent.ingest.saved_tables import SavedTables
-from agent.model.readings import GatewayTime, Message, Reading
+from agent.ingest.sizes import MAX_CACHE_ENTRIES
+from agent.model.clocks import LONG_AGO, GatewayTime
+from agent.model.readings import Message, Reading
 
 CACHE_COMES_WITHIN_S = 120.0
 """How long after `online` a cached state may come: the bridge first starts its extensions."""
@@ -43,7 +44,7 @@ class CachedStates:
             device: _LastReport(tuple(map(int, text.split())))
             for device, text in (tables.get(self._key) or {}).items()
         }
-        self._online = GatewayTime(-inf, -inf)
+        self._online = GatewayTime(LONG_AGO, LONG_AGO)
         self._seen_since_online: set[str] = set()
         self._saved_s = -inf
 

@@ -17,13 +17,13 @@ from agent.ingest.formats.influx import parse_influx
 from agent.ingest.formats.json_text import BareText, parse_json
 from agent.ingest.formats.ruuvi import unpack_ruuvi
 from agent.ingest.formats.senml import parse_senml
-from agent.ingest.limits import MAX_CACHE_ENTRIES, MAX_PAYLOAD_BYTES, MAX_TOPIC_CHARS
 from agent.ingest.name_clashes import NameClashes
 from agent.ingest.names import MISSING
 from agent.ingest.presets import bridge_state_topic, ignored_topics, preset_rules
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.rule import Rule, TagReadings, TopicMatch
 from agent.ingest.saved_tables import SavedTables
+from agent.ingest.sizes import MAX_CACHE_ENTRIES, MAX_PAYLOAD_BYTES, MAX_TOPIC_CHARS
 from agent.ingest.topics import compile_pattern, subscriptions
 from agent.model.readings import Decoded, Ignored, Message, Outcome, Reading, Rejected
 
@@ -76,7 +76,7 @@ class Decoder:
         """Compiles the sources.
 
         Messages on `own_topics` are an agent's output, and are ignored. `remembered` holds the
-        tables that `take_changes` handed out before a restart.
+        tables that `pop_changes` handed out before a restart.
         """
         self._tables = SavedTables(remembered or {})
         self._clashes = NameClashes(self._tables, limited)
@@ -118,20 +118,20 @@ class Decoder:
         except BrokenMessage as broken:
             return Rejected(broken.reason, broken.detail)
 
-    def take_changes(self) -> list[tuple[str, dict[str, str] | None]]:
+    def pop_changes(self) -> list[tuple[str, dict[str, str] | None]]:
         """The saved tables that changed since the last call, by key. None means deleted."""
-        return self._tables.take_changes()
+        return self._tables.pop_changes()
 
     def problems(self) -> list[str]:
         """Sentences for the status, about data that is not being checked."""
         return self._clashes.problems() + (self._sparkplug.problems() if self._sparkplug else [])
 
-    def take_requests(self) -> list[tuple[str, bytes]]:
+    def pop_requests(self) -> list[tuple[str, bytes]]:
         """The messages that the decoder has wanted to send since the last call.
 
         Each is a topic and a payload to publish on the local broker, at QoS 0 and not retained.
         """
-        return self._sparkplug.take_requests() if self._sparkplug else []
+        return self._sparkplug.pop_requests() if self._sparkplug else []
 
     def reads(self, topic: str, device: str, field: str | None = None) -> bool:
         """Whether the sources that have this topic could still give this device, or its field."""

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Container
 from typing import Any
 
-from agent.ingest.limits import MAX_CACHE_ENTRIES, MAX_DEPTH, MAX_MAGNITUDE, MAX_VALUES, too_deep
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.selection import FieldChoice, FieldSelection
+from agent.ingest.sizes import MAX_CACHE_ENTRIES, MAX_DEPTH, MAX_MAGNITUDE, MAX_VALUES, too_deep
 from agent.ingest.tags import Tag, by_name, tags_in, with_quality_applied
 from agent.ingest.values import NO_VALUE_WORDS, STATE_WORDS, UNNAMED, number_in
 from agent.model.readings import MAX_FIELDS, MAX_NAME_CHARS, Reading

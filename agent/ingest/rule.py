@@ -9,13 +9,13 @@ from msgspec import Struct
 from agent.config.sources import Source
 from agent.ingest.fields import FieldReader, LimitedFields, OnLeftOut
 from agent.ingest.formats.json_text import BareText
-from agent.ingest.limits import check_batch
 from agent.ingest.name_clashes import NameClashes
 from agent.ingest.names import MISSING, Conditions, Template, checked_name, value_at
 from agent.ingest.points import Point, gather
 from agent.ingest.presets import PresetRule, overlay, with_base
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.selection import FieldSelection
+from agent.ingest.sizes import check_batch
 from agent.ingest.tags import Tag, rows_by_time, rows_of, tags_in
 from agent.ingest.times import NO_TIME, TimeReader
 from agent.ingest.topics import compile_pattern

@@ -36,7 +36,7 @@ class SavedTables:
             self._pairs -= len(self._tables.pop(key))
             self._changed[key] = None
 
-    def take_changes(self) -> list[tuple[str, dict[str, str] | None]]:
+    def pop_changes(self) -> list[tuple[str, dict[str, str] | None]]:
         """The tables that changed since the last call, by key. None means dropped."""
         changed, self._changed = self._changed, {}
         return [(key, self._tables.get(key)) for key in changed]

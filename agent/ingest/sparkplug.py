@@ -8,12 +8,13 @@ node itself.
 from typing import Any
 
 from agent.ingest.formats import sparkplug_payload as wire
-from agent.ingest.limits import check_batch
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.rule import TopicMatch
 from agent.ingest.saved_tables import SavedTables
+from agent.ingest.sizes import check_batch
 from agent.ingest.tags import SPARKPLUG_CONTROLS, Tag
-from agent.model.readings import MAX_NAME_CHARS, GatewayTime, Ignored, Reading
+from agent.model.clocks import GatewayTime
+from agent.model.readings import MAX_NAME_CHARS, Ignored, Reading
 
 REBIRTH_EVERY_S = 300.0
 """The least time between two requests to one node for its birth messages."""
@@ -93,7 +94,7 @@ class SparkplugSessions:
             f"its aliases are unknown, since no birth message was heard. {advice}"
         ]
 
-    def take_requests(self) -> list[tuple[str, bytes]]:
+    def pop_requests(self) -> list[tuple[str, bytes]]:
         requests, self._requests = self._requests, {}
         return list(requests.items())
 

@@ -8,9 +8,18 @@ from msgspec import UNSET, Struct, UnsetType, field
 Kind = Literal["anomaly", "limit", "silent", "stuck", "sensor_fault"]
 KINDS: tuple[Kind, ...] = tuple(sorted(get_args(Kind)))
 LEARNED: tuple[Kind, ...] = ("anomaly", "stuck")
-"""The kinds that rest on what a device has learned."""
+"""The kinds of incident that rest on what a device's models have learned."""
 Severity = Literal["warning", "critical"]
 Resolution = Literal["recovered", "adopted", "relearned", "reconfigured", "retired"]
+
+BROKER_SCOPE = "(local broker)"
+"""The name that an outage of the local broker goes under, in place of a device's."""
+_SOURCE_SCOPE = "(source "
+
+
+def source_scope(source: str) -> str:
+    """The name that an outage of a whole source goes under, in place of a device's."""
+    return f"{_SOURCE_SCOPE}{source})"
 
 
 def utc(time_s: float) -> datetime:
@@ -18,7 +27,7 @@ def utc(time_s: float) -> datetime:
 
 
 def resolved_id(incident: str) -> str:
-    """The id of its `resolved` message: the same if that is sent again, as after a full disk."""
+    """The id of an incident's `resolved` message, which stays the same if that is sent again."""
     return f"{incident}-end"
 
 
@@ -75,13 +84,18 @@ class Incident(_Event, frozen=True, kw_only=True, tag="incident"):
     peak: float | UnsetType = UNSET
     """The worst value so far of the first field."""
     latest: float | UnsetType = UNSET
-    """The first field's value now, in a status."""
+    """The first field's value now. Given only in a status."""
     unit: str | UnsetType = UNSET
-    """Of `peak`, `latest` and the first field."""
+    """The unit of `peak`, `latest` and the first field."""
     label: str | UnsetType = UNSET
     asset: str | UnsetType = UNSET
     acknowledged: bool | UnsetType = UNSET
-    """In a status."""
+    """Given only in a status."""
+
+    @property
+    def is_outage(self) -> bool:
+        """Whether this is the silence of the local broker or of a whole source, not a device's."""
+        return self.kind == "silent" and self.device.startswith((BROKER_SCOPE, _SOURCE_SCOPE))
 
 
 Event = Alert | Digest | Incident

@@ -1,24 +1,23 @@
-"""What goes into the engine: stamped messages, and the readings that they decode to."""
+"""What goes into the engine: messages, and the readings that they decode to."""
 
 from enum import Enum
 
 from msgspec import Struct
 
+from agent.model.clocks import GatewayTime
+
 MAX_FIELDS = 128
-"""Fields a device."""
+"""The most fields that a device may have, apart from those that the site file names."""
 
 MAX_NAME_CHARS = 128
-"""The length of a device's or a field's name."""
+"""The longest name that a device or a field may have."""
+
+RATE_SUFFIX = " per hour"
+"""A counter's rate goes by the counter's name with this after it."""
 
 UNSET_CLOCK_S = 1_072_915_200
-"""2004. Unset clocks start at 1970 or 2000, and an uptime in seconds stays far below it."""
-
-
-class GatewayTime(Struct, frozen=True, gc=False):
-    """A moment on two clocks: `mono_s` decides, and `utc_s` is only shown."""
-
-    mono_s: float
-    utc_s: float
+"""The start of 2004. A sensor that states an earlier time has a clock that was never set: those
+start at 1970 or 2000, or count the seconds since they were switched on."""
 
 
 class Message(Struct, frozen=True, gc=False):
@@ -41,24 +40,24 @@ class Reading(Struct, gc=False):
 
     device: str
     values: dict[str, float]
-    """Finite numbers only. Empty when every field is a state or in `faults`."""
+    """The fields that are finite numbers. There are none if all are states or `faults`."""
     time_s: float | None = None
-    """UTC seconds, where the payload had a plausible and unambiguous time."""
+    """The time that the payload states, in UTC seconds, if it is plausible and unambiguous."""
     faults: tuple[str, ...] = ()
     """Fields that were null or not finite."""
     extent: Extent = Extent.MESSAGE
     not_finite: tuple[str, ...] = ()
-    """Those of `faults` that were surely meant as numbers. A null may be text that is not set."""
+    """The `faults` that were surely meant as numbers. A null may be text that is not set."""
     states: dict[str, bool] = {}
     """Fields that are true or false."""
     alarms: tuple[str, ...] = ()
-    """Those of `states` that mean danger when true, such as a water leak."""
+    """The `states` that mean danger when true, such as a water leak."""
     clock_s: float | None = None
-    """What the sender's clock said, however wrong. A time with no zone is read as if in UTC."""
+    """What the sensor's clock said, however wrong. A time with no zone is read as if in UTC."""
     texts: tuple[str, ...] = ()
     """States that came as other text, such as a mode that is `heat` when it is not `off`."""
     historical: bool = False
-    """The sender says that these are past values, sent late."""
+    """The sensor says that these are past values, sent late."""
 
 
 class Decoded(Struct, gc=False):
@@ -68,7 +67,7 @@ class Decoded(Struct, gc=False):
     source: str
     """The entry under `sources` that read it, by its preset or its topic."""
     repeat_s: float = 0.0
-    """The same values again within this time are a radio repeat."""
+    """The same values again within this time are a duplicate, as a radio sends for safety."""
     settle_s: float = 0.0
     """One report may come as several whole messages within this time. The last one counts."""
     by_exception: bool = False
@@ -79,7 +78,7 @@ class Ignored(Struct, gc=False):
     """Ordinary traffic that is no reading."""
 
     reason: str
-    """One of a fixed set of snake_case names: it is a metric's label."""
+    """A snake_case name from a fixed set, since it becomes the label of a metric."""
     detail: str
     alive: str | None = None
     """The device that this message proves to be alive."""
@@ -91,10 +90,10 @@ class Rejected(Struct, gc=False):
     """A broken message."""
 
     reason: str
-    """One of a fixed set of snake_case names: it is a metric's label."""
+    """A snake_case name from a fixed set, since it becomes the label of a metric."""
     detail: str
     faulty: Decoded | None = None
-    """Where every measurement was null or not finite: readings that hold only `faults`."""
+    """If every measurement was null or not finite, the readings, which hold only `faults`."""
 
 
 Outcome = Decoded | Ignored | Rejected

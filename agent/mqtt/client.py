@@ -17,7 +17,7 @@ from paho.mqtt.client import DISCONNECT, PUBACK, PUBLISH, Client, MQTTv5
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from agent.ingest.limits import MAX_PAYLOAD_BYTES
+from agent.ingest.sizes import MAX_PAYLOAD_BYTES
 
 READ_BYTES = 1 << 16
 MAX_KEPT_BYTES = MAX_PAYLOAD_BYTES + (1 << 17)

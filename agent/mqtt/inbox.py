@@ -13,7 +13,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from agent.model.readings import GatewayTime, Message
+from agent.model.clocks import GatewayTime
+from agent.model.readings import Message
 from agent.mqtt.client import REDELIVERED, Received
 from agent.system.clock import now
 
@@ -39,7 +40,7 @@ class Arrival(Message, frozen=True, gc=False):
     session: Session
     packet_id: int
     """MQTT's packet id, or 0 for a message at QoS 0."""
-    duplicate: bool
+    redelivered: bool
     """MQTT's DUP flag: the broker says that this is a redelivery."""
 
 
@@ -99,7 +100,7 @@ class Inbox:
                 )
         return to_acknowledge
 
-    def take(self, batch: deque[Arrival]) -> GatewayTime:
+    def pop_batch(self, batch: deque[Arrival]) -> GatewayTime:
         """Move about BATCH_BYTES of the oldest messages to `batch`.
 
         Returns the earliest arrival time that a message after these can have.

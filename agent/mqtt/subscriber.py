@@ -6,7 +6,7 @@ Memory: one pair of numbers for each unacknowledged message, of which MQTT allow
 import time
 from collections import deque
 
-from agent.model.readings import GatewayTime
+from agent.model.clocks import GatewayTime
 from agent.mqtt.connection import Connection
 from agent.mqtt.inbox import Inbox, Session
 from agent.system.clock import now

@@ -7,7 +7,7 @@ notifier.py  what the daemon and `fleet` call; each address's tries, pauses and 
 policy.py    what one address is to be sent, and when; it does no I/O
 wording.py   the title and the text of a notification
 stored.py    the policy's state, as the JSON that is stored
-sender.py    starts the child process, and exchanges jobs and outcomes with it
+processes.py starts the child process, and exchanges jobs and outcomes with it
 child.py     the child process, which alone imports Apprise
 types.py     the types that these share
 """

@@ -1,7 +1,7 @@
 """Tells every `notify` entry of what opens and ends, and retries what fails.
 
 The notifier has no thread and no database. Its caller calls `turn` by `due_s`, and stores what
-`take_changes` returns.
+`pop_changes` returns.
 """
 
 import logging
@@ -14,12 +14,12 @@ from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
 from agent.config.notify import Notify
+from agent.model.clocks import GatewayTime
 from agent.model.events import Incident, Resolution
-from agent.model.readings import GatewayTime
 from agent.model.status import NotifyStatus
 from agent.notify import stored
 from agent.notify.policy import MAX_TRACKED, Policy
-from agent.notify.sender import POLL_S, ChildProcesses
+from agent.notify.processes import POLL_S, ChildProcesses
 from agent.notify.types import Notice, NoticeBatch, SendOutcome, TrackedNotice
 from agent.notify.wording import ending_summary, incident_notice, notification
 from agent.system.clock import Backoff
@@ -47,7 +47,7 @@ class Notifier:
         """`origin`, such as the site's name, begins each title.
 
         `current` gives all the notices that are open now. Acknowledgements, mutes and values are
-        read from it whenever something is due. `saved` holds what `take_changes` gave in earlier
+        read from it whenever something is due. `saved` holds what `pop_changes` gave in earlier
         runs. `default_after_s` is the `after` of an entry that sets none.
         """
         self._current = current
@@ -102,11 +102,11 @@ class Notifier:
         children.end_idle()
         self._poll_s = now_s + POLL_S if children.is_busy else inf
 
-    def reconfigure(self, entries: list[Notify], origin: str, now: GatewayTime) -> None:
+    def reconfigure(self, entries: list[Notify], origin: str) -> None:
         before = {key: list(x.policy.tracked.values()) for key, x in self._addresses.items()}
         self._set_addresses(entries, origin, before)
 
-    def take_changes(self, now: GatewayTime) -> list[tuple[str, bytes | None]]:
+    def pop_changes(self, now: GatewayTime) -> list[tuple[str, bytes | None]]:
         """The records that have changed since the last call, by key. A None value deletes one."""
         changes, self._changes = self._changes, {}
         for key, address in self._addresses.items():

@@ -13,8 +13,8 @@ import msgspec
 from msgspec import Struct
 
 from agent.config.notify import Notify
+from agent.model.clocks import GatewayTime
 from agent.model.events import Resolution, Severity
-from agent.model.readings import GatewayTime
 from agent.notify.types import Notice, TrackedNotice
 
 
@@ -52,7 +52,7 @@ def address_keys(entries: list[Notify]) -> list[str]:
 
 
 def pack(item: TrackedNotice, now: GatewayTime) -> bytes:
-    offset_s, notice, ending = now.utc_s - now.mono_s, item.notice, None
+    offset_s, notice, ending = now.utc_offset_s, item.notice, None
     if item.ended_s is not None:
         ending = (item.ending_summary, item.resolution, item.ended_s + offset_s)
     stored = StoredNotice(

@@ -20,16 +20,14 @@ LATE_S = 120.0
 """From this age on, a notification says how late it is, and how long an incident has been open."""
 FRESH_S = 30.0
 """For this long after an opening, its summary is recent enough that the value now is not added."""
-_OUTAGE_NAMES = ("(local broker)", "(source ")
 
 
 def incident_notice(incident: Incident, *, muted: bool = False, outdated: bool = False) -> Notice:
     # An outage of the broker or of a source stands in for the `silent` incidents of all its
     # devices, so every entry gets it, whatever its `devices`.
-    is_outage = incident.kind == "silent" and incident.device.startswith(_OUTAGE_NAMES)
     return Notice(
         id=incident.incident,
-        device=None if is_outage else incident.device,
+        device=None if incident.is_outage else incident.device,
         name=incident.label or incident.device,
         what=wording.KINDS[incident.kind],
         severity=incident.severity,

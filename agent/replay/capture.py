@@ -15,8 +15,9 @@ from msgspec.structs import replace
 
 from agent.config import sources
 from agent.ingest.guess import guess_sources
-from agent.ingest.limits import MAX_PAYLOAD_BYTES
-from agent.model.readings import GatewayTime, Message, Rejected
+from agent.ingest.sizes import MAX_PAYLOAD_BYTES
+from agent.model.clocks import GatewayTime, MonotonicSeconds
+from agent.model.readings import Message, Rejected
 from agent.replay.recording import Progress, RecordingFile
 from agent.replay.types import Account
 
@@ -67,7 +68,9 @@ class Capture:
                 lost_s += last_s - time_s
             last_s = time_s
             if lost_s:
-                message = replace(message, stamp=GatewayTime(time_s + lost_s, time_s))
+                message = replace(
+                    message, stamp=GatewayTime(MonotonicSeconds(time_s + lost_s), time_s)
+                )
             yield self._line, message.stamp, message
         if last_s is None:
             first = next(iter(self.account.skipped.values()), None)
@@ -118,7 +121,7 @@ def _message(entry: Any) -> Message:
         raise ValueError("no topic")
     time_s = _time(entry.get("tst"))
     retained = entry.get("retain") in (1, "1", "true")
-    return Message(entry["topic"], _payload(entry), retained, GatewayTime(time_s, time_s))
+    return Message(entry["topic"], _payload(entry), retained, GatewayTime.recorded(time_s))
 
 
 def _payload(entry: dict[str, Any]) -> bytes:

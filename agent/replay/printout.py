@@ -12,9 +12,8 @@ from fnmatch import filter as matching
 from math import inf
 
 from agent.config.site import Site
-from agent.engine.readings.counters import RATE_SUFFIX
 from agent.model.events import Event, Incident, utc
-from agent.model.readings import MAX_FIELDS
+from agent.model.readings import MAX_FIELDS, RATE_SUFFIX
 from agent.model.text import count, duration, moment, natural, printable
 from agent.model.views import EngineView, Row
 from agent.replay.types import Account, Tally
@@ -41,7 +40,7 @@ class Printout:
         self._opened: dict[str, Incident] = {}
         self._resolved: dict[str, Incident] = {}
 
-    def judged(self, row: Row) -> None:
+    def scored(self, row: Row) -> None:
         if row.time_s < self._first_s:
             self._first_s = row.time_s
         if row.time_s > self._last_s:

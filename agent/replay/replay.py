@@ -9,8 +9,9 @@ from msgspec.structs import replace
 
 from agent.config.site import Site
 from agent.engine.engine import Engine, Listener
+from agent.model.clocks import GatewayTime
 from agent.model.events import Event
-from agent.model.readings import GatewayTime, Ignored, Message, Reading, Rejected
+from agent.model.readings import Ignored, Message, Reading, Rejected
 from agent.replay.capture import Capture
 from agent.replay.recording import Progress, RecordingFile
 from agent.replay.tables.table import TableFile
@@ -79,17 +80,17 @@ class Replay:
             )
             if outcome and isinstance(outcome, Ignored | Rejected):
                 self._skip(line, outcome)
-            if events := engine.take_events():
+            if events := engine.pop_events():
                 yield from events
-            for error in engine.take_errors():
+            for error in engine.pop_errors():
                 account.add_oddity("a model failed", line, error)
         # A table may end in rows that have a time and no values. The engine's clock runs on to the
         # last of them, so that it can find the devices silent.
         if account.end_s > now.utc_s:
-            now = GatewayTime(account.end_s, account.end_s)
+            now = GatewayTime.recorded(account.end_s)
         account.end_s = now.utc_s
         engine.flush(now)
-        yield from engine.take_events()
+        yield from engine.pop_events()
 
     def _skip(self, line: int, outcome: Ignored | Rejected) -> None:
         """Count in the account a message or reading that the engine did not use."""

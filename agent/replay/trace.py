@@ -32,7 +32,7 @@ class Trace:
         )
         self._batch: list[tuple[str, int, float, float | None, float | None, bool, str]] = []
 
-    def judged(self, row: Row) -> None:
+    def scored(self, row: Row) -> None:
         kinds = "+".join(row.incidents)
         self._batch.append(
             (row.device, row.seq, row.time_s, row.distance, row.threshold, row.exceeds, kinds)

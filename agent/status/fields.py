@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from agent.engine.incidents.sentences import Wording
+from agent.engine.wording import Wording
 from agent.model.text import duration, with_unit
 from agent.model.views import Band, DeviceDetail, DeviceView, LimitView
 from agent.status import wording

@@ -1,1 +1,1 @@
-"""The state file: its format and migrations, transactions, the outbox, and a full disk."""
+"""The state file: its transactions, and what happens when it is damaged or the disk is full."""

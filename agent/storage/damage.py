@@ -5,10 +5,12 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+from agent.model.clocks import DAY_S
 from agent.model.text import printable
 from agent.system.log import log, sparingly
 
-SHOWN_S = 86_400.0
+SHOWN_S = DAY_S
+"""How long the status names a row that was lost."""
 
 
 class DamageReport:

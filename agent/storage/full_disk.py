@@ -4,7 +4,7 @@
 2. When that is used up, changes wait in memory: in `Uncommitted`, and in the outbox. Detection and
    delivery go on, the status says so, and the commit is tried again every RETRY_S.
 3. If the agent is stopped first, it resolves upstream the incidents that the next run would not
-   know of: see `incident_copies`.
+   know of: see upstream/incident_copies.py.
 """
 
 import logging
@@ -15,14 +15,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from agent.storage.schema.state import Table, key_of, with_checksum
+from agent.storage.tables import Table, key_of, with_checksum
 from agent.system.log import sparingly
 
 RETRY_S = 2.0
 RESERVE_BYTES = 4 << 20
 RESERVE_RETRY_S = 30.0
 MAX_WAITING_BYTES = 8 << 20
-"""For the statements that wait, and again for the outbox's rows."""
+"""While the disk is full, waiting statements may take this much memory. So may the outbox."""
 
 Statement = tuple[str, list[Sequence[object]]]
 """SQL, and the arguments for each time that it runs."""
@@ -42,7 +42,7 @@ class Reserve:
         self._is_held, self._retry_s = False, 0.0
 
     def problem(self) -> str | None:
-        """Make the file if it is missing, or say why not."""
+        """Try to make the file if it is missing. If it still is, returns the problem."""
         text = f"the disk that holds {self._path.parent} is nearly full; free some space"
         if not self._is_held and time.monotonic() >= self._retry_s:
             try:
@@ -63,7 +63,7 @@ class Uncommitted:
 
     def __init__(self) -> None:
         self.values: dict[tuple[Table, str], bytes | None] = {}
-        """The latest of each name. None deletes it."""
+        """The latest value that was put under each table and name. None deletes it."""
         self.statements: list[Statement] = []
         self.statement_bytes = 0
 

@@ -9,18 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from agent.storage import state_file
+from agent.storage.state_file import Format
 
 _MAX_ROWID = (1 << 63) - 1
 _READ_ERRORS = (sqlite3.DatabaseError, UnicodeDecodeError, MemoryError)
 
 
-def repair(path: Path, format_: int) -> Path:
-    """Returns the damaged file's new name. With no room for a copy, `path` is left missing."""
+def repair(path: Path, format_: Format) -> Path:
+    """Replace the damaged file by a copy of what can be read, and return its new name.
+
+    If the disk has no room for the copy, there is no file at `path` afterwards.
+    """
     stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
     aside = path.with_name(f"corrupt-{stamp}-{os.urandom(2).hex()}.db")
     try:
         with (
-            state_file.replacement(path, format_, keep_as=aside) as new,
+            state_file.replacement(path, format_, lambda: state_file.keep(path, aside)) as new,
             _sound_first_page(path, format_),
         ):
             _copy_readable(path, new)
@@ -33,11 +37,14 @@ def repair(path: Path, format_: int) -> Path:
 
 
 @contextmanager
-def _sound_first_page(path: Path, format_: int) -> Iterator[None]:
-    """The first page holds only the header and the schema, so an empty file's can stand in."""
+def _sound_first_page(path: Path, format_: Format) -> Iterator[None]:
+    """While this lasts, the file has the first page of an empty database of its format.
+
+    That page holds only the header and the schema, so damage to it costs no row.
+    """
     with closing(state_file.in_memory(format_)) as empty:
         page = bytearray(empty.serialize()[: state_file.PAGE_BYTES])
-    # The file has a write-ahead log, and its length is not stated.
+    # These header bytes say that the file has a write-ahead log, and leave its length unstated.
     page[18:20], page[28:32] = b"\2\2", bytes(4)
     with path.open("r+b", buffering=0) as file:
         damaged, size = file.read(len(page)), path.stat().st_size
@@ -64,14 +71,14 @@ def _copy_readable(path: Path, new: sqlite3.Connection) -> None:
 
 
 def _readable_rows(old: sqlite3.Connection, table: str) -> Iterator[list[Any]]:
-    """In the file's own order, which a damaged key cannot mislead; past damage, by search."""
+    """A table's rows: first in the file's own order, and after any damage by searching for them."""
     seen: set[int] = set()
     with suppress(*_READ_ERRORS):
         for rowid, *row in old.execute(f"SELECT rowid, * FROM {table}"):
             seen.add(rowid)
             yield row
         return
-    # From both ends, to reach the rows that a jump in one direction passes over.
+    # The search runs from both ends, to reach the rows that a jump in one direction passes over.
     for backwards in (False, True):
         for rowid, *row in _search(old, table, backwards=backwards):
             if rowid not in seen:
@@ -80,7 +87,7 @@ def _readable_rows(old: sqlite3.Connection, table: str) -> Iterator[list[Any]]:
 
 
 def _search(old: sqlite3.Connection, table: str, *, backwards: bool) -> Iterator[Any]:
-    """Row by row, and at damage in ever longer jumps until it is passed."""
+    """Yield a table's rows by their ids, and jump over damage in ever longer steps."""
     beyond, order, sign = ("<", "DESC", -1) if backwards else (">", "ASC", 1)
     following = f"SELECT rowid FROM {table} WHERE rowid {beyond} ? ORDER BY rowid {order} LIMIT 1"
     at, jump = _MAX_ROWID if backwards else -1, 1

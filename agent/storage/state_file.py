@@ -3,21 +3,20 @@
 import fcntl
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from msgspec import Struct
+
 from agent.model.errors import AgentError
-from agent.storage.schema import FORMAT, SCHEMAS
 
 NAME = "state.db"
 PAGE_BYTES = 4096
 LOG_PAGES = 3000
-"""A page is copied from the write-ahead log once, however often it changed: a long log spares
-the card."""
+"""The write-ahead log is copied into the file when it has this many pages. Each page is copied
+once, however often it has changed, so a long log spares the card."""
 
-_APPLICATION_ID = int.from_bytes(b"STA\0")
-"""The format is added to it, as a second copy of `user_version`. Format 1 has no such id."""
 _FIXED_HEADER = (slice(0, 18), slice(20, 24), slice(44, 72))
 """The parts of SQLite's header that are the same in every state file of one format."""
 _SETTINGS = (
@@ -28,12 +27,25 @@ _SETTINGS = (
 )
 
 
+class Format(Struct, frozen=True):
+    """One version of the file's layout. agent/upgrade/formats.py lists them."""
+
+    number: int
+    """The header has this as SQLite's `user_version`."""
+    application_id: int
+    """A second mark of the format in the header. Two formats' ids differ in several bits, so that
+    one flipped bit cannot turn one format into another."""
+    statements: tuple[str, ...]
+    """The SQL that makes its tables and indexes."""
+
+
 class DamageError(sqlite3.DatabaseError):
     sqlite_errorcode = sqlite3.SQLITE_CORRUPT
 
 
 def is_damage(error: Exception) -> bool:
-    """SQLite's message may quote a damaged name, which Python then fails to decode."""
+    """Whether this error from SQLite means that the file is damaged."""
+    # SQLite's message may quote a damaged name, which Python then fails to decode.
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     return (
         code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB) or type(error) is UnicodeDecodeError
@@ -55,25 +67,28 @@ def lock(folder: Path) -> int:
     return descriptor
 
 
-def format_of(path: Path) -> int:
-    """Read by hand, since SQLite would write to a file merely by opening and closing it."""
-    header = _header(path)
-    if not header.startswith(b"SQLite"):
-        return 1 if header[60:72] == _template_header(1)[60:72] else FORMAT
+def format_of(path: Path, formats: Sequence[Format]) -> Format:
+    """Which of these formats, of which the last is the current one, the file has.
+
+    The header is read by hand, since SQLite writes to a file merely by opening and closing it.
+    """
+    header, current = _header(path), formats[-1]
     stated, application = int.from_bytes(header[60:64]), int.from_bytes(header[68:72])
-    copy = application - _APPLICATION_ID if application else 1
-    if copy in SCHEMAS and (stated ^ copy).bit_count() == 1:
-        return copy
-    if stated > FORMAT:
+    for each in formats:
+        if (stated ^ each.number).bit_count() + (application ^ each.application_id).bit_count() < 2:
+            return each
+    if not header.startswith(b"SQLite"):
+        return current
+    if stated > current.number:
         raise AgentError(
             f"{path}: this state has format {stated}, from a newer stare-agent, and this one reads "
-            f"format {FORMAT}; upgrade, or move the file away to start afresh"
+            f"format {current.number}; upgrade, or move the file away to start afresh"
         )
-    return stated or FORMAT
+    return next((each for each in formats if each.number == stated), current)
 
 
-def open_checked(path: Path, format_: int) -> sqlite3.Connection:
-    """Raises an error for which `is_damage` holds, unless the file is sound."""
+def open_checked(path: Path, format_: Format) -> sqlite3.Connection:
+    """Open the file. If it is damaged, this raises an error for which `is_damage` holds."""
     header, wanted = _header(path), _template_header(format_)
     differs = any(header[part] != wanted[part] for part in _FIXED_HEADER)
     if differs or header[18:20] not in (b"\1\1", b"\2\2"):
@@ -100,8 +115,8 @@ def connect(path: Path | str, *, read_only: bool = False) -> sqlite3.Connection:
     uri = f"{Path(path).absolute().as_uri()}?mode=ro"
     db = sqlite3.connect(uri if read_only else path, isolation_level=None, uri=read_only)
     db.text_factory = lambda text: text.decode(errors="replace")
-    # The first lets SQLite read a file that has been cut short. With the second it needs no
-    # shared-memory file, which a full disk would refuse.
+    # `writable_schema` lets SQLite read a file that has been cut short. With an exclusive lock it
+    # needs no shared-memory file, which a full disk would refuse.
     access = "writable_schema = ON" if read_only else "locking_mode = EXCLUSIVE"
     try:
         # By default, Debian's SQLite writes zeros over every page that it frees.
@@ -113,18 +128,20 @@ def connect(path: Path | str, *, read_only: bool = False) -> sqlite3.Connection:
     return db
 
 
-def in_memory(format_: int) -> sqlite3.Connection:
-    """An empty database."""
+def in_memory(format_: Format) -> sqlite3.Connection:
+    """An empty database of this format."""
     db = connect(":memory:")
     _make_tables(db, format_)
     return db
 
 
 @contextmanager
-def replacement(path: Path, format_: int, keep_as: Path | None) -> Iterator[sqlite3.Connection]:
+def replacement(
+    path: Path, format_: Format, keep_old: Callable[[], None] | None = None
+) -> Iterator[sqlite3.Connection]:
     """An empty database to fill, which then takes the file's place in one step.
 
-    Until then the old file is untouched. Afterwards it lives on as `keep_as`.
+    Until then the old file is untouched. Just before, `keep_old` may give it another name.
     """
     draft = path.with_name(f"{path.name}.new")
     draft.unlink(missing_ok=True)
@@ -138,10 +155,10 @@ def replacement(path: Path, format_: int, keep_as: Path | None) -> Iterator[sqli
             db.execute("COMMIT")
             db.execute("PRAGMA journal_mode = WAL")
         sync(draft)
-        if keep_as is None:
-            _log_of(path).unlink(missing_ok=True)
-        else:
-            keep(path, keep_as)
+        if keep_old:
+            keep_old()
+        # SQLite would apply a write-ahead log that another file has left to the new one.
+        _log_of(path).unlink(missing_ok=True)
         draft.replace(path)
         sync(path.parent)
     finally:
@@ -150,11 +167,16 @@ def replacement(path: Path, format_: int, keep_as: Path | None) -> Iterator[sqli
 
 def keep(path: Path, other: Path) -> None:
     """Give the file a second name, and move its write-ahead log there."""
+    add_name(path, other)
+    with suppress(FileNotFoundError):
+        _log_of(path).rename(_log_of(other))
+
+
+def add_name(path: Path, other: Path) -> None:
+    """Give the file a second name. Any file of that name is deleted, with its write-ahead log."""
     for stale in (other, _log_of(other)):
         stale.unlink(missing_ok=True)
     other.hardlink_to(path)
-    with suppress(FileNotFoundError):
-        _log_of(path).rename(_log_of(other))
 
 
 def _log_of(path: Path) -> Path:
@@ -166,7 +188,7 @@ def _header(path: Path) -> bytes:
         return file.read(100)
 
 
-def _template_header(format_: int) -> bytes:
+def _template_header(format_: Format) -> bytes:
     with closing(in_memory(format_)) as db:
         return db.serialize()[:100]
 
@@ -176,18 +198,17 @@ def _definitions(db: sqlite3.Connection) -> dict[str, tuple[str, ...]]:
     return {row[0]: row for row in rows}
 
 
-def _make_tables(db: sqlite3.Connection, format_: int) -> None:
+def _make_tables(db: sqlite3.Connection, format_: Format) -> None:
     db.execute(f"PRAGMA page_size = {PAGE_BYTES}")
     # Indexes come last, as after a VACUUM, so that each table starts on the same page in any file.
-    for statement in sorted(SCHEMAS[format_], key=lambda each: "INDEX" in each):
+    for statement in sorted(format_.statements, key=lambda each: "INDEX" in each):
         db.execute(statement)
-    db.execute(f"PRAGMA user_version = {format_}")
-    if format_ > 1:
-        db.execute(f"PRAGMA application_id = {_APPLICATION_ID + format_}")
+    db.execute(f"PRAGMA user_version = {format_.number}")
+    db.execute(f"PRAGMA application_id = {format_.application_id}")
 
 
 def sync(path: Path) -> None:
-    """Of a file or a folder."""
+    """Wait until the content of a file or a folder is on the disk."""
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)

@@ -20,20 +20,28 @@ from agent.model.errors import AgentError
 from agent.storage import full_disk, state_file
 from agent.storage.damage import DamageReport
 from agent.storage.repair import repair
-from agent.storage.schema import FORMAT
-from agent.storage.schema.state import Table, is_intact
+from agent.storage.state_file import Format
+from agent.storage.tables import Table, is_intact
 from agent.system.log import sparingly
 
 COMMIT_BYTES = 1 << 20
 """Statements that could wait longer are committed once they come to this size."""
 
+_OPEN_TRIES = 4
+"""Opening may take a repair, a migration and another repair before it succeeds."""
 _ERRORS = (sqlite3.Error, UnicodeDecodeError)
 
 
+Migration = Callable[[Path, Format, sqlite3.Connection], list[str]]
+"""Replaces an open file of an older format by a current one. Returns what could not be read."""
+
+
 class Store:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, formats: Sequence[Format], migrate: Migration) -> None:
+        """The last of `formats` is the current one. `agent.upgrade.formats` has both arguments."""
+        self._formats, self._format, self._migrate = formats, formats[-1], migrate
         self.failure: str | None = None
-        """Why the last commit failed."""
+        """Why the last commit failed, or None if it succeeded."""
         self.due_s = inf
         """The monotonic time by which the next commit is wanted."""
         self.damage = DamageReport()
@@ -42,7 +50,9 @@ class Store:
         self._uncommitted = full_disk.Uncommitted()
         self._notes: dict[str, bytes] = {}
         self._on_disk = False
+        """False while the disk has no room even for a new file, and memory stands in for it."""
         self._spills = True
+        """Whether SQLite may write part of a large transaction to the disk before its commit."""
         self._frozen_file_changed = False
         try:
             with ExitStack() as on_failure:
@@ -62,7 +72,7 @@ class Store:
 
     @property
     def has_changes(self) -> bool:
-        """Something that was `put` is not yet on disk."""
+        """Whether something that was `put` is not yet on disk."""
         return bool(self._uncommitted.values)
 
     def problems(self) -> Iterator[str]:
@@ -71,7 +81,7 @@ class Store:
         yield from self.damage.problems()
 
     def values(self, table: Table) -> Iterator[tuple[str, bytes]]:
-        """What is committed, in the order of the names. A damaged row is reported and deleted."""
+        """A table's committed values, in order of name. A damaged row is reported and deleted."""
         for (key,) in self.query(f"SELECT key FROM {table} ORDER BY substr(name, 1, 1000)"):
             for row in self.query(f"SELECT * FROM {table} WHERE key = ?", key):
                 if is_intact(row):
@@ -81,7 +91,7 @@ class Store:
                     self.write(f"DELETE FROM {table} WHERE key = ?", key)
 
     def put(self, table: Table, name: str, value: bytes | None) -> None:
-        """For the next commit, which is then due at once. None deletes it."""
+        """Store a value, or with None delete it, in the next commit, which is now due at once."""
         self._uncommitted.values[table, name] = value
         self.hurry()
 
@@ -93,6 +103,7 @@ class Store:
         self.due_s = -inf
 
     def note(self, name: str) -> Any:
+        """The value that `put_note` stored under this name, or None."""
         with suppress(KeyError, ValueError):
             return msgspec.json.decode(self._notes[name])
         return None
@@ -101,7 +112,7 @@ class Store:
         return {name: self.note(name) for name in self._notes if name.startswith(prefix)}
 
     def put_note(self, name: str, value: object) -> None:
-        """Anything that msgspec can write as JSON. None deletes it."""
+        """Store a small value as JSON in the table `notes`. None deletes it."""
         packed = None if value is None else msgspec.json.encode(value)
         if packed != self._notes.pop(name, None):
             self.put("notes", name, packed)
@@ -109,7 +120,7 @@ class Store:
             self._notes[name] = packed
 
     def query(self, sql: str, *arguments: object) -> list[Any]:
-        """It sees what was written, committed or not."""
+        """The rows of a query, which sees all that `write` has done, committed or not."""
         return self._run(lambda db: db.execute(sql, arguments).fetchall())
 
     def write(self, sql: str, *arguments: object, within_s: float = 0.0) -> bool:
@@ -118,9 +129,10 @@ class Store:
     def write_many(
         self, sql: str, rows: Iterable[Sequence[object]], *, within_s: float = 0.0
     ) -> bool:
-        """It joins the next commit, which comes within `within_s`. It may be run again until then.
+        """Run a statement for each row, as part of the next commit, which comes within `within_s`.
 
-        False, and nothing is done, if too much already waits for a disk that fails.
+        If that commit fails, the statement is run again for the next. If too much already waits
+        for a disk that fails, this does nothing and returns False.
         """
         uncommitted, statement = self._uncommitted, (sql, list(rows))
         if self.failure and uncommitted.statement_bytes > full_disk.MAX_WAITING_BYTES:
@@ -132,7 +144,10 @@ class Store:
         return True
 
     def commit(self, *statements: full_disk.Statement) -> bool:
-        """Commit these with all that was put or written. If that fails, the rest still waits."""
+        """Commit these statements, with all that was put or written. Returns whether that worked.
+
+        After a failure, what was put or written waits for the next commit. The statements do not.
+        """
         try:
             try:
                 self._commit(statements)
@@ -172,7 +187,7 @@ class Store:
         return self._path
 
     def thaw(self) -> bool:
-        """False if a full disk or a repair changed the file after all."""
+        """End a `freeze`. Returns False if a full disk or a repair changed the file meanwhile."""
         self.query(f"PRAGMA wal_autocheckpoint = {state_file.LOG_PAGES}")
         return not self._frozen_file_changed
 
@@ -183,6 +198,7 @@ class Store:
     def _run(
         self, work: Callable[[sqlite3.Connection], list[Any]], *, writes: bool = False
     ) -> list[Any]:
+        """Do some work on the database, and once more after a repair or on a full disk."""
         try:
             return work(self._connection(writes=writes))
         except _ERRORS as error:
@@ -203,14 +219,14 @@ class Store:
     def _reopen_repaired(self) -> None:
         self._db.close()
         self._frozen_file_changed = True
-        self._repair(FORMAT)
+        self._repair(self._format)
         self._db = self._open()
         self._set_spills(False)
         for name, packed in self._notes.items():
             self.put("notes", name, packed)
 
     def _connection(self, *, writes: bool) -> sqlite3.Connection:
-        """After a rollback, the statements that wait are run again."""
+        """The database, in a transaction if one is needed. That redoes what a rollback undid."""
         db = self._db
         if not db.in_transaction and (writes or self._uncommitted.statements):
             db.execute("BEGIN")
@@ -248,16 +264,16 @@ class Store:
     def _open(self) -> sqlite3.Connection:
         """Make, repair and migrate the file as needed. With no room for one, memory stands in."""
         path, self._on_disk = self._path, False
-        for _ in range(FORMAT + 2):
+        for _ in range(_OPEN_TRIES):
             if not (path.exists() and path.stat().st_size):
                 try:
-                    with state_file.replacement(path, FORMAT, keep_as=None):
+                    with state_file.replacement(path, self._format):
                         pass
                 except (sqlite3.OperationalError, OSError) as error:
                     if isinstance(error, OSError) and error.errno != errno.ENOSPC:
                         raise
-                    return state_file.in_memory(FORMAT)
-            format_ = state_file.format_of(path)
+                    return state_file.in_memory(self._format)
+            format_ = state_file.format_of(path, self._formats)
             try:
                 db = state_file.open_checked(path, format_)
             except _ERRORS as error:
@@ -265,21 +281,15 @@ class Store:
                     raise
                 self._repair(format_)
                 continue
-            if format_ == FORMAT:
+            if format_ == self._format:
                 self._on_disk = True
                 return db
-            self._migrate(db, format_)
+            self._reserve.release()
+            for what in self._migrate(path, format_, db):
+                self.damage.add_lost(what)
         raise sqlite3.OperationalError("even a new file is damaged")
 
-    def _migrate(self, db: sqlite3.Connection, format_: int) -> None:
-        # Imported here, since the old formats' types would take up memory in every run.
-        from agent.upgrade.migrate import migrate
-
-        self._reserve.release()
-        for what in migrate(self._path, format_, db):
-            self.damage.add_lost(what)
-
-    def _repair(self, format_: int) -> None:
+    def _repair(self, format_: Format) -> None:
         self._reserve.release()
         set_aside = repair(self._path, format_)
         self.damage.add_repair(set_aside, salvaged=self._path.exists())

@@ -3,11 +3,11 @@
 import random
 import time
 
-from agent.model.readings import GatewayTime
+from agent.model.clocks import GatewayTime, MonotonicSeconds, UtcSeconds
 
 
 def now() -> GatewayTime:
-    return GatewayTime(time.monotonic(), time.time())
+    return GatewayTime(MonotonicSeconds(time.monotonic()), UtcSeconds(time.time()))
 
 
 class Backoff:

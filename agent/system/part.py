@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from math import inf
 
 from agent.config.site import Site
+from agent.model.clocks import GatewayTime
 from agent.model.events import Incident
-from agent.model.readings import GatewayTime
 
 
 class Part:

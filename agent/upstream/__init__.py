@@ -5,5 +5,5 @@ incident_copies.py  a second copy of each incident, so that none is left open up
 retained.py         the retained status, and when retained messages are posted
 home_assistant.py   Home Assistant's discovery messages
 send_queue.py       the outbox and the other messages, in the order of sending
-sender.py           publishes that queue, and deals with what the broker refuses
+publisher.py        publishes that queue, and deals with what the broker refuses
 """

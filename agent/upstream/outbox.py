@@ -14,8 +14,8 @@ from msgspec import Struct
 
 from agent.model.events import Alert, Digest, Event, Incident
 from agent.storage.full_disk import MAX_WAITING_BYTES
-from agent.storage.schema.state import is_intact, with_checksum
 from agent.storage.store import Store
+from agent.storage.tables import is_intact, with_checksum
 from agent.system.log import sparingly
 from agent.upstream.incident_copies import IncidentCopies
 
@@ -68,7 +68,7 @@ class Outbox:
         return len(self._unsaved)
 
     @property
-    def overflow(self) -> str:
+    def overflow_problem(self) -> str:
         """What the log and the status say while `is_overflowing`."""
         return (
             f"the outbox is full, so its oldest alerts are given up: {self.dropped} so far; "
@@ -175,7 +175,7 @@ class Outbox:
             self.dropped += 1
             self.is_overflowing = True
             self._store.put_note("dropped", self.dropped)
-            sparingly(logging.ERROR, "outbox full", self.overflow)
+            sparingly(logging.ERROR, "outbox full", self.overflow_problem)
 
     def _has_lost_rows(self) -> bool:
         """Whether a row was found damaged, or the file was repaired, since `_check_rows` ran."""

@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.history.types import PastIncident, Selection, Series, past_incident
+from agent.model.clocks import DAY_S
 from agent.model.events import utc
 from agent.model.views import DeviceDetail
 from agent.status import freshness, wording
 from agent.status.fields import FieldFacts, detail_facts
 from agent.web.charts.curves import aggregate_curve, aggregate_usual_range, between
-from agent.web.charts.geometry import DAY_S, Chart, TimeAxis, distance_chart, field_chart
+from agent.web.charts.geometry import Chart, TimeAxis, distance_chart, field_chart
 from agent.web.charts.timeline import DeviceTimeline, FieldTimeline
 from agent.web.http_server import Response
 from agent.web.lists import Pager

@@ -13,7 +13,7 @@ from agent.daemon.redelivery import (
     Receipts,
     Redelivery,
 )
-from agent.model.readings import GatewayTime
+from agent.model.clocks import GatewayTime
 from agent.mqtt.inbox import Arrival, Session
 from agent.upgrade.formats import open_store
 from support.broker import wait_for

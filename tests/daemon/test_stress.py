@@ -95,7 +95,11 @@ def test_qos_1_readings_wait_at_the_broker_while_the_inbox_is_full(agent, broker
 @pytest.mark.parametrize(
     "fault",
     [
-        {"module": "engine.detectors", "method": "Detectors.judge", "condition": "'bad' in first"},
+        {
+            "module": "engine.alerts",
+            "method": "AlertModels.score",
+            "condition": "'bad' in first.values",
+        },
         {
             "module": "ingest.decoder",
             "method": "Decoder.decode",

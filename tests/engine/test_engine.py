@@ -6,8 +6,9 @@ import msgspec
 import pytest
 
 from agent.detect import Mahalanobis
+from agent.model.clocks import GatewayTime
 from agent.model.errors import AgentError
-from agent.model.readings import GatewayTime, Message
+from agent.model.readings import Message
 from support.rig import Rig
 
 LIMITED = {"freezer": {"limits": {"temperature": {"max": 22, "for": "5m"}}}}

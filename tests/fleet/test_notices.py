@@ -11,8 +11,8 @@ from agent.fleet.incidents import IncidentRelay
 from agent.fleet.outages import GatewayOutages
 from agent.fleet.roster import Roster
 from agent.fleet.state import FleetState
+from agent.model.clocks import GatewayTime
 from agent.model.events import utc
-from agent.model.readings import GatewayTime
 from support.office import brief, status, will
 
 START_S = 1_780_000_000

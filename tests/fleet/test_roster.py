@@ -5,8 +5,8 @@ import json
 import pytest
 
 from agent.fleet.roster import Roster
+from agent.model.clocks import GatewayTime
 from agent.model.events import utc
-from agent.model.readings import GatewayTime
 from support.office import brief, status, will
 
 TEMPLATE, START_S = "stare/{site}/status", 1_780_000_000

@@ -7,9 +7,9 @@ from math import isnan
 import pytest
 
 from agent.history import aggregates as module
-from agent.history.aggregates import DAY_S, AggregateHistory, as_array, decode_day, encode_day
+from agent.history.aggregates import AggregateHistory, as_array, decode_day, encode_day
 from agent.model.aggregates import Aggregate
-from agent.model.readings import GatewayTime
+from agent.model.clocks import DAY_S, GatewayTime
 from agent.upgrade.formats import open_store
 
 START_S = 20_000 * DAY_S

@@ -4,10 +4,11 @@ from msgspec.structs import replace
 
 from agent.config.history import HistorySettings
 from agent.config.section import Duration
-from agent.history.aggregates import DAY_S, DayRows, as_array
+from agent.history.aggregates import DayRows, as_array
 from agent.history.entries import Entries
 from agent.history.recorder import delete_some, sizes
 from agent.history.types import PastIncident, PastMute, Selection
+from agent.model.clocks import DAY_S
 from agent.model.events import Incident, utc
 
 

@@ -14,10 +14,10 @@ from agent.config.sources import Source
 from agent.ingest.decoder import Decoder
 from agent.ingest.guess import guess_sources
 from agent.ingest.inspection import Transcript, json_line
-from agent.ingest.limits import MAX_BATCH, MAX_DEPTH, MAX_PAYLOAD_BYTES, MAX_TOPIC_CHARS, MAX_VALUES
 from agent.ingest.presets import NAMES
 from agent.ingest.problems import source_problems
 from agent.ingest.reasons import IgnoredReason, RejectedReason
+from agent.ingest.sizes import MAX_BATCH, MAX_DEPTH, MAX_PAYLOAD_BYTES, MAX_TOPIC_CHARS, MAX_VALUES
 from agent.model.readings import MAX_FIELDS, MAX_NAME_CHARS, Decoded, Ignored, Rejected
 from support.decoding import ARRIVAL_S, Listener, brief, decode, fields, message, read
 

@@ -9,7 +9,8 @@ from agent.config.sources import Source
 from agent.engine.engine import Engine
 from agent.ingest.decoder import Decoder
 from agent.ingest.presets import NAMES
-from agent.model.readings import Decoded, GatewayTime
+from agent.model.clocks import GatewayTime
+from agent.model.readings import Decoded
 from support.decoding import ARRIVAL_S, Listener, brief, decode, fields, message, read
 
 ZIGBEE = {"Device": "0x1A2B", "Name": "d", "Temperature": 4, "Power": 1, "Endpoint": 1}

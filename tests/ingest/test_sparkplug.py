@@ -109,7 +109,7 @@ def test_a_compressed_payload(host):
 def test_aliases_and_a_nodes_devices_survive_a_restart(host):
     host.restart()
     assert fields(host.receive(DDATA, LEVEL)) == {"Level": 70.1}
-    assert host.decoder.take_requests() == host.decoder.problems() == []
+    assert host.decoder.pop_requests() == host.decoder.problems() == []
     assert host.receive(NDEATH, payload(session(7))).dead == ("plant/edge", "plant/edge/tank")
 
 
@@ -140,7 +140,7 @@ def test_what_no_birth_explains_is_a_problem_until_the_next(host, before, data):
     assert host.receive(DDATA, data).reason == "unknown_alias"
     (problem,) = host.decoder.problems()
     assert "plant/edge/tank" in problem
-    assert host.decoder.take_requests() == []
+    assert host.decoder.pop_requests() == []
     host.receive(DBIRTH, TANK)
     assert host.decoder.problems() == []
 
@@ -155,7 +155,7 @@ def test_a_birth_is_asked_for_only_when_configured_and_not_often():
     host, asked = Listener({"preset": "sparkplug", "rebirth": True}), []
     for after_s in (0, 1, REBIRTH_EVERY_S):
         host.receive(DDATA, LEVEL, after_s=after_s)
-        asked.append(host.decoder.take_requests())
+        asked.append(host.decoder.pop_requests())
     assert [len(each) for each in asked] == [1, 0, 1]
     command = metric("Node Control/Rebirth", "Boolean", True, time_s=ARRIVAL_S)
     expected = field(1, int(ARRIVAL_S * 1000)) + field(2, command)

@@ -10,7 +10,7 @@ SESSION = inbox.Session(resumed=False, began_s=0)
 def drained(queue):
     taken = deque()
     while queue:
-        queue.take(taken)
+        queue.pop_batch(taken)
     return taken
 
 

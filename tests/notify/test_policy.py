@@ -8,9 +8,8 @@ from msgspec.structs import replace
 
 from agent.config.notify import Notify
 from agent.config.site import build
-from agent.engine.liveness.outages import BROKER, scope_of
-from agent.model.events import Incident, utc
-from agent.model.readings import GatewayTime
+from agent.model.clocks import GatewayTime
+from agent.model.events import BROKER_SCOPE, Incident, source_scope, utc
 from agent.notify import notifier, policy
 from agent.notify.types import Notice, SendOutcome
 
@@ -42,7 +41,7 @@ class Surroundings:
 
     def reload(self, entries):
         self.entries = entries
-        self.notifier.reconfigure(self.built(), "north", self.now)
+        self.notifier.reconfigure(self.built(), "north")
 
     def built(self):
         return [build({"url": "json://a"} | entry, Notify) for entry in self.entries]
@@ -64,7 +63,7 @@ class Surroundings:
         until_s, before = self.mono_s + seconds, len(self.sent)
         for _ in range(100_000):
             self.notifier.turn(self.now)
-            self.disk |= self.notifier.take_changes(self.now)
+            self.disk |= self.notifier.pop_changes(self.now)
             self.disk = {key: value for key, value in self.disk.items() if value is not None}
             if self.mono_s >= until_s:
                 return [text for _, text in self.sent[before:]]
@@ -182,7 +181,7 @@ def test_an_entry_gets_only_its_severity_and_its_devices(site):
 
 def test_the_silence_of_a_whole_source_reaches_an_entry_for_some_devices(site):
     gateway, time = site({"devices": ["tank*"]}), utc(0)
-    outages = [scope_of("sensors/{device}"), BROKER]
+    outages = [source_scope("sensors/{device}"), BROKER_SCOPE]
     for device in (*outages, "pump"):
         keys = {"id": device, "incident": device, "device": device, "summary": device, "site": "s"}
         keys |= {"kind": "silent", "state": "open", "severity": "critical", "fields": []}

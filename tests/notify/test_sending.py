@@ -7,9 +7,9 @@ from types import SimpleNamespace
 import pytest
 
 from agent.config.notify import Notify
-from agent.notify import sender
+from agent.notify import processes
 from agent.notify.child import without_markup
-from agent.notify.sender import ChildProcesses, try_each
+from agent.notify.processes import ChildProcesses, try_each
 from agent.notify.types import Notice, NoticeBatch, Notification, TrackedNotice
 from agent.notify.wording import notification
 from support.broker import free_port, wait_for
@@ -126,7 +126,7 @@ def test_services_that_hang_delay_no_other_and_are_given_up_with_their_process()
         assert (list(outcomes), quick.titles) == ([number], ["title"])
         [child] = children()
         assert b"hunter2" not in (child / "cmdline").read_bytes() + (child / "environ").read_bytes()
-        outcomes = sending.collect(sender.TIMEOUT_S)
+        outcomes = sending.collect(processes.TIMEOUT_S)
         assert [outcomes[each].result for each in hung] == ["failed"] * 40
         sending.end_idle()
         assert not (sending.is_busy or children())

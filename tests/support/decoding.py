@@ -6,7 +6,8 @@ from datetime import datetime
 from agent.config.site import build
 from agent.config.sources import Source
 from agent.ingest.decoder import Decoder
-from agent.model.readings import Decoded, GatewayTime, Message
+from agent.model.clocks import GatewayTime
+from agent.model.readings import Decoded, Message
 
 ARRIVAL_S = datetime.fromisoformat("2026-03-10T08:15:30Z").timestamp()
 
@@ -57,6 +58,6 @@ class Listener:
 
     def receive(self, topic, payload, **keys):
         outcome = self.decoder.decode(message(topic, payload, **keys))
-        changed = self.stored | dict(self.decoder.take_changes())
+        changed = self.stored | dict(self.decoder.pop_changes())
         self.stored = {key: entry for key, entry in changed.items() if entry is not None}
         return outcome

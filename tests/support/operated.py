@@ -94,8 +94,8 @@ class Operated(plant.Plant):
         self.kill()
 
     def commit(self, everything=False):
-        self._take_events()
-        for key, value in self.engine.take_records(everything=everything):
+        self._pop_events()
+        for key, value in self.engine.pop_records(everything=everything):
             self.store.put("records", key, value)
         return self.store.commit()
 
@@ -119,8 +119,8 @@ class Operated(plant.Plant):
     def states(self):
         return {device.device: device.state for device in self.status().devices}
 
-    def _take_events(self):
-        for event in self.engine.take_events():
+    def _pop_events(self):
+        for event in self.engine.pop_events():
             self.events.append(event)
             if isinstance(event, Incident):
                 self.recorder.add_incident(event)

@@ -7,8 +7,9 @@ import threading
 
 from agent import VERSION
 from agent.engine.engine import Engine
+from agent.model.clocks import GatewayTime
 from agent.model.events import utc
-from agent.model.readings import GatewayTime, Message
+from agent.model.readings import Message
 from agent.model.status import InboxStatus, LinkStatus, OutboxStatus, Status
 from agent.site_file import parse_site
 
@@ -51,7 +52,7 @@ class Plant:
         with self.lock:
             self.now = GatewayTime(self.now.mono_s + seconds, self.now.utc_s + seconds)
             self.engine.advance(self.now)
-            self._take_events()
+            self._pop_events()
 
     def publish(self, payload):
         with self.lock:
@@ -109,5 +110,5 @@ class Plant:
         with self.lock:
             self.engine.relearn(device, self.now)
 
-    def _take_events(self):
-        self.events += self.engine.take_events()
+    def _pop_events(self):
+        self.events += self.engine.pop_events()

@@ -5,8 +5,9 @@ import random
 
 from agent.config.site import Site, build
 from agent.engine.engine import Engine
+from agent.model.clocks import GatewayTime
 from agent.model.events import Alert, Digest, Incident
-from agent.model.readings import GatewayTime, Message
+from agent.model.readings import Message
 
 EPOCH_S = 1_780_000_000.0
 SOURCES = [{"topic": "s/{device}"}, {"topic": "f/{device}/{field}"}]
@@ -33,7 +34,7 @@ class Rig:
     def now(self):
         return GatewayTime(self.mono_s, self.utc_s)
 
-    def judged(self, row):
+    def scored(self, row):
         self.rows.append(row)
 
     def entered_top_n(self, device, seq):
@@ -64,13 +65,13 @@ class Rig:
         self.collect()
 
     def collect(self):
-        self.events += self.engine.take_events()
-        self.errors += self.engine.take_errors()
-        self._store(self.engine.take_records())
+        self.events += self.engine.pop_events()
+        self.errors += self.engine.pop_errors()
+        self._store(self.engine.pop_records())
 
     def restart(self, down_s=0.0, killed=False, mono_s=5.0):
         if not killed:
-            self._store(self.engine.take_records(everything=True))
+            self._store(self.engine.pop_records(everything=True))
         self.mono_s, self.utc_s = mono_s, self.utc_s + down_s
         self._start()
 

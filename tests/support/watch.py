@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 import numpy as np
 
 from agent.config.detection import Calibration, Detect
-from agent.engine.event_buffer import EventBuffer
-from agent.engine.incidents.anomalies import Anomalies
-from agent.engine.incidents.sentences import Wording
-from agent.engine.incidents.tracker import IncidentTracker
-from agent.model.readings import GatewayTime
+from agent.engine.anomalies import Anomalies
+from agent.engine.incidents import IncidentTracker
+from agent.engine.output import Output
+from agent.engine.wording import Wording
+from agent.model.clocks import DeviceTime
 
 MONDAY_S = datetime(2026, 3, 2, tzinfo=UTC).timestamp()
 ONE_INCIDENT = ["anomaly open", "anomaly recovered"]
@@ -18,10 +18,10 @@ ONE_INCIDENT = ["anomaly open", "anomaly recovered"]
 class Watch:
     def __init__(self, readings=400, sensitivity="normal", **wording):
         self.detect = Detect(sensitivity=sensitivity, calibration=Calibration(readings))
-        self._buffer = EventBuffer("site", "run", None, False)
-        self.tracker = IncidentTracker(Wording("unit", **wording), "key", self._buffer)
+        self._output = Output("site", "run")
+        self.tracker = IncidentTracker(Wording("unit", **wording), "key", self._output)
         self.anomalies = Anomalies(self.detect, self.tracker, None)
-        self.events = self._buffer.events
+        self.events = self._output.events
         self.at = []
         """The number of the reading that brought each event."""
         self.count = 0
@@ -34,7 +34,7 @@ class Watch:
         for row in np.asarray(rows, float).reshape(len(rows), -1).tolist():
             values = {name: x for name, x in zip(names, row, strict=False) if x == x}
             on_off = {name: values.pop(name) for name in states}
-            now = GatewayTime(self.time_s, self.time_s)
+            now = DeviceTime(self.time_s, self.time_s)
             self.anomalies.observe(values, on_off, now, learn=learn)
             if self.tracker.due_s <= self.time_s:
                 self.tracker.advance(now)
@@ -51,7 +51,7 @@ class Watch:
         for incident in self.tracker.current:
             self.anomalies.accept(incident)
         self.tracker.end(
-            self.tracker.current, "adopted", GatewayTime(self.time_s, self.time_s), None
+            self.tracker.current, "adopted", DeviceTime(self.time_s, self.time_s), None
         )
         return self
 

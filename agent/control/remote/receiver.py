@@ -21,8 +21,8 @@ from agent.config.site import Site
 from agent.control.remote import messages
 from agent.control.remote.messages import Command, Hello, ReplyPart, Ticket
 from agent.control.requests import Refusal, RemoteReply, RemoteRequest
+from agent.model.clocks import GatewayTime
 from agent.model.errors import ConfigError
-from agent.model.readings import GatewayTime
 from agent.model.status import CommandCounts
 from agent.mqtt.link import Link
 from agent.mqtt.topics import agent_topic

@@ -5,8 +5,8 @@ import re
 from typing import Any
 
 from agent.ingest.formats.json_text import payload_text
-from agent.ingest.limits import check_batch
 from agent.ingest.reasons import BrokenMessage
+from agent.ingest.sizes import check_batch
 
 _DECIMAL_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+")
 

@@ -3,9 +3,9 @@
 import re
 
 from agent.ingest.formats.json_text import payload_text
-from agent.ingest.limits import check_batch
 from agent.ingest.points import Point
 from agent.ingest.reasons import BrokenMessage
+from agent.ingest.sizes import check_batch
 from agent.ingest.values import UNNAMED, number_in
 
 # The quantifiers are possessive, so a broken line is refused without backtracking.

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
-from agent.ingest.limits import too_deep
 from agent.ingest.reasons import BrokenMessage
+from agent.ingest.sizes import too_deep
 from agent.ingest.values import DECIMAL, number_in
 
 _strict = msgspec.json.Decoder().decode

@@ -4,10 +4,10 @@ import math
 from typing import Any
 
 from agent.ingest.formats.json_text import parse_json
-from agent.ingest.limits import MAX_MAGNITUDE, check_batch
 from agent.ingest.names import checked_name
 from agent.ingest.points import Point
 from agent.ingest.reasons import BrokenMessage
+from agent.ingest.sizes import MAX_MAGNITUDE, check_batch
 from agent.ingest.values import UNNAMED, number_in
 
 _VERSION = 10

@@ -9,8 +9,8 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
-from agent.ingest.limits import MAX_DEPTH, MAX_PAYLOAD_BYTES, too_deep
 from agent.ingest.reasons import BrokenMessage
+from agent.ingest.sizes import MAX_DEPTH, MAX_PAYLOAD_BYTES, too_deep
 from agent.ingest.tags import is_good
 from agent.model.readings import MAX_FIELDS
 

@@ -18,13 +18,13 @@ from msgspec import Struct
 
 from agent.history.types import PastIncident, past_incident
 from agent.model.aggregates import QUARTER_S
+from agent.model.clocks import DAY_S
 from agent.model.events import Alert, Digest, Event, Incident, utc
 from agent.model.text import count
 from agent.model.views import Band, DeviceDetail, Row
 from agent.status import wording
 from agent.status.fields import FieldFacts, detail_facts
 from agent.web.charts.geometry import (
-    DAY_S,
     Chart,
     Tick,
     TimeAxis,
@@ -91,7 +91,7 @@ class Report:
         """Keep the engine's methods `bands` and `detail`. Call this before the first reading."""
         self._bands, self._detail = bands, detail
 
-    def judged(self, row: Row) -> None:
+    def scored(self, row: Row) -> None:
         """Add a reading to its device's timeline, and to the close-ups that still need it."""
         self._readings += 1
         self._first_s, self._last_s = min(self._first_s, row.time_s), max(self._last_s, row.time_s)

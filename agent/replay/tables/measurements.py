@@ -8,7 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
-from agent.ingest.limits import MAX_MAGNITUDE
+from agent.ingest.sizes import MAX_MAGNITUDE
 from agent.ingest.values import state_in
 from agent.model.readings import MAX_FIELDS, MAX_NAME_CHARS
 from agent.replay.recording import RecordingFile

@@ -17,8 +17,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from agent.model.clocks import GatewayTime
 from agent.model.errors import AgentError
-from agent.model.readings import MAX_NAME_CHARS, Extent, GatewayTime, Reading
+from agent.model.readings import MAX_NAME_CHARS, Extent, Reading
 from agent.replay.recording import Progress, RecordingFile
 from agent.replay.tables import column_names
 from agent.replay.tables.cells import BATCH_ROWS, Cells, is_empty
@@ -102,7 +103,7 @@ class TableFile:
                 whole if len(values) + len(states) + len(faults) >= fields[row.device] else part
             )
             reading = Reading(only or row.device, values, time_s, faults, extent, (), states)
-            return row.line, GatewayTime(time_s, time_s), reading
+            return row.line, GatewayTime.recorded(time_s), reading
 
         # Readings are made in batches: alternating with the engine at every row would double the
         # time that each reading takes here.

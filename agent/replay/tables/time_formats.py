@@ -14,10 +14,10 @@ from zoneinfo import ZoneInfo
 from dateutil import parser
 from msgspec import Struct
 
+from agent.model.clocks import DAY_S
 from agent.replay.tables.numbers import parse_number
 from agent.replay.types import DateOrder
 
-DAY_S = 86400
 ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)
 FIRST_YEAR, LAST_YEAR = 1900, 2200
 _EPOCH_DAY = date(1970, 1, 1).toordinal()

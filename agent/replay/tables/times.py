@@ -14,13 +14,13 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from agent.model.clocks import DAY_S
 from agent.replay.recording import RecordingFile
 from agent.replay.tables import column_names
 from agent.replay.tables.cells import Cells
 from agent.replay.tables.layout import Layout
 from agent.replay.tables.numbers import is_blank
 from agent.replay.tables.time_formats import (
-    DAY_S,
     FIRST_YEAR,
     LAST_YEAR,
     NUMERIC_CLOCKS,

@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import Struct
 
 from agent.model.arrays import Floats
+from agent.model.clocks import DAY_S
 from agent.model.events import utc
 from agent.status.fields import FieldFacts
 from agent.web.charts.curves import Curve, Points, Ribbon, Span, bucket_width_s, extremes
@@ -29,7 +30,6 @@ _NARROWEST_INCIDENT = 4
 _Scale = Callable[[Floats], Floats]
 """Turns a field's values into y coordinates."""
 
-DAY_S = 86_400
 _STEPS_S = (
     *(1, 2, 5, 10, 15, 30),
     *(60 * minutes for minutes in (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720)),

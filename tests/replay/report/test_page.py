@@ -124,7 +124,7 @@ def test_many_rows_stay_small_and_keep_their_spikes(page, tmp_path):
     spikes = {3702: 100.0, 22_501: -100.0}
     for seq in range(30_000):
         values = {"level": spikes.get(seq) or noise.random()}
-        report.judged(Row("tank", seq, START_S + seq, values, None, None, False, ()))
+        report.scored(Row("tank", seq, START_S + seq, values, None, None, False, ()))
 
     assert show(page, tmp_path, report) < 50_000
     assert "lowest -100, highest 100" in page.inner_text("figure.field")

@@ -1,0 +1,93 @@
+"""Counters, such as an energy meter's total: how one is recognised, and its rate.
+
+The models learn a counter's rate in place of its ever-growing total. A limit on `NAME per hour`
+checks the same rate, whether or not NAME has been recognised as a counter.
+"""
+
+from math import isfinite
+
+from msgspec import Struct
+
+from agent.model.clocks import DAY_S, HOUR_S, NEVER, DeviceTime, UtcSeconds
+
+RISES_IN_CALIBRATION = 10
+"""A field that rises this often during its calibration, and never falls, is a counter."""
+RISES_LATER = 50
+"""A field that stood still during its calibration needs this many rises, as it may be drifting."""
+RISING_LATER_S = DAY_S
+"""Such a field must also have risen for this long, which a cold room without cooling does not."""
+RISES_BETWEEN_RESETS = 5
+"""A field that falls again after fewer rises than this is a machine that switches on and off."""
+BURST_SHARE = 0.25
+"""Two values that are closer than this share of the usual gap come from a backlog. The time
+between their arrivals says nothing of the time between their measurements."""
+JITTER_S = 0.5
+"""Where the usual gap is below this, single gaps are mostly noise, and the usual one is used."""
+
+
+class Total(Struct, gc=False):
+    """A counter's latest value, from which its next rate is measured."""
+
+    value: float
+    time: DeviceTime
+    gives_rate: bool = True
+    """False after a step of a clock, and after a fall: a meter that starts up may say 0 once,
+    and its return to the true total is no consumption."""
+
+    def rate_until(self, later: "Total", usual_gap_s: float) -> float | None:
+        """The rise an hour, or None across a reset, a step of a clock, or a burst.
+
+        `usual_gap_s` is 0 if the field's values so far have all been part of one report.
+        """
+        rise, gap_s = later.value - self.value, later.time.device_s - self.time.device_s
+        if gap_s <= 0 or rise < 0 or not (self.gives_rate and usual_gap_s):
+            return None
+        if usual_gap_s < JITTER_S and gap_s < 4 * JITTER_S:
+            gap_s = usual_gap_s
+        rate = rise / gap_s * HOUR_S
+        return rate if gap_s >= BURST_SHARE * usual_gap_s and isfinite(rate) else None
+
+
+class Counter(Struct, gc=False):
+    """The evidence that a field is a counter: so far it has only risen, or been reset."""
+
+    readings: int = 0
+    rises: int = 0
+    rises_since_fall: int = RISES_BETWEEN_RESETS
+    first_rise_s: UtcSeconds = NEVER
+    has_slipped: bool = False
+    """The field has once fallen a little, as a meter does that loses power."""
+    is_confirmed: bool = False
+    """The field is taken for a counter for good, and only its rate is modelled. Before that, both
+    its level and its rate are, so that neither model is late when it turns out to be wanted."""
+
+    def update(self, before: float, value: float, time_s: UtcSeconds) -> bool:
+        """Count the next value. Returns whether the field can still be a counter."""
+        self.readings += 1
+        if value > before:
+            self.rises += 1
+            self.rises_since_fall += 1
+            self.first_rise_s = min(self.first_rise_s, time_s)
+        elif value < before:
+            if not self._may_fall(is_reset=value < before / 2):
+                return False
+            self.rises_since_fall = 0
+        return value >= 0
+
+    def is_likely(self, time_s: UtcSeconds, calibration_readings: int) -> bool:
+        """Whether the field has risen enough for its rate to be modelled."""
+        if self.is_confirmed:
+            return True
+        if self.readings <= calibration_readings:
+            return self.rises >= RISES_IN_CALIBRATION
+        return self.rises >= RISES_LATER and time_s - self.first_rise_s >= RISING_LATER_S
+
+    def _may_fall(self, *, is_reset: bool) -> bool:
+        has_risen = self.rises_since_fall >= RISES_BETWEEN_RESETS
+        if self.is_confirmed:
+            return is_reset or has_risen
+        if is_reset:
+            return has_risen
+        # A meter that loses power goes back to the total that it last saved.
+        is_first, self.has_slipped = not self.has_slipped, True
+        return is_first and self.rises_since_fall >= RISES_LATER

@@ -1,0 +1,392 @@
+"""All that is known of one field, and the set of a device's fields.
+
+A field is updated twice for each of its values. `Fields.mark_heard` notes at once that it came, or
+did not. `Fields.hold` takes the value when the reading that it belongs to is complete.
+"""
+
+from collections.abc import Container, Iterable
+from math import inf
+from typing import Literal
+
+import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
+
+from agent.engine.cadence import REPORT_S, Cadence
+from agent.engine.counter import Counter, Total
+from agent.engine.debounce import Debounce
+from agent.engine.sample import Sample
+from agent.model.aggregates import QUARTER_S, Aggregate
+from agent.model.clocks import LONG_AGO, DeviceSeconds, DeviceTime, UtcSeconds
+from agent.model.readings import MAX_FIELDS, RATE_SUFFIX, Reading
+from agent.model.views import Counts
+
+SILENCE_S = 600.0
+"""While a whole device is silent, its fields are not missing. So a gap between its messages counts
+for its fields only up to this, or up to twice the longest recent gap if that is more."""
+
+FieldKind = Literal["number", "state", "alarm", "expected"]
+"""An `alarm` is a state that means danger. An `expected` field has a limit and has never come."""
+
+
+class JoinState(Struct, gc=False):
+    """In which of its device's joined readings a field last was, and how often it is in one."""
+
+    row: int
+    """The number of that joined reading."""
+    time: DeviceTime
+    """When the field's value in that reading was measured."""
+    last_gap: int = 1
+    """How many joined readings lay between the field's last two values."""
+    gap: int = 1
+    """The lesser of the last two such gaps, so that one lost message changes nothing."""
+
+
+class BadValues(Struct, gc=False):
+    """A stretch in which a field's values are often null, not finite or outside `valid`."""
+
+    debounce: Debounce
+    bad: int = 0
+    values: int = 0
+    """All values, good or bad, from the first bad one to the latest bad one."""
+    good_run: int = 0
+    """The good values since the latest bad one."""
+
+
+class Field(Struct, gc=False):
+    """One field of one device. It is stored as it is, but for its last three attributes."""
+
+    kind: FieldKind
+    topic: str | None = None
+    """The topic on which it last came, or None in a table."""
+    value: float | None = None
+    """Its latest good value, which stands until the next. A state is 0 or 1."""
+    heard_s: UtcSeconds | None = None
+    """When it last came, with or without a good value."""
+    stated_s: float = -inf
+    """The sensor's own time for its newest value."""
+    came_live: bool = True
+    """It last came in a live message, and not in a logger's upload."""
+
+    cadence: Cadence = msgspec.field(default_factory=Cadence)
+    missed: int = 0
+    """How many of its device's messages have lacked it since it last came."""
+    absent_s: float = 0.0
+    """The time that those messages span, less the silences of the whole device."""
+    was_left_out: bool = False
+    """At least one of those messages had other fields."""
+    always_comes: bool = True
+    """Until it last came, every message that had any field had this one."""
+    is_missing: bool = False
+    """It has been found overdue, and has not come since."""
+    last_absence_s: float = 0.0
+    """The length of the last gap in which it was missing."""
+
+    joined: JoinState | None = None
+    bad_values: BadValues | None = None
+    total: Total | None = None
+    """Kept only while its rate is wanted, by the models or by a limit."""
+
+    counter: Counter | None = None
+    """None once it has fallen as no counter does. This is stored with the device's models."""
+    aggregate: Aggregate | None = None
+    """Its values in the unfinished quarter of an hour."""
+    rate_aggregate: Aggregate | None = None
+
+    def mark_heard(self, sample: Sample, topic: str | None, gap_s: float, settle_s: float) -> None:
+        """The field is in this message, which came `gap_s` after its device's previous one."""
+        gap_s += self.absent_s
+        if self.is_missing:
+            # An absence counts as an ordinary gap only once one as long has happened before.
+            cadence, twice_s = self.cadence, min(gap_s, self.last_absence_s)
+            cadence.recent_longest_s = max(cadence.recent_longest_s, twice_s)
+            self.is_missing, self.last_absence_s = False, gap_s
+        elif self.heard_s is not None and gap_s >= settle_s:
+            self.cadence.add(gap_s)
+        if self.missed:
+            self.always_comes &= not self.was_left_out
+            self.missed, self.absent_s, self.was_left_out = 0, 0.0, False
+        self.heard_s, self.came_live, self.topic = sample.time.utc_s, sample.is_live, topic
+        if sample.stated_s is not None and not sample.is_late:
+            self.stated_s = sample.stated_s
+
+
+class Joined(Struct, gc=False):
+    """One whole reading, made of the values of one or more samples."""
+
+    values: dict[str, float]
+    time: DeviceTime
+    is_backlog: bool = False
+    has_own_time: bool = False
+
+
+class Measured(Struct, gc=False):
+    """The values of a joined reading, sorted by what is done with them."""
+
+    numbers: dict[str, float] = {}
+    """What the models learn. A counter is here as its rate, under the name `NAME per hour`."""
+    states: dict[str, float] = {}
+    totals: dict[str, float] = {}
+    """The confirmed counters as they were sent."""
+    rates: dict[str, float] = {}
+    """By field, each rate that could be measured and that the models or a limit want."""
+    unmodelled: list[str] = []
+    """The names that the models must forget, since a field has proved to be a counter or none."""
+
+
+class Fields:
+    """One device's fields. Memory: MAX_FIELDS of them, and those that the site file names."""
+
+    def __init__(
+        self,
+        device: str,
+        fields: dict[str, Field],
+        messages: Cadence,
+        heard_s: DeviceSeconds | None,
+    ) -> None:
+        self.by_name = fields
+        self.known = {name for name, field in fields.items() if field.kind != "expected"}
+        """The fields that have come."""
+        self.states = {name for name in self.known if fields[name].kind != "number"}
+        self.absent: list[str] = []
+        """The fields that the latest message lacked."""
+        self.messages = messages
+        """The gaps between the device's messages, as far as they count for its fields."""
+        self.heard_s = heard_s
+        """When the device's latest message was measured, or None before its first."""
+        self.quarter_s: UtcSeconds = LONG_AGO
+        """When the quarter of an hour began that the fields' aggregates belong to."""
+        self._device = device
+        self._awaited_counters: dict[str, Counter] = {}
+        """The counters that `learn` or `rename` brought, until their fields have a value."""
+
+    @property
+    def only_states(self) -> bool:
+        return bool(self.states) and len(self.states) == len(self.known)
+
+    def values(self) -> dict[str, float]:
+        """The value that stands, for each field that has one."""
+        return {name: f.value for name, f in self.by_name.items() if f.value is not None}
+
+    def stored(self) -> dict[str, Field]:
+        return {
+            name: replace(field, counter=None, aggregate=None, rate_aggregate=None)
+            for name, field in self.by_name.items()
+        }
+
+    def expect(self, names: Iterable[str]) -> None:
+        """These fields should come, and will be missed even if they never have."""
+        for name in names:
+            self.by_name.setdefault(name, Field("expected"))
+
+    def forget(self, name: str) -> list[Aggregate]:
+        """Remove a field. Returns its unfinished aggregates."""
+        self.known.discard(name)
+        self.states.discard(name)
+        self.absent = [each for each in self.absent if each != name]
+        return _aggregates([self.by_name.pop(name)]) if name in self.by_name else []
+
+    def are_familiar(self, reading: Reading) -> bool:
+        """Whether each of the reading's fields has a value, and has come before as this kind."""
+        numbers = reading.values.keys()
+        if reading.faults or not (numbers <= self.known and self.states.isdisjoint(numbers)):
+            return False
+        return not reading.states or all(
+            name in self.states and self.by_name[name].kind == _state_kind(name, reading)
+            for name in reading.states
+        )
+
+    def admit(
+        self, sample: Sample, configured: Container[str], room: int, counts: Counts
+    ) -> Sample:
+        """Add the sample's new fields, and return the sample without those that were refused.
+
+        There is `room` for that many more. Alarms and `configured` fields are admitted beyond it.
+        """
+        reading, known = sample.reading, self.known
+        # A word such as OPEN in place of a temperature is a probe's complaint, not the number 1.
+        words = [
+            name
+            for name in reading.states
+            if name in known and name not in self.states and self.by_name[name].value is not None
+        ]
+        values = {name: value for name, value in sample.values.items() if name not in words}
+        faults = (*real_faults(reading, known, configured), *words)
+        new = [name for name in (*values, *faults) if name not in known and name not in configured]
+        if len(known) < 2 * MAX_FIELDS:
+            new = [name for name in new if name not in reading.alarms]
+        if refused := set(new[max(min(room, MAX_FIELDS - len(known)), 0) :]):
+            counts.refused_fields += len(refused)
+            values = {name: value for name, value in values.items() if name not in refused}
+            faults = tuple(name for name in faults if name not in refused)
+        for name in values:
+            self._set_kind(name, _state_kind(name, reading) if name in reading.states else "number")
+        for name in faults:
+            if name not in known:
+                self._set_kind(name, "number")
+        return replace(sample, values=values, faults=faults)
+
+    def mark_heard(self, sample: Sample, topic: str | None, settle_s: float = 0.0) -> None:
+        """Note which fields a message had, and which it lacked.
+
+        Messages within `settle_s` of each other are one report, with no gap between them.
+        """
+        gap_s, names = self._count_gap(sample.time.device_s), sample.values.keys()
+        others = (*sample.faults, *self.states.intersection(sample.reading.texts))
+        self.absent = []
+        for name, field in self.by_name.items():
+            if name in names or name in others:
+                field.mark_heard(sample, topic, gap_s, settle_s)
+            else:
+                self.absent.append(name)
+                field.missed += 1
+                field.absent_s += gap_s
+                field.was_left_out |= bool(names or others)
+        if sample.after_clock_step:
+            self.interrupt_rates()
+
+    def hold(self, row: Joined, wanted_rates: Container[str], calibration: int) -> Measured:
+        """Let a joined reading's values stand, and measure its counters' rates.
+
+        `calibration` is the number of readings that the models calibrate on.
+        """
+        measured = Measured()
+        for name, value in row.values.items():
+            field = self.by_name[name]
+            if field.value is None and field.kind == "number":
+                field.counter = self._awaited_counters.pop(name, None) or Counter()
+            if field.value is None or not row.is_backlog:
+                field.value = value
+            (measured.numbers if field.kind == "number" else measured.states)[name] = value
+        for name, value in row.values.items():
+            field = self.by_name[name]
+            if field.counter or name in wanted_rates:
+                total = Total(value, field.joined.time if field.joined else row.time)
+                _follow_total(name, field, total, name in wanted_rates, calibration, measured)
+            else:
+                field.total = None
+        return measured
+
+    def counters(self) -> dict[str, Counter]:
+        """Each field that is a counter, or may yet prove to be one."""
+        own = {name: field.counter for name, field in self.by_name.items() if field.counter}
+        return own | self._awaited_counters
+
+    def restore_counters(self, counters: dict[str, Counter]) -> None:
+        self._awaited_counters = dict(counters)
+        for name, field in self.by_name.items():
+            if field.value is not None:
+                field.counter = self._awaited_counters.pop(name, None)
+
+    def restart_counters(self) -> None:
+        """Forget which fields are counters, so that any number may prove to be one."""
+        self._awaited_counters = {}
+        for field in self.by_name.values():
+            field.counter = Counter() if field.kind == "number" else None
+
+    def interrupt_rates(self) -> None:
+        """The time since each counter's last value is not known, so its next gives no rate."""
+        for field in self.by_name.values():
+            if field.total:
+                field.total.gives_rate = False
+
+    def aggregate(self, row: Joined, measured: Measured) -> None:
+        """Add a joined reading to its quarter of an hour. An earlier quarter must be closed."""
+        self.quarter_s = UtcSeconds(row.time.utc_s // QUARTER_S * QUARTER_S)
+        for name, value in row.values.items():
+            field = self.by_name[name]
+            field.aggregate = self._added(field.aggregate, name, value)
+        for name, rate in measured.rates.items():
+            if (rate_name := name + RATE_SUFFIX) in measured.numbers:
+                field = self.by_name[name]
+                field.rate_aggregate = self._added(field.rate_aggregate, rate_name, rate)
+
+    def open_aggregates(self) -> list[Aggregate]:
+        return [replace(each) for each in _aggregates(self.by_name.values())]
+
+    def close_aggregates(self) -> list[Aggregate]:
+        closed = _aggregates(self.by_name.values())
+        for field in self.by_name.values():
+            field.aggregate = field.rate_aggregate = None
+        return closed
+
+    def _set_kind(self, name: str, kind: FieldKind) -> None:
+        self.by_name.setdefault(name, Field(kind)).kind = kind
+        self.known.add(name)
+        if kind == "number":
+            self.states.discard(name)
+        else:
+            self.states.add(name)
+
+    def _count_gap(self, time_s: DeviceSeconds) -> float:
+        """The time since the device's previous message, as far as it counts for its fields."""
+        before_s = self.heard_s
+        if before_s is not None and time_s < before_s:
+            return 0.0
+        self.heard_s = time_s
+        if before_s is None:
+            return 0.0
+        gap_s, recent_s = time_s - before_s, self.messages.gaps_s
+        if gap_s > SILENCE_S and recent_s:
+            gap_s = min(gap_s, max(SILENCE_S, 2 * max(recent_s)))
+        # A report's many topics must not push the gaps between reports out of the cadence.
+        if gap_s >= REPORT_S or not recent_s:
+            self.messages.add(gap_s)
+        return gap_s
+
+    def _added(self, aggregate: Aggregate | None, name: str, value: float) -> Aggregate:
+        if aggregate is None:
+            return Aggregate(self._device, name, int(self.quarter_s), value, value, value, 1)
+        if value < aggregate.min:
+            aggregate.min = value
+        elif value > aggregate.max:
+            aggregate.max = value
+        aggregate.count += 1
+        # Dividing first keeps the difference of two huge values from overflowing.
+        aggregate.mean += value / aggregate.count - aggregate.mean / aggregate.count
+        return aggregate
+
+
+def real_faults(
+    reading: Reading, known: Container[str], configured: Container[str]
+) -> tuple[str, ...]:
+    """The reading's faults, without each null in a field that may be text that is not set."""
+    return tuple(
+        name
+        for name in reading.faults
+        if name in known or name in configured or name in reading.not_finite
+    )
+
+
+def _follow_total(
+    name: str, field: Field, total: Total, has_limit: bool, calibration: int, measured: Measured
+) -> None:
+    """Take the next value of a field that may be a counter, and put its rate into `measured`."""
+    before, field.total = field.total or total, total
+    total.gives_rate = total.value >= before.value
+    counter, time_s = field.counter if field.kind == "number" else None, total.time.utc_s
+    if counter and not counter.update(before.value, total.value, time_s):
+        counter = field.counter = None
+        measured.unmodelled.append(name + RATE_SUFFIX)
+    if counter and not counter.is_likely(time_s, calibration):
+        counter = None
+    rate = before.rate_until(total, field.cadence.mean_s()) if counter or has_limit else None
+    if rate is not None:
+        measured.rates[name] = rate
+    if counter is None:
+        return
+    if not counter.is_confirmed and counter.readings >= calibration:
+        counter.is_confirmed = True
+        measured.unmodelled.append(name)
+    if counter.is_confirmed:
+        measured.totals[name] = measured.numbers.pop(name)
+    if rate is not None:
+        measured.numbers[name + RATE_SUFFIX] = rate
+
+
+def _state_kind(name: str, reading: Reading) -> FieldKind:
+    return "alarm" if name in reading.alarms else "state"
+
+
+def _aggregates(fields: Iterable[Field]) -> list[Aggregate]:
+    return [each for field in fields for each in (field.aggregate, field.rate_aggregate) if each]

@@ -1,1 +1,0 @@
-"""The state machine that opens and resolves incidents, and the checks that feed it."""

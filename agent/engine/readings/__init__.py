@@ -1,1 +1,0 @@
-"""From the values of messages to readings: fields, joining, counters and repeats."""

@@ -1,0 +1,139 @@
+"""Read-only copies of a device for the status and the pages, and what is amiss in the site file."""
+
+import fnmatch
+from collections.abc import Iterable
+from datetime import datetime
+
+from agent.engine.device import Device
+from agent.engine.liveness import KNOWN_MESSAGES
+from agent.model.clocks import GatewayTime
+from agent.model.events import utc
+from agent.model.readings import RATE_SUFFIX
+from agent.model.views import DeviceDetail, DeviceState, DeviceView, LimitView
+
+NAMED_FIELDS = 8
+"""How many of a device's fields are listed beside a limit that matches none of them."""
+
+
+def device_view(device: Device, unheard: bool, now: GatewayTime) -> DeviceView:
+    """`unheard` says that the device has never been heard, or that an outage has cut it off."""
+    alerts, fields, liveness = device.alerts, device.fields, device.liveness
+    settings, mute, stale = device.settings, device.mute, _stale_fields(device)
+    calibration = 1.0 if fields.only_states else alerts.calibration
+    if fields.only_states and not device.is_established:
+        # Such a device needs no calibration and cannot go `silent`, so it would stay `ok` for good.
+        quiet_s = now.mono_s - liveness.last_s
+        unheard = unheard or quiet_s > liveness.allowance_s(may_send_only_changes=True)
+    values = sorted(fields.values().items(), key=lambda item: item[0] not in device.limits.fields)
+    is_scheduled = device.incidents.muted and mute.until is None
+    return DeviceView(
+        device.name,
+        _state(device, unheard, bool(stale), calibration),
+        alerts.readings,
+        calibration,
+        utc(device.newest_s) if values else None,
+        {name: value for name, value in values if name not in fields.states},
+        alerts.last.distance if alerts.last else None,
+        alerts.last.threshold if alerts.last else None,
+        alerts.alerts,
+        utc(mute.until.utc_s) if mute.until else None,
+        heard=utc(liveness.last_utc_s) if liveness.messages else None,
+        states={name: bool(value) for name, value in values if name in fields.states},
+        stale=stale,
+        label=settings.label,
+        asset=settings.asset,
+        units=settings.units,
+        mute_reason="mute_during in the site file" if is_scheduled else mute.reason,
+        withheld=device.incidents.withheld_summaries(now.utc_s),
+        learning=device.anomalies.learning(),
+    )
+
+
+def device_detail(device: Device, unheard: bool, now: GatewayTime) -> DeviceDetail:
+    bands = device.anomalies.bands()
+    incidents = [*device.incidents.recent, *device.incidents.open_incidents()]
+    allowance_s = device.settings.silent_after or device.liveness.allowance_s(True)
+    return DeviceDetail(
+        device_view(device, unheard, now),
+        device.alerts.recent.rows(),
+        sorted(device.alerts.recent.outliers),
+        bands,
+        sorted(incidents, key=lambda incident: incident.since),
+        _limit_views(device),
+        allowance_s if device.may_send_only_changes else None,
+    )
+
+
+def idle_limits(devices: Iterable[Device]) -> list[str]:
+    """A sentence for each limit on a field that none of its devices sends, as after a typo."""
+    lacking: dict[str, Device] = {}
+    sent: set[str] = set()
+    for device in devices:
+        is_known = device.is_calibrated or device.liveness.messages >= KNOWN_MESSAGES
+        for name in device.settings.limits:
+            if not device.fields.known.isdisjoint((name, name.removesuffix(RATE_SUFFIX))):
+                sent.add(name)
+            elif device.is_established and is_known:
+                lacking.setdefault(name, device)
+    return [
+        f"the limit on {name!r} protects nothing: {device.name!r} sends only "
+        f"{_some_fields(device)}; correct it under devices"
+        for name, device in lacking.items()
+        if name not in sent
+    ]
+
+
+def miscased_names(globs: Iterable[str], devices: Iterable[str]) -> list[str]:
+    """A sentence for each entry under `devices` that would match a device but for its case."""
+    folded = {name.casefold(): name for name in devices}
+    found = []
+    for glob in globs:
+        meant = [folded[name] for name in fnmatch.filter(folded, glob.casefold())]
+        if meant and not fnmatch.filter(meant, glob):
+            found.append(f"{glob!r} under devices matches nothing: case counts, as in {meant[0]!r}")
+    return found
+
+
+def _state(device: Device, unheard: bool, incomplete: bool, calibration: float) -> DeviceState:
+    if device.incidents.muted:
+        return "muted"
+    if device.incidents.kinds:
+        return "incident"
+    if unheard:
+        return "unheard"
+    if incomplete:
+        return "incomplete"
+    return "ok" if calibration >= 1 else "calibrating"
+
+
+def _stale_fields(device: Device) -> dict[str, datetime | None]:
+    """Each field that is not being checked, with when its last good value came, if one ever did."""
+    stale: dict[str, datetime | None] = {}
+    for name, field in device.fields.by_name.items():
+        if field.bad_values and not field.bad_values.good_run:
+            time_s = field.bad_values.debounce.since_s
+        elif field.is_missing:
+            time_s = field.heard_s
+        elif incident := device.incidents.find("sensor_fault", name):
+            time_s = incident.since_s
+        else:
+            continue
+        stale[name] = utc(time_s) if time_s and field.value is not None else None
+    if device.liveness.is_known or device.is_calibrated:
+        stale |= dict.fromkeys(device.limits.fields - device.fields.values().keys())
+    return dict(sorted(stale.items()))
+
+
+def _limit_views(device: Device) -> dict[str, list[LimitView]]:
+    views: dict[str, list[LimitView]] = {}
+    for check in device.limits.checks:
+        limit = check.limit
+        times = float(limit.hold), float(limit.average or 0), ", ".join(limit.times)
+        view = LimitView(limit.min, limit.max, limit.must_be, limit.above, *times)
+        views.setdefault(check.field, []).append(view)
+    return views
+
+
+def _some_fields(device: Device) -> str:
+    names = sorted(device.fields.values())
+    return ", ".join(map(repr, names[:NAMED_FIELDS])) + " and more" * (len(names) > NAMED_FIELDS)

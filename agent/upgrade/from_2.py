@@ -1,0 +1,206 @@
+"""The engine's records, from format 2 to format 3.
+
+Format 2 is read as plain MessagePack, so that this file needs none of that release's classes.
+"""
+
+from array import array
+from math import inf
+from typing import Any
+
+import msgspec
+from msgspec import json, msgpack
+
+from agent.engine.cadence import RECENT_GAPS, Cadence
+from agent.engine.counter import Total
+from agent.engine.debounce import Debounce
+from agent.engine.field import BadValues, Field, Joined, JoinState
+from agent.engine.incidents import OpenIncident
+from agent.engine.join import Joiner
+from agent.engine.limits import LimitState
+from agent.engine.liveness import Liveness
+from agent.engine.mute import StoredMute
+from agent.engine.stored import DEVICE, MODELS, OUTAGES, StoredDevice
+from agent.engine.throttle import PendingDigest
+from agent.engine.timing import DeviceClock, StatedTime
+from agent.model.arrays import pack
+from agent.model.clocks import DeviceTime, GatewayTime
+from agent.model.events import Alert, Culprit, Incident
+
+_Plain = dict[str, Any]
+_SCALES = ("columns", "middle", "spread", "resolution", "low", "high")
+_FRAME = ("least", "most", "origin", "axes", "cell_size")
+_CELLS = ("cells", "homes", "offsets", "cut")
+
+
+def convert(key: str, packed: bytes) -> bytes:
+    """The record in format 3. One that cannot be read stays as it is, and the engine reports it."""
+    try:
+        old = msgpack.decode(packed)
+        if key.startswith(DEVICE):
+            return pack(_device(old))
+        if key.startswith(MODELS):
+            return pack(_models(old))
+        if key == OUTAGES:
+            return pack({scope: list(map(_incident, each)) for scope, each in old.items()})
+    except (LookupError, TypeError, ValueError, AttributeError, msgspec.MsgspecError):
+        pass
+    return packed
+
+
+def _device(old: _Plain) -> StoredDevice:
+    liveness, clock = _liveness(old["interval"]), _clock(old["clock"])
+    return StoredDevice(
+        old["saved_s"],
+        old["source"],
+        liveness,
+        clock,
+        old["topic"],
+        old["established"],
+        fields={name: _field(field, old, clock) for name, field in old["fields"].items()},
+        message_gaps=liveness.cadence,
+        heard_s=clock.time.device_s if liveness.messages else None,
+        joiner=_joiner(old, clock),
+        incidents=list(map(_incident, old["incidents"])),
+        recoveries=old["resolved"],
+        limits={subject: _limit_state(each) for subject, each in old["breaches"].items()},
+        mute=old["mute"] and StoredMute(*old["mute"]),
+        alerts_sent=[GatewayTime(*each) for each in old["alerts_sent"]],
+        digest=old["digest"] and _digest(old["digest"]),
+        checksums=old["seen"],
+    )
+
+
+def _liveness(old: _Plain) -> Liveness:
+    earlier_longest_s, recent_longest_s = old["longest_s"]
+    return Liveness(
+        old["first_s"],
+        old["last_s"],
+        old["last_utc_s"],
+        old["report_s"],
+        old["run_s"],
+        old["messages"],
+        old["reports"],
+        old["steady_reports"],
+        Cadence(array("f", old["gaps_s"]), recent_longest_s, earlier_longest_s),
+        aged_s=old["period_s"],
+        pauses=old["pauses"],
+        excused_s=old["excused_s"],
+        is_buffered=old["buffered"],
+        by_exception=old["by_exception"],
+        has_predecessor=old["successor"],
+        has_successor=old["succeeded"],
+    )
+
+
+def _clock(old: _Plain) -> DeviceClock:
+    clock = DeviceClock(DeviceTime(old["device_s"], old["utc_s"]), old["arrival_s"])
+    if old["stated_s"] is not None:
+        clock.last = StatedTime(old["stated_s"], old["stated_device_s"], old["stated_arrival_s"])
+        clock.newest = StatedTime(old["newest_s"], old["stated_device_s"], old["newest_arrival_s"])
+    if old["step_s"]:
+        clock.steps = Cadence(array("f", [old["step_s"]] * RECENT_GAPS))
+    clock.error_s, clock.is_wrong, clock.uploads = old["error_s"], old["wrong"], old["batches"]
+    return clock
+
+
+def _field(old: _Plain, device: _Plain, clock: DeviceClock) -> Field:
+    field = Field(old["kind"], old["topic"], old["value"], came_live=not clock.uploads)
+    field.stated_s = clock.newest.stated_s if clock.newest else -inf
+    if old["presence"]:
+        last_s, heard_s, count, sum_s, squares, longest_s, absence_s, always = old["presence"]
+        field.heard_s, field.cadence = heard_s or None, _cadence(count, sum_s, squares, longest_s)
+        field.absent_s = device["listened_s"] - last_s
+        field.missed, field.always_comes = int(field.absent_s > 0), always
+        field.last_absence_s = absence_s
+    if old["turn"]:
+        row, utc_s, _, last_gap, gap = old["turn"]
+        field.joined = JoinState(row, DeviceTime(clock.time.device_s, utc_s), last_gap, gap)
+    if field.value is not None and not (field.missed or old["bad_values"] or device["unjoined"]):
+        # The value is from the device's last reading, so a counter's next rate can start from it.
+        field.total = Total(field.value, clock.time)
+    if old["bad_values"]:
+        since_s, began_s, level, good_run, bad, values = old["bad_values"]
+        debounce = Debounce(began_s, level=max(level, 0.0), since_s=since_s)
+        field.bad_values = BadValues(debounce, bad, values, good_run)
+    return field
+
+
+def _cadence(count: int, sum_s: float, squares: float, longest_s: float) -> Cadence:
+    """Format 2 kept only sums. These gaps have the same mean, and are as even or uneven."""
+    mean_s = sum_s / count if count else 0.0
+    is_even = squares * count <= 1.5 * sum_s**2
+    gaps_s = [mean_s, mean_s] if is_even else [0.0, 2 * mean_s]
+    return Cadence(array("f", gaps_s * RECENT_GAPS)[: min(count, RECENT_GAPS)], longest_s)
+
+
+def _joiner(old: _Plain, clock: DeviceClock) -> Joiner:
+    joiner = Joiner(old["rounds"])
+    if old["unjoined"]:
+        values, heard, utc_s, joiner.close_by_s, joiner.wait_until_s = old["unjoined"]
+        values = {name: value for name, value in values.items() if name in old["fields"]}
+        joiner.waiting = Joined(values, DeviceTime(clock.time.device_s, utc_s))
+        joiner.heard = set(heard)
+    return joiner
+
+
+def _incident(old: _Plain) -> OpenIncident:
+    settled_s = old["settled_s"]
+    return OpenIncident(
+        old["kind"],
+        old["severity"],
+        old["what"],
+        old["since_s"],
+        json.decode(old["fields"], type=list[Culprit]),
+        old["subjects"],
+        old["abnormal"],
+        old["opened"] and json.decode(old["opened"], type=Incident),
+        old["peak"],
+        old["latest"],
+        old["acknowledged"],
+        old["recurrences"],
+        settling=None if settled_s is None else Debounce(settled_s, threshold=0.0),
+    )
+
+
+def _limit_state(old: _Plain) -> LimitState:
+    return LimitState(
+        old["value"],
+        Debounce(old["at_s"], level=old["level_s"], since_s=old["since_s"]),
+        old["judged"],
+        old["applies"],
+        old["parts"],
+        old["newest"],
+        old["stands"],
+    )
+
+
+def _digest(old: _Plain) -> PendingDigest:
+    worst = json.decode(old["worst"], type=Alert)
+    weight = worst.detector == "mahalanobis", worst.score / (worst.threshold or 1)
+    times = old["first_s"], old["last_s"]
+    return PendingDigest(old["id"], old["due_s"], old["count"], *times, worst, weight)
+
+
+def _models(old: _Plain) -> _Plain:
+    """The plain form of a StoredModels. The arrays and the baseline stay packed as they are."""
+    mahalanobis, stare = old["mahalanobis"], old["stare"]
+    mahalanobis["moments"] = {name: mahalanobis.pop(name) for name in ("count", "mean", "scatter")}
+    grid = stare["grid"]
+    stare["frame"] = grid and {"fields": _only(grid, _SCALES)} | _only(grid, _FRAME)
+    stare["grid"] = grid and _only(grid, _CELLS)
+    alerts = _only(old, ("readings", "alerts", "names", "seq_offsets", "slide_due")) | {
+        "mahalanobis_settings": mahalanobis.pop("settings"),
+        "mahalanobis": mahalanobis,
+        "stare_settings": stare.pop("settings"),
+        "stare": stare,
+    }
+    counters = {
+        name: _only(each, ("readings", "rises", "rises_since_fall", "first_rise_s"))
+        | {"has_slipped": each["slipped"], "is_confirmed": each["confirmed"]}
+        for name, each in old["counters"].items()
+    }
+    return {"alerts": alerts, "counters": counters, "baseline": old["baseline"]}
+
+
+def _only(plain: _Plain, keys: tuple[str, ...]) -> _Plain:
+    return {key: plain[key] for key in keys}

@@ -1,0 +1,82 @@
+"""What must be on disk before a power cut, and what need not be."""
+
+import pytest
+
+from support.rig import Rig
+
+DOOR = {"door": {"limits": {"temperature": {"max": 25, "for": "5m"}}, "silent_after": 0}}
+
+
+def test_a_slow_device_calibrates_through_frequent_power_cuts():
+    rig = Rig()
+    for _ in range(16):
+        rig.feed("a", times=5, every_s=600)
+        rig.wait(60)
+        rig.restart(killed=True)
+    assert rig.devices()["a"].calibration == 1
+
+
+def test_a_calibration_is_not_written_for_each_reading():
+    rig, writes = Rig(readings=400), set()
+    for _ in range(390):
+        rig.feed("a", times=1)
+        writes.add(rig.stored.get("models:a"))
+    assert len(writes) < 30
+
+
+def test_a_breach_that_began_before_a_kill_opens_after_it():
+    rig = Rig(devices=DOOR)
+    rig.send("door", temperature=30)
+    rig.wait(60)
+    rig.restart(killed=True)
+    rig.wait(300)
+    assert rig.story() == [("door", "open")]
+
+
+def test_a_breach_that_ended_before_a_kill_does_not():
+    rig = Rig(devices=DOOR)
+    rig.send("door", temperature=30)
+    rig.wait(60)
+    rig.send("door", temperature=20)
+    rig.restart(killed=True)
+    rig.wait(3000)
+    assert rig.incidents() == []
+
+
+def test_a_healthy_device_asks_for_no_write_once_it_is_calibrated():
+    rig = Rig(devices=DOOR)
+    rig.feed("door", times=70)
+    before = dict(rig.stored)
+    rig.feed("door", times=100)
+    assert rig.stored == before
+
+
+def test_the_last_quarter_of_a_device_that_has_gone_quiet_is_closed():
+    rig = Rig(devices=DOOR)
+    rig.send("door", temperature=20)
+    rig.send("door", temperature=22)
+    rig.wait(1000)
+    [summary] = rig.engine.pop_aggregates()
+    assert (summary.min, summary.mean, summary.max, summary.count) == (20, 21, 22, 2)
+
+
+def test_models_are_stored_last_and_wait_if_they_are_not_taken():
+    rig = Rig()
+    rig.feed("a", "b", times=3)
+    for name in "ab":
+        rig.engine.relearn(name, rig.now)
+    records = rig.engine.pop_records()
+    assert [next(records)[0] for _ in range(3)] == ["device:a", "device:b", "models:a"]
+    assert [key for key, _ in rig.engine.pop_records()] == ["models:b"]
+
+
+@pytest.mark.parametrize(("peak", "after_s"), [(40, 0), (30.3, 60)])
+def test_a_peak_outlasts_a_kill(peak, after_s):
+    rig = Rig(devices=DOOR)
+    rig.feed("door", times=70)
+    for value in (30, 30, peak, 29):
+        rig.wait(300)
+        rig.send("door", temperature=value)
+    rig.wait(after_s)
+    rig.restart(killed=True)
+    assert [each.peak for each in rig.engine.open_incidents() if each.kind == "limit"] == [peak]
