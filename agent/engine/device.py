@@ -249,7 +249,10 @@ class Device:
         self._output.aggregates += aggregates
 
     def _wait_for_reading_s(self) -> float:
-        """How long it is worth waiting for the next reading. A logger's upload is always."""
+        """How long the next reading is worth waiting for.
+
+        A logger's is awaited however far off it is, since its values are unknown until then.
+        """
         cadence = self.liveness.cadence
         if cadence.is_irregular():
             return 0.0

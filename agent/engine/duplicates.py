@@ -9,7 +9,7 @@ from msgspec import msgpack
 from msgspec.structs import replace
 
 from agent.engine.cadence import alike
-from agent.engine.timing import SLACK_S, stated_time
+from agent.engine.timing import SLACK_S, sensor_time_s
 from agent.model.clocks import LONG_AGO, MonotonicSeconds
 from agent.model.readings import MAX_FIELDS, Decoded, Reading
 
@@ -45,13 +45,13 @@ class Duplicates:
 
     def remove(self, reading: Reading, message: Decoded, now_s: MonotonicSeconds) -> Reading | None:
         """The reading without what has been said before, or None if nothing is left."""
-        stated_s = stated_time(reading)
+        stated_s = sensor_time_s(reading)
         if stated_s is not None and self._is_resent(reading, stated_s, message, now_s):
             return None
         if not message.repeat_s:
             return reading
         said = self._burst
-        if stated_s is None or (said_s := stated_time(said)) is None:
+        if stated_s is None or (said_s := sensor_time_s(said)) is None:
             in_burst = now_s - self._burst_s < message.repeat_s
         else:
             in_burst = abs(stated_s - said_s) < message.repeat_s
@@ -89,7 +89,11 @@ class Duplicates:
     def _changes_back(self, reading: Reading, message: Decoded) -> bool:
         """Whether a value has returned while a coarse or stopped clock shows the same time."""
         last = self._last_timed
-        if last is None or len(message.readings) > 1 or stated_time(last) != stated_time(reading):
+        if (
+            last is None
+            or len(message.readings) > 1
+            or sensor_time_s(last) != sensor_time_s(reading)
+        ):
             return False
         before, now = last.values | last.states, reading.values | reading.states
         return any(before.get(name, value) != value for name, value in now.items())
@@ -114,4 +118,4 @@ def _content(reading: Reading) -> tuple[object, ...]:
 
 
 def _checksum(readings: Sequence[Reading]) -> int:
-    return crc32(msgpack.encode([(stated_time(each), *_content(each)) for each in readings]))
+    return crc32(msgpack.encode([(sensor_time_s(each), *_content(each)) for each in readings]))

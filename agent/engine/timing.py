@@ -52,7 +52,7 @@ class Batch(Struct, gc=False):
     """A longer step between two of the readings is not counted as time that has passed."""
 
 
-def stated_time(reading: Reading) -> float | None:
+def sensor_time_s(reading: Reading) -> float | None:
     """What the sensor's clock said, in UTC where its zone is known."""
     return reading.clock_s if reading.time_s is None else reading.time_s
 
@@ -62,14 +62,14 @@ def batch_of(readings: list[Reading], waited_s: float | None) -> Batch | None:
 
     `waited_s` is the time since the device's previous message, if it has had one.
     """
-    first_s, last_s = stated_time(readings[0]), stated_time(readings[-1])
+    first_s, last_s = sensor_time_s(readings[0]), sensor_time_s(readings[-1])
     if first_s is None or last_s is None or first_s == last_s:
         return None
     # An unset clock may count milliseconds, and is believed only if it fits the time that passed.
     fits = last_s - first_s <= (DAY_S if waited_s is None else waited_s + SLACK_S)
     if last_s < UNSET_CLOCK_S and not fits:
         return None
-    times_s = sorted({time_s for time_s in map(stated_time, readings) if time_s is not None})
+    times_s = sorted({time_s for time_s in map(sensor_time_s, readings) if time_s is not None})
     step_s = common_gap_s([later - earlier for earlier, later in pairwise(times_s)])
     if step_s is None:
         return Batch(last_s, last_s - first_s, inf)
@@ -90,7 +90,7 @@ class Delivery(Struct, frozen=True, gc=False):
 _LIVE = Delivery(is_live=True, is_buffered=False, is_late=False)
 
 
-class StatedTime(Struct, frozen=True, gc=False):
+class StatedAt(Struct, frozen=True, gc=False):
     """A time that the sensor stated, and the first reading that stated it."""
 
     stated_s: float
@@ -105,9 +105,9 @@ class DeviceClock(Struct):
     """When the previous reading happened."""
     arrival_s: MonotonicSeconds
     """When the previous reading arrived."""
-    last: StatedTime | None = None
+    last: StatedAt | None = None
     """The time that the sensor stated most recently."""
-    newest: StatedTime | None = None
+    newest: StatedAt | None = None
     """The greatest time that the sensor has stated. During a backlog it is later than `last`."""
     steps: Cadence = field(default_factory=Cadence)
     error_s: float | None = None
@@ -128,7 +128,7 @@ class DeviceClock(Struct):
         """Move the restored monotonic times on to the monotonic clock of this run."""
         self.arrival_s += by_s
         self.last, self.newest = (
-            each and StatedTime(each.stated_s, each.device_s, each.arrival_s + by_s)
+            each and StatedAt(each.stated_s, each.device_s, each.arrival_s + by_s)
             for each in (self.last, self.newest)
         )
 
@@ -148,7 +148,7 @@ class DeviceClock(Struct):
         fields: Mapping[str, Field],
     ) -> Sample:
         """`fields` tells which of the reading's fields have already had a newer value."""
-        stated_s, claimed_s = stated_time(reading), reading.time_s
+        stated_s, claimed_s = sensor_time_s(reading), reading.time_s
         if stated_s is not None and batch and stated_s > batch.last_s:
             stated_s, claimed_s = batch.last_s, None
         if stated_s is None:
@@ -240,7 +240,7 @@ class DeviceClock(Struct):
             self.error_s = ahead_s
         utc_s = UtcSeconds(stated_s if believed else stated_s - self.error_s)
 
-        self.last = StatedTime(stated_s, device_s, arrival.mono_s)
+        self.last = StatedAt(stated_s, device_s, arrival.mono_s)
         if not self._is_before_newest(self.last, reading.historical):
             self.newest, outdated = self.last, False
         return DeviceTime(device_s, utc_s), Delivery(live, burst, outdated)
@@ -286,7 +286,7 @@ class DeviceClock(Struct):
         names = (*reading.values, *reading.states, *reading.faults)
         return any(stated_s < fields[name].stated_s <= newest_s for name in names if name in fields)
 
-    def _is_before_newest(self, time: StatedTime, historical: bool) -> bool:
+    def _is_before_newest(self, time: StatedAt, historical: bool) -> bool:
         """Whether this time is in the past, as opposed to new or from a clock that was set back."""
         if self.newest is None or time.stated_s >= self.newest.stated_s:
             return False

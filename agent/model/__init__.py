@@ -1,1 +1,1 @@
-"""The values that the layers pass to each other."""
+"""The few values that every package shares: times, readings, events, the status, and text."""

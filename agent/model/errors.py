@@ -2,7 +2,7 @@
 
 
 class AgentError(Exception):
-    """The message names the cause and the fix."""
+    """An error whose message names the cause and the fix. A command ends with `exit_status`."""
 
     exit_status = 1
 

@@ -13,7 +13,7 @@ class LinkStatus(Struct, frozen=True):
     address: str
     connected: bool
     problem: str | None
-    """The latest thing that went wrong and its fix, until it is put right."""
+    """The latest thing that went wrong and how to fix it, or None once it has been put right."""
     connects: int
 
 
@@ -22,9 +22,9 @@ class OutboxStatus(Struct, frozen=True):
     queued_bytes: int
     delivered: int
     dropped: int
-    """Given up because the outbox was full."""
+    """How many messages were given up because the outbox was full."""
     refused: int
-    """Refusals by the broker."""
+    """How often the broker has refused a message."""
 
 
 class InboxStatus(Struct, frozen=True):
@@ -32,12 +32,12 @@ class InboxStatus(Struct, frozen=True):
     dropped: int
     """QoS 0 messages that found the inbox full."""
     repeated: int = 0
-    """Messages that the broker delivered again, and that were not judged again."""
+    """Messages that the broker delivered again, and that were skipped as already handled."""
 
 
 class NotifyStatus(Struct, frozen=True):
     address: str
-    """Such as `notify[0] (ntfys)`. It holds nothing of the URL but its scheme."""
+    """The entry's name, such as `notify[0] (ntfys)`. It holds only the scheme of the URL."""
     waiting: int
     """Openings and endings that are due and not yet delivered."""
     sent: int
@@ -51,7 +51,7 @@ class CommandCounts(Struct):
 
     accepted: int = 0
     refused: dict[str, int] = {}
-    """By reason, from a fixed set."""
+    """How many messages were refused for each reason. The reasons come from a fixed set."""
 
 
 class Status(Struct, frozen=True, kw_only=True):
@@ -59,7 +59,7 @@ class Status(Struct, frozen=True, kw_only=True):
     agent: str | None
     version: str
     timezone: str | None = None
-    """The site file's, for times shown to people. None stands for the gateway's own."""
+    """The site file's zone, in which times are shown. None stands for the gateway's own zone."""
     time: datetime
     uptime_s: float
     local: LinkStatus
@@ -73,7 +73,7 @@ class Status(Struct, frozen=True, kw_only=True):
     devices: list[DeviceView]
     notify: list[NotifyStatus] = []
     commands: CommandCounts | None = None
-    """None while remote commands are off."""
+    """The counts of remote commands, or None while those are switched off."""
 
 
 class Headline(Struct, frozen=True):

@@ -15,7 +15,7 @@ def printable(text: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    """In the two largest units, such as `3 h 20 min`."""
+    """A length of time in its two largest units, such as `3 h 20 min`."""
     seconds = round(max(seconds, 0))
     minutes, hours, days = seconds // 60, seconds // 3600, seconds // 86_400
     if minutes < 1:
@@ -28,7 +28,7 @@ def duration(seconds: float) -> str:
 
 
 def decimals(width: float) -> int | None:
-    """The places that a usual range of this width makes meaningful. None if it is extreme."""
+    """How many decimal places matter in a range of this width. None if the width is extreme."""
     return max(0, 1 - math.floor(math.log10(width))) if 1e-6 < width < 1e9 else None
 
 
@@ -41,6 +41,7 @@ def count(how_many: int, noun: str) -> str:
 
 
 def reasons(counts: Mapping[str, int]) -> str:
+    """Counts by reason as text, the commonest first: "12 too large, 3 not JSON"."""
     commonest_first = sorted(counts, key=lambda reason: -counts[reason])
     return ", ".join(
         f"{counts[each]:,} {each.replace('_', ' ').replace('json', 'JSON')}"
@@ -49,7 +50,7 @@ def reasons(counts: Mapping[str, int]) -> str:
 
 
 def natural(text: str) -> str:
-    """Sorts freezer-2 before freezer-10."""
+    """A sort key that puts freezer-2 before freezer-10."""
     return re.sub("[0-9]+", lambda digits: digits[0].zfill(12), text.casefold())
 
 

@@ -10,27 +10,27 @@ from agent.model.events import Incident, Kind
 
 DeviceState = Literal["calibrating", "ok", "incident", "muted", "unheard", "incomplete"]
 """`unheard`: it has never reported, or its broker or source is down. `incomplete`: a field that it
-used to send, or that a limit names, is not being judged."""
+used to send, or that a limit names, is not being checked."""
 Band = tuple[float, float]
 """A field's usual range: low, high."""
 
 
 class Row(Struct, frozen=True, gc=False):
-    """One joined reading and how it was judged."""
+    """One joined reading and how the Mahalanobis model scored it."""
 
     device: str
     seq: int
     time_s: float
     values: dict[str, float]
-    """Fresh values only. A state is 0 or 1. A counter is its rate, under a name that says so."""
+    """The fields that this reading had. A state is 0 or 1, and a counter is its `NAME per hour`."""
     distance: float | None
-    """None while calibrating, and so is `threshold`."""
+    """The squared Mahalanobis distance. It and `threshold` are None while the device calibrates."""
     threshold: float | None
     exceeds: bool
     incidents: tuple[Kind, ...]
-    """The kinds open once this reading was handled."""
+    """The kinds of incident that were open once this reading had been handled."""
     totals: dict[str, float] = {}
-    """The counters as they were sent."""
+    """Each counter's total, as it was sent."""
 
 
 class DeviceView(Struct, frozen=True):
@@ -38,7 +38,7 @@ class DeviceView(Struct, frozen=True):
     state: DeviceState
     readings: int
     calibration: float
-    """From 0 to 1."""
+    """How far calibration has come, from 0 to 1."""
     last_time: datetime | None
     values: dict[str, float]
     distance: float | None
@@ -49,7 +49,7 @@ class DeviceView(Struct, frozen=True):
     """When its last message arrived. `last_time` is when its last reading was taken."""
     states: dict[str, bool] = {}
     stale: dict[str, datetime | None] = {}
-    """The fields that are not being judged, each with when it last had a good value, if ever."""
+    """The fields that are not being checked, each with when it last had a good value, if ever."""
     label: str | None = None
     asset: str | None = None
     units: dict[str, str] = {}
@@ -68,7 +68,7 @@ class LimitView(Struct, frozen=True):
     hold_s: float = 0
     average_s: float = 0
     during: str = ""
-    """As it is written in the site file; "" is always."""
+    """The limit's schedule as the site file has it, or "" if the limit always applies."""
 
 
 class DeviceDetail(Struct, frozen=True):
@@ -81,9 +81,9 @@ class DeviceDetail(Struct, frozen=True):
     incidents: list[Incident]
     """The latest message of each open or recent incident, oldest first."""
     limits: dict[str, list[LimitView]] = {}
-    """By field, with those of its alarms."""
+    """Each field's limits. An alarm has one even if the site file gives it none."""
     ordinary_silence_s: float | None = None
-    """For a device that may send only changes: how long it can be quiet before it is `silent`."""
+    """How long the device can be quiet before it is `silent`, if it may send only changes."""
 
 
 class Counts(Struct):
@@ -94,16 +94,17 @@ class Counts(Struct):
     ignored: dict[str, int] = {}
     rejected: dict[str, int] = {}
     alerts: dict[str, int] = {}
-    """By detector, those folded into a digest included."""
+    """The alerts of each detector, whether they were sent or counted in a digest."""
     folded: int = 0
+    """The alerts that were counted in a digest, and not sent by themselves."""
     incidents: dict[str, int] = {}
-    """Opened, by kind."""
+    """How many incidents of each kind have opened."""
     muted: int = 0
     """Alerts withheld because their device was muted."""
     faulty_values: int = 0
-    """Null, not finite or outside `valid`."""
+    """The values that were null, not finite or outside `valid`."""
     refused_fields: int = 0
-    """Values of fields past the limit for one device."""
+    """The values that were dropped because their device had no room for another field."""
     evicted: int = 0
     model_errors: int = 0
 
@@ -114,7 +115,7 @@ class Counts(Struct):
 class EngineView(Struct, frozen=True):
     counts: Counts
     incidents: list[Incident]
-    """The open ones, oldest first."""
+    """The open incidents, oldest first."""
     devices: list[DeviceView]
     problems: list[str] = []
     """Mistakes in the site file that only the traffic shows."""

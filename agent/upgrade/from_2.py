@@ -21,7 +21,7 @@ from agent.engine.liveness import Liveness
 from agent.engine.mute import StoredMute
 from agent.engine.stored import DEVICE, MODELS, OUTAGES, StoredDevice
 from agent.engine.throttle import PendingDigest
-from agent.engine.timing import DeviceClock, StatedTime
+from agent.engine.timing import DeviceClock, StatedAt
 from agent.model.arrays import pack
 from agent.model.clocks import DeviceTime, GatewayTime
 from agent.model.events import Alert, Culprit, Incident
@@ -95,8 +95,8 @@ def _liveness(old: _Plain) -> Liveness:
 def _clock(old: _Plain) -> DeviceClock:
     clock = DeviceClock(DeviceTime(old["device_s"], old["utc_s"]), old["arrival_s"])
     if old["stated_s"] is not None:
-        clock.last = StatedTime(old["stated_s"], old["stated_device_s"], old["stated_arrival_s"])
-        clock.newest = StatedTime(old["newest_s"], old["stated_device_s"], old["newest_arrival_s"])
+        clock.last = StatedAt(old["stated_s"], old["stated_device_s"], old["stated_arrival_s"])
+        clock.newest = StatedAt(old["newest_s"], old["stated_device_s"], old["newest_arrival_s"])
     if old["step_s"]:
         clock.steps = Cadence(array("f", [old["step_s"]] * RECENT_GAPS))
     clock.error_s, clock.is_wrong, clock.uploads = old["error_s"], old["wrong"], old["batches"]
