@@ -14,6 +14,7 @@ data = ["--data", given.data]
 runs = [
     ["stare", *data, *(["--java", given.java] if given.java else [])],
     ["engine", *data],
+    ["calls"],
     ["quality", *data],
     ["trial", *data],
     *([name] for name in ("daemon", "pages", "replay", "history", "sites", "cluster")),

@@ -13,7 +13,10 @@ from agent.storage.store import Store
 
 
 class Context(Struct, kw_only=True):
-    """Only the main thread may use it."""
+    """What commands and queries work on: the running daemon's engine, store and settings.
+
+    Only the main thread may use it.
+    """
 
     site: Site
     """The site file in force. A reload replaces it."""

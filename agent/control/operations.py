@@ -59,7 +59,7 @@ class Operations:
         """Carry out a request of the kinds that may come through the broker, and commit it.
 
         `origin` is the user@host of a request that did. Such a request is added to the history even
-        if it changes nothing or is refused.
+        if it changes nothing or is refused, unless it only asks for a later page of the history.
         """
         try:
             match request:

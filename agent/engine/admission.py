@@ -39,7 +39,10 @@ MAX_GONE_S = WEEK_S
 
 
 class Admission:
-    """Memory: the names of the newcomers, and at most MAX_STRANGERS strangers."""
+    """Keeps the order of priority among devices, and says which one gives way to a stranger.
+
+    Memory: the names of the newcomers, and at most MAX_STRANGERS strangers.
+    """
 
     def __init__(self, devices: Mapping[str, Device]) -> None:
         self._devices = devices

@@ -63,7 +63,10 @@ def new_stare(detect: Detect, first_seq: int = 0, state: LiveStareState | None =
 
 
 class AlertModels:
-    """Memory: a covariance matrix of the fields, and STARE's window of readings with its grid."""
+    """Scores one device's joined readings with both models, and builds the alerts.
+
+    Memory: a covariance matrix of the fields, and STARE's window of readings with its grid.
+    """
 
     def __init__(
         self,
@@ -87,6 +90,8 @@ class AlertModels:
     def start_afresh(self, detect: Detect) -> None:
         """Begin both models again, with these settings. The counts go on."""
         self.detect = detect
+        self.calibration = 0.0
+        """How far calibration has come, from 0 to 1."""
         self.last: Row | None = None
         self.slide_due = _NO_SLIDE
         """STARE's open slide closes when the monotonic clock or a reading's time reaches this."""
@@ -109,6 +114,7 @@ class AlertModels:
         if stored.mahalanobis_settings != _mahalanobis_settings(detect):
             return False
         self._names, self._mahalanobis = stored.names, self._new_mahalanobis(stored.mahalanobis)
+        self.calibration = self._mahalanobis.progress
         if stored.stare_settings == _stare_settings(detect):
             self._stare = new_stare(detect, self.readings, stored.stare)
             self._seq_offsets = stored.seq_offsets
@@ -132,11 +138,6 @@ class AlertModels:
             None if due is _NO_SLIDE else (due.mono_s - now.mono_s, due.utc_s),
         )
 
-    @property
-    def calibration(self) -> float:
-        """How far calibration has got, from 0 to 1."""
-        return self._mahalanobis.progress
-
     def score(
         self, joined: Joined, measured: Measured, now_s: MonotonicSeconds, *, learn: bool
     ) -> None:
@@ -150,6 +151,8 @@ class AlertModels:
             self.close_slide(now_s)
         columns = self._columns(numbers) if numbers else None
         distance = self._mahalanobis.observe(columns, learn) if columns else None
+        if self.calibration < 1:
+            self.calibration = self._mahalanobis.progress
         threshold = None if distance is None else self._mahalanobis.threshold
         row = self.last = Row(
             self._device,
@@ -223,7 +226,8 @@ class AlertModels:
 
     def _add_to_stare(self, columns: list[float], now: GatewayTime) -> None:
         stare, within_s = self._stare, self.detect.stare.slide_within
-        # A device this slow will add nothing to the slide in time, so there is no need to wait.
+        # If readings are further apart than the setting `slide_within`, the next one will come too
+        # late to join this one, so STARE ranks this one at once.
         is_slow, self._added_s = now.utc_s - self._added_s >= within_s, now.utc_s
         if outliers := stare.add(columns, now.utc_s) or (is_slow and stare.close_slide()):
             self._report(outliers, now)

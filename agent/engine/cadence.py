@@ -29,7 +29,7 @@ _IRREGULAR_WITH_SHORT_GAPS = 0.05
 where more than _SHORT_SHARE of them are short, this lower threshold applies."""
 _SHORT_SHARE = 0.15
 _SCATTERED = 0.5
-"""The most that the plain squared coefficient of variation may be for gaps to count as even. A
+"""The most that the gaps' variance may be, over their squared mean, for them to count as even. A
 timer has 0, a timer that loses a third of its messages 0.33, and random times have 1."""
 _STEADY_SHARE = 0.75
 _STEADY_GAPS = 4

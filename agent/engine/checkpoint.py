@@ -10,6 +10,7 @@ Comparing the device with its mark gives one of three answers:
 | With the next save of everything | Anything else, such as what a calibrated model has learned |
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
@@ -48,12 +49,16 @@ class _Mark(Struct):
     readings: int = 0
     """How many readings the large record's models have had."""
     slide_due_s: MonotonicSeconds = NEVER
+    resets: int = 0
     first_readings: int = 0
-    """How many readings the device had had when it began or resumed its calibration."""
+    """How many readings the device had had at the start of this run, or at its last reset."""
 
 
 class Checkpoints:
-    """Memory: the stored keys, and a _Mark for each device."""
+    """Hands out the records that are due to be stored or deleted.
+
+    Memory: the stored keys, and a _Mark for each device.
+    """
 
     def __init__(self, devices: Mapping[str, Device], outages: Outages, output: Output) -> None:
         self.stored_keys: set[str] = set()
@@ -64,7 +69,7 @@ class Checkpoints:
         self._devices = devices
         self._outages = outages
         self._touched = output.touched
-        self._marks: dict[str, _Mark] = {}
+        self._marks: defaultdict[str, _Mark] = defaultdict(_Mark)
         self._due: dict[str, None] = {}
         """An ordered set of the keys of the records that must be in the next commit."""
         self._progressing: set[str] = set()
@@ -129,7 +134,7 @@ class Checkpoints:
         """
         if (device := self._devices.get(name)) is None:
             return []
-        mark, alerts = self._mark(name), device.alerts
+        mark, alerts = self._marks[name], device.alerts
         has_learned = (alerts.readings, alerts.slide_due.mono_s) != (
             mark.readings,
             mark.slide_due_s,
@@ -139,12 +144,12 @@ class Checkpoints:
 
     def _review(self, device: Device, now_s: MonotonicSeconds) -> None:
         """Compare a device that may have changed with its mark."""
-        mark = self._mark(device.name)
+        mark = self._marks[device.name]
         if _models_version(device) != mark.models_version:
             self.require(device)
         elif _device_version(device) != mark.device_version:
             self._due[DEVICE + device.name] = None
-        else:
+        elif device.limits.checks or device.incidents.current or not device.is_calibrated:
             counting, peak = device.limits.counting(), _unsaved_peak(device, mark)
             # After a kill, a stored count would open its incident although it has since stopped.
             if mark.counting - counting or peak >= PEAK_SHARE_AT_ONCE:
@@ -154,7 +159,7 @@ class Checkpoints:
                 self.due_s = min(self.due_s, now_s + SOON_S)
 
     def _store_progress(self, device: Device) -> None:
-        mark, readings = self._mark(device.name), device.alerts.readings
+        mark, readings = self._marks[device.name], device.alerts.readings
         has_begun = device.limits.counting() - mark.counting
         if has_begun or _unsaved_peak(device, mark) >= PEAK_SHARE_SOON:
             self._due[DEVICE + device.name] = None
@@ -175,13 +180,10 @@ class Checkpoints:
             return key, None
         self.stored_keys.add(key)
         if key.startswith(DEVICE):
-            self._mark_device(device, self._mark(name))
+            self._mark_device(device, self._marks[name])
             return key, pack(device.stored(now))
-        self._mark_models(device, self._mark(name))
+        self._mark_models(device, self._marks[name])
         return key, pack(device.stored_models(now))
-
-    def _mark(self, name: str) -> _Mark:
-        return self._marks.get(name) or self._marks.setdefault(name, _Mark())
 
     def _mark_device(self, device: Device, mark: _Mark) -> None:
         mark.device_version, mark.counting = _device_version(device), device.limits.counting()
@@ -189,10 +191,10 @@ class Checkpoints:
 
     def _mark_models(self, device: Device, mark: _Mark) -> None:
         alerts = device.alerts
+        if device.resets != mark.resets:
+            mark.resets, mark.first_readings = device.resets, alerts.readings
         mark.models_version = _models_version(device)
         mark.readings, mark.slide_due_s = alerts.readings, alerts.slide_due.mono_s
-        if not alerts.calibration:
-            mark.first_readings = alerts.readings
 
 
 def _device_version(device: Device) -> object:

@@ -31,8 +31,8 @@ class Total(Struct, gc=False):
     value: float
     time: DeviceTime
     gives_rate: bool = True
-    """False after a step of a clock, and after a fall: a meter that starts up may say 0 once,
-    and its return to the true total is no consumption."""
+    """Whether a rate may be measured from this total. It may not after a restart, a step of a
+    clock, or a fall: a meter that starts up may say 0, and its return is no consumption."""
 
     def rate_until(self, later: "Total", usual_gap_s: float) -> float | None:
         """The rise an hour, or None across a reset, a step of a clock, or a burst.
@@ -56,7 +56,8 @@ class Counter(Struct, gc=False):
     rises_since_fall: int = RISES_BETWEEN_RESETS
     first_rise_s: UtcSeconds = NEVER
     has_slipped: bool = False
-    """The field has once fallen a little, as a meter does that loses power."""
+    """The field has had its one small fall, as a meter does that loses power. A second one before
+    it is confirmed shows that it is no counter."""
     is_confirmed: bool = False
     """The field is taken for a counter for good, and only its rate is modelled. Before that, both
     its level and its rate are, so that neither model is late when it turns out to be wanted."""

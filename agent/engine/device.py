@@ -56,7 +56,10 @@ _NAME_AND_EUI = re.compile(r"(.+)/[0-9a-fA-F]{16}")
 
 
 class Device:
-    """Memory: see `memory.device_bytes`, which estimates it from the fields and the settings."""
+    """All that the engine keeps for one device, and the order in which its parts see a reading.
+
+    Memory: see `memory.device_bytes`, which estimates it from the fields and the settings.
+    """
 
     def __init__(
         self,
@@ -123,37 +126,46 @@ class Device:
         if not is_counted:
             self.mark_alive(message.source, now)
         self.topic = topic
+        self._output.touched[self._key] = None
         sample = self.clock.date(news, now, batch, self.fields.by_name)
         self.liveness.is_buffered |= sample.is_buffered
         self.liveness.by_exception |= message.by_exception
-        self._catch_up(sample)
+
+        # No deadline fires inside a batch, so first do what was due before this reading.
+        if self.mute.schedule and not self.incidents.withholds:
+            self.mute.update(sample.time)
+        if self.incidents.due_s <= sample.time.device_s:
+            self.incidents.advance(sample.time)
+        if not sample.is_live:
+            self.limits.catch_up(sample.time)
 
         # Each value is checked as it comes.
         if not self.fields.are_familiar(news):
             sample = self._admit_fields(sample, now)
         self.fields.mark_heard(sample, topic, message.settle_s)
         sample = self.sensor_faults.validate(sample)
-        self.sensor_faults.check_presence(sample, message.by_exception)
+        if self.fields.absent or self.incidents.current:
+            self.sensor_faults.check_presence(sample, message.by_exception)
         if self.limits.checks:
             self.limits.check(sample)
 
         # The models need all of a reading's values together.
         for row in self.joiner.add(sample, message.settle_s, self.fields.by_name, now.mono_s):
-            self._take_joined(row, now)
+            self._take_joined(row, sample.time, now)
         if self.fields.absent and self.joiner.rows >= self._forget_at_row:
             self._forget_at_row = self.joiner.rows + FORGET_AFTER_READINGS
             self._forget_absent(sample.time.utc_s - FORGET_AFTER_S, sample.time)
         return True
 
-    def _take_joined(self, row: Joined, now: GatewayTime) -> None:
+    def _take_joined(self, row: Joined, when: DeviceTime, now: GatewayTime) -> None:
         """The end of `take`. It stands apart because a deadline can complete a reading too."""
         fields, incidents, output = self.fields, self.incidents, self._output
         measured = fields.hold(row, self.limits.rates, self.settings.detect.calibration.readings)
         if measured.rates and self.limits.rates:
             self.limits.check_rates(measured.rates)
         if incidents.muted:
-            # A scheduled mute that is over has waited for this reading, and ends now.
-            self.mute.update(self.clock.time)
+            # If a scheduled mute is over and has only waited for this reading, it ends now.
+            self.mute.update(when)
         if not row.values:
             return
         output.counts.readings += 1
@@ -179,7 +191,6 @@ class Device:
 
     def mark_alive(self, source: str, now: GatewayTime) -> None:
         """A message from the device has arrived, which ends its silence and its source's."""
-        self._output.touched[self._key] = None
         self.liveness.count_message(now, self._outages.trusted_s)
         self._outages.mark_heard(source, self.source, now)
         self.source = source
@@ -189,33 +200,22 @@ class Device:
     def take_sign_of_life(self, now: GatewayTime) -> None:
         """A message has shown that the device is alive, but had none of its fields."""
         self.mark_alive(self.source, now)
+        self._output.touched[self._key] = None
         sample = Sample(Reading(self.name, {}), self.clock.at(now), {}, ())
         self.fields.mark_heard(sample, None)
         self.sensor_faults.check_presence(sample, self.liveness.by_exception)
-
-    def _catch_up(self, sample: Sample) -> None:
-        """Before a reading, do what was due earlier. No deadline fires inside a batch."""
-        when = sample.time
-        if self.mute.schedule and not self.incidents.withholds:
-            self.mute.update(when)
-        if self.incidents.due_s <= when.device_s:
-            self.incidents.advance(when)
-        if not sample.is_live:
-            self.limits.catch_up(when)
 
     # Deadlines
 
     @property
     def due_s(self) -> MonotonicSeconds:
         """When `advance` must next be called, if no reading comes first."""
-        device_s = min(self.limits.due_s, self.incidents.due_s, self.mute.due_s)
-        return min(
-            self.joiner.due_s,
-            self.alerts.slide_due.mono_s,
-            self.throttle.due_s,
-            self.clock.monotonic_s(device_s),
-            self.mute.until.mono_s if self.mute.until else NEVER,
-        )
+        due_s = min(self.joiner.due_s, self.alerts.slide_due.mono_s)
+        if (device_s := min(self.limits.due_s, self.incidents.due_s, self.mute.due_s)) < NEVER:
+            due_s = min(due_s, self.clock.monotonic_s(device_s))
+        if self.throttle.digest:
+            due_s = min(due_s, self.throttle.digest.due_s)
+        return min(due_s, self.mute.until.mono_s) if self.mute.until else due_s
 
     def advance(self, now: GatewayTime) -> None:
         """Do what is due although no reading has come."""
@@ -234,13 +234,13 @@ class Device:
     def flush(self, now: GatewayTime, until_s: MonotonicSeconds = NEVER) -> None:
         """Close the unfinished reading, STARE's slide and the digest, if due by `until_s`."""
         for row in self.joiner.close_due(self.fields.by_name, now.mono_s, until_s):
-            self._take_joined(row, now)
+            self._take_joined(row, self.clock.at(now), now)
         if self.alerts.slide_due.mono_s <= until_s:
             try:
                 self.alerts.close_slide(now.mono_s)
             except Exception as error:
                 self._model_failed(error, now)
-        if self.throttle.due_s <= until_s:
+        if self.throttle.digest and self.throttle.digest.due_s <= until_s:
             self.throttle.send_digest(now.utc_s)
 
     def close_aggregates(self) -> None:

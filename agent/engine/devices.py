@@ -33,7 +33,10 @@ _MEMORY_FIX = "raise max_memory_megabytes, or leave out devices or fields under 
 
 
 class Devices:
-    """Memory: `max_devices` devices, and as many again that have limits, within the budget."""
+    """The devices by name, with the parts of the engine that concern all of them.
+
+    Memory: `max_devices` devices, and as many again that have limits, within the budget.
+    """
 
     def __init__(self, site: Site, output: Output, now: GatewayTime) -> None:
         self.site = site

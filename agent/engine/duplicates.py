@@ -19,7 +19,10 @@ than this is still recognised if it comes again unchanged."""
 
 
 class Duplicates:
-    """Memory: two readings of at most 2 × MAX_FIELDS values, and 2 × REMEMBERED checksums."""
+    """Recognises one device's readings that have come before.
+
+    Memory: two readings of at most 2 × MAX_FIELDS values, and 2 × REMEMBERED checksums.
+    """
 
     def __init__(self, stored: bytes = b"") -> None:
         self._checksums = array("I", stored)

@@ -46,7 +46,10 @@ _DUPLICATE = Ignored("repeat", "the same reading again")
 
 
 class Engine:
-    """Memory: the devices, and the events since they were last taken."""
+    """Decodes one site's messages, gives the readings to their devices, and fires deadlines.
+
+    Memory: the devices, and the events since they were last taken.
+    """
 
     def __init__(
         self,
@@ -61,7 +64,7 @@ class Engine:
     ) -> None:
         """Message ids begin with `run_id`, so it must differ from every earlier run's.
 
-        With `counts_only`, alerts are counted but not built, and `detail` has no recent readings.
+        With `counts_only`, alerts are counted but not built, and no recent readings are kept.
         """
         self._now = now
         self._output = Output(site.site, run_id, listener, keeps_aggregates, counts_only)
@@ -123,7 +126,7 @@ class Engine:
             tally(self.counts.rejected, found.reason)
             return found
         found.take(replace(reading, time_s=None), _TABLE_ROW, None, now)
-        self._after_message(found)
+        self._after_reading(found)
         return None
 
     def _take(
@@ -149,7 +152,7 @@ class Engine:
             reading = replace(reading, clock_s=None)
         if not device.take(reading, message, topic, now, batch, is_counted):
             return _DUPLICATE
-        self._after_message(device)
+        self._after_reading(device)
         return None
 
     def _take_batch(
@@ -178,14 +181,19 @@ class Engine:
         """A message with no reading may still show that devices are alive or dead."""
         if (device := self._by_name.get(ignored.alive or "")) and device.liveness.messages:
             device.take_sign_of_life(now)
-            self._set_deadline(device)
+            self._deadlines.wake_by(
+                device.name, min(device.due_s, self._silence.earliest_s(device))
+            )
         for device in filter(None, map(self._by_name.get, ignored.dead)):
             self._silence.report_death(device, now)
 
-    def _after_message(self, device: Device) -> None:
+    def _after_reading(self, device: Device) -> None:
+        """Establish a device that has earned it, and wake it as soon as `_wake` may have work."""
         if not device.is_established:
             self._devices.admission.establish(device)
-        self._set_deadline(device)
+        silent_s = self._silence.earliest_s(device)
+        aggregates_s = device.liveness.last_s + QUARTER_S
+        self._deadlines.wake_by(device.name, min(device.due_s, silent_s, aggregates_s))
 
     # Time
 
@@ -209,7 +217,7 @@ class Engine:
 
     def note_loss(self, now: GatewayTime) -> None:
         """Messages were dropped or held back, so silence until now proves nothing."""
-        self._outages.dropped_s = max(self._outages.dropped_s, now.mono_s)
+        self._outages.note_loss(now.mono_s)
 
     def flush(self, now: GatewayTime) -> None:
         """Close every unfinished reading, slide and digest."""
@@ -247,14 +255,6 @@ class Engine:
         if aggregates_s <= now.mono_s:
             device.close_aggregates()
             aggregates_s = NEVER
-        self._deadlines.wake_by(device.name, min(device.due_s, silent_s, aggregates_s))
-
-    def _set_deadline(self, device: Device) -> None:
-        """After a message, wake the device no later than `_wake` could have work to do."""
-        silent_s, aggregates_s = (
-            self._silence.earliest_s(device),
-            device.liveness.last_s + QUARTER_S,
-        )
         self._deadlines.wake_by(device.name, min(device.due_s, silent_s, aggregates_s))
 
     # The site file
@@ -300,7 +300,8 @@ class Engine:
 
         Without `everything`, only those that must commit together with the events just taken.
         """
-        self._checkpoints.update_sources(self._decoder.pop_changes())
+        if changes := self._decoder.pop_changes():
+            self._checkpoints.update_sources(changes)
         yield from self._checkpoints.pop_due(self._now)
         for name in list(self._by_name) if everything else ():
             yield from self._checkpoints.device_records(name, self._now)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from agent.engine.cadence import REPORT_S, Cadence
 from agent.engine.counter import Counter, Total
-from agent.engine.debounce import Debounce
+from agent.engine.debounce import ROUNDING_S, Debounce
 from agent.engine.sample import Sample
 from agent.model.aggregates import QUARTER_S, Aggregate
 from agent.model.clocks import LONG_AGO, DeviceSeconds, DeviceTime, UtcSeconds
@@ -54,19 +54,19 @@ class BadValues(Struct, gc=False):
 
 
 class Field(Struct, gc=False):
-    """One field of one device. It is stored as it is, but for its last three attributes."""
+    """One field of one device. It is stored as it is, but for its last two attributes."""
 
     kind: FieldKind
     topic: str | None = None
     """The topic on which it last came, or None in a table."""
     value: float | None = None
-    """Its latest good value, which stands until the next. A state is 0 or 1."""
+    """The latest good value, which stands until the next. A state is 0 or 1."""
     heard_s: UtcSeconds | None = None
     """When it last came, with or without a good value."""
     stated_s: float = -inf
     """The sensor's own time for its newest value."""
     came_live: bool = True
-    """It last came in a live message, and not in a logger's upload."""
+    """The field last came in a live message, and not in a logger's upload."""
 
     cadence: Cadence = msgspec.field(default_factory=Cadence)
     missed: int = 0
@@ -78,7 +78,7 @@ class Field(Struct, gc=False):
     always_comes: bool = True
     """Until it last came, every message that had any field had this one."""
     is_missing: bool = False
-    """It has been found overdue, and has not come since."""
+    """The field has been found overdue, and has not come since."""
     last_absence_s: float = 0.0
     """The length of the last gap in which it was missing."""
 
@@ -88,27 +88,26 @@ class Field(Struct, gc=False):
     """Kept only while its rate is wanted, by the models or by a limit."""
 
     counter: Counter | None = None
-    """None once it has fallen as no counter does. This is stored with the device's models."""
-    aggregate: Aggregate | None = None
-    """Its values in the unfinished quarter of an hour."""
-    rate_aggregate: Aggregate | None = None
+    """The evidence that the field is a counter, or None once it has fallen as no counter does.
+    This is stored with the device's models."""
+    aggregates: dict[str, Aggregate] = {}
+    """The unfinished quarter of an hour of its values and, for a counter, of its rate, by name."""
 
-    def mark_heard(self, sample: Sample, topic: str | None, gap_s: float, settle_s: float) -> None:
-        """The field is in this message, which came `gap_s` after its device's previous one."""
+    def end_absence(self, gap_s: float) -> float | None:
+        """The field is back in a message that came `gap_s` after its device's previous one.
+
+        Returns the whole gap since its last value, or None if that was no ordinary gap.
+        """
         gap_s += self.absent_s
-        if self.is_missing:
-            # An absence counts as an ordinary gap only once one as long has happened before.
-            cadence, twice_s = self.cadence, min(gap_s, self.last_absence_s)
-            cadence.recent_longest_s = max(cadence.recent_longest_s, twice_s)
-            self.is_missing, self.last_absence_s = False, gap_s
-        elif self.heard_s is not None and gap_s >= settle_s:
-            self.cadence.add(gap_s)
-        if self.missed:
-            self.always_comes &= not self.was_left_out
-            self.missed, self.absent_s, self.was_left_out = 0, 0.0, False
-        self.heard_s, self.came_live, self.topic = sample.time.utc_s, sample.is_live, topic
-        if sample.stated_s is not None and not sample.is_late:
-            self.stated_s = sample.stated_s
+        self.always_comes &= not self.was_left_out
+        self.missed, self.absent_s, self.was_left_out = 0, 0.0, False
+        if not self.is_missing:
+            return gap_s
+        # An absence counts towards the longest gap only once one as long has happened before.
+        twice_s = min(gap_s, self.last_absence_s)
+        self.cadence.recent_longest_s = max(self.cadence.recent_longest_s, twice_s)
+        self.is_missing, self.last_absence_s = False, gap_s
+        return None
 
 
 class Joined(Struct, gc=False):
@@ -157,6 +156,9 @@ class Fields:
         self.quarter_s: UtcSeconds = LONG_AGO
         """When the quarter of an hour began that the fields' aggregates belong to."""
         self._device = device
+        self._break_s: DeviceSeconds = LONG_AGO if heard_s is None else heard_s + ROUNDING_S
+        """When the agent last started, or a clock last stepped. How much time passed then is not
+        known exactly, so no rate is measured from an earlier total."""
         self._awaited_counters: dict[str, Counter] = {}
         """The counters that `learn` or `rename` brought, until their fields have a value."""
 
@@ -170,7 +172,7 @@ class Fields:
 
     def stored(self) -> dict[str, Field]:
         return {
-            name: replace(field, counter=None, aggregate=None, rate_aggregate=None)
+            name: replace(field, counter=None, aggregates={})
             for name, field in self.by_name.items()
         }
 
@@ -231,26 +233,35 @@ class Fields:
 
         Messages within `settle_s` of each other are one report, with no gap between them.
         """
-        gap_s, names = self._count_gap(sample.time.device_s), sample.values.keys()
-        others = (*sample.faults, *self.states.intersection(sample.reading.texts))
+        gap_s, values, texts = (
+            self._count_gap(sample.time.device_s),
+            sample.values,
+            sample.reading.texts,
+        )
+        others = (*sample.faults, *self.states.intersection(texts)) if texts else sample.faults
         self.absent = []
         for name, field in self.by_name.items():
-            if name in names or name in others:
-                field.mark_heard(sample, topic, gap_s, settle_s)
-            else:
+            if name not in values and name not in others:
                 self.absent.append(name)
                 field.missed += 1
                 field.absent_s += gap_s
-                field.was_left_out |= bool(names or others)
+                field.was_left_out |= bool(values or others)
+                continue
+            own_gap_s = field.end_absence(gap_s) if field.missed else gap_s
+            if field.heard_s is not None and own_gap_s is not None and own_gap_s >= settle_s:
+                field.cadence.add(own_gap_s)
+            field.heard_s, field.came_live, field.topic = sample.time.utc_s, sample.is_live, topic
+            if sample.stated_s is not None and not sample.is_late:
+                field.stated_s = sample.stated_s
         if sample.after_clock_step:
-            self.interrupt_rates()
+            self._break_s = sample.time.device_s
 
     def hold(self, row: Joined, wanted_rates: Container[str], calibration: int) -> Measured:
         """Let a joined reading's values stand, and measure its counters' rates.
 
         `calibration` is the number of readings that the models calibrate on.
         """
-        measured = Measured()
+        measured, counted = Measured(), []
         for name, value in row.values.items():
             field = self.by_name[name]
             if field.value is None and field.kind == "number":
@@ -258,13 +269,15 @@ class Fields:
             if field.value is None or not row.is_backlog:
                 field.value = value
             (measured.numbers if field.kind == "number" else measured.states)[name] = value
-        for name, value in row.values.items():
-            field = self.by_name[name]
             if field.counter or name in wanted_rates:
-                total = Total(value, field.joined.time if field.joined else row.time)
-                _follow_total(name, field, total, name in wanted_rates, calibration, measured)
+                counted.append((name, field))
             else:
                 field.total = None
+        for name, field in counted:
+            if field.total and field.total.time.device_s < self._break_s:
+                field.total.gives_rate = False
+            total = Total(row.values[name], field.joined.time if field.joined else row.time)
+            _follow_total(name, field, total, name in wanted_rates, calibration, measured)
         return measured
 
     def counters(self) -> dict[str, Counter]:
@@ -284,22 +297,24 @@ class Fields:
         for field in self.by_name.values():
             field.counter = Counter() if field.kind == "number" else None
 
-    def interrupt_rates(self) -> None:
-        """The time since each counter's last value is not known, so its next gives no rate."""
-        for field in self.by_name.values():
-            if field.total:
-                field.total.gives_rate = False
-
     def aggregate(self, row: Joined, measured: Measured) -> None:
         """Add a joined reading to its quarter of an hour. An earlier quarter must be closed."""
-        self.quarter_s = UtcSeconds(row.time.utc_s // QUARTER_S * QUARTER_S)
-        for name, value in row.values.items():
-            field = self.by_name[name]
-            field.aggregate = self._added(field.aggregate, name, value)
-        for name, rate in measured.rates.items():
-            if (rate_name := name + RATE_SUFFIX) in measured.numbers:
-                field = self.by_name[name]
-                field.rate_aggregate = self._added(field.rate_aggregate, rate_name, rate)
+        start_s = self.quarter_s = UtcSeconds(row.time.utc_s // QUARTER_S * QUARTER_S)
+        for name, value in (
+            row.values | measured.numbers if measured.rates else row.values
+        ).items():
+            field = self.by_name.get(name) or self.by_name[name.removesuffix(RATE_SUFFIX)]
+            if (each := field.aggregates.get(name)) is None:
+                each = Aggregate(self._device, name, int(start_s), value, value, value, 1)
+                field.aggregates[name] = each
+                continue
+            if value < each.min:
+                each.min = value
+            elif value > each.max:
+                each.max = value
+            each.count += 1
+            # Dividing first keeps the difference of two huge values from overflowing.
+            each.mean += value / each.count - each.mean / each.count
 
     def open_aggregates(self) -> list[Aggregate]:
         return [replace(each) for each in _aggregates(self.by_name.values())]
@@ -307,7 +322,7 @@ class Fields:
     def close_aggregates(self) -> list[Aggregate]:
         closed = _aggregates(self.by_name.values())
         for field in self.by_name.values():
-            field.aggregate = field.rate_aggregate = None
+            field.aggregates.clear()
         return closed
 
     def _set_kind(self, name: str, kind: FieldKind) -> None:
@@ -333,18 +348,6 @@ class Fields:
         if gap_s >= REPORT_S or not recent_s:
             self.messages.add(gap_s)
         return gap_s
-
-    def _added(self, aggregate: Aggregate | None, name: str, value: float) -> Aggregate:
-        if aggregate is None:
-            return Aggregate(self._device, name, int(self.quarter_s), value, value, value, 1)
-        if value < aggregate.min:
-            aggregate.min = value
-        elif value > aggregate.max:
-            aggregate.max = value
-        aggregate.count += 1
-        # Dividing first keeps the difference of two huge values from overflowing.
-        aggregate.mean += value / aggregate.count - aggregate.mean / aggregate.count
-        return aggregate
 
 
 def real_faults(
@@ -389,4 +392,4 @@ def _state_kind(name: str, reading: Reading) -> FieldKind:
 
 
 def _aggregates(fields: Iterable[Field]) -> list[Aggregate]:
-    return [each for field in fields for each in (field.aggregate, field.rate_aggregate) if each]
+    return [each for field in fields for each in field.aggregates.values()]

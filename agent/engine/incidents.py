@@ -66,9 +66,9 @@ class OpenIncident(Struct, eq=False):
     abnormal: list[str] = []
     """The subjects that have not cleared."""
     opened: Incident | None = None
-    """Its `open` message, or None while a mute withholds it."""
+    """The incident's `open` message, or None while a mute withholds it."""
     peak: float | None = None
-    """The value of its first field that was furthest outside that field's range."""
+    """The value of its first field that was worst, as `excess` measures it."""
     latest: float | None = None
     acknowledged: bool = False
     recurrences: int = 0

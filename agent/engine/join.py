@@ -37,7 +37,10 @@ class PendingReport(Struct):
 
 
 class Joiner(Struct):
-    """It is stored as it is. Memory: an unfinished reading, an unfinished report and a message."""
+    """Collects one device's samples into joined readings.
+
+    It is stored as it is. Memory: an unfinished reading, an unfinished report and a message.
+    """
 
     rows: int = 0
     """How many joined readings have closed."""
@@ -74,7 +77,7 @@ class Joiner(Struct):
         With `settle_s`, the sample is a whole message that another may complete within that time.
         A reading has no values if all of its fields were faulty.
         """
-        part = Joined(dict(sample.values), sample.time, sample.is_backlog, sample.has_own_time)
+        part = Joined(sample.values, sample.time, sample.is_backlog, sample.has_own_time)
         if not settle_s:
             return self._join(part, sample.faults, sample.reading.extent, fields, now_s)
         report = self._merge(part, settle_s, now_s)
@@ -94,18 +97,18 @@ class Joiner(Struct):
         """Take a field that is no longer read out of what is unfinished."""
         for row in (self.waiting, self.report and self.report.row):
             if row:
-                row.values.pop(name, None)
+                row.values = {each: x for each, x in row.values.items() if each != name}
 
     def _merge(self, part: Joined, settle_s: float, now_s: MonotonicSeconds) -> Joined | None:
         """Add a message to the unfinished report. If it begins another, return the finished one."""
         changed = {name for name, x in part.values.items() if self.last_message.get(name) != x}
-        report, self.last_message = self.report, dict(part.values)
+        report, self.last_message = self.report, part.values
         if (
             report
             and abs(part.time.utc_s - report.row.time.utc_s) < settle_s
             and changed.isdisjoint(report.changed)
         ):
-            report.row.values |= part.values
+            report.row.values = report.row.values | part.values
             report.changed |= changed
             return None
         self.report = PendingReport(part, changed, now_s + settle_s)
@@ -123,7 +126,9 @@ class Joiner(Struct):
         if not names:
             return
         own = [fields[name] for name in names]
-        if self.waiting is None and self._just_missed(own, time_s):
+        has_just_closed = self.waiting is None and 0 <= time_s - self.closed_s < MIN_WAIT_S
+        if has_just_closed and all(f.joined and f.joined.row < self.rows - 1 for f in own):
+            # These fields belong to the reading that has just closed without waiting for them.
             _mark_joined(own, self.rows - 1, part)
             yield part
             return
@@ -155,12 +160,6 @@ class Joiner(Struct):
         self.heard.clear()
         self.close_by_s = self.wait_until_s = NEVER
         return row
-
-    def _just_missed(self, own: list[Field], time_s: UtcSeconds) -> bool:
-        """Whether these fields belong to the reading that has just closed without them."""
-        return 0 <= time_s - self.closed_s < MIN_WAIT_S and all(
-            field.joined and field.joined.row < self.rows - 1 for field in own
-        )
 
     def _expects_more(self, fields: Mapping[str, Field]) -> bool:
         """Whether the unfinished reading lacks a field that is due in it."""

@@ -32,17 +32,19 @@ HOVER_S = 600.0
 """A hovering value must stay inside for this long, and for HOVER_READINGS, to have recovered."""
 HOVER_READINGS = 5
 MAX_RECOVERY_S = 7200.0
-"""No value has to stay inside for longer than this to have recovered, whatever its `for`."""
+"""A value that has stayed inside for this long has recovered, however long the limit's `for`."""
 BACKLOG_PAUSE_S = 2.0
 """A backlog has ended when none of it has come for this long."""
 AWAITED_GAPS = 1.5
-"""When `during` begins, a field with a steady cadence is checked by its next value and not by one
-from before. That value is awaited for this many gaps, and for MAX_AWAITED_S at most."""
+"""When a limit's schedule begins, a field with a steady cadence is checked by its next value,
+not by one from before. That value is awaited for this many gaps, and for MAX_AWAITED_S at most."""
 MAX_AWAITED_S = HOUR_S
 MAX_CATCH_UP_STEPS = 200
-"""The most deadlines that are passed between two buffered readings."""
+"""Between two readings that a device stored and sent late, a limit is checked at each moment at
+which a deadline would have fired, but at most this often."""
 MAX_CATCH_UP_S = WEEK_S
-"""A longer gap between two buffered readings is more likely a wrong date, and is not replayed."""
+"""A longer gap between two such readings is more likely a wrong date, so its deadlines are
+skipped."""
 
 _ALARM = Limit(must_be=False)
 """The limit that an alarm, such as a leak, has unless the site file gives it another."""
@@ -57,7 +59,7 @@ class LimitState(Struct):
     compared: float | None = None
     """What is compared with the bounds: `value`, or its average. None while that is not known."""
     applies: bool = True
-    """The time is within the limit's `during`."""
+    """The time is within the limit's schedule, which its setting `during` gives."""
     parts: Parts = []
     newest: float | None = None
     """During a backlog of older values, the value from before it, which stands again afterwards."""
@@ -217,7 +219,7 @@ class LimitCheck:
         """A copy of `state` that deadlines have carried on. It is discarded if a buffered reading
         then shows what really happened in that time."""
         self._awaited_s: DeviceSeconds = LONG_AGO
-        """The value is from outside `during`, and is not checked before this time."""
+        """The value came before the limit's schedule began, and is not checked until this time."""
         self._cadence = cadence
         self._schedule = schedule(limit.during, zone)
         self._incidents = incidents
@@ -237,7 +239,7 @@ class LimitCheck:
         return self.bounds.holds(self.state.compared) == (self.incident is not None)
 
     def counted_as(self, value: float) -> float:
-        """With `above`, a value counts only as on (1) or off (0)."""
+        """If the limit has the setting `above`, a value counts only as on (1) or off (0)."""
         return value if self.limit.above is None else float(value > self.limit.above)
 
     def start_from(self, state: LimitState, now: DeviceTime) -> None:
@@ -265,7 +267,7 @@ class LimitCheck:
         self._decide(state, now)
 
     def check_rate(self, rate: float, now: DeviceTime) -> None:
-        """A rate describes the time before its reading, all of which must be within `during`."""
+        """A rate describes the time before its reading, all of which must be in the schedule."""
         rate, during = self.counted_as(rate), self._schedule
         state = self.state = self.state or LimitState(rate, Debounce(now.device_s))
         began_s = now.moved_to(min(state.debounce.at_s, now.device_s)).utc_s
@@ -317,7 +319,8 @@ class LimitCheck:
         weight = 0
         if state.compared is not None:
             inside, is_open = self.bounds.holds(state.compared), self.incident is not None
-            # Outside `during`, the only time that counts is a plain value's towards its recovery.
+            # Outside the limit's schedule, time counts only towards a recovery, and only if the
+            # limit has no average.
             if state.applies or (is_open and inside and not self.limit.average):
                 weight = 1 if inside == is_open else -1
         passed_s = state.debounce.count_time(now.device_s, weight)

@@ -46,7 +46,10 @@ PAUSES_AT_ANY_TIME = 3
 
 
 class Liveness(Struct):
-    """It is stored as it is. Memory: a Cadence and MAX_PAUSES pauses."""
+    """When one device's messages have arrived, by the gateway's clock.
+
+    It is stored as it is. Memory: a Cadence and MAX_PAUSES pauses.
+    """
 
     first_s: MonotonicSeconds
     last_s: MonotonicSeconds

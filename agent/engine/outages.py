@@ -29,7 +29,10 @@ _LINK = "link"
 
 
 class Outages:
-    """Memory: a time for each source, and a tracker for each outage."""
+    """Follows the link to the local broker and each source, and holds their open incidents.
+
+    Memory: a time for each source, and a tracker for each outage.
+    """
 
     def __init__(
         self,
@@ -41,13 +44,15 @@ class Outages:
         """`on_end` is called with the scope of each outage that ends."""
         self.zone = zone
         self.trackers: dict[str, IncidentTracker] = {}
-        """By scope."""
+        """The tracker of each outage, by its scope."""
         self.heard_s: dict[str, MonotonicSeconds] = {}
         """When each source last had a message."""
         self.connected_s = now.mono_s
         """When the agent started, or last connected to the local broker."""
         self.dropped_s: MonotonicSeconds = LONG_AGO
         """When the agent last dropped or held back messages. Silence before it proves nothing."""
+        self.trusted_s = now.mono_s
+        """The later of those two: since then, the agent has missed nothing by its own fault."""
         self.link_due_s: MonotonicSeconds = NEVER
         """When the lost link becomes an incident."""
         self._is_link_down = False
@@ -60,11 +65,6 @@ class Outages:
 
     def stored(self) -> StoredOutages:
         return {scope: tracker.current for scope, tracker in self.trackers.items()}
-
-    @property
-    def trusted_s(self) -> MonotonicSeconds:
-        """The time since which the agent has missed no message by its own fault."""
-        return max(self.connected_s, self.dropped_s)
 
     @property
     def has_link_incident(self) -> bool:
@@ -83,9 +83,12 @@ class Outages:
             for scope in (BROKER_SCOPE, source_scope(former_source), source_scope(source)):
                 self.end(scope, "recovered", now)
 
+    def note_loss(self, now_s: MonotonicSeconds) -> None:
+        self.dropped_s, self.trusted_s = max(self.dropped_s, now_s), max(self.trusted_s, now_s)
+
     def set_link(self, up: bool, now: GatewayTime) -> None:
         if up:
-            self.connected_s = now.mono_s
+            self.connected_s, self.trusted_s = now.mono_s, max(self.trusted_s, now.mono_s)
             self._is_link_down, self.link_due_s = False, NEVER
             if self.has_link_incident:
                 self.end(BROKER_SCOPE, "recovered", now)

@@ -19,7 +19,10 @@ class Listener(Protocol):
 
 
 class Output:
-    """Memory: the events and aggregates since they were last taken, and MAX_ERRORS errors."""
+    """The events, aggregates, errors and counts that all parts of the engine add to.
+
+    Memory: the events and aggregates since they were last taken, and MAX_ERRORS errors.
+    """
 
     def __init__(
         self,

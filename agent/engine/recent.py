@@ -32,7 +32,10 @@ _FLOAT32_MAX = 3.4e38
 
 
 class RecentReadings:
-    """Memory: MAX_ROWS readings, at 20 bytes and 4 more a field. It is not stored."""
+    """A table of one device's latest scored readings, a row for each.
+
+    Memory: MAX_ROWS readings, at 20 bytes and 4 more a field. It is not stored.
+    """
 
     def __init__(self, device: str) -> None:
         self.outliers = array("q")

@@ -25,13 +25,10 @@ class Sample(Struct, frozen=True, gc=False):
     """The reading came in a burst: sooner after the previous one than it was taken."""
     is_late: bool = False
     """One of its fields has already had a newer value."""
+    is_backlog: bool = False
+    """The reading is both buffered and late, so it says nothing of the values now."""
     stands: bool = True
-    """Its values hold until the next reading. A logger's do not: what came after the last value
+    """The values hold until the next reading. A logger's do not: what came after the last value
     of one upload is unknown until the next upload."""
     after_clock_step: bool = False
     """Since the previous reading, UTC has moved by more or less than the time that has passed."""
-
-    @property
-    def is_backlog(self) -> bool:
-        """Whether this is an old reading from a buffer, which says nothing of the values now."""
-        return self.is_late and self.is_buffered

@@ -87,7 +87,7 @@ class SensorFaults:
         `by_exception` says that the device may be sending only what has changed.
         """
         incidents, fields, limited = self._incidents, self._fields, self._limits.fields
-        if incidents.current and incidents.is_abnormal("sensor_fault"):
+        if incidents.is_abnormal("sensor_fault"):
             for name in sample.values:
                 if not fields.by_name[name].bad_values:
                     incidents.clear("sensor_fault", name, "recovered", sample.time, sample.values)

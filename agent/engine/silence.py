@@ -27,7 +27,10 @@ RESUMED_SHARE = 1 / 3
 
 
 class Silence:
-    """Memory: a time for each device whose incident is waiting to see if there is an outage."""
+    """Checks each device against its allowance of silence, when its deadline comes.
+
+    Memory: a time for each device whose incident is waiting to see if there is an outage.
+    """
 
     def __init__(
         self, devices: Mapping[str, Device], output: Output, zone: tzinfo, now: GatewayTime

@@ -54,7 +54,7 @@ class StoredDevice(Struct):
     incidents: list[OpenIncident] = []
     recoveries: Recoveries = []
     limits: dict[str, LimitState] = {}
-    """By the subject of each limit's incident."""
+    """The state of each limit, by the subject of its incident."""
     mute: StoredMute | None = None
     alerts_sent: list[GatewayTime] = []
     digest: PendingDigest | None = None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from msgspec import Struct
 
 from agent.engine.output import Output
-from agent.model.clocks import MINUTE_S, NEVER, GatewayTime, MonotonicSeconds, UtcSeconds
+from agent.model.clocks import MINUTE_S, GatewayTime, MonotonicSeconds, UtcSeconds
 from agent.model.events import Alert, Digest, utc
 
 _STORED_TIMES = 100
@@ -29,7 +29,10 @@ class PendingDigest(Struct):
 
 
 class Throttle:
-    """Memory: the times of up to `per_minute` alerts, and one digest."""
+    """Sends one device's alerts up to a rate, and keeps the digest of the others.
+
+    Memory: the times of up to `per_minute` alerts, and one digest.
+    """
 
     def __init__(
         self, output: Output, sent: list[GatewayTime], digest: PendingDigest | None, shift_s: float
@@ -42,12 +45,6 @@ class Throttle:
         self._output = output
         if digest:
             digest.due_s += shift_s
-
-    @property
-    def due_s(self) -> MonotonicSeconds:
-        """When the digest is to be sent."""
-        due_s: MonotonicSeconds = self.digest.due_s if self.digest else NEVER
-        return due_s
 
     def stored_times(self) -> list[GatewayTime]:
         return self._sent[-_STORED_TIMES:]

@@ -174,6 +174,7 @@ class DeviceClock(Struct):
             is_live=delivery.is_live,
             is_buffered=delivery.is_buffered,
             is_late=delivery.is_late,
+            is_backlog=delivery.is_buffered and delivery.is_late,
             stands=delivery.is_live or self.uploads <= 1,
             after_clock_step=stepped,
         )

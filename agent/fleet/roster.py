@@ -53,7 +53,7 @@ class Roster:
         self._template = status_template
         self._expected = frozenset(expected)
         self._gateways: dict[str, _Latest | None] = dict.fromkeys([*expected, *remembered])
-        """By name. The value is None for a gateway that is listed but has no status."""
+        """Each listed gateway's latest status by its name, or None if it has no status."""
         self._names = {self.topic(name): name for name in self._gateways}
         """Each gateway's name, by its status topic."""
         self._bytes = 0

@@ -84,13 +84,13 @@ class Incident(_Event, frozen=True, kw_only=True, tag="incident"):
     peak: float | UnsetType = UNSET
     """The worst value so far of the first field."""
     latest: float | UnsetType = UNSET
-    """The first field's value now. Given only in a status."""
+    """The first field's value now. A status has it; `open` and `resolved` messages do not."""
     unit: str | UnsetType = UNSET
     """The unit of `peak`, `latest` and the first field."""
     label: str | UnsetType = UNSET
     asset: str | UnsetType = UNSET
     acknowledged: bool | UnsetType = UNSET
-    """Given only in a status."""
+    """Whether an operator has acknowledged it. A status has this too, and the messages do not."""
 
     @property
     def is_outage(self) -> bool:

@@ -105,7 +105,7 @@ class IncidentBrief(Struct, frozen=True):
     label: str | UnsetType = UNSET
     asset: str | UnsetType = UNSET
     progress: str | UnsetType = UNSET
-    """Its first field's value now, and the peak."""
+    """A phrase with the value now and the peak of the incident's first field."""
     muted: bool | UnsetType = UNSET
 
 
@@ -120,7 +120,7 @@ class StatusMessage(Struct, frozen=True, kw_only=True, tag_field="type", tag="st
     time: datetime | None = None
     counts: Headline | None = None
     incidents: list[IncidentBrief] | UnsetType = UNSET
-    """The 20 most severe open ones."""
+    """The 20 most severe open incidents."""
     online_s: int | UnsetType = UNSET
     """How long this connection has lasted."""
     every_s: int | UnsetType = UNSET

@@ -41,7 +41,10 @@ class LinkSettings(Struct, frozen=True):
 
 
 class Link:
-    """The main thread reads the public attributes, and is woken whenever one changes."""
+    """A connection to one broker that a thread of its own keeps up.
+
+    The main thread reads the public attributes, and is woken whenever one changes.
+    """
 
     def __init__(
         self, name: str, settings: LinkSettings, main: Waker, subscriber: Subscriber | None = None

@@ -23,7 +23,10 @@ BEHIND_BYTES = 48 << 10
 
 
 class Subscriber:
-    """The main thread sets `filters` and `committed`, and then wakes the link."""
+    """Subscribes, fills the inbox and acknowledges, on the thread of the local broker's link.
+
+    The main thread sets `filters` and `committed`, and then wakes the link.
+    """
 
     def __init__(self, inbox: Inbox, main: Waker) -> None:
         self.filters: dict[str, bool] = {}

@@ -196,7 +196,10 @@ class Policy:
         return self._earliest_s(item) + (ASSET_GATHER_S if item.notice.asset else GATHER_S)
 
     def _is_withheld_by_a_mute(self, item: TrackedNotice) -> bool:
-        """A mute holds back reminders, and openings that `after` delays, but nothing else."""
+        """A mute holds back reminders, and openings that the entry's `after` delays.
+
+        Other openings need no check: the engine withholds an incident that begins during a mute.
+        """
         if not item.notice.muted or item.has_ended:
             return False
         return item.told_s is not None or self._after_s(item) > 0

@@ -11,7 +11,6 @@ import msgspec
 from msgspec import json, msgpack
 
 from agent.engine.cadence import RECENT_GAPS, Cadence
-from agent.engine.counter import Total
 from agent.engine.debounce import Debounce
 from agent.engine.field import BadValues, Field, Joined, JoinState
 from agent.engine.incidents import OpenIncident
@@ -115,9 +114,6 @@ def _field(old: _Plain, device: _Plain, clock: DeviceClock) -> Field:
     if old["turn"]:
         row, utc_s, _, last_gap, gap = old["turn"]
         field.joined = JoinState(row, DeviceTime(clock.time.device_s, utc_s), last_gap, gap)
-    if field.value is not None and not (field.missed or old["bad_values"] or device["unjoined"]):
-        # The value is from the device's last reading, so a counter's next rate can start from it.
-        field.total = Total(field.value, clock.time)
     if old["bad_values"]:
         since_s, began_s, level, good_run, bad, values = old["bad_values"]
         debounce = Debounce(began_s, level=max(level, 0.0), since_s=since_s)

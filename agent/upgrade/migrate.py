@@ -1,7 +1,7 @@
 """Takes a state file of an older format to the current one, at the start.
 
-The old file is only read. A new one is written beside it, and takes its place in one step, so a
-kill or a full disk leaves the old state whole. The old file is kept, for a return to its release.
+No row of the old file changes. A new file is written beside it, and takes its place in one step,
+so a kill or a full disk leaves the old state whole. That is kept, for a return to its release.
 """
 
 import sqlite3

@@ -46,7 +46,10 @@ class _InFlight(Struct):
 
 
 class UpstreamPublisher:
-    """Runs on the main thread. The link's thread does the I/O."""
+    """Takes messages from the send queue, and follows each until the broker has answered.
+
+    Runs on the main thread. The link's thread does the I/O.
+    """
 
     def __init__(self, send_queue: SendQueue, link: Link) -> None:
         self.refusals = Refusals()

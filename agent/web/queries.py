@@ -9,7 +9,9 @@ from agent.model.views import DeviceDetail
 
 
 class DaemonQueries(Protocol):
-    """Callable from any thread. The main thread answers between batches, and only when asked.
+    """The questions that the pages may ask of the running daemon.
+
+    Callable from any thread. The main thread answers between batches, and only when asked.
 
     Every method raises TimeoutError if the main loop does not answer.
     """

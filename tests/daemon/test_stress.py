@@ -19,10 +19,10 @@ agent.engine.engine.Engine.steps = lambda *each: time.sleep(0.001) or steps(*eac
 FAULTY = """
 import agent.{module} as module
 method = module.{method}
-def faulty(self, first, *others):
+def faulty(self, first, *others, **named):
     if {condition}:
         raise ZeroDivisionError
-    return method(self, first, *others)
+    return method(self, first, *others, **named)
 module.{method} = faulty
 """
 

@@ -1,7 +1,10 @@
 """What must be on disk before a power cut, and what need not be."""
 
+import json
+
 import pytest
 
+from agent.model.readings import Message
 from support.rig import Rig
 
 DOOR = {"door": {"limits": {"temperature": {"max": 25, "for": "5m"}}, "silent_after": 0}}
@@ -80,3 +83,21 @@ def test_a_peak_outlasts_a_kill(peak, after_s):
     rig.wait(after_s)
     rig.restart(killed=True)
     assert [each.peak for each in rig.engine.open_incidents() if each.kind == "limit"] == [peak]
+
+
+def test_a_device_that_never_calibrates_is_stored_ever_more_seldom():
+    rig, writes = Rig(), set()
+    for minute in range(1440):
+        rig.wait(60)
+        rig.send("door", contact=bool(minute % 2))
+        writes.add(rig.stored.get("device:door"))
+    assert len(writes) < 40
+
+
+def test_the_rest_of_a_batch_is_stored_after_a_commit_inside_it():
+    rig = Rig()
+    batch = [{"temperature": rig.noisy(), "time": rig.utc_s - 60 * n} for n in range(100)]
+    for _ in rig.engine.steps(Message("s/a", json.dumps(batch).encode(), False, rig.now)):
+        rig.collect()
+    rig.restart(killed=True)
+    assert rig.devices()["a"].calibration == 1

@@ -122,3 +122,24 @@ def test_a_counter_is_still_one_under_a_name_that_has_not_been_heard(command):
         rig.wait(60)
         rig.send("new", energy=minute / 10)
     assert rig.rows[-1].values == {RATE: pytest.approx(6)}
+
+
+@pytest.mark.parametrize("topics", [False, True])
+@pytest.mark.parametrize(("every_s", "down_s"), [(900, 80), (60, 7), (2, 1.5)])
+def test_a_brief_restart_adds_nothing_to_a_rate(every_s, down_s, topics):
+    rig = Rig(devices={"meter": {"limits": {RATE: {"max": 105}}}})
+    for number in range(40):
+        energy, is_restarted = 100 * number * every_s / 3600, number == 30
+        if topics:
+            rig.publish("f/meter/energy", energy)
+        else:
+            rig.send("meter", energy=energy)
+        if is_restarted:
+            rig.restart(down_s=down_s)
+        if topics:
+            rig.publish("f/meter/volts", rig.noisy())
+        rig.wait(every_s - down_s * is_restarted)
+    rates = [row.values[RATE] for row in rig.rows if RATE in row.values]
+    assert len(rates) > 25
+    assert rates == pytest.approx([100] * len(rates))
+    assert rig.incidents() == []

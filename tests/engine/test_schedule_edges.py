@@ -62,3 +62,17 @@ def test_a_machine_that_is_off_for_all_of_mute_during_has_time_to_report(minutes
     rig.feed("a", times=24, every_s=300)
     rig.feed("a", times=1, every_s=60 * minutes)
     assert [how for _, how in rig.story()] == story
+
+
+def test_a_reading_that_a_deadline_completes_does_not_lift_a_mute_that_has_just_begun():
+    settings = {"mute_during": "22:00-23:00", "limits": {"t": {"max": 8, "for": "20s"}}}
+    rig = Rig(timezone="UTC", devices={"a": settings})
+    rig.wait((22 * 3600 - 610 - rig.utc_s) % 86_400)
+    for _ in range(10):
+        rig.publish("f/a/t", 4)
+        rig.publish("f/a/h", 50)
+        rig.wait(60)
+    rig.publish("f/a/t", 9)
+    rig.wait(50)
+    assert rig.incidents() == []
+    assert len(rig.devices()["a"].withheld) == 1

@@ -85,7 +85,7 @@ def test_devices_keep_their_models_incidents_and_mutes(rig):
         ("fridge", "anomaly", False),
     }
     assert rig.events == []
-    rig.feed("room", times=1, level=25)
+    rig.send("room", temperature=25, humidity=50)
     assert [row.exceeds for row in rig.rows if row.device == "room"] == [True]
 
 
@@ -106,7 +106,7 @@ def test_what_was_being_counted_goes_on(rig):
     # The probe had been failing for two minutes, and five are needed.
     assert minutes["probe", "sensor_fault", "open"] == 3
     rates = [row.values for row in rig.rows if row.device == "meter"]
-    assert rates == [{"energy per hour": pytest.approx(6, rel=0.1)}] * 12
+    assert rates == [{}] + [{"energy per hour": pytest.approx(6, rel=0.1)}] * 11
     assert [list(row.values) for row in rig.rows if row.device == "parts"] == [["a"]]
     rig.engine.flush(rig.now)
     rig.collect()

@@ -82,9 +82,10 @@ def one_at_least(surface: Sequence[float], offsets: Sequence[float]) -> float:
 
 
 def at(surface: Floats, offsets: Floats, gaps: Floats, weights: Floats) -> Floats:
-    """The density at `offsets`. Overwrites `gaps`.
+    """The logarithm of the density at `offsets`. Overwrites `gaps`.
 
-    The cell's own kernel is at least exp(-axes / 18), so this does not underflow.
+    An offset is at most ½ and a bandwidth at least 1.5, so the cell's own kernel is at least
+    exp(-axes / 18), and the sum does not underflow.
     """
     gaps -= offsets[:, None]
     gaps *= gaps
@@ -95,7 +96,7 @@ def at(surface: Floats, offsets: Floats, gaps: Floats, weights: Floats) -> Float
 
 
 def norms(around: Floats, own: Floats, sizes: Floats, score: Score) -> tuple[Floats, Floats]:
-    """μ and σ of each neighbourhood. For the paper's score, whose densities overflow, μ/σ and ln σ.
+    """μ and σ of each neighbourhood. With `score="paper"` those overflow, so it is μ/σ and ln σ.
 
     `around` is (cells, neighbours): the densities at the neighbours' centres, of which the first
     `sizes` count and the rest equal `own`, the cell's own. `around` is overwritten.

@@ -46,7 +46,7 @@ Tick = tuple[float, str]
 
 class Chart(Struct, kw_only=True):
     field: FieldFacts | None
-    """None for the chart of how unusual the readings are, which is of all fields together."""
+    """The field that is charted, or None in the chart of how unusual the readings are."""
     low: float | None = None
     """The lowest reading shown, or None if there is none."""
     high: float | None = None
