@@ -8,7 +8,7 @@ messages are first merged into one report. A report changes each field once at m
 of real readings is never merged.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from math import inf
 
 from msgspec import Struct
@@ -71,17 +71,22 @@ class Joiner(Struct):
 
     def add(
         self, sample: Sample, settle_s: float, fields: Mapping[str, Field], now_s: MonotonicSeconds
-    ) -> Iterator[Joined]:
-        """Yield the readings that this sample completes: none, one or two.
+    ) -> Iterable[Joined]:
+        """The readings that this sample completes: none, one or two.
 
         With `settle_s`, the sample is a whole message that another may complete within that time.
         A reading has no values if all of its fields were faulty.
         """
         part = Joined(sample.values, sample.time, sample.is_backlog, sample.has_own_time)
-        if not settle_s:
-            return self._join(part, sample.faults, sample.reading.extent, fields, now_s)
-        report = self._merge(part, settle_s, now_s)
-        return self._join(report, (), Extent.MESSAGE, fields, now_s) if report else iter(())
+        if settle_s:
+            report = self._merge(part, settle_s, now_s)
+            return self._join(report, (), Extent.MESSAGE, fields, now_s) if report else ()
+        extent = sample.reading.extent
+        if self.waiting or extent is Extent.FIELD or not 0 < len(part.values) == len(fields):
+            return self._join(part, sample.faults, extent, fields, now_s)
+        # A message with a value for every field is a whole reading by itself.
+        _mark_joined(fields.values(), self.rows, part)
+        return [self._close(part)]
 
     def close_due(
         self, fields: Mapping[str, Field], now_s: MonotonicSeconds, until_s: MonotonicSeconds
@@ -122,6 +127,11 @@ class Joiner(Struct):
         fields: Mapping[str, Field],
         now_s: MonotonicSeconds,
     ) -> Iterator[Joined]:
+        """Add a part to the unfinished reading, and yield each reading as it closes.
+
+        The caller takes a reading before the next part is added, while its fields still have the
+        times of their values in that reading.
+        """
         names, time_s = (*part.values, *faults), part.time.utc_s
         if not names:
             return
@@ -141,8 +151,7 @@ class Joiner(Struct):
         if earlier := self.waiting:
             part.values = earlier.values | part.values
             part.time = earlier.time if earlier.time.utc_s > time_s else part.time
-        is_whole = extent is Extent.WHOLE or (len(own) == len(fields) and not more_may_follow)
-        if is_whole or not (more_may_follow or self._expects_more(fields)):
+        if extent is Extent.WHOLE or not (more_may_follow or self._expects_more(fields)):
             yield self._close(part)
             return
 
@@ -170,7 +179,7 @@ class Joiner(Struct):
         )
 
 
-def _mark_joined(fields: list[Field], row: int, part: Joined) -> None:
+def _mark_joined(fields: Iterable[Field], row: int, part: Joined) -> None:
     """Note that these fields are in joined reading number `row`."""
     for field in fields:
         if joined := field.joined:
