@@ -7,7 +7,7 @@ from agent.config.detection import Detect
 from agent.model.readings import MAX_FIELDS
 
 PROCESS_BYTES = 85_000_000
-"""What the daemon takes with no device: its code, its queues and a visited page."""
+"""What the daemon takes with no device and short queues: its code and a visited page."""
 _DEVICE_BYTES = 50_000
 _READING_BYTES = 16
 """Each reading in STARE's window takes this for its time and its place in the grid."""
