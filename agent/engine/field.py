@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from agent.engine.cadence import REPORT_S, Cadence
 from agent.engine.counter import Counter, Total
-from agent.engine.debounce import ROUNDING_S, Debounce
+from agent.engine.debounce import Debounce
 from agent.engine.sample import Sample
 from agent.model.aggregates import QUARTER_S, Aggregate
 from agent.model.clocks import LONG_AGO, DeviceSeconds, DeviceTime, UtcSeconds
@@ -156,9 +156,10 @@ class Fields:
         self.quarter_s: UtcSeconds = LONG_AGO
         """When the quarter of an hour began that the fields' aggregates belong to."""
         self._device = device
-        self._break_s: DeviceSeconds = LONG_AGO if heard_s is None else heard_s + ROUNDING_S
-        """When the agent last started, or a clock last stepped. How much time passed then is not
-        known exactly, so no rate is measured from an earlier total."""
+        self._restored_s: DeviceSeconds = LONG_AGO if heard_s is None else heard_s
+        """A total from this time or earlier was measured before the agent last started."""
+        self._clock_step_s: DeviceSeconds = LONG_AGO
+        """When a clock last stepped. No rate is measured from an earlier total."""
         self._awaited_counters: dict[str, Counter] = {}
         """The counters that `learn` or `rename` brought, until their fields have a value."""
 
@@ -254,7 +255,7 @@ class Fields:
             if sample.stated_s is not None and not sample.is_late:
                 field.stated_s = sample.stated_s
         if sample.after_clock_step:
-            self._break_s = sample.time.device_s
+            self._clock_step_s = sample.time.device_s
 
     def hold(self, row: Joined, wanted_rates: Container[str], calibration: int) -> Measured:
         """Let a joined reading's values stand, and measure its counters' rates.
@@ -274,8 +275,9 @@ class Fields:
             else:
                 field.total = None
         for name, field in counted:
-            if field.total and field.total.time.device_s < self._break_s:
-                field.total.gives_rate = False
+            if before := field.total:
+                before.gives_rate &= before.time.device_s >= self._clock_step_s
+                before.is_restored = before.time.device_s <= self._restored_s
             total = Total(row.values[name], field.joined.time if field.joined else row.time)
             _follow_total(name, field, total, name in wanted_rates, calibration, measured)
         return measured
