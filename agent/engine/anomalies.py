@@ -25,6 +25,8 @@ PastReadings = Callable[[], Iterable[tuple[float, dict[str, float]]]]
 
 
 class Anomalies:
+    """One device's baseline detector, and the incidents that follow from what it finds."""
+
     def __init__(
         self,
         detect: Detect,

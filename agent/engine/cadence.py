@@ -36,7 +36,7 @@ _STEADY_GAPS = 4
 
 
 class Cadence(Struct, gc=False):
-    """The gaps between one source's reports. Memory: RECENT_GAPS numbers of 4 bytes."""
+    """The gaps between successive reports. Memory: RECENT_GAPS numbers of 4 bytes."""
 
     gaps_s: CompactFloats = field(default_factory=lambda: array("f"))
     """The latest gaps, oldest first."""

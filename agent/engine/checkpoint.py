@@ -49,7 +49,9 @@ class _Mark(Struct):
     readings: int = 0
     """How many readings the large record's models have had."""
     slide_due_s: MonotonicSeconds = NEVER
+    """When STARE's next slide was due in the large record."""
     resets: int = 0
+    """The device's count of `resets` when the large record was made."""
     first_readings: int = 0
     """How many readings the device had had at the start of this run, or at its last reset."""
 
@@ -135,11 +137,9 @@ class Checkpoints:
         if (device := self._devices.get(name)) is None:
             return []
         mark, alerts = self._marks[name], device.alerts
-        has_learned = (alerts.readings, alerts.slide_due.mono_s) != (
-            mark.readings,
-            mark.slide_due_s,
-        )
-        keys = [DEVICE + name, MODELS + name] if has_learned else [DEVICE + name]
+        keys = [DEVICE + name]
+        if alerts.readings != mark.readings or alerts.slide_due.mono_s != mark.slide_due_s:
+            keys.append(MODELS + name)
         return [self._record(key, now) for key in keys]
 
     def _review(self, device: Device, now_s: MonotonicSeconds) -> None:

@@ -30,22 +30,17 @@ class Total(Struct, gc=False):
 
     value: float
     time: DeviceTime
-    gives_rate: bool = True
-    """Whether a rate may be measured from this total. It may not after a step of a clock, or
-    after a fall: a meter that starts up may say 0, and its return is no consumption."""
-    is_restored: bool = False
-    """The agent has been restarted since. Device time may then lack the time for which it was
-    stopped, so the next rate is measured in UTC."""
+    has_fallen: bool = False
+    """The counter fell to this value, so no rate is measured from it: a meter that starts up may
+    say 0, and its return is no consumption."""
 
-    def rate_until(self, later: "Total", usual_gap_s: float) -> float | None:
-        """The rise an hour, or None across a reset, a step of a clock, or a burst.
+    def rate_until(self, later: "Total", gap_s: float, usual_gap_s: float) -> float | None:
+        """The rise an hour up to a total `gap_s` later, or None across a reset or a burst.
 
         `usual_gap_s` is 0 if the field's values so far have all been part of one report.
         """
-        rise, gap_s = later.value - self.value, later.time.device_s - self.time.device_s
-        if self.is_restored:
-            gap_s = later.time.utc_s - self.time.utc_s
-        if gap_s <= 0 or rise < 0 or not (self.gives_rate and usual_gap_s):
+        rise = later.value - self.value
+        if gap_s <= 0 or rise < 0 or self.has_fallen or not usual_gap_s:
             return None
         if usual_gap_s < JITTER_S and gap_s < 4 * JITTER_S:
             gap_s = usual_gap_s

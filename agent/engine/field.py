@@ -180,7 +180,8 @@ class Fields:
     def expect(self, names: Iterable[str]) -> None:
         """These fields should come, and will be missed even if they never have."""
         for name in names:
-            self.by_name.setdefault(name, Field("expected"))
+            if name not in self.by_name:
+                self.by_name[name] = Field("expected")
 
     def forget(self, name: str) -> list[Aggregate]:
         """Remove a field. Returns its unfinished aggregates."""
@@ -234,11 +235,8 @@ class Fields:
 
         Messages within `settle_s` of each other are one report, with no gap between them.
         """
-        gap_s, values, texts = (
-            self._count_gap(sample.time.device_s),
-            sample.values,
-            sample.reading.texts,
-        )
+        gap_s = self._count_gap(sample.time.device_s)
+        values, texts = sample.values, sample.reading.texts
         others = (*sample.faults, *self.states.intersection(texts)) if texts else sample.faults
         self.absent = []
         for name, field in self.by_name.items():
@@ -275,11 +273,8 @@ class Fields:
             else:
                 field.total = None
         for name, field in counted:
-            if before := field.total:
-                before.gives_rate &= before.time.device_s >= self._clock_step_s
-                before.is_restored = before.time.device_s <= self._restored_s
             total = Total(row.values[name], field.joined.time if field.joined else row.time)
-            _follow_total(name, field, total, name in wanted_rates, calibration, measured)
+            self._follow_total(name, total, name in wanted_rates, calibration, measured)
         return measured
 
     def counters(self) -> dict[str, Counter]:
@@ -302,9 +297,8 @@ class Fields:
     def aggregate(self, row: Joined, measured: Measured) -> None:
         """Add a joined reading to its quarter of an hour. An earlier quarter must be closed."""
         start_s = self.quarter_s = UtcSeconds(row.time.utc_s // QUARTER_S * QUARTER_S)
-        for name, value in (
-            row.values | measured.numbers if measured.rates else row.values
-        ).items():
+        values = row.values | measured.numbers if measured.rates else row.values
+        for name, value in values.items():
             field = self.by_name.get(name) or self.by_name[name.removesuffix(RATE_SUFFIX)]
             if (each := field.aggregates.get(name)) is None:
                 each = Aggregate(self._device, name, int(start_s), value, value, value, 1)
@@ -328,12 +322,53 @@ class Fields:
         return closed
 
     def _set_kind(self, name: str, kind: FieldKind) -> None:
-        self.by_name.setdefault(name, Field(kind)).kind = kind
+        if name in self.by_name:
+            self.by_name[name].kind = kind
+        else:
+            self.by_name[name] = Field(kind)
         self.known.add(name)
         if kind == "number":
             self.states.discard(name)
         else:
             self.states.add(name)
+
+    def _follow_total(
+        self, name: str, total: Total, has_limit: bool, calibration: int, measured: Measured
+    ) -> None:
+        """Take the next value of a field that may be a counter. Its rate goes into `measured`."""
+        field = self.by_name[name]
+        before, field.total = field.total or total, total
+        total.has_fallen = total.value < before.value
+        counter, time_s = field.counter if field.kind == "number" else None, total.time.utc_s
+        if counter and not counter.update(before.value, total.value, time_s):
+            counter = field.counter = None
+            measured.unmodelled.append(name + RATE_SUFFIX)
+        if counter and not counter.is_likely(time_s, calibration):
+            counter = None
+        if not (counter or has_limit):
+            return
+        gap_s = self._time_between_s(before.time, total.time)
+        rate = before.rate_until(total, gap_s, field.cadence.mean_s())
+        if rate is not None:
+            measured.rates[name] = rate
+        if counter is None:
+            return
+        if not counter.is_confirmed and counter.readings >= calibration:
+            counter.is_confirmed = True
+            measured.unmodelled.append(name)
+        if counter.is_confirmed:
+            measured.totals[name] = measured.numbers.pop(name)
+        if rate is not None:
+            measured.numbers[name + RATE_SUFFIX] = rate
+
+    def _time_between_s(self, earlier: DeviceTime, later: DeviceTime) -> float:
+        """The time between two totals. It is 0, which gives no rate, across a step of a clock."""
+        if earlier.device_s < self._clock_step_s:
+            return 0.0
+        if earlier.device_s <= self._restored_s:
+            # Device time may lack the time for which the agent was stopped.
+            return later.utc_s - earlier.utc_s
+        return later.device_s - earlier.device_s
 
     def _count_gap(self, time_s: DeviceSeconds) -> float:
         """The time since the device's previous message, as far as it counts for its fields."""
@@ -361,32 +396,6 @@ def real_faults(
         for name in reading.faults
         if name in known or name in configured or name in reading.not_finite
     )
-
-
-def _follow_total(
-    name: str, field: Field, total: Total, has_limit: bool, calibration: int, measured: Measured
-) -> None:
-    """Take the next value of a field that may be a counter, and put its rate into `measured`."""
-    before, field.total = field.total or total, total
-    total.gives_rate = total.value >= before.value
-    counter, time_s = field.counter if field.kind == "number" else None, total.time.utc_s
-    if counter and not counter.update(before.value, total.value, time_s):
-        counter = field.counter = None
-        measured.unmodelled.append(name + RATE_SUFFIX)
-    if counter and not counter.is_likely(time_s, calibration):
-        counter = None
-    rate = before.rate_until(total, field.cadence.mean_s()) if counter or has_limit else None
-    if rate is not None:
-        measured.rates[name] = rate
-    if counter is None:
-        return
-    if not counter.is_confirmed and counter.readings >= calibration:
-        counter.is_confirmed = True
-        measured.unmodelled.append(name)
-    if counter.is_confirmed:
-        measured.totals[name] = measured.numbers.pop(name)
-    if rate is not None:
-        measured.numbers[name + RATE_SUFFIX] = rate
 
 
 def _state_kind(name: str, reading: Reading) -> FieldKind:

@@ -295,7 +295,7 @@ class IncidentTracker:
         doublings = incident.recurrences - FREE_RECURRENCES
         if incident.ending == "recovered" and incident.opened and doublings >= 0:
             settle_s = min(SETTLE_S * 2 ** min(doublings, 8), MAX_SETTLE_S)
-            incident.settling = Debounce(now.device_s, settle_s, since_s=now.utc_s)
+            incident.settling = Debounce(now.device_s, settle_s)
         else:
             self._resolve(incident, incident.ending, now, None)
 

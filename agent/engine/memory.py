@@ -24,6 +24,8 @@ def device_bytes(fields: int, detect: Detect) -> int:
 
 
 class MemoryBudget:
+    """Adds up the estimated memory of the devices, and tells how much of the limit is left."""
+
     def __init__(self, max_bytes: int) -> None:
         self.max_bytes = max_bytes
         self.used: dict[str, int] = {}
