@@ -148,10 +148,7 @@ def _has_retained(connection: Connection, start: int) -> bool:
 @contextmanager
 def _connected(office: Office) -> Iterator[Connection]:
     try:
-        connection = connect(visitor(office.upstream), Waker())
-        try:
+        with connect(visitor(office.upstream), Waker()) as connection:
             yield connection
-        finally:
-            connection.close(politely=True)
     except LinkError as error:
         raise AgentError(f"The upstream broker {office.upstream.address}: {error}") from None

@@ -161,9 +161,9 @@ class Watch(ExitStack):
     def _stop_notifier(self) -> None:
         """Let a notification that is being sent finish, or the next start would send it again."""
         until_s = time.monotonic() + STOP_S
-        while (
-            stamp := now()
-        ).mono_s < until_s and self._notifier.due_s < stamp.mono_s + CHECK_EVERY_S:
+        while (stamp := now()).mono_s < until_s:
+            if self._notifier.due_s >= stamp.mono_s + CHECK_EVERY_S:
+                break
             self._notifier.turn(stamp)
             time.sleep(0.02)
         self._notifier.close()

@@ -136,10 +136,8 @@ class Recorder(Part):
         self, device: str, start_s: float, end_s: float
     ) -> tuple[list[Series], float | None]:
         """A page of every field's aggregates, and the start of the next page if there is one."""
-        aggregates, (start_s, end_s) = (
-            self._aggregates_of(device),
-            self._clip_to_kept(start_s, end_s),
-        )
+        aggregates = self._aggregates_of(device)
+        start_s, end_s = self._clip_to_kept(start_s, end_s)
         found: list[Series] = []
         for day in aggregates.days(start_s, end_s):
             if sum(len(series.start_s) for series in found) >= EXPORT_PAGE_AGGREGATES:

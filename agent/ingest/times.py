@@ -111,7 +111,11 @@ def stated_time(value: Any, arrival_s: float, zone: tzinfo | None) -> StatedTime
         return NO_TIME
     unit = 1 if value < 1e11 else 10**3 if value < 1e14 else 10**6 if value < 1e17 else 10**9
     clock_s = value / unit
-    return clock_s, clock_s if UNSET_CLOCK_S <= clock_s <= arrival_s + MAX_AHEAD_S else None
+    return clock_s, _if_plausible(clock_s, arrival_s)
+
+
+def _if_plausible(clock_s: float, arrival_s: float) -> float | None:
+    return clock_s if UNSET_CLOCK_S <= clock_s <= arrival_s + MAX_AHEAD_S else None
 
 
 def _keyed_times(item: dict[str, Any]) -> list[Any]:
@@ -141,7 +145,4 @@ def _text_time(text: str, arrival_s: float, zone: tzinfo | None) -> StatedTime:
         # and the time is ambiguous.
         certain = zone is not None and moment.utcoffset() == moment.replace(fold=1).utcoffset()
     clock_s = moment.timestamp()
-    return (
-        clock_s,
-        clock_s if certain and UNSET_CLOCK_S <= clock_s <= arrival_s + MAX_AHEAD_S else None,
-    )
+    return clock_s, _if_plausible(clock_s, arrival_s) if certain else None

@@ -13,7 +13,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from msgspec import Struct
 from paho.mqtt.client import MQTTv5, MQTTv311, WebsocketConnectionError
@@ -90,7 +90,7 @@ class Connection:
     """A logged-in connection. Making one blocks until the login is done, or raises LinkError.
 
     One thread calls its methods. Another may append to `outgoing`, pop from `answers` and set
-    `ended`.
+    `ended`. At the end of a `with` block, it is closed with a DISCONNECT.
     """
 
     def __init__(self, login: Login, waker: Waker, *, v5: bool) -> None:
@@ -129,6 +129,12 @@ class Connection:
             if isinstance(error, LinkError):
                 raise
             raise _open_error(error, login.broker) from error
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close(politely=True)
 
     @property
     def expiries(self) -> dict[str, int] | None:

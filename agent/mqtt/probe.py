@@ -3,7 +3,6 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import partial
 
 import msgspec
@@ -61,7 +60,7 @@ def listen(
     The broker's paths must have been resolved by `credentials.locate`.
     """
     try:
-        with _closing(connect(visitor(broker), Waker())) as connection:
+        with connect(visitor(broker), Waker()) as connection:
             for topic_filter, refusal in _subscribe(connection, filters).items():
                 if refusal is not None:
                     raise LinkError("login", f"cannot subscribe to {topic_filter}: {refusal}")
@@ -81,7 +80,7 @@ def _try_broker(
     link: str, broker: Broker, try_acl: Callable[[Connection], Iterable[tuple[bool | None, str]]]
 ) -> Iterator[ProbeStep]:
     try:
-        with _closing(_connect_for_probe(broker, link)) as connection:
+        with _connect_for_probe(broker, link) as connection:
             protocol = "MQTT 5" if connection.v5 else "MQTT 3.1.1"
             over = " over TLS" if broker.tls else ""
             yield ProbeStep(link, "login", True, f"{broker.address} with {protocol}{over}")
@@ -143,7 +142,7 @@ def _comes_back(login: Login, packet: Packet) -> bool:
     This uses a connection of its own, since a broker may hang up on a forbidden subscription.
     """
     try:
-        with _closing(connect(replace(login, client_id=f"{login.client_id}r"), Waker())) as echo:
+        with connect(replace(login, client_id=f"{login.client_id}r"), Waker()) as echo:
             _subscribe(echo, [packet.topic])
             echo.outgoing.append(packet)
             return echo.wait(
@@ -160,11 +159,3 @@ def _subscribe(connection: Connection, filters: Sequence[str]) -> dict[str, str 
     if not connection.wait(lambda: connection.subscriptions.keys() >= set(filters), ANSWER_S):
         raise LinkError("connection", "the broker does not answer a subscription")
     return connection.subscriptions
-
-
-@contextmanager
-def _closing(connection: Connection) -> Iterator[Connection]:
-    try:
-        yield connection
-    finally:
-        connection.close(politely=True)

@@ -97,11 +97,8 @@ def band(edges: Band) -> str:
     low, high = edges
     places = decimals(high - low)
     if places is None:
-        return (
-            wording.number(low)
-            if wording.number(low) == wording.number(high)
-            else f"{wording.number(low)} to {wording.number(high)}"
-        )
+        first, last = wording.number(low), wording.number(high)
+        return first if first == last else f"{first} to {last}"
     return f"{low:z.{places}f} to {high:z.{places}f}"
 
 

@@ -281,14 +281,7 @@ def _without_glitches(rows: Floats) -> Floats:
 
 def _bounded(values: list[float]) -> list[float]:
     """The values with NaN in place of infinities, and huge ones cut to `_MAX_VALUE`."""
-    return [
-        v
-        if -_MAX_VALUE < v < _MAX_VALUE
-        else math.copysign(_MAX_VALUE, v)
-        if math.isfinite(v)
-        else math.nan
-        for v in values
-    ]
+    return [min(max(v, -_MAX_VALUE), _MAX_VALUE) if math.isfinite(v) else math.nan for v in values]
 
 
 def _finest_steps(rows: Floats) -> Floats:

@@ -217,9 +217,7 @@ def _forms(column: int, name: str, cells: list[str], chosen: bool) -> list[tuple
         return [("written", _parse_in_any_order), ("clock", parse_clock)]
     # A bare number is a measurement unless its name or its place says otherwise.
     if chosen or column_names.means_time(name):
-        if column_names.per_second(name) and max(counts) < 1e9 * (
-            column_names.per_second(name) or 1
-        ):
+        if (per_second := column_names.per_second(name)) and max(counts) < 1e9 * per_second:
             return [("elapsed", _parse_elapsed)]
         forms: list[tuple[Form, Parser]] = [
             ("written", _parse_in_any_order),
