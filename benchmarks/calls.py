@@ -38,7 +38,7 @@ def handle_as_the_daemon_does(engine, message):
 
 def main():
     site = build({"site": "s", "sources": [{"topic": "s/{device}"}]}, Site)
-    engine = Engine(site, run_id="r", now=GatewayTime(0, 1.78e9), keeps_aggregates=True)
+    engine = Engine(site, run_id="r", now=GatewayTime(0, 1.78e9), keeps_history=True)
     draw, quiet = random.Random(1), []
     for second in range(WARM_UP + COUNTED):
         payload = json.dumps({name: round(draw.gauss(20, 1), 2) for name in FIELDS}).encode()

@@ -24,7 +24,7 @@ MEASURED = 20_000
 def new_engine(window: int = 1000) -> Engine:
     keys = {"sources": [{"topic": "s/{device}"}], "detect": {"stare": {"window": window}}}
     site = build({"site": "bench"} | keys, Site)
-    return Engine(site, run_id="bench", now=GatewayTime(0, EPOCH_S), keeps_aggregates=True)
+    return Engine(site, run_id="bench", now=GatewayTime(0, EPOCH_S), keeps_history=True)
 
 
 def named(rows: np.ndarray) -> list[dict[str, float]]:

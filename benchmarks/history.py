@@ -18,7 +18,7 @@ import numpy as np
 import psutil
 
 from agent.history.aggregates import AggregateHistory
-from agent.history.recorder import sizes
+from agent.history.retention import sizes
 from agent.model.aggregates import QUARTER_S, Aggregate
 from agent.model.clocks import DAY_S, GatewayTime
 from agent.upgrade.formats import open_store
@@ -46,7 +46,9 @@ def day_of(draw, device, day, unrounded):
         counts = 15 - draw.binomial(3, 0.05, 96)
         columns = values.min(1), values.mean(1), values.max(1), counts
         ranges = usual - 3.1 * noise, usual + 3.1 * noise
-        for index, row in enumerate(zip(*(c.tolist() for c in columns + ranges), strict=True)):
+        whole = np.full(96, float(QUARTER_S))
+        columns += (*ranges, whole, np.abs(np.diff(values)).mean(1), whole)
+        for index, row in enumerate(zip(*(column.tolist() for column in columns), strict=True)):
             by_quarter[index].append(
                 Aggregate(device, field, day * DAY_S + index * QUARTER_S, *row)
             )

@@ -49,6 +49,12 @@ class Schedule:
         next_quarter_s = (time_s // QUARTER_S + 1) * QUARTER_S
         return min((time_s // 60 + minutes) * 60, next_quarter_s)
 
+    def end_s(self, time_s: float) -> float:
+        """When the period that this time lies in ends. For a time outside any, that time itself."""
+        while time_s < inf and self.holds(time_s):
+            time_s = self.next_check_s(time_s)
+        return time_s
+
     def _minute(self, time_s: float) -> int:
         """The minute of the local week, counted from Monday 00:00."""
         local = datetime.fromtimestamp(time_s, self._zone)

@@ -6,7 +6,6 @@ from math import inf
 from agent.control.context import Context
 from agent.control.local_requests import FreezeReply
 from agent.control.requests import Done
-from agent.history.recorder import Recorder
 from agent.model.clocks import GatewayTime
 from agent.model.errors import AgentError
 from agent.system.log import log
@@ -22,11 +21,10 @@ grows for as long as the file is frozen."""
 class Backups(Part):
     """One backup runs at a time. A new one takes over, since the last command may have died."""
 
-    def __init__(self, context: Context, recorder: Recorder) -> None:
+    def __init__(self, context: Context) -> None:
         self._frozen_until_s = inf
         """When the freeze is given up. Infinite while the file is not frozen."""
         self._context = context
-        self._recorder = recorder
         self._backup: str | None = None
         self._unsaved: Iterator[tuple[str, bytes | None]] = iter(())
 
@@ -56,10 +54,7 @@ class Backups(Part):
             raise AgentError(f"No backup was made: {context.store.failure}.")
         if size >= SAVE_STEP_BYTES:
             return FreezeReply(None)
-        self._recorder.collect_aggregates()
-        unfinished = (s for name in engine.device_names() for s in engine.open_aggregates(name))
-        with self._recorder.aggregates.including(unfinished):
-            path = context.store.freeze()
+        path = context.store.freeze()
         self._frozen_until_s = context.now.mono_s + LONGEST_FREEZE_S
         log.info("a backup is being made")
         return FreezeReply(path.name)

@@ -3,6 +3,7 @@
 Each says what it did in a sentence, or raises AgentError and has changed nothing.
 """
 
+from collections.abc import Iterable, Set
 from typing import NamedTuple
 
 from agent.control.context import Context
@@ -10,7 +11,7 @@ from agent.control.local_requests import MAX_MODELS_BYTES, Learn, Rename
 from agent.control.names import candidates, find_device, find_devices, listed, no_such_device
 from agent.control.requests import Acknowledge, Relearn, SetMute
 from agent.history.recorder import Recorder
-from agent.history.types import PastIncident, PastMute, past_incident
+from agent.history.types import MAX_NOTES, Note, PastIncident, PastMute, past_incident
 from agent.model.errors import AgentError
 from agent.model.events import Incident, utc
 from agent.model.text import moment
@@ -31,34 +32,36 @@ class DeviceCommands:
 
     def find(self, typed: str) -> str:
         """The name of the engine's device that an operator means by this name or label."""
-        return find_device(typed, self._labels())
+        return find_device(typed, self._engine.labels())
 
     def find_or_new(self, typed: str) -> str:
         """Like `find`, but an unknown name is accepted, as a device that has yet to report."""
         if not typed.strip():
             raise AgentError("A device's name cannot be empty.")
-        labels = self._labels()
+        labels = self._engine.labels()
         return find_device(typed, labels) if candidates(typed, labels) else typed
 
     def find_past(self, typed: str) -> str:
         """Like `find`, but it also finds a device that is gone, and has only its history."""
-        labels = self._labels()
+        labels = self._engine.labels()
         if typed not in labels:
             labels = dict.fromkeys(self._recorder.devices()) | labels
         return find_device(typed, labels)
 
-    def acknowledge(self, request: Acknowledge) -> CommandOutcome:
-        now, past = self._context.now, self._recorder.incident(request.target)
-        if past and past.resolved:
-            return self._acknowledge_past(past, request)
-        incidents = [
-            incident
-            for target in self._ack_targets(request)
-            for incident in self._engine.acknowledge(target, now, normal=request.normal)
-        ]
+    def acknowledge(self, request: Acknowledge, origin: str | None) -> CommandOutcome:
+        now, entries = self._context.now, self._recorder.entries
+        note = Note(utc(now.utc_s), request.by or origin, request.note)
+        past = self._recorder.incident(request.target)
+        if past and (past.resolved or past.withheld):
+            return self._acknowledge_past(past, request, note)
+        known = {
+            each.incident: entries.incident(each.incident) or past_incident(each)
+            for each in self._ack_targets(request)
+        }
+        _check_room_for(note, known.values())
+        incidents = self._engine.acknowledge(known, now, normal=request.normal)
         for incident in incidents:
-            entry = self._recorder.entries.incident(incident.incident) or past_incident(incident)
-            self._recorder.entries.acknowledge(entry, utc(now.utc_s), request.note)
+            entries.acknowledge(known[incident.incident], note)
         if request.normal:
             text = f"Taken as normal, and resolved: {_named(incidents)}. Its like will stay quiet."
             device = incidents[0].device
@@ -69,7 +72,7 @@ class DeviceCommands:
         return CommandOutcome(text, _only({each.device for each in incidents}))
 
     def mute(self, request: SetMute) -> CommandOutcome:
-        now, labels = self._context.now, self._labels()
+        now, labels = self._context.now, self._engine.labels()
         names = find_devices(request.pattern, labels)
         since, until = utc(now.utc_s), utc(now.utc_s + request.duration_s)
         for name in names:
@@ -135,10 +138,13 @@ class DeviceCommands:
             text = f"{new} now has the history of {old}, which had no models.{warning}"
         self._recorder.rename(old, new)
         site = self._context.site
+        lacking = site.settings_for(old).limits.keys() - site.settings_for(new).limits.keys()
+        if lacking and lacking <= self._limited_fields(new):
+            text += f" It has the limits of {old} too, until it has its own under `devices`."
+        elif lacking:
+            text += f" The limits of {old} do not apply to {new}: add them under `devices`."
         if old in site.devices:
             text += f" The site file still names {old}: change that under `devices`, and reload."
-        elif site.settings_for(old).limits.keys() - site.settings_for(new).limits.keys():
-            text += f" The limits of {old} do not apply to {new}: add it under `devices`."
         return CommandOutcome(text, new)
 
     def _warning_if_unknown(self, name: str) -> str:
@@ -146,38 +152,47 @@ class DeviceCommands:
             return ""
         return f" Nothing has been heard from {name} yet: if it is misspelt, `rename` it."
 
-    def _ack_targets(self, request: Acknowledge) -> list[str]:
-        """What the engine is to acknowledge: an incident, a device, or an asset's incidents."""
-        typed, labels, open_now = request.target, self._labels(), self._engine.open_incidents()
-        if any(typed in (each.incident, each.device) for each in open_now):
-            return [typed]
+    def _limited_fields(self, name: str) -> Set[str]:
+        detail = self._engine.detail(name)
+        return detail.limits.keys() if detail else set()
+
+    def _ack_targets(self, request: Acknowledge) -> list[Incident]:
+        """The open incidents that are meant: the one of that id, a device's, or an asset's."""
+        typed, open_now = request.target, self._engine.open_incidents()
+        if meant := [each for each in open_now if typed in (each.incident, each.device)]:
+            return meant
+        labels = self._engine.labels()
         if found := candidates(typed, labels):
             if any(each.device in found for each in open_now):
-                return [find_device(typed, labels)]
+                name = find_device(typed, labels)
+                return [each for each in open_now if each.device == name]
             raise AgentError(f"{listed(found)} has no open incident.")
-        members = {each.device for each in self._context.status().devices if each.asset == typed}
-        of_asset = [each for each in open_now if each.device in members]
-        if members and not of_asset:
-            raise AgentError(f"{typed} has no open incident.")
-        if not of_asset:
+        if not (of_asset := [each for each in open_now if each.asset == typed]):
+            if any(each.asset == typed for each in self._context.status().devices):
+                raise AgentError(f"{typed} has no open incident.")
             raise AgentError(f"{no_such_device(typed, labels)} No incident has that id either.")
         if request.normal:
             devices = listed(sorted({each.device for each in of_asset}))
             raise AgentError(f"{typed} is an asset. Give --normal one device at a time: {devices}.")
-        return [each.incident for each in of_asset]
+        return of_asset
 
-    def _acknowledge_past(self, past: PastIncident, request: Acknowledge) -> CommandOutcome:
-        """Acknowledge an incident that has ended, so that an operator can add a note later."""
+    def _acknowledge_past(
+        self, past: PastIncident, request: Acknowledge, note: Note
+    ) -> CommandOutcome:
+        """Add a note to an incident that has ended, or that a mute is withholding."""
+        state = "has already ended" if past.resolved else "is withheld by a mute"
         if request.normal:
-            raise AgentError(f"That incident has already ended, so {past.device} cannot adopt it.")
-        self._recorder.entries.acknowledge(past, utc(self._context.now.utc_s), request.note)
-        text = f"That incident of {past.device} had already ended. It is marked as acknowledged."
+            raise AgentError(f"That incident {state}, so {past.device} cannot adopt it.")
+        _check_room_for(note, [past])
+        self._recorder.entries.acknowledge(past, note)
+        text = f"That incident of {past.device} {state}. The acknowledgement is on record."
         return CommandOutcome(text, past.device)
 
-    def _labels(self) -> dict[str, str | None]:
-        """Every device of the engine, with its label if it has one."""
-        labels = {each.device: each.label for each in self._context.status().devices}
-        return {name: labels.get(name) for name in self._engine.device_names()}
+
+def _check_room_for(note: Note, entries: Iterable[PastIncident]) -> None:
+    for entry in entries:
+        if note.text and len(entry.notes) >= MAX_NOTES:
+            raise AgentError(f"{entry.incident} has {MAX_NOTES} notes, and takes no more.")
 
 
 def _named(incidents: list[Incident]) -> str:

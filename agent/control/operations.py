@@ -72,7 +72,7 @@ class Operations:
                         self._add_action_if_remote(request, origin, "The history was shown.")
                     return reply
                 case Acknowledge():
-                    return self._done(request, self._commands.acknowledge(request), origin)
+                    return self._done(request, self._commands.acknowledge(request, origin), origin)
                 case SetMute():
                     return self._done(request, self._commands.mute(request), origin)
                 case Relearn():
@@ -171,8 +171,13 @@ class Operations:
 
 
 def _export_rows(series: Series) -> Iterator[ExportRow]:
-    times = series.start_s.tolist()
-    values = (column.tolist() for column in (series.min, series.mean, series.max, series.count))
+    """A row for each quarter that has a reading of its own."""
+    own = series.count > 0
+    times, columns = (
+        series.start_s[own].tolist(),
+        (series.min, series.mean, series.max, series.count),
+    )
+    values = (column[own].tolist() for column in columns)
     return zip(times, [series.field] * len(times), *values, strict=True)
 
 

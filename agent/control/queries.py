@@ -60,6 +60,7 @@ class Queries:
         self.incidents = main_thread.proxy(recorder.incidents)
         self.incident = main_thread.proxy(recorder.incident)
         self.mutes = main_thread.proxy(recorder.mutes)
+        self.limits = main_thread.proxy(recorder.limits)
         self.actions = main_thread.proxy(recorder.actions)
         self.fields = main_thread.proxy(recorder.fields)
         self.series = main_thread.proxy(recorder.series)

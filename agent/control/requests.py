@@ -15,6 +15,7 @@ from agent.model.status import Status
 MAX_MUTE_S = 365 * 86_400
 MAX_NOTE = 500
 """The most characters that a note or a reason may have."""
+MAX_BY = 100
 OTHER_VERSION = "The running stare-agent is another version. Restart it."
 
 Name = Annotated[str, Meta(max_length=1000)]
@@ -42,6 +43,8 @@ class Acknowledge(Struct, frozen=True, tag="ack"):
     """A device, or an incident's id."""
     note: Note | None = None
     normal: bool = False
+    by: Annotated[str, Meta(max_length=MAX_BY)] | None = None
+    """Who gives the acknowledgement."""
 
 
 class SetMute(Struct, frozen=True, tag="mute"):

@@ -175,6 +175,8 @@ class Committer:
 
     def _commit(self, now_s: float) -> bool:
         self.redelivery.put()
+        for part in self.parts:
+            part.before_commit()
         self._commit_s = self._unsaved_since_s = self._delete_s = inf
         self._retry_s = now_s + RETRY_S
         return self._outbox.commit()

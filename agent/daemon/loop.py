@@ -61,7 +61,7 @@ class Daemon:
         self._outbox = outbox = Outbox(store, site.outbox.max_bytes)
         started, run_id = now(), os.urandom(8).hex()
         self._engine = engine = Engine(
-            site, run_id=run_id, now=started, saved=store.values("records"), keeps_aggregates=True
+            site, run_id=run_id, now=started, saved=store.values("records"), keeps_history=True
         )
         self._committer = Committer(engine, store, outbox, run_id, started.mono_s)
         self._intake = Intake(
@@ -86,7 +86,7 @@ class Daemon:
             commit=self._commit,
         )
         recorder = Recorder(site, engine, store, lambda: context.now)
-        backups = Backups(context, recorder)
+        backups = Backups(context)
         operations = Operations(context, recorder, backups)
         notifications = Notifications(site, engine, store)
         remote = RemoteCommands(site, self._upstream, self._send_queue, operations.carry_out)
@@ -128,7 +128,8 @@ class Daemon:
             intake.acknowledge(intake.handled)
         for part in self._parts:
             part.turn(stamp)
-        changes = (self._committer.incidents, self._operator_changes, self._health.change_marker())
+        incidents = self._committer.incidents, self._engine.withheld_changes
+        changes = (incidents, self._operator_changes, self._health.change_marker())
         self._retained.turn(now_s, publisher.connection, changes, self._engine.counts.messages)
         publisher.send(now_s)
 
@@ -200,7 +201,6 @@ class Daemon:
         self._main_thread.answer()
         self._servers.close()
         self._finish_input()
-        self._engine.close_aggregates()
         for part in self._parts:
             part.close()
         self._committer.save_all(time.monotonic())

@@ -1,8 +1,9 @@
 """Which devices have a place among `max_devices`. There is an order of priority:
 
-1. A *configured* device, which the site file names or gives a limit, never gives up its place.
-2. An *established* device has reported regularly for a while, or has calibrated. It gives up its
-   place only when it has long been gone.
+1. A *configured* device is named in the site file, or has a limit. A named one never gives up its
+   place, and one with a limit only when it has long been gone.
+2. An *established* device has reported regularly for a while, or has calibrated. It too gives up
+   its place only when it has long been gone.
 3. A *newcomer* gives up its place to a device with a stronger claim. A passing phone or a car's
    tyre sensor never becomes more than that.
 
@@ -92,11 +93,7 @@ class Admission:
         candidates = list(islice(self._newcomers.values(), CANDIDATES))
         for candidate in candidates:
             self._newcomers.move_to_end(candidate.name)
-        candidates = [
-            each
-            for each in candidates
-            if not each.incidents.current and (has_limit or not each.has_limit)
-        ]
+        candidates = [each for each in candidates if not (each.incidents.current or each.has_limit)]
         weakest = min(candidates, key=lambda device: _claim(device, now_s), default=None)
         if weakest and (is_proven or _claim(weakest, now_s) < seen.reports):
             return weakest
@@ -104,9 +101,6 @@ class Admission:
         if is_proven and seen.report_s == now_s:
             return next((each for each in self._devices.values() if _is_gone(each, now_s)), None)
         return None
-
-    def is_regular(self, stranger: str) -> bool:
-        return stranger in self._strangers and _is_regular(self._strangers[stranger])
 
     def weakest(self, count: int, now_s: MonotonicSeconds) -> list[Device]:
         """The `count` devices that are first to give up their places. None is configured."""
@@ -144,6 +138,11 @@ def is_passing(device: Device) -> bool:
     return not is_configured and liveness.span_s < brief_s
 
 
+def is_present(device: Device, now_s: MonotonicSeconds) -> bool:
+    """Whether a device is still reporting, so that something is lost if it gives up its place."""
+    return _claim(device, now_s) > 0
+
+
 def _is_regular(seen: Liveness) -> bool:
     if seen.span_s < ESTABLISHED_S:
         return False
@@ -166,5 +165,11 @@ def _is_gone(device: Device, now_s: MonotonicSeconds) -> bool:
     """Whether a device has been silent for longer than it was ever heard, as an old id has."""
     liveness = device.liveness
     gone_s = min(max(liveness.span_s, ESTABLISHED_S), MAX_GONE_S)
-    is_silent = device.incidents.find("silent") is not None
-    return is_silent and not device.is_named and now_s - liveness.last_s > gone_s
+    quiet_s = now_s - liveness.last_s
+    if device.is_established:
+        is_silent = device.incidents.find("silent") is not None
+    else:
+        is_silent = (
+            not (device.incidents.current or quiet_s < gone_s) and quiet_s > device.allowance_s()
+        )
+    return is_silent and not device.is_named and quiet_s > gone_s

@@ -13,7 +13,7 @@ _SENTENCES: dict[Statistic, str] = {
     "mean": "averages {value}, usually {usual}",
     "noise": "swings by {value} between readings, usually by up to {high}",
     "relation": "is {value}, usually {usual} for this {predictors}",
-    "hour": "is {value}, usually {usual} on a {weekday} at {hour}",
+    "hour": "averages {value}, usually {usual} on a {weekday} at {hour}",
     "hours": "averages {value} over {span} hours, usually {usual} at this time of a {weekday}",
     "on_for": "has been on for {lasted} without a stop, usually up to {longest}",
     "off_for": "has been off for {lasted}, usually up to {longest}",
@@ -56,8 +56,9 @@ def _culprit(finding: Finding, latest: float | None) -> Culprit:
     if finding.level is None:
         return Culprit(finding.name, latest, None)
     value, low, high = finding.level
-    if finding.statistic == "level" and latest is not None and abs(latest) > abs(value) >= 1e29:
-        # The detector clips huge values, and the summary quotes the one that was sent.
+    is_outside = latest is not None and (latest > high if value > high else latest < low)
+    if finding.statistic in ("level", "relation") and latest is not None and is_outside:
+        # The detector charts a median of five, and "is" must quote the latest reading.
         value = latest
     return Culprit(finding.name, value, (low + high) / 2, low, high)
 

@@ -1,17 +1,23 @@
 """Which records must be stored, and when. This is the only place that decides it.
 
 For each device, a `_Mark` notes what mattered in its records when they were last handed out.
-Comparing the device with its mark gives one of three answers:
+Comparing the device with its mark says how soon they must be stored:
 
 | store | what has changed |
 |---|---|
-| With the next commit | What a kill must not undo: an incident, a mute, the end of calibration |
-| Within SOON_S | Progress that a power cut should not cost: a limit's count, a calibration |
+| With the next commit | An incident, a mute, the end of calibration |
+| The same, within a budget | A value has crossed a limit's bound, or a fault has a new peak |
+| Within SOON_S | A calibration's progress |
+| Within PROGRESS_S | A limit's count towards `for`, or a value that is sent only when it changes |
 | With the next save of everything | Anything else, such as what a calibrated model has learned |
+
+A device's aggregates are closed whenever its small record is handed out, and commit with it. So no
+kill can leave an incident in the history without the readings that opened it.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from math import log
 
 from msgspec import Struct
 
@@ -20,16 +26,18 @@ from agent.engine.outages import Outages
 from agent.engine.output import Output
 from agent.engine.stored import DEVICE, MODELS, OUTAGES, SOURCE, StoredSource
 from agent.model.arrays import pack
-from agent.model.clocks import NEVER, GatewayTime, MonotonicSeconds
+from agent.model.clocks import LONG_AGO, NEVER, GatewayTime, MonotonicSeconds
 
 SOON_S = 45.0
 """Progress waits up to this long, so that the progress of all devices shares one commit."""
+PROGRESS_S = 300.0
 CALIBRATION_SHARE = 0.2
 """A calibration is stored soon if this share of its readings in this run is not yet stored."""
-PEAK_SHARE_AT_ONCE = 0.2
-"""A peak is stored at once if this share of its way outside its range is not yet stored."""
-PEAK_SHARE_SOON = 0.01
-"""A peak is stored soon if this share of its way outside its range is not yet stored."""
+PEAK_STEP = 0.01
+"""A peak is news each time that its distance from the bound has grown by this share."""
+NEWS_BURST = 20
+"""A device may store this many crossings and peaks at once, and earns one more every SOON_S. Past
+that they wait up to SOON_S, so that a value that chatters cannot wear out the card."""
 
 Record = tuple[str, bytes | None]
 """A key and its value. A value of None deletes the record."""
@@ -40,10 +48,12 @@ class _Mark(Struct):
 
     device_version: object = (0, None)
     """The `_device_version` of the small record."""
-    counting: set[str] = set()
-    """The limits that were counting towards a change in the small record."""
-    peaks: list[float | None] = []
-    """The peak of each incident in the small record."""
+    news: object = (0, [])
+    """The `_news` of the small record."""
+    news_spent_s: MonotonicSeconds = LONG_AGO
+    """News that is stored at once moves this on by SOON_S, which bounds how often that happens."""
+    progress: object = None
+    """The `_progress` of the small record."""
     models_version: object = (0, 0, False, False)
     """The `_models_version` of the large record."""
     readings: int = 0
@@ -66,16 +76,23 @@ class Checkpoints:
         self.stored_keys: set[str] = set()
         self.sources: dict[str, StoredSource] = {}
         """What the decoder keeps across restarts."""
-        self.due_s: MonotonicSeconds = NEVER
-        """When the progress that is waiting must be stored."""
         self._devices = devices
         self._outages = outages
         self._touched = output.touched
         self._marks: defaultdict[str, _Mark] = defaultdict(_Mark)
         self._due: dict[str, None] = {}
         """An ordered set of the keys of the records that must be in the next commit."""
+        self._soon: set[str] = set()
+        self._soon_s: MonotonicSeconds = NEVER
+        """When the devices in `_soon` are looked at, for waiting news and for calibrations."""
         self._progressing: set[str] = set()
-        """The devices that have progress which is waiting for `due_s`."""
+        self._progress_s: MonotonicSeconds = NEVER
+        """When the devices in `_progressing` are looked at."""
+
+    @property
+    def due_s(self) -> MonotonicSeconds:
+        """When `pop_due` must next be called."""
+        return min(self._soon_s, self._progress_s)
 
     def mark_restored(self, device: Device) -> None:
         """The device has just been read from its records. What restoring it changed is due."""
@@ -93,6 +110,7 @@ class Checkpoints:
     def delete(self, name: str) -> None:
         """The device has been removed, so those of its records that were stored are deleted."""
         self._marks.pop(name, None)
+        self._soon.discard(name)
         self._progressing.discard(name)
         self._touched.pop(DEVICE + name, None)
         for key in (DEVICE + name, MODELS + name):
@@ -120,10 +138,14 @@ class Checkpoints:
             else:
                 self._review(self._devices[key.removeprefix(DEVICE)], now.mono_s)
         self._touched.clear()
-        if self.due_s <= now.mono_s:
-            for name in sorted(self._progressing):
-                self._store_progress(self._devices[name])
-            self._progressing, self.due_s = set(), NEVER
+        if self._soon_s <= now.mono_s:
+            for name in sorted(self._soon):
+                self._store_soon(self._devices[name])
+            self._soon, self._soon_s = set(), NEVER
+        if self._progress_s <= now.mono_s:
+            progressing, self._progressing, self._progress_s = self._progressing, set(), NEVER
+            for name in sorted(progressing):
+                self._store_progress(self._devices[name], now.mono_s)
         for key in sorted(self._due, key=lambda key: key.startswith(MODELS)):
             if key in self._due:
                 del self._due[key]
@@ -149,19 +171,32 @@ class Checkpoints:
             self.require(device)
         elif _device_version(device) != mark.device_version:
             self._due[DEVICE + device.name] = None
-        elif device.limits.checks or device.incidents.current or not device.is_calibrated:
-            counting, peak = device.limits.counting(), _unsaved_peak(device, mark)
-            # After a kill, a stored count would open its incident although it has since stopped.
-            if mark.counting - counting or peak >= PEAK_SHARE_AT_ONCE:
+        elif (device.limits.checks or device.incidents.current) and _news(device) != mark.news:
+            if mark.news_spent_s < now_s + (NEWS_BURST - 1) * SOON_S:
+                mark.news_spent_s = max(mark.news_spent_s, now_s) + SOON_S
                 self._due[DEVICE + device.name] = None
-            if counting - mark.counting or peak or not device.is_calibrated:
-                self._progressing.add(device.name)
-                self.due_s = min(self.due_s, now_s + SOON_S)
+            else:
+                self._look_soon(device, now_s)
+        if not device.is_calibrated:
+            self._look_soon(device, now_s)
+        self._progressing.add(device.name)
+        self._progress_s = min(self._progress_s, now_s + PROGRESS_S)
 
-    def _store_progress(self, device: Device) -> None:
+    def _look_soon(self, device: Device, now_s: MonotonicSeconds) -> None:
+        self._soon.add(device.name)
+        self._soon_s = min(self._soon_s, now_s + SOON_S)
+
+    def _store_progress(self, device: Device, now_s: MonotonicSeconds) -> None:
+        is_counting = device.limits.is_counting()
+        if is_counting or _progress(device) != self._marks[device.name].progress:
+            self._due[DEVICE + device.name] = None
+        if is_counting:
+            self._progressing.add(device.name)
+            self._progress_s = now_s + PROGRESS_S
+
+    def _store_soon(self, device: Device) -> None:
         mark, readings = self._marks[device.name], device.alerts.readings
-        has_begun = device.limits.counting() - mark.counting
-        if has_begun or _unsaved_peak(device, mark) >= PEAK_SHARE_SOON:
+        if _news(device) != mark.news:
             self._due[DEVICE + device.name] = None
         # A passer-by is heard a few times at most, and is not worth a write.
         is_worth = device.is_established or device.liveness.messages > 2 or mark.first_readings
@@ -180,14 +215,15 @@ class Checkpoints:
             return key, None
         self.stored_keys.add(key)
         if key.startswith(DEVICE):
+            device.aggregates.close(now)
             self._mark_device(device, self._marks[name])
             return key, pack(device.stored(now))
         self._mark_models(device, self._marks[name])
         return key, pack(device.stored_models(now))
 
     def _mark_device(self, device: Device, mark: _Mark) -> None:
-        mark.device_version, mark.counting = _device_version(device), device.limits.counting()
-        mark.peaks = [incident.peak for incident in device.incidents.current]
+        mark.device_version = _device_version(device)
+        mark.news, mark.progress = _news(device), _progress(device)
 
     def _mark_models(self, device: Device, mark: _Mark) -> None:
         alerts = device.alerts
@@ -208,11 +244,23 @@ def _models_version(device: Device) -> object:
     return changes, device.resets, device.is_calibrated, device.is_established
 
 
-def _unsaved_peak(device: Device, mark: _Mark) -> float:
-    """The largest share of an incident's way outside its range that is not yet stored."""
-    largest = 0.0
-    for incident, stored in zip(device.incidents.current, mark.peaks, strict=False):
-        if incident.peak is not None and stored is not None and incident.peak != stored:
-            excess = abs(incident.excess(incident.peak))
-            largest = max(largest, abs(incident.peak - stored) / excess if excess else 1.0)
-    return largest
+def _peaks(device: Device) -> list[tuple[float, float]]:
+    """The peak of each incident and each excursion, with the bound or value that it left."""
+    incidents = device.incidents.current
+    peaks = [(i.peak, i.fields[0].expected or 0.0) for i in incidents if i.peak is not None]
+    return peaks + device.limits.peaks()
+
+
+def _news(device: Device) -> object:
+    """A value that differs when a bound has been crossed, or a peak has grown by PEAK_STEP."""
+    steps = [log(abs(peak - bound)) // PEAK_STEP for peak, bound in _peaks(device) if peak != bound]
+    return sum([check.crossings for check in device.limits.checks]), steps
+
+
+def _progress(device: Device) -> object:
+    """A value that differs when a peak has changed, or a value that may not be sent again."""
+    if not (device.is_established or device.has_limit):
+        return None
+    fields = device.fields.by_name
+    names = device.fields.known if device.liveness.by_exception else device.fields.states
+    return _peaks(device), {n: fields[n].value for n in names if not fields[n].cadence.is_steady()}

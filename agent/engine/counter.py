@@ -21,8 +21,20 @@ RISES_BETWEEN_RESETS = 5
 BURST_SHARE = 0.25
 """Two values that are closer than this share of the usual gap come from a backlog. The time
 between their arrivals says nothing of the time between their measurements."""
+RESTING_READINGS = 10
+"""A meter that restarts may say 0 for several readings. A counter that rests on the value that it
+fell to has a rate of 0 only after this many."""
 JITTER_S = 0.5
 """Where the usual gap is below this, single gaps are mostly noise, and the usual one is used."""
+
+
+class Fall(Struct, frozen=True, gc=False):
+    """A counter has fallen. It was reset, or its meter is restarting and will recall its total."""
+
+    depth: float
+    readings: int = 0
+    rises: int = 0
+    """`readings` and `rises` count those since. After RISES_BETWEEN_RESETS it was a reset."""
 
 
 class Total(Struct, gc=False):
@@ -30,17 +42,39 @@ class Total(Struct, gc=False):
 
     value: float
     time: DeviceTime
-    has_fallen: bool = False
-    """The counter fell to this value, so no rate is measured from it: a meter that starts up may
-    say 0, and its return is no consumption."""
+    gap_s: float = 0.0
+    """The time since the last total. Across a step of a clock it is 0, which gives no rate."""
+    fall: Fall | None = None
 
-    def rate_until(self, later: "Total", gap_s: float, usual_gap_s: float) -> float | None:
-        """The rise an hour up to a total `gap_s` later, or None across a reset or a burst.
+    def follow(self, before: "Total | None") -> bool:
+        """Keep track of a fall. Returns whether the step from `before` is something consumed.
+
+        It is not if the counter falls, rests where it fell to, or jumps back to where it was.
+        """
+        if before is None:
+            # The meter may be restarting just now, from a total that is not known.
+            self.fall = None if self.value else Fall(0.0)
+            return False
+        rise, fall = self.value - before.value, before.fall
+        if rise < 0:
+            self.fall = Fall(-rise + (fall.depth if fall else 0.0))
+            return False
+        if fall is None:
+            return True
+        if rise > fall.depth / 2:
+            return False
+        rises = fall.rises + (rise > 0)
+        if rises < RISES_BETWEEN_RESETS:
+            self.fall = Fall(fall.depth, fall.readings + 1, rises)
+        return rises > 0 or fall.readings >= RESTING_READINGS
+
+    def rate_until(self, later: "Total", usual_gap_s: float) -> float | None:
+        """The rise an hour up to a later total, or None across a burst.
 
         `usual_gap_s` is 0 if the field's values so far have all been part of one report.
         """
-        rise = later.value - self.value
-        if gap_s <= 0 or rise < 0 or self.has_fallen or not usual_gap_s:
+        rise, gap_s = later.value - self.value, later.gap_s
+        if gap_s <= 0 or not usual_gap_s:
             return None
         if usual_gap_s < JITTER_S and gap_s < 4 * JITTER_S:
             gap_s = usual_gap_s

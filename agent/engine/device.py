@@ -3,13 +3,11 @@
 Throughout, `now` is on the gateway's clocks, and `when` is in the device's own time.
 """
 
-import re
+from math import inf
 
-from msgspec.structs import replace
-
-from agent.config.detection import DeviceSettings
 from agent.config.schedule import schedule
 from agent.config.site import Site
+from agent.engine.aggregates import Aggregates
 from agent.engine.alerts import AlertModels
 from agent.engine.anomalies import Anomalies
 from agent.engine.duplicates import Duplicates
@@ -22,11 +20,12 @@ from agent.engine.outages import Outages
 from agent.engine.output import Output
 from agent.engine.sample import Sample
 from agent.engine.sensor_faults import SensorFaults
+from agent.engine.settings import settings_for
 from agent.engine.stored import DEVICE, StoredDevice, StoredModels
 from agent.engine.throttle import Throttle
 from agent.engine.timing import Batch
 from agent.engine.wording import Wording
-from agent.model.aggregates import QUARTER_S
+from agent.model.aggregates import Aggregate
 from agent.model.arrays import unpack
 from agent.model.clocks import (
     HOUR_S,
@@ -34,6 +33,7 @@ from agent.model.clocks import (
     MINUTE_S,
     NEVER,
     WEEK_S,
+    DeviceSeconds,
     DeviceTime,
     GatewayTime,
     MonotonicSeconds,
@@ -41,6 +41,7 @@ from agent.model.clocks import (
 )
 from agent.model.events import KINDS, LEARNED, Resolution
 from agent.model.readings import MAX_FIELDS, RATE_SUFFIX, Decoded, Reading
+from agent.model.views import DeviceLimits
 
 FORGET_AFTER_READINGS = 1000
 """A field with no limit is forgotten when it has been absent for this many readings and for
@@ -51,8 +52,6 @@ OVERDUE_GAPS = 1.5
 """After this many usual gaps without a message, a device's next reading is no longer waited for."""
 MAX_WAIT_S = 900.0
 """The longest that an incident is held back to wait for a reading that may explain it."""
-
-_NAME_AND_EUI = re.compile(r"(.+)/[0-9a-fA-F]{16}")
 
 
 class Device:
@@ -73,36 +72,47 @@ class Device:
     ) -> None:
         """A new device starts from `StoredDevice.new`. Its models come from `restore_models`."""
         self.name, self.source, self.topic = name, stored.source, stored.topic
-        self.settings = settings_for(site, name)
+        self.former_name = stored.former_name
+        self.settings = settings_for(site, name, self.former_name)
         self.is_named = False
         """The site file has this exact name under `devices`."""
         self.is_established = stored.is_established
         """The device is known to belong here, so it keeps its place and its silence matters."""
         self.resets = 0
         """How often in this run its models have been discarded, or a field has been forgotten."""
-        self.short_of_memory_s: MonotonicSeconds = LONG_AGO
-        """When a new field was last refused for lack of memory."""
+        self.refused_fields_s: MonotonicSeconds = LONG_AGO
+        """When a new field last found no room."""
         self.newest_s = stored.clock.time.utc_s
         """The time of its newest joined reading."""
         self._output, self._outages, self._memory = output, outages, memory
         self._key = DEVICE + name
         self._forget_at_row = 0
 
-        shift_s = now.mono_s - stored.saved_s
+        shift_s = now.mono_s - stored.saved.mono_s
         self.liveness, self.clock, self.joiner = stored.liveness, stored.clock, stored.joiner
-        for part in (self.liveness, self.clock, self.joiner):
-            part.shift(shift_s)
+        self.liveness.shift(shift_s)
+        self.joiner.shift(shift_s)
+        stopped_s = self.clock.resume(stored.saved, now)
         self.duplicates = Duplicates(stored.checksums)
-        self.fields = fields = Fields(name, stored.fields, stored.message_gaps, stored.heard_s)
+        self.fields = fields = Fields(stored.fields, stored.message_gaps, stored.heard_s, stopped_s)
         self.incidents = incidents = IncidentTracker(
-            Wording(name, zone=site.zone), self._key, output, stored.incidents, stored.recoveries
+            Wording(name, zone=site.zone),
+            self._key,
+            output,
+            stored.incidents,
+            stored.recoveries,
+            self.clock,
         )
+        incidents.skip(stopped_s)
         self.mute = Mute(incidents, stored.mute, now)
-        self.limits = Limits(incidents, fields, stored.limits)
-        self.sensor_faults = SensorFaults(incidents, fields, self.limits, output.counts)
+        self.limits = Limits(incidents, fields, stored.limits, stopped_s)
+        self.aggregates = Aggregates(self, stored.standing, self._finish_aggregate)
+        self.sensor_faults = SensorFaults(
+            incidents, fields, self.limits, self.aggregates, output.counts
+        )
         self.throttle = Throttle(output, stored.alerts_sent, stored.digest, shift_s)
         self.alerts = AlertModels(self.settings.detect, fields, incidents, self.throttle, output)
-        self.anomalies = Anomalies(self.settings.detect, incidents)
+        self.anomalies = Anomalies(self.settings.detect, incidents, self.alerts.window_readings)
         fields.restart_counters()
         self.configure(site, now)
 
@@ -126,7 +136,7 @@ class Device:
         if not is_counted:
             self.mark_alive(message.source, now)
         self.topic = topic
-        self._output.touched[self._key] = None
+        self.touch()
         sample = self.clock.date(news, now, batch, self.fields.by_name)
         self.liveness.is_buffered |= sample.is_buffered
         self.liveness.by_exception |= message.by_exception
@@ -139,9 +149,11 @@ class Device:
         if not sample.is_live:
             self.limits.catch_up(sample.time)
 
+        self.aggregates.skip_silence(sample.time)
+
         # Each value is checked as it comes.
         if not self.fields.are_familiar(news):
-            sample = self._admit_fields(sample, now)
+            sample = self.admit_fields(sample, now)
         self.fields.mark_heard(sample, topic, message.settle_s)
         sample = self.sensor_faults.validate(sample)
         if self.fields.absent or self.incidents.current:
@@ -171,10 +183,8 @@ class Device:
         output.counts.readings += 1
         if not row.is_backlog:
             self.newest_s = row.time.utc_s
-        if output.keeps_aggregates:
-            if not 0 <= row.time.utc_s - fields.quarter_s < QUARTER_S:
-                self.close_aggregates()
-            fields.aggregate(row, measured)
+        if output.keeps_history:
+            self.aggregates.add_reading(row, measured)
         try:
             for name in measured.unmodelled:
                 self._drop_from_models(name, row.time)
@@ -200,10 +210,16 @@ class Device:
     def take_sign_of_life(self, now: GatewayTime) -> None:
         """A message has shown that the device is alive, but had none of its fields."""
         self.mark_alive(self.source, now)
-        self._output.touched[self._key] = None
+        self.touch()
         sample = Sample(Reading(self.name, {}), self.clock.at(now), {}, ())
+        self.aggregates.skip_silence(self.clock.dated_at(now))
         self.fields.mark_heard(sample, None)
         self.sensor_faults.check_presence(sample, self.liveness.by_exception)
+
+    def _finish_aggregate(self, aggregate: Aggregate) -> None:
+        if self._output.keeps_history:
+            self.anomalies.add_usual_range(aggregate)
+            self._output.aggregates.append(aggregate)
 
     # Deadlines
 
@@ -221,7 +237,7 @@ class Device:
         """Do what is due although no reading has come."""
         if self.due_s > now.mono_s:
             return
-        self._output.touched[self._key] = None
+        self.touch()
         # The sum that gave the deadline may have been rounded down.
         when = DeviceTime(self.clock.at(now).device_s + 1e-6, now.utc_s)
         if self.mute.until and self.mute.until.mono_s <= now.mono_s:
@@ -233,8 +249,7 @@ class Device:
 
     def flush(self, now: GatewayTime, until_s: MonotonicSeconds = NEVER) -> None:
         """Close the unfinished reading, STARE's slide and the digest, if due by `until_s`."""
-        for row in self.joiner.close_due(self.fields.by_name, now.mono_s, until_s):
-            self._take_joined(row, self.clock.at(now), now)
+        self.flush_joiner(now, until_s)
         if self.alerts.slide_due.mono_s <= until_s:
             try:
                 self.alerts.close_slide(now.mono_s)
@@ -243,10 +258,9 @@ class Device:
         if self.throttle.digest and self.throttle.digest.due_s <= until_s:
             self.throttle.send_digest(now.utc_s)
 
-    def close_aggregates(self) -> None:
-        aggregates = self.fields.close_aggregates()
-        self.anomalies.add_usual_ranges(aggregates)
-        self._output.aggregates += aggregates
+    def flush_joiner(self, now: GatewayTime, until_s: MonotonicSeconds = NEVER) -> None:
+        for row in self.joiner.close_due(self.fields.by_name, now.mono_s, until_s):
+            self._take_joined(row, self.clock.at(now), now)
 
     def _wait_for_reading_s(self) -> float:
         """How long the next reading is worth waiting for.
@@ -275,11 +289,31 @@ class Device:
     def may_send_only_changes(self) -> bool:
         return self.liveness.by_exception or self.fields.only_states
 
+    @property
+    def heard_s(self) -> DeviceSeconds:
+        """When the device was last heard. Before its first message, when the wait for it began."""
+        return self.clock.time.device_s if self.fields.heard_s is None else self.fields.heard_s
+
+    def allowance_s(self) -> float:
+        """How long the device may be quiet before it is silent."""
+        after_s = self.settings.silent_after
+        if after_s is None:
+            return self.liveness.allowance_s(self.may_send_only_changes)
+        return after_s or inf
+
+    def may_be_silent(self, time_s: DeviceSeconds) -> bool:
+        """A quick test for each message. If it fails, the device is within `allowance_s`."""
+        least_s = self.settings.silent_after or self.liveness.least_allowance_s()
+        return time_s - self.heard_s > least_s
+
     # Settings and mutes
 
     def configure(self, site: Site, now: GatewayTime) -> None:
         """Follow this site file. Incidents that it no longer supports end as `reconfigured`."""
-        settings = self.settings = settings_for(site, self.name)
+        if self.limits.checks:
+            # The time so far is judged by the limits that were in force.
+            self.aggregates.count_standing(now)
+        settings = self.settings = settings_for(site, self.name, self.former_name)
         zone_changed, when = self.incidents.wording.zone != site.zone, self.clock.at(now)
         self.is_named = self.name in site.devices
         self.incidents.wording = Wording(
@@ -299,6 +333,12 @@ class Device:
         if zone_changed or settings.detect != self.alerts.detect:
             self.restore_models(self.stored_models(now), now)
 
+    def limits_in_force(self) -> DeviceLimits:
+        limits, wording = self.limits.views(only_known=True), self.incidents.wording
+        units = {name: unit for name in limits if (unit := wording.unit(name))}
+        states = sorted(self.fields.states.intersection(limits))
+        return DeviceLimits(self.name, wording.label, limits, units, states)
+
     def start_new_limits(self, now: GatewayTime) -> None:
         """After a reload, let each new limit check its field's last value, if that is good."""
         if not self.incidents.find("silent"):
@@ -314,12 +354,13 @@ class Device:
         """A duration of 0 ends the operator's mute."""
         self.mute.set(duration_s, reason, now)
         self.mute.update(self.clock.at(now))
-        self._output.touched[self._key] = None
+        self.touch()
 
     def end(self, how: Resolution, now: GatewayTime, cause: str | None = None) -> None:
         """Finish and resolve everything, because the device is no longer watched."""
         self.flush(now)
-        self.close_aggregates()
+        self.aggregates.close(now)
+        self.aggregates.standing.clear()
         self.incidents.end(self.incidents.current, how, self.clock.at(now), cause)
         for name in self.limits.fields:
             self.limits.forget(name, how, self.clock.at(now))
@@ -343,12 +384,13 @@ class Device:
             self.incidents.forget_field(each, KINDS, how, when)
             self._drop_from_models(each, when)
         self.joiner.forget(name)
-        self._output.aggregates += self.fields.forget(name)
+        self.aggregates.expire([name], self.clock.time)
+        self.fields.forget(name)
         self.fields.expect(self.limits.fields & {name})
         self._memory.grant(self.name, len(self.fields.known), self.settings.detect)
         self._count_reset()
 
-    def _admit_fields(self, sample: Sample, now: GatewayTime) -> Sample:
+    def admit_fields(self, sample: Sample, now: GatewayTime) -> Sample:
         """Add the sample's new fields as far as there is room, and leave out the others."""
         fields, settings, reading = self.fields, self.settings, sample.reading
         if len(fields.known) >= MAX_FIELDS and not reading.values.keys() <= fields.known:
@@ -356,10 +398,14 @@ class Device:
         before = len(fields.known), len(fields.states)
         wanted = sum(name not in fields.known for name in (*sample.values, *sample.faults))
         room = self._memory.room_for_fields(self.name, before[0], wanted, settings.detect)
-        if room < min(wanted, MAX_FIELDS):
-            self.short_of_memory_s = now.mono_s
         configured = {*settings.limits, *settings.valid, *self.limits.fields}
-        sample = fields.admit(sample, configured, room, self._output.counts)
+        sample, refused = fields.admit(sample, configured, room)
+        if refused:
+            self._output.counts.refused_fields += refused
+            self.refused_fields_s = now.mono_s
+            self._output.shortages.note_fields(
+                self.name, len(fields.known) < MAX_FIELDS, now.mono_s
+            )
         if before != (len(fields.known), len(fields.states)):
             self._follow_fields(sample.time)
         return sample
@@ -369,6 +415,8 @@ class Device:
         self.limits.configure(self.settings, self.incidents.wording.zone, when)
         self.fields.expect(self.limits.fields if self.is_named else ())
         self._memory.grant(self.name, len(self.fields.known), self.settings.detect)
+        if self._output.keeps_history:
+            self._output.limits.append(self.limits_in_force())
 
     def _forget_absent(self, before_s: UtcSeconds, when: DeviceTime) -> None:
         for name in self.long_absent_fields(before_s):
@@ -377,9 +425,13 @@ class Device:
 
     # The models, and what is stored
 
+    def touch(self) -> None:
+        """The device may have changed, so checkpoint.py must look whether to store it."""
+        self._output.touched[self._key] = None
+
     def stored(self, now: GatewayTime) -> StoredDevice:
         return StoredDevice(
-            now.mono_s,
+            now,
             self.source,
             self.liveness,
             self.clock,
@@ -392,6 +444,8 @@ class Device:
             self.incidents.current,
             self.incidents.recoveries,
             self.limits.stored(),
+            self.aggregates.standing,
+            self.former_name,
             self.mute.stored(now),
             self.throttle.stored_times(),
             self.throttle.digest,
@@ -411,8 +465,8 @@ class Device:
             if not self.alerts.restore(detect, stored.alerts, now):
                 self.discard_models("reconfigured", now)
                 return
-            past = self.alerts.window_readings
-            self.anomalies = Anomalies(detect, self.incidents, stored.baseline, past)
+            self.anomalies = Anomalies(detect, self.incidents, self.alerts.window_readings)
+            self.anomalies.restore(stored.baseline)
             self.fields.restore_counters(stored.counters)
         except Exception as error:
             self._model_failed(error, now)
@@ -421,7 +475,9 @@ class Device:
         """Calibrate again. Limits, silence and sensor faults do not depend on the models."""
         self.alerts.start_afresh(self.settings.detect)
         self.alerts.recent.forget_distances()
-        self.anomalies = Anomalies(self.settings.detect, self.incidents)
+        self.anomalies = Anomalies(
+            self.settings.detect, self.incidents, self.alerts.window_readings
+        )
         self.fields.restart_counters()
         self.incidents.end(self.incidents.of_kind(*LEARNED), how, self.clock.at(now))
         self._count_reset()
@@ -439,23 +495,4 @@ class Device:
 
     def _count_reset(self) -> None:
         self.resets += 1
-        self._output.touched[self._key] = None
-
-
-def settings_for(site: Site, device: str) -> DeviceSettings:
-    """The site file's settings for a device.
-
-    A second LoRaWAN device of one name, `name/EUI`, has that name's limits if it has none of its
-    own. It is often the first one's replacement, and must not go unchecked.
-    """
-    own = site.settings_for(device)
-    if own.limits or not (second := _NAME_AND_EUI.fullmatch(device)):
-        return own
-    first = site.settings_for(second[1])
-    return replace(
-        own,
-        limits=first.limits,
-        valid=first.valid | own.valid,
-        units=first.units | own.units,
-        mute_during=own.mute_during or first.mute_during,
-    )
+        self.touch()

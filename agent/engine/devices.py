@@ -2,14 +2,17 @@
 
 from collections.abc import Iterable
 
+from agent.config.detection import DeviceSettings
 from agent.config.site import Site
-from agent.engine.admission import Admission
+from agent.engine.admission import Admission, is_present
 from agent.engine.checkpoint import Checkpoints
 from agent.engine.deadlines import Deadlines
-from agent.engine.device import Device, settings_for
+from agent.engine.device import Device
 from agent.engine.liveness import Liveness
 from agent.engine.memory import MemoryBudget, device_bytes
 from agent.engine.output import Output
+from agent.engine.settings import settings_for
+from agent.engine.shortages import MEMORY_FIX
 from agent.engine.silence import Silence
 from agent.engine.stored import (
     DEVICE,
@@ -22,14 +25,11 @@ from agent.engine.stored import (
 )
 from agent.ingest.decoder import Decoder
 from agent.model.arrays import unpack
-from agent.model.clocks import HOUR_S, LONG_AGO, GatewayTime, MonotonicSeconds
+from agent.model.clocks import LONG_AGO, GatewayTime
 from agent.model.errors import AgentError
 from agent.model.events import Resolution
 from agent.model.readings import MAX_FIELDS, RATE_SUFFIX, Reading, Rejected
-
-REFUSAL_SHOWN_S = HOUR_S
-"""How long the status names the latest device or field that was refused for lack of room."""
-_MEMORY_FIX = "raise max_memory_megabytes, or leave out devices or fields under sources"
+from agent.model.views import DeviceLimits
 
 
 class Devices:
@@ -48,13 +48,17 @@ class Devices:
         self.checkpoints = Checkpoints(self.by_name, self.outages, output)
         self._output = output
         self._memory = MemoryBudget(site.max_memory_bytes)
-        self._refusal: tuple[MonotonicSeconds, str] = (LONG_AGO, "")
-        """When a device that deserved a place was last refused, and the sentence that says so."""
 
     def find(self, name: str) -> Device:
         if name not in self.by_name:
             raise AgentError(f"no device is called {name!r}; `stare-agent status` lists them")
         return self.by_name[name]
+
+    def settings_for(self, name: str) -> DeviceSettings:
+        """The settings that a device has, or would have if it were given a place."""
+        return (
+            self.by_name[name].settings if name in self.by_name else settings_for(self.site, name)
+        )
 
     def restore(self, records: Iterable[tuple[str, bytes]], now: GatewayTime) -> None:
         """Read the stored records. One that cannot be read is reported, and loses only itself."""
@@ -71,7 +75,7 @@ class Devices:
                 elif key.startswith(SOURCE):
                     self.checkpoints.sources[name] = unpack(packed, StoredSource)
                 elif key == OUTAGES:
-                    self.outages.restore(unpack(packed, StoredOutages))
+                    self.outages.restore(unpack(packed, StoredOutages), now)
             except ValueError as error:
                 self._output.report_error(f"the stored record {key!r} cannot be read: {error}")
             self.checkpoints.stored_keys.add(key)
@@ -98,7 +102,7 @@ class Devices:
             if leaving and needed <= memory.free_bytes + memory.used[leaving.name]:
                 self._evict(leaving, now)
             elif not (has_limit and count < 2 * site.max_devices and self._free(needed, now)):
-                return self._refuse(name, needed > memory.free_bytes, now)
+                return self._no_room(name, needed > memory.free_bytes, now)
         return self.find_or_add(name, source, now)
 
     def remove(
@@ -106,6 +110,8 @@ class Devices:
     ) -> None:
         """Resolve the device's incidents as `how`, and forget it."""
         device.end(how, now, cause)
+        if self._output.keeps_history and device.limits.checks:
+            self._output.limits.append(DeviceLimits(device.name))
         del self.by_name[device.name]
         self.admission.remove(device)
         self.deadlines.cancel(device.name)
@@ -117,7 +123,9 @@ class Devices:
     def configure(self, site: Site, now: GatewayTime) -> None:
         self.site, self.outages.zone = site, site.zone
         self._memory.max_bytes = site.max_memory_bytes
+        self._output.shortages.clear()
         for device in self.by_name.values():
+            device.refused_fields_s = LONG_AGO
             device.configure(site, now)
             device.start_new_limits(now)
             self.deadlines.wake_by(device.name, now.mono_s)
@@ -125,7 +133,8 @@ class Devices:
     def follow_sources(self, decoder: Decoder, now: GatewayTime) -> None:
         """After a start or a reload, end what the site file no longer reads or has room for."""
         for device in list(self.by_name.values()):
-            if device.liveness.messages:
+            # A device that is known only by a retained message is kept while it shows a fault.
+            if device.liveness.messages or device.limits.outside():
                 self._drop_unread(device, decoder, now)
             elif not (device.is_named or device.alerts.readings):
                 self.remove(device, "reconfigured", now)
@@ -142,18 +151,10 @@ class Devices:
         for name in self.site.named_devices if self.site.sources else ():
             self.admission.establish(self.find_or_add(name, "", now))
 
-    def problems(self, now: GatewayTime) -> list[str]:
-        """The latest refusal of a device or of new fields, if it is recent."""
-        refused_s, text = self._refusal
-        for device in self.by_name.values():
-            if device.short_of_memory_s > refused_s:
-                refused_s = device.short_of_memory_s
-                text = f"new fields of {device.name!r} are not being watched, for lack of memory"
-                text += f"; {_MEMORY_FIX}"
-        return [text] if now.mono_s - refused_s < REFUSAL_SHOWN_S else []
-
     def _add(self, name: str, stored: StoredDevice, now: GatewayTime) -> Device:
         device = Device(name, self.site, stored, now, self._output, self.outages, self._memory)
+        if self.outages.is_link_down:
+            device.aggregates.set_listening(False, now)
         self.by_name[name] = device
         self.admission.add(device)
         self.deadlines.wake_by(name, now.mono_s)
@@ -161,6 +162,8 @@ class Devices:
 
     def _evict(self, device: Device, now: GatewayTime) -> None:
         self._output.counts.evicted += 1
+        if is_present(device, now.mono_s):
+            self._no_room(device.name, len(self.by_name) < self.site.max_devices, now)
         self.remove(device, "retired", now)
 
     def _free(self, needed: int, now: GatewayTime) -> bool:
@@ -170,16 +173,16 @@ class Devices:
             self._evict(weakest[0], now)
         return needed <= memory.free_bytes
 
-    def _refuse(self, name: str, for_memory: bool, now: GatewayTime) -> Rejected:
+    def _no_room(self, name: str, for_memory: bool, now: GatewayTime) -> Rejected:
+        """A device finds no place, or loses it. This makes that a problem in the status."""
         if for_memory:
-            refusal = Rejected("out_of_memory", f"no memory is left for {name!r}; {_MEMORY_FIX}")
+            refusal = Rejected("out_of_memory", f"no memory is left for {name!r}; {MEMORY_FIX}")
         else:
             detail = (
                 f"no room for {name!r} among {self.site.max_devices} devices; raise max_devices"
             )
             refusal = Rejected("too_many_devices", detail)
-        if for_memory or self.admission.is_regular(name):
-            self._refusal = now.mono_s, f"a device is not being watched: {refusal.detail}"
+        self._output.shortages.note_device(refusal.detail, now.mono_s)
         return refusal
 
     def _drop_unread(self, device: Device, decoder: Decoder, now: GatewayTime) -> None:

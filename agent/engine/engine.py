@@ -15,17 +15,19 @@ from msgspec.structs import replace
 from agent.config.site import Site
 from agent.engine import operator
 from agent.engine.checkpoint import Record
-from agent.engine.device import Device, settings_for
+from agent.engine.debounce import ROUNDING_S
+from agent.engine.device import Device
 from agent.engine.devices import Devices
 from agent.engine.field import real_faults
 from agent.engine.output import Listener, Output, tally
-from agent.engine.timing import Batch, batch_of
+from agent.engine.retained import shows_danger, take_retained
+from agent.engine.timing import JITTER_S, Batch, batch_of
 from agent.engine.views import device_detail, device_view, idle_limits, miscased_names
-from agent.ingest.decoder import Decoder, own_filters
+from agent.ingest.decoder import RETAINED, Decoder, own_filters
 from agent.model.aggregates import QUARTER_S, Aggregate
 from agent.model.arrays import pack
 from agent.model.clocks import NEVER, GatewayTime, MonotonicSeconds
-from agent.model.events import Event, Incident
+from agent.model.events import Event, Incident, Withheld
 from agent.model.readings import (
     RATE_SUFFIX,
     UNSET_CLOCK_S,
@@ -36,7 +38,7 @@ from agent.model.readings import (
     Reading,
     Rejected,
 )
-from agent.model.views import Band, DeviceDetail, EngineView
+from agent.model.views import Band, DeviceDetail, DeviceLimits, EngineView
 
 __all__ = ["Engine", "Listener"]
 
@@ -59,7 +61,7 @@ class Engine:
         now: GatewayTime,
         saved: Iterable[tuple[str, bytes]] = (),
         listener: Listener | None = None,
-        keeps_aggregates: bool = False,
+        keeps_history: bool = False,
         counts_only: bool = False,
     ) -> None:
         """Message ids begin with `run_id`, so it must differ from every earlier run's.
@@ -67,7 +69,7 @@ class Engine:
         With `counts_only`, alerts are counted but not built, and no recent readings are kept.
         """
         self._now = now
-        self._output = Output(site.site, run_id, listener, keeps_aggregates, counts_only)
+        self._output = Output(site.site, run_id, listener, keeps_history, counts_only)
         self.counts = self._output.counts
         self._devices = devices = Devices(site, self._output, now)
         self._by_name, self._deadlines = devices.by_name, devices.deadlines
@@ -97,7 +99,9 @@ class Engine:
         now = self._advance(message.stamp)
         self.counts.messages += 1
         outcome = self._decoder.decode(message)
-        if isinstance(outcome, Ignored):
+        if outcome is RETAINED:
+            self._take_retained(message, now)
+        elif isinstance(outcome, Ignored):
             self._take_signs(outcome, now)
         elif decoded := outcome if isinstance(outcome, Decoded) else outcome.faulty:
             if len(decoded.readings) == 1:
@@ -110,6 +114,7 @@ class Engine:
             tally(self.counts.ignored, outcome.reason)
         elif isinstance(outcome, Rejected):
             tally(self.counts.rejected, outcome.reason)
+            self._output.shortages.note_rejection(outcome, message.topic, now.mono_s)
         yield outcome
 
     def observe(self, reading: Reading, now: GatewayTime) -> Rejected | None:
@@ -177,6 +182,18 @@ class Engine:
                 self._by_name[name].duplicates.add_batch(readings)
         return refusal
 
+    def _take_retained(self, message: Message, now: GatewayTime) -> None:
+        decoded, devices = self._decoder.decode(message, even_retained=True), self._devices
+        if not isinstance(decoded, Decoded):
+            return
+        # Of a batch, only each device's last reading says anything of the values now.
+        for name, reading in {each.device: each for each in decoded.readings}.items():
+            if name not in self._by_name and shows_danger(reading, devices.settings_for(name)):
+                devices.admit(reading, decoded.source, now)
+            if device := self._by_name.get(name):
+                take_retained(device, reading, message.topic, now)
+                self._deadlines.wake_by(name, now.mono_s)
+
     def _take_signs(self, ignored: Ignored, now: GatewayTime) -> None:
         """A message with no reading may still show that devices are alive or dead."""
         if (device := self._by_name.get(ignored.alive or "")) and device.liveness.messages:
@@ -213,7 +230,11 @@ class Engine:
 
     def set_link(self, up: bool, now: GatewayTime) -> None:
         """Say whether the local broker is connected. Until this is called, it is taken to be."""
-        self._outages.set_link(up, self._advance(now))
+        now = self._advance(now)
+        if up == self._outages.is_link_down:
+            for device in self._by_name.values():
+                device.aggregates.set_listening(up, now)
+        self._outages.set_link(up, now)
 
     def note_loss(self, now: GatewayTime) -> None:
         """Messages were dropped or held back, so silence until now proves nothing."""
@@ -229,10 +250,20 @@ class Engine:
         """Fire all that is due. Returns `now`, corrected so that monotonic time never goes back."""
         if now.mono_s < self._now.mono_s:
             now = GatewayTime(self._now.mono_s, now.utc_s)
+        if abs(now.utc_offset_s - self._now.utc_offset_s) > JITTER_S:
+            self._follow_clock_step(now.moved_to(self._now.mono_s))
         if self._deadlines.next_s <= now.mono_s or self._outages.link_due_s <= now.mono_s:
             self._fire(now, inf)
         self._now = now
         return now
+
+    def _follow_clock_step(self, now: GatewayTime) -> None:
+        """The wall clock has been set, which may have passed the end of a mute."""
+        for device in self._by_name.values():
+            if device.mute.until:
+                device.mute.follow_clock(now)
+                device.touch()
+                self._deadlines.wake_by(device.name, device.due_s)
 
     def _fire(self, now: GatewayTime, at_most: float) -> bool:
         outages, deadlines = self._outages, self._deadlines
@@ -250,11 +281,13 @@ class Engine:
         """Do what is due for a device, and set its next deadline."""
         device.advance(now)
         silent_s = self._silence.check(device, now)
-        # A reading of the next quarter-hour closes the aggregates. Without one, this deadline does.
+        # A reading of the next quarter-hour closes the aggregates. Without one, this deadline does,
+        # and then comes again at the end of each quarter-hour for as long as the values stand.
         aggregates_s = device.liveness.last_s + QUARTER_S
         if aggregates_s <= now.mono_s:
-            device.close_aggregates()
-            aggregates_s = NEVER
+            device.aggregates.close(now)
+            next_quarter_s = now.mono_s + (QUARTER_S - now.utc_s % QUARTER_S + ROUNDING_S)
+            aggregates_s = next_quarter_s if device.aggregates.still_stand(now) else NEVER
         self._deadlines.wake_by(device.name, min(device.due_s, silent_s, aggregates_s))
 
     # The site file
@@ -269,7 +302,7 @@ class Engine:
         @lru_cache(maxsize=4096)
         def limited_fields(device: str) -> Container[str]:
             """The fields that a device's limits need. The decoder reads these whatever else."""
-            limits = settings_for(site, device).limits
+            limits = self._devices.settings_for(device).limits
             return frozenset((*limits, *(name.removesuffix(RATE_SUFFIX) for name in limits))) or ()
 
         self._limited_fields = limited_fields
@@ -307,18 +340,29 @@ class Engine:
             yield from self._checkpoints.device_records(name, self._now)
 
     def pop_aggregates(self) -> list[Aggregate]:
-        """The quarters of an hour that have closed, if the engine `keeps_aggregates`."""
+        """The quarters of an hour that have closed, if the engine `keeps_history`."""
         aggregates, self._output.aggregates = self._output.aggregates, []
         return aggregates
 
     def open_aggregates(self, device: str) -> list[Aggregate]:
-        """Copies of a device's aggregates for the unfinished quarter of an hour."""
+        """Copies of a device's aggregates that have not closed, counted up to now."""
         found = self._by_name.get(device)
-        return found.fields.open_aggregates() if found else []
+        return found.aggregates.unfinished(self._now) if found else []
 
-    def close_aggregates(self) -> None:
-        for device in self._by_name.values():
-            device.close_aggregates()
+    def pop_withheld(self) -> list[Withheld]:
+        """The messages that mutes have withheld. Take these before the events."""
+        withheld, self._output.withheld = self._output.withheld, []
+        return withheld
+
+    @property
+    def withheld_changes(self) -> int:
+        """How many messages mutes have withheld in this run."""
+        return self._output.withheld_changes
+
+    def pop_limits(self) -> list[DeviceLimits]:
+        """The limits of each device whose limits may have changed. One that is gone has none."""
+        limits, self._output.limits = self._output.limits, []
+        return limits
 
     # Operators' commands
 
@@ -333,11 +377,14 @@ class Engine:
     def relearn(self, device: str, now: GatewayTime) -> None:
         operator.relearn(self._devices, device, self._advance(now))
 
-    def acknowledge(self, target: str, now: GatewayTime, normal: bool = False) -> list[Incident]:
-        return operator.acknowledge(self._devices, target, normal, self._advance(now))
+    def acknowledge(
+        self, incidents: Container[str], now: GatewayTime, normal: bool = False
+    ) -> list[Incident]:
+        return operator.acknowledge(self._devices, incidents, normal, self._advance(now))
 
     def rename(self, old: str, new: str, now: GatewayTime) -> None:
         operator.rename(self._devices, old, new, self._advance(now))
+        self._limited_fields.cache_clear()
 
     def export_models(self, device: str) -> bytes:
         return pack(self._devices.find(device).stored_models(self._now))
@@ -350,22 +397,38 @@ class Engine:
     def device_names(self) -> list[str]:
         return sorted(self._by_name)
 
+    def labels(self) -> dict[str, str | None]:
+        """Every device, in order of name, with its label if it has one."""
+        return {name: self._by_name[name].settings.label for name in self.device_names()}
+
     def open_incidents(self) -> list[Incident]:
         """The open incidents of all devices and outages, oldest first."""
-        trackers = [device.incidents for device in self._by_name.values()]
-        trackers += self._outages.trackers.values()
-        found = [
-            each for tracker in trackers if tracker.current for each in tracker.open_incidents()
-        ]
+        found = self._outages.open_incidents(self._now)
+        for device in self._by_name.values():
+            if device.incidents.current:
+                found += device.incidents.open_incidents(device.clock.at(self._now))
         return sorted(found, key=attrgetter("since", "device"))
+
+    def withheld_incidents(self) -> list[Withheld]:
+        """The incidents that mutes are holding back."""
+        muted = (device for device in self._by_name.values() if device.incidents.muted)
+        return [
+            each for d in muted for each in d.incidents.withheld_incidents(d.clock.at(self._now))
+        ]
+
+    def limits_in_force(self, device: str) -> DeviceLimits:
+        found = self._by_name.get(device)
+        return found.limits_in_force() if found else DeviceLimits(device)
 
     def view(self) -> EngineView:
         devices = [self._by_name[name] for name in self.device_names()]
         views = [device_view(each, self._silence.is_unheard(each), self._now) for each in devices]
         heard = [each.name for each in devices if each.liveness.messages]
         problems = idle_limits(devices) + miscased_names(self._devices.site.devices, heard)
-        problems += self._devices.problems(self._now) + self._decoder.problems()
-        return EngineView(self.counts.copy(), self.open_incidents(), views, problems)
+        problems += self._output.shortages.problems(self._now.mono_s) + self._decoder.problems()
+        counts = self.counts.copy()
+        counts.withheld = sum(len(view.withheld) for view in views)
+        return EngineView(counts, self.open_incidents(), views, problems)
 
     def detail(self, device: str) -> DeviceDetail | None:
         found = self._by_name.get(device)

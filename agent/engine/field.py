@@ -15,11 +15,10 @@ from msgspec.structs import replace
 from agent.engine.cadence import REPORT_S, Cadence
 from agent.engine.counter import Counter, Total
 from agent.engine.debounce import Debounce
+from agent.engine.excursion import Excursion
 from agent.engine.sample import Sample
-from agent.model.aggregates import QUARTER_S, Aggregate
 from agent.model.clocks import LONG_AGO, DeviceSeconds, DeviceTime, UtcSeconds
 from agent.model.readings import MAX_FIELDS, RATE_SUFFIX, Reading
-from agent.model.views import Counts
 
 SILENCE_S = 600.0
 """While a whole device is silent, its fields are not missing. So a gap between its messages counts
@@ -45,22 +44,27 @@ class JoinState(Struct, gc=False):
 class BadValues(Struct, gc=False):
     """A stretch in which a field's values are often null, not finite or outside `valid`."""
 
-    debounce: Debounce
+    excursion: Excursion
+    debounce: Debounce = msgspec.field(default_factory=Debounce)
     bad: int = 0
     values: int = 0
     """All values, good or bad, from the first bad one to the latest bad one."""
     good_run: int = 0
     """The good values since the latest bad one."""
+    until: DeviceTime | None = None
+    """When the first of those came."""
 
 
 class Field(Struct, gc=False):
-    """One field of one device. It is stored as it is, but for its last two attributes."""
+    """One field of one device. It is stored as it is, but for its last attribute."""
 
     kind: FieldKind
     topic: str | None = None
     """The topic on which it last came, or None in a table."""
     value: float | None = None
     """The latest good value, which stands until the next. A state is 0 or 1."""
+    changed_s: UtcSeconds | None = None
+    """When a state last changed."""
     heard_s: UtcSeconds | None = None
     """When it last came, with or without a good value."""
     stated_s: float = -inf
@@ -90,8 +94,12 @@ class Field(Struct, gc=False):
     counter: Counter | None = None
     """The evidence that the field is a counter, or None once it has fallen as no counter does.
     This is stored with the device's models."""
-    aggregates: dict[str, Aggregate] = {}
-    """The unfinished quarter of an hour of its values and, for a counter, of its rate, by name."""
+
+    def hold(self, value: float, time_s: UtcSeconds) -> None:
+        """Let this value stand."""
+        if self.kind != "number" and self.value not in (None, value):
+            self.changed_s = time_s
+        self.value = value
 
     def end_absence(self, gap_s: float) -> float | None:
         """The field is back in a message that came `gap_s` after its device's previous one.
@@ -117,6 +125,7 @@ class Joined(Struct, gc=False):
     time: DeviceTime
     is_backlog: bool = False
     has_own_time: bool = False
+    is_live: bool = True
 
 
 class Measured(Struct, gc=False):
@@ -138,11 +147,12 @@ class Fields:
 
     def __init__(
         self,
-        device: str,
         fields: dict[str, Field],
         messages: Cadence,
         heard_s: DeviceSeconds | None,
+        stopped_s: float,
     ) -> None:
+        """`stopped_s` is how long the agent was stopped after it stored these."""
         self.by_name = fields
         self.known = {name for name, field in fields.items() if field.kind != "expected"}
         """The fields that have come."""
@@ -153,11 +163,8 @@ class Fields:
         """The gaps between the device's messages, as far as they count for its fields."""
         self.heard_s = heard_s
         """When the device's latest message was measured, or None before its first."""
-        self.quarter_s: UtcSeconds = LONG_AGO
-        """When the quarter of an hour began that the fields' aggregates belong to."""
-        self._device = device
-        self._restored_s: DeviceSeconds = LONG_AGO if heard_s is None else heard_s
-        """A total from this time or earlier was measured before the agent last started."""
+        self._stopped_s = stopped_s
+        """This much of the gap before the next message is the agent's, and no field's."""
         self._clock_step_s: DeviceSeconds = LONG_AGO
         """When a clock last stepped. No rate is measured from an earlier total."""
         self._awaited_counters: dict[str, Counter] = {}
@@ -172,10 +179,7 @@ class Fields:
         return {name: f.value for name, f in self.by_name.items() if f.value is not None}
 
     def stored(self) -> dict[str, Field]:
-        return {
-            name: replace(field, counter=None, aggregates={})
-            for name, field in self.by_name.items()
-        }
+        return {name: replace(field, counter=None) for name, field in self.by_name.items()}
 
     def expect(self, names: Iterable[str]) -> None:
         """These fields should come, and will be missed even if they never have."""
@@ -183,12 +187,11 @@ class Fields:
             if name not in self.by_name:
                 self.by_name[name] = Field("expected")
 
-    def forget(self, name: str) -> list[Aggregate]:
-        """Remove a field. Returns its unfinished aggregates."""
+    def forget(self, name: str) -> None:
         self.known.discard(name)
         self.states.discard(name)
         self.absent = [each for each in self.absent if each != name]
-        return _aggregates([self.by_name.pop(name)]) if name in self.by_name else []
+        self.by_name.pop(name, None)
 
     def are_familiar(self, reading: Reading) -> bool:
         """Whether each of the reading's fields has a value, and has come before as this kind."""
@@ -200,10 +203,8 @@ class Fields:
             for name in reading.states
         )
 
-    def admit(
-        self, sample: Sample, configured: Container[str], room: int, counts: Counts
-    ) -> Sample:
-        """Add the sample's new fields, and return the sample without those that were refused.
+    def admit(self, sample: Sample, configured: Container[str], room: int) -> tuple[Sample, int]:
+        """Add the sample's new fields. Returns it without those that were refused, and their count.
 
         There is `room` for that many more. Alarms and `configured` fields are admitted beyond it.
         """
@@ -220,7 +221,6 @@ class Fields:
         if len(known) < 2 * MAX_FIELDS:
             new = [name for name in new if name not in reading.alarms]
         if refused := set(new[max(min(room, MAX_FIELDS - len(known)), 0) :]):
-            counts.refused_fields += len(refused)
             values = {name: value for name, value in values.items() if name not in refused}
             faults = tuple(name for name in faults if name not in refused)
         for name in values:
@@ -228,7 +228,7 @@ class Fields:
         for name in faults:
             if name not in known:
                 self._set_kind(name, "number")
-        return replace(sample, values=values, faults=faults)
+        return replace(sample, values=values, faults=faults), len(refused)
 
     def mark_heard(self, sample: Sample, topic: str | None, settle_s: float = 0.0) -> None:
         """Note which fields a message had, and which it lacked.
@@ -266,7 +266,7 @@ class Fields:
             if field.value is None and field.kind == "number":
                 field.counter = self._awaited_counters.pop(name, None) or Counter()
             if field.value is None or not row.is_backlog:
-                field.value = value
+                field.hold(value, row.time.utc_s)
             (measured.numbers if field.kind == "number" else measured.states)[name] = value
             if field.counter or name in wanted_rates:
                 counted.append((name, field))
@@ -294,33 +294,6 @@ class Fields:
         for field in self.by_name.values():
             field.counter = Counter() if field.kind == "number" else None
 
-    def aggregate(self, row: Joined, measured: Measured) -> None:
-        """Add a joined reading to its quarter of an hour. An earlier quarter must be closed."""
-        start_s = self.quarter_s = UtcSeconds(row.time.utc_s // QUARTER_S * QUARTER_S)
-        values = row.values | measured.numbers if measured.rates else row.values
-        for name, value in values.items():
-            field = self.by_name.get(name) or self.by_name[name.removesuffix(RATE_SUFFIX)]
-            if (each := field.aggregates.get(name)) is None:
-                each = Aggregate(self._device, name, int(start_s), value, value, value, 1)
-                field.aggregates[name] = each
-                continue
-            if value < each.min:
-                each.min = value
-            elif value > each.max:
-                each.max = value
-            each.count += 1
-            # Dividing first keeps the difference of two huge values from overflowing.
-            each.mean += value / each.count - each.mean / each.count
-
-    def open_aggregates(self) -> list[Aggregate]:
-        return [replace(each) for each in _aggregates(self.by_name.values())]
-
-    def close_aggregates(self) -> list[Aggregate]:
-        closed = _aggregates(self.by_name.values())
-        for field in self.by_name.values():
-            field.aggregates.clear()
-        return closed
-
     def _set_kind(self, name: str, kind: FieldKind) -> None:
         if name in self.by_name:
             self.by_name[name].kind = kind
@@ -337,8 +310,8 @@ class Fields:
     ) -> None:
         """Take the next value of a field that may be a counter. Its rate goes into `measured`."""
         field = self.by_name[name]
+        is_consumed = total.follow(field.total)
         before, field.total = field.total or total, total
-        total.has_fallen = total.value < before.value
         counter, time_s = field.counter if field.kind == "number" else None, total.time.utc_s
         if counter and not counter.update(before.value, total.value, time_s):
             counter = field.counter = None
@@ -347,8 +320,9 @@ class Fields:
             counter = None
         if not (counter or has_limit):
             return
-        gap_s = self._time_between_s(before.time, total.time)
-        rate = before.rate_until(total, gap_s, field.cadence.mean_s())
+        if before.time.device_s >= self._clock_step_s:
+            total.gap_s = total.time.device_s - before.time.device_s
+        rate = before.rate_until(total, field.cadence.mean_s()) if is_consumed else None
         if rate is not None:
             measured.rates[name] = rate
         if counter is None:
@@ -361,15 +335,6 @@ class Fields:
         if rate is not None:
             measured.numbers[name + RATE_SUFFIX] = rate
 
-    def _time_between_s(self, earlier: DeviceTime, later: DeviceTime) -> float:
-        """The time between two totals. It is 0, which gives no rate, across a step of a clock."""
-        if earlier.device_s < self._clock_step_s:
-            return 0.0
-        if earlier.device_s <= self._restored_s:
-            # Device time may lack the time for which the agent was stopped.
-            return later.utc_s - earlier.utc_s
-        return later.device_s - earlier.device_s
-
     def _count_gap(self, time_s: DeviceSeconds) -> float:
         """The time since the device's previous message, as far as it counts for its fields."""
         before_s = self.heard_s
@@ -378,7 +343,8 @@ class Fields:
         self.heard_s = time_s
         if before_s is None:
             return 0.0
-        gap_s, recent_s = time_s - before_s, self.messages.gaps_s
+        gap_s, recent_s = max(time_s - before_s - self._stopped_s, 0.0), self.messages.gaps_s
+        self._stopped_s = 0.0
         if gap_s > SILENCE_S and recent_s:
             gap_s = min(gap_s, max(SILENCE_S, 2 * max(recent_s)))
         # A report's many topics must not push the gaps between reports out of the cadence.
@@ -400,7 +366,3 @@ def real_faults(
 
 def _state_kind(name: str, reading: Reading) -> FieldKind:
     return "alarm" if name in reading.alarms else "state"
-
-
-def _aggregates(fields: Iterable[Field]) -> list[Aggregate]:
-    return [each for field in fields for each in field.aggregates.values()]

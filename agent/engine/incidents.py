@@ -5,23 +5,23 @@ subject is what the check looks at: a field, a limit, or "" for the whole device
 
 | state | when | next |
 |---|---|---|
-| none | reported | open, and `open` is sent; while muted, withheld |
+| none | reported | open, and `open` is sent; while muted, withheld, and only the history is told |
 | withheld | the mute ends | open, and `open` is sent |
-| withheld | cleared | none, and nothing is sent |
+| withheld | cleared | none, and only the history is told |
 | open | recovered, after recurring | settling |
-| open | cleared in any other way | none, and `resolved` is sent |
+| open | cleared in any other way, or superseded | none, and `resolved` is sent |
 | settling | reported again | open, and nothing is sent |
 | settling | its time has passed, or it is ended | none, and `resolved` is sent |
 """
 
 from collections.abc import Iterable, Mapping
-from math import inf
 
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-from agent.engine.debounce import Debounce
+from agent.engine.excursion import Side
 from agent.engine.output import Output, tally
+from agent.engine.timing import DeviceClock
 from agent.engine.wording import Wording
 from agent.model.clocks import DAY_S, NEVER, DeviceSeconds, DeviceTime, UtcSeconds
 from agent.model.events import (
@@ -31,6 +31,7 @@ from agent.model.events import (
     Kind,
     Resolution,
     Severity,
+    Withheld,
     resolved_id,
     utc,
 )
@@ -52,60 +53,75 @@ Recoveries = list[tuple[Kind, str, UtcSeconds, int]]
 class OpenIncident(Struct, eq=False):
     """An incident until it resolves. It is stored as it is.
 
-    A check fills in the first six attributes to report a fault, and the tracker keeps the rest.
+    A check fills in the first eight attributes to report a fault, and the tracker keeps the rest.
     """
 
     kind: Kind
     severity: Severity
     what: str
     """The middle of its summary, such as "temperature is 9, above its limit of 8"."""
-    since_s: UtcSeconds
+    since: DeviceTime
     fields: list[Culprit]
     subjects: list[str]
     """All that must clear before it resolves."""
+    side: Side = 0
+    """The side on which its first field is abnormal."""
+    peak: float | None = None
+    """The first field's worst value on that side from `since` on, or None if it has no peak."""
     abnormal: list[str] = []
     """The subjects that have not cleared."""
     opened: Incident | None = None
     """The incident's `open` message, or None while a mute withholds it."""
-    peak: float | None = None
-    """The value of its first field that was worst, as `excess` measures it."""
+    withheld: Withheld | None = None
+    """What the history was told, if the incident began during a mute."""
     latest: float | None = None
+    until: DeviceTime | None = None
+    """When the fault ended. A check may set this while that is still to be confirmed."""
     acknowledged: bool = False
     recurrences: int = 0
-    settling: Debounce | None = None
-    """Counts the time since it recovered, while that is too short for it to resolve."""
+    predecessors: int = 0
+    """How many incidents in a row, each brief, have been superseded before this one."""
+    settled_s: DeviceSeconds | None = None
+    """When it resolves, if it has recovered but must first stay so."""
     ending: Resolution = "recovered"
     """How it will resolve. It has recovered only if each of its subjects has."""
     last_values: dict[str, float] = {}
     """The values with which its fields cleared."""
 
-    def measure(self, value: float | None) -> None:
-        """Take the first field's value now as the latest, and as the peak if it is the worst."""
-        if value is not None:
-            self.latest = value
-            if self.peak is None or self.excess(value) > self.excess(self.peak):
-                self.peak = value
+    @property
+    def message(self) -> Incident | None:
+        """The `open` message, whether it was sent or withheld."""
+        return self.opened or (self.withheld.incident if self.withheld else None)
 
-    def excess(self, value: float) -> float:
-        """How far a value is outside the first field's range, or from its expected value."""
-        field = self.fields[0]
-        if field.low is UNSET and field.high is UNSET:
-            return abs(value - (field.expected or 0.0))
-        below = -inf if field.low is UNSET else field.low - value
-        return max(below, -inf if field.high is UNSET else value - field.high)
+    @property
+    def opened_s(self) -> UtcSeconds:
+        return UtcSeconds(self.message.time.timestamp()) if self.message else self.since.utc_s
+
+    @property
+    def is_flapping(self) -> bool:
+        """Whether its value keeps changing sides, and people are still being reminded of it."""
+        return self.predecessors > FREE_RECURRENCES and not self.acknowledged
+
+    def measure(self, value: float | None, *, may_be_peak: bool = True) -> None:
+        """Take the first field's value now as the latest, and as the peak if it is the worst."""
+        if value is not None and self.peak is not None:
+            self.latest = value
+            if may_be_peak and self.side * (value - self.peak) > 0:
+                self.peak = value
 
     def merge(self, again: "OpenIncident") -> bool:
         """Add a report of the same fault. Returns whether a subject has newly become abnormal."""
         new = [subject for subject in again.subjects if subject not in self.abnormal]
         self.abnormal += new
         self.subjects += [subject for subject in new if subject not in self.subjects]
-        self.settling = None
+        self.settled_s = self.until = None
         names = [field.name for field in self.fields]
         if self.opened is None and [field.name for field in again.fields] == names:
             # A withheld incident opens with what is true when its mute ends.
             self.what, self.fields = again.what, again.fields
         self.fields = self.fields + [field for field in again.fields if field.name not in names]
         if again.fields and again.fields[0].name == self.fields[0].name:
+            self.measure(again.peak)
             self.measure(again.fields[0].value)
         return bool(new)
 
@@ -114,6 +130,10 @@ class OpenIncident(Struct, eq=False):
         if how != "recovered":
             self.ending = how
         self.last_values |= {f.name: values[f.name] for f in self.fields if f.name in values}
+
+    def lasted_s(self, now: DeviceTime) -> float:
+        """The fault's length so far. Device time leaves out any step of a clock."""
+        return round(max((self.until or now).device_s - self.since.device_s, 0.0), 3)
 
 
 class IncidentTracker:
@@ -126,6 +146,7 @@ class IncidentTracker:
         output: Output,
         current: Iterable[OpenIncident] = (),
         recoveries: Recoveries | None = None,
+        clock: DeviceClock | None = None,
     ) -> None:
         """`record_key` names the record in which these incidents are stored."""
         self.wording = wording
@@ -135,6 +156,7 @@ class IncidentTracker:
         self.recent: list[Incident] = []
         """The latest `resolved` messages."""
         self.muted = self.withholds
+        self.mute_reason: str | None = None
         self.kinds: tuple[Kind, ...] = ()
         """The kinds of the incidents whose `open` has been sent."""
         self.due_s: DeviceSeconds = NEVER
@@ -145,6 +167,7 @@ class IncidentTracker:
         """How many of those changes were to an incident that rests on the device's models."""
         self._record_key = record_key
         self._output = output
+        self._clock = clock
         self._refresh()
 
     def find(self, kind: Kind, subject: str = "") -> OpenIncident | None:
@@ -153,6 +176,10 @@ class IncidentTracker:
             if incident.kind == kind and subject in incident.abnormal:
                 return incident
         return None
+
+    def find_unresolved(self, kind: Kind, subject: str) -> OpenIncident | None:
+        """Like `find`, but the subject may have cleared, in an incident that has yet to resolve."""
+        return next((each for each in self.of_kind(kind) if subject in each.subjects), None)
 
     def of_kind(self, *kinds: Kind) -> list[OpenIncident]:
         return [incident for incident in self.current if incident.kind in kinds]
@@ -165,43 +192,53 @@ class IncidentTracker:
         """Whether a mute is holding back an incident."""
         return any(incident.opened is None for incident in self.current)
 
-    def open_incidents(self) -> list[Incident]:
+    def open_incidents(self, now: DeviceTime) -> list[Incident]:
         """The `open` message of each, with its wording, values and acknowledgement as of now."""
-        wording = self.wording
+        return [self._as_of(now, each, each.opened) for each in self.current if each.opened]
+
+    def withheld_incidents(self, now: DeviceTime) -> list[Withheld]:
+        """Like `open_incidents`, for those that a mute is holding back."""
         return [
-            replace(
-                each.opened,
-                device=wording.device,
-                label=wording.label or UNSET,
-                asset=wording.asset or UNSET,
-                unit=self._unit(each.opened.fields),
-                peak=UNSET if each.peak is None else each.peak,
-                latest=UNSET if each.latest is None else each.latest,
-                acknowledged=each.acknowledged,
-            )
+            replace(each.withheld, incident=self._as_of(now, each, each.withheld.incident))
             for each in self.current
-            if each.opened
+            if each.withheld and not each.opened
         ]
 
     def withheld_summaries(self, now_s: UtcSeconds) -> list[str]:
-        held_back = (each for each in self.current if each.opened is None)
-        return [self.wording.opening(each.what, each.since_s, now_s) for each in held_back]
+        """A summary of each fault that would open an incident if the mute ended now."""
+        held_back = (each for each in self.current if not (each.opened or each.until))
+        return [self.wording.opening(each.what, each.since.utc_s, now_s) for each in held_back]
 
-    def report(self, fault: OpenIncident, now: DeviceTime, *, has_peak: bool = True) -> None:
+    def report(self, fault: OpenIncident, now: DeviceTime) -> None:
         """The fault's subjects are abnormal. A check may say so again while they are."""
         if incident := self._same_fault(fault):
-            is_news = incident.merge(fault)
+            if incident.merge(fault):
+                self._changed(incident)
+            return
+        fault.abnormal, fault.recurrences = [*fault.subjects], self._recurrences(fault)
+        fault.measure(fault.fields[0].value if fault.fields else None)
+        self.current.append(fault)
+        if self.muted:
+            fault.withheld = Withheld(self._opening(fault, now), self.mute_reason)
+            self._output.withhold(fault.withheld)
         else:
-            incident, is_news = fault, True
-            incident.abnormal, incident.recurrences = [*fault.subjects], self._recurrences(fault)
-            incident.measure(fault.fields[0].value if fault.fields else None)
-            self.current.append(incident)
-        if not has_peak:
-            incident.peak = incident.latest = None
-        if is_news:
-            if incident.opened is None and not self.muted:
-                self._open(incident, now)
-            self._changed(incident)
+            self._open(fault, now)
+        self._changed(fault)
+
+    def supersede(
+        self,
+        earlier: OpenIncident,
+        fault: OpenIncident,
+        now: DeviceTime,
+        ended: DeviceTime,
+        cause: str,
+    ) -> None:
+        """A new fault of the same subject takes the place of an earlier one, which has `ended`."""
+        if fault.since.device_s - earlier.since.device_s < RECURS_WITHIN_S:
+            fault.predecessors = earlier.predecessors + 1
+        earlier.until = earlier.until or ended
+        self.end([earlier], "retired", now, f"{cause}, and a new incident follows that")
+        self.report(fault, now)
 
     def clear(
         self,
@@ -210,10 +247,12 @@ class IncidentTracker:
         how: Resolution,
         now: DeviceTime,
         values: Mapping[str, float] | None = None,
+        until: DeviceTime | None = None,
     ) -> OpenIncident | None:
         """The subject is no longer abnormal. Returns its incident, if that has now resolved.
 
-        An incident resolves with the last of its subjects.
+        `until` is when the subject recovered, if that was before `now`. An incident resolves with
+        the last of its subjects.
         """
         for incident in self.current:
             if incident.kind != kind or subject not in incident.subjects:
@@ -224,6 +263,8 @@ class IncidentTracker:
                 continue
             incident.note_ending(how, values or {})
             if not incident.abnormal:
+                if incident.ending == "recovered":
+                    incident.until = incident.until or until or now
                 self._settle_or_resolve(incident, now)
             self._changed(incident)
             return None if incident in self.current else incident
@@ -238,6 +279,8 @@ class IncidentTracker:
     ) -> None:
         """Resolve these at once. `cause` completes the words "was closed because"."""
         for incident in list(incidents):
+            if how == "recovered":
+                incident.until = incident.until or now
             self._resolve(incident, how, now, cause)
             self._changed(incident)
 
@@ -258,16 +301,25 @@ class IncidentTracker:
     def set_muted(self, muted: bool, now: DeviceTime) -> None:
         """When a mute ends, each fault that began during it and still holds is opened."""
         self.muted = muted
-        for incident in self.current:
-            if incident.opened is None and not muted:
+        for incident in [each for each in self.current if not (muted or each.opened)]:
+            if incident.until:
+                self._resolve(incident, "recovered", now, None)
+            else:
                 self._open(incident, now)
-                self._changed(incident)
+            self._changed(incident)
 
     def advance(self, now: DeviceTime) -> None:
         """Resolve each incident that has settled, dated when it did, which may be before `now`."""
         for incident in list(self.current):
-            if incident.settling and incident.settling.due_s <= now.device_s:
-                self.end([incident], "recovered", now.moved_to(incident.settling.due_s))
+            if incident.settled_s is not None and incident.settled_s <= now.device_s:
+                self.end([incident], "recovered", now.moved_to(incident.settled_s))
+
+    def skip(self, stopped_s: float) -> None:
+        """The agent was stopped for this long, which is no part of a recovery that must last."""
+        for incident in self.current:
+            if incident.settled_s is not None:
+                incident.settled_s += stopped_s
+        self._refresh()
 
     def _same_fault(self, new: OpenIncident) -> OpenIncident | None:
         same_kind = self.of_kind(new.kind)
@@ -277,7 +329,7 @@ class IncidentTracker:
         if new.kind in ("stuck", "sensor_fault"):
             # A dead probe takes several fields with it, though each is noticed in its own time.
             for incident in same_kind:
-                together = incident.opened is None or utc(new.since_s) <= incident.opened.time
+                together = incident.opened is None or utc(new.since.utc_s) <= incident.opened.time
                 if together and new.severity in ("warning", incident.severity):
                     return incident
         return None
@@ -288,23 +340,29 @@ class IncidentTracker:
             kind, subject, recovered_s, recurrences = recovery
             if (kind, subject) == (fault.kind, fault.subjects[0]):
                 self.recoveries.remove(recovery)
-                return recurrences + 1 if fault.since_s - recovered_s < RECURS_WITHIN_S else 0
+                return recurrences + 1 if fault.since.utc_s - recovered_s < RECURS_WITHIN_S else 0
         return 0
 
     def _settle_or_resolve(self, incident: OpenIncident, now: DeviceTime) -> None:
         doublings = incident.recurrences - FREE_RECURRENCES
         if incident.ending == "recovered" and incident.opened and doublings >= 0:
-            settle_s = min(SETTLE_S * 2 ** min(doublings, 8), MAX_SETTLE_S)
-            incident.settling = Debounce(now.device_s, settle_s)
+            incident.settled_s = now.device_s + min(SETTLE_S * 2 ** min(doublings, 8), MAX_SETTLE_S)
         else:
             self._resolve(incident, incident.ending, now, None)
 
     def _open(self, incident: OpenIncident, now: DeviceTime) -> None:
-        wording, output = self.wording, self._output
-        # The wall clock may have been set back since the fault began.
-        incident.since_s = min(incident.since_s, now.utc_s)
-        message_id = output.new_id()
-        incident.opened = Incident(
+        incident.opened = self._opening(incident, now)
+        self._output.events.append(incident.opened)
+        tally(self._output.counts.incidents, incident.kind)
+
+    def _opening(self, incident: OpenIncident, now: DeviceTime) -> Incident:
+        """The `open` message. If the incident was withheld, it keeps the id that it had then."""
+        wording, output, since = self.wording, self._output, incident.since
+        # The wall clock may have been set since the fault began.
+        if since.utc_s > now.utc_s or (self._clock and self._clock.was_set_between(since, now)):
+            since = incident.since = now.moved_to(min(since.device_s, now.device_s))
+        message_id = incident.withheld.incident.id if incident.withheld else output.new_id()
+        return Incident(
             id=message_id,
             site=output.site,
             device=wording.device,
@@ -313,26 +371,24 @@ class IncidentTracker:
             kind=incident.kind,
             state="open",
             severity=incident.severity,
-            since=utc(incident.since_s),
-            summary=wording.opening(incident.what, incident.since_s, now.utc_s),
+            since=utc(since.utc_s),
+            summary=wording.opening(incident.what, since.utc_s, now.utc_s),
             fields=incident.fields,
             peak=UNSET if incident.peak is None else incident.peak,
             unit=self._unit(incident.fields),
             label=wording.label or UNSET,
             asset=wording.asset or UNSET,
         )
-        output.events.append(incident.opened)
-        tally(output.counts.incidents, incident.kind)
 
     def _resolve(
         self, incident: OpenIncident, how: Resolution, now: DeviceTime, cause: str | None
     ) -> None:
         self.current.remove(incident)
-        if (opened := incident.opened) is None:
+        if (opened := incident.message) is None:
             return
-        time_s = max(now.utc_s, UtcSeconds(opened.time.timestamp()))
+        time_s = max(now.utc_s, incident.opened_s)
+        until, lasted_s = incident.until, incident.lasted_s(now)
         fields = [replace(f, value=incident.last_values.get(f.name)) for f in incident.fields]
-        lasted_s = time_s - incident.since_s
         resolved = replace(
             opened,
             id=resolved_id(opened.incident),
@@ -340,16 +396,35 @@ class IncidentTracker:
             time=utc(time_s),
             state="resolved",
             resolution=how,
+            # The wall clock may have been set back since the fault began.
+            until=max(utc(min(until.utc_s, time_s)), opened.since) if until else UNSET,
+            lasted_s=lasted_s,
             summary=self.wording.closing(incident.kind, how, fields, lasted_s, cause),
             fields=fields,
             peak=UNSET if incident.peak is None else incident.peak,
         )
+        if incident.withheld and not incident.opened:
+            self._output.withhold(replace(incident.withheld, incident=resolved))
+            return
         self._output.events.append(resolved)
         self.recent = [*self.recent[1 - RECENT :], resolved]
         self.recoveries = [each for each in self.recoveries if time_s - each[2] < DAY_S]
         if how == "recovered":
             recovery = incident.kind, incident.subjects[0], time_s, incident.recurrences
             self.recoveries.append(recovery)
+
+    def _as_of(self, now: DeviceTime, incident: OpenIncident, opened: Incident) -> Incident:
+        return replace(
+            opened,
+            device=self.wording.device,
+            label=self.wording.label or UNSET,
+            asset=self.wording.asset or UNSET,
+            unit=self._unit(opened.fields),
+            peak=UNSET if incident.peak is None else incident.peak,
+            latest=UNSET if incident.latest is None else incident.latest,
+            lasted_s=incident.lasted_s(now),
+            acknowledged=incident.acknowledged,
+        )
 
     def _changed(self, incident: OpenIncident) -> None:
         self.changes += 1
@@ -360,7 +435,8 @@ class IncidentTracker:
     def _refresh(self) -> None:
         """Work out `kinds` and `due_s`, which are asked for at every reading."""
         self.kinds = tuple(sorted({each.kind for each in self.current if each.opened}))
-        self.due_s = min((i.settling.due_s for i in self.current if i.settling), default=NEVER)
+        settling = (each.settled_s for each in self.current if each.settled_s is not None)
+        self.due_s = min(settling, default=NEVER)
 
     def _unit(self, fields: list[Culprit]) -> str | UnsetType:
         return (self.wording.unit(fields[0].name) if fields else None) or UNSET

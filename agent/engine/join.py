@@ -77,7 +77,8 @@ class Joiner(Struct):
         With `settle_s`, the sample is a whole message that another may complete within that time.
         A reading has no values if all of its fields were faulty.
         """
-        part = Joined(sample.values, sample.time, sample.is_backlog, sample.has_own_time)
+        delivery = sample.is_backlog, sample.has_own_time, sample.is_live
+        part = Joined(sample.values, sample.time, *delivery)
         if settle_s:
             report = self._merge(part, settle_s, now_s)
             return self._join(report, (), Extent.MESSAGE, fields, now_s) if report else ()

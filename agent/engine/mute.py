@@ -6,6 +6,9 @@ from agent.config.schedule import Schedule
 from agent.engine.incidents import IncidentTracker
 from agent.model.clocks import NEVER, DeviceSeconds, DeviceTime, GatewayTime, UtcSeconds
 
+SCHEDULED = "mute_during in the site file"
+"""The reason that is given for a mute which no operator set."""
+
 
 class StoredMute(Struct):
     left_s: float
@@ -45,6 +48,12 @@ class Mute:
             self.until = GatewayTime(now.mono_s + duration_s, now.utc_s + duration_s)
             self.reason = reason
 
+    def follow_clock(self, now: GatewayTime) -> None:
+        """The wall clock has been set. The mute ends when either clock says that it is over."""
+        if self.until:
+            left_s = min(self.until.mono_s - now.mono_s, self.until.utc_s - now.utc_s)
+            self.until = GatewayTime(now.mono_s + left_s, now.utc_s + left_s)
+
     def update(self, when: DeviceTime, wait_s: float = 0.0) -> None:
         """Mute or unmute the device. A buffered reading is muted as it would have been live.
 
@@ -61,5 +70,6 @@ class Mute:
                 ended_s = self._schedule_ended_s = min(self._schedule_ended_s, when.device_s)
                 if muted := when.device_s < ended_s + wait_s:
                     self.due_s = min(self.due_s, ended_s + wait_s)
+        self._incidents.mute_reason = self.reason if self.until else SCHEDULED if muted else None
         if muted != self._incidents.muted:
             self._incidents.set_muted(muted, when)

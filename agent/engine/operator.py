@@ -1,5 +1,7 @@
 """What an operator can do to a device. Each raises AgentError with a sentence for the user."""
 
+from collections.abc import Container
+
 from msgspec.structs import replace
 
 from agent.engine.device import Device
@@ -33,18 +35,18 @@ def relearn(devices: Devices, name: str, now: GatewayTime) -> None:
         device.forget_field(each, "relearned", device.clock.at(now))
 
 
-def acknowledge(devices: Devices, target: str, normal: bool, now: GatewayTime) -> list[Incident]:
-    """Acknowledge all of a device's open incidents, or the one whose id is `target`.
+def acknowledge(
+    devices: Devices, ids: Container[str], normal: bool, now: GatewayTime
+) -> list[Incident]:
+    """Acknowledge the open incidents that have these ids.
 
-    With `normal`, they are adopted as normal instead. Returns their messages as they are now.
+    With `normal`, they are adopted as normal instead. Returns their latest messages.
     """
     done: list[Incident] = []
     trackers = {name: device.incidents for name, device in devices.by_name.items()}
     for name, tracker in (trackers | devices.outages.trackers).items():
         found = {
-            each.opened.incident: each
-            for each in tracker.current
-            if each.opened and target in (name, each.opened.incident)
+            i.opened.incident: i for i in tracker.current if i.opened and i.opened.incident in ids
         }
         if found and normal:
             learned = _only_learned(found)
@@ -53,14 +55,15 @@ def acknowledge(devices: Devices, target: str, normal: bool, now: GatewayTime) -
         elif found:
             for incident in found.values():
                 tracker.acknowledge(incident)
-            done += [each for each in tracker.open_incidents() if each.incident in found]
-    if not done:
-        raise AgentError(f"{target!r} has no open incident, and is none; see `stare-agent status`")
+            done += [each.opened for each in found.values() if each.opened]
     return done
 
 
 def rename(devices: Devices, old: str, new: str, now: GatewayTime) -> None:
-    """Give the old device's models and mute to the new name, in place of any that it has."""
+    """Give the old device's models and mute to the new name, in place of any that it has.
+
+    The new name also gets the limits that the site file gives only to the old one.
+    """
     device = devices.find(old)
     if new == old:
         raise AgentError(f"{old!r} already has that name")
@@ -71,6 +74,11 @@ def rename(devices: Devices, old: str, new: str, now: GatewayTime) -> None:
     if is_new:
         cadence = device.liveness.cadence
         renamed.liveness.cadence = replace(cadence, gaps_s=cadence.gaps_s[:])
+    if device.settings.limits.keys() - renamed.settings.limits.keys():
+        renamed.former_name = device.former_name or old
+        renamed.configure(devices.site, now)
+        renamed.start_new_limits(now)
+        devices.deadlines.wake_by(new, now.mono_s)
     if mute := device.mute.stored(now):
         renamed.set_mute(mute.left_s, mute.reason, now)
     _give_models(devices, renamed, device.stored_models(now), now)
@@ -94,7 +102,9 @@ def import_models(devices: Devices, name: str, packed: bytes, now: GatewayTime) 
             f"the export's columns ({', '.join(columns[:8])}) are none of the fields that "
             f"{name!r} sends ({', '.join(sorted(sent)[:8])}); give the columns those names"
         )
+    earlier = device.anomalies
     _give_models(devices, device, stored, now)
+    device.anomalies.keep_others(earlier)
 
 
 def _give_models(devices: Devices, device: Device, models: StoredModels, now: GatewayTime) -> None:
@@ -124,4 +134,4 @@ def _call_normal(device: Device, incidents: list[OpenIncident], now: GatewayTime
     cause = "an operator called it normal, though nothing recovered"
     device.incidents.end(incidents, "adopted", device.clock.at(now), cause)
     if anomalies := [each for each in incidents if each.kind == "anomaly"]:
-        device.alerts.adopt(anomalies[-1].since_s)
+        device.alerts.adopt(anomalies[-1].since.utc_s)

@@ -20,7 +20,7 @@ from agent.model.clocks import (
     MonotonicSeconds,
     UtcSeconds,
 )
-from agent.model.events import BROKER_SCOPE, Resolution, source_scope
+from agent.model.events import BROKER_SCOPE, Incident, Resolution, source_scope
 
 LINK_GRACE_S = 60.0
 """How long the link to the local broker may be down before that is an incident."""
@@ -55,16 +55,22 @@ class Outages:
         """The later of those two: since then, the agent has missed nothing by its own fault."""
         self.link_due_s: MonotonicSeconds = NEVER
         """When the lost link becomes an incident."""
-        self._is_link_down = False
+        self.is_link_down = False
         self._output = output
         self._on_end = on_end
 
-    def restore(self, stored: StoredOutages) -> None:
+    def restore(self, stored: StoredOutages, now: GatewayTime) -> None:
         for scope, incidents in stored.items():
+            for incident in incidents:
+                incident.since = _earlier(incident.since.utc_s, now)
             self._add_tracker(scope, incidents)
 
     def stored(self) -> StoredOutages:
         return {scope: tracker.current for scope, tracker in self.trackers.items()}
+
+    def open_incidents(self, now: GatewayTime) -> list[Incident]:
+        trackers = self.trackers.values()
+        return [each for tracker in trackers for each in tracker.open_incidents(_for_tracker(now))]
 
     @property
     def has_link_incident(self) -> bool:
@@ -74,7 +80,7 @@ class Outages:
     def cuts_off(self, source: str) -> bool:
         """Whether the devices of this source cannot be heard now."""
         scopes = self.trackers
-        return self._is_link_down or BROKER_SCOPE in scopes or source_scope(source) in scopes
+        return self.is_link_down or BROKER_SCOPE in scopes or source_scope(source) in scopes
 
     def mark_heard(self, source: str, former_source: str, now: GatewayTime) -> None:
         """A device has been heard on this source, which ends the outages that it was part of."""
@@ -89,11 +95,11 @@ class Outages:
     def set_link(self, up: bool, now: GatewayTime) -> None:
         if up:
             self.connected_s, self.trusted_s = now.mono_s, max(self.trusted_s, now.mono_s)
-            self._is_link_down, self.link_due_s = False, NEVER
+            self.is_link_down, self.link_due_s = False, NEVER
             if self.has_link_incident:
                 self.end(BROKER_SCOPE, "recovered", now)
-        elif not self._is_link_down:
-            self._is_link_down, self.link_due_s = True, now.mono_s + LINK_GRACE_S
+        elif not self.is_link_down:
+            self.is_link_down, self.link_due_s = True, now.mono_s + LINK_GRACE_S
 
     def report_link(self, now: GatewayTime) -> None:
         """The link has been down for LINK_GRACE_S."""
@@ -105,7 +111,7 @@ class Outages:
         self, scope: str, what: str, since_s: UtcSeconds, now: GatewayTime, subject: str = ""
     ) -> None:
         if scope not in self.trackers:
-            fault = OpenIncident("silent", "critical", what, since_s, [], [subject])
+            fault = OpenIncident("silent", "critical", what, _earlier(since_s, now), [], [subject])
             self._add_tracker(scope, []).report(fault, _for_tracker(now))
 
     def end(self, scope: str, how: Resolution, now: GatewayTime) -> None:
@@ -117,6 +123,10 @@ class Outages:
         wording = Wording(scope, zone=self.zone)
         self.trackers[scope] = IncidentTracker(wording, OUTAGES, self._output, incidents)
         return self.trackers[scope]
+
+
+def _earlier(utc_s: UtcSeconds, now: GatewayTime) -> DeviceTime:
+    return DeviceTime(_for_tracker(now).device_s - max(now.utc_s - utc_s, 0.0), utc_s)
 
 
 def _for_tracker(now: GatewayTime) -> DeviceTime:

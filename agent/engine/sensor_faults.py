@@ -5,11 +5,13 @@ from math import inf
 from msgspec.structs import replace
 
 from agent.config.detection import Bounds
+from agent.engine import limit_wording
+from agent.engine.aggregates import Aggregates
 from agent.engine.cadence import MIN_ALLOWANCE_S
-from agent.engine.debounce import Debounce
+from agent.engine.excursion import Excursion, side_of
 from agent.engine.field import BadValues, Field, Fields
 from agent.engine.incidents import IncidentTracker, OpenIncident
-from agent.engine.limits import Limits, bounded_culprit
+from agent.engine.limits import Limits
 from agent.engine.sample import Sample
 from agent.engine.wording import listed
 from agent.model.clocks import DAY_S, NEVER, DeviceTime, UtcSeconds
@@ -42,12 +44,18 @@ class SensorFaults:
     """Checks one device's fields. What it learns of each is kept in that Field."""
 
     def __init__(
-        self, incidents: IncidentTracker, fields: Fields, limits: Limits, counts: Counts
+        self,
+        incidents: IncidentTracker,
+        fields: Fields,
+        limits: Limits,
+        aggregates: Aggregates,
+        counts: Counts,
     ) -> None:
         self._valid: dict[str, Bounds] = {}
         self._incidents = incidents
         self._fields = fields
         self._limits = limits
+        self._aggregates = aggregates
         self._counts = counts
 
     def configure(self, valid: dict[str, Bounds], now: DeviceTime) -> None:
@@ -61,6 +69,9 @@ class SensorFaults:
                         field.bad_values = None
                     self._incidents.clear("sensor_fault", culprit.name, "reconfigured", now)
 
+    def is_valid(self, name: str, value: float) -> bool:
+        return name not in self._valid or self._valid[name].holds(value)
+
     def validate(self, sample: Sample) -> Sample:
         """Count each field's good or bad value. Returns the sample with only the good ones."""
         fields, values, now = self._fields.by_name, sample.values, sample.time
@@ -72,13 +83,13 @@ class SensorFaults:
             self._counts.faulty_values += len(bad)
             values = {name: value for name, value in values.items() if name not in bad}
             sample = replace(sample, values=values, faults=tuple(bad))
+            if not sample.is_late:
+                self._aggregates.expire(bad, now)
         for name in values:
             if stretch := fields[name].bad_values:
                 self._count_good(name, stretch, sample)
-        if bad and (failed := [name for name in bad if self._count_bad(name, now)]):
-            culprits = [bounded_culprit(name, bad[name], self._valid.get(name)) for name in failed]
-            since_s = min(_bad_since_s(fields[name], now) for name in failed)
-            self._report(culprits, self._describe_bad(culprits), since_s, now)
+        if bad and (failed := [name for name in bad if self._count_bad(name, bad[name], now)]):
+            self._report_bad({name: bad[name] for name in failed}, now)
         return sample
 
     def check_presence(self, sample: Sample, by_exception: bool) -> None:
@@ -105,22 +116,28 @@ class SensorFaults:
         if missing:
             self._report_missing(sorted(missing, key=lambda name: name not in limited), sample.time)
 
-    def _count_bad(self, name: str, now: DeviceTime) -> bool:
+    def _count_bad(self, name: str, value: float | None, now: DeviceTime) -> bool:
         """Count a bad value. Returns whether it is the one that makes an incident."""
         field = self._fields.by_name[name]
-        stretch = field.bad_values or BadValues(Debounce(now.device_s, since_s=now.utc_s))
+        stretch = field.bad_values or BadValues(Excursion(now))
         field.bad_values, debounce = stretch, stretch.debounce
         stretch.bad += 1
         stretch.values += stretch.good_run + 1
-        stretch.good_run = 0
-        is_slow = now.device_s - debounce.at_s >= SLOW_AFTER_S
+        stretch.good_run, stretch.until = 0, None
+        if value is not None:
+            stretch.excursion = stretch.excursion.including(value)
+        is_slow = now.device_s - stretch.excursion.since.device_s >= SLOW_AFTER_S
         debounce.threshold = SLOW_BAD_VALUES if is_slow else BAD_VALUES
         debounce.count(1, ceiling=BAD_VALUES)
-        return debounce.is_reached and not self._incidents.find("sensor_fault", name)
+        incident = self._incidents.find("sensor_fault", name)
+        if incident and incident.fields[0].name == name:
+            incident.measure(value)
+        return debounce.is_reached and not incident
 
     def _count_good(self, name: str, stretch: BadValues, sample: Sample) -> None:
         stretch.debounce.count(-GOOD_VALUE)
         stretch.good_run += 1
+        stretch.until = stretch.until or sample.time
         if self._incidents.find("sensor_fault", name):
             # A loose contact gives runs of good values by chance, the longer the rarer it fails.
             needed = min(GOOD_RUN * stretch.values // stretch.bad, MAX_GOOD_RUN)
@@ -129,17 +146,18 @@ class SensorFaults:
             is_over = not stretch.debounce.level or stretch.good_run >= GOOD_RUN
         if is_over:
             self._fields.by_name[name].bad_values = None
-            self._incidents.clear("sensor_fault", name, "recovered", sample.time, sample.values)
+            now, values = sample.time, sample.values
+            self._incidents.clear("sensor_fault", name, "recovered", now, values, stretch.until)
 
     def _let_last_value_stand(self, name: str, field: Field, now: DeviceTime) -> None:
         """Where only changes are sent, a value that is not sent again still holds, good or bad."""
         if (stretch := field.bad_values) and field.absent_s > SLOW_AFTER_S:
-            since_s, field.bad_values = _bad_since_s(field, now), None
+            field.bad_values = None
             if stretch.good_run:
-                self._incidents.clear("sensor_fault", name, "recovered", now)
+                self._incidents.clear("sensor_fault", name, "recovered", now, until=stretch.until)
             else:
                 what = f"{name} has no valid value"
-                self._report([Culprit(name, None, None)], what, since_s, now)
+                self._report([Culprit(name, None, None)], what, stretch.excursion, now)
 
     def _allowed_absence_s(
         self, name: str, field: Field, sample: Sample, by_exception: bool
@@ -172,7 +190,21 @@ class SensorFaults:
         what = f"{are} no longer reported" if heard_s < NEVER else f"{have} never been reported"
         what = f"{listed(names)} {what}, though the device is heard"
         since_s = min(heard_s, now.utc_s - fields[0].absent_s)
-        self._report([Culprit(name, None, None) for name in names], what, since_s, now)
+        since = DeviceTime(now.device_s - (now.utc_s - since_s), since_s)
+        self._aggregates.expire(names, now)
+        self._report([Culprit(name, None, None) for name in names], what, Excursion(since), now)
+
+    def _report_bad(self, bad: dict[str, float | None], now: DeviceTime) -> None:
+        """Report these fields, with their latest values. The first gives the incident's peak."""
+        culprits = [
+            limit_wording.culprit(name, x, self._valid.get(name)) for name, x in bad.items()
+        ]
+        stretches = (self._fields.by_name[name].bad_values for name in bad)
+        excursions = [stretch.excursion for stretch in stretches if stretch]
+        since = min((each.since for each in excursions), key=lambda time: time.device_s)
+        self._report(
+            culprits, self._describe_bad(culprits), replace(excursions[0], since=since), now
+        )
 
     def _describe_bad(self, culprits: list[Culprit]) -> str:
         first = culprits[0]
@@ -183,17 +215,15 @@ class SensorFaults:
         return f"{listed([each.name for each in culprits])} {verb} giving no valid value"
 
     def _report(
-        self, culprits: list[Culprit], what: str, since_s: UtcSeconds, now: DeviceTime
+        self, culprits: list[Culprit], what: str, excursion: Excursion, now: DeviceTime
     ) -> None:
         names = [each.name for each in culprits]
         self._limits.expire(names, now)
         severity: Severity = "warning"
         if not self._limits.fields.isdisjoint(names):
             severity, what = "critical", f"{what}, so a limit is not being checked"
-        fault = OpenIncident("sensor_fault", severity, what, since_s, culprits, names)
+        value, bounds = culprits[0].value, self._valid.get(names[0])
+        side = side_of(value, bounds) if bounds and value is not None else 0
+        since, peak = excursion.since, excursion.peak(side)
+        fault = OpenIncident("sensor_fault", severity, what, since, culprits, names, side, peak)
         self._incidents.report(fault, now)
-
-
-def _bad_since_s(field: Field, now: DeviceTime) -> UtcSeconds:
-    """When the field's current stretch of bad values began."""
-    return (field.bad_values and field.bad_values.debounce.since_s) or now.utc_s

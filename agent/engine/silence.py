@@ -13,7 +13,7 @@ from agent.engine.device import MAX_WAIT_S, OVERDUE_GAPS, Device
 from agent.engine.incidents import OpenIncident
 from agent.engine.outages import Outages
 from agent.engine.output import Output
-from agent.model.clocks import LONG_AGO, NEVER, GatewayTime, MonotonicSeconds, UtcSeconds
+from agent.model.clocks import LONG_AGO, NEVER, DeviceTime, GatewayTime, MonotonicSeconds
 from agent.model.events import BROKER_SCOPE, Resolution, Severity, source_scope
 from agent.model.text import duration
 
@@ -61,9 +61,11 @@ class Silence:
 
     def report_death(self, device: Device, now: GatewayTime) -> None:
         """The broker has published the device's death, so there is nothing to wait for."""
-        device.limits.expire(device.limits.fields, device.clock.at(now))
+        when = device.clock.at(now)
+        device.limits.expire(device.limits.fields, when)
+        device.aggregates.expire(device.fields.known, device.clock.dated_at(now))
         if not device.settings.silence_is_off:
-            _report(device, "was declared dead by the broker or its node", now.utc_s, now)
+            _report(device, "was declared dead by the broker or its node", when, now)
 
     def end_unwatched(self, how: Resolution, now: GatewayTime) -> None:
         """End each outage that no longer concerns any device whose silence matters."""
@@ -82,9 +84,7 @@ class Silence:
         liveness, due_s = device.liveness, MonotonicSeconds(NEVER)
         if _is_watched(device):
             start_s = max(liveness.last_s, liveness.excused_s, self.outages.dropped_s)
-            allowance_s = device.settings.silent_after or liveness.allowance_s(
-                device.may_send_only_changes
-            )
+            allowance_s = device.allowance_s()
             resumed_s = max(RESUMED_SHARE * allowance_s, min(allowance_s, MIN_ALLOWANCE_S))
             due_s = max(start_s + allowance_s, self.outages.connected_s + resumed_s)
         return max(due_s, self._waiting.get(device.name, due_s))
@@ -98,12 +98,12 @@ class Silence:
             liveness.excused_s = now.mono_s
         elif not liveness.messages:
             expected = "named in the site file" if device.is_named else "expected"
-            _report(device, f"is {expected} but is not heard", _last_heard_s(device, now), now)
+            _report(device, f"is {expected} but is not heard", _last_heard(device, now), now)
         elif not (self._has_changed_id(device) or self._may_be_an_outage(device, now)):
             what, cadence = "has sent nothing", liveness.cadence
             if liveness.is_known and not (cadence.is_irregular() or _lacks_heartbeat(device)):
                 what = f"usually reports every {duration(cadence.usual_s())} but {what}"
-            _report(device, what, _last_heard_s(device, now), now)
+            _report(device, what, _last_heard(device, now), now)
         if self.outages.cuts_off(device.source):
             device.limits.expire(device.limits.fields, when)
 
@@ -149,7 +149,7 @@ class Silence:
         for scope, witnesses in scopes.items():
             if any(_gaps_missed(each, now) > overdue_gaps for each in witnesses):
                 count = 1 + len(others if scope == BROKER_SCOPE else witnesses)
-                since_s = max(_last_heard_s(each, now) for each in [device, *witnesses])
+                since_s = max(_last_heard(each, now).utc_s for each in [device, *witnesses])
                 who = "both" if count == 2 else f"all {count}"
                 self.outages.begin(scope, f"{who} devices have gone quiet together", since_s, now)
                 device.liveness.excused_s = now.mono_s
@@ -166,11 +166,11 @@ class Silence:
                 device.liveness.excused_s = now.mono_s
 
 
-def _report(device: Device, what: str, since_s: UtcSeconds, now: GatewayTime) -> None:
+def _report(device: Device, what: str, since: DeviceTime, now: GatewayTime) -> None:
     severity: Severity = "warning"
     if device.has_limit:
         severity, what = "critical", f"{what}, so its limits are not being checked"
-    fault = OpenIncident("silent", severity, what, since_s, [], [""])
+    fault = OpenIncident("silent", severity, what, since, [], [""])
     device.incidents.report(fault, device.clock.at(now))
 
 
@@ -203,6 +203,8 @@ def _gaps_missed(device: Device, now: GatewayTime) -> float:
     return (now.mono_s - device.liveness.last_s) / max(gap_s, REPORT_S)
 
 
-def _last_heard_s(device: Device, now: GatewayTime) -> UtcSeconds:
+def _last_heard(device: Device, now: GatewayTime) -> DeviceTime:
     """When the device was last heard. This is in the past even if the wall clock was set back."""
-    return min(device.liveness.last_utc_s, now.utc_s - (now.mono_s - device.liveness.last_s))
+    liveness = device.liveness
+    utc_s = min(liveness.last_utc_s, now.utc_s - (now.mono_s - liveness.last_s))
+    return DeviceTime(device.heard_s, utc_s)

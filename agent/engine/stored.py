@@ -14,18 +14,19 @@ change to its attributes needs a new format and a migration, and a test fails wi
 
 from msgspec import Struct, field
 
+from agent.engine.aggregates import StandingValue
 from agent.engine.alerts import StoredAlerts
 from agent.engine.cadence import Cadence
 from agent.engine.counter import Counter
 from agent.engine.field import Field
 from agent.engine.incidents import OpenIncident, Recoveries
 from agent.engine.join import Joiner
-from agent.engine.limits import LimitState
+from agent.engine.limits import StoredLimit
 from agent.engine.liveness import Liveness
 from agent.engine.mute import StoredMute
 from agent.engine.throttle import PendingDigest
 from agent.engine.timing import DeviceClock
-from agent.model.clocks import DeviceSeconds, GatewayTime, MonotonicSeconds
+from agent.model.clocks import DeviceSeconds, GatewayTime
 
 DEVICE = "device:"
 MODELS = "models:"
@@ -39,9 +40,9 @@ StoredSource = dict[str, str]
 class StoredDevice(Struct):
     """All of a device but what its models have learned."""
 
-    saved_s: MonotonicSeconds
+    saved: GatewayTime
     """At the next start, every monotonic time in the record is moved on by the time since this.
-    So the time for which the agent was stopped does not count."""
+    So the time for which the agent was stopped counts towards no deadline."""
     source: str
     liveness: Liveness
     clock: DeviceClock
@@ -53,8 +54,10 @@ class StoredDevice(Struct):
     joiner: Joiner = field(default_factory=Joiner)
     incidents: list[OpenIncident] = []
     recoveries: Recoveries = []
-    limits: dict[str, LimitState] = {}
-    """The state of each limit, by the subject of its incident."""
+    limits: list[StoredLimit] = []
+    standing: dict[str, StandingValue] = {}
+    former_name: str | None = None
+    """The name that `rename` took from the device, if that name had limits."""
     mute: StoredMute | None = None
     alerts_sent: list[GatewayTime] = []
     digest: PendingDigest | None = None
@@ -64,7 +67,7 @@ class StoredDevice(Struct):
     @classmethod
     def new(cls, source: str, now: GatewayTime) -> "StoredDevice":
         """The record of a device that has never been heard."""
-        return cls(now.mono_s, source, Liveness.starting(now), DeviceClock.starting(now))
+        return cls(now, source, Liveness.starting(now), DeviceClock.starting(now))
 
 
 class StoredModels(Struct):

@@ -18,6 +18,7 @@ from agent.engine.field import Field
 from agent.engine.sample import Sample
 from agent.model.clocks import (
     DAY_S,
+    LONG_AGO,
     DeviceSeconds,
     DeviceTime,
     GatewayTime,
@@ -40,6 +41,12 @@ that is longer. If they go on after that, the sensor's clock has been set back."
 MISSED_STEPS = 3.5
 """In a steady batch, a step this many times the usual is a step of the clock or a hole in the
 log."""
+
+
+def has_stepped(earlier: DeviceTime, later: DeviceTime) -> bool:
+    """Whether UTC has moved by more or less than the time that has passed between these."""
+    passed_s = later.device_s - earlier.device_s
+    return abs(later.utc_s - earlier.utc_s - passed_s) > JITTER_S + passed_s / 10
 
 
 class Batch(Struct, gc=False):
@@ -119,22 +126,48 @@ class DeviceClock(Struct):
     backlog after an outage, and more show that the device is a logger."""
     previous: Delivery = _LIVE
     """How the previous reading was delivered."""
+    lag_s: float = 0.0
+    """How long before its arrival the previous reading is dated."""
+    resumed_s: DeviceSeconds = LONG_AGO
+    """When the agent last started."""
 
     @classmethod
     def starting(cls, now: GatewayTime) -> "DeviceClock":
         return cls(DeviceTime(DeviceSeconds(0), now.utc_s), now.mono_s)
 
-    def shift(self, by_s: float) -> None:
-        """Move the restored monotonic times on to the monotonic clock of this run."""
+    def resume(self, saved: GatewayTime, now: GatewayTime) -> float:
+        """Go on after a start. Device time has run on for as long as the agent was stopped.
+
+        Returns that time. Only UTC can tell it, and a clock that went back counts as none.
+        """
+        stopped_s = max(now.utc_s - saved.utc_s, 0.0)
+        by_s = now.mono_s - saved.mono_s - stopped_s
         self.arrival_s += by_s
         self.last, self.newest = (
             each and StatedAt(each.stated_s, each.device_s, each.arrival_s + by_s)
             for each in (self.last, self.newest)
         )
+        self.resumed_s = self.at(now).device_s
+        return stopped_s
+
+    @property
+    def values_stand(self) -> bool:
+        """Whether the previous reading's values hold until the next. `Sample.stands` explains."""
+        return self.previous.is_live or self.uploads <= 1
 
     def at(self, now: GatewayTime) -> DeviceTime:
         """The device's time at a moment after its previous reading."""
         return DeviceTime(self.time.device_s + (now.mono_s - self.arrival_s), now.utc_s)
+
+    def dated_at(self, now: GatewayTime) -> DeviceTime:
+        """Like `at`, but with the UTC that a reading would get now from a slow sensor's clock."""
+        return DeviceTime(self.at(now).device_s, now.utc_s - self.lag_s)
+
+    def was_set_between(self, earlier: DeviceTime, later: DeviceTime) -> bool:
+        """Whether the gateway's clock gave both times in this run, and was set between them."""
+        if self.last or earlier.device_s < self.resumed_s:
+            return False
+        return abs(later.utc_s - earlier.utc_s - (later.device_s - earlier.device_s)) > JITTER_S
 
     def monotonic_s(self, device_s: DeviceSeconds) -> MonotonicSeconds:
         """When this device time will be reached, unless a reading comes first."""
@@ -158,8 +191,7 @@ class DeviceClock(Struct):
         else:
             outdated = self._is_outdated(reading, stated_s, fields)
             time, delivery = self._date_new(reading, stated_s, claimed_s, arrival, batch, outdated)
-        passed_s = time.device_s - self.time.device_s
-        stepped = abs(time.utc_s - self.time.utc_s - passed_s) > JITTER_S + passed_s / 10
+        stepped, self.lag_s = has_stepped(self.time, time), arrival.utc_s - time.utc_s
         self.time, self.arrival_s, self.previous = time, arrival.mono_s, delivery
         values = reading.values
         if reading.states:
@@ -175,7 +207,7 @@ class DeviceClock(Struct):
             is_buffered=delivery.is_buffered,
             is_late=delivery.is_late,
             is_backlog=delivery.is_buffered and delivery.is_late,
-            stands=delivery.is_live or self.uploads <= 1,
+            stands=self.values_stand,
             after_clock_step=stepped,
         )
 

@@ -6,10 +6,11 @@ from datetime import datetime
 
 from agent.engine.device import Device
 from agent.engine.liveness import KNOWN_MESSAGES
+from agent.engine.shortages import SHOWN_S
 from agent.model.clocks import GatewayTime
 from agent.model.events import utc
 from agent.model.readings import RATE_SUFFIX
-from agent.model.views import DeviceDetail, DeviceState, DeviceView, LimitView
+from agent.model.views import DeviceDetail, DeviceState, DeviceView
 
 NAMED_FIELDS = 8
 """How many of a device's fields are listed beside a limit that matches none of them."""
@@ -19,16 +20,17 @@ def device_view(device: Device, unheard: bool, now: GatewayTime) -> DeviceView:
     """`unheard` says that the device has never been heard, or that an outage has cut it off."""
     alerts, fields, liveness = device.alerts, device.fields, device.liveness
     settings, mute, stale = device.settings, device.mute, _stale_fields(device)
-    calibration = 1.0 if fields.only_states else alerts.calibration
+    calibration = _calibration(device)
     if fields.only_states and not device.is_established:
         # Such a device needs no calibration and cannot go `silent`, so it would stay `ok` for good.
         quiet_s = now.mono_s - liveness.last_s
         unheard = unheard or quiet_s > liveness.allowance_s(may_send_only_changes=True)
     values = sorted(fields.values().items(), key=lambda item: item[0] not in device.limits.fields)
-    is_scheduled = device.incidents.muted and mute.until is None
+    is_incomplete = bool(stale) or now.mono_s - device.refused_fields_s < SHOWN_S
+    changed = {name: fields.by_name[name].changed_s for name in sorted(fields.states)}
     return DeviceView(
         device.name,
-        _state(device, unheard, bool(stale), calibration),
+        _state(device, unheard, is_incomplete, calibration),
         alerts.readings,
         calibration,
         utc(device.newest_s) if values else None,
@@ -43,15 +45,17 @@ def device_view(device: Device, unheard: bool, now: GatewayTime) -> DeviceView:
         label=settings.label,
         asset=settings.asset,
         units=settings.units,
-        mute_reason="mute_during in the site file" if is_scheduled else mute.reason,
+        mute_reason=device.incidents.mute_reason,
         withheld=device.incidents.withheld_summaries(now.utc_s),
         learning=device.anomalies.learning(),
+        outside=device.limits.outside(),
+        changed={name: utc(time_s) for name, time_s in changed.items() if time_s},
     )
 
 
 def device_detail(device: Device, unheard: bool, now: GatewayTime) -> DeviceDetail:
     bands = device.anomalies.bands()
-    incidents = [*device.incidents.recent, *device.incidents.open_incidents()]
+    incidents = [*device.incidents.recent, *device.incidents.open_incidents(device.clock.at(now))]
     allowance_s = device.settings.silent_after or device.liveness.allowance_s(True)
     return DeviceDetail(
         device_view(device, unheard, now),
@@ -59,7 +63,7 @@ def device_detail(device: Device, unheard: bool, now: GatewayTime) -> DeviceDeta
         sorted(device.alerts.recent.outliers),
         bands,
         sorted(incidents, key=lambda incident: incident.since),
-        _limit_views(device),
+        device.limits.views(),
         allowance_s if device.may_send_only_changes else None,
     )
 
@@ -111,11 +115,11 @@ def _stale_fields(device: Device) -> dict[str, datetime | None]:
     stale: dict[str, datetime | None] = {}
     for name, field in device.fields.by_name.items():
         if field.bad_values and not field.bad_values.good_run:
-            time_s = field.bad_values.debounce.since_s
+            time_s: float | None = field.bad_values.excursion.since.utc_s
         elif field.is_missing:
             time_s = field.heard_s
         elif incident := device.incidents.find("sensor_fault", name):
-            time_s = incident.since_s
+            time_s = incident.since.utc_s
         else:
             continue
         stale[name] = utc(time_s) if time_s and field.value is not None else None
@@ -124,14 +128,20 @@ def _stale_fields(device: Device) -> dict[str, datetime | None]:
     return dict(sorted(stale.items()))
 
 
-def _limit_views(device: Device) -> dict[str, list[LimitView]]:
-    views: dict[str, list[LimitView]] = {}
-    for check in device.limits.checks:
-        limit = check.limit
-        times = float(limit.hold), float(limit.average or 0), ", ".join(limit.times)
-        view = LimitView(limit.min, limit.max, limit.must_be, limit.above, *times)
-        views.setdefault(check.field, []).append(view)
-    return views
+def _calibration(device: Device) -> float:
+    """How far the device has come, and each number that is in every one of its readings.
+
+    Such a number lags behind if it is new, or the export that was learned from lacked it.
+    """
+    if device.fields.only_states:
+        return 1.0
+    regular = (
+        name
+        for name, field in device.fields.by_name.items()
+        if field.kind == "number" and field.joined and field.always_comes and not field.missed
+        if not (field.counter and field.counter.is_confirmed)
+    )
+    return min([device.alerts.calibration, *map(device.anomalies.progress, regular)])
 
 
 def _some_fields(device: Device) -> str:

@@ -2,7 +2,8 @@
 
 An aggregate passes through three places, and a query reads all three:
 
-1. It waits in memory, so that the aggregates of many devices share a commit.
+1. It waits in memory, so that the aggregates of many devices share a commit. Any
+   commit that is made meanwhile takes it along.
 2. It is appended to the journal, a table in order of arrival.
 3. Once a day the journal is compacted, into a row for each device, field and UTC day.
 
@@ -11,20 +12,24 @@ journal row that is not compacted, which stand in for an index on the disk.
 """
 
 import logging
-import zlib
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from decimal import Decimal
-from itertools import groupby
-from math import inf, isfinite
+from math import inf
 from typing import TypeVar
 
-import msgspec
-import numpy as np
 from msgspec import msgpack
 
+from agent.history.columns import (
+    START,
+    AggregateRow,
+    add_up,
+    as_array,
+    as_row,
+    as_series,
+    decode_day,
+    encode_day,
+)
 from agent.history.rows import LAZY_COMMIT_S, add_checksum, checked_content, size_on_disk
 from agent.history.types import Series
 from agent.model.aggregates import QUARTER_S, Aggregate
@@ -48,21 +53,7 @@ COMPACT_AT_S = 600
 have been written."""
 
 
-START, MIN, MEAN, MAX, COUNT, LOW, HIGH = range(7)
-"""The columns of an array with a row for each aggregate. LOW and HIGH are the usual range, and
-are NaN where none was known."""
-
-DIGITS = 6
-"""A stored value keeps at least this many significant digits."""
-PLACES = 3
-"""A stored value keeps at least this many decimal places."""
-RANGE_DIGITS = 2
-"""A usual range is rounded to this many significant digits of its width."""
-
-_AggregateTuple = tuple[int, float, float, float, int, float | None, float | None]
-"""An aggregate without its device and field, in the order of the array's columns."""
-
-_ByField = dict[str, list[_AggregateTuple]]
+_ByField = dict[str, list[AggregateRow]]
 
 _INSERT = "INSERT OR REPLACE INTO history_journal VALUES (?, ?, ?)"
 
@@ -147,16 +138,6 @@ class AggregateHistory:
             largest > MAX_DEVICE_JOURNAL_BYTES or self.journal_bytes > self.max_journal_bytes
         )
 
-    @contextmanager
-    def including(self, unfinished: Iterable[Aggregate]) -> Iterator[None]:
-        """For a backup: within the block, the store holds every aggregate, `unfinished` too."""
-        self.write()
-        self._journal.append_temporary(_by_device(unfinished))
-        try:
-            yield
-        finally:
-            self._journal.delete_temporary()
-
     def rename(self, old: str, new: str) -> None:
         self.write()
         self._compact(old)
@@ -171,14 +152,15 @@ class AggregateHistory:
         recent = self._journal.read(device)
         for aggregate in (*self._waiting, *unfinished):
             if aggregate.device == device:
-                recent.setdefault(aggregate.field, []).append(_as_tuple(aggregate))
+                recent.setdefault(aggregate.field, []).append(as_row(aggregate))
         return DeviceAggregates(device, self._days, recent)
 
     def _compact(self, device: str) -> None:
-        for field, tuples in self._journal.read(device).items():
-            tuples.sort(key=lambda each: each[0])
-            for day, same_day in groupby(tuples, key=lambda each: each[0] // DAY_S):
-                self._days.add(device, field, day, as_array(list(same_day)))
+        for field, listed in self._journal.read(device).items():
+            rows = as_array(listed)
+            days = rows[:, START] // DAY_S
+            for day in sorted(set(days.tolist())):
+                self._days.add(device, field, int(day), rows[days == day])
         self._journal.mark_compacted(device)
 
 
@@ -199,17 +181,17 @@ class DeviceAggregates:
         recent = {field for field, _ in self._recent_days(start_s, end_s)}
         return sorted(recent.union(self._days.fields(self._device, start_s, end_s)))
 
-    def series(self, field: str, start_s: float, end_s: float, step_s: int = QUARTER_S) -> Series:
-        parts: list[Floats] = [as_array(self._recent.get(field, []))]
-        for day in self._days.days(self._device, start_s, end_s):
-            parts += self._days.read(self._device, field, day)
-        rows = _add_up(parts)
-        rows = rows[(rows[:, START] > start_s - QUARTER_S) & (rows[:, START] < end_s)]
-        return _as_series(field, _rounded(_add_up([rows], step_s)), step_s)
+    def series(self, field: str, start_s: float, end_s: float) -> Series:
+        days = self._days.days(self._device, start_s, end_s)
+        stored = [part for day in days for part in self._days.read(self._device, field, day)]
+        rows = add_up([*stored, as_array(self._recent.get(field, []))])
+        return as_series(
+            field, rows[(rows[:, START] > start_s - QUARTER_S) & (rows[:, START] < end_s)]
+        )
 
     def _recent_days(self, start_s: float, end_s: float) -> Iterator[tuple[str, int]]:
-        for field, tuples in self._recent.items():
-            for day in {each[0] // DAY_S for each in tuples}:
+        for field, rows in self._recent.items():
+            for day in {int(each[START] or 0) // DAY_S for each in rows}:
                 if start_s // DAY_S <= day <= (end_s - 1) // DAY_S:
                     yield field, day
 
@@ -218,7 +200,7 @@ def _by_device(aggregates: Iterable[Aggregate]) -> dict[str, _ByField]:
     found: dict[str, _ByField] = {}
     for aggregate in aggregates:
         found.setdefault(aggregate.device, {}).setdefault(aggregate.field, []).append(
-            _as_tuple(aggregate)
+            as_row(aggregate)
         )
     return found
 
@@ -253,19 +235,15 @@ class _Journal:
 
     def append(self, by_device: dict[str, _ByField]) -> bool:
         """Returns False, and adds nothing, if the disk is full and too much waits for it."""
-        rows = self._rows(by_device)
+        rows = [
+            (key, device, add_checksum(msgpack.encode(fields)))
+            for key, (device, fields) in enumerate(by_device.items(), self._last_key + 1)
+        ]
         if not self._store.write_many(_INSERT, rows):
             return False
         for self._last_key, device, value in rows:
             self._remember(device, size_on_disk(value, device))
         return True
-
-    def append_temporary(self, by_device: dict[str, _ByField]) -> None:
-        """Add rows that only a backup is to have. The next call must be `delete_temporary`."""
-        self._store.write_many(_INSERT, self._rows(by_device))
-
-    def delete_temporary(self) -> None:
-        self._store.write("DELETE FROM history_journal WHERE key > ?", self._last_key)
 
     def read(self, device: str) -> _ByField:
         found: _ByField = {}
@@ -273,8 +251,8 @@ class _Journal:
         for key in self._keys.get(device, ()):
             for (value,) in self._store.query(query, key, device):
                 if packed := checked_content(self._store, "history_journal", key, value):
-                    for field, tuples in msgpack.decode(packed, type=_ByField).items():
-                        found.setdefault(field, []).extend(tuples)
+                    for field, rows in msgpack.decode(packed, type=_ByField).items():
+                        found.setdefault(field, []).extend(rows)
         return found
 
     def mark_compacted(self, device: str) -> None:
@@ -285,13 +263,6 @@ class _Journal:
     def delete_compacted(self) -> None:
         first = min((keys[0] for keys in self._keys.values()), default=self._last_key + 1)
         self._store.write("DELETE FROM history_journal WHERE key < ?", first)
-
-    def _rows(self, by_device: dict[str, _ByField]) -> list[tuple[int, str, bytes]]:
-        numbered = enumerate(by_device.items(), self._last_key + 1)
-        return [
-            (key, device, add_checksum(msgpack.encode(fields)))
-            for key, (device, fields) in numbered
-        ]
 
     def _remember(self, device: str, size: int) -> None:
         self._keys[device].append(self._last_key)
@@ -313,7 +284,7 @@ class DayRows:
 
     def add(self, device: str, field: str, day: int, rows: Floats) -> None:
         value = add_checksum(
-            encode_day(_add_up([*self.read(device, field, day), rows])), f"{day} {field}"
+            encode_day(add_up([*self.read(device, field, day), rows])), f"{day} {field}"
         )
         size = size_on_disk(value, device, field)
         # A row that grew in place would split its page. A new one goes to the table's end.
@@ -347,99 +318,3 @@ class DayRows:
         query = f"{_STORED_DAYS} SELECT DISTINCT {column} {_IN_RANGE}"
         rows = self._store.query(query, start_s // DAY_S, (end_s - 1) // DAY_S, device)
         return [value for (value,) in rows if isinstance(value, kind)]
-
-
-def _as_tuple(aggregate: Aggregate) -> _AggregateTuple:
-    low, high = (None if edge is None else float(edge) for edge in (aggregate.low, aggregate.high))
-    values = float(aggregate.min), float(aggregate.mean), float(aggregate.max)
-    return int(aggregate.start_s), *values, int(aggregate.count), low, high
-
-
-def as_array(tuples: Sequence[_AggregateTuple]) -> Floats:
-    return np.array(tuples, dtype=np.float64).reshape(-1, 7)
-
-
-def _add_up(parts: Sequence[Floats], step_s: int = QUARTER_S) -> Floats:
-    """Merge arrays of aggregates into one row for each step that has any, in order of time."""
-    rows = np.concatenate([as_array([]), *parts])
-    rows = rows[np.argsort(rows[:, START], kind="stable")]
-    rows[:, START] -= rows[:, START] % step_s
-    starts, firsts, step = np.unique(rows[:, START], return_index=True, return_inverse=True)
-    if len(starts) == len(rows):
-        return rows
-    count = np.add.reduceat(rows[:, COUNT], firsts)
-    least, most = (
-        np.minimum.reduceat(rows[:, MIN], firsts),
-        np.maximum.reduceat(rows[:, MAX], firsts),
-    )
-    mean = np.add.reduceat(rows[:, MEAN] * (rows[:, COUNT] / count[step]), firsts)
-    low, high = np.fmin.reduceat(rows[:, LOW], firsts), np.fmax.reduceat(rows[:, HIGH], firsts)
-    return np.column_stack([starts, least, mean.clip(least, most), most, count, low, high])
-
-
-def _rounded(rows: Floats) -> Floats:
-    """A copy of the aggregates, rounded to the digits that are stored."""
-    rows = rows.copy()
-    values, edges = rows[:, MIN : MAX + 1], rows[:, LOW:]
-    with np.errstate(all="ignore"):
-        values[:] = _round(values, _places(values))
-        width = edges[:, 1:] - edges[:, :1]
-        for_width = RANGE_DIGITS - 1 - np.floor(np.log10(width))
-        edges[:] = _round(edges, np.fmin(for_width, _places(edges)))
-    return rows
-
-
-def _places(values: Floats) -> Floats:
-    """How many decimal places each value keeps."""
-    for_digits: Floats = DIGITS - 1 - np.floor(np.log10(np.abs(values)))
-    return for_digits.clip(min=PLACES)
-
-
-def _round(values: Floats, places: Floats) -> Floats:
-    """Round each value to its own places. Zero, and values too extreme to scale, are unchanged."""
-    scale = 10.0 ** np.maximum(places, 0)
-    result = np.rint(values * scale) / scale
-    return np.where(np.isfinite(result), result, values)
-
-
-def _as_series(field: str, rows: Floats, step_s: int) -> Series:
-    start_s, least, mean, most, count, low, high = rows.T
-    start_s, count = start_s.astype(np.int64), count.astype(np.int64)
-    return Series(field, step_s, start_s, least, mean, most, count, low, high)
-
-
-def encode_day(rows: Floats) -> bytes:
-    """A day of one field's aggregates, as the bytes of its row.
-
-    It is stored column by column, delta-encoded: each value is a whole number of the column's last
-    decimal place, and is written as its difference from the one before. That is then compressed
-    JSON. A sensor's decimal digits come back exactly, which they would not from 32-bit floats.
-    """
-    columns = [_encode_column(column) for column in _rounded(rows).T.tolist()]
-    return zlib.compress(msgspec.json.encode(columns), 9)
-
-
-def decode_day(encoded: bytes) -> Floats:
-    columns = msgspec.json.decode(zlib.decompress(encoded))
-    return np.array([_decode_column(*column) for column in columns], dtype=np.float64).T
-
-
-def _encode_column(values: list[float]) -> tuple[int, list[int | None]]:
-    numbers = [Decimal(repr(value)).normalize() if isfinite(value) else None for value in values]
-    exponents = (int(number.as_tuple().exponent) for number in numbers if number is not None)
-    places = max(0, -min(exponents, default=0))
-    differences: list[int | None] = []
-    before = 0
-    for number in numbers:
-        if number is None:
-            differences.append(None)
-        else:
-            whole = int(number.scaleb(places))
-            differences.append(whole - before)
-            before = whole
-    return places, differences
-
-
-def _decode_column(places: int, differences: list[int | None]) -> list[float | None]:
-    scale, whole = 10**places, 0
-    return [None if step is None else (whole := whole + step) / scale for step in differences]

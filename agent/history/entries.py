@@ -1,4 +1,4 @@
-"""Past incidents, mutes and actions: a row each, with the time that it spans.
+"""Past incidents, mutes, limits and actions: a row each, with the time that it spans.
 
 An entry's device is read from the `device` column, not from the packed value, so a rename updates
 only that column.
@@ -14,15 +14,20 @@ from msgspec.structs import replace
 
 from agent.history.rows import add_checksum, checked_content, size_on_disk
 from agent.history.types import (
+    MAX_NOTES,
     MAX_PAGE,
     Action,
+    Note,
     Page,
     PastIncident,
+    PastLimits,
     PastMute,
     Selection,
     past_incident,
+    withheld_incident,
 )
-from agent.model.events import Incident
+from agent.model.events import Incident, Withheld
+from agent.model.views import DeviceLimits
 from agent.storage.store import Store
 from agent.system.log import sparingly
 
@@ -30,8 +35,11 @@ LOST_ENDING = "The agent lost track of this incident, so it is not known whether
 LATE_S = 600.0
 """An ending that arrives later than this is also found under the time of its arrival."""
 
-_KINDS = {PastIncident: "incident", PastMute: "mute", Action: "action"}
-_Entry = TypeVar("_Entry", PastIncident, PastMute, Action)
+_BY_ID = "SELECT key FROM history_entries WHERE id = ?"
+_LIMITS_ID = "limits of "
+"""With a device's name after it, this is the id of the entry for its limits that are in force."""
+_KINDS = {PastIncident: "incident", PastMute: "mute", PastLimits: "limits", Action: "action"}
+_Entry = TypeVar("_Entry", PastIncident, PastMute, PastLimits, Action)
 
 
 class Entries:
@@ -42,33 +50,40 @@ class Entries:
         """The size of the entries written since the recorder last reset this."""
         self._store = store
 
-    def add_incident(self, event: Incident, now: datetime | None = None) -> None:
-        """Store an incident that is new to the history, or the end of one that is known.
+    def add_incident(self, event: Incident | Withheld, now: datetime | None = None) -> None:
+        """Store an incident that is new to the history, or the next message of one that is known.
 
         `now` is by the gateway's clock, and tells whether the end has arrived late.
         """
-        known = self.incident(event.incident)
-        if known is None or event.state == "resolved":
+        message = event.incident if isinstance(event, Withheld) else event
+        known = self.incident(message.incident)
+        if isinstance(event, Withheld):
+            entry = withheld_incident(event, known)
+        else:
             entry = past_incident(event, known)
+        if known is None or message.state == "resolved" or known.withheld != entry.withheld:
             if now and entry.resolved and (now - entry.resolved).total_seconds() > LATE_S:
                 entry = replace(entry, recorded=now)
             self._put_incident(entry)
 
-    def acknowledge(self, known: PastIncident, time: datetime, note: str | None) -> None:
-        """A second acknowledgement keeps the first one's time. A new note replaces the old."""
-        first = known.acknowledged_at or time
-        note = note or known.note
-        self._put_incident(replace(known, acknowledged=True, acknowledged_at=first, note=note))
+    def acknowledge(self, known: PastIncident, note: Note) -> None:
+        """Add an acknowledgement to the earlier ones. Past MAX_NOTES, it is not kept."""
+        if len(known.notes) < MAX_NOTES:
+            first, text = known.acknowledged_at or note.time, note.text or known.note
+            notes = [*known.notes, note]
+            self._put_incident(
+                replace(known, acknowledged=True, acknowledged_at=first, note=text, notes=notes)
+            )
 
-    def reconcile_open(self, open_now: list[Incident], time: datetime) -> None:
+    def reconcile_open(self, open_now: list[Incident | Withheld], time: datetime) -> None:
         """Make the history's open incidents those of `open_now`: add some, and end the others.
 
         The two differ only after damage, or an upgrade.
         """
         for event in open_now:
             self.add_incident(event)
-        ids = {event.incident for event in open_now}
-        query = "SELECT key, id FROM history_entries WHERE end_s = ?"
+        ids = {each.incident.id if isinstance(each, Withheld) else each.id for each in open_now}
+        query = "SELECT key, id FROM history_entries WHERE end_s = ? AND kind = 'incident'"
         for key, incident in self._store.query(query, inf):
             if incident in ids:
                 continue
@@ -90,6 +105,26 @@ class Entries:
     def is_muted(self, device: str, now_s: float) -> bool:
         return bool(self._running_mutes(device, now_s))
 
+    def set_limits(self, in_force: DeviceLimits, time: datetime) -> DeviceLimits | None:
+        """Store the limits if they have changed, and then return those that they replace."""
+        device, before = in_force.device, DeviceLimits(in_force.device)
+        for (key,) in self._store.query(_BY_ID, _LIMITS_ID + device):
+            if running := self._read(key, PastLimits):
+                before = running.in_force
+                if before == in_force:
+                    return None
+                ended = replace(running, until=max(time, running.since))
+                self._put(ended, ended.since, ended.until, key=key)
+        if in_force.limits:
+            entry = PastLimits(device=device, since=time, in_force=in_force)
+            self._put(entry, time, None, name=_LIMITS_ID + device)
+        return before
+
+    def limited_devices(self) -> list[str]:
+        """The devices whose limits are in force, as far as the history knows."""
+        query = "SELECT device FROM history_entries WHERE end_s = ? AND kind = 'limits'"
+        return [device for (device,) in self._store.query(query, inf) if isinstance(device, str)]
+
     def add_action(self, action: Action) -> None:
         self._put(action, action.time, action.time)
 
@@ -97,7 +132,7 @@ class Entries:
         self._store.write("UPDATE history_entries SET device = ? WHERE device = ?", new, old)
 
     def incident(self, incident: str) -> PastIncident | None:
-        for (key,) in self._store.query("SELECT key FROM history_entries WHERE id = ?", incident):
+        for (key,) in self._store.query(f"{_BY_ID} AND kind = 'incident'", incident):
             found = self._read(key, PastIncident)
             if found and found.incident == incident:
                 return found
@@ -128,27 +163,28 @@ class Entries:
         query = "SELECT device, value FROM history_entries WHERE key = ?"
         for device, value in self._store.query(query, key):
             if packed := checked_content(self._store, "history_entries", key, value, _KINDS[kind]):
-                entry = msgpack.decode(packed, type=kind)
+                entry = _completed(msgpack.decode(packed, type=kind))
                 return replace(entry, device=device) if isinstance(device, str) else entry
         return None
 
     def _put_incident(self, entry: PastIncident) -> None:
-        self._put(entry, entry.since, entry.recorded or entry.resolved, incident=entry.incident)
+        self._put(entry, entry.since, entry.recorded or entry.resolved, name=entry.incident)
 
     def _put(
         self,
-        entry: PastIncident | PastMute | Action,
+        entry: PastIncident | PastMute | PastLimits | Action,
         start: datetime,
         end: datetime | None,
         *,
         key: int | None = None,
-        incident: str | None = None,
+        name: str | None = None,
     ) -> None:
+        """`name` goes in the column `id`. It replaces any row that has the same."""
         kind = _KINDS[type(entry)]
         value = add_checksum(msgpack.encode(entry), kind)
-        size = size_on_disk(value, entry.device or "", incident or "")
+        size = size_on_disk(value, entry.device or "", name or "")
         span = start.timestamp(), end.timestamp() if end else inf
-        row = key, kind, incident, entry.device, *span, size, value
+        row = key, kind, name, entry.device, *span, size, value
         insert = "INSERT OR REPLACE INTO history_entries VALUES (?, ?, ?, ?, ?, ?, ?, ?)"
         if self._store.write(insert, *row):
             self.written_bytes += size
@@ -156,3 +192,12 @@ class Entries:
             self.lost += 1
             text = f"the disk is full, so the history has lost {self.lost:,} entries"
             sparingly(logging.ERROR, "history lost", text)
+
+
+def _completed(entry: _Entry) -> _Entry:
+    """Release 0.2.0 kept one note, and only the time at which an end was confirmed."""
+    if isinstance(entry, PastIncident) and entry.acknowledged_at and not entry.notes:
+        entry = replace(entry, notes=[Note(entry.acknowledged_at, None, entry.note)])
+    if isinstance(entry, PastIncident) and entry.resolved and entry.lasted_s is None:
+        entry = replace(entry, lasted_s=(entry.resolved - entry.since).total_seconds())
+    return entry

@@ -1,36 +1,32 @@
-"""Writes the engine's incidents and aggregates into the history, and answers queries about it.
+"""Writes the engine's incidents, limits and aggregates into the history, and answers queries."""
 
-It also keeps the history within `history.keep` and `history.max_megabytes`, a small step a turn.
-Deleted rows leave free pages, which new rows use: the file stops growing, and does not shrink.
-"""
-
-import logging
 from collections.abc import Callable
 from math import inf
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from agent.config.history import HistorySettings
 from agent.config.site import Site
 from agent.engine.engine import Engine
 from agent.history.aggregates import AggregateHistory, DeviceAggregates
 from agent.history.entries import Entries
-from agent.history.rows import LAZY_COMMIT_S
+from agent.history.retention import delete_some, shortfall
 from agent.history.types import (
     Action,
     Page,
     PastIncident,
+    PastLimits,
     PastMute,
     Selection,
     Series,
     past_incident,
+    withheld_incident,
 )
-from agent.model.aggregates import QUARTER_S
+from agent.history.wording import describe_changes
 from agent.model.clocks import DAY_S, GatewayTime
-from agent.model.events import Incident, utc
+from agent.model.events import Incident, Withheld, utc
+from agent.model.views import DeviceLimits
 from agent.storage.store import Store
-from agent.system.log import sparingly
 from agent.system.part import Part
 
 UPKEEP_S = 3600.0
@@ -42,12 +38,10 @@ OVERSHOOT = 0.05
 EXPORT_PAGE_AGGREGATES = 5000
 """An export's page has whole days, until it holds this many aggregates."""
 
-ROWS_A_STEP = 500
-"""The most rows that one turn deletes."""
 _LAST_S = 1e11
 """Stands in for the end of a range that has none, since an infinite time has no day number."""
 
-_Entry = TypeVar("_Entry", PastIncident, PastMute, Action)
+_Entry = TypeVar("_Entry", PastIncident, PastMute, PastLimits, Action)
 
 
 class Recorder(Part):
@@ -70,10 +64,19 @@ class Recorder(Part):
         return min(self.aggregates.due_s, inf if self._store.failure else self._upkeep_s)
 
     def add_incident(self, incident: Incident) -> None:
+        # If a mute withheld this incident, that came first.
+        self.collect()
         self.entries.add_incident(incident, utc(self._engine_time().utc_s))
 
+    def before_commit(self) -> None:
+        self.collect()
+        self.aggregates.write()
+
+    def problems(self) -> list[str]:
+        return [self._shortfall] if self._shortfall else []
+
     def turn(self, now: GatewayTime) -> None:
-        self.collect_aggregates()
+        self.collect()
         has_grown = self.entries.written_bytes > OVERSHOOT * self._max_bytes
         if self.aggregates.turn(now) or has_grown:
             self._upkeep_s, self.entries.written_bytes = -inf, 0
@@ -81,25 +84,32 @@ class Recorder(Part):
             journal_bytes = self.aggregates.journal_bytes
             if not delete_some(self._store, self._settings, now.utc_s, journal_bytes):
                 self._upkeep_s = now.mono_s + UPKEEP_S
-                self.entries.reconcile_open(self._engine.open_incidents(), utc(now.utc_s))
+                self.entries.reconcile_open(self._unresolved(), utc(now.utc_s))
+                self._shortfall = shortfall(self._store, self._settings, now.utc_s)
 
     def reload(self, site: Site) -> None:
         self._settings = site.history
         self._max_bytes = site.history.max_megabytes * 1e6
         self.aggregates.max_journal_bytes = JOURNAL_SHARE * self._max_bytes
         self._upkeep_s = -inf
+        self._shortfall = shortfall(self._store, site.history, self._engine_time().utc_s)
 
-    def close(self) -> None:
-        self.collect_aggregates()
-        self.aggregates.write()
-
-    def collect_aggregates(self) -> None:
-        self.aggregates.add(self._engine.pop_aggregates(), self._engine_time().mono_s)
+    def collect(self) -> None:
+        """Take from the engine what only the history gets."""
+        engine, now = self._engine, self._engine_time()
+        self.aggregates.add(engine.pop_aggregates(), now.mono_s)
+        for withheld in engine.pop_withheld():
+            self.entries.add_incident(withheld, utc(now.utc_s))
+        for in_force in {each.device: each for each in engine.pop_limits()}.values():
+            self._set_limits(in_force)
 
     def rename(self, old: str, new: str) -> None:
-        self.collect_aggregates()
+        self.collect()
+        # The limits in force belong to each name, and do not move with the history.
+        self.entries.set_limits(DeviceLimits(old), utc(self._engine_time().utc_s))
         self.aggregates.rename(old, new)
         self.entries.rename(old, new)
+        self._set_limits(self._engine.limits_in_force(old))
 
     def devices(self) -> set[str]:
         """Every device that has a history, those that the engine has forgotten included."""
@@ -119,18 +129,17 @@ class Recorder(Part):
     def mutes(self, selection: Selection) -> Page[PastMute]:
         return self._page(PastMute, selection)
 
+    def limits(self, selection: Selection) -> Page[PastLimits]:
+        return self._page(PastLimits, selection)
+
     def actions(self, selection: Selection) -> Page[Action]:
         return self._page(Action, selection)
 
     def fields(self, device: str, start_s: float, end_s: float) -> list[str]:
         return self._aggregates_of(device).fields(*self._clip_to_kept(start_s, end_s))
 
-    def series(
-        self, device: str, field: str, start_s: float, end_s: float, step_s: int = QUARTER_S
-    ) -> Series:
-        return self._aggregates_of(device).series(
-            field, *self._clip_to_kept(start_s, end_s), step_s
-        )
+    def series(self, device: str, field: str, start_s: float, end_s: float) -> Series:
+        return self._aggregates_of(device).series(field, *self._clip_to_kept(start_s, end_s))
 
     def export_page(
         self, device: str, start_s: float, end_s: float
@@ -147,10 +156,15 @@ class Recorder(Part):
         return found, None
 
     def _add_missing_entries(self) -> None:
-        """After an upgrade or damage, the history may lack an open incident or a running mute."""
+        """After an upgrade or damage, the history may lack an open incident or a running mute.
+
+        After a kill, the engine may lack a device whose limits the history has.
+        """
         view, now_s = self._engine.view(), self._engine_time().utc_s
-        for incident in view.incidents:
+        for incident in self._unresolved():
             self.entries.add_incident(incident)
+        for device in set(self.entries.limited_devices()) - {each.device for each in view.devices}:
+            self.entries.set_limits(DeviceLimits(device), utc(now_s))
         for each in view.devices:
             if each.muted_until and not self.entries.is_muted(each.device, now_s):
                 mute = PastMute(
@@ -163,88 +177,38 @@ class Recorder(Part):
                 self.entries.add_mute(mute)
 
     def _page(self, kind: type[_Entry], selection: Selection) -> Page[_Entry]:
+        self.collect()
         kept = replace(selection, start_s=max(selection.start_s, self._oldest_s()))
         return self.entries.page(kind, kept)
 
     def _aggregates_of(self, device: str) -> DeviceAggregates:
-        self.collect_aggregates()
+        self.collect()
         return self.aggregates.of(device, self._engine.open_aggregates(device))
 
     def _with_live_values(self, entries: list[PastIncident]) -> list[PastIncident]:
         """The entries, with each open incident's peak and latest value as they are now."""
         if all(entry.resolved for entry in entries):
             return entries
-        live = {each.incident: each for each in self._engine.open_incidents()}
-        return [past_incident(live[e.incident], e) if e.incident in live else e for e in entries]
+        known = {entry.incident: entry for entry in entries}
+        for each in self._engine.open_incidents():
+            if each.incident in known:
+                known[each.incident] = past_incident(each, known[each.incident])
+        for withheld in self._engine.withheld_incidents():
+            if (name := withheld.incident.incident) in known:
+                known[name] = withheld_incident(withheld, known[name])
+        return list(known.values())
+
+    def _unresolved(self) -> list[Incident | Withheld]:
+        return [*self._engine.open_incidents(), *self._engine.withheld_incidents()]
+
+    def _set_limits(self, in_force: DeviceLimits) -> None:
+        now, device = utc(self._engine_time().utc_s), in_force.device
+        before = self.entries.set_limits(in_force, now)
+        for text in describe_changes(before, in_force) if before else ():
+            self.entries.add_action(Action(time=now, command="limit", device=device, outcome=text))
 
     def _clip_to_kept(self, start_s: float, end_s: float) -> tuple[float, float]:
         return min(max(start_s, self._oldest_s()), _LAST_S), min(max(end_s, 0), _LAST_S)
 
     def _oldest_s(self) -> float:
         return max(self._engine_time().utc_s - self._settings.keep, 0)
-
-
-def delete_some(store: Store, settings: HistorySettings, now_s: float, other_bytes: int) -> bool:
-    """Delete a few rows that are too old, or that make the history too large.
-
-    Returns False once there is nothing more to delete. Open incidents and running mutes always
-    stay. `other_bytes`, the journal's size, counts towards the total but cannot be deleted here.
-    """
-    before_s = _expired_before_s(store, settings.keep, now_s)
-    if _delete_days(store, before_s, inf) or _delete_entries(store, before_s, inf):
-        return True
-    days_bytes, entries_bytes = sizes(store)
-    excess = days_bytes + entries_bytes + other_bytes - settings.max_megabytes * 1e6
-    if excess <= 0:
-        return False
-    text = "the history has reached history.max_megabytes, so its oldest part is deleted"
-    sparingly(logging.WARNING, "history full", text)
-    # The larger part gives way, so that neither aggregates nor incidents can push the other out.
-    if entries_bytes > days_bytes and _delete_entries(store, now_s, excess):
-        return True
-    return _delete_days(store, inf, excess) or _delete_entries(store, now_s, excess)
-
-
-def sizes(store: Store) -> tuple[float, float]:
-    """The bytes of the compacted aggregates, and of the entries."""
-    # A damaged size must not count as a history that is far too large.
-    query = "SELECT total(size) FROM {} WHERE size BETWEEN 0 AND 100000"
-    ((days,),) = store.query(query.format("history_days"))
-    ((entries,),) = store.query(query.format("history_entries"))
-    return days, entries
-
-
-def _expired_before_s(store: Store, keep_s: float, now_s: float) -> float:
-    """The time before which rows are too old to keep.
-
-    A clock that jumps years ahead must not erase the history. So the newest stored days, as many
-    as `keep` has, stay whatever the clock says.
-    """
-    kept_days = int(min(keep_s // DAY_S, 1e6))
-    if not kept_days:
-        return now_s - keep_s
-    query = "SELECT DISTINCT day FROM history_days ORDER BY day DESC LIMIT 1 OFFSET ?"
-    for (day,) in store.query(query, kept_days - 1):
-        if isinstance(day, int):
-            return min(now_s - keep_s, day * DAY_S)
-    return -inf
-
-
-def _delete_days(store: Store, before_s: float, enough_bytes: float) -> bool:
-    return _delete(store, "history_days", "day", before_s / DAY_S - 1, enough_bytes)
-
-
-def _delete_entries(store: Store, before_s: float, enough_bytes: float) -> bool:
-    return _delete(store, "history_entries", "end_s", before_s, enough_bytes)
-
-
-def _delete(store: Store, table: str, time: str, latest: float, enough_bytes: float) -> bool:
-    """Delete the oldest rows up to `latest`, until `enough_bytes` are freed. True if any went."""
-    query = f"SELECT key, size + 0 FROM {table} WHERE {time} <= ? ORDER BY {time} LIMIT ?"
-    keys = []
-    for key, size in store.query(query, latest, ROWS_A_STEP):
-        keys.append((key,))
-        if (enough_bytes := enough_bytes - (size or 0)) <= 0:
-            break
-    delete = f"DELETE FROM {table} WHERE key = ?"
-    return bool(keys) and store.write_many(delete, keys, within_s=LAZY_COMMIT_S)

@@ -6,6 +6,7 @@ from datetime import datetime, tzinfo
 from rich.text import Text
 
 from agent.history.types import Action, PastIncident, PastMute
+from agent.history.wording import under_a_mute
 from agent.model.text import count, moment
 from agent.status import wording
 from agent.system.terminal import STYLES, aligned, text
@@ -44,9 +45,9 @@ def history_lines(
 
 def _incident(entry: PastIncident, zone: tzinfo) -> list[str]:
     facts = ["STILL OPEN"]
-    if entry.resolved and entry.resolution:
-        lasted_s = (entry.resolved - entry.since).total_seconds()
-        facts = [f"{wording.ended(entry.resolution, lasted_s)}, {moment(entry.resolved, zone)}"]
+    if entry.ended and entry.resolution:
+        ended = wording.ended(entry.resolution, entry.lasted_s or 0.0)
+        facts = [f"{ended}, {moment(entry.ended, zone)}"]
     for name, value in (("latest", entry.latest), ("peak", entry.peak)):
         if value is not None:
             facts.append(f"{name} {wording.quantity(value, entry.unit)}")
@@ -59,9 +60,11 @@ def _incident(entry: PastIncident, zone: tzinfo) -> list[str]:
     lines = [entry.summary, "; ".join([*facts, f"id {entry.incident}"])]
     if entry.resolution == "retired" and entry.ending:
         lines.append(entry.ending)
-    if entry.acknowledged:
-        when = f" {moment(entry.acknowledged_at, zone)}" if entry.acknowledged_at else ""
-        lines.append(f"acknowledged{when}{f': {entry.note}' if entry.note else ''}")
+    if entry.muted:
+        lines.append(under_a_mute(entry))
+    for note in entry.notes:
+        by, said = f" by {note.by}" if note.by else "", f": {note.text}" if note.text else ""
+        lines.append(f"acknowledged {moment(note.time, zone)}{by}{said}")
     return lines
 
 

@@ -1,4 +1,4 @@
-"""What the gateway remembers: incidents, mutes, operators' actions and each field's values."""
+"""What the gateway remembers: incidents, mutes, limits, actions and each field's values."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -8,14 +8,26 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-from agent.model.events import Culprit, Incident, Kind, Resolution, Severity
+from agent.model.events import Culprit, Incident, Kind, Resolution, Severity, Withheld
+from agent.model.views import DeviceLimits
 
 if TYPE_CHECKING:
     from agent.model.arrays import Floats, Ints
 
 MAX_PAGE = 200
+MAX_NOTES = 100
+"""The most acknowledgements and notes that one incident may have."""
 
 _T = TypeVar("_T")
+
+
+class Note(Struct, frozen=True):
+    """One acknowledgement of an incident."""
+
+    time: datetime
+    by: str | None
+    """Who gave it. Release 0.2.0 did not keep that."""
+    text: str | None
 
 
 class PastIncident(Struct, frozen=True, kw_only=True):
@@ -29,6 +41,10 @@ class PastIncident(Struct, frozen=True, kw_only=True):
     severity: Severity
     since: datetime
     """When the fault began. `opened` is when it was reported."""
+    until: datetime | None = None
+    """When the fault ended, if it did. `resolved` is when that was confirmed."""
+    lasted_s: float | None = None
+    """The fault's length, or its length so far, less any step of a clock."""
     opened: datetime
     resolved: datetime | None = None
     resolution: Resolution | None = None
@@ -47,10 +63,25 @@ class PastIncident(Struct, frozen=True, kw_only=True):
     acknowledged: bool = False
     acknowledged_at: datetime | None = None
     note: str | None = None
+    """The text of the latest note."""
+    notes: list[Note] = []
+    muted: bool = False
+    """It began while its device was muted."""
+    mute_reason: str | None = None
+    withheld: bool = False
+    """The mute has kept it from being sent, so nobody has been told of it."""
+
+    @property
+    def ended(self) -> datetime | None:
+        """Where its time ends: when the fault did, or else when the incident was closed."""
+        return self.until or self.resolved
 
 
 def past_incident(message: Incident, known: PastIncident | None = None) -> PastIncident:
     """The entry for an incident's latest message. `known` is its entry so far."""
+    if known and known.withheld and message.state == "open":
+        # If the mute has ended, this is the message that was sent then.
+        known = replace(known, opened=message.time, summary=message.summary, fields=message.fields)
     known = known or PastIncident(
         incident=message.incident,
         device=message.device,
@@ -67,6 +98,8 @@ def past_incident(message: Incident, known: PastIncident | None = None) -> PastI
         label=_given(message.label, known.label),
         asset=_given(message.asset, known.asset),
         peak=_given(message.peak),
+        lasted_s=_given(message.lasted_s),
+        withheld=False,
         unit=_given(message.unit, known.unit),
         acknowledged=known.acknowledged or message.acknowledged is True,
     )
@@ -76,10 +109,17 @@ def past_incident(message: Incident, known: PastIncident | None = None) -> PastI
         known,
         # The wall clock may have gone back since it opened.
         resolved=max(message.time, known.opened),
+        until=_given(message.until),
         resolution=_given(message.resolution),
         ending=message.summary,
         latest=None,
     )
+
+
+def withheld_incident(withheld: Withheld, known: PastIncident | None = None) -> PastIncident:
+    """Like `past_incident`, for a message that a mute has withheld."""
+    entry = past_incident(withheld.incident, known)
+    return replace(entry, muted=True, mute_reason=withheld.mute_reason, withheld=True)
 
 
 def _given(value: _T | UnsetType, otherwise: _T | None = None) -> _T | None:
@@ -97,12 +137,22 @@ class PastMute(Struct, frozen=True, kw_only=True):
     reason: str | None = None
 
 
+class PastLimits(Struct, frozen=True, kw_only=True):
+    """A time in which a device's limits stayed the same. Release 0.2.0 kept none of these."""
+
+    device: str
+    since: datetime
+    until: datetime | None = None
+    """None while they are in force."""
+    in_force: DeviceLimits
+
+
 class Action(Struct, frozen=True, kw_only=True):
-    """A command that changed something, or any command that came through the upstream broker."""
+    """A change of a limit, or a command that changed something or came through the broker."""
 
     time: datetime
     command: str
-    """Such as `ack` or `relearn`."""
+    """Such as `ack` or `relearn`, or `limit` for a change of a limit."""
     device: str | None = None
     """The device, if the command concerned exactly one."""
     outcome: str
@@ -133,16 +183,24 @@ class Page(Struct, Generic[_T], frozen=True):
 
 @dataclass(frozen=True)
 class Series:
-    """One field's aggregates, oldest first. A step without a reading is left out: it is a gap."""
+    """One field's quarter-hours, oldest first. `Aggregate` explains the columns.
+
+    A quarter in which no value stood is left out. One with a `count` of 0 has a `mean`, but its
+    `min` and `max` are NaN. In a quarter that release 0.2.0 stored, all from `seconds` on is NaN,
+    and the mean is that of the readings. `low` and `high` are NaN where no range had been learned.
+    """
 
     field: str
-    step_s: int
     start_s: "Ints"
-    """UTC seconds at which each step begins, multiples of `step_s`."""
     min: "Floats"
     mean: "Floats"
     max: "Floats"
     count: "Ints"
     low: "Floats"
     high: "Floats"
-    """`low` and `high` are the usual range at each step, or NaN where none had been learned."""
+    seconds: "Floats"
+    movement: "Floats"
+    on_s: "Floats"
+    starts: "Floats"
+    outside: "Floats"
+    outside_s: "Floats"

@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 
 _OWN_OUTPUT = Ignored("own_output", "an agent's own output")
 _NO_SOURCE = Ignored("no_source", "no entry under sources has this topic")
-_RETAINED = Ignored("retained", "a retained message is of unknown age")
+RETAINED = Ignored("retained", "a retained message is of unknown age")
 _EMPTY = Ignored("empty", "the payload is empty")
 _FILTERED = Ignored("filtered", "not a kind of message that this source reads")
 _OFFLINE = Ignored("availability", "the message says that the device is offline")
@@ -109,7 +109,7 @@ class Decoder:
                 route.read_bridge_state(message)
                 return _BRIDGE_STATE
             if message.retained and not even_retained:
-                return _RETAINED
+                return RETAINED
             if not message.payload and route[0].rule.format != "sparkplug":
                 return _EMPTY
             if len(message.payload) > MAX_PAYLOAD_BYTES:

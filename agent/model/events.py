@@ -81,8 +81,12 @@ class Incident(_Event, frozen=True, kw_only=True, tag="incident"):
     summary: str
     fields: list[Culprit]
     resolution: Resolution | UnsetType = UNSET
+    until: datetime | UnsetType = UNSET
+    """When the fault ended, which may be well before `time`. Every `recovered` message has it."""
+    lasted_s: float | UnsetType = UNSET
+    """The fault's length, less any step of a clock. An `open` message does not have it."""
     peak: float | UnsetType = UNSET
-    """The worst value so far of the first field."""
+    """The first field's worst value from `since` on, on the side that is abnormal."""
     latest: float | UnsetType = UNSET
     """The first field's value now. A status has it; `open` and `resolved` messages do not."""
     unit: str | UnsetType = UNSET
@@ -96,6 +100,13 @@ class Incident(_Event, frozen=True, kw_only=True, tag="incident"):
     def is_outage(self) -> bool:
         """Whether this is the silence of the local broker or of a whole source, not a device's."""
         return self.kind == "silent" and self.device.startswith((BROKER_SCOPE, _SOURCE_SCOPE))
+
+
+class Withheld(Struct, frozen=True):
+    """An incident's message that a mute has kept from being sent. Only the history gets it."""
+
+    incident: Incident
+    mute_reason: str | None
 
 
 Event = Alert | Digest | Incident

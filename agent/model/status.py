@@ -90,6 +90,8 @@ class Headline(Struct, frozen=True):
     outbox_dropped: int
     local_connected: bool
     problems: list[str]
+    withheld: int | UnsetType = UNSET
+    """The faults that mutes are holding back. Release 0.2.0 does not send this."""
 
 
 class IncidentBrief(Struct, frozen=True):

@@ -10,7 +10,7 @@ from agent.model.events import Incident, Kind
 
 DeviceState = Literal["calibrating", "ok", "incident", "muted", "unheard", "incomplete"]
 """`unheard`: it has never reported, or its broker or source is down. `incomplete`: a field that it
-used to send, or that a limit names, is not being checked."""
+used to send, that a limit names or that found no room is not being checked."""
 Band = tuple[float, float]
 """A field's usual range: low, high."""
 
@@ -58,6 +58,10 @@ class DeviceView(Struct, frozen=True):
     """A summary of each incident that the mute holds back."""
     learning: str = ""
     """What has been learned and what is still to come, such as `weekly pattern in 9 days`."""
+    outside: list[str] = []
+    """The fields that are outside a limit now, even if its `for` has not yet opened an incident."""
+    changed: dict[str, datetime] = {}
+    """When each state last changed, if it has been seen to."""
 
 
 class LimitView(Struct, frozen=True):
@@ -69,6 +73,23 @@ class LimitView(Struct, frozen=True):
     average_s: float = 0
     during: str = ""
     """The limit's schedule as the site file has it, or "" if the limit always applies."""
+
+    def bound(self, side: int) -> float | None:
+        """The upper bound if `side` is positive, and else the lower. A state counts as 0 or 1."""
+        if self.must_be is None:
+            return self.max if side > 0 else self.min
+        return float(self.must_be) if self.must_be == (side < 0) else None
+
+
+class DeviceLimits(Struct, frozen=True):
+    """The limits that are in force on the fields that a device sends."""
+
+    device: str
+    label: str | None = None
+    limits: dict[str, list[LimitView]] = {}
+    units: dict[str, str] = {}
+    states: list[str] = []
+    """Which of those fields are states."""
 
 
 class DeviceDetail(Struct, frozen=True):
@@ -101,6 +122,8 @@ class Counts(Struct):
     """How many incidents of each kind have opened."""
     muted: int = 0
     """Alerts withheld because their device was muted."""
+    withheld: int = 0
+    """The faults that mutes are holding back now. Unlike the others, this is no total."""
     faulty_values: int = 0
     """The values that were null, not finite or outside `valid`."""
     refused_fields: int = 0
@@ -118,4 +141,4 @@ class EngineView(Struct, frozen=True):
     """The open incidents, oldest first."""
     devices: list[DeviceView]
     problems: list[str] = []
-    """Mistakes in the site file that only the traffic shows."""
+    """Mistakes in the site file that only the traffic shows, and what has found no room."""

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from agent.engine.wording import Wording
 from agent.model.text import duration, with_unit
-from agent.model.views import Band, DeviceDetail, DeviceView, LimitView
+from agent.model.views import Band, DeviceDetail, DeviceLimits, DeviceView, LimitView
 from agent.status import wording
 
 
@@ -73,6 +73,12 @@ def _exact(bound: float, unit: str | None) -> str:
 def _conditions(limit: LimitView) -> str:
     average = f", averaged over {duration(limit.average_s)}" if limit.average_s else ""
     return average + (f", during {limit.during}" if limit.during else "")
+
+
+def limit_facts(in_force: DeviceLimits, field: str) -> FieldFacts:
+    """A field with the limits that it had at some time, and no value."""
+    unit, limits = in_force.units.get(field), in_force.limits.get(field, [])
+    return FieldFacts(field, unit=unit, is_state=field in in_force.states, limits=limits)
 
 
 def view_facts(view: DeviceView, blamed: Collection[str] = ()) -> list[FieldFacts]:

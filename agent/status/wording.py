@@ -37,7 +37,7 @@ _ENDINGS: dict[Resolution, str] = {
     "adopted": "adopted as normal",
     "relearned": "closed by relearn",
     "reconfigured": "closed by a change of settings",
-    "retired": "closed with its device",
+    "retired": "closed",
 }
 
 
@@ -58,7 +58,7 @@ def name(device: DeviceView) -> str:
 
 
 def ended(resolution: Resolution, lasted_s: float) -> str:
-    """Such as `recovered after 5 min`. `lasted_s` counts from the incident's `since`."""
+    """Such as `recovered after 5 min`. `lasted_s` is the fault's length."""
     return f"{_ENDINGS[resolution]} after {duration(lasted_s)}"
 
 

@@ -19,6 +19,9 @@ class Part:
     def add_incident(self, incident: Incident) -> None:
         """An incident opened or resolved. What this writes commits together with that event."""
 
+    def before_commit(self) -> None:
+        """The engine's records are about to be committed. What this writes commits with them."""
+
     def turn(self, now: GatewayTime) -> None:
         """Called in each pass of the main loop, after its commit, up to 50 times a second."""
 

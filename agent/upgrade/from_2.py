@@ -3,27 +3,32 @@
 Format 2 is read as plain MessagePack, so that this file needs none of that release's classes.
 """
 
+import ast
 from array import array
 from math import inf
 from typing import Any
 
 import msgspec
-from msgspec import json, msgpack
+from msgspec import UNSET, json, msgpack
 
+from agent.engine.aggregates import StandingValue
 from agent.engine.cadence import RECENT_GAPS, Cadence
 from agent.engine.debounce import Debounce
+from agent.engine.excursion import Excursion, Side
 from agent.engine.field import BadValues, Field, Joined, JoinState
 from agent.engine.incidents import OpenIncident
 from agent.engine.join import Joiner
-from agent.engine.limits import LimitState
+from agent.engine.limit_check import LimitState
+from agent.engine.limits import StoredLimit
 from agent.engine.liveness import Liveness
 from agent.engine.mute import StoredMute
 from agent.engine.stored import DEVICE, MODELS, OUTAGES, StoredDevice
 from agent.engine.throttle import PendingDigest
 from agent.engine.timing import DeviceClock, StatedAt
 from agent.model.arrays import pack
-from agent.model.clocks import DeviceTime, GatewayTime
+from agent.model.clocks import DeviceSeconds, DeviceTime, GatewayTime, UtcSeconds
 from agent.model.events import Alert, Culprit, Incident
+from agent.model.views import LimitView
 
 _Plain = dict[str, Any]
 _SCALES = ("columns", "middle", "spread", "resolution", "low", "high")
@@ -40,7 +45,9 @@ def convert(key: str, packed: bytes) -> bytes:
         if key.startswith(MODELS):
             return pack(_models(old))
         if key == OUTAGES:
-            return pack({scope: list(map(_incident, each)) for scope, each in old.items()})
+            # The engine takes an outage's device time from its UTC at each start.
+            zero = DeviceTime(DeviceSeconds(0), UtcSeconds(0))
+            return pack({scope: [_incident(i, zero) for i in each] for scope, each in old.items()})
     except (LookupError, TypeError, ValueError, AttributeError, msgspec.MsgspecError):
         pass
     return packed
@@ -48,20 +55,29 @@ def convert(key: str, packed: bytes) -> bytes:
 
 def _device(old: _Plain) -> StoredDevice:
     liveness, clock = _liveness(old["interval"]), _clock(old["clock"])
+    saved = GatewayTime(liveness.last_s, liveness.last_utc_s).moved_to(old["saved_s"])
+    fields = {name: _field(field, old, clock) for name, field in old["fields"].items()}
+    incidents = [_incident(each, clock.time) for each in old["incidents"]]
+    subjects = [*old["breaches"], *(i.subjects[0] for i in incidents if i.kind == "limit")]
     return StoredDevice(
-        old["saved_s"],
+        saved,
         old["source"],
         liveness,
         clock,
         old["topic"],
         old["established"],
-        fields={name: _field(field, old, clock) for name, field in old["fields"].items()},
+        fields=fields,
         message_gaps=liveness.cadence,
         heard_s=clock.time.device_s if liveness.messages else None,
         joiner=_joiner(old, clock),
-        incidents=list(map(_incident, old["incidents"])),
+        incidents=incidents,
         recoveries=old["resolved"],
-        limits={subject: _limit_state(each) for subject, each in old["breaches"].items()},
+        limits=[_limit(each, old, incidents, clock.time) for each in dict.fromkeys(subjects)],
+        standing={
+            name: StandingValue(field.value, clock.time.utc_s, clock.time)
+            for name, field in fields.items()
+            if field.value is not None and not field.bad_values
+        },
         mute=old["mute"] and StoredMute(*old["mute"]),
         alerts_sent=[GatewayTime(*each) for each in old["alerts_sent"]],
         digest=old["digest"] and _digest(old["digest"]),
@@ -116,8 +132,8 @@ def _field(old: _Plain, device: _Plain, clock: DeviceClock) -> Field:
         field.joined = JoinState(row, DeviceTime(clock.time.device_s, utc_s), last_gap, gap)
     if old["bad_values"]:
         since_s, began_s, level, good_run, bad, values = old["bad_values"]
-        debounce = Debounce(began_s, level=max(level, 0.0), since_s=since_s)
-        field.bad_values = BadValues(debounce, bad, values, good_run)
+        excursion, debounce = Excursion(DeviceTime(began_s, since_s)), Debounce(level=max(level, 0))
+        field.bad_values = BadValues(excursion, debounce, bad, values, good_run)
     return field
 
 
@@ -139,35 +155,61 @@ def _joiner(old: _Plain, clock: DeviceClock) -> Joiner:
     return joiner
 
 
-def _incident(old: _Plain) -> OpenIncident:
-    settled_s = old["settled_s"]
+def _at(utc_s: UtcSeconds, known: DeviceTime) -> DeviceTime:
+    """Format 2 kept only the UTC of a fault's beginning."""
+    return DeviceTime(known.device_s - (known.utc_s - utc_s), utc_s)
+
+
+def _incident(old: _Plain, known: DeviceTime) -> OpenIncident:
+    fields, settled_s = json.decode(old["fields"], type=list[Culprit]), old["settled_s"]
+    side: Side = 0
+    if fields and (value := fields[0].value) is not None:
+        low, high = fields[0].low, fields[0].high
+        side = 1 if high is not UNSET and value > high else -1 if low is not UNSET else 0
     return OpenIncident(
         old["kind"],
         old["severity"],
         old["what"],
-        old["since_s"],
-        json.decode(old["fields"], type=list[Culprit]),
+        _at(old["since_s"], known),
+        fields,
         old["subjects"],
+        side,
+        old["peak"],
         old["abnormal"],
         old["opened"] and json.decode(old["opened"], type=Incident),
-        old["peak"],
-        old["latest"],
-        old["acknowledged"],
-        old["recurrences"],
-        settling=None if settled_s is None else Debounce(settled_s, threshold=0.0),
+        latest=old["latest"],
+        acknowledged=old["acknowledged"],
+        recurrences=old["recurrences"],
+        settled_s=settled_s,
     )
 
 
-def _limit_state(old: _Plain) -> LimitState:
-    return LimitState(
-        old["value"],
-        Debounce(old["at_s"], level=old["level_s"], since_s=old["since_s"]),
-        old["judged"],
-        old["applies"],
-        old["parts"],
-        old["newest"],
-        old["stands"],
-    )
+def _limit(
+    subject: str, device: _Plain, incidents: list[OpenIncident], known: DeviceTime
+) -> StoredLimit:
+    """Format 2 did not keep a limit's bounds. Its subject told the rest, in up to three lines."""
+    field, *lines = subject.split("\n")
+    shape = next((ast.literal_eval(x) for x in lines if x.startswith("(")), (None,) * 4)
+    must_be, average_s, above, during = shape
+    incident = next((i for i in incidents if i.kind == "limit" and subject in i.subjects), None)
+    low, high = (-inf, None if "min" in lines else inf) if must_be is None else (None, None)
+    if incident and must_be is None:
+        low, high = (
+            None if x is UNSET else x for x in (incident.fields[0].low, incident.fields[0].high)
+        )
+    times = during if isinstance(during, str) else ", ".join(during or ())
+    limit = LimitView(low, high, must_be, above, 0, average_s or 0, times)
+    if (old := device["breaches"].get(subject)) is None:
+        return StoredLimit(field, subject, limit, None)
+    kept = old["judged"], old["applies"], old["parts"], old["newest"], old["stands"]
+    state = LimitState(old["value"], old["at_s"], *kept)
+    if incident:
+        state.recovery.level = old["level_s"]
+    elif old["since_s"] is not None:
+        # The first check sets the threshold again. Any finite one says that the count goes on.
+        state.fault = Debounce(old["level_s"] + 1, old["level_s"])
+        state.excursion = Excursion(_at(old["since_s"], known))
+    return StoredLimit(field, subject, limit, state)
 
 
 def _digest(old: _Plain) -> PendingDigest:

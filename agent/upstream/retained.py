@@ -117,6 +117,7 @@ def _headline(status: Status) -> Headline:
         outbox_dropped=status.outbox.dropped,
         local_connected=status.local.connected,
         problems=[link.problem for link in links if link.problem] + status.problems,
+        withheld=status.counts.withheld,
     )
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.history.types import PastIncident, Selection, Series, past_incident
+from agent.model.aggregates import QUARTER_S
 from agent.model.clocks import DAY_S
 from agent.model.events import utc
 from agent.model.views import DeviceDetail
@@ -204,7 +205,7 @@ class _DeviceCharts:
         )
         if field.usual is None:
             return series
-        unfinished = series.start_s > self._now_s - series.step_s
+        unfinished = series.start_s > self._now_s - QUARTER_S
         low = np.where(unfinished, field.usual[0], series.low)
         high = np.where(unfinished, field.usual[1], series.high)
         return dataclasses.replace(series, low=low, high=high)

@@ -2,8 +2,7 @@
 
 from typing import Protocol
 
-from agent.history.types import Action, Page, PastIncident, PastMute, Selection, Series
-from agent.model.aggregates import QUARTER_S
+from agent.history.types import Action, Page, PastIncident, PastLimits, PastMute, Selection, Series
 from agent.model.status import Status
 from agent.model.views import DeviceDetail
 
@@ -34,16 +33,14 @@ class DaemonQueries(Protocol):
     def mutes(self, selection: Selection) -> Page[PastMute]:
         """The mutes that operators set. Those of a `mute_during` schedule are not listed."""
 
+    def limits(self, selection: Selection) -> Page[PastLimits]:
+        """The times in which a device's limits stayed the same."""
+
     def actions(self, selection: Selection) -> Page[Action]:
         """The commands that operators gave."""
 
     def fields(self, device: str, start_s: float, end_s: float) -> list[str]:
         """The sorted names of the fields that have aggregates on the UTC days of this range."""
 
-    def series(
-        self, device: str, field: str, start_s: float, end_s: float, step_s: int = QUARTER_S
-    ) -> Series:
-        """A field's aggregates that overlap the range, the unfinished one included.
-
-        They are added up into steps of `step_s`, a multiple of QUARTER_S.
-        """
+    def series(self, device: str, field: str, start_s: float, end_s: float) -> Series:
+        """A field's aggregates that overlap the range, the unfinished one included."""

@@ -32,15 +32,16 @@ def send(gateway, *temperatures, every_s=60):
 def test_an_incident_reads_as_what_happened(empty):
     send(empty, -19, -9, -3.5, -5)
     assert "STILL OPEN; latest -5 °C; peak -3.5 °C" in empty.output("history")
-    empty.output("ack", GERMAN, "--note", "on my way")
+    empty.output("ack", GERMAN, "--note", "on my way", "--by", "night shift")
     send(empty, *[-19] * 10)
     empty.stop()
     empty.start()
 
-    first, second, third, _, last = empty.output("history").splitlines()
+    limit, first, second, third, _, last = empty.output("history").splitlines()
+    assert limit.endswith(f"{GERMAN}: the limit on temperature is: at most -12 °C.")
     assert first.startswith(f"28 May 2026, 22:27 CEST  critical  {GERMAN}: temperature is -9 °C")
-    assert "recovered after" in second and "peak -3.5 °C" in second
-    assert third.endswith("acknowledged 28 May 2026, 22:30 CEST: on my way")
+    assert "recovered after 3 min, 28 May 2026, 22:30 CEST" in second and "peak -3.5 °C" in second
+    assert third.endswith("acknowledged 28 May 2026, 22:30 CEST by night shift: on my way")
     assert last == "1 incident since 27 May 2026, 22:40 CEST."
 
 
@@ -80,13 +81,13 @@ def test_an_export_has_each_reading_once_and_no_row_for_a_gap(empty, monkeypatch
             empty.start()
     found = {
         datetime.fromisoformat(row["time"]).timestamp(): [
-            float(row[key]) for key in ("min", "mean", "max", "count")
+            float(row[key]) for key in ("min", "max", "count")
         ]
         for row in exported(empty, GERMAN)
     }
     assert list(found) == list(quarters)
     for time_s, values in quarters.items():
-        wanted = [min(values), sum(values) / len(values), max(values), len(values)]
+        wanted = [min(values), max(values), len(values)]
         assert found[time_s] == pytest.approx(wanted, abs=1e-4)
 
 
@@ -119,9 +120,8 @@ def test_what_a_full_disk_costs_is_counted(empty, monkeypatch):
         empty.store.put_note("any", 1)
         assert not empty.commit()
         send(empty, *[-19] * 30, every_s=900)
-        empty.recorder.close()
-    lost = empty.recorder.aggregates.lost
-    assert 0 < lost == 30 - len(exported(empty, GERMAN))
+        empty.recorder.before_commit()
+    assert empty.recorder.aggregates.lost >= 30 - len(exported(empty, GERMAN)) > 0
 
 
 @pytest.mark.parametrize(

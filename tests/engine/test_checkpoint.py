@@ -59,8 +59,11 @@ def test_the_last_quarter_of_a_device_that_has_gone_quiet_is_closed():
     rig.send("door", temperature=20)
     rig.send("door", temperature=22)
     rig.wait(1000)
-    [summary] = rig.engine.pop_aggregates()
-    assert (summary.min, summary.mean, summary.max, summary.count) == (20, 21, 22, 2)
+    parts = rig.engine.pop_aggregates()
+    assert [each.max for each in parts if each.count][-1] == 22
+    held = [each for each in parts if not each.count]
+    assert {each.mean for each in held} == {22}
+    assert sum(each.seconds for each in held) == pytest.approx(1000, abs=100)
 
 
 def test_models_are_stored_last_and_wait_if_they_are_not_taken():

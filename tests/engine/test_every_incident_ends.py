@@ -60,7 +60,7 @@ def disturb(rig, chance):
             lambda: rig.restart(down_s=10),
             lambda: engine.mute(device, chance.choice([0, 300, 3000]), rig.now),
             lambda: engine.relearn(device, rig.now),
-            lambda: engine.acknowledge(device, rig.now, normal=chance.random() < 0.5),
+            lambda: rig.acknowledge(device, normal=chance.random() < 0.5),
             lambda: engine.rename(device, chance.choice(DEVICES), rig.now),
             lambda: engine.set_link(chance.random() < 0.6, rig.now),
             step_clock,

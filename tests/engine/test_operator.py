@@ -45,8 +45,7 @@ def test_an_incident_is_worded_for_people_and_keeps_its_peak():
 
 def test_an_acknowledgement_outlasts_a_kill():
     rig = warm_freezer()
-    rig.engine.acknowledge(rig.incidents()[0].incident, rig.now)
-    rig.collect()
+    rig.acknowledge("0x01")
     rig.restart(killed=True)
     assert [each.acknowledged for each in rig.engine.open_incidents()] == [True]
 
@@ -54,14 +53,14 @@ def test_an_acknowledgement_outlasts_a_kill():
 def test_a_limit_cannot_be_called_normal():
     rig = warm_freezer()
     with pytest.raises(AgentError, match="a limit incident is not learned"):
-        rig.engine.acknowledge("0x01", rig.now, normal=True)
+        rig.acknowledge("0x01", normal=True)
 
 
 def test_an_anomaly_that_is_called_normal_is_adopted_and_stops_alerting():
     rig = Rig()
     rig.feed("a", times=200)
     rig.feed("a", times=40, level=30)
-    [resolved] = rig.engine.acknowledge("a", rig.now, normal=True)
+    [resolved] = rig.acknowledge("a", normal=True)
     assert resolved.resolution == "adopted"
     assert "nothing recovered" in resolved.summary
     rig.feed("a", times=60, level=30)

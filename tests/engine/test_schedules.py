@@ -60,8 +60,9 @@ def test_an_average_counts_only_the_time_within_its_schedule():
         return 200 if minute % DAY >= 6 * HOUR else 40 if 2 <= minute // DAY < 4 else 1
 
     play(rig, "flow", flow, range(0, 5 * DAY, 10))
-    (opened, _), (resolved, how) = story(rig)
-    assert (opened, how) == (2 * DAY + 30, "recovered")
+    *nights, (resolved, how) = story(rig)
+    assert nights == [(2 * DAY + 30, "open"), (3 * DAY + 60, "retired"), (3 * DAY + 60, "open")]
+    assert how == "recovered"
     assert 4 * DAY < resolved < 4 * DAY + 2 * HOUR
 
 

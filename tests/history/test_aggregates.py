@@ -1,13 +1,14 @@
 """Aggregates in real SQLite, against the same aggregates added up plainly."""
 
 import random
-from contextlib import closing
 from math import isnan
 
 import pytest
+from msgspec.structs import replace
 
 from agent.history import aggregates as module
-from agent.history.aggregates import AggregateHistory, as_array, decode_day, encode_day
+from agent.history.aggregates import AggregateHistory
+from agent.history.columns import add_up, as_array, as_series, decode_day, encode_day
 from agent.model.aggregates import Aggregate
 from agent.model.clocks import DAY_S, GatewayTime
 from agent.upgrade.formats import open_store
@@ -38,29 +39,30 @@ def compacted(store, aggregates):
     return history
 
 
-def read(history, device="a", field="t", start_s=START_S, end_s=END_S, step_s=900):
-    series = history.of(device, []).series(field, start_s, end_s, step_s)
+def read(history, device="a", field="t", start_s=START_S, end_s=END_S):
+    series = history.of(device, []).series(field, start_s, end_s)
     columns = series.start_s, series.min, series.mean, series.max, series.count
     return list(zip(*(column.tolist() for column in columns), strict=True))
 
 
-def plainly(aggregates, device, field, start_s, end_s, step_s):
-    steps = {}
+def plainly(aggregates, device, field, start_s, end_s):
+    quarters = {}
     for each in aggregates:
         if (each.device, each.field) == (device, field) and start_s - 900 < each.start_s < end_s:
-            steps.setdefault(each.start_s // step_s * step_s, []).append(each)
+            quarters.setdefault(each.start_s, []).append(each)
     return [
         (
             time_s,
-            min(each.min for each in step),
+            min(each.min for each in parts),
             pytest.approx(
-                sum(each.mean * each.count for each in step) / sum(each.count for each in step),
+                sum(each.mean * each.seconds for each in parts)
+                / sum(each.seconds for each in parts),
                 abs=1e-3,
             ),
-            max(each.max for each in step),
-            sum(each.count for each in step),
+            max(each.max for each in parts),
+            sum(each.count for each in parts),
         )
-        for time_s, step in sorted(steps.items())
+        for time_s, parts in sorted(quarters.items())
     ]
 
 
@@ -73,7 +75,8 @@ def test_any_order_of_arrivals_restarts_and_renames_reads_back_right(tmp_path, s
         least = round(draw.gauss(0, 20), 2)
         place = draw.choice("abc"), draw.choice("tu"), START_S + 900 * draw.randrange(-20, 150)
         given.append(Aggregate(*place, least, least + draw.random(), round(least + 1, 2), 7))
-        history.add([Aggregate(*place, given[-1].min, given[-1].mean, given[-1].max, 7)], now_s)
+        given[-1].seconds = draw.randrange(1, 100)
+        history.add([replace(given[-1])], now_s)
         now_s += draw.choice([1, 1, 900, 30_000])
         history.turn(at(now_s))
         if draw.random() < 0.05:
@@ -88,7 +91,7 @@ def test_any_order_of_arrivals_restarts_and_renames_reads_back_right(tmp_path, s
             for each in given:
                 each.device = new if each.device == old else each.device
         start_s = START_S + draw.randrange(-DAY_S, DAY_S)
-        query = *place[:2], start_s, start_s + draw.randrange(2 * DAY_S), draw.choice([900, 7200])
+        query = *place[:2], start_s, start_s + draw.randrange(2 * DAY_S)
         assert read(history, *query) == plainly(given, *query)
     store.close()
 
@@ -170,10 +173,27 @@ def test_a_backlog_is_compacted_before_the_day_ends(store):
     assert len(read(history, end_s=2 * END_S)) == module.MAX_WAITING
 
 
-def test_an_unfinished_aggregate_in_a_backup_is_not_counted_twice(tmp_path):
-    with closing(open_store(tmp_path)) as store:
-        history = AggregateHistory(store, at(0))
-        history.add([one(0)], 0)
-        with history.including([one(1)]):
-            assert len(read(AggregateHistory(store, at(0)))) == 2
-        assert len(read(AggregateHistory(store, at(0)))) == 1
+def held(quarter, value, seconds):
+    return Aggregate("a", "t", START_S + 900 * quarter, mean=value, seconds=seconds, on_s=seconds)
+
+
+def test_a_held_value_gives_way_to_a_backlog_that_shows_what_really_happened(store):
+    first, backlog = (replace(one(0, value), seconds=300) for value in (4.0, 10.0))
+    given = [
+        first,
+        held(0, 4.0, 600),
+        held(1, 4.0, 900),
+        backlog,
+        held(0, 1.0, 300),
+        held(1, 1.0, 900),
+    ]
+    series = compacted(store, given).of("a", []).series("t", START_S, END_S)
+    assert (series.mean.tolist(), series.seconds.tolist()) == ([5, 1], [900, 900])
+    assert (series.count.tolist(), series.max[0], isnan(series.max[1])) == ([2, 0], 10, True)
+
+
+def test_parts_that_have_no_seconds_are_weighted_by_their_readings():
+    """Release 0.2.0 stored seven columns."""
+    rows = as_array([(START_S, 1, 1, 1, 3, None, None), (START_S, 5, 5, 5, 1, None, None)])
+    series = as_series("t", add_up([rows]))
+    assert (series.mean.tolist(), isnan(series.seconds[0])) == ([2], True)

@@ -4,10 +4,11 @@ from msgspec.structs import replace
 
 from agent.config.history import HistorySettings
 from agent.config.section import Duration
-from agent.history.aggregates import DayRows, as_array
+from agent.history.aggregates import DayRows
+from agent.history.columns import as_array
 from agent.history.entries import Entries
-from agent.history.recorder import delete_some, sizes
-from agent.history.types import PastIncident, PastMute, Selection
+from agent.history.retention import delete_some, shortfall, sizes
+from agent.history.types import MAX_NOTES, Note, PastIncident, PastMute, Selection
 from agent.model.clocks import DAY_S
 from agent.model.events import Incident, utc
 
@@ -47,14 +48,26 @@ def ids(entries, **selection):
 def test_an_incident_keeps_its_opening_its_note_and_its_end(store):
     entries, opened = Entries(store), opening("x", 100)
     entries.add_incident(opened)
-    entries.acknowledge(entries.incident("x"), utc(150), "on my way")
-    entries.acknowledge(entries.incident("x"), utc(160), None)
+    entries.acknowledge(entries.incident("x"), Note(utc(150), "night shift", "on my way"))
+    entries.acknowledge(entries.incident("x"), Note(utc(160), "fitter", None))
     entries.add_incident(opened)
     entries.add_incident(ending(opened, 200))
     (found,) = entries.page(PastIncident, Selection()).entries
     assert (found.since, found.opened, found.resolved) == (utc(100), utc(105), utc(200))
     assert (found.summary, found.ending, found.peak) == ("too warm", "cold again", 34.5)
     assert (found.acknowledged_at, found.note) == (utc(150), "on my way")
+    assert [(each.by, each.text) for each in found.notes] == [
+        ("night shift", "on my way"),
+        ("fitter", None),
+    ]
+
+
+def test_an_incident_has_a_bounded_number_of_notes(store):
+    entries = Entries(store)
+    add(entries, "x", 100)
+    for number in range(MAX_NOTES + 5):
+        entries.acknowledge(entries.incident("x"), Note(utc(number), "cron", None))
+    assert len(entries.incident("x").notes) == MAX_NOTES
 
 
 def test_a_selection_has_what_overlaps_it(store):
@@ -126,6 +139,17 @@ def test_past_the_size_the_oldest_aggregates_go_and_incidents_stay(store):
     assert 0.95 * half < sum(sizes(store)) <= half
     assert days == list(range(days[0], 20))
     assert len(ids(entries)) == 21
+
+
+def test_a_history_that_was_cut_short_is_a_problem_until_it_has_more_room_or_is_whole(store):
+    fill(store, 20)
+    settings = HistorySettings(max_megabytes=sum(sizes(store)) / 2e6)
+    assert shortfall(store, settings, 20 * DAY_S) is None
+    days = trim(store, 20 * DAY_S, max_megabytes=settings.max_megabytes)
+    whole = sum(len(DayRows(store).fields("a", d * DAY_S, d * DAY_S + 1)) == 4 for d in days)
+    assert f"whole for only {whole} days" in shortfall(store, settings, 20 * DAY_S)
+    assert shortfall(store, replace(settings, max_megabytes=1), 20 * DAY_S) is None
+    assert shortfall(store, replace(settings, keep=Duration(5 * DAY_S)), 20 * DAY_S) is None
 
 
 def test_a_storm_of_incidents_cannot_push_out_the_aggregates(store):

@@ -58,7 +58,7 @@ class Operated(plant.Plant):
             run_id=f"run{self._runs}",
             now=self.now,
             saved=self.store.values("records"),
-            keeps_aggregates=True,
+            keeps_history=True,
         )
         self.context = SimpleNamespace(
             site=self.site,
@@ -70,7 +70,7 @@ class Operated(plant.Plant):
             commit=self.commit,
         )
         self.recorder = Recorder(self.site, self.engine, self.store, lambda: self.context.now)
-        self.backups = Backups(self.context, self.recorder)
+        self.backups = Backups(self.context)
         self.operations = Operations(self.context, self.recorder, self.backups)
         thread = _AskingThread(self.lock)
         self.queries = Queries(thread, self.context, self.recorder)
@@ -78,8 +78,6 @@ class Operated(plant.Plant):
         self._control = ControlServer(self.state_dir, carry_out)
 
     def stop(self):
-        self.engine.close_aggregates()
-        self.recorder.close()
         self.commit(everything=True)
         self.kill()
 
@@ -97,6 +95,7 @@ class Operated(plant.Plant):
         self._pop_events()
         for key, value in self.engine.pop_records(everything=everything):
             self.store.put("records", key, value)
+        self.recorder.before_commit()
         return self.store.commit()
 
     def wait(self, seconds):

@@ -80,6 +80,12 @@ class Rig:
         self.engine.reconfigure(self.site, self.now)
         self.collect()
 
+    def acknowledge(self, device, normal=False):
+        ids = {each.incident for each in self.engine.open_incidents() if each.device == device}
+        done = self.engine.acknowledge(ids, self.now, normal)
+        self.collect()
+        return done
+
     def incidents(self, kind=None):
         return [e for e in self.events if isinstance(e, Incident) and kind in (None, e.kind)]
 
@@ -105,7 +111,7 @@ class Rig:
             now=self.now,
             saved=saved,
             listener=self,
-            keeps_aggregates=True,
+            keeps_history=True,
         )
         self.collect()
 

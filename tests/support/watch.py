@@ -1,5 +1,6 @@
 """Puts readings through the baseline detector and the incident tracker alone."""
 
+from collections import deque
 from datetime import UTC, datetime
 
 import numpy as np
@@ -20,7 +21,8 @@ class Watch:
         self.detect = Detect(sensitivity=sensitivity, calibration=Calibration(readings))
         self._output = Output("site", "run")
         self.tracker = IncidentTracker(Wording("unit", **wording), "key", self._output)
-        self.anomalies = Anomalies(self.detect, self.tracker, None)
+        self._past = deque(maxlen=1000)
+        self.anomalies = Anomalies(self.detect, self.tracker, lambda: self._past)
         self.events = self._output.events
         self.at = []
         """The number of the reading that brought each event."""
@@ -36,6 +38,7 @@ class Watch:
             on_off = {name: values.pop(name) for name in states}
             now = DeviceTime(self.time_s, self.time_s)
             self.anomalies.observe(values, on_off, now, learn=learn)
+            self._past.append((self.time_s, values))
             if self.tracker.due_s <= self.time_s:
                 self.tracker.advance(now)
             self.at += [self.count] * (len(self.events) - len(self.at))
@@ -44,7 +47,9 @@ class Watch:
         return self
 
     def restart(self, stored=None):
-        self.anomalies = Anomalies(self.detect, self.tracker, stored or self.anomalies.stored())
+        stored = stored or self.anomalies.stored()
+        self.anomalies = Anomalies(self.detect, self.tracker, lambda: self._past)
+        self.anomalies.restore(stored)
         return self
 
     def call_normal(self):

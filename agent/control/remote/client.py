@@ -1,6 +1,5 @@
 """The office's side: a gateway, as a command with `--site` sees it through the upstream broker."""
 
-import getpass
 import os
 import socket
 import time
@@ -15,6 +14,7 @@ from agent.config.credentials import command_secret
 from agent.control.remote import messages
 from agent.control.remote.messages import Command, Hello, ReplyPart, SignedMessage, Ticket
 from agent.control.requests import RemoteReply, RemoteRequest, expected_reply
+from agent.control.user import user_name
 from agent.model.errors import AgentError, ConfigError
 from agent.model.status import StatusMessage
 from agent.model.text import printable
@@ -166,13 +166,5 @@ class RemoteClient:
         )
 
 
-def _user_name() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # a container's user may have no name
-        return f"uid {os.getuid()}"
-
-
 def _origin() -> str:
-    user = os.environ.get("SUDO_USER") or _user_name()
-    return printable(f"{user}@{socket.gethostname()}")[: messages.MAX_ORIGIN]
+    return printable(f"{user_name()}@{socket.gethostname()}")[: messages.MAX_ORIGIN]

@@ -30,7 +30,8 @@ class Change(NamedTuple):
     state: Literal["abnormal", "recovered", "adopted", "retired"]
     names: tuple[str, ...]
     """Of fields with one fault. Those that were abnormal already come last."""
-    since_s: float = 0.0
+    time_s: float = 0.0
+    """About when the fault began or, for an anomaly that has recovered, when it last showed."""
     findings: tuple[Finding, ...] = ()
 
 
@@ -188,8 +189,9 @@ class Detector:
             alarm.idle = bool(cycles) and all(
                 not cycle.on and time_s - cycle.switched_s < _LONGEST_IDLE_S for cycle in cycles
             )
-            if charts.holding(state):
+            if holding := charts.holding(state):
                 alarm.charted_s = time_s
+                alarm.abnormal_s = max(alarm.abnormal_s, *(c.abnormal_s for c in holding.values()))
                 if alarm.idle or not routine.has_settled(state):
                     continue
                 routine.adopt(state, acknowledged=False)
@@ -198,9 +200,8 @@ class Detector:
                 routine.recover(state)
                 if state.readings:
                     state.readings.before_jump = inf
-                changes.append(
-                    Change("anomaly", "retired" if alarm.unjudged else "recovered", (name,))
-                )
+                how: Literal["retired", "recovered"] = "retired" if alarm.unjudged else "recovered"
+                changes.append(Change("anomaly", how, (name,), alarm.abnormal_s))
             else:
                 continue
             monitor.end_alarm()

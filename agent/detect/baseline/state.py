@@ -176,6 +176,8 @@ class Alarm(Struct, array_like=True, gc=False):
     """They are all off now, so normal values prove nothing."""
     unjudged: bool = False
     """A predictor has gone, so nothing can show whether the broken relation holds again."""
+    abnormal_s: float = 0.0
+    """When one of the field's charts was last outside its usual range."""
 
 
 class FieldState(Struct, array_like=True, gc=False):

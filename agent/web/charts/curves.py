@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 
 from agent.history.types import Series
+from agent.model.aggregates import QUARTER_S
 from agent.model.arrays import Floats, Ints
 
 Span = tuple[float, float]
@@ -92,7 +93,7 @@ def aggregate_curve(series: Series, start_s: float, end_s: float) -> Curve:
     starts_s = series.start_s.astype(float)
     spans = between(gaps, start_s, end_s)
     return Curve(
-        line=Points(np.clip(starts_s + series.step_s / 2, start_s, end_s), series.mean),
+        line=Points(np.clip(starts_s + QUARTER_S / 2, start_s, end_s), series.mean),
         gaps=gaps,
         spread=Ribbon(Points(starts_s, series.min), Points(starts_s, series.max), spans),
         usual=aggregate_usual_range(series, spans),
@@ -113,7 +114,7 @@ def aggregate_usual_range(series: Series, spans: list[Span]) -> Ribbon | None:
 
 def aggregate_gaps(series: Series, start_s: float, end_s: float) -> list[Span]:
     """The times without readings, apart from a slow device's ordinary wait for its next one."""
-    step_s, starts_s = series.step_s, series.start_s.astype(float)
+    step_s, starts_s = QUARTER_S, series.start_s.astype(float)
     if not len(starts_s):
         return [(start_s, end_s)]
     # For a device that reports several times in a step, any empty step is a gap.

@@ -19,7 +19,7 @@ def test_heating_left_on_over_a_weekend_is_one_incident_in_local_words():
     power[left_on] = 31 + 0.3 * noise(left_on.sum())
     run = watch(power, 900, ["heating"], label="Office", units={"heating": "kW"})
     assert run.story == ONE_INCIDENT
-    assert run.summary.startswith("Office: heating is 31")
+    assert run.summary.startswith("Office: heating averages 31")
     assert run.summary.endswith("on a Friday at 18:00, since 17:00 UTC")
     assert 21.3 < run.day(run.events[1].time) < 22
 

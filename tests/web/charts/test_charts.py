@@ -102,7 +102,7 @@ def test_no_line_is_drawn_across_a_gap(times_s, pieces):
 )
 def test_an_empty_quarter_is_a_gap_unless_the_device_is_slower(quarters, count, gaps):
     zeros, starts_s = np.zeros(len(quarters)), 900 * np.array(quarters, dtype=int)
-    series = Series("x", 900, starts_s, zeros, zeros, zeros, zeros + count, zeros, zeros)
+    series = Series("x", starts_s, zeros, zeros, zeros, zeros + count, *[zeros] * 8)
     assert aggregate_gaps(series, 0, 24 * 900) == [(900 * a, 900 * b) for a, b in gaps]
 
 

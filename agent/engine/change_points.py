@@ -1,0 +1,57 @@
+"""When an anomaly really began and ended, and its peak, from the field's single readings.
+
+The detector works on medians and means, so it knows these only roughly. A reading belongs to the
+fault if it is clearly outside the usual range that the incident quotes, on the abnormal side.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from msgspec import UNSET
+
+from agent.engine.excursion import Side
+from agent.model.events import Culprit
+
+CLEAR_SHARE = 0.25
+"""Noise takes healthy readings a little outside the usual range. A reading is clearly outside by
+this share of the range's width, or by half as much as the value that the incident quotes."""
+
+Readings = Sequence[tuple[float, float]]
+"""The UTC time and the value of each of a field's latest readings, oldest first."""
+
+
+def abnormal_side(field: Culprit) -> Side:
+    """0 if it is not the field's level that is abnormal, but something else, such as its noise."""
+    if field.value is None or field.low is UNSET or field.high is UNSET:
+        return 0
+    return 1 if field.value > (field.low + field.high) / 2 else -1
+
+
+def onset(readings: Readings, field: Culprit, estimate_s: float) -> tuple[float, float | None]:
+    """The time of the fault's first reading, and the worst value from there on."""
+    if not (side := abnormal_side(field)) or not readings:
+        return estimate_s, field.value if side else None
+    first = min(range(len(readings)), key=lambda place: abs(readings[place][0] - estimate_s))
+    since_s = estimate_s
+    if first:
+        # Otherwise the fault may have begun before the oldest of the readings.
+        since_s = next((t for t, value in readings[first:] if _is_fault(value, field)), estimate_s)
+    values = [value for time_s, value in readings if time_s >= since_s] + [field.value or 0.0]
+    return since_s, max(values) if side > 0 else min(values)
+
+
+def end(readings: Readings, field: Culprit, abnormal_s: float) -> float:
+    """The time of the reading after the fault's last, which was at `abnormal_s` or before."""
+    if abnormal_side(field):
+        for (time_s, value), (next_s, _) in reversed(list(pairwise(readings))):
+            if time_s <= abnormal_s and _is_fault(value, field):
+                return next_s
+    return abnormal_s
+
+
+def _is_fault(value: float, field: Culprit) -> bool:
+    assert field.value is not None and field.low is not UNSET and field.high is not UNSET
+    side = abnormal_side(field)
+    edge = field.high if side > 0 else field.low
+    margin = min(CLEAR_SHARE * (field.high - field.low), side * (field.value - edge) / 2)
+    return side * (value - edge) > margin

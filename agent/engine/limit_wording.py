@@ -1,0 +1,48 @@
+"""What the summary of a `limit` incident says, and the field that it blames."""
+
+from msgspec import UNSET
+
+from agent.config.detection import Bounds, Limit
+from agent.engine.wording import Wording
+from agent.model.events import Culprit
+from agent.model.text import duration
+
+
+def culprit(name: str, value: float | None, bounds: Bounds | None) -> Culprit:
+    """A field to blame, with its configured bounds. The bound that it broke is `expected`."""
+    if bounds is None:
+        return Culprit(name, value, None)
+    too_high = bounds.max is not None and value is not None and value > bounds.max
+    return Culprit(
+        name,
+        value,
+        None if value is None else bounds.max if too_high else bounds.min,
+        UNSET if bounds.min is None else bounds.min,
+        UNSET if bounds.max is None else bounds.max,
+    )
+
+
+def describe(field: Culprit, limit: Limit, is_state: bool, wording: Wording) -> str:
+    """The middle of the incident's summary, such as "temperature is 9, above its limit of 8"."""
+    name, value, bound = field.name, field.value or 0.0, field.expected or 0.0
+    during = f" for {', '.join(limit.times)}" if limit.times else ""
+    if is_state and not limit.average:
+        now, wanted = ("true", "false") if value else ("false", "true")
+        return f"{name} is {now}, but must be {wanted}{during}"
+    edge = wording.exact(name, bound)
+    if not limit.average:
+        found = f"is {wording.exact(name, value)}"
+    elif is_state or limit.above is not None:
+        on = "on" if limit.above is None else f"above {wording.exact(name, limit.above)}"
+        share, edge = _shortened(100 * value, 100 * bound, 2), f"{100 * bound:g}%"
+        found = f"was {on} {share:g}% of the last {duration(limit.average)}"
+    else:
+        mean = wording.exact(name, _shortened(value, bound, 3))
+        found = f"averaged {mean} over {duration(limit.average)}"
+    return f"{name} {found}, {'above' if value > bound else 'below'} its limit of {edge}{during}"
+
+
+def _shortened(value: float, bound: float, digits: int) -> float:
+    """The value with the fewest digits, from `digits` up, that keep it on its side of the bound."""
+    shorter = (float(f"{value:.{places}g}") for places in range(digits, 8))
+    return next((each for each in shorter if (each - bound) * (value - bound) > 0), value)

@@ -1,0 +1,64 @@
+"""The broker's retained messages, which it hands over at each subscription.
+
+Such a message is the last word on its values, but of unknown age. So the values that differ from
+those known reach the limits and the history. They are no sign of life, and the models do not
+get them.
+"""
+
+from agent.config.detection import DeviceSettings
+from agent.engine.device import Device
+from agent.engine.sample import Sample
+from agent.engine.sensor_faults import KNOWN_GAPS
+from agent.engine.timing import sensor_time_s
+from agent.model.clocks import GatewayTime
+from agent.model.readings import Reading
+
+
+def shows_danger(retained: Reading, settings: DeviceSettings) -> bool:
+    """Whether an alarm is on, or a state is wrong. Only that gives an unknown device a place.
+
+    Such a sensor may never say it again. One that sends numbers soon will, unless it is long gone.
+    """
+    for name, state in retained.states.items():
+        limits = settings.limits_of(name)
+        if any(limit.must_be == (not state) for limit in limits):
+            return True
+        if state and name in retained.alarms and not limits:
+            return True
+    return False
+
+
+def take_retained(device: Device, retained: Reading, topic: str, now: GatewayTime) -> None:
+    device.flush_joiner(now)
+    values = retained.values | {name: float(state) for name, state in retained.states.items()}
+    if not (news := {name: x for name, x in values.items() if _is_news(device, name, x, retained)}):
+        return
+    sample = device.admit_fields(Sample(retained, device.clock.at(now), news, ()), now)
+    device.topic = device.topic or topic
+    device.limits.check(sample)
+    for name, value in sample.values.items():
+        field = device.fields.by_name[name]
+        field.topic = topic
+        field.hold(value, now.utc_s)
+        device.aggregates.add(name, value, device.clock.dated_at(now))
+    device.touch()
+
+
+def _is_news(device: Device, name: str, value: float, retained: Reading) -> bool:
+    """Whether a retained value is valid, differs from the field's, and may well be newer.
+
+    A sensor that has stopped retaining leaves its last retained message behind for good. So where
+    the next number is due anyway, a retained one counts only if it breaks a limit.
+    """
+    field, stated_s = device.fields.by_name.get(name), sensor_time_s(retained)
+    if not device.sensor_faults.is_valid(name, value):
+        return False
+    if field is None or field.value is None:
+        return True
+    if value == field.value or (stated_s is not None and stated_s <= field.stated_s):
+        return False
+    cadence = field.cadence
+    if field.kind == "number" and len(cadence.gaps_s) >= KNOWN_GAPS and cadence.is_even():
+        checks = device.limits.of_readings.get(name, ())
+        return any(not check.bounds.holds(value) for check in checks)
+    return True
