@@ -18,7 +18,7 @@ runs = [
     ["quality", *data],
     ["trial", *data],
     *([name] for name in ("daemon", "pages", "replay", "history", "sites", "cluster")),
-    *([name] for name in ("chaos", "sd_card", "soak")),
+    *([name] for name in ("chaos", "truth", "sd_card", "soak")),
 ]
 failed = []
 for name, *options in runs:

@@ -21,7 +21,7 @@ from math import log
 
 from msgspec import Struct
 
-from agent.engine.device import Device
+from agent.engine.device import FRESH_RECORD_S, Device
 from agent.engine.outages import Outages
 from agent.engine.output import Output
 from agent.engine.stored import DEVICE, MODELS, OUTAGES, SOURCE, StoredSource
@@ -30,7 +30,7 @@ from agent.model.clocks import LONG_AGO, NEVER, GatewayTime, MonotonicSeconds
 
 SOON_S = 45.0
 """Progress waits up to this long, so that the progress of all devices shares one commit."""
-PROGRESS_S = 300.0
+PROGRESS_S = FRESH_RECORD_S
 CALIBRATION_SHARE = 0.2
 """A calibration is stored soon if this share of its readings in this run is not yet stored."""
 PEAK_STEP = 0.01
@@ -51,7 +51,7 @@ class _Mark(Struct):
     news: object = (0, [])
     """The `_news` of the small record."""
     news_spent_s: MonotonicSeconds = LONG_AGO
-    """News that is stored at once moves this on by SOON_S, which bounds how often that happens."""
+    """News that is stored moves this on by SOON_S, which bounds how often that happens."""
     progress: object = None
     """The `_progress` of the small record."""
     models_version: object = (0, 0, False, False)
@@ -197,6 +197,7 @@ class Checkpoints:
     def _store_soon(self, device: Device) -> None:
         mark, readings = self._marks[device.name], device.alerts.readings
         if _news(device) != mark.news:
+            mark.news_spent_s += SOON_S
             self._due[DEVICE + device.name] = None
         # A passer-by is heard a few times at most, and is not worth a write.
         is_worth = device.is_established or device.liveness.messages > 2 or mark.first_readings
@@ -261,6 +262,5 @@ def _progress(device: Device) -> object:
     """A value that differs when a peak has changed, or a value that may not be sent again."""
     if not (device.is_established or device.has_limit):
         return None
-    fields = device.fields.by_name
-    names = device.fields.known if device.liveness.by_exception else device.fields.states
+    fields, names = device.fields.by_name, device.sent_on_change()
     return _peaks(device), {n: fields[n].value for n in names if not fields[n].cadence.is_steady()}

@@ -47,6 +47,8 @@ FORGET_AFTER_READINGS = 1000
 """A field with no limit is forgotten when it has been absent for this many readings and for
 FORGET_AFTER_S. When a new field needs its place, the readings alone are enough."""
 FORGET_AFTER_S = WEEK_S
+FRESH_RECORD_S = 300.0
+"""A record that was stored no longer than this before a start is taken to have the last values."""
 METERED_DIGEST_S = HOUR_S
 OVERDUE_GAPS = 1.5
 """After this many usual gaps without a message, a device's next reading is no longer waited for."""
@@ -107,6 +109,9 @@ class Device:
         self.mute = Mute(incidents, stored.mute, now)
         self.limits = Limits(incidents, fields, stored.limits, stopped_s)
         self.aggregates = Aggregates(self, stored.standing, self._finish_aggregate)
+        if stopped_s > FRESH_RECORD_S and self.clock.values_stand:
+            # After a kill, a number in an old record may not be the last that was sent.
+            self.aggregates.expire(fields.known - self.sent_on_change(), self.clock.time)
         self.sensor_faults = SensorFaults(
             incidents, fields, self.limits, self.aggregates, output.counts
         )
@@ -115,6 +120,8 @@ class Device:
         self.anomalies = Anomalies(self.settings.detect, incidents, self.alerts.window_readings)
         fields.restart_counters()
         self.configure(site, now)
+        if self.liveness.messages:
+            self.start_new_limits(now)
 
     # From a reading to its events
 
@@ -216,6 +223,12 @@ class Device:
         self.fields.mark_heard(sample, None)
         self.sensor_faults.check_presence(sample, self.liveness.by_exception)
 
+    def recall_heard(self, time_s: UtcSeconds) -> None:
+        """The device was still heard at this time, so a silence cannot have begun before it."""
+        if self.fields.heard_s is not None and (later_s := time_s - self.liveness.last_utc_s) > 0:
+            self.liveness.last_utc_s = time_s
+            self.fields.heard_s += later_s
+
     def _finish_aggregate(self, aggregate: Aggregate) -> None:
         if self._output.keeps_history:
             self.anomalies.add_usual_range(aggregate)
@@ -289,6 +302,10 @@ class Device:
     def may_send_only_changes(self) -> bool:
         return self.liveness.by_exception or self.fields.only_states
 
+    def sent_on_change(self) -> set[str]:
+        """The fields that may not be sent again for as long as they keep their value."""
+        return self.fields.known if self.liveness.by_exception else self.fields.states
+
     @property
     def heard_s(self) -> DeviceSeconds:
         """When the device was last heard. Before its first message, when the wait for it began."""
@@ -340,7 +357,7 @@ class Device:
         return DeviceLimits(self.name, wording.label, limits, units, states)
 
     def start_new_limits(self, now: GatewayTime) -> None:
-        """After a reload, let each new limit check its field's last value, if that is good."""
+        """After a start or a reload, let each new limit check its field's last good value."""
         if not self.incidents.find("silent"):
             good = {
                 name: value

@@ -142,7 +142,9 @@ class Devices:
                 device.end("reconfigured", now)
                 self.admission.demote(device)
         self.expect_named(now)
-        for device in self.admission.weakest(len(self.by_name) - self.site.max_devices, now.mono_s):
+        # Devices with a limit have room beyond `max_devices`, and push out no others.
+        others = sum(not device.has_limit for device in self.by_name.values())
+        for device in self.admission.weakest(others - self.site.max_devices, now.mono_s):
             self._evict(device, now)
         self.silence.end_unwatched("reconfigured", now)
 

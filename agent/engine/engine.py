@@ -26,7 +26,7 @@ from agent.engine.views import device_detail, device_view, idle_limits, miscased
 from agent.ingest.decoder import RETAINED, Decoder, own_filters
 from agent.model.aggregates import QUARTER_S, Aggregate
 from agent.model.arrays import pack
-from agent.model.clocks import NEVER, GatewayTime, MonotonicSeconds
+from agent.model.clocks import NEVER, GatewayTime, MonotonicSeconds, UtcSeconds
 from agent.model.events import Event, Incident, Withheld
 from agent.model.readings import (
     RATE_SUFFIX,
@@ -183,8 +183,8 @@ class Engine:
         return refusal
 
     def _take_retained(self, message: Message, now: GatewayTime) -> None:
-        decoded, devices = self._decoder.decode(message, even_retained=True), self._devices
-        if not isinstance(decoded, Decoded):
+        decoded, devices = self._decoder.decode_retained(message), self._devices
+        if decoded is None:
             return
         # Of a batch, only each device's last reading says anything of the values now.
         for name, reading in {each.device: each for each in decoded.readings}.items():
@@ -240,6 +240,11 @@ class Engine:
         """Messages were dropped or held back, so silence until now proves nothing."""
         self._outages.note_loss(now.mono_s)
 
+    def recall_heard(self, device: str, time_s: float) -> None:
+        """At the start: the history has a reading of this time, which a kill cost the record."""
+        if found := self._by_name.get(device):
+            found.recall_heard(UtcSeconds(min(time_s, self._now.utc_s)))
+
     def flush(self, now: GatewayTime) -> None:
         """Close every unfinished reading, slide and digest."""
         now = self._advance(now)
@@ -258,11 +263,15 @@ class Engine:
         return now
 
     def _follow_clock_step(self, now: GatewayTime) -> None:
-        """The wall clock has been set, which may have passed the end of a mute."""
+        """The wall clock has been set, which may have passed the end of a mute.
+
+        The next start would take the step for time that has passed since a record was stored. So
+        each device for which that matters is stored again.
+        """
         for device in self._by_name.values():
-            if device.mute.until:
+            if device.mute.until or device.incidents.current or device.limits.peaks():
                 device.mute.follow_clock(now)
-                device.touch()
+                self._checkpoints.require(device)
                 self._deadlines.wake_by(device.name, device.due_s)
 
     def _fire(self, now: GatewayTime, at_most: float) -> bool:

@@ -102,7 +102,9 @@ def import_models(devices: Devices, name: str, packed: bytes, now: GatewayTime) 
             f"the export's columns ({', '.join(columns[:8])}) are none of the fields that "
             f"{name!r} sends ({', '.join(sorted(sent)[:8])}); give the columns those names"
         )
-    earlier = device.anomalies
+    # What the device has learned of the fields that the export lacks stays.
+    earlier, counters = device.anomalies, device.fields.counters()
+    stored.counters |= {name: each for name, each in counters.items() if name not in learned}
     _give_models(devices, device, stored, now)
     device.anomalies.keep_others(earlier)
 

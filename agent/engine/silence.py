@@ -9,6 +9,7 @@ from datetime import tzinfo
 
 from agent.engine.admission import is_passing, successor_of
 from agent.engine.cadence import MIN_ALLOWANCE_S, REPORT_S
+from agent.engine.debounce import ROUNDING_S
 from agent.engine.device import MAX_WAIT_S, OVERDUE_GAPS, Device
 from agent.engine.incidents import OpenIncident
 from agent.engine.outages import Outages
@@ -205,6 +206,7 @@ def _gaps_missed(device: Device, now: GatewayTime) -> float:
 
 def _last_heard(device: Device, now: GatewayTime) -> DeviceTime:
     """When the device was last heard. This is in the past even if the wall clock was set back."""
-    liveness = device.liveness
-    utc_s = min(liveness.last_utc_s, now.utc_s - (now.mono_s - liveness.last_s))
-    return DeviceTime(device.heard_s, utc_s)
+    by_our_clock = device.clock.at(now).moved_to(device.heard_s)
+    return DeviceTime(
+        device.heard_s, min(device.liveness.last_utc_s, by_our_clock.utc_s + ROUNDING_S)
+    )

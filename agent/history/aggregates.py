@@ -18,9 +18,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from math import inf
 from typing import TypeVar
 
+import numpy as np
 from msgspec import msgpack
 
 from agent.history.columns import (
+    COUNT,
+    SECONDS,
     START,
     AggregateRow,
     add_up,
@@ -138,6 +141,17 @@ class AggregateHistory:
             largest > MAX_DEVICE_JOURNAL_BYTES or self.journal_bytes > self.max_journal_bytes
         )
 
+    def last_readings_s(self) -> dict[str, float]:
+        """For each device that has readings in the journal, about when it took the last of them."""
+        found = {}
+        for device in self._journal.sizes:
+            for by_field in self._journal.rows(device, newest_first=True):
+                rows = as_array([row for rows in by_field.values() for row in rows])
+                if len(own := rows[rows[:, COUNT] > 0]):
+                    found[device] = float((own[:, START] + np.nan_to_num(own[:, SECONDS])).max())
+                    break
+        return found
+
     def rename(self, old: str, new: str) -> None:
         self.write()
         self._compact(old)
@@ -247,13 +261,17 @@ class _Journal:
 
     def read(self, device: str) -> _ByField:
         found: _ByField = {}
+        for by_field in self.rows(device):
+            for field, rows in by_field.items():
+                found.setdefault(field, []).extend(rows)
+        return found
+
+    def rows(self, device: str, *, newest_first: bool = False) -> Iterator[_ByField]:
         query = "SELECT value FROM history_journal WHERE key = ? AND device = ?"
-        for key in self._keys.get(device, ()):
+        for key in sorted(self._keys.get(device, ()), reverse=newest_first):
             for (value,) in self._store.query(query, key, device):
                 if packed := checked_content(self._store, "history_journal", key, value):
-                    for field, rows in msgpack.decode(packed, type=_ByField).items():
-                        found.setdefault(field, []).extend(rows)
-        return found
+                    yield msgpack.decode(packed, type=_ByField)
 
     def mark_compacted(self, device: str) -> None:
         self._last_key += 1

@@ -56,6 +56,8 @@ class Recorder(Part):
         self._engine_time = engine_time
         self.entries = Entries(store)
         self.aggregates = AggregateHistory(store, engine_time())
+        for device, time_s in self.aggregates.last_readings_s().items():
+            engine.recall_heard(device, time_s)
         self._add_missing_entries()
         self.reload(site)
 

@@ -118,6 +118,17 @@ class Decoder:
         except BrokenMessage as broken:
             return Rejected(broken.reason, broken.detail)
 
+    def decode_retained(self, message: Message) -> Decoded | None:
+        """The readings of a message that `decode` has ignored as retained, if it has any.
+
+        Sparkplug B retains no data, and an old birth must not replace the aliases of a newer one.
+        """
+        route = self._route(message.topic)
+        if not isinstance(route, list) or route[0].rule.format == "sparkplug":
+            return None
+        outcome = self.decode(message, even_retained=True)
+        return outcome if isinstance(outcome, Decoded) else None
+
     def pop_changes(self) -> list[tuple[str, dict[str, str] | None]]:
         """The saved tables that changed since the last call, by key. None means deleted."""
         return self._tables.pop_changes()

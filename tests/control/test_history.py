@@ -9,6 +9,8 @@ import pytest
 from agent.control import operations
 from agent.history import recorder
 from agent.history.export import csv_rows
+from agent.history.types import Selection
+from agent.site_file import parse_site
 from agent.storage import full_disk
 from support.disk import no_room
 from support.operated import SITE_FILE, Operated
@@ -167,3 +169,50 @@ def test_last_nights_incident_is_found_although_the_sensors_clock_is_slow(empty,
     empty.output("ack", entry["incident"], "--note", "door")
     assert "the gateway learned of it 28 May 2026, 22:2" in empty.output("history")
     assert f"1 min ago, dated {days} d earlier" in empty.output("status")
+
+
+def test_each_change_of_a_limit_is_on_record_once(empty):
+    send(empty, -19)
+    for bound in (-12, -5, -5):
+        empty.stop()
+        empty.site = parse_site(SITE_FILE.replace("-12", str(bound)).encode(), "site.yaml")
+        empty.start()
+        send(empty, -19)
+    _, change, _, _ = empty.output("history").splitlines()
+    assert change.endswith("is now: at most -5 °C. It was: at most -12 °C.")
+    now, before = empty.recorder.limits(Selection()).entries
+    assert (before.until, now.until) == (now.since, None)
+    assert [each.in_force.limits["temperature"][0].max for each in (before, now)] == [-12, -5]
+
+
+@pytest.mark.parametrize("outlasts", [False, True])
+def test_a_fault_under_a_mute_is_on_record_through_a_kill(empty, outlasts):
+    send(empty, -19)
+    empty.output("mute", GERMAN, "--for", "10m", "--reason", "cleaning")
+    send(empty, -9, 41.5)
+    empty.commit()
+    empty.kill()
+    empty.start()
+    send(empty, *[-9] * (10 * outlasts), -19)
+    [entry] = history(empty)
+    assert (entry["peak"], entry["mute_reason"], entry["withheld"]) == (
+        41.5,
+        "cleaning",
+        not outlasts,
+    )
+    assert entry["resolution"] == "recovered"
+    assert ("so nobody was told" in empty.output("history")) != outlasts
+    assert max(float(row["max"]) for row in exported(empty, GERMAN)) == 41.5
+
+
+def test_after_a_power_cut_a_silence_begins_at_the_last_reading_that_the_history_has(empty):
+    send(empty, *[-19] * 120)
+    empty.commit(everything=True)
+    send(empty, *[-19] * 180)
+    cut_s = empty.now.utc_s
+    empty.commit()
+    empty.kill()
+    empty.start()
+    empty.wait(3600)
+    [silent] = empty.engine.open_incidents()
+    assert 0 <= cut_s - silent.since.timestamp() <= 900

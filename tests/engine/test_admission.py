@@ -1,5 +1,7 @@
 from itertools import count
 
+import pytest
+
 from support.rig import Rig
 
 
@@ -123,3 +125,34 @@ def test_past_the_memory_limit_devices_and_fields_are_refused_and_that_is_said()
     assert "raise max_memory_megabytes" in rig.engine.view().problems[0]
     rig.send("freezer-1", **wide)
     assert rig.story() == [("freezer-1", "open")]
+
+
+def test_new_devices_with_limits_push_out_neither_each_other_nor_later_the_others():
+    rig = Rig(max_devices=20, devices={"f*": {"limits": {"temperature": {"max": 8, "for": "5m"}}}})
+    tags, freezers = ([f"{name}{n}" for n in range(20)] for name in "tf")
+    rig.feed(*tags, times=40)
+    for _ in range(3):
+        rig.feed(*tags, *freezers, times=1, every_s=200)
+    rig.restart()
+    assert {name for name, _ in rig.story("limit")} == set(freezers)
+    assert len(rig.devices()) == 40 and rig.engine.view().problems == []
+
+
+def test_a_device_that_is_refused_is_a_problem_until_a_reload():
+    rig = Rig(max_devices=1)
+    rig.feed("a", times=40)
+    rig.feed("b", times=1)
+    [problem] = rig.engine.view().problems
+    assert "'b'" in problem and "raise max_devices" in problem
+    rig.reconfigure(max_devices=2)
+    assert rig.engine.view().problems == []
+
+
+@pytest.mark.parametrize("as_tags", [True, False])
+def test_fields_that_find_no_room_are_a_problem(as_tags):
+    rig, values = Rig(), {f"t{n}": n for n in range(200)}
+    tags = {"values": [{"id": name, "v": value} for name, value in values.items()]}
+    rig.publish("s/plc", tags if as_tags else values)
+    [problem] = rig.engine.view().problems
+    assert "plc" in problem and "include" in problem
+    assert [each.state for each in rig.devices().values()] == ["incomplete"] * as_tags

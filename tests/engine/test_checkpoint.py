@@ -59,7 +59,7 @@ def test_the_last_quarter_of_a_device_that_has_gone_quiet_is_closed():
     rig.send("door", temperature=20)
     rig.send("door", temperature=22)
     rig.wait(1000)
-    parts = rig.engine.pop_aggregates()
+    parts = rig.aggregates
     assert [each.max for each in parts if each.count][-1] == 22
     held = [each for each in parts if not each.count]
     assert {each.mean for each in held} == {22}
@@ -104,3 +104,39 @@ def test_the_rest_of_a_batch_is_stored_after_a_commit_inside_it():
         rig.collect()
     rig.restart(killed=True)
     assert rig.devices()["a"].calibration == 1
+
+
+SHUT = {"door*": {"limits": {"open": {"must_be": False, "for": "30m"}}}}
+
+
+@pytest.mark.parametrize("after_s", [0, 1700])
+def test_a_door_that_opened_before_a_kill_opens_its_incident_at_most_5_minutes_late(after_s):
+    rig = Rig(devices=SHUT)
+    opened_s = rig.utc_s
+    rig.send("door", open=True)
+    for _ in range(after_s // 100):
+        rig.wait(100)
+    rig.restart(killed=True)
+    rig.wait(3600)
+    [incident] = rig.incidents()
+    assert incident.since.timestamp() == opened_s
+    assert 1800 <= incident.time.timestamp() - opened_s <= 2100
+
+
+def test_the_time_in_which_the_agent_was_stopped_does_not_count_towards_for():
+    """The door may have been shut long ago, by a message that is still in the broker's queue."""
+    rig = Rig(devices=SHUT)
+    rig.send("door", open=True)
+    rig.restart(down_s=7200)
+    rig.wait(1)
+    rig.send("door", open=False)
+    assert not rig.incidents()
+
+
+def test_a_contact_that_chatters_cannot_wear_out_the_card():
+    rig, writes = Rig(devices=SHUT), set()
+    for second in range(3600):
+        rig.wait(1)
+        rig.send("door", open=second % 3 == 0)
+        writes.add(rig.stored.get("device:door"))
+    assert len(writes) < 3600 / 30

@@ -260,3 +260,27 @@ def test_a_meter_that_says_zero_once_breaks_no_limit_on_its_rate():
         rig.send("a", litres=total)
         rig.wait(60)
     assert rig.incidents()[0].peak == 600
+
+
+@pytest.mark.parametrize("limit", [{"max": 20, "average": "1h"}, {"min": 5, "max": 20}])
+@pytest.mark.parametrize(
+    ("first", "restart"),
+    [(0, [0, 0]), *((100, x) for x in ([0, 0], [0] * 9, [0, 0, 1, 2], [7, 7], [52_050] * 2))],
+    ids=str,
+)
+def test_a_meter_that_restarts_has_used_nothing(limit, restart, first):
+    rig = Rig(devices={"a": {"limits": {"litres per hour": limit}}})
+    totals = [52_000 + n for n in range(200)]
+    totals[first : first + len(restart)] = restart
+    for total in totals:
+        rig.send("a", litres=total)
+        rig.wait(300)
+    assert rig.story("limit") == []
+
+
+def test_a_meter_that_was_reset_is_checked_again():
+    rig = Rig(devices={"a": {"limits": {"litres per hour": {"max": 20}}}})
+    for total in [*range(52_000, 52_010), 0, 1, 2, 30]:
+        rig.send("a", litres=total)
+        rig.wait(300)
+    assert rig.story("limit") == [("a", "open")]

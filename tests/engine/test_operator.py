@@ -108,3 +108,31 @@ def test_a_name_that_was_given_models_and_never_reports_is_missed_across_restart
     rig.reconfigure(sources=[{"topic": "elsewhere/{device}"}])
     rig.engine.relearn("new", rig.now)
     assert rig.engine.open_incidents() == []
+
+
+def test_a_renamed_device_keeps_its_limit_until_it_has_limits_of_its_own():
+    fridge = {"fridge": {"limits": {"temperature": {"max": 8}}, "silent_after": 0}}
+    rig = Rig(devices=fridge)
+    rig.feed("fridge", times=5, level=4)
+    rig.engine.rename("fridge", "0x02", rig.now)
+    rig.restart()
+    rig.feed("0x02", times=2, level=12)
+    assert rig.story() == [("0x02", "open")]
+    rig.reconfigure(devices=fridge | {"0x02": {"limits": {}}})
+    assert rig.story()[-1] == ("0x02", "reconfigured")
+
+
+@pytest.mark.parametrize(("readings", "state"), [(200, "incident"), (5, "calibrating")])
+def test_a_field_that_an_export_lacks_is_still_judged_or_else_not_ok(readings, state):
+    rig = Rig()
+    rig.feed("export", times=200)
+    for number in range(readings + 20):
+        if number == readings:
+            rig.engine.import_models("a", rig.engine.export_models("export"), rig.now)
+        rig.wait(60)
+        humidity = rig.noisy(50 if number < readings else 95)
+        rig.send("a", temperature=rig.noisy(), humidity=humidity, energy=number + number % 3 / 9)
+    assert rig.devices()["a"].state == state
+    assert [each.fields[0].name for each in rig.incidents("anomaly")] == ["humidity"] * (
+        readings > 5
+    )

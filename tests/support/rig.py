@@ -25,7 +25,7 @@ class Rig:
         self.site = make_site(**keys)
         self.mono_s, self.utc_s = 1000.0, EPOCH_S
         self.events, self.rows, self.errors, self.outliers = [], [], [], []
-        self.stored = {}
+        self.stored, self.aggregates = {}, []
         self.random = random.Random(1)
         self._runs = 0
         self._start()
@@ -121,3 +121,4 @@ class Rig:
                 self.stored.pop(key, None)
             else:
                 self.stored[key] = packed
+        self.aggregates += self.engine.pop_aggregates()
