@@ -10,15 +10,18 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from agent.commands.arguments import add_config_argument
 from agent.control.client import DaemonClient
 from agent.control.local_requests import Freeze, FreezeReply, Thaw
 from agent.control.requests import Done
+from agent.control.server import SOCKET_NAME
 from agent.model.errors import AgentError
-from agent.storage.state_file import sync
+from agent.storage.full_disk import RESERVE_NAME
+from agent.storage.state_file import NAME, has_format, log_of, open_immutable, sync
+from agent.upgrade.formats import FORMATS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,8 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     client, target = DaemonClient(arguments.config), arguments.file.resolve()
-    _check_target(target, client.folder)
     try:
+        _check_target(target)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".backup-") as folder:
             copy = Path(folder) / "state.db"
             with _frozen(client) as source:
@@ -47,18 +50,27 @@ def main(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _check_target(target: Path, state_folder: Path) -> None:
-    with suppress(OSError):
-        if target.parent.samefile(state_folder):
-            raise AgentError(f"{target} is in the state folder. Put a backup somewhere else.")
+def _check_target(target: Path) -> None:
+    """Raises AgentError unless the target is absent, empty or an earlier backup."""
+    if _is_state_folder(target.parent):
+        raise AgentError(f"{target} is in the state folder of an agent. Put a backup elsewhere.")
     if target.is_dir():
         raise AgentError(f"{target} is a folder. Name a file, such as {target / 'state.db'}.")
-    if target.exists():
-        if target.is_file():
-            with target.open("rb") as file:
-                if file.read(15) in (b"", b"SQLite format 3"):
-                    return
+    if not target.exists():
+        return
+    if not target.is_file() or (target.stat().st_size and not has_format(target, FORMATS)):
         raise AgentError(f"{target} exists and is no backup, so it is left alone.")
+    if (log := log_of(target)).exists() and log.stat().st_size:
+        raise AgentError(f"{target} is in use, as {log.name} shows, so it is left alone.")
+
+
+def _is_state_folder(folder: Path) -> bool:
+    """A backup has the same content as a state file, so only the files beside it tell them apart.
+
+    A running agent has its control socket there, and a stopped one leaves its reserve file.
+    """
+    is_stopped = (folder / NAME).exists() and (folder / RESERVE_NAME).exists()
+    return is_stopped or (folder / SOCKET_NAME).exists()
 
 
 @contextmanager
@@ -84,7 +96,7 @@ def _copy(source: Path, copy: Path) -> None:
 
 def _check_copy(copy: Path) -> None:
     try:
-        with closing(sqlite3.connect(f"{copy.as_uri()}?immutable=1", uri=True)) as db:
+        with closing(open_immutable(copy)) as db:
             (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
     except sqlite3.Error as error:
         verdict = str(error)

@@ -19,6 +19,7 @@ from agent.storage.tables import Table, key_of, with_checksum
 from agent.system.log import sparingly
 
 RETRY_S = 2.0
+RESERVE_NAME = "reserve"
 RESERVE_BYTES = 4 << 20
 RESERVE_RETRY_S = 30.0
 MAX_WAITING_BYTES = 8 << 20
@@ -32,7 +33,7 @@ class Reserve:
     """A file that only takes up room, so that there is something to delete."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / "reserve"
+        self._path = folder / RESERVE_NAME
         self._is_held = self._path.exists()
         self._retry_s = 0.0
 

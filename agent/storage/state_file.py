@@ -87,6 +87,29 @@ def format_of(path: Path, formats: Sequence[Format]) -> Format:
     return next((each for each in formats if each.number == stated), current)
 
 
+def has_format(path: Path, formats: Sequence[Format]) -> bool:
+    """Whether a file of unknown origin has one of these formats. It is not changed or locked."""
+    with path.open("rb") as file:
+        header = file.read(100)
+    marks = int.from_bytes(header[60:64]), int.from_bytes(header[68:72])
+    format_ = next((each for each in formats if (each.number, each.application_id) == marks), None)
+    if format_ is None or not header.startswith(b"SQLite format 3"):
+        return False
+    if format_.application_id:
+        return True
+    # Most programs leave the application id at 0, so only the tables can tell.
+    try:
+        with closing(open_immutable(path)) as db, closing(in_memory(format_)) as template:
+            return _definitions(db) == _definitions(template)
+    except (sqlite3.Error, UnicodeDecodeError):
+        return False
+
+
+def open_immutable(path: Path) -> sqlite3.Connection:
+    """Open a file for reading, with no lock and no write-ahead log."""
+    return sqlite3.connect(f"{path.absolute().as_uri()}?immutable=1", uri=True)
+
+
 def open_checked(path: Path, format_: Format) -> sqlite3.Connection:
     """Open the file. If it is damaged, this raises an error for which `is_damage` holds."""
     header, wanted = _header(path), _template_header(format_)
@@ -158,7 +181,7 @@ def replacement(
         if keep_old:
             keep_old()
         # SQLite would apply a write-ahead log that another file has left to the new one.
-        _log_of(path).unlink(missing_ok=True)
+        log_of(path).unlink(missing_ok=True)
         draft.replace(path)
         sync(path.parent)
     finally:
@@ -169,17 +192,17 @@ def keep(path: Path, other: Path) -> None:
     """Give the file a second name, and move its write-ahead log there."""
     add_name(path, other)
     with suppress(FileNotFoundError):
-        _log_of(path).rename(_log_of(other))
+        log_of(path).rename(log_of(other))
 
 
 def add_name(path: Path, other: Path) -> None:
     """Give the file a second name. Any file of that name is deleted, with its write-ahead log."""
-    for stale in (other, _log_of(other)):
+    for stale in (other, log_of(other)):
         stale.unlink(missing_ok=True)
     other.hardlink_to(path)
 
 
-def _log_of(path: Path) -> Path:
+def log_of(path: Path) -> Path:
     return path.with_name(f"{path.name}-wal")
 
 

@@ -1,7 +1,11 @@
 """`backup`."""
 
+import gzip
 import shutil
+import sqlite3
 import stat
+from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -83,6 +87,34 @@ def test_a_wrong_target_is_refused_and_left_alone(empty, tmp_path, target, cause
     result = empty.command("backup", tmp_path / target)
     assert result.returncode == 1 and cause in result.stderr
     assert empty.config.read_bytes() == site_file
+
+
+def test_an_empty_file_and_a_backup_of_any_format_are_replaced(empty, tmp_path):
+    released = sorted(Path(__file__).parents[1].glob("upgrade/format_*/state.db.gz"))
+    backup = tmp_path / "state.db"
+    for older in [b"", *(gzip.decompress(each.read_bytes()) for each in released)]:
+        backup.write_bytes(older)
+        empty.output("backup", backup)
+        assert backup.read_bytes() != older
+    empty.output("backup", backup)
+
+
+@pytest.mark.parametrize("version", [0, 1, 3])
+def test_another_programs_database_is_neither_replaced_nor_touched(empty, tmp_path, version):
+    (folder := tmp_path / "other").mkdir()
+    with closing(sqlite3.connect(folder / "home.db")) as db:
+        db.executescript(f"CREATE TABLE notes (text); PRAGMA user_version = {version}")
+        db.executescript("PRAGMA journal_mode = WAL; INSERT INTO notes VALUES (1)")
+        before = {each: each.read_bytes() for each in folder.iterdir()}
+        assert "is no backup" in empty.command("backup", folder / "home.db").stderr
+        assert {each: each.read_bytes() for each in folder.iterdir()} == before
+
+
+def test_another_agents_state_is_left_alone_running_or_stopped(empty, tmp_path):
+    with Operated(tmp_path / "other") as other:
+        (link := tmp_path / "link.db").symlink_to(other.state_dir / "state.db")
+        assert "in the state folder" in empty.command("backup", link).stderr
+    assert "in the state folder" in empty.command("backup", link).stderr
 
 
 def test_a_copy_that_went_wrong_does_not_replace_the_older_backup(empty, tmp_path, monkeypatch):
