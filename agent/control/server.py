@@ -39,6 +39,7 @@ class ControlServer:
             listener.listen()
             too_long = _line(Refusal("The request is too long."))
             self._server = Server(listener.dup(), b"\n", self._answer, too_long)
+        self._server.start()
 
     def close(self) -> None:
         self._server.close()

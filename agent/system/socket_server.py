@@ -13,6 +13,8 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from agent.system.log import sparingly, type_and_place
+
 MAX_CLIENTS = 32
 MAX_REQUEST_BYTES = 16_384
 MAX_UNSENT_BYTES = 2_000_000
@@ -23,8 +25,6 @@ CORE_SHARE = 0.2
 """Answering takes the interpreter lock from detection, so it gets this much of a core at most."""
 BURST_S = 2.0
 """The CPU time that a quiet server may spend at once."""
-
-_log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -42,7 +42,7 @@ class Server:
         answer: Callable[[bytes], bytes],
         too_long: bytes,
     ) -> None:
-        """Serve on a listening socket. `answer` is given a request without its `request_end`.
+        """`listener` is a listening socket. `answer` is given a request without its `request_end`.
 
         `too_long` is the reply to a request that has not ended within MAX_REQUEST_BYTES.
         """
@@ -60,6 +60,9 @@ class Server:
         self._selector.register(listener, selectors.EVENT_READ)
         self._selector.register(self._wake_reader, selectors.EVENT_READ)
         self._thread = threading.Thread(target=self._serve, name="server", daemon=True)
+
+    def start(self) -> None:
+        """Begin to answer. Clients may already wait, so all that `answer` uses must be in place."""
         self._thread.start()
 
     def close(self) -> None:
@@ -115,8 +118,9 @@ class Server:
                     self._hang_up(connection)
         except OSError:
             self._hang_up(connection)
-        except Exception:
-            _log.exception("a request could not be answered")
+        except Exception as error:
+            text = f"a request could not be answered: {type_and_place(error)}"
+            sparingly(logging.ERROR, "request", text)
             self._hang_up(connection)
 
     def _receive(self, connection: socket.socket, client: _Client) -> None:

@@ -67,6 +67,7 @@ class HttpServer:
         self._names = {name.strip("[]").lower() for name in names}
         too_long = Response(b"", status=HTTPStatus.REQUEST_HEADER_FIELDS_TOO_LARGE).head()
         self._server = Server(listener, b"\r\n\r\n", self._answer, too_long)
+        self._server.start()
 
     def close(self) -> None:
         self._server.close()

@@ -1,6 +1,9 @@
 """What systemd sees: readiness, the watchdog, reload, SIGTERM and the journal."""
 
+import threading
 import time
+from contextlib import suppress
+from urllib.request import urlopen
 
 from support.broker import wait_for
 from support.daemon import FROZEN, await_spikes, healthy, spikes
@@ -177,3 +180,26 @@ def test_the_daemon_loads_no_library_that_it_does_not_use(agent, sensors):
     assert {"numpy", "scipy.special"} <= loaded
     unused = {"rich", "dateutil", "jinja2", "prometheus_client", "apprise", "google.protobuf"}
     assert not loaded & {*unused, "scipy.stats", "agent.upgrade.migrate"}
+
+
+def test_requests_throughout_a_start_a_reload_and_a_stop_log_no_error(agent):
+    # A new thread gets ahead of the one that started it, as it may on a busy computer.
+    prelude = (
+        "import threading, time; start = threading.Thread.start\n"
+        "threading.Thread.start = lambda thread: start(thread) or time.sleep(0.1)"
+    )
+    daemon, done = agent(prelude=prelude), threading.Event()
+
+    def keep_asking(ask):
+        while not done.wait(0.005):
+            with suppress(OSError, ValueError):
+                ask()
+
+    for ask in (daemon.status, lambda: urlopen(f"{daemon.url}/healthz").close()):
+        threading.Thread(target=keep_asking, args=[ask], daemon=True).start()
+    try:
+        daemon.start().reload(http=daemon.site["http"] | {"hosts": ["gateway"]})
+        assert daemon.stop() == 0
+    finally:
+        done.set()
+    assert "ERROR" not in daemon.log()
