@@ -9,6 +9,9 @@ from msgspec import Meta
 
 from agent.config.section import Duration, Problem, Section
 
+COPIES_ROOT = "stare-agent-state"
+"""The first level of the topics on which the local broker retains copies of open incidents."""
+
 _HOST_NAME = re.compile(r"(?:[\w-]{1,63}\.)*[\w-]{1,63}\.?")
 _TLS_PORTS = (443, 8084, 8883, 8884)
 _PLACEHOLDER = re.compile(r"\{[^{}/]*\}")
@@ -105,7 +108,7 @@ class Topics(Section, frozen=True):
 
     def own_filters(self) -> list[str]:
         """MQTT filters that match what any agent of any site publishes with these topics."""
-        filters = [any_name(self.alerts), any_name(self.incidents)]
+        filters = [any_name(self.alerts), any_name(self.incidents), f"{COPIES_ROOT}/#"]
         for template in (self.status, self.commands, self.replies):
             filters += any_agent(template)
         return list(dict.fromkeys(filters))

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from math import inf
 
+from agent.config.site import Site
 from agent.daemon.committer import Committer
 from agent.engine.engine import Engine
 from agent.model.clocks import GatewayTime
@@ -14,6 +15,7 @@ from agent.mqtt.connection import Packet
 from agent.mqtt.inbox import Arrival, Inbox
 from agent.mqtt.link import Link, LinkSettings
 from agent.mqtt.subscriber import Subscriber
+from agent.mqtt.topics import copies_prefix
 from agent.storage.store import Store
 from agent.system.clock import now
 from agent.system.log import sparingly, type_and_place
@@ -33,11 +35,19 @@ BEHIND_S = 60.0
 """Messages that have been held back at the broker for this long are a problem."""
 DEADLINES_A_STEP = 10
 """How many of the engine's deadlines fire between two looks at the clock."""
+DROP_COUNT_TOPIC = "$SYS/broker/publish/messages/dropped"
+"""Mosquitto publishes here within 10 s of dropping any client's message. At QoS 1 that message has
+a packet id, which shows whether ours were left out, even if no sensor has sent anything since."""
+DROP_COUNT_S = 30.0
+"""A new count on that topic may be about a flood that ended this long ago."""
+QUEUE_FIX = "lengthen its queue (Mosquitto: max_queued_messages), or slow the senders"
+LOST = f"the local broker has dropped messages meant for the agent; {QUEUE_FIX}"
 
 
 class Intake:
     def __init__(
         self,
+        site: Site,
         engine: Engine,
         store: Store,
         committer: Committer,
@@ -56,14 +66,17 @@ class Intake:
         """The engine's remaining steps for the batch's first message, if a turn ended inside it."""
         self._now = self._batch_end = now()
         self._subscriber = Subscriber(self.inbox, waker)
-        self._set_filters()
+        self._set_filters(site)
+        self._copies: list[Arrival] = []
         self.link = Link("local", settings, waker, self._subscriber)
         self._link_state: tuple[bool, int] | None = None
         self._connected_s = time.monotonic()
         # If nothing arrives, known devices raise `silent`, so the link needs no warning of its own.
-        self._knew_devices = any(device.heard for device in engine.view().devices)
+        self._has_heard = any(device.heard for device in engine.view().devices)
         self._dropped = 0
         self._dropping_until_s = 0.0
+        self._lost = 0
+        self._lost_until_s = self._maybe_lost_until_s = 0.0
         self._paused_at: GatewayTime | None = None
         self._behind_since_s = inf
         self._logged_problem: str | None = None
@@ -73,8 +86,8 @@ class Intake:
         connection = self.link.connection
         return connection is not None and len(connection.subscriptions) >= len(self._engine.filters)
 
-    def configure(self, settings: LinkSettings) -> None:
-        self._set_filters()
+    def configure(self, site: Site, settings: LinkSettings) -> None:
+        self._set_filters(site)
         self.link.configure(settings)
 
     @property
@@ -119,21 +132,43 @@ class Intake:
             if self._subscriber.unacknowledged:
                 self.link.wake()
 
+    def retain(self, topic: str, payload: bytes) -> None:
+        """Have the local broker retain a message, if it is connected and allows that."""
+        connection = self.link.connection
+        if (
+            connection is not None
+            and connection.can_retain
+            and self._subscriber.optional.may_send()
+        ):
+            connection.outgoing.append(Packet(topic, payload, retain=True, qos=0))
+            self.link.wake()
+
+    def pop_copies(self) -> list[Arrival]:
+        """The retained messages under `copies_prefix` that came in the last `feed`."""
+        copies, self._copies = self._copies, []
+        return copies
+
     def link_problem(self) -> str | None:
         connection = self.link.connection
         if connection is None:
             return self.link.problem
         for topic_filter, refusal in list(connection.subscriptions.items()):
-            if refusal is not None:
+            if refusal is not None and topic_filter not in self._subscriber.optional_filters:
                 return f"cannot subscribe to {topic_filter}: {refusal}"
-        has_heard = self.inbox.arrivals or self._knew_devices
-        if not has_heard and time.monotonic() > self._connected_s + NOTHING_HEARD_S:
+        if not self._has_heard and time.monotonic() > self._connected_s + NOTHING_HEARD_S:
             return "nothing has arrived; check sources, and that the broker's ACL lets it be read"
         return None
 
     def problems(self) -> Iterator[str]:
         if time.monotonic() < self._dropping_until_s:
             yield "messages come faster than they are handled, so some are dropped; see the log"
+        if time.monotonic() < self._lost_until_s:
+            yield LOST
+        elif time.monotonic() < self._maybe_lost_until_s:
+            yield (
+                "the local broker dropped messages while the agent was behind, "
+                f"so QoS 0 readings may be missing; {QUEUE_FIX}"
+            )
         if time.monotonic() > self._behind_since_s + BEHIND_S:
             yield (
                 "messages come faster than they are handled, so they wait at the local broker, "
@@ -147,6 +182,10 @@ class Intake:
                 return False
             if not self.redelivery.begin(arrival):
                 return True
+            if self._take_optional(arrival):
+                self.redelivery.end(arrival)
+                return True
+            self._has_heard = True
             self._steps, self._now = self._engine.steps(arrival), arrival.stamp
         # A message gets a whole TURN_S of its own, so that only one with very many readings is
         # interrupted. Its receipt cannot be committed until it has been handled to its end.
@@ -166,6 +205,23 @@ class Intake:
         self._steps = None
         self._committer.collect_events()
         self.redelivery.end(arrival)
+        return True
+
+    def _take_optional(self, arrival: Arrival) -> bool:
+        """Take a message that came on one of the optional filters. Returns False for any other."""
+        if arrival.topic.startswith(self._copies_prefix):
+            if arrival.retained:
+                self._copies.append(arrival)
+            return True
+        if arrival.topic not in self._subscriber.optional_filters:
+            return False
+        # QoS 0 messages have no ids, and the count may be of another client's messages.
+        if (
+            not arrival.retained
+            and arrival.stamp.mono_s < self._subscriber.flooded_s + DROP_COUNT_S
+        ):
+            self._maybe_lost_until_s = arrival.stamp.mono_s + DROPS_SHOWN_S
+            self._engine.note_loss(arrival.stamp)
         return True
 
     def _advance(self, to: GatewayTime, until_s: float) -> bool:
@@ -193,6 +249,11 @@ class Intake:
             self._engine.note_loss(paused_at)
         elif not self.backlog:
             self._behind_since_s = inf
+        if (lost := self._subscriber.skipped + self.redelivery.overtaken) > self._lost:
+            self._lost, stamp = lost, now()
+            self._lost_until_s = stamp.mono_s + DROPS_SHOWN_S
+            self._engine.note_loss(stamp)
+            sparingly(logging.WARNING, "broker dropped", LOST)
         if inbox.dropped > self._dropped:
             self._dropped = inbox.dropped
             self._dropping_until_s = inbox.dropped_at.mono_s + DROPS_SHOWN_S
@@ -214,13 +275,17 @@ class Intake:
             if problem is not None:
                 sparingly(logging.WARNING, "subscription", f"local: {problem}")
 
-    def _set_filters(self) -> None:
-        """Subscribe to the engine's topic filters, and unsubscribe from former ones.
+    def _set_filters(self, site: Site) -> None:
+        """Subscribe to the engine's topic filters and the optional ones, and end former ones.
 
         The broker's session keeps a filter across restarts, so the former ones are stored.
         """
-        wanted = self._engine.filters
+        self._copies_prefix = copies_prefix(site)
+        optional = {f"{self._copies_prefix}+": 0}
+        if not any(each.startswith("$SYS") for each in self._engine.filters):
+            optional[DROP_COUNT_TOPIC] = 1
+        wanted = [*self._engine.filters, *optional]
         former = [each for each in self._store.note("filters") or [] if each not in wanted]
         filters = dict.fromkeys(former[-MAX_FORMER_FILTERS:], False) | dict.fromkeys(wanted, True)
         self._store.put_note("filters", list(filters))
-        self._subscriber.filters = filters
+        self._subscriber.optional_filters, self._subscriber.filters = optional, filters

@@ -18,6 +18,7 @@ from agent.control.operations import Operations
 from agent.control.queries import MainThread, Queries
 from agent.control.remote.receiver import RemoteCommands
 from agent.daemon import systemd
+from agent.daemon.broker_copies import BrokerCopies
 from agent.daemon.committer import Committer
 from agent.daemon.health import Health
 from agent.daemon.intake import Intake
@@ -27,13 +28,14 @@ from agent.daemon.signals import Signals
 from agent.engine.engine import Engine
 from agent.history.recorder import Recorder
 from agent.model.errors import AgentError, ConfigError
+from agent.model.events import Incident
 from agent.mqtt.link import DISCONNECT_S, Link
 from agent.mqtt.logins import local_link, upstream_link
 from agent.system.clock import now
 from agent.system.log import log, sparingly
 from agent.system.part import Part
 from agent.upgrade.formats import open_store
-from agent.upstream.incident_copies import lost_to_damage, lost_to_full_disk
+from agent.upstream.incident_copies import lost_to_damage, never_stored
 from agent.upstream.outbox import Outbox
 from agent.upstream.publisher import UpstreamPublisher
 from agent.upstream.retained import RetainedMessages
@@ -65,7 +67,7 @@ class Daemon:
         )
         self._committer = Committer(engine, store, outbox, run_id, started.mono_s)
         self._intake = Intake(
-            engine, store, self._committer, local_link(site, self._identity), waker
+            site, engine, store, self._committer, local_link(site, self._identity), waker
         )
         self._upstream = Link("upstream", upstream_link(site, self._identity), waker)
         self._send_queue = SendQueue(site, outbox)
@@ -88,10 +90,13 @@ class Daemon:
         recorder = Recorder(site, engine, store, lambda: context.now)
         backups = Backups(context, recorder)
         operations = Operations(context, recorder, backups)
-        notifications = Notifications(site, engine, store)
+        self._notifications = notifications = Notifications(site, engine, store)
+        copies = BrokerCopies(
+            site, engine, store, self._intake, outbox.copies, recorder, self._resolve_never_stored
+        )
         remote = RemoteCommands(site, self._upstream, self._send_queue, operations.carry_out)
         self._health.notify, self._health.commands = notifications.status, lambda: remote.counts
-        self._parts: list[Part] = [recorder, backups, notifications, remote]
+        self._parts: list[Part] = [copies, recorder, backups, notifications, remote]
         self._committer.parts = self._health.parts = self._parts
         self._commit()
         self._resolve_lost_incidents()
@@ -156,6 +161,10 @@ class Daemon:
         for opened in self._outbox.copies.orphans(self._engine.open_incidents()):
             self._committer.add_event(lost_to_damage(opened, time.time()))
 
+    def _resolve_never_stored(self, opened: Incident) -> None:
+        self._notifications.assume_told(opened)
+        self._committer.add_event(never_stored(opened, time.time()))
+
     def _feed_watchdog(self) -> None:
         """Ping systemd while the links' threads run, even if their brokers are down."""
         links = (self._intake.link, self._upstream)
@@ -187,7 +196,7 @@ class Daemon:
         self._send_queue.site = self._context.site = site
         self._engine.reconfigure(site, self._context.now)
         self._outbox.max_bytes = site.outbox.max_bytes
-        self._intake.configure(local_link(site, self._identity))
+        self._intake.configure(site, local_link(site, self._identity))
         self._upstream.configure(upstream_link(site, self._identity))
         self._publisher.retry_now()
         for part in self._parts:
@@ -221,8 +230,9 @@ class Daemon:
         while intake.backlog and time.monotonic() < until_s:
             self._turn()
         if not self._committer.commit_now(time.monotonic()):
+            # The local broker's copies may not outlast a reboot, if it shares the full disk.
             for opened in list(self._outbox.copies.unsaved.values()):
-                self._committer.add_event(lost_to_full_disk(opened, time.time()))
+                self._committer.add_event(never_stored(opened, time.time()))
             self._outbox.release()
         intake.acknowledge(intake.handled)
         intake.link.configure(None)

@@ -32,6 +32,9 @@ class Notifications(Part):
         self._notifier.add(incident, clock.now())
         self._put_changes()
 
+    def assume_told(self, opened: Incident) -> None:
+        self._notifier.assume_told(opened, clock.now())
+
     def turn(self, now: GatewayTime) -> None:
         if now.mono_s >= self._notifier.due_s:
             self._notifier.turn(now)

@@ -5,6 +5,9 @@ message that was handled before the last commit is known by its receipt, and ski
 handled after that commit is handled again, and an alert that it has already sent upstream gets the
 same id as before, so that the receiver can drop the copy.
 
+A redelivery may also be a message that the broker held back, as mqtt/packet_ids.py explains. Newer
+ones have been handled since, so it is skipped too.
+
 Memory: RECEIPT_ROWS pages of receipts, a table of 256 kB after a connection is resumed, and
 MAX_UNCOMMITTED_IDS ids.
 """
@@ -21,12 +24,17 @@ from msgspec.structs import replace
 
 from agent.model.events import Alert, utc
 from agent.mqtt.inbox import Arrival, Session
+from agent.mqtt.packet_ids import ID_COUNT, PacketIds, distance, ids_before, is_behind
 from agent.storage.store import Store
 
 RESTORED_QUEUE_S = 10.0
 """For this long after a connection is resumed, even a message without the DUP flag may be a
 redelivery. A broker that crashed sends its saved queue again at once, and may not set the flag."""
 MAX_UNCOMMITTED_IDS = 1000
+MAX_OLD_SESSION_STEP = 1000
+"""Releases up to 0.2.0 left held-back messages in the broker's session, which may be older than
+all receipts. In such a session, a redelivery is taken as new only if its packet id is at most this
+far ahead of the last one handled. Mosquitto holds back nothing until that many others wait."""
 
 RECEIPT_ROWS = 48
 RECEIPTS_A_ROW = 660
@@ -35,11 +43,15 @@ RECEIPTS_A_ROW = 660
 
 _RECEIPT = struct.Struct("<HI")
 _SERIAL_BYTES = 8
+_LEFT_OUT = 1
+"""Stands in place of a CRC for a packet id that the broker skipped."""
 
 
 class Redelivery:
     def __init__(self, store: Store, run_id: str) -> None:
         self.skipped = 0
+        self.overtaken = 0
+        """How many held-back messages came after newer ones, and were skipped."""
         self.needs_commit = False
         """True if an alert since the last commit might get another id after a kill. Alerts must
         then be committed before they are sent."""
@@ -49,6 +61,8 @@ class Redelivery:
         self._session: Session | None = None
         self._crc_by_packet_id: array[int] | None = None
         self._all_were_handled = False
+        self._latest_id = 0
+        self._is_old_session = not store.note("session checked")
         self._salt: str = store.note("alert salt") or _new_salt()
         self._in_last_runs_messages = True
         self._ids: set[str] = set()
@@ -58,12 +72,19 @@ class Redelivery:
         """Returns False for a message to skip. Otherwise handle it, and then call `end`."""
         if arrival.session is not self._session:
             self._begin_session(arrival.session)
-        if arrival.packet_id and self._crc_by_packet_id and self._was_handled(arrival):
-            self.skipped += 1
-            return False
+        if arrival.packet_id and self._crc_by_packet_id:
+            if arrival.redelivered and self._is_overtaken(arrival):
+                self.overtaken += 1
+                return False
+            if self._was_handled(arrival):
+                self.skipped += 1
+                return False
+            self._latest_id = arrival.packet_id
         if self._in_last_runs_messages and arrival.packet_id and not arrival.redelivered:
             self._in_last_runs_messages = False
             self._salt, self.needs_commit = _new_salt(), True
+            self._is_old_session = False
+            self._store.put_note("session checked", True)
         self._handling = arrival
         return True
 
@@ -112,8 +133,23 @@ class Redelivery:
             self._receipts.clear()
             return
         self._crc_by_packet_id = array("I", [0]) * (1 << 16)
+        packet_ids = PacketIds()
         for packet_id, crc in self._receipts:
+            # A longer step forward is really a step back, by a broker that restored an older queue.
+            if 0 < (skipped := packet_ids.skipped_before(packet_id)) < ID_COUNT // 2:
+                for each in ids_before(packet_id, skipped):
+                    self._crc_by_packet_id[each] = _LEFT_OUT
             self._crc_by_packet_id[packet_id] = crc
+        self._latest_id = packet_ids.latest
+
+    def _is_overtaken(self, arrival: Arrival) -> bool:
+        """Whether this redelivery was never handled, although newer messages were."""
+        assert self._crc_by_packet_id is not None
+        crc = self._crc_by_packet_id[arrival.packet_id]
+        if self._is_old_session:
+            step = distance(self._latest_id, arrival.packet_id)
+            return step > MAX_OLD_SESSION_STEP and crc != _crc(arrival)
+        return crc == _LEFT_OUT and is_behind(arrival.packet_id, self._latest_id)
 
     def _was_handled(self, arrival: Arrival) -> bool:
         """Whether this is a redelivery of a message that has a receipt.
@@ -185,8 +221,8 @@ class Receipts:
 
 
 def _crc(arrival: Arrival) -> int:
-    """The CRC of the topic and the payload. It is never 0, which stands for no receipt."""
-    return zlib.crc32(arrival.payload, zlib.crc32(arrival.topic.encode())) or 1
+    """The CRC of the topic and the payload. It is never _LEFT_OUT, nor 0 for no receipt."""
+    return max(zlib.crc32(arrival.payload, zlib.crc32(arrival.topic.encode())), 2)
 
 
 def _new_salt() -> str:

@@ -100,6 +100,8 @@ class Connection:
         """True if the broker kept the session of an earlier connection."""
         self.max_in_flight = MAX_IN_FLIGHT
         self.max_packet_bytes = 1 << 28
+        self.can_retain = True
+        """False if the broker has said that it retains no messages. Only MQTT 5 can say so."""
         self.received: list[Received] = []
         self.outgoing: deque[Packet] = deque()
         self.answers: deque[tuple[Packet, str | None]] = deque()
@@ -162,8 +164,7 @@ class Connection:
         """
         client, size = self._client, 0
         client.loop_misc()
-        while self.outgoing and self.ended is None:
-            self._publish(self.outgoing.popleft())
+        self._publish_outgoing()
         if self.ended is None and (sock := client.socket()) is not None:
             try:
                 client.flush()
@@ -180,6 +181,7 @@ class Connection:
 
     def pause(self, timeout_s: float) -> None:
         """Write, and then wait for a wake without reading. The next `pump` finds any error."""
+        self._publish_outgoing()
         with suppress(OSError):
             self._client.flush()
         self._waker.wait(timeout_s)
@@ -198,10 +200,15 @@ class Connection:
         if (sock := self._client.socket()) is not None:
             with suppress(OSError):
                 if politely:
+                    self._publish_outgoing()
                     self._client.hang_up()
             with suppress(OSError):
                 sock.close()
         self.ended = self.ended or _disconnect_error(None)
+
+    def _publish_outgoing(self) -> None:
+        while self.outgoing and self.ended is None:
+            self._publish(self.outgoing.popleft())
 
     def _publish(self, packet: Packet) -> None:
         expiry = self._expiry_properties(PacketTypes.PUBLISH, packet.topic, retain=packet.retain)
@@ -247,8 +254,8 @@ class Connection:
         if not self.v5:
             return {}
         properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
-        # The most that MQTT allows in flight. A broker silently drops the messages that fit
-        # neither in this number nor in its own queue.
+        # The most that MQTT allows in flight. Messages are acknowledged only once they are
+        # handled, so a lower number would leave a burst to the broker's short queue.
         properties.ReceiveMaximum = 65_535
         if self.login.durable:
             properties.SessionExpiryInterval = SESSION_EXPIRY_S
@@ -273,6 +280,7 @@ class Connection:
             getattr(properties, "ReceiveMaximum", MAX_IN_FLIGHT), MAX_IN_FLIGHT
         )
         self.max_packet_bytes = getattr(properties, "MaximumPacketSize", self.max_packet_bytes)
+        self.can_retain = bool(getattr(properties, "RetainAvailable", True))
 
     def _on_disconnect(
         self, _client: Any, _data: Any, flags: Any, reason: ReasonCode, _properties: Any

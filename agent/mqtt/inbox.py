@@ -4,7 +4,7 @@ A QoS 1 message is never dropped: when such messages fill their part of the inbo
 reading, and the broker holds the rest. A broker does not hold QoS 0 messages, so the noisiest
 topics lose their excess here. A topic may hold no more bytes than are still free: one noisy topic
 gets half of the room, and a quiet one still finds some.
-Memory: MAX_BYTES at QoS 0, and half of that plus one read at QoS 1.
+Memory: MAX_BYTES at QoS 0, and MAX_QOS_1_BYTES plus one read at QoS 1.
 """
 
 import threading
@@ -20,6 +20,10 @@ from agent.system.clock import now
 
 MAX_MESSAGES = 20_000
 MAX_BYTES = 8 << 20
+MAX_QOS_1_BYTES = 10 << 20
+"""Room for 25,000 small messages, since Mosquitto loses messages if the link stops reading. After a
+lost connection the broker delivers them all again, so daemon/redelivery.py must keep more receipts
+than that."""
 BATCH_BYTES = 64 << 10
 
 _LEAST_COST = MAX_BYTES // MAX_MESSAGES + 1
@@ -72,10 +76,10 @@ class Inbox:
     @property
     def is_full(self) -> bool:
         """True if QoS 1 messages fill their part of the inbox, so the link must stop reading."""
-        return self._qos_1_bytes > MAX_BYTES // 2
+        return self._qos_1_bytes > MAX_QOS_1_BYTES
 
     def put(self, received: Sequence[Received], session: Session) -> list[tuple[int, int]]:
-        """Queue messages. Returns the arrival number and the packet id of each one at QoS 1."""
+        """Queue messages. Returns each QoS 1 one's arrival number, and its id as it was given."""
         shares, to_acknowledge = self._shares, []
         with self._lock:
             stamp = now()
@@ -83,7 +87,7 @@ class Inbox:
                 cost = max(len(topic) + len(payload), _LEAST_COST)
                 if packet_id := delivery & ~REDELIVERED:
                     self._qos_1_bytes += cost
-                    to_acknowledge.append((self.arrivals + 1, packet_id))
+                    to_acknowledge.append((self.arrivals + 1, delivery))
                 else:
                     share = shares.get(topic) or _TopicShare(topic)
                     if share.held_bytes + cost > self._free_bytes:

@@ -127,6 +127,8 @@ class Link:
             self._disconnect(connection)
         except LinkError as error:
             self._set_problem(login, str(error))
+            if self._subscriber is not None:
+                self._subscriber.optional.note_hang_up()
         except Exception as error:
             self._set_problem(login, f"the connection failed: {error!r}")
         finally:
@@ -172,7 +174,7 @@ class Link:
         If that message is not acknowledged, no DISCONNECT is sent, so the broker sends the will.
         """
         if self._subscriber is not None:
-            self._subscriber.acknowledge(connection)
+            self._subscriber.end(connection)
         confirmed = True
         if connection.login.will is not None:
             will = Packet(*connection.login.will)

@@ -1,6 +1,6 @@
 """The topics that the agent publishes on, and how names are written in them."""
 
-from agent.config.delivery import Topics, any_name
+from agent.config.delivery import COPIES_ROOT, Topics, any_name
 from agent.config.site import Site
 
 _UNSAFE = frozenset("/+#%$ .*>{}")
@@ -20,6 +20,11 @@ def incidents_filter(topics: Topics, site: str) -> str:
 
 def status_topic(site: Site) -> str:
     return agent_topic(site.topics.status, site.site, site.agent)
+
+
+def copies_prefix(site: Site) -> str:
+    """How the topics of this agent's copies of incidents begin. The incident's id follows."""
+    return f"{COPIES_ROOT}/{encode_level(site.site)}/{encode_level(site.agent or '')}/"
 
 
 def agent_topic(template: str, site: str, agent: str | None) -> str:

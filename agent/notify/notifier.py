@@ -75,6 +75,12 @@ class Notifier:
         for address in self._addresses.values():
             address.policy.track(TrackedNotice(notice, now.mono_s))
 
+    def assume_told(self, opened: Incident, now: GatewayTime) -> None:
+        """Pass in the `open` message of an incident that was never stored, so its end is told."""
+        opened_s = now.mono_s - max(now.utc_s - opened.time.timestamp(), 0)
+        for address in self._addresses.values():
+            address.policy.assume_told(incident_notice(opened), opened_s, now.mono_s)
+
     def ended(
         self, notice_id: str, summary: str, now: GatewayTime, resolution: Resolution = "recovered"
     ) -> None:

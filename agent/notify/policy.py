@@ -73,6 +73,12 @@ class Policy:
             self._mark_changed(item)
             self._make_room()
 
+    def assume_told(self, notice: Notice, opened_s: float, now_s: float) -> None:
+        """Track a notice whose record is lost, if the address would have been told of it by now."""
+        item = TrackedNotice(notice, opened_s, told_s=now_s)
+        if self.wants(notice) and opened_s + self._after_s(item) <= now_s:
+            self.track(item)
+
     def end(self, notice_id: str, summary: str, resolution: Resolution, now_s: float) -> None:
         """Mark a notice as ended.
 

@@ -3,8 +3,8 @@
 1. The reserve file is deleted, which makes room for a few hundred more commits.
 2. When that is used up, changes wait in memory: in `Uncommitted`, and in the outbox. Detection and
    delivery go on, the status says so, and the commit is tried again every RETRY_S.
-3. If the agent is stopped first, it resolves upstream the incidents that the next run would not
-   know of: see upstream/incident_copies.py.
+3. If the agent ends first, the next run resolves the incidents that were not stored: see
+   daemon/broker_copies.py.
 """
 
 import logging

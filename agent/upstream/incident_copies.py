@@ -1,9 +1,9 @@
 """A second copy of each incident's latest message, so that every `open` gets its `resolved`.
 
-The engine's own record of an incident may be lost to damage, or never reach a full disk. The
-incident would then stay open upstream for ever. The copies show which incidents those are, and
-`lost_to_damage` and `lost_to_full_disk` make their `resolved` messages.
-Memory: the open incidents that are not yet committed.
+The engine's own record of an incident may be lost, and the incident would then stay open upstream
+for ever. The copies in the state file show which incidents damage has cost. Those that never were
+in this file are found by daemon/broker_copies.py.
+Memory: the open incidents that are not yet committed, and the ids of all that have a copy.
 """
 
 from collections.abc import Iterator, Sequence
@@ -22,10 +22,14 @@ class IncidentCopies:
     def __init__(self, store: Store) -> None:
         self.unsaved: dict[str, Incident] = {}
         """The open incidents that are not yet committed, which the next run would not know of."""
+        self.unfinished = {name for name, _ in store.values("incidents")}
+        """The ids of the incidents whose `resolved` message has not yet gone upstream."""
+        self._finished: list[str] = []
         self._store = store
 
     def put(self, incident: Incident, payload: bytes) -> None:
         self._store.put("incidents", incident.incident, payload)
+        self.unfinished.add(incident.incident)
         if incident.state == "open":
             self.unsaved[incident.incident] = incident
         else:
@@ -42,9 +46,16 @@ class IncidentCopies:
             return
         if incident.state == "resolved":
             self._store.put("incidents", incident.incident, None)
+            self.unfinished.discard(incident.incident)
+            self._finished.append(incident.incident)
         else:
             # Commit the deletion of the outbox row now, or it would be sent again after a crash.
             self._store.hurry()
+
+    def pop_finished(self) -> list[str]:
+        """The ids that have left `unfinished` since the last call."""
+        finished, self._finished = self._finished, []
+        return finished
 
     def committed(self) -> Iterator[tuple[Incident, bytes]]:
         """The copies on disk, with their payloads, except those changed since the last commit."""
@@ -65,6 +76,7 @@ class IncidentCopies:
         ]
         for name, incident in missing.items():
             self._store.put("incidents", name, msgspec.json.encode(incident))
+        self.unfinished.update(missing)
         return orphans
 
 
@@ -72,8 +84,9 @@ def lost_to_damage(opened: Incident, now_utc_s: float) -> Incident:
     return _resolved(opened, "relearned", "its record in the state file was damaged", now_utc_s)
 
 
-def lost_to_full_disk(opened: Incident, now_utc_s: float) -> Incident:
-    return _resolved(opened, "retired", "the agent stopped while its disk was full", now_utc_s)
+def never_stored(opened: Incident, now_utc_s: float) -> Incident:
+    cause = "the agent stopped while its disk was full, or went back to an older state"
+    return _resolved(opened, "retired", cause, now_utc_s)
 
 
 def _resolved(opened: Incident, resolution: Resolution, cause: str, now_utc_s: float) -> Incident:

@@ -76,6 +76,26 @@ def test_a_new_message_that_looks_like_an_old_one_is_handled(store):
     assert [bool(run.handle(packet_id)) for packet_id in (1, 9, 2)] == [False, True, True]
 
 
+def test_a_held_back_message_is_skipped_once_a_newer_one_has_been_handled(store):
+    run = Run(store)
+    for packet_id in (*range(65_500, 65_530), 5):
+        run.handle(packet_id)
+    run.commit()
+    run = Run(store)
+    handled = [bool(run.handle(each, duplicate=True)) for each in (65_535, 1, 5, 6, 20_000)]
+    assert (handled, run.redelivery.overtaken) == ([False, False, False, True, True], 2)
+
+
+def test_a_session_of_an_older_release_may_hold_messages_from_before_all_receipts(store):
+    receipts = Receipts(store)
+    receipts.add(7000, 123)
+    receipts.put()
+    store.commit()
+    run = Run(store)
+    handled = [bool(run.handle(each, duplicate=True)) for each in (20_000, 6000, 7001, 7002)]
+    assert handled == [False, False, True, True]
+
+
 def test_receipts_are_forgotten_before_packet_ids_come_round_again(store):
     kept, latest = Receipts(store), RECEIPT_ROWS * RECEIPTS_A_ROW
     for number in range(3 * latest):

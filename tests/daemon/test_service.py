@@ -5,6 +5,8 @@ import time
 from contextlib import suppress
 from urllib.request import urlopen
 
+import pytest
+
 from support.broker import wait_for
 from support.daemon import FROZEN, await_spikes, healthy, spikes
 from support.machine import Systemd
@@ -18,6 +20,12 @@ def plant(self, *arguments):
 agent.{where} = plant
 """
 HANG = "threading.Event().wait()"
+
+
+@pytest.fixture
+def local(broker):
+    """It publishes nothing under $SYS, so only a test's own message sets off a planted fault."""
+    return broker("local", settings="sys_interval 0")
 
 
 def await_no_pings(systemd):

@@ -79,7 +79,7 @@ def test_a_noisy_device_does_not_starve_a_quiet_one(agent, upstream, sensors, cl
 def test_qos_1_readings_wait_at_the_broker_while_the_inbox_is_full(agent, broker, stack, protocol):
     local = broker("roomy", settings="max_queued_messages 0\nmax_inflight_messages 0")
     sensors = stack.enter_context(local.client())
-    prelude = "import agent.mqtt.inbox; agent.mqtt.inbox.MAX_BYTES = 100_000"
+    prelude = "import agent.mqtt.inbox; agent.mqtt.inbox.MAX_QOS_1_BYTES = 50_000"
     daemon = agent(local={"port": local.port, "protocol": protocol}, prelude=prelude).start()
     daemon.process.send_signal(signal.SIGSTOP)
     sensors.publish_all([("sensors/a", each | {"note": "x" * 500}) for each in healthy(1500)])

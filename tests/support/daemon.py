@@ -131,6 +131,11 @@ class Agent:
         assert "status" in reply, reply
         return reply["status"]
 
+    def output(self, *words):
+        """What a command prints. It must succeed."""
+        command = [COMMAND, *words, "--config", self.site_file]
+        return subprocess.check_output(command, text=True)
+
     def until(self, condition, timeout_s=60):
         """The first status that meets the condition."""
 
