@@ -3,8 +3,8 @@
 1. The reserve file is deleted, which makes room for a few hundred more commits.
 2. When that is used up, changes wait in memory: in `Uncommitted`, and in the outbox. Detection and
    delivery go on, the status says so, and the commit is tried again every RETRY_S.
-3. If the agent is stopped first, it resolves upstream the incidents that the next run would not
-   know of: see upstream/incident_copies.py.
+3. If the agent ends first, the next run resolves the incidents that were not stored: see
+   daemon/broker_copies.py.
 """
 
 import logging
@@ -19,6 +19,7 @@ from agent.storage.tables import Table, key_of, with_checksum
 from agent.system.log import sparingly
 
 RETRY_S = 2.0
+RESERVE_NAME = "reserve"
 RESERVE_BYTES = 4 << 20
 RESERVE_RETRY_S = 30.0
 MAX_WAITING_BYTES = 8 << 20
@@ -32,7 +33,7 @@ class Reserve:
     """A file that only takes up room, so that there is something to delete."""
 
     def __init__(self, folder: Path) -> None:
-        self._path = folder / "reserve"
+        self._path = folder / RESERVE_NAME
         self._is_held = self._path.exists()
         self._retry_s = 0.0
 
