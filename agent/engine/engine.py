@@ -68,7 +68,7 @@ class Engine:
 
         With `counts_only`, alerts are counted but not built, and no recent readings are kept.
         """
-        self._now = now
+        self._now, self._utc_offset_s = now, now.utc_offset_s
         self._output = Output(site.site, run_id, listener, keeps_history, counts_only)
         self.counts = self._output.counts
         self._devices = devices = Devices(site, self._output, now)
@@ -253,10 +253,11 @@ class Engine:
 
     def _advance(self, now: GatewayTime) -> GatewayTime:
         """Fire all that is due. Returns `now`, corrected so that monotonic time never goes back."""
+        before_s, self._utc_offset_s = self._utc_offset_s, now.utc_offset_s
+        if abs(self._utc_offset_s - before_s) > JITTER_S:
+            self._follow_clock_step(now.moved_to(self._now.mono_s))
         if now.mono_s < self._now.mono_s:
             now = GatewayTime(self._now.mono_s, now.utc_s)
-        if abs(now.utc_offset_s - self._now.utc_offset_s) > JITTER_S:
-            self._follow_clock_step(now.moved_to(self._now.mono_s))
         if self._deadlines.next_s <= now.mono_s or self._outages.link_due_s <= now.mono_s:
             self._fire(now, inf)
         self._now = now

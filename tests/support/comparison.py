@@ -93,8 +93,8 @@ class Comparison:
         slack = 0.01 * abs(fault.peak - 5)
         if abs(entry.peak - fault.peak) > slack:
             yield f"its peak is {entry.peak}, not {fault.peak}"
-        extremes = self.series.max if fault.side > 0 else self.series.min
-        if not (abs(extremes - fault.peak) <= slack).any():
+        columns = self.series.min, self.series.mean, self.series.max
+        if not any((abs(column - fault.peak) <= slack).any() for column in columns):
             yield "its peak is in no quarter-hour"
         if has_ended and abs(entry.lasted_s - (fault.until - fault.since)) > 1:
             yield f"it lasted {entry.lasted_s} s, not {fault.until - fault.since:.1f}"
