@@ -45,8 +45,8 @@ MUTANTS = {
     ),
     "a crossing is not stored at once": (
         "engine/checkpoint.py",
-        "NEWS_BURST = 20",
-        "NEWS_BURST = -9",
+        "if mark.news_spent_s < now_s + (NEWS_BURST - 1) * SOON_S:",
+        "if False:",
     ),
     "aggregates do not commit with a record": (
         "engine/checkpoint.py",
@@ -77,8 +77,8 @@ MUTANTS = {
     "a note replaces the last": ("history/entries.py", "[*known.notes, note]", "[note]"),
     "a redelivery counts twice": (
         "daemon/redelivery.py",
-        "self.skipped += 1\n            return False",
-        "pass",
+        "if self._was_handled(arrival):",
+        "if False:",
     ),
     "a held value outweighs a backlog": ("history/columns.py", "& (room < seconds)", "& False"),
 }
