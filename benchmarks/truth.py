@@ -35,8 +35,8 @@ MUTANTS = {
     ),
     "a step of the clock is part of a length": (
         "engine/incidents.py",
-        "(self.until or now).device_s - self.since.device_s",
-        "(self.until or now).utc_s - self.since.utc_s",
+        "until.device_s - since.device_s",
+        "until.utc_s - since.utc_s",
     ),
     "a stop is no part of a length": (
         "engine/timing.py",

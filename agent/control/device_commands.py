@@ -3,7 +3,7 @@
 Each says what it did in a sentence, or raises AgentError and has changed nothing.
 """
 
-from collections.abc import Iterable, Set
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from agent.control.context import Context
@@ -12,6 +12,7 @@ from agent.control.names import candidates, find_device, find_devices, listed, n
 from agent.control.requests import Acknowledge, Relearn, SetMute
 from agent.history.recorder import Recorder
 from agent.history.types import MAX_NOTES, Note, PastIncident, PastMute, past_incident
+from agent.history.wording import describe_limits
 from agent.model.errors import AgentError
 from agent.model.events import Incident, utc
 from agent.model.text import moment
@@ -52,14 +53,15 @@ class DeviceCommands:
         now, entries = self._context.now, self._recorder.entries
         note = Note(utc(now.utc_s), request.by or origin, request.note)
         past = self._recorder.incident(request.target)
-        if past and (past.resolved or past.withheld):
+        if past and past.resolved:
             return self._acknowledge_past(past, request, note)
-        known = {
-            each.incident: entries.incident(each.incident) or past_incident(each)
-            for each in self._ack_targets(request)
-        }
+        targets = [] if past else self._ack_targets(request)
+        known = {i.incident: entries.incident(i.incident) or past_incident(i) for i in targets}
+        known |= {past.incident: past} if past else {}
         _check_room_for(note, known.values())
         incidents = self._engine.acknowledge(known, now, normal=request.normal)
+        if not incidents:
+            raise AgentError(f"{request.target} has no open incident.")
         for incident in incidents:
             entries.acknowledge(known[incident.incident], note)
         if request.normal:
@@ -138,11 +140,11 @@ class DeviceCommands:
             text = f"{new} now has the history of {old}, which had no models.{warning}"
         self._recorder.rename(old, new)
         site = self._context.site
-        lacking = site.settings_for(old).limits.keys() - site.settings_for(new).limits.keys()
-        if lacking and lacking <= self._limited_fields(new):
-            text += f" It has the limits of {old} too, until it has its own under `devices`."
-        elif lacking:
-            text += f" The limits of {old} do not apply to {new}: add them under `devices`."
+        if site.settings_for(old).limits != site.settings_for(new).limits:
+            in_force = describe_limits(self._engine.limits_in_force(new, all_fields=True))
+            text += (
+                f" Check the limits of {new}, which are: {in_force}. Set its own under `devices`."
+            )
         if old in site.devices:
             text += f" The site file still names {old}: change that under `devices`, and reload."
         return CommandOutcome(text, new)
@@ -151,10 +153,6 @@ class DeviceCommands:
         if name in self._engine.device_names():
             return ""
         return f" Nothing has been heard from {name} yet: if it is misspelt, `rename` it."
-
-    def _limited_fields(self, name: str) -> Set[str]:
-        detail = self._engine.detail(name)
-        return detail.limits.keys() if detail else set()
 
     def _ack_targets(self, request: Acknowledge) -> list[Incident]:
         """The open incidents that are meant: the one of that id, a device's, or an asset's."""
@@ -179,13 +177,14 @@ class DeviceCommands:
     def _acknowledge_past(
         self, past: PastIncident, request: Acknowledge, note: Note
     ) -> CommandOutcome:
-        """Add a note to an incident that has ended, or that a mute is withholding."""
-        state = "has already ended" if past.resolved else "is withheld by a mute"
+        """Acknowledge an incident that has ended, so that an operator can add a note later."""
         if request.normal:
-            raise AgentError(f"That incident {state}, so {past.device} cannot adopt it.")
+            raise AgentError(f"That incident has already ended, so {past.device} cannot adopt it.")
         _check_room_for(note, [past])
         self._recorder.entries.acknowledge(past, note)
-        text = f"That incident of {past.device} {state}. The acknowledgement is on record."
+        text = (
+            f"That incident of {past.device} had already ended. The acknowledgement is on record."
+        )
         return CommandOutcome(text, past.device)
 
 

@@ -40,7 +40,7 @@ class ListHistory(Struct, frozen=True, tag="history"):
 
 class Acknowledge(Struct, frozen=True, tag="ack"):
     target: Name
-    """A device, or an incident's id."""
+    """A device, an asset, or an incident's id."""
     note: Note | None = None
     normal: bool = False
     by: Annotated[str, Meta(max_length=MAX_BY)] | None = None

@@ -4,7 +4,7 @@ The subjects of such an incident are the names of its fields.
 """
 
 from collections.abc import Callable, Iterable
-from math import inf
+from math import inf, isclose
 
 from msgspec import UNSET
 
@@ -34,6 +34,8 @@ class Anomalies:
         self._past = past
         self._detector = self._new_detector(None)
         self._lacks_baseline = False
+        self._unchecked_s = -inf
+        """The time of the last reading that a mute kept from the detector."""
         self._is_reconciled = False
 
     def restore(self, stored: bytes | None) -> None:
@@ -69,6 +71,8 @@ class Anomalies:
         if not self._is_reconciled:
             self._reconcile(now.utc_s)
         adopted_since_s = None
+        if not learn:
+            self._unchecked_s = now.utc_s
         for change in self._detector.observe(numbers, states, now.utc_s) if learn else ():
             ended = self._apply(change, numbers | states, now)
             if ended and (ended.kind, ended.ending) == ("anomaly", "adopted"):
@@ -137,7 +141,7 @@ class Anomalies:
         """Tell the tracker of a change. Returns the incident that this resolves, if any."""
         name, wording, incidents = change.names[0], self._incidents.wording, self._incidents
         if change.state != "abnormal":
-            until = self._until(name, change.time_s, now) if change.kind == "anomaly" else now
+            until = self._until(change, now)
             return incidents.clear(change.kind, name, change.state, now, values, until)
         side: Side = 0
         if change.kind == "stuck":
@@ -160,14 +164,28 @@ class Anomalies:
         )
         return None
 
-    def _until(self, name: str, abnormal_s: float, now: DeviceTime) -> DeviceTime:
-        """When a field came back that the detector last found abnormal at `abnormal_s`."""
-        incident = self._incidents.find("anomaly", name)
+    def _until(self, change: Change, now: DeviceTime) -> DeviceTime:
+        """When the field came back that the detector no longer finds abnormal."""
+        name = change.names[0]
+        incident = self._incidents.find(change.kind, name)
         culprits = [each for each in incident.fields if each.name == name] if incident else []
-        if not (incident and culprits and abnormal_s):
+        if not (incident and culprits):
             return now
-        readings = [each for each in self._past_of(name) if each[0] >= incident.since.utc_s]
-        return _at(change_points.end(readings, culprits[0], abnormal_s), now)
+        since = incident.since
+        readings = [each for each in self._past_of(name) if each[0] >= since.utc_s]
+        if change.kind == "stuck":
+            moved = (t for t, value in readings if not isclose(value, culprits[0].value or 0.0))
+            until_s = next(moved, now.utc_s)
+        else:
+            abnormal_s = max(change.time_s or now.utc_s, self._unchecked_s)
+            until_s = change_points.end(readings, culprits[0], abnormal_s)
+        until = _at(until_s, now)
+        # If that is no later than the beginning, the clock has been set since the fault ended.
+        return (
+            until
+            if until.device_s > since.device_s
+            else since.moved_to(since.device_s + (until_s - since.utc_s))
+        )
 
     def _past_of(self, name: str) -> list[tuple[float, float]]:
         return [(time_s, values[name]) for time_s, values in self._past() if name in values]

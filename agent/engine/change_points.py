@@ -12,9 +12,12 @@ from msgspec import UNSET
 from agent.engine.excursion import Side
 from agent.model.events import Culprit
 
-CLEAR_SHARE = 0.25
+CLEAR_SHARE = 0.5
 """Noise takes healthy readings a little outside the usual range. A reading is clearly outside by
 this share of the range's width, or by half as much as the value that the incident quotes."""
+
+LEAD_READINGS = 3
+"""A fault may have begun this many readings before the detector's estimate."""
 
 Readings = Sequence[tuple[float, float]]
 """The UTC time and the value of each of a field's latest readings, oldest first."""
@@ -31,9 +34,13 @@ def onset(readings: Readings, field: Culprit, estimate_s: float) -> tuple[float,
     """The time of the fault's first reading, and the worst value from there on."""
     if not (side := abnormal_side(field)) or not readings:
         return estimate_s, field.value if side else None
-    first = min(range(len(readings)), key=lambda place: abs(readings[place][0] - estimate_s))
+    nearest = min(range(len(readings)), key=lambda place: abs(readings[place][0] - estimate_s))
+    # The search starts a little earlier, unless those readings lie outside the quoted range too.
+    # Then they are of another hour, which has another range.
+    first = max(nearest - LEAD_READINGS, 0)
+    first = nearest if _is_fault(readings[first][1], field) else first
     since_s = estimate_s
-    if first:
+    if nearest:
         # Otherwise the fault may have begun before the oldest of the readings.
         since_s = next((t for t, value in readings[first:] if _is_fault(value, field)), estimate_s)
     values = [value for time_s, value in readings if time_s >= since_s] + [field.value or 0.0]

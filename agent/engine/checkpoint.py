@@ -31,11 +31,13 @@ from agent.model.clocks import LONG_AGO, NEVER, GatewayTime, MonotonicSeconds
 SOON_S = 45.0
 """Progress waits up to this long, so that the progress of all devices shares one commit."""
 PROGRESS_S = FRESH_RECORD_S
+COUNT_SHARE = 0.2
+"""While a limit counts towards a short `for`, it is stored after each such share of that time."""
 CALIBRATION_SHARE = 0.2
 """A calibration is stored soon if this share of its readings in this run is not yet stored."""
 PEAK_STEP = 0.01
 """A peak is news each time that its distance from the bound has grown by this share."""
-NEWS_BURST = 20
+NEWS_BURST = 200
 """A device may store this many crossings and peaks at once, and earns one more every SOON_S. Past
 that they wait up to SOON_S, so that a value that chatters cannot wear out the card."""
 
@@ -46,7 +48,7 @@ Record = tuple[str, bytes | None]
 class _Mark(Struct):
     """What a device's stored records hold. The defaults describe a device with no records."""
 
-    device_version: object = (0, None)
+    device_version: object = (0, None, False)
     """The `_device_version` of the small record."""
     news: object = (0, [])
     """The `_news` of the small record."""
@@ -99,7 +101,7 @@ class Checkpoints:
         mark = self._marks[device.name] = _Mark()
         self._mark_device(device, mark)
         self._mark_models(device, mark)
-        mark.device_version = 0, device.mute.until
+        mark.device_version = 0, device.mute.until, bool(device.refused_fields)
         mark.models_version = 0, 0, device.is_calibrated, device.is_established
         mark.first_readings = device.alerts.readings
 
@@ -179,20 +181,23 @@ class Checkpoints:
                 self._look_soon(device, now_s)
         if not device.is_calibrated:
             self._look_soon(device, now_s)
+        self._look_for_progress(device, now_s)
+
+    def _look_for_progress(self, device: Device, now_s: MonotonicSeconds) -> None:
+        wait_s = min(max(COUNT_SHARE * device.limits.counting_to_s(), SOON_S), PROGRESS_S)
         self._progressing.add(device.name)
-        self._progress_s = min(self._progress_s, now_s + PROGRESS_S)
+        self._progress_s = min(self._progress_s, now_s + wait_s)
 
     def _look_soon(self, device: Device, now_s: MonotonicSeconds) -> None:
         self._soon.add(device.name)
         self._soon_s = min(self._soon_s, now_s + SOON_S)
 
     def _store_progress(self, device: Device, now_s: MonotonicSeconds) -> None:
-        is_counting = device.limits.is_counting()
+        is_counting = device.limits.counting_to_s() < NEVER
         if is_counting or _progress(device) != self._marks[device.name].progress:
             self._due[DEVICE + device.name] = None
         if is_counting:
-            self._progressing.add(device.name)
-            self._progress_s = now_s + PROGRESS_S
+            self._look_for_progress(device, now_s)
 
     def _store_soon(self, device: Device) -> None:
         mark, readings = self._marks[device.name], device.alerts.readings
@@ -207,7 +212,7 @@ class Checkpoints:
 
     def _record(self, key: str, now: GatewayTime) -> Record:
         if key == OUTAGES:
-            return key, pack(self._outages.stored())
+            return key, pack(self._outages.stored(now))
         name = key.partition(":")[2]
         if key.startswith(SOURCE):
             return key, pack(self.sources[name]) if name in self.sources else None
@@ -236,7 +241,7 @@ class Checkpoints:
 
 def _device_version(device: Device) -> object:
     """A value that differs whenever the small record must be stored at once."""
-    return device.incidents.changes, device.mute.until
+    return device.incidents.changes, device.mute.until, bool(device.refused_fields)
 
 
 def _models_version(device: Device) -> object:

@@ -29,12 +29,11 @@ JITTER_S = 0.5
 
 
 class Fall(Struct, frozen=True, gc=False):
-    """A counter has fallen. It was reset, or its meter is restarting and will recall its total."""
+    """A counter is below a total that it had. It was reset, or its meter has yet to recall that."""
 
-    depth: float
-    readings: int = 0
-    rises: int = 0
-    """`readings` and `rises` count those since. After RISES_BETWEEN_RESETS it was a reset."""
+    total: float
+    resting: int = 0
+    """The readings in which it has rested where it fell to. RESTING_READINGS once it has risen."""
 
 
 class Total(Struct, gc=False):
@@ -49,7 +48,8 @@ class Total(Struct, gc=False):
     def follow(self, before: "Total | None") -> bool:
         """Keep track of a fall. Returns whether the step from `before` is something consumed.
 
-        It is not if the counter falls, rests where it fell to, or jumps back to where it was.
+        It is not if the counter falls, rests where it fell to, or jumps back towards its total.
+        A jump is a step that covers over half of the way, since a meter may recall an older total.
         """
         if before is None:
             # The meter may be restarting just now, from a total that is not known.
@@ -57,16 +57,16 @@ class Total(Struct, gc=False):
             return False
         rise, fall = self.value - before.value, before.fall
         if rise < 0:
-            self.fall = Fall(-rise + (fall.depth if fall else 0.0))
+            self.fall = Fall(max(before.value, fall.total if fall else 0.0))
             return False
         if fall is None:
             return True
-        if rise > fall.depth / 2:
-            return False
-        rises = fall.rises + (rise > 0)
-        if rises < RISES_BETWEEN_RESETS:
-            self.fall = Fall(fall.depth, fall.readings + 1, rises)
-        return rises > 0 or fall.readings >= RESTING_READINGS
+        if not rise:
+            self.fall = Fall(fall.total, fall.resting + 1)
+            return fall.resting >= RESTING_READINGS
+        if self.value < fall.total:
+            self.fall = Fall(fall.total, RESTING_READINGS)
+        return rise <= (fall.total - before.value) / 2
 
     def rate_until(self, later: "Total", usual_gap_s: float) -> float | None:
         """The rise an hour up to a later total, or None across a burst.

@@ -23,7 +23,7 @@ from agent.engine.sensor_faults import SensorFaults
 from agent.engine.settings import settings_for
 from agent.engine.stored import DEVICE, StoredDevice, StoredModels
 from agent.engine.throttle import Throttle
-from agent.engine.timing import Batch
+from agent.engine.timing import JITTER_S, Batch
 from agent.engine.wording import Wording
 from agent.model.aggregates import Aggregate
 from agent.model.arrays import unpack
@@ -82,8 +82,7 @@ class Device:
         """The device is known to belong here, so it keeps its place and its silence matters."""
         self.resets = 0
         """How often in this run its models have been discarded, or a field has been forgotten."""
-        self.refused_fields_s: MonotonicSeconds = LONG_AGO
-        """When a new field last found no room."""
+        self.refused_fields = stored.refused_fields
         self.newest_s = stored.clock.time.utc_s
         """The time of its newest joined reading."""
         self._output, self._outages, self._memory = output, outages, memory
@@ -95,8 +94,14 @@ class Device:
         self.liveness.shift(shift_s)
         self.joiner.shift(shift_s)
         stopped_s = self.clock.resume(stored.saved, now)
+        # A gateway with no clock battery boots at the time at which it lost power. So after a boot,
+        # only a sensor's own clock can tell how much time has passed.
+        has_booted = abs(shift_s - stopped_s) > JITTER_S
+        unsure_s = self.clock.resumed_s if has_booted and not self.clock.last else LONG_AGO
         self.duplicates = Duplicates(stored.checksums)
-        self.fields = fields = Fields(stored.fields, stored.message_gaps, stored.heard_s, stopped_s)
+        self.fields = fields = Fields(
+            stored.fields, stored.message_gaps, stored.heard_s, stopped_s, unsure_s
+        )
         self.incidents = incidents = IncidentTracker(
             Wording(name, zone=site.zone),
             self._key,
@@ -105,7 +110,6 @@ class Device:
             stored.recoveries,
             self.clock,
         )
-        incidents.skip(stopped_s)
         self.mute = Mute(incidents, stored.mute, now)
         self.limits = Limits(incidents, fields, stored.limits, stopped_s)
         self.aggregates = Aggregates(self, stored.standing, self._finish_aggregate)
@@ -120,6 +124,7 @@ class Device:
         self.anomalies = Anomalies(self.settings.detect, incidents, self.alerts.window_readings)
         fields.restart_counters()
         self.configure(site, now)
+        incidents.resume(self.clock.at(now), stopped_s)
         if self.liveness.messages:
             self.start_new_limits(now)
 
@@ -350,8 +355,9 @@ class Device:
         if zone_changed or settings.detect != self.alerts.detect:
             self.restore_models(self.stored_models(now), now)
 
-    def limits_in_force(self) -> DeviceLimits:
-        limits, wording = self.limits.views(only_known=True), self.incidents.wording
+    def limits_in_force(self, all_fields: bool = False) -> DeviceLimits:
+        """The limits on the fields that the device has sent, or with `all_fields` on any."""
+        limits, wording = self.limits.views(only_known=not all_fields), self.incidents.wording
         units = {name: unit for name in limits if (unit := wording.unit(name))}
         states = sorted(self.fields.states.intersection(limits))
         return DeviceLimits(self.name, wording.label, limits, units, states)
@@ -403,6 +409,7 @@ class Device:
         self.joiner.forget(name)
         self.aggregates.expire([name], self.clock.time)
         self.fields.forget(name)
+        self.refused_fields.clear()
         self.fields.expect(self.limits.fields & {name})
         self._memory.grant(self.name, len(self.fields.known), self.settings.detect)
         self._count_reset()
@@ -417,12 +424,10 @@ class Device:
         room = self._memory.room_for_fields(self.name, before[0], wanted, settings.detect)
         configured = {*settings.limits, *settings.valid, *self.limits.fields}
         sample, refused = fields.admit(sample, configured, room)
-        if refused:
-            self._output.counts.refused_fields += refused
-            self.refused_fields_s = now.mono_s
-            self._output.shortages.note_fields(
-                self.name, len(fields.known) < MAX_FIELDS, now.mono_s
-            )
+        self._output.counts.refused_fields += len(refused)
+        if refused or self.refused_fields:
+            names = (self.refused_fields | refused) - fields.known
+            self.refused_fields = set(sorted(names)[:MAX_FIELDS])
         if before != (len(fields.known), len(fields.states)):
             self._follow_fields(sample.time)
         return sample
@@ -463,6 +468,7 @@ class Device:
             self.limits.stored(),
             self.aggregates.standing,
             self.former_name,
+            self.refused_fields,
             self.mute.stored(now),
             self.throttle.stored_times(),
             self.throttle.digest,

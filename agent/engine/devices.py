@@ -25,7 +25,7 @@ from agent.engine.stored import (
 )
 from agent.ingest.decoder import Decoder
 from agent.model.arrays import unpack
-from agent.model.clocks import LONG_AGO, GatewayTime
+from agent.model.clocks import GatewayTime
 from agent.model.errors import AgentError
 from agent.model.events import Resolution
 from agent.model.readings import MAX_FIELDS, RATE_SUFFIX, Reading, Rejected
@@ -125,7 +125,6 @@ class Devices:
         self._memory.max_bytes = site.max_memory_bytes
         self._output.shortages.clear()
         for device in self.by_name.values():
-            device.refused_fields_s = LONG_AGO
             device.configure(site, now)
             device.start_new_limits(now)
             self.deadlines.wake_by(device.name, now.mono_s)
@@ -133,8 +132,8 @@ class Devices:
     def follow_sources(self, decoder: Decoder, now: GatewayTime) -> None:
         """After a start or a reload, end what the site file no longer reads or has room for."""
         for device in list(self.by_name.values()):
-            # A device that is known only by a retained message is kept while it shows a fault.
-            if device.liveness.messages or device.limits.outside():
+            # A device that is known only by a retained message is kept for its limits.
+            if device.liveness.messages or any(check.latest for check in device.limits.checks):
                 self._drop_unread(device, decoder, now)
             elif not (device.is_named or device.alerts.readings):
                 self.remove(device, "reconfigured", now)
@@ -198,6 +197,13 @@ class Devices:
             for field, topic in sorted(topics.items()):
                 if topic and not decoder.reads(topic, name, field):
                     device.forget_field(field, "reconfigured", device.clock.at(now))
+            # A field that was refused for lack of memory, or now has a limit, may find room now.
+            device.refused_fields = {
+                field
+                for field in device.refused_fields - device.limits.fields
+                if len(fields.known) >= MAX_FIELDS
+                and decoder.reads(device.topic or "", name, field)
+            }
             return
         # The device's models are kept, in case another source turns out to read it.
         device.end("reconfigured", now)

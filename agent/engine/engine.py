@@ -21,8 +21,15 @@ from agent.engine.devices import Devices
 from agent.engine.field import real_faults
 from agent.engine.output import Listener, Output, tally
 from agent.engine.retained import shows_danger, take_retained
+from agent.engine.stored import OUTAGES
 from agent.engine.timing import JITTER_S, Batch, batch_of
-from agent.engine.views import device_detail, device_view, idle_limits, miscased_names
+from agent.engine.views import (
+    device_detail,
+    device_view,
+    idle_limits,
+    miscased_names,
+    unwatched_fields,
+)
 from agent.ingest.decoder import RETAINED, Decoder, own_filters
 from agent.model.aggregates import QUARTER_S, Aggregate
 from agent.model.arrays import pack
@@ -269,6 +276,8 @@ class Engine:
         The next start would take the step for time that has passed since a record was stored. So
         each device for which that matters is stored again.
         """
+        if self._outages.trackers:
+            self._output.touched[OUTAGES] = None
         for device in self._by_name.values():
             if device.mute.until or device.incidents.current or device.limits.peaks():
                 device.mute.follow_clock(now)
@@ -426,15 +435,16 @@ class Engine:
             each for d in muted for each in d.incidents.withheld_incidents(d.clock.at(self._now))
         ]
 
-    def limits_in_force(self, device: str) -> DeviceLimits:
+    def limits_in_force(self, device: str, *, all_fields: bool = False) -> DeviceLimits:
         found = self._by_name.get(device)
-        return found.limits_in_force() if found else DeviceLimits(device)
+        return found.limits_in_force(all_fields) if found else DeviceLimits(device)
 
     def view(self) -> EngineView:
         devices = [self._by_name[name] for name in self.device_names()]
         views = [device_view(each, self._silence.is_unheard(each), self._now) for each in devices]
         heard = [each.name for each in devices if each.liveness.messages]
         problems = idle_limits(devices) + miscased_names(self._devices.site.devices, heard)
+        problems += unwatched_fields(devices)
         problems += self._output.shortages.problems(self._now.mono_s) + self._decoder.problems()
         counts = self.counts.copy()
         counts.withheld = sum(len(view.withheld) for view in views)

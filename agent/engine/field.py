@@ -17,7 +17,7 @@ from agent.engine.counter import Counter, Total
 from agent.engine.debounce import Debounce
 from agent.engine.excursion import Excursion
 from agent.engine.sample import Sample
-from agent.model.clocks import LONG_AGO, DeviceSeconds, DeviceTime, UtcSeconds
+from agent.model.clocks import DeviceSeconds, DeviceTime, UtcSeconds
 from agent.model.readings import MAX_FIELDS, RATE_SUFFIX, Reading
 
 SILENCE_S = 600.0
@@ -65,6 +65,8 @@ class Field(Struct, gc=False):
     """The latest good value, which stands until the next. A state is 0 or 1."""
     changed_s: UtcSeconds | None = None
     """When a state last changed."""
+    retained: float | None = None
+    """Its value in the last retained message that the broker handed over."""
     heard_s: UtcSeconds | None = None
     """When it last came, with or without a good value."""
     stated_s: float = -inf
@@ -151,6 +153,7 @@ class Fields:
         messages: Cadence,
         heard_s: DeviceSeconds | None,
         stopped_s: float,
+        clock_step_s: DeviceSeconds,
     ) -> None:
         """`stopped_s` is how long the agent was stopped after it stored these."""
         self.by_name = fields
@@ -165,8 +168,8 @@ class Fields:
         """When the device's latest message was measured, or None before its first."""
         self._stopped_s = stopped_s
         """This much of the gap before the next message is the agent's, and no field's."""
-        self._clock_step_s: DeviceSeconds = LONG_AGO
-        """When a clock last stepped. No rate is measured from an earlier total."""
+        self._clock_step_s = clock_step_s
+        """When a clock last stepped, or may have. No rate is measured from an earlier total."""
         self._awaited_counters: dict[str, Counter] = {}
         """The counters that `learn` or `rename` brought, until their fields have a value."""
 
@@ -203,8 +206,10 @@ class Fields:
             for name in reading.states
         )
 
-    def admit(self, sample: Sample, configured: Container[str], room: int) -> tuple[Sample, int]:
-        """Add the sample's new fields. Returns it without those that were refused, and their count.
+    def admit(
+        self, sample: Sample, configured: Container[str], room: int
+    ) -> tuple[Sample, set[str]]:
+        """Add the sample's new fields. Returns it without those that were refused, and their names.
 
         There is `room` for that many more. Alarms and `configured` fields are admitted beyond it.
         """
@@ -228,7 +233,7 @@ class Fields:
         for name in faults:
             if name not in known:
                 self._set_kind(name, "number")
-        return replace(sample, values=values, faults=faults), len(refused)
+        return replace(sample, values=values, faults=faults), refused
 
     def mark_heard(self, sample: Sample, topic: str | None, settle_s: float = 0.0) -> None:
         """Note which fields a message had, and which it lacked.

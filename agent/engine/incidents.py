@@ -73,7 +73,7 @@ class OpenIncident(Struct, eq=False):
     opened: Incident | None = None
     """The incident's `open` message, or None while a mute withholds it."""
     withheld: Withheld | None = None
-    """What the history was told, if the incident began during a mute."""
+    """What the history was told, if the incident was found during a mute."""
     latest: float | None = None
     until: DeviceTime | None = None
     """When the fault ended. A check may set this while that is still to be confirmed."""
@@ -130,10 +130,6 @@ class OpenIncident(Struct, eq=False):
         if how != "recovered":
             self.ending = how
         self.last_values |= {f.name: values[f.name] for f in self.fields if f.name in values}
-
-    def lasted_s(self, now: DeviceTime) -> float:
-        """The fault's length so far. Device time leaves out any step of a clock."""
-        return round(max((self.until or now).device_s - self.since.device_s, 0.0), 3)
 
 
 class IncidentTracker:
@@ -219,8 +215,7 @@ class IncidentTracker:
         fault.measure(fault.fields[0].value if fault.fields else None)
         self.current.append(fault)
         if self.muted:
-            fault.withheld = Withheld(self._opening(fault, now), self.mute_reason)
-            self._output.withhold(fault.withheld)
+            self._withhold(fault, now)
         else:
             self._open(fault, now)
         self._changed(fault)
@@ -314,17 +309,36 @@ class IncidentTracker:
             if incident.settled_s is not None and incident.settled_s <= now.device_s:
                 self.end([incident], "recovered", now.moved_to(incident.settled_s))
 
-    def skip(self, stopped_s: float) -> None:
-        """The agent was stopped for this long, which is no part of a recovery that must last."""
+    def resume(self, now: DeviceTime, stopped_s: float) -> None:
+        """Go on after a start. The time that the agent was stopped is no part of a recovery."""
         for incident in self.current:
             if incident.settled_s is not None:
                 incident.settled_s += stopped_s
+            if incident.message is None:
+                # Format 2 kept no message for a withheld incident.
+                self._withhold(incident, now)
+                self._changed(incident)
         self._refresh()
+
+    def _withhold(self, incident: OpenIncident, now: DeviceTime) -> None:
+        incident.withheld = Withheld(self._opening(incident, now), self.mute_reason)
+        self._output.withhold(incident.withheld)
+
+    def _lasted_s(self, incident: OpenIncident, now: DeviceTime) -> float:
+        """The fault's length so far. Device time leaves out any step of a clock."""
+        since, until = incident.since, incident.until or now
+        lasted_s = until.device_s - since.device_s
+        if self._clock and self._clock.last and until.utc_s >= since.utc_s:
+            # Device time also runs on through a backlog of older readings.
+            lasted_s = min(lasted_s, until.utc_s - since.utc_s)
+        return round(max(lasted_s, 0.0), 3)
 
     def _same_fault(self, new: OpenIncident) -> OpenIncident | None:
         same_kind = self.of_kind(new.kind)
         for incident in same_kind:
-            if not set(new.subjects).isdisjoint(incident.subjects):
+            # An acknowledgement does not cover a subject that has recovered, and fails again.
+            covered = incident.abnormal if incident.acknowledged else None
+            if not set(new.subjects).isdisjoint(covered or incident.subjects):
                 return incident
         if new.kind in ("stuck", "sensor_fault"):
             # A dead probe takes several fields with it, though each is noticed in its own time.
@@ -387,7 +401,7 @@ class IncidentTracker:
         if (opened := incident.message) is None:
             return
         time_s = max(now.utc_s, incident.opened_s)
-        until, lasted_s = incident.until, incident.lasted_s(now)
+        until, lasted_s = incident.until, self._lasted_s(incident, now)
         fields = [replace(f, value=incident.last_values.get(f.name)) for f in incident.fields]
         resolved = replace(
             opened,
@@ -422,7 +436,7 @@ class IncidentTracker:
             unit=self._unit(opened.fields),
             peak=UNSET if incident.peak is None else incident.peak,
             latest=UNSET if incident.latest is None else incident.latest,
-            lasted_s=incident.lasted_s(now),
+            lasted_s=self._lasted_s(incident, now),
             acknowledged=incident.acknowledged,
         )
 

@@ -21,7 +21,7 @@ from agent.engine.cadence import Cadence
 from agent.engine.debounce import ROUNDING_S, Debounce
 from agent.engine.excursion import Excursion, Side, side_of
 from agent.engine.incidents import IncidentTracker, OpenIncident
-from agent.engine.moving_average import PARTS, Parts, mean_of, with_part
+from agent.engine.moving_average import PARTS, Parts, mean_of, since_change_s, with_part
 from agent.engine.sample import Sample
 from agent.model.clocks import (
     HOUR_S,
@@ -108,7 +108,8 @@ class LimitCheck:
         """The state as of the last reading."""
         self.due_s: DeviceSeconds = NEVER
         self.crossings = 0
-        """How often a value has crossed a bound that no later reading would be sure to show."""
+        """How often the value has crossed a bound, which must be stored at once. A steady field's
+        crossing is left out if it only feeds an average, or is outside the schedule."""
         self._change_s: DeviceSeconds = LONG_AGO
         """When the incident may open or resolve if the value holds. If the value stands, this is
         `due_s`. If it does not, the next reading catches up with it."""
@@ -182,11 +183,13 @@ class LimitCheck:
 
     def check_value(self, value: float, sample: Sample) -> None:
         value, now = self.counted_as(value), sample.time
-        if sample.is_late and self.bounds.holds(value) and (incident := self.incident):
+        if sample.is_late and (incident := self.incident):
             # An older reading cannot show that the fault is over, but it may show when it ended.
-            if incident.until is None and incident.since.utc_s < now.utc_s:
-                incident.until = now
-            return
+            if now.utc_s < incident.since.utc_s:
+                return
+            if side_of(value, self.bounds) != incident.side:
+                incident.until = incident.until or now
+                return
         state, projected, newest = self.state, self._projected, None
         side_before = side_of(state.value, self.bounds) if state else 0
         if state is None:
@@ -206,11 +209,12 @@ class LimitCheck:
             self.crossings += is_compared or not self._cadence.is_steady()
         self._decide(state, now)
 
-    def check_rate(self, rate: float, now: DeviceTime) -> None:
-        """A rate describes the time before its reading, all of which must be in the schedule."""
+    def check_rate(self, rate: float, now: DeviceTime, gap_s: float) -> None:
+        """A rate describes the `gap_s` before its reading, all of which must be in the schedule."""
         rate = self.counted_as(rate)
-        state = self.state = self.state or LimitState(rate, now.device_s)
-        began = now.moved_to(min(state.at_s, now.device_s))
+        began = now.moved_to(now.device_s - gap_s)
+        state = self.state = self.state or LimitState(rate, began.device_s)
+        state.at_s = max(state.at_s, began.device_s)
         state.applies = self.applies_at(began.utc_s) and self.applies_at(now.utc_s - 1)
         state.value, state.stands = rate, False
         self._compare(state, began)
@@ -301,13 +305,29 @@ class LimitCheck:
             state.fault.level, state.excursion = 0.0, None
         elif side and state.applies and not (incident and self._covers(incident, side, now)):
             state.fault.threshold = float(self.limit.hold)
-            state.excursion = (state.excursion or Excursion(now)).including(compared)
+            state.excursion = (
+                state.excursion or Excursion(self._onset(state, side, now))
+            ).including(compared)
             if average and incident and side == incident.side:
                 # The average must first lose the values of the earlier period.
                 state.fault.threshold += average
         if incident:
             self._follow(incident, compared, side, state, now)
         return side
+
+    def _onset(self, state: LimitState, way: int, now: DeviceTime, side: int = 0) -> DeviceTime:
+        """When the values began to lie above a bound, or with a negative `way` below it.
+
+        An average crosses its bound only some time after that. `side` chooses the bound, which is
+        otherwise the one that lies that way.
+        """
+        bound = self.bounds.max if (side or way) > 0 else self.bounds.min
+        if not self.limit.average or bound is None:
+            return now
+        onset = now.moved_to(now.device_s - since_change_s(state.parts, bound, way))
+        # The parts leave out the time outside the schedule, so they date only the present period.
+        is_in_this_period = not self._schedule or self._schedule.end_s(onset.utc_s) >= now.utc_s
+        return onset if is_in_this_period else now
 
     def _covers(self, incident: OpenIncident, side: Side, now: DeviceTime) -> bool:
         """Whether a value that is outside on this side is still this incident's fault."""
@@ -325,7 +345,7 @@ class LimitCheck:
         is_the_fault = bool(side) and state.applies and not state.is_new_fault
         incident.measure(compared, may_be_peak=is_the_fault)
         if not side and incident.until is None:
-            incident.until = now
+            incident.until = self._onset(state, -incident.side, now, incident.side)
         elif is_the_fault and incident.until and incident.until.device_s <= now.device_s:
             incident.until = None
         if incident.opened is None and is_the_fault:

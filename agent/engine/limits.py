@@ -2,14 +2,16 @@
 
 from collections.abc import Container, Mapping
 from datetime import tzinfo
+from itertools import count
+from math import inf
 
-from msgspec import UNSET, Struct
+from msgspec import Struct
 from msgspec.structs import astuple
 
-from agent.config.detection import DeviceSettings, Limit
+from agent.config.detection import Bounds, DeviceSettings, Limit
 from agent.engine.cadence import Cadence
 from agent.engine.field import Fields
-from agent.engine.incidents import IncidentTracker, OpenIncident
+from agent.engine.incidents import IncidentTracker
 from agent.engine.limit_check import LimitCheck, LimitState
 from agent.engine.sample import Sample
 from agent.model.clocks import NEVER, DeviceSeconds, DeviceTime
@@ -106,7 +108,7 @@ class Limits:
                 and name in rates
                 and (total := self._fields.by_name[name].total)
             ):
-                check.check_rate(rates[name], total.time)
+                check.check_rate(rates[name], total.time, total.gap_s)
         self._update_due()
 
     def advance(self, now: DeviceTime) -> None:
@@ -153,9 +155,9 @@ class Limits:
         """The fields that are outside a limit now, with or without an incident."""
         return sorted({check.field for check in self.checks if check.is_outside})
 
-    def is_counting(self) -> bool:
-        """Whether an incident will open, unless a value comes back inside first."""
-        return any(state.is_new_fault for check in self.checks if (state := check.latest))
+    def counting_to_s(self) -> float:
+        """The shortest `for` that is being counted towards an incident, or inf if there is none."""
+        return min([state.fault.threshold for c in self.checks if (state := c.latest)], default=inf)
 
     def peaks(self) -> list[tuple[float, float]]:
         """The peak of each excursion that is no incident yet, with the bound that it broke."""
@@ -194,19 +196,34 @@ class Limits:
             if check in new and old.subject not in taken:
                 new.remove(check)
                 taken.add(old.subject)
-                check.subject = old.subject
-                if old.state:
-                    check.start_from(old.state, now, self._stopped_s)
+                self._go_on(check, old, now)
         taken |= {old.subject for old in before}
-        for check in new:
-            while check.subject in taken:
-                check.subject += "\n"
-            taken.add(check.subject)
+        unused = (name for n in count(1) if (name := f"{checks[0].field}\n{n}") not in taken)
+        for check, subject in zip(new, unused, strict=False):
+            check.subject = subject
+
+    def _go_on(self, check: LimitCheck, old: StoredLimit, now: DeviceTime) -> None:
+        """What rests on a value that a wider limit takes in is dropped: an incident, or a count."""
+        check.subject, state = old.subject, old.state
+        if incident := check.incident:
+            value = state.compared if state and state.compared is not None else incident.latest
+            if _was_widened(old.limit, check, value):
+                self._incidents.end([incident], "reconfigured", now)
+        if state and (excursion := state.excursion):
+            extremes = excursion.lowest, excursion.highest
+            if any(_was_widened(old.limit, check, value) for value in extremes):
+                state.restart_counts()
+        if state:
+            check.start_from(state, now, self._stopped_s)
 
     def _likeness(
         self, check: LimitCheck, old: StoredLimit, now: DeviceTime
     ) -> tuple[bool, bool, int] | None:
-        """A sort key for how like an earlier limit this one is. None if it cannot be the same."""
+        """A sort key for how like an earlier limit this one is. None if it cannot be the same.
+
+        An equal bound counts most, then that the earlier one has an incident, and then the number
+        of equal settings.
+        """
         new, incident = check.view, self._incidents.find("limit", old.subject)
         if (bool(new.average_s), new.above) != (bool(old.limit.average_s), old.limit.above):
             return None
@@ -220,22 +237,16 @@ class Limits:
         return any(a == b for a, b in shared), incident is not None, same_settings
 
     def _end_unsupported(self, now: DeviceTime) -> None:
-        """End as `reconfigured` each incident whose limit is gone, or now takes in its value."""
-        checks = {check.subject: check for check in self.checks}
-        for incident in self._incidents.of_kind("limit"):
-            check = checks.get(incident.subjects[0])
-            if check and not _was_widened(check, incident):
-                continue
-            if check:
-                check.reset()
-            self._incidents.end([incident], "reconfigured", now)
+        """End as `reconfigured` each incident that no limit has carried on."""
+        subjects = {check.subject for check in self.checks}
+        gone = [
+            each for each in self._incidents.of_kind("limit") if each.subjects[0] not in subjects
+        ]
+        self._incidents.end(gone, "reconfigured", now)
 
 
-def _was_widened(check: LimitCheck, incident: OpenIncident) -> bool:
-    """Whether the value is inside the limit now, but outside the bounds in the incident."""
-    compared = check.state.compared if check.state else None
-    value, quoted = incident.latest if compared is None else compared, incident.fields[0]
+def _was_widened(old: LimitView, check: LimitCheck, value: float | None) -> bool:
+    """Whether this value broke the limit as it was, and is inside it as it is."""
     if value is None or not check.bounds.holds(value):
         return False
-    too_high = quoted.high is not UNSET and value > quoted.high
-    return too_high or (quoted.low is not UNSET and value < quoted.low)
+    return not Bounds(old.bound(-1), old.bound(1)).holds(value)

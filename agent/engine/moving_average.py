@@ -32,3 +32,16 @@ def mean_of(parts: Parts, span_s: float) -> float | None:
         return None
     # Rounding keeps a value that rests exactly on its bound from averaging just outside it.
     return float(f"{sum(part_s / total_s * mean for part_s, mean in parts):.12g}")
+
+
+def since_change_s(parts: Parts, bound: float, way: int) -> float:
+    """For how long the values have lain above the bound, or with a negative `way` below it.
+
+    This is the CUSUM estimate of a change point: the latest stretch whose excess adds up to most.
+    """
+    best, best_s, excess, seconds = 0.0, 0.0, 0.0, 0.0
+    for part_s, mean in reversed(parts):
+        excess, seconds = excess + way * (mean - bound) * part_s, seconds + part_s
+        if excess > best:
+            best, best_s = excess, seconds
+    return best_s

@@ -55,7 +55,7 @@ class Mute:
             self.until = GatewayTime(now.mono_s + left_s, now.utc_s + left_s)
 
     def update(self, when: DeviceTime, wait_s: float = 0.0) -> None:
-        """Mute or unmute the device. A buffered reading is muted as it would have been live.
+        """Mute or unmute the device. `mute_during` goes by the time of a buffered reading.
 
         If `mute_during` has ended with an incident withheld, the mute lasts up to `wait_s` longer,
         so that the next reading can show that the fault is over.

@@ -25,6 +25,7 @@ def relearn(devices: Devices, name: str, now: GatewayTime) -> None:
         return
     device.flush(now)
     device.discard_models("relearned", now)
+    device.refused_fields.clear()
     gone = set(device.long_absent_fields())
     for each, field in device.fields.by_name.items():
         if field.is_missing or (
@@ -46,7 +47,9 @@ def acknowledge(
     trackers = {name: device.incidents for name, device in devices.by_name.items()}
     for name, tracker in (trackers | devices.outages.trackers).items():
         found = {
-            i.opened.incident: i for i in tracker.current if i.opened and i.opened.incident in ids
+            i.message.incident: i
+            for i in tracker.current
+            if i.message and i.message.incident in ids
         }
         if found and normal:
             learned = _only_learned(found)
@@ -55,14 +58,14 @@ def acknowledge(
         elif found:
             for incident in found.values():
                 tracker.acknowledge(incident)
-            done += [each.opened for each in found.values() if each.opened]
+            done += [each.message for each in found.values() if each.message]
     return done
 
 
 def rename(devices: Devices, old: str, new: str, now: GatewayTime) -> None:
     """Give the old device's models and mute to the new name, in place of any that it has.
 
-    The new name also gets the limits that the site file gives only to the old one.
+    The new name also gets the old one's limits, as `settings_for` says.
     """
     device = devices.find(old)
     if new == old:
@@ -74,7 +77,7 @@ def rename(devices: Devices, old: str, new: str, now: GatewayTime) -> None:
     if is_new:
         cadence = device.liveness.cadence
         renamed.liveness.cadence = replace(cadence, gaps_s=cadence.gaps_s[:])
-    if device.settings.limits.keys() - renamed.settings.limits.keys():
+    if device.settings.limits:
         renamed.former_name = device.former_name or old
         renamed.configure(devices.site, now)
         renamed.start_new_limits(now)

@@ -18,7 +18,6 @@ from agent.model.clocks import (
     DeviceTime,
     GatewayTime,
     MonotonicSeconds,
-    UtcSeconds,
 )
 from agent.model.events import BROKER_SCOPE, Incident, Resolution, source_scope
 
@@ -60,13 +59,15 @@ class Outages:
         self._on_end = on_end
 
     def restore(self, stored: StoredOutages, now: GatewayTime) -> None:
-        for scope, incidents in stored.items():
-            for incident in incidents:
-                incident.since = _earlier(incident.since.utc_s, now)
+        stopped_s = max(now.utc_s - stored.saved.utc_s, 0.0)
+        shift_s = now.mono_s - stored.saved.mono_s - stopped_s
+        for scope, incidents in stored.incidents.items():
+            for each in incidents:
+                each.since = DeviceTime(each.since.device_s + shift_s, each.since.utc_s)
             self._add_tracker(scope, incidents)
 
-    def stored(self) -> StoredOutages:
-        return {scope: tracker.current for scope, tracker in self.trackers.items()}
+    def stored(self, now: GatewayTime) -> StoredOutages:
+        return StoredOutages(now, {scope: each.current for scope, each in self.trackers.items()})
 
     def open_incidents(self, now: GatewayTime) -> list[Incident]:
         trackers = self.trackers.values()
@@ -105,13 +106,15 @@ class Outages:
         """The link has been down for LINK_GRACE_S."""
         self.link_due_s = NEVER
         what = "the agent has no connection, so no sensor is being watched"
-        self.begin(BROKER_SCOPE, what, now.utc_s - LINK_GRACE_S, now, _LINK)
+        self.begin(BROKER_SCOPE, what, LINK_GRACE_S, now, _LINK)
 
     def begin(
-        self, scope: str, what: str, since_s: UtcSeconds, now: GatewayTime, subject: str = ""
+        self, scope: str, what: str, quiet_s: float, now: GatewayTime, subject: str = ""
     ) -> None:
+        """Nothing of this scope has been heard for `quiet_s`."""
         if scope not in self.trackers:
-            fault = OpenIncident("silent", "critical", what, _earlier(since_s, now), [], [subject])
+            since = _for_tracker(now.moved_to(now.mono_s - quiet_s))
+            fault = OpenIncident("silent", "critical", what, since, [], [subject])
             self._add_tracker(scope, []).report(fault, _for_tracker(now))
 
     def end(self, scope: str, how: Resolution, now: GatewayTime) -> None:
@@ -123,10 +126,6 @@ class Outages:
         wording = Wording(scope, zone=self.zone)
         self.trackers[scope] = IncidentTracker(wording, OUTAGES, self._output, incidents)
         return self.trackers[scope]
-
-
-def _earlier(utc_s: UtcSeconds, now: GatewayTime) -> DeviceTime:
-    return DeviceTime(_for_tracker(now).device_s - max(now.utc_s - utc_s, 0.0), utc_s)
 
 
 def _for_tracker(now: GatewayTime) -> DeviceTime:

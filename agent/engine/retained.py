@@ -31,24 +31,29 @@ def shows_danger(retained: Reading, settings: DeviceSettings) -> bool:
 def take_retained(device: Device, retained: Reading, topic: str, now: GatewayTime) -> None:
     device.flush_joiner(now)
     values = retained.values | {name: float(state) for name, state in retained.states.items()}
-    if not (news := {name: x for name, x in values.items() if _is_news(device, name, x, retained)}):
-        return
-    sample = device.admit_fields(Sample(retained, device.clock.at(now), news, ()), now)
-    device.topic = device.topic or topic
-    device.limits.check(sample)
-    for name, value in sample.values.items():
-        field = device.fields.by_name[name]
-        field.topic = topic
-        field.hold(value, now.utc_s)
-        device.aggregates.add(name, value, device.clock.dated_at(now))
-    device.touch()
+    if news := {name: x for name, x in values.items() if _is_news(device, name, x, retained)}:
+        # A stated time is believed as far back as the device's last message.
+        when = device.clock.at(now)
+        age_s = max(now.utc_s - (retained.time_s or now.utc_s), 0.0)
+        when = when.moved_to(max(when.device_s - age_s, min(device.heard_s, when.device_s)))
+        sample = device.admit_fields(Sample(retained, when, news, ()), now)
+        device.topic = device.topic or topic
+        device.limits.check(sample)
+        for name, value in sample.values.items():
+            device.fields.by_name[name].topic = topic
+            device.fields.by_name[name].hold(value, when.utc_s)
+            device.aggregates.add(name, value, when)
+        device.touch()
+    for name in values.keys() & device.fields.known:
+        device.fields.by_name[name].retained = values[name]
 
 
 def _is_news(device: Device, name: str, value: float, retained: Reading) -> bool:
     """Whether a retained value is valid, differs from the field's, and may well be newer.
 
-    A sensor that has stopped retaining leaves its last retained message behind for good. So where
-    the next number is due anyway, a retained one counts only if it breaks a limit.
+    A sensor that has stopped retaining leaves its last retained message behind for good. So a
+    number is no news if it was the retained one last time too. And where the next number is due
+    anyway, a retained one counts only if it breaks a limit.
     """
     field, stated_s = device.fields.by_name.get(name), sensor_time_s(retained)
     if not device.sensor_faults.is_valid(name, value):
@@ -58,6 +63,8 @@ def _is_news(device: Device, name: str, value: float, retained: Reading) -> bool
     if value == field.value or (stated_s is not None and stated_s <= field.stated_s):
         return False
     cadence = field.cadence
+    if field.kind == "number" and value == field.retained:
+        return False
     if field.kind == "number" and len(cadence.gaps_s) >= KNOWN_GAPS and cadence.is_even():
         checks = device.limits.of_readings.get(name, ())
         return any(not check.bounds.holds(value) for check in checks)

@@ -189,8 +189,9 @@ class SensorFaults:
         heard_s: UtcSeconds = min(field.heard_s or NEVER for field in fields)
         what = f"{are} no longer reported" if heard_s < NEVER else f"{have} never been reported"
         what = f"{listed(names)} {what}, though the device is heard"
-        since_s = min(heard_s, now.utc_s - fields[0].absent_s)
-        since = DeviceTime(now.device_s - (now.utc_s - since_s), since_s)
+        times = [field.joined.time for field in fields if field.joined]
+        times.append(now.moved_to(now.device_s - fields[0].absent_s))
+        since = min(times, key=lambda time: time.device_s)
         self._aggregates.expire(names, now)
         self._report([Culprit(name, None, None) for name in names], what, Excursion(since), now)
 

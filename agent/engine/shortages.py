@@ -1,13 +1,12 @@
-"""What has gone unwatched for lack of room, as problems for the status, each with its fix."""
+"""The devices and messages that have gone unwatched for lack of room, as problems with a fix."""
 
 from agent.model.clocks import DAY_S, MonotonicSeconds
-from agent.model.readings import MAX_FIELDS, Rejected
+from agent.model.readings import Rejected
 
 SHOWN_S = DAY_S
 """A shortage is shown for this long after it last cost something, or until a reload. It must
 outlast the gap between a slow device's messages."""
 MEMORY_FIX = "raise max_memory_megabytes, or leave out devices or fields under sources"
-_FIELDS_FIX = "choose the fields with include or exclude under sources, or give them limits"
 
 _TOO_LARGE = ("too_many_fields", "batch_too_long", "too_large", "too_deep", "name_too_long")
 """The reasons to reject a message that may be sound, and only exceeds one of the agent's bounds."""
@@ -22,12 +21,6 @@ class Shortages:
     def note_device(self, detail: str, now_s: MonotonicSeconds) -> None:
         """A device has been refused a place, or has lost it. `detail` says why, and the fix."""
         self._note("devices", f"a device is not being watched: {detail}", now_s)
-
-    def note_fields(self, device: str, for_memory: bool, now_s: MonotonicSeconds) -> None:
-        cause = f"for lack of memory; {MEMORY_FIX}"
-        if not for_memory:
-            cause = f"since a device may have {MAX_FIELDS}; {_FIELDS_FIX}"
-        self._note("fields", f"new fields of {device!r} are not being watched, {cause}", now_s)
 
     def note_rejection(self, rejected: Rejected, topic: str, now_s: MonotonicSeconds) -> None:
         if rejected.reason in _TOO_LARGE:

@@ -150,9 +150,11 @@ class Silence:
         for scope, witnesses in scopes.items():
             if any(_gaps_missed(each, now) > overdue_gaps for each in witnesses):
                 count = 1 + len(others if scope == BROKER_SCOPE else witnesses)
-                since_s = max(_last_heard(each, now).utc_s for each in [device, *witnesses])
+                together_s = min(d.clock.at(now).device_s - d.heard_s for d in [device, *witnesses])
                 who = "both" if count == 2 else f"all {count}"
-                self.outages.begin(scope, f"{who} devices have gone quiet together", since_s, now)
+                self.outages.begin(
+                    scope, f"{who} devices have gone quiet together", together_s, now
+                )
                 device.liveness.excused_s = now.mono_s
                 return True
             if witnesses and may_wait:

@@ -4,7 +4,7 @@
 |---|---|
 | `device:NAME` | `StoredDevice`: small, and committed together with the device's events |
 | `models:NAME` | `StoredModels`: large, and saved now and then |
-| `outages` | The open incidents of the broker and of whole sources, by the name they go under |
+| `outages` | `StoredOutages`: the open incidents of the broker and of whole sources |
 | `source:KEY` | A table of text that the decoder remembers, such as Sparkplug's aliases |
 
 The records hold the engine's working structs as they are. The names of their attributes are
@@ -33,8 +33,13 @@ MODELS = "models:"
 OUTAGES = "outages"
 SOURCE = "source:"
 
-StoredOutages = dict[str, list[OpenIncident]]
 StoredSource = dict[str, str]
+
+
+class StoredOutages(Struct):
+    saved: GatewayTime
+    incidents: dict[str, list[OpenIncident]]
+    """By the name that they go under. Their device time is the monotonic time of that run."""
 
 
 class StoredDevice(Struct):
@@ -58,6 +63,8 @@ class StoredDevice(Struct):
     standing: dict[str, StandingValue] = {}
     former_name: str | None = None
     """The name that `rename` took from the device, if that name had limits."""
+    refused_fields: set[str] = set()
+    """Up to MAX_FIELDS of the fields that have found no room."""
     mute: StoredMute | None = None
     alerts_sent: list[GatewayTime] = []
     digest: PendingDigest | None = None

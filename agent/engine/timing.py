@@ -1,8 +1,8 @@
 """When a reading happened. This is the only place that weighs a sensor's clock against ours.
 
 Each reading gets two times. *Device time* measures durations: a buffered batch passes in it as it
-would have live, and a step of either clock is left out. It goes back only where a device sends a
-batch after live readings. *UTC* is what is shown, and what schedules follow.
+would have live, and a step of either clock is left out. It also runs on through a backlog of
+older readings, and while the agent is stopped. *UTC* is what is shown, and what schedules follow.
 
 A *stated* time is what the sensor's own clock said, and a *step* is the difference of two of them.
 """
@@ -127,7 +127,7 @@ class DeviceClock(Struct):
     previous: Delivery = _LIVE
     """How the previous reading was delivered."""
     lag_s: float = 0.0
-    """How long before its arrival the previous reading is dated."""
+    """How long before its arrival the newest reading is dated."""
     resumed_s: DeviceSeconds = LONG_AGO
     """When the agent last started."""
 
@@ -191,7 +191,9 @@ class DeviceClock(Struct):
         else:
             outdated = self._is_outdated(reading, stated_s, fields)
             time, delivery = self._date_new(reading, stated_s, claimed_s, arrival, batch, outdated)
-        stepped, self.lag_s = has_stepped(self.time, time), arrival.utc_s - time.utc_s
+        stepped = has_stepped(self.time, time)
+        if not delivery.is_late:
+            self.lag_s = arrival.utc_s - time.utc_s
         self.time, self.arrival_s, self.previous = time, arrival.mono_s, delivery
         values = reading.values
         if reading.states:

@@ -6,12 +6,14 @@ from datetime import datetime
 
 from agent.engine.device import Device
 from agent.engine.liveness import KNOWN_MESSAGES
-from agent.engine.shortages import SHOWN_S
+from agent.engine.shortages import MEMORY_FIX
 from agent.model.clocks import GatewayTime
 from agent.model.events import utc
-from agent.model.readings import RATE_SUFFIX
+from agent.model.readings import MAX_FIELDS, RATE_SUFFIX
 from agent.model.views import DeviceDetail, DeviceState, DeviceView
 
+REGULAR_GAP = 2
+"""A field is in most of its device's readings if it is in at least one of this many."""
 NAMED_FIELDS = 8
 """How many of a device's fields are listed beside a limit that matches none of them."""
 
@@ -26,7 +28,7 @@ def device_view(device: Device, unheard: bool, now: GatewayTime) -> DeviceView:
         quiet_s = now.mono_s - liveness.last_s
         unheard = unheard or quiet_s > liveness.allowance_s(may_send_only_changes=True)
     values = sorted(fields.values().items(), key=lambda item: item[0] not in device.limits.fields)
-    is_incomplete = bool(stale) or now.mono_s - device.refused_fields_s < SHOWN_S
+    is_incomplete = bool(stale or device.refused_fields)
     changed = {name: fields.by_name[name].changed_s for name in sorted(fields.states)}
     return DeviceView(
         device.name,
@@ -87,6 +89,20 @@ def idle_limits(devices: Iterable[Device]) -> list[str]:
     ]
 
 
+def unwatched_fields(devices: Iterable[Device]) -> list[str]:
+    """A sentence on the fields that have found no room, of the first device that has any."""
+    for device in devices:
+        if device.refused_fields:
+            cause = f"for lack of memory; {MEMORY_FIX}"
+            if len(device.fields.known) >= MAX_FIELDS:
+                cause = f"since a device may have {MAX_FIELDS}; choose with include under sources"
+            example = min(device.refused_fields)
+            return [
+                f"fields of {device.name!r}, such as {example!r}, are not being watched, {cause}"
+            ]
+    return []
+
+
 def miscased_names(globs: Iterable[str], devices: Iterable[str]) -> list[str]:
     """A sentence for each entry under `devices` that would match a device but for its case."""
     folded = {name.casefold(): name for name in devices}
@@ -129,19 +145,20 @@ def _stale_fields(device: Device) -> dict[str, datetime | None]:
 
 
 def _calibration(device: Device) -> float:
-    """How far the device has come, and each number that is in every one of its readings.
+    """How far the device has come, and each number that is in most of its readings.
 
-    Such a number lags behind if it is new, or the export that was learned from lacked it.
+    Such a number lags behind if it is new, or the export that was learned from lacked it. A field
+    that seldom comes is left out, since it would keep its device calibrating for months.
     """
     if device.fields.only_states:
         return 1.0
-    regular = (
-        name
-        for name, field in device.fields.by_name.items()
-        if field.kind == "number" and field.joined and field.always_comes and not field.missed
-        if not (field.counter and field.counter.is_confirmed)
-    )
-    return min([device.alerts.calibration, *map(device.anomalies.progress, regular)])
+    rows, progress = device.joiner.rows, device.alerts.calibration
+    for name, field in device.fields.by_name.items():
+        is_level = field.kind == "number" and not (field.counter and field.counter.is_confirmed)
+        joined = field.joined if field.cadence.gaps_s else None
+        if is_level and joined and max(joined.gap, rows - joined.row - 1) <= REGULAR_GAP:
+            progress = min(progress, device.anomalies.progress(name))
+    return progress
 
 
 def _some_fields(device: Device) -> str:

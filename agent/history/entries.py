@@ -195,7 +195,7 @@ class Entries:
 
 
 def _completed(entry: _Entry) -> _Entry:
-    """Release 0.2.0 kept one note, and only the time at which an end was confirmed."""
+    """The entry, with `notes` and `lasted_s` filled in if release 0.2.0 stored it without them."""
     if isinstance(entry, PastIncident) and entry.acknowledged_at and not entry.notes:
         entry = replace(entry, notes=[Note(entry.acknowledged_at, None, entry.note)])
     if isinstance(entry, PastIncident) and entry.resolved and entry.lasted_s is None:

@@ -107,7 +107,7 @@ class Recorder(Part):
 
     def rename(self, old: str, new: str) -> None:
         self.collect()
-        # The limits in force belong to each name, and do not move with the history.
+        # Past limits move with the history, but each name keeps those that are in force.
         self.entries.set_limits(DeviceLimits(old), utc(self._engine_time().utc_s))
         self.aggregates.rename(old, new)
         self.entries.rename(old, new)

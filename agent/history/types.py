@@ -66,7 +66,7 @@ class PastIncident(Struct, frozen=True, kw_only=True):
     """The text of the latest note."""
     notes: list[Note] = []
     muted: bool = False
-    """It began while its device was muted."""
+    """It was found while its device was muted."""
     mute_reason: str | None = None
     withheld: bool = False
     """The mute has kept it from being sent, so nobody has been told of it."""

@@ -22,8 +22,15 @@ def describe_changes(before: DeviceLimits, now: DeviceLimits) -> Iterator[str]:
             yield f"{name}: the limit on {field} is: {rules}."
 
 
+def describe_limits(in_force: DeviceLimits) -> str:
+    rules = (
+        f"{name} {rule}" for name in in_force.limits for rule in limit_facts(in_force, name).rules()
+    )
+    return "; ".join(rules) or "none"
+
+
 def under_a_mute(incident: PastIncident) -> str:
     """What to say of an incident that is `muted`."""
     reason = f" ({incident.mute_reason})" if incident.mute_reason else ""
     told = "so nobody was told" if incident.withheld else "and was reported when that ended"
-    return f"It began during a mute{reason}, {told}."
+    return f"It was found during a mute{reason}, {told}."

@@ -22,7 +22,7 @@ from agent.engine.limit_check import LimitState
 from agent.engine.limits import StoredLimit
 from agent.engine.liveness import Liveness
 from agent.engine.mute import StoredMute
-from agent.engine.stored import DEVICE, MODELS, OUTAGES, StoredDevice
+from agent.engine.stored import DEVICE, MODELS, OUTAGES, StoredDevice, StoredOutages
 from agent.engine.throttle import PendingDigest
 from agent.engine.timing import DeviceClock, StatedAt
 from agent.model.arrays import pack
@@ -45,9 +45,10 @@ def convert(key: str, packed: bytes) -> bytes:
         if key.startswith(MODELS):
             return pack(_models(old))
         if key == OUTAGES:
-            # The engine takes an outage's device time from its UTC at each start.
+            # Format 2 kept only UTC here, so UTC serves as the monotonic clock of that run too.
             zero = DeviceTime(DeviceSeconds(0), UtcSeconds(0))
-            return pack({scope: [_incident(i, zero) for i in each] for scope, each in old.items()})
+            incidents = {scope: [_incident(i, zero) for i in each] for scope, each in old.items()}
+            return pack(StoredOutages(GatewayTime.recorded(0), incidents))
     except (LookupError, TypeError, ValueError, AttributeError, msgspec.MsgspecError):
         pass
     return packed

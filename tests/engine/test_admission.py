@@ -155,4 +155,5 @@ def test_fields_that_find_no_room_are_a_problem(as_tags):
     rig.publish("s/plc", tags if as_tags else values)
     [problem] = rig.engine.view().problems
     assert "plc" in problem and "include" in problem
+    rig.restart(killed=True)
     assert [each.state for each in rig.devices().values()] == ["incomplete"] * as_tags

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from agent.engine.checkpoint import NEWS_BURST
 from agent.model.readings import Message
 from support.rig import Rig
 
@@ -139,4 +140,4 @@ def test_a_contact_that_chatters_cannot_wear_out_the_card():
         rig.wait(1)
         rig.send("door", open=second % 3 == 0)
         writes.add(rig.stored.get("device:door"))
-    assert len(writes) < 3600 / 30
+    assert len(writes) < NEWS_BURST + 3600 / 30

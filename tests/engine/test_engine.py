@@ -54,7 +54,7 @@ def test_events_do_not_depend_on_saving_and_restoring():
     def restarts(rig, number, gap_s):
         # A restart gives a silent device its allowance afresh, so none falls in the silence.
         if number % 41 == 40 and not 990 < number < 1030:
-            rig.restart(mono_s=float(number))
+            rig.restart(mono_s=rig.mono_s)
         no_ticks(rig, number, gap_s)
 
     def without_ids(rig):

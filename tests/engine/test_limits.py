@@ -265,7 +265,10 @@ def test_a_meter_that_says_zero_once_breaks_no_limit_on_its_rate():
 @pytest.mark.parametrize("limit", [{"max": 20, "average": "1h"}, {"min": 5, "max": 20}])
 @pytest.mark.parametrize(
     ("first", "restart"),
-    [(0, [0, 0]), *((100, x) for x in ([0, 0], [0] * 9, [0, 0, 1, 2], [7, 7], [52_050] * 2))],
+    [
+        (0, [0, 0]),
+        *((100, x) for x in ([0, 0], [0] * 9, range(8), [0, 51_000], [7, 7], [52_050] * 2)),
+    ],
     ids=str,
 )
 def test_a_meter_that_restarts_has_used_nothing(limit, restart, first):
@@ -284,3 +287,14 @@ def test_a_meter_that_was_reset_is_checked_again():
         rig.send("a", litres=total)
         rig.wait(300)
     assert rig.story("limit") == [("a", "open")]
+
+
+def test_a_power_cut_that_the_gateways_clock_has_missed_is_no_high_rate():
+    rig = Rig(devices={"a": {"limits": {"litres per hour": {"max": 20}}}})
+    for total in [*range(100, 110), None, *range(150, 160)]:
+        if total is None:
+            rig.restart(down_s=30)
+        else:
+            rig.send("a", litres=total)
+            rig.wait(300)
+    assert rig.story("limit") == []

@@ -112,6 +112,7 @@ def test_a_name_that_was_given_models_and_never_reports_is_missed_across_restart
 
 def test_a_renamed_device_keeps_its_limit_until_it_has_limits_of_its_own():
     fridge = {"fridge": {"limits": {"temperature": {"max": 8}}, "silent_after": 0}}
+    fridge["*"] = {"limits": {"temperature": {"max": 50}}}
     rig = Rig(devices=fridge)
     rig.feed("fridge", times=5, level=4)
     rig.engine.rename("fridge", "0x02", rig.now)

@@ -192,3 +192,70 @@ def test_a_value_outside_its_limit_shows_while_for_counts():
     assert rig.devices()["a"].outside == ["t"]
     play(rig, (4, 1))
     assert rig.devices()["a"].outside == []
+
+
+@pytest.mark.parametrize("limit", [{"max": 8}, {"above": 8, "max": 0.5}])
+def test_a_broken_average_runs_from_the_step_up_to_the_step_down(limit):
+    rig = Rig(**limited(limit | {"average": "1h"}))
+    play(rig, (4, 120), (20, 60), (4, 120))
+    opened, resolved = rig.incidents("limit")
+    assert minute(opened.time) > 130 and minute(resolved.time) > 200
+    assert (minute(resolved.since), minute(resolved.until)) == pytest.approx((120, 180), abs=1.5)
+
+
+@pytest.mark.parametrize("kind", ["sensor_fault", "silent"])
+def test_a_step_of_the_clock_is_no_part_of_a_missing_field_or_an_outage(kind):
+    rig = Rig(devices={"*": {"limits": {"t": {"max": 8}}}})
+    for number in range(100):
+        rig.utc_s += 3 * 3600 * (number == 62)
+        if number == 80:
+            rig.restart()
+        for device in "ab":
+            if not 60 <= number < 90:
+                rig.send(device, t=4, h=50)
+            elif kind == "sensor_fault":
+                rig.send(device, h=50)
+        rig.wait(60)
+    assert rig.incidents(kind)[-1].lasted_s == 31 * 60
+
+
+def test_a_backlog_that_comes_after_a_newer_reading_does_not_lengthen_a_fault():
+    rig = Rig(**limited({"max": 8}))
+    for _ in range(20):
+        rig.send("a", t=4, time=rig.utc_s)
+        rig.wait(60)
+    rig.wait(3600)
+    rig.send("a", t=12, time=rig.utc_s)
+    for age_s in range(3600, 0, -60):
+        rig.send("a", t=4, time=rig.utc_s - age_s)
+    rig.wait(60)
+    rig.send("a", t=4, time=rig.utc_s)
+    assert rig.incidents("limit")[-1].lasted_s == 60
+
+
+def test_an_acknowledgement_does_not_cover_a_probe_that_recovered_and_fails_again():
+    rig = Rig()
+    for temperature, humidity in [(4, 50), (None, None), (4, None), (None, None)]:
+        for _ in range(20):
+            rig.send("a", t=temperature, h=humidity)
+            rig.wait(60)
+        rig.acknowledge("a")
+    assert [len(each.fields) for each in rig.incidents("sensor_fault")] == [2, 1]
+
+
+def test_a_count_does_not_outlast_a_limit_that_takes_in_its_values():
+    rig = Rig(**limited({"max": 25, "for": "30m"}))
+    play(rig, (27, 25), (30, 1))
+    rig.reconfigure(**limited({"max": 28, "for": "30m"}))
+    play(rig, (30, 10), (20, 1))
+    assert not rig.incidents("limit")
+
+
+def test_an_anomaly_that_ends_under_a_mute_ends_when_it_did():
+    rig = Rig(readings=400)
+    rig.feed("a", times=600)
+    rig.feed("a", times=10, level=30)
+    rig.engine.mute("a", 3 * 3600, rig.now)
+    rig.feed("a", times=110, level=30)
+    rig.feed("a", times=200)
+    assert rig.incidents("anomaly")[-1].lasted_s == 2 * 3600

@@ -60,3 +60,21 @@ def test_one_that_states_an_earlier_time_is_no_news():
     rig.publish("s/a", {"t": 3, "time": rig.utc_s - 86400}, retained=True)
     rig.wait(1)
     assert rig.story() == [("a", "open")]
+
+
+def test_a_number_that_was_the_retained_one_last_time_too_is_no_news():
+    rig = Rig(devices={"a": FREEZER["devices"]["a*"]})
+    rig.publish("s/a", {"t": 3}, retained=True)
+    rig.send("a", t=12)
+    rig.restart()
+    rig.publish("s/a", {"t": 3}, retained=True)
+    rig.wait(1)
+    assert rig.story() == [("a", "open")]
+
+
+def test_one_that_states_a_later_time_dates_the_fault():
+    rig = Rig(**FREEZER)
+    rig.send("a", t=3, time=rig.utc_s)
+    rig.restart(down_s=3600)
+    rig.publish("s/a", {"t": 12, "time": rig.utc_s - 3000}, retained=True)
+    assert [each.since.timestamp() for each in rig.incidents("limit")] == [rig.utc_s - 3000]
