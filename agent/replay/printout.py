@@ -11,13 +11,15 @@ from difflib import get_close_matches
 from fnmatch import filter as matching
 from math import inf
 
+from msgspec import UNSET
+
 from agent.config.site import Site
 from agent.model.events import Event, Incident, utc
 from agent.model.readings import MAX_FIELDS, RATE_SUFFIX
 from agent.model.text import count, duration, moment, natural, printable
 from agent.model.views import EngineView, Row
 from agent.replay.types import Account, Tally
-from agent.status.wording import KINDS, ended
+from agent.status.wording import KINDS, ended, quantity
 
 _SHOWN_INCIDENTS = 20
 _INDENT = 12
@@ -106,20 +108,15 @@ class Printout:
             f"{kinds[kind]:,} {word}" for kind, word in KINDS.items() if kinds[kind]
         )
         lines = [f"{count(kinds.total(), 'incident')} would have woken you in {span} ({by_kind}):"]
+        latest = {each.incident: each for each in view.incidents} | self._resolved
         for opened in self._opened.values():
-            lines.append(
-                f"  {moment(opened.since, zone)}  {KINDS[opened.kind]}, {self._ending(opened)}"
-            )
+            last = latest.get(opened.incident, opened)
+            lines.append(f"  {moment(opened.since, zone)}  {KINDS[opened.kind]}, {_outcome(last)}")
             lines += _wrapped(" " * 6, opened.summary, width)
+            lines += _wrapped(" " * 6, _end_and_peak(last, zone), width)
         if more := kinds.total() - len(self._opened):
             lines.append(f"  and {more:,} more, which --report or --jsonl shows")
         return lines
-
-    def _ending(self, opened: Incident) -> str:
-        resolved = self._resolved.get(opened.incident)
-        if resolved is None or not resolved.resolution:
-            return "still open at the end"
-        return ended(resolved.resolution, (resolved.time - opened.since).total_seconds())
 
     def _alerts_text(self, view: EngineView) -> str:
         return (
@@ -127,6 +124,22 @@ class Printout:
             f" {self._outliers:,} entered the top n. These wake nobody: they go upstream as"
             f" evidence, in {count(sum(view.counts.alerts.values()), 'alert')}."
         )
+
+
+def _outcome(incident: Incident) -> str:
+    """`incident` is its latest message."""
+    if incident.resolution:
+        return ended(incident.resolution, incident.lasted_s or 0.0)
+    return "still open at the end"
+
+
+def _end_and_peak(incident: Incident, zone: tzinfo) -> str:
+    text = f"{duration(incident.lasted_s or 0.0)} so far"
+    if incident.resolution:
+        text = f"until {moment(incident.until or incident.time, zone)}"
+    if incident.peak is not UNSET:
+        text += f"; peak {quantity(incident.peak, incident.unit or None)}"
+    return text
 
 
 def account_lines(account: Account) -> list[str]:

@@ -105,6 +105,16 @@ def test_schedules_and_times_follow_the_sites_zone(said, options, keys, zone):
     assert "°C" in text
 
 
+def test_an_incident_has_its_true_end_and_its_peak_even_if_it_stays_open(said):
+    levels = [-20] * 10 + [5, -9, -9] + [-20] * 10 + [-9, -9, -9, 7, -9]
+    rows = [f"2024-07-01 00:{n:02},{level}" for n, level in enumerate(levels)]
+    limits = {"level": {"max": -12, "for": "2m"}}
+    text = said("\n".join(["time,level", *rows]), devices={"log": {"limits": limits}})
+    assert "00:10 UTC limit broken, recovered after 3 min" in text
+    assert "until 1 Jul 2024, 00:13 UTC; peak 5" in text
+    assert "4 min so far; peak 7" in text
+
+
 def test_one_device_can_be_replayed_under_the_name_that_the_site_has_for_it(arguments):
     site = Site(site="s", sources=[])
     for devices in (["sensor.x"], ["other", "walk-in"]):
