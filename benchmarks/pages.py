@@ -19,9 +19,11 @@ PATHS = (
     "/device?name=device-0",
     "/device?name=device-0&range=month",
     "/month?name=device-0",
+    "/month",
     "/history",
 )
 MONTH_S, EVERY_S = 30 * 86_400, 600
+DEVICES = {"*": {"limits": {"temperature": {"max": 1000}}}}
 SOURCE = {"topic": "sensors/{device}", "time": "time"}
 RECENT = 240
 REQUESTS = 20
@@ -40,7 +42,7 @@ def main() -> None:
             tempfile.TemporaryDirectory() as folder,
             Mosquitto(Path(folder, "broker")) as broker,
             broker.client() as client,
-            Agent(Path(folder, "agent"), broker, sources=[SOURCE]) as agent,
+            Agent(Path(folder, "agent"), broker, sources=[SOURCE], devices=DEVICES) as agent,
         ):
             now_s = int(time.time())
             times_s = range(now_s - MONTH_S, now_s, EVERY_S)

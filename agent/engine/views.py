@@ -4,6 +4,7 @@ import fnmatch
 from collections.abc import Iterable
 from datetime import datetime
 
+from agent.engine.cadence import Cadence, common_gap_s
 from agent.engine.device import Device
 from agent.engine.liveness import KNOWN_MESSAGES
 from agent.engine.shortages import SHOWN_S
@@ -56,7 +57,11 @@ def device_view(device: Device, unheard: bool, now: GatewayTime) -> DeviceView:
 def device_detail(device: Device, unheard: bool, now: GatewayTime) -> DeviceDetail:
     bands = device.anomalies.bands()
     incidents = [*device.incidents.recent, *device.incidents.open_incidents(device.clock.at(now))]
-    allowance_s = device.settings.silent_after or device.liveness.allowance_s(True)
+    sent_on_change = [
+        name
+        for name, field in device.fields.by_name.items()
+        if device.may_send_only_changes or not _has_steady_pace(field.cadence)
+    ]
     return DeviceDetail(
         device_view(device, unheard, now),
         device.alerts.recent.rows(),
@@ -64,7 +69,7 @@ def device_detail(device: Device, unheard: bool, now: GatewayTime) -> DeviceDeta
         bands,
         sorted(incidents, key=lambda incident: incident.since),
         device.limits.views(),
-        allowance_s if device.may_send_only_changes else None,
+        sent_on_change,
     )
 
 
@@ -108,6 +113,11 @@ def _state(device: Device, unheard: bool, incomplete: bool, calibration: float) 
     if incomplete:
         return "incomplete"
     return "ok" if calibration >= 1 else "calibrating"
+
+
+def _has_steady_pace(cadence: Cadence) -> bool:
+    """A timer counts even if it loses some messages, has had an outage, or sends clusters."""
+    return cadence.is_even() or bool(common_gap_s(cadence.gaps_s)) or not cadence.is_irregular()
 
 
 def _stale_fields(device: Device) -> dict[str, datetime | None]:

@@ -103,8 +103,8 @@ class DeviceDetail(Struct, frozen=True):
     """The latest message of each open or recent incident, oldest first."""
     limits: dict[str, list[LimitView]] = {}
     """Each field's limits. An alarm has one even if the site file gives it none."""
-    ordinary_silence_s: float | None = None
-    """How long the device can be quiet before it is `silent`, if it may send only changes."""
+    sent_on_change: list[str] = []
+    """The fields that come when they change, and at no steady pace."""
 
 
 class Counts(Struct):

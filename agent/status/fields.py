@@ -6,6 +6,7 @@ from datetime import datetime
 from msgspec import Struct
 
 from agent.engine.wording import Wording
+from agent.model.readings import RATE_SUFFIX
 from agent.model.text import duration, with_unit
 from agent.model.views import Band, DeviceDetail, DeviceLimits, DeviceView, LimitView
 from agent.status import wording
@@ -22,6 +23,12 @@ class FieldFacts(Struct, frozen=True):
     last_good: datetime | None = None
     usual: Band | None = None
     limits: list[LimitView] = []
+    outside: bool = False
+    """Whether it is outside a limit now, with or without an incident."""
+    changed: datetime | None = None
+    """When a state last changed, if it has been seen to."""
+    sent_on_change: bool = False
+    """Whether it comes at no steady pace, so that a quiet time is no missed reading."""
 
     def text(self, value: float) -> str:
         """A value of this field with its unit, or a state as true or false."""
@@ -39,7 +46,9 @@ class FieldFacts(Struct, frozen=True):
         A limit on a share of the time has no place on the value axis, and is left out.
         """
         return {
-            bound: f"{side} {_exact(bound, self.unit)}{_conditions(limit)}"
+            bound: f"{side} {_exact(bound, self.unit)}"
+            + " on average" * bool(limit.average_s)
+            + " at set times" * bool(limit.during)
             for limit in self.limits
             if not self._on_share(limit)
             for side, bound in (("min", limit.min), ("max", limit.max))
@@ -62,17 +71,14 @@ class FieldFacts(Struct, frozen=True):
         elif share:
             on = "true" if limit.above is None else f"above {_exact(limit.above, self.unit)}"
             sides = f"{on} {sides} of the time"
+        average = f", averaged over {duration(limit.average_s)}" if limit.average_s else ""
+        during = f", during {limit.during}" if limit.during else ""
         tolerated = f", tolerated for {duration(limit.hold_s)}" if limit.hold_s else ""
-        return sides + _conditions(limit) + tolerated
+        return sides + average + during + tolerated
 
 
 def _exact(bound: float, unit: str | None) -> str:
     return with_unit(f"{bound:.10g}", unit)
-
-
-def _conditions(limit: LimitView) -> str:
-    average = f", averaged over {duration(limit.average_s)}" if limit.average_s else ""
-    return average + (f", during {limit.during}" if limit.during else "")
 
 
 def limit_facts(in_force: DeviceLimits, field: str) -> FieldFacts:
@@ -89,7 +95,7 @@ def view_facts(view: DeviceView, blamed: Collection[str] = ()) -> list[FieldFact
 def detail_facts(
     detail: DeviceDetail | None, others: Iterable[str], blamed: Collection[str] = ()
 ) -> list[FieldFacts]:
-    """A device's fields: the `blamed` ones first, then those with limits, then stale ones.
+    """A device's fields: first the `blamed`, then those outside a limit, limited or stale.
 
     `others` are further fields' names, such as from the history. `detail` is None for a device that
     the engine no longer knows.
@@ -110,7 +116,14 @@ def detail_facts(
                 last_good=view.stale.get(name),
                 usual=detail.bands.get(name),
                 limits=detail.limits.get(name, []),
+                outside=name in view.outside,
+                changed=view.changed.get(name),
+                sent_on_change=name.removesuffix(RATE_SUFFIX) in detail.sent_on_change,
             )
-            for name in dict.fromkeys([*values, *view.stale, *detail.limits, *others])
+            for name in dict.fromkeys(
+                [*values, *view.stale, *view.outside, *detail.limits, *others]
+            )
         ]
-    return sorted(found, key=lambda f: (f.name not in blamed, not f.limits, not f.stale))
+    return sorted(
+        found, key=lambda f: (f.name not in blamed, not f.outside, not f.limits, not f.stale)
+    )

@@ -37,6 +37,11 @@ def verdict(status: Status) -> tuple[Tone, str]:
 def _doubts(devices: list[DeviceView]) -> list[str]:
     """Why the absence of incidents is no all-clear."""
     found = (
+        (
+            sum(len(each.outside) for each in devices if not each.withheld),
+            "value",
+            "outside a limit",
+        ),
         (sum(len(each.withheld) for each in devices), "fault", "muted"),
         (sum(each.state == "unheard" for each in devices), "device", "not heard"),
         (sum(each.state == "incomplete" for each in devices), "device", "not fully checked"),

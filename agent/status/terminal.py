@@ -35,18 +35,22 @@ def status_lines(status: Status) -> list[Text]:
 def _attention_rows(status: Status) -> Iterator[_Row]:
     """The open incidents, the agent's own faults, and the mutes."""
     outdated = freshness.outdated(status.devices, status.incidents, status.local.connected)
+    zone = zone_named(status.timezone)
     for incident in wording.by_urgency(status.incidents):
         yield [text(incident.severity, STYLES[incident.severity]), text(incident.summary)]
-        if news := _incident_progress(incident, incident.incident in outdated):
-            yield [Text(), text(f"  {news}")]
+        news = _incident_progress(incident, incident.incident in outdated, zone)
+        yield [Text(), text(f"  {news}")]
     for trouble in headline.troubles(status):
         yield [text("agent", "red"), text(trouble)]
-    yield from _mutes(status.devices, zone_named(status.timezone))
+    yield from _mutes(status.devices, zone)
 
 
-def _incident_progress(incident: Incident, is_outdated: bool) -> str:
+def _incident_progress(incident: Incident, is_outdated: bool, zone: tzinfo) -> str:
+    since = f"since {moment(incident.since, zone)}"
+    if incident.lasted_s:
+        since += f", for {duration(incident.lasted_s)}"
     acknowledged = "acknowledged" if incident.acknowledged is True else ""
-    return "; ".join(filter(None, (wording.progress(incident, is_outdated), acknowledged)))
+    return "; ".join(filter(None, (since, wording.progress(incident, is_outdated), acknowledged)))
 
 
 def _mutes(devices: list[DeviceView], zone: tzinfo) -> Iterator[_Row]:
@@ -117,7 +121,7 @@ def _devices(status: Status) -> list[_Row]:
         "DEVICE": [text(each.device) for each in devices],
         "LABEL": [text(each.label or "") for each in devices],
         "ASSET": [text(each.asset or "") for each in devices],
-        "STATE": [text(wording.device_state(each, now), STYLES[each.state]) for each in devices],
+        "STATE": [_state(each, now) for each in devices],
         "READINGS": [text(f"{each.readings:>8,}") for each in devices],
         "HEARD": [_heard(each, now) for each in devices],
         "LEARNED": [
@@ -129,6 +133,11 @@ def _devices(status: Status) -> list[_Row]:
     return [list(row) for row in zip(*shown, strict=True)]
 
 
+def _state(device: DeviceView, now: datetime) -> Text:
+    style = STYLES["warning" if wording.is_counting(device) else device.state]
+    return text(wording.device_state(device, now), style)
+
+
 def _heard(device: DeviceView, now: datetime) -> Text:
     heard = text(wording.ago(device.heard or device.last_time, now))
     if lag_s := freshness.clock_lag_s(device):
@@ -137,7 +146,7 @@ def _heard(device: DeviceView, now: datetime) -> Text:
 
 
 def _values(device: DeviceView, now: datetime) -> Text:
-    """A device's first few fields with their values. Stale fields come first."""
+    """A device's first few fields with their values. Those that need attention come first."""
     fields = view_facts(device)
     shown = Text(", ").join(_value(field, now) for field in fields[:_FIELDS_SHOWN])
     more = len(fields) - _FIELDS_SHOWN
@@ -147,6 +156,11 @@ def _values(device: DeviceView, now: datetime) -> Text:
 def _value(field: FieldFacts, now: datetime) -> Text:
     if field.stale and field.last_good:
         return text(f"{field.name} stale, last good {wording.ago(field.last_good, now)}", "yellow")
+    if field.outside and field.value is None:
+        return text(f"{field.name} outside its limit", "yellow")
     if field.stale or field.value is None:
         return text(f"{field.name} has never had a value", "yellow")
-    return text(f"{field.name} {field.text(field.value)}")
+    value = f"{field.name} {field.text(field.value)}"
+    if field.changed:
+        value += f" for {duration((now - field.changed).total_seconds())}"
+    return text(f"{value} (outside its limit)", "yellow") if field.outside else text(value)

@@ -1,13 +1,13 @@
 """The words that the pages, the report and the commands share."""
 
 from collections.abc import Iterable
-from datetime import datetime
+from datetime import datetime, tzinfo
 from typing import Literal
 
 from msgspec import UNSET
 
 from agent.model.events import Incident, Kind, Resolution
-from agent.model.text import duration, natural, with_unit
+from agent.model.text import duration, moment, natural, with_unit
 from agent.model.views import DeviceState, DeviceView
 
 Tone = Literal["good", "waiting", "warning", "bad"]
@@ -62,6 +62,16 @@ def ended(resolution: Resolution, lasted_s: float) -> str:
     return f"{_ENDINGS[resolution]} after {duration(lasted_s)}"
 
 
+def period(start: datetime, end: datetime, zone: tzinfo) -> str:
+    """A range of time. A date, year or zone that both ends share is given once."""
+    first, last = start.astimezone(zone), end.astimezone(zone)
+    if (first.year, first.tzname()) != (last.year, last.tzname()):
+        return f"{moment(start, zone)} to {moment(end, zone)}"
+    if first.date() == last.date():
+        return f"{first:%-d %b %Y, %H:%M} to {last:%H:%M %Z}"
+    return f"{first:%-d %b, %H:%M} to {moment(end, zone)}"
+
+
 def ago(time: datetime | None, now: datetime) -> str:
     if time is None:
         return "never"
@@ -69,7 +79,14 @@ def ago(time: datetime | None, now: datetime) -> str:
     return "just now" if seconds < 2 else f"{duration(seconds)} ago"
 
 
+def is_counting(device: DeviceView) -> bool:
+    """Whether a value is outside its limit, although the device's state does not yet show that."""
+    return bool(device.outside) and device.state in ("ok", "calibrating")
+
+
 def device_state(device: DeviceView, now: datetime) -> str:
+    if is_counting(device):
+        return "outside a limit"
     if device.state == "calibrating":
         return f"calibrating {int(100 * device.calibration)}%"
     if device.state == "muted" and device.muted_until:
@@ -78,7 +95,10 @@ def device_state(device: DeviceView, now: datetime) -> str:
 
 
 def by_attention(devices: Iterable[DeviceView]) -> list[DeviceView]:
-    return sorted(devices, key=lambda each: (STATES.index(each.state), natural(name(each))))
+    def rank(device: DeviceView) -> float:
+        return 0.5 if is_counting(device) else STATES.index(device.state)
+
+    return sorted(devices, key=lambda each: (rank(each), natural(name(each))))
 
 
 def by_urgency(incidents: Iterable[Incident]) -> list[Incident]:

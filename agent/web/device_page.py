@@ -14,14 +14,17 @@ from agent.model.events import utc
 from agent.model.views import DeviceDetail
 from agent.status import freshness, wording
 from agent.status.fields import FieldFacts, detail_facts
-from agent.web.charts.curves import aggregate_curve, aggregate_usual_range, between
-from agent.web.charts.geometry import Chart, TimeAxis, distance_chart, field_chart
+from agent.web.charts.curves import Curve, Span, aggregate_curve, aggregate_usual_range, between
+from agent.web.charts.gaps import history_gaps
+from agent.web.charts.geometry import Chart, LimitPeriod, TimeAxis, distance_chart, field_chart
+from agent.web.charts.incident_spans import IncidentSpans
 from agent.web.charts.timeline import DeviceTimeline, FieldTimeline
+from agent.web.fault_times import fault_span
 from agent.web.http_server import Response
 from agent.web.lists import Pager
 from agent.web.pages import PageRequest
+from agent.web.past import limit_periods, read_all, withheld_now
 from agent.web.queries import DaemonQueries
-from agent.web.shading import MissingReadings, incident_spans
 
 FIELDS_A_PAGE = 12
 EARLIER_SHOWN = 5
@@ -34,7 +37,8 @@ _ENOUGH_READINGS = 30
 _READINGS_BEFORE_INCIDENT = 5
 """An incident is charted from single readings if this many from before it are still in memory."""
 _MARGIN_OF_READINGS_S = 3600
-"""How far before a short incident single readings are looked for."""
+"""How far before a short incident single readings are looked for, and how much of the quiet time
+after a few readings is shown."""
 _MARGIN_OF_HISTORY_S = 6 * 3600
 """The time shown before and after a short incident that is charted from the history."""
 
@@ -50,11 +54,14 @@ def device_page(request: PageRequest) -> Response:
     detail = queries.detail(name)
     # Readings are kept under the times that they state. So for a device whose clock is slow, the
     # charts end at the device's own idea of now.
-    now_s = request.now_s - (freshness.clock_lag_s(detail.view) if detail else 0)
+    lag_s = freshness.clock_lag_s(detail.view) if detail else 0
+    now_s = request.now_s - lag_s
     shown = _incident_range(focus, detail, now_s) if focus else _asked_range(request, detail, now_s)
     stored = queries.fields(name, shown.start_s, shown.end_s)
     still_open = [each for each in request.status.incidents if each.device == name]
-    past = queries.incidents(Selection(device=name, limit=len(still_open) + EARLIER_SHOWN))
+    withheld = withheld_now(queries, detail.view) if detail else []
+    listed = len(still_open) + len(withheld) + EARLIER_SHOWN
+    past = queries.incidents(Selection(device=name, limit=listed))
     if detail is None and not (stored or past.total or still_open):
         return request.reply("unknown.html", found=False)
 
@@ -65,9 +72,7 @@ def device_page(request: PageRequest) -> Response:
     blamed = {field.name for each in ([focus] if focus else incidents) for field in each.fields}
     fields = detail_facts(detail, stored, blamed)
     pager, axis = Pager(query, FIELDS_A_PAGE), TimeAxis(shown.start_s, shown.end_s, request.zone)
-    source = _DeviceCharts(
-        queries, name, axis, now_s, detail.ordinary_silence_s if detail else None
-    )
+    source = _DeviceCharts(queries, name, axis, now_s, lag_s)
     charted = pager.part(fields)
     if detail and shown.single_readings:
         charts = source.from_readings(charted, detail)
@@ -78,6 +83,7 @@ def device_page(request: PageRequest) -> Response:
         name=name,
         device=detail and detail.view,
         incidents=incidents,
+        withheld=withheld,
         past_focus=focus if focus and focus.resolved else None,
         earlier=[each for each in past.entries if each.resolved and each != focus],
         fields=fields,
@@ -126,20 +132,20 @@ def _recent_range(detail: DeviceDetail, now_s: float) -> _Range:
     start_s, last_s = min(times_s), max(times_s)
     # Show a silence, but not so much of it that the readings before it are squeezed away.
     silent_s = now_s - detail.view.heard.timestamp() if detail.view.heard else 0
-    return _Range("recent", start_s, last_s + min(max(silent_s, 0), last_s - start_s), True)
+    most_s = max(last_s - start_s, _MARGIN_OF_READINGS_S)
+    return _Range("recent", start_s, last_s + min(max(silent_s, 0), most_s), True)
 
 
 def _incident_range(incident: PastIncident, detail: DeviceDetail | None, now_s: float) -> _Range:
     """An incident with a margin on each side, from single readings if they reach back that far."""
-    since_s = incident.since.timestamp()
-    until_s = incident.resolved.timestamp() if incident.resolved else now_s
-    length_s = max(until_s - since_s, 0)
+    since_s, until_s = fault_span(incident, now_s)
+    length_s = until_s - since_s
     margin_s = max(length_s, _MARGIN_OF_READINGS_S)
     rows = detail.rows if detail else []
     before_s = [row.time_s for row in rows if since_s - margin_s <= row.time_s < since_s]
     single_readings = len(before_s) >= _READINGS_BEFORE_INCIDENT
     margin_s = since_s - min(before_s) if single_readings else max(length_s, _MARGIN_OF_HISTORY_S)
-    end_s = max(min(until_s + margin_s, now_s), until_s, since_s)
+    end_s = max(min(until_s + margin_s, now_s), until_s)
     return _Range("incident", since_s - margin_s, end_s, single_readings)
 
 
@@ -147,26 +153,26 @@ class _DeviceCharts:
     """A device's charts for a range of time, from its recent readings or from the history."""
 
     def __init__(
-        self,
-        queries: DaemonQueries,
-        device: str,
-        axis: TimeAxis,
-        now_s: float,
-        ordinary_silence_s: float | None,
+        self, queries: DaemonQueries, device: str, axis: TimeAxis, now_s: float, lag_s: float
     ) -> None:
-        self._queries, self._device, self._axis, self._now_s = queries, device, axis, now_s
-        self._spans = incident_spans(queries, device, axis)
-        self._missing = None
-        if ordinary_silence_s is not None:
-            self._missing = MissingReadings(queries, device, axis, ordinary_silence_s)
+        """`now_s` is by the device's clock, which is `lag_s` behind the gateway's."""
+        self._queries, self._device, self._axis = queries, device, axis
+        self._now_s, self._lag_s = now_s, lag_s
+        self._shown: Span = axis.start_s, axis.end_s
+        selection = Selection(device=device, start_s=axis.start_s, end_s=axis.end_s)
+        self._spans = IncidentSpans(read_all(queries.incidents, selection).entries)
+        self._limits = read_all(
+            queries.limits, Selection(device=device, start_s=axis.start_s)
+        ).entries
 
     def from_history(self, fields: Sequence[FieldFacts]) -> list[Chart]:
-        axis, charts = self._axis, []
+        charts = []
         for field in fields:
-            curve = aggregate_curve(self._series(field), axis.start_s, axis.end_s)
-            if self._missing:
-                curve.missing = self._missing.among(curve.gaps, field.name)
-            charts.append(field_chart(field, curve, self._spans.on(field.name), axis))
+            series = self._series(field)
+            gaps = history_gaps(series, field.sent_on_change, self._shown)
+            charts.append(
+                self._chart(field, aggregate_curve(series, field.is_state, gaps, self._shown))
+            )
         return charts
 
     def from_readings(self, fields: Sequence[FieldFacts], detail: DeviceDetail) -> list[Chart]:
@@ -179,21 +185,37 @@ class _DeviceCharts:
         names = {field.name for field in fields}
         timeline = DeviceTimeline(_BUCKETS, detail.rows, only=names)
         for field in fields:
-            curve = timeline.fields.get(field.name, FieldTimeline(1)).curve(start_s, end_s)
-            if self._missing:
-                # The device sends only changes, so its line is not broken by an ordinary silence.
-                curve.gaps = self._missing.among(curve.gaps, field.name)
-            curve.usual = aggregate_usual_range(
-                self._series(field), between(curve.gaps, start_s, end_s)
+            readings, series = (
+                timeline.fields.get(field.name, FieldTimeline(1)),
+                self._series(field),
             )
-            charts.append(field_chart(field, curve, self._spans.on(field.name), axis))
+            if field.is_state or field.sent_on_change:
+                gaps = history_gaps(series, field.sent_on_change, self._shown)
+                curve = readings.steps(start_s, end_s, gaps)
+            else:
+                curve = readings.curve(start_s, end_s)
+            curve.usual = aggregate_usual_range(series, between(curve.gaps, start_s, end_s))
+            charts.append(self._chart(field, curve))
         distance = timeline.distance.curve(start_s, end_s)
+        if all(field.sent_on_change for field in fields):
+            distance.gaps = []
         if len(distance.line.times_s):
             for seq in detail.outliers:
                 timeline.add_outlier(seq)
             outliers = timeline.outliers(start_s, end_s)
-            charts.append(distance_chart(distance, outliers, self._spans.on(None), axis))
+            charts.append(
+                distance_chart(distance, outliers, self._spans.on(None, self._now_s), axis)
+            )
         return charts
+
+    def _chart(self, field: FieldFacts, curve: Curve) -> Chart:
+        limits = [
+            LimitPeriod(start_s - self._lag_s, end_s - self._lag_s, then)
+            for start_s, end_s, then in limit_periods(self._limits, field.name)
+        ]
+        return field_chart(
+            field, curve, self._spans.on(field.name, self._now_s), self._axis, limits
+        )
 
     def _series(self, field: FieldFacts) -> Series:
         """The field's aggregates within the axis's range.

@@ -33,6 +33,7 @@ def gateway_routes(queries: DaemonQueries) -> Routes:
     return {
         "/": page("./", "status_page", "status_page"),
         "/incidents": page("incidents", "status_page", "incidents_page"),
+        "/mutes": page("mutes", "status_page", "mutes_page"),
         "/device": page("device", "device_page", "device_page"),
         "/history": page("history", "history_page", "history_page"),
         "/month": page("month", "month_page", "month_page"),

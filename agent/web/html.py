@@ -14,9 +14,11 @@ from markupsafe import Markup
 
 from agent import VERSION
 from agent.history.types import PastIncident
+from agent.history.wording import under_a_mute
 from agent.model.text import count, decimals, duration, moment, printable, reasons
 from agent.model.views import Band
 from agent.status import freshness, wording
+from agent.web.fault_times import has_clock_step
 
 if TYPE_CHECKING:
     from agent.web.charts.geometry import Chart
@@ -31,6 +33,7 @@ _LEGEND = (
     ("band", "usual range at the time", _BOX),
     ("limit", "limit", _STROKE),
     ("shade", "incident", _BOX),
+    ("withheld", "fault under a mute", _BOX),
     ("gaps", "no readings", _BOX),
     ("outliers", "outlier", "M8 6h0"),
 )
@@ -63,16 +66,19 @@ def _environment(folder: Path) -> jinja2.Environment:
         device_state=wording.device_state,
         duration=duration,
         figures=_figures,
+        has_clock_step=has_clock_step,
+        is_counting=wording.is_counting,
         label=lambda name, views: wording.name(views[name]) if name in views else name,
         legend=_legend,
         moment=moment,
         multiple=multiple,
         name=wording.name,
         outcome=_outcome,
-        period=_period,
+        period=wording.period,
         printable=printable,
         reasons=reasons,
         thousands="{:,}".format,
+        under_a_mute=under_a_mute,
         url=lambda path, **query: f"{path}?{urlencode(query)}",
         when=_when,
     )
@@ -117,24 +123,14 @@ def _when(time: datetime, zone: tzinfo, now: datetime | None) -> str:
     return moment(time, zone)
 
 
-def _period(start: datetime, end: datetime, zone: tzinfo) -> str:
-    """A range of time. A date, year or zone that both ends share is given once."""
-    first, last = start.astimezone(zone), end.astimezone(zone)
-    if (first.year, first.tzname()) != (last.year, last.tzname()):
-        return f"{moment(start, zone)} to {moment(end, zone)}"
-    if first.date() == last.date():
-        return f"{first:%-d %b %Y, %H:%M} to {last:%H:%M %Z}"
-    return f"{first:%-d %b, %H:%M} to {moment(end, zone)}"
-
-
 def _outcome(incident: PastIncident, now: datetime | None) -> str:
     """How an incident ended, or how long it has been open. `now` is None in a replay's report."""
-    if incident.resolved and incident.resolution:
-        lasted_s = (incident.resolved - incident.since).total_seconds()
+    lasted_s = incident.lasted_s or 0.0
+    if incident.resolution:
         return wording.ended(incident.resolution, lasted_s)
     if now is None:
-        return "still open at the end"
-    return f"open for {duration((now - incident.since).total_seconds())}"
+        return f"still open at the end, after {duration(lasted_s)}"
+    return f"{'going on' if incident.withheld else 'open'} for {duration(lasted_s)}"
 
 
 def _figures(incident: PastIncident, current: object) -> list[tuple[str, str]]:

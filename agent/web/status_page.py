@@ -1,8 +1,9 @@
-"""How things stand now: `/`, and every open incident at `/incidents`."""
+"""How things stand now: `/`, every open incident at `/incidents`, every mute at `/mutes`."""
 
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 
-from agent.history.types import past_incident
+from agent.history.types import PastIncident, past_incident
 from agent.model.events import Incident
 from agent.model.views import DeviceView
 from agent.status import headline, wording
@@ -10,9 +11,11 @@ from agent.status.fields import view_facts
 from agent.web.http_server import Response
 from agent.web.lists import Pager, matches
 from agent.web.pages import PageRequest
+from agent.web.past import withheld_now
 
 DEVICES_A_PAGE = 100
 INCIDENTS_A_PAGE = 100
+MUTES_A_PAGE = 50
 CARDS_SHOWN = 6
 """The most incidents, and the most mutes, that `/` shows as cards above the list of devices."""
 
@@ -38,15 +41,16 @@ def status_page(request: PageRequest) -> Response:
         blamed = {field.name for each in own for field in each.fields}
         return view, view_facts(view, blamed), blamed, own
 
-    muted = [each for each in status.devices if each.state == "muted"]
+    muted = _muted(request)
     tone, verdict = headline.verdict(status)
     return request.reply(
         "status.html",
         tone=tone,
         verdict=verdict,
         totals=headline.totals(status),
-        incidents=[past_incident(each) for each in incidents[:CARDS_SHOWN]],
-        muted=sorted(muted, key=lambda each: not each.withheld)[:CARDS_SHOWN],
+        incidents=_with_notes(request, incidents[:CARDS_SHOWN]),
+        mutes=[(each, withheld_now(request.queries, each)) for each in muted[:CARDS_SHOWN]],
+        muted=len(muted),
         states={name: states[name] for name in wording.STATES if states[name]},
         rows=[row(view) for view in listed],
         search=search,
@@ -58,4 +62,25 @@ def status_page(request: PageRequest) -> Response:
 def incidents_page(request: PageRequest) -> Response:
     pager = Pager(request.query, INCIDENTS_A_PAGE)
     listed = pager.part(wording.by_urgency(request.status.incidents))
-    return request.reply("incidents.html", incidents=[*map(past_incident, listed)], pager=pager)
+    return request.reply("incidents.html", incidents=_with_notes(request, listed), pager=pager)
+
+
+def mutes_page(request: PageRequest) -> Response:
+    pager, muted = Pager(request.query, MUTES_A_PAGE), _muted(request)
+    mutes = [(each, withheld_now(request.queries, each)) for each in pager.part(muted)]
+    return request.reply("mutes.html", mutes=mutes, muted=len(muted), pager=pager)
+
+
+def _muted(request: PageRequest) -> list[DeviceView]:
+    """The muted devices, first those whose mute withholds a fault."""
+    muted = wording.by_attention(each for each in request.status.devices if each.state == "muted")
+    return sorted(muted, key=lambda each: not each.withheld)
+
+
+def _with_notes(request: PageRequest, incidents: Iterable[Incident]) -> list[PastIncident]:
+    """Only the history has the notes of an acknowledged incident."""
+    return [
+        (request.queries.incident(each.incident) if each.acknowledged else None)
+        or past_incident(each)
+        for each in incidents
+    ]

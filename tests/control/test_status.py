@@ -5,7 +5,7 @@ import re
 
 from agent.model.status import LinkStatus
 from agent.status.terminal import status_lines
-from support.plant import AWKWARD, GERMAN, Plant
+from support.plant import AWKWARD, GERMAN, SITE_FILE, Plant
 
 
 def row(text, device):
@@ -22,6 +22,7 @@ def test_an_open_incident_is_shown_as_it_is_now_and_is_no_failure_of_the_agent(g
 
     assert re.match(r"cold-store: \d open incident", text)
     assert "above its limit of -12" in text
+    assert re.search(r"since \d+ May 2026, [\d:]+ CEST, for 3 min; temperature is now", text)
     assert "temperature is now -5 °C, peak -3.5 °C; acknowledged" in text
     assert [line.split("  ")[0] for line in text.splitlines()[-3:]] == [
         "DEVICE",
@@ -72,6 +73,16 @@ def test_an_incident_does_not_hide_a_fault_of_the_agent():
     plant.run([GERMAN], 1, warm=[GERMAN])
     plant.problems = ["the disk is full"]
     assert "1 open incident, and the agent needs attention" in status_lines(plant.status())[0]
+
+
+def test_a_value_outside_its_limit_is_marked_and_a_state_has_its_age():
+    plant = Plant(SITE_FILE.replace("max: -12", "max: -12, for: 1h"))
+    for is_open in (False, True):
+        plant.report("freezer", temperature=-9, door=is_open)
+        plant.wait(120)
+    first, *_, last = (line.plain for line in status_lines(plant.status()))
+    assert first.endswith("No open incidents, but 1 value is outside a limit")
+    assert last.endswith("temperature -9 (outside its limit), door true for 2 min")
 
 
 def test_names_stay_text_and_columns_line_up():

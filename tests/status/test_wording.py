@@ -26,7 +26,7 @@ def test_numbers(text, expected):
         (
             LimitView(max=20, average_s=3600, during="00:00-05:00"),
             "at most 20 W, averaged over 1 h, during 00:00-05:00",
-            ["max 20 W, averaged over 1 h, during 00:00-05:00"],
+            ["max 20 W on average at set times"],
         ),
         (
             LimitView(above=50, average_s=21_600, max=0.8),

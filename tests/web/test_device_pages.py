@@ -92,8 +92,11 @@ def test_a_state_is_charted(page, serve, store):
         expect(page.locator("#ranges [aria-current]")).to_have_text(shown)
         own = chart(page, "closed")
         assert page.locator(f"{own} .y").all_text_contents() == ["false", "true"]
-        drawn = box(page, f"{own} {'.line' if shown == 'recent' else '.spread'}")
+        drawn = box(page, f"{own} .line")
         rules = [box(page, f"{own} line >> nth={n}")["top"] for n in (1, 0)]
+        assert drawn["right"] == pytest.approx(box(page, f"{own} .base")["right"], abs=2)
+        assert page.locator(f"{own} .dots").count() == 0
+        expect(page.locator(f"{own} figcaption")).to_contain_text("last changed 1 Jun 2026, 22:25")
         assert [drawn["top"], drawn["bottom"]] == pytest.approx(rules, abs=2)
 
 
@@ -104,11 +107,14 @@ def test_the_history_leads_to_a_close_up_of_an_incident(page, serve, store):
     expect(card).to_contain_text("recovered after 30 min")
     expect(card).to_contain_text("peak -4.5 °C")
     expect(card).to_contain_text("Raised 30 May 2026, 02:30 CEST")
+    expect(card).to_contain_text("From 30 May 2026, 02:30 to 03:00 CEST")
 
     card.locator("a").click()
     expect(page.locator("#ranges [aria-current]")).to_have_text("this incident")
     expect(page.locator("#focus")).to_contain_text("peak -4.5 °C")
     assert titles(page)[0] == "temperature"
+    one, other = (box(page, f"#chart-1 .lanes rect >> nth={n}") for n in range(2))
+    assert one["left"] < other["right"] and one["bottom"] <= other["top"]
     shade, whole = box(page, "#chart-1 .shade"), box(page, "#chart-1 .base")
     assert shade["width"] > 0.03 * whole["width"]
     assert shade["left"] < whole["left"] + whole["width"] / 2 < shade["right"]
@@ -120,7 +126,7 @@ def test_the_history_can_be_narrowed_and_fetched_as_json(page, serve, store):
     expect(page.locator("#incidents")).to_contain_text("silent")
     page.fill("#until", "2026-05-30")
     page.get_by_role("button").click()
-    expect(page.locator("h2")).to_contain_text("up to 30 May 2026")
+    expect(page.locator("h2").first).to_contain_text("up to 30 May 2026")
     expect(page.locator("#incidents")).not_to_contain_text("silent")
 
     def kinds(query):
@@ -140,15 +146,15 @@ def test_a_month_on_paper_has_each_day_against_the_limit(page, serve, store):
 
     assert titles(page) == ["temperature", "closed"]
     sheet = page.locator("#field-1")
-    expect(sheet).to_contain_text("in °C · limit: at most -12 °C")
+    expect(sheet).to_contain_text("Limit: at most -12 °C (since 28 May 2026, 22:3")
     expect(sheet.locator(".finding")).to_contain_text(
-        "On 1 day: outside the limit in 2 quarter-hours."
+        "On 1 day: outside the limit for 30 min, 1 limit incident."
     )
     days = [row.split("\t") for row in sheet.locator("tbody tr").all_inner_texts()]
     assert len(days) == 31 + 1
     assert days[0] == ["Fri 1", "–", "–", "–", "0", "no readings"]
     assert (days[28][0], *days[28][4:]) == ("Fri 29", "288", "")
-    assert days[29][3:] == ["-4.50", "288", "outside the limit in 2 quarter-hours"]
+    assert days[29][3:] == ["-4.50", "288", "outside the limit for 30 min, 1 limit incident"]
     assert days[30][4:] == ["216", "no readings 06:00–12:00"]
     expect(page.locator("#incidents")).to_contain_text("recovered after 30 min")
     expect(page.locator("#field-2 .finding.warning")).to_contain_text("with no incident")
@@ -228,7 +234,8 @@ def test_the_charts_follow_a_slow_clock(page, serve, plant):
 
 
 def test_a_doors_quiet_hours_are_no_gap_but_a_week_without_a_word_is(page, serve, tmp_path, stack):
-    plant = stack.enter_context(Operated(tmp_path, SITE_FILE.partition("devices:")[0]))
+    site_file = SITE_FILE.partition("devices:")[0] + "devices: {door: {silent_after: 4d}}"
+    plant = stack.enter_context(Operated(tmp_path, site_file))
 
     def use(days):
         for closed, wait_s in [(False, 60), (True, 5 * 3600), (False, 60), (True, 68_280)] * days:
@@ -241,14 +248,13 @@ def test_a_doors_quiet_hours_are_no_gap_but_a_week_without_a_word_is(page, serve
     use(days=2)
     url = serve(plant.queries).url
     page.goto(url + "device?name=door&range=day")
-    assert page.locator("#chart-1 .spread").count() == 1
+    assert page.get_attribute("#chart-1 .line", "d").count("M") == 1
     assert page.locator("figure .gaps").count() == 0
 
     page.goto(url + "month?name=door")
     remarks = [row.split("\t")[-1] for row in page.locator("#field-1 tbody tr").all_inner_texts()]
     assert remarks[1:4] == [""] * 3
-    assert remarks[5:11] == ["no readings"] * 6
-    expect(page.locator("#field-1 .finding")).to_contain_text("may report only changes")
+    assert remarks[9:11] == ["no readings"] * 2
 
 
 def test_a_tag_that_keeps_its_value_has_gaps_only_where_its_plc_has(page, serve, plant):
@@ -260,7 +266,7 @@ def test_a_tag_that_keeps_its_value_has_gaps_only_where_its_plc_has(page, serve,
             plant.report("plc", tags=tags)
         plant.wait(300)
     page.goto(serve(plant.queries).url + "device?name=plc&range=day")
-    assert hours(page, "level", ".gaps") == pytest.approx([12, 18], abs=0.3)
+    assert hours(page, "level", ".gaps") == pytest.approx([12.3, 18], abs=0.3)
 
 
 def test_a_silence_is_shaded_after_the_last_reading(page, serve, plant):

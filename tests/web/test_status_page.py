@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from agent.model.status import LinkStatus, NotifyStatus
 from support.broker import wait_for
 from support.browser import PHONE, broken_numbers, overflows
+from support.operated import Operated
 from support.plant import AWKWARD, GERMAN, SITE_FILE, Plant
 
 
@@ -84,16 +85,36 @@ def test_a_dead_probe_is_marked_stale_with_its_age(page, serve):
     expect(values.filter(has_text="temperature")).not_to_contain_text("stale")
 
 
-def test_a_mute_is_shown_with_what_it_withholds(page, serve):
-    plant = Plant()
-    plant.run(["freezer-1"], 3)
-    plant.mute("freezer-1", 7200, "new door seal")
-    plant.run(["freezer-1"], 3, warm=["freezer-1"])
+def test_every_mute_can_be_reached_with_what_it_withholds(page, serve, tmp_path, stack):
+    plant, freezers = stack.enter_context(Operated(tmp_path)), [f"freezer-{n}" for n in range(8)]
+    plant.run(freezers, 3)
+    plant.output("mute", "freezer-*", "--for", "2h", "--reason", "new door seal")
+    plant.run(freezers, 3, warm=freezers)
+    page.goto(serve(plant.queries).url)
+
+    expect(page.locator("h1.warning")).to_have_text("No open incidents, but 8 faults are muted")
+    page.get_by_role("link", name="Show all 8 muted").click()
+    expect(page.locator("#mutes h3 a")).to_have_text(freezers)
+    card = page.locator("#mutes li").last
+    expect(card).to_contain_text("until 29 May 2026, 00:29 CEST · new door seal")
+    facts = "Withheld: .*limit of -12.*for 3 min.*peak -.*Since 28 May 2026, 22:29 CEST"
+    expect(card).to_contain_text(re.compile(facts, re.S))
+
+    plant.output("mute", "freezer-7", "--for", "1s")
+    plant.run(freezers, 1, warm=freezers)
+    plant.output("ack", "freezer-7", "--by", "Ana", "--note", "on my way")
+    page.get_by_role("link", name="Now").click()
+    expect(page.locator("#incidents .note")).to_contain_text("22:33 CEST by Ana: on my way")
+
+
+def test_a_value_outside_its_limit_is_marked_while_for_counts(page, serve):
+    plant = Plant(SITE_FILE.replace("max: -12", "max: -12, for: 1h"))
+    plant.run(["a", "b"], 2, warm=["b"])
     page.goto(serve(plant).url)
 
-    expect(page.locator("h1.warning")).to_have_text("No open incidents, but 1 fault is muted")
-    expect(page.locator("#mutes")).to_contain_text("until 29 May 2026, 00:29 CEST · new door seal")
-    expect(page.locator("#mutes")).to_contain_text(re.compile("Withheld: .*above its limit of -12"))
+    expect(page.locator("h1.warning")).to_contain_text("but 1 value is outside a limit")
+    assert names(page) == ["b", "a"]
+    expect(page.locator(".badge.warning")).to_have_text(["outside a limit", "outside its limit"])
 
 
 def test_notification_trouble_is_shown(page, serve):
@@ -139,6 +160,7 @@ def test_a_phone_shows_whole_numbers_and_nothing_wider_than_itself(page, serve):
     page.goto(serve(plant).url)
 
     expect(page.locator("#troubles")).to_contain_text(long)
+    expect(page.get_by_role("searchbox")).to_be_in_viewport()
     assert not overflows(page)
     assert broken_numbers(page) == []
 

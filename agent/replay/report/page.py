@@ -15,15 +15,18 @@ from math import inf
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from agent.history.types import PastIncident, past_incident
 from agent.model.aggregates import QUARTER_S
-from agent.model.clocks import DAY_S
+from agent.model.clocks import DAY_S, HOUR_S
 from agent.model.events import Alert, Digest, Event, Incident, utc
+from agent.model.readings import RATE_SUFFIX
 from agent.model.text import count
 from agent.model.views import Band, DeviceDetail, Row
 from agent.status import wording
 from agent.status.fields import FieldFacts, detail_facts
+from agent.web.charts.curves import Curve
 from agent.web.charts.geometry import (
     Chart,
     Tick,
@@ -32,8 +35,9 @@ from agent.web.charts.geometry import (
     field_chart,
     value_ticks,
 )
-from agent.web.charts.incident_spans import IncidentSpans
-from agent.web.charts.timeline import MAX_CURVES, DeviceTimeline
+from agent.web.charts.incident_spans import IncidentSpan, IncidentSpans
+from agent.web.charts.timeline import MAX_CURVES, DeviceTimeline, FieldTimeline
+from agent.web.fault_times import fault_span
 from agent.web.html import render
 
 _TEMPLATE = Path(__file__).with_name("templates") / "report.html"
@@ -100,6 +104,8 @@ class Report:
             self._uncharted += 1
             return
         device.readings += 1
+        if row.totals or device.counters:
+            device.counters = device.counters - row.values.keys() | row.totals.keys()
         before = device.timeline.point_sets
         device.timeline.add(row)
         if device.timeline.point_sets > before:
@@ -128,11 +134,27 @@ class Report:
         else:
             self._add_alerts(event, 1)
 
-    def html(self, notes: Sequence[str] = (), doubts: Sequence[str] = ()) -> str:
-        """The page. `notes` say how the file was read, and `doubts` what was not checked."""
+    def html(
+        self,
+        notes: Sequence[str] = (),
+        doubts: Sequence[str] = (),
+        units: Mapping[str, dict[str, str]] | None = None,
+    ) -> str:
+        """The page. `notes` say how the file was read, and `doubts` what was not checked.
+
+        `units` has, by device and field, the units in which the file's values were read.
+        """
         devices = sorted(self._devices.values(), key=lambda each: (not each.incidents, -each.peak))
         for device in devices:
-            device.describe(self._detail(device.name))
+            detail = self._detail(device.name)
+            if detail and units and device.name in units:
+                view = replace(detail.view, units=units[device.name] | detail.view.units)
+                detail = replace(detail, view=view)
+            device.describe(detail)
+            for message in detail.incidents if detail else ():
+                # An incident that is still open has its peak and its length only in the engine.
+                if message.state == "open" and (close_up := self._close_ups.get(message.incident)):
+                    close_up.incident = past_incident(message, close_up.incident)
         period = (utc(self._first_s), utc(self._last_s)) if self._readings else ()
         days = [*self._alerts_by_day, *self._incidents_by_day, *map(self._day, period)]
         panels = self._panels(devices)
@@ -208,7 +230,7 @@ class Report:
         incident = past_incident(message, close_up.incident if close_up else None)
         if message.state == "resolved":
             if close_up:
-                close_up.resolve(incident, message.time.timestamp())
+                close_up.resolve(incident)
         else:
             self._incidents_by_day[self._day(message.time)] += 1
             if len(self._close_ups) < MAX_INCIDENTS:
@@ -222,7 +244,7 @@ class Report:
 
     def _draw(self, close_up: "_CloseUp") -> dict[str, object]:
         device = self._devices.get(close_up.incident.device)
-        axis, charts = close_up.draw(device.facts if device else {}, self._last_s, self._zone)
+        axis, charts = close_up.draw(device, self._last_s, self._zone) if device else (None, [])
         return {"incident": close_up.incident, "axis": axis, "charts": charts}
 
     def _panels(
@@ -269,6 +291,8 @@ class _ReportedDevice:
         """The greatest distance, as a multiple of the threshold."""
         self.blamed: Counter[str] = Counter()
         """For each field, how many alerts named it first."""
+        self.counters: set[str] = set()
+        """The fields that were taken for counters when they last came."""
         self.spans = IncidentSpans()
         self.close_ups: list[_CloseUp] = []
         """The close-ups of this device's incidents that still need readings."""
@@ -280,7 +304,10 @@ class _ReportedDevice:
         `detail` is None if the device was evicted.
         """
         blamed = self.spans.blamed
+        # The models also try the rate of any field that has only risen so far.
+        tried = {name + RATE_SUFFIX for name in self.timeline.fields.keys() - self.counters}
         facts = detail_facts(detail, self.timeline.fields, blamed)
+        facts = [f for f in facts if f.name not in tried - blamed or f.value is not None]
         if len(facts) > _MIN_FIELDS_CHARTED:
             facts.sort(key=lambda f: (f.name not in blamed, not f.limits, -self.blamed[f.name]))
         self.facts = {each.name: each for each in facts if each.name in self.timeline.fields}
@@ -288,16 +315,30 @@ class _ReportedDevice:
             self.title = wording.name(detail.view)
             self.judged |= detail.view.calibration >= 1
 
+    def curve(self, field: FieldFacts, readings: FieldTimeline, axis: TimeAxis) -> Curve:
+        if field.is_state or field.sent_on_change:
+            return readings.steps(
+                axis.start_s, axis.end_s, self.spans.unread(field.name, axis.end_s)
+            )
+        return readings.curve(axis.start_s, axis.end_s)
+
     def charts(self, max_fields: int, axis: TimeAxis) -> list[Chart]:
         timeline, span = self.timeline, (axis.start_s, axis.end_s)
         charts = [
-            field_chart(field, timeline.fields[name].curve(*span), self.spans.on(name), axis)
+            field_chart(
+                field,
+                self.curve(field, timeline.fields[name], axis),
+                self.spans.on(name, axis.end_s),
+                axis,
+            )
             for name, field in [*self.facts.items()][:max_fields]
         ]
         distance = timeline.distance.curve(*span)
+        if all(field.sent_on_change for field in self.facts.values()):
+            distance.gaps = []
         if len(distance.line.times_s):
             outliers = timeline.outliers(*span)
-            charts.append(distance_chart(distance, outliers, self.spans.on(None), axis))
+            charts.append(distance_chart(distance, outliers, self.spans.on(None, axis.end_s), axis))
         return charts
 
 
@@ -323,9 +364,10 @@ class _CloseUp:
         self.end_s = inf
         """The time after which no reading is needed. It is set when the incident resolves."""
 
-    def resolve(self, incident: PastIncident, resolved_s: float) -> None:
+    def resolve(self, incident: PastIncident) -> None:
         self.incident = incident
-        self.end_s = resolved_s + self._margin_s(resolved_s)
+        since_s, until_s = fault_span(incident, inf)
+        self.end_s = until_s + self._margin_s(until_s - since_s)
 
     def add(self, time_s: float, values: Mapping[str, float], bands: Mapping[str, Band]) -> None:
         for name, timeline in self._fields.items():
@@ -335,21 +377,26 @@ class _CloseUp:
                 timeline.add_band(time_s, bands[name])
 
     def draw(
-        self, facts: Mapping[str, FieldFacts], last_s: float, zone: tzinfo
+        self, device: _ReportedDevice, last_s: float, zone: tzinfo
     ) -> tuple[TimeAxis, list[Chart]]:
         """The close-up's axis and charts. `last_s` is the end of the recording."""
-        since_s, resolved = self.incident.since.timestamp(), self.incident.resolved
-        until_s = resolved.timestamp() if resolved else max(last_s, since_s)
-        start_s = min(max(since_s - self._margin_s(until_s), self._earliest_s), since_s)
-        end_s = max(min(self.end_s, last_s), until_s)
-        axis, spans = TimeAxis(start_s, end_s, zone, _CLOSE_UP_BUCKETS), [(since_s, until_s)]
+        span = IncidentSpan.of(self.incident, last_s)
+        since_s, until_s = span[:2]
+        fields = [device.facts.get(name, FieldFacts(name)) for name in self._fields]
+        margin_s = self._margin_s(until_s - since_s)
+        if all(field.sent_on_change for field in fields):
+            # Its _MARGIN_READINGS may reach over days.
+            margin_s = min(margin_s, max(until_s - since_s, HOUR_S))
+        start_s = min(max(since_s - margin_s, self._earliest_s), since_s)
+        axis = TimeAxis(
+            start_s, max(min(until_s + margin_s, last_s), until_s), zone, _CLOSE_UP_BUCKETS
+        )
         return axis, [
-            field_chart(facts.get(name, FieldFacts(name)), each.curve(start_s, end_s), spans, axis)
-            for name, each in self._fields.items()
+            field_chart(field, device.curve(field, self._fields[field.name], axis), [span], axis)
+            for field in fields
         ]
 
-    def _margin_s(self, until_s: float) -> float:
-        length_s = until_s - self.incident.since.timestamp()
+    def _margin_s(self, length_s: float) -> float:
         return max(length_s, _MARGIN_READINGS * self._interval_s)
 
 

@@ -7,6 +7,7 @@ in per cent, so that one drawing is sharp and readable on a phone and on a wall.
 import math
 from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime, time, timedelta, tzinfo
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -15,7 +16,17 @@ from agent.model.arrays import Floats
 from agent.model.clocks import DAY_S
 from agent.model.events import utc
 from agent.status.fields import FieldFacts
-from agent.web.charts.curves import Curve, Points, Ribbon, Span, bucket_width_s, extremes
+from agent.web.charts.curves import (
+    Curve,
+    Points,
+    Ribbon,
+    Span,
+    between,
+    bucket_width_s,
+    extremes,
+    union,
+)
+from agent.web.charts.incident_spans import IncidentSpan
 
 SIZE = 1000
 _MAX_DOTS = 30
@@ -26,6 +37,10 @@ _MAX_VALUE = 1e307
 """Values are clipped to this size, so that the width of their range does not overflow."""
 _NARROWEST_INCIDENT = 4
 """The least width of an incident's shading, out of SIZE, so that a short one can be seen."""
+_MAX_LANES = 5
+"""The most rows of incidents' bars above a chart."""
+_LABEL_HEIGHT = 12
+"""The height of a limit's label, in per cent of the lowest chart that has such labels."""
 
 _Scale = Callable[[Floats], Floats]
 """Turns a field's values into y coordinates."""
@@ -44,6 +59,33 @@ Tick = tuple[float, str]
 """A place on an axis, and its label."""
 
 
+class LimitPeriod(NamedTuple):
+    """A time in which a field's limits stayed the same."""
+
+    start_s: float
+    end_s: float
+    field: FieldFacts
+
+
+class LimitLine(NamedTuple):
+    """One bound of a limit. Places are in per cent of the chart, from its left and its top."""
+
+    y: float
+    spans: list[tuple[float, float]]
+    label: str
+    label_y: float | None
+    """The label's baseline, or None if there is no room for it."""
+
+
+class IncidentBar(NamedTuple):
+    """A bar above a chart. Incidents that overlap are in different lanes. Sizes are in per cent."""
+
+    lane: int
+    left: float
+    width: float
+    incident: IncidentSpan
+
+
 class Chart(Struct, kw_only=True):
     field: FieldFacts | None
     """The field that is charted, or None in the chart of how unusual the readings are."""
@@ -55,8 +97,8 @@ class Chart(Struct, kw_only=True):
     """The SVG paths by CSS class, from the back to the front. Empty ones are left out."""
     value_ticks: list[Tick] = []
     """The labels of the value axis, placed in per cent from the top."""
-    limits: list[Tick] = []
-    """The lines of the field's limits, placed in per cent from the top."""
+    limits: list[LimitLine] = []
+    bars: list[IncidentBar] = []
 
 
 class TimeAxis:
@@ -76,6 +118,10 @@ class TimeAxis:
     def x(self, times_s: Floats) -> Floats:
         return np.clip((times_s - self.start_s) / self._span_s, 0, 1) * SIZE
 
+    def per_cent(self, span: Span) -> tuple[float, float]:
+        left, right = (self.x(np.array(span)) * 100 / SIZE).tolist()
+        return left, right
+
     def shading(self, spans: Iterable[Span], narrowest: float = 0) -> str:
         """A path with a rectangle of the chart's full height for each span that is in view."""
         shapes = []
@@ -87,21 +133,30 @@ class TimeAxis:
         return "".join(dict.fromkeys(shapes))
 
 
-def field_chart(field: FieldFacts, curve: Curve, incidents: list[Span], axis: TimeAxis) -> Chart:
-    """Draw a field's curve with its limits, and shade its gaps and the spans in `incidents`."""
-    shown = _edges(curve.spread, axis) or [curve.line.values]
+def field_chart(
+    field: FieldFacts,
+    curve: Curve,
+    incidents: list[IncidentSpan],
+    axis: TimeAxis,
+    limits: Iterable[LimitPeriod] | None = None,
+) -> Chart:
+    """Draw a field's curve, gaps and incidents. Without `limits`, its own hold throughout."""
+    line = _held(curve.line, axis.start_s, axis.end_s) if curve.stepped else curve.line
+    shown = _edges(curve.spread, axis) or [line.values]
     readings = np.clip(np.concatenate(shown), -_MAX_VALUE, _MAX_VALUE)
-    paths = {
-        "gaps": axis.shading(curve.gaps if curve.missing is None else curve.missing),
-        "shade": axis.shading(incidents, _NARROWEST_INCIDENT),
-    }
+    paths, bars = _shading(curve, incidents, axis), _bars(incidents, axis)
     if not len(readings):
-        return Chart(field=field, paths=_non_empty(paths))
+        return Chart(field=field, paths=_non_empty(paths), bars=bars)
     usual = None if field.is_state else curve.usual
-    bounds = field.bounds()
+    bounds: dict[tuple[float, str], list[Span]] = {}
+    for start_s, end_s, then in [(axis.start_s, axis.end_s, field)] if limits is None else limits:
+        if start_s <= axis.end_s and end_s > axis.start_s:
+            for bound in then.bounds().items():
+                bounds.setdefault(bound, []).append((start_s, end_s))
     low, high = (-0.2, 1.2)
     if not field.is_state:
-        low, high = _value_range([readings, *_edges(usual, axis), np.array([*bounds])])
+        limited = np.array([value for value, _ in bounds])
+        low, high = _value_range([readings, *_edges(usual, axis), limited])
 
     def y(values: Floats) -> Floats:
         return (high - np.clip(values, low, high)) / (high - low) * SIZE
@@ -111,7 +166,9 @@ def field_chart(field: FieldFacts, curve: Curve, incidents: list[Span], axis: Ti
 
     paths["band"] = _ribbon(usual, axis, y)
     paths["spread"] = _ribbon(curve.spread, axis, y)
-    paths["line"], paths["dots"] = _line(curve, axis, y, stepped=field.is_state)
+    paths["line"], paths["dots"] = (
+        (_steps(curve, axis, y), "") if curve.stepped else _line(curve, axis, y)
+    )
     ticks: list[Tick] = [(0, "false"), (1, "true")] if field.is_state else value_ticks(low, high)
     return Chart(
         field=field,
@@ -119,11 +176,14 @@ def field_chart(field: FieldFacts, curve: Curve, incidents: list[Span], axis: Ti
         high=float(readings.max()),
         paths=_non_empty(paths),
         value_ticks=placed(ticks),
-        limits=placed(bounds.items()),
+        limits=_limit_lines(dict(zip(placed(bounds), bounds.values(), strict=True)), axis),
+        bars=bars,
     )
 
 
-def distance_chart(curve: Curve, outliers: Points, incidents: list[Span], axis: TimeAxis) -> Chart:
+def distance_chart(
+    curve: Curve, outliers: Points, incidents: list[IncidentSpan], axis: TimeAxis
+) -> Chart:
     """Draw how unusual the readings were, with a dot above each of STARE's outliers.
 
     `curve` has at least one point, and is the distance in multiples of the threshold.
@@ -140,15 +200,56 @@ def distance_chart(curve: Curve, outliers: Points, incidents: list[Span], axis: 
     places = (y(np.array(steps)) * 100 / SIZE).tolist()
     left, right = axis.x(curve.line.times_s[[0, -1]])
     outlier_xs = axis.x(outliers.times_s)
-    paths = {
-        "gaps": axis.shading(curve.gaps),
-        "shade": axis.shading(incidents, _NARROWEST_INCIDENT),
+    paths = _shading(curve, incidents, axis) | {
         "band": f"M{left:.0f} {places[0] * SIZE / 100:.0f}H{right:.0f}V{SIZE}H{left:.0f}z",
-        "line": _line(curve, axis, y, stepped=False)[0],
+        "line": _line(curve, axis, y)[0],
         "outliers": _dots(outlier_xs, np.full_like(outlier_xs, 60)),
     }
     ticks = [(at, f"{step:,.0f}×") for at, step in zip(places, steps, strict=True) if at > 0]
-    return Chart(field=None, high=highest, paths=_non_empty(paths), value_ticks=ticks)
+    return Chart(
+        field=None,
+        high=highest,
+        paths=_non_empty(paths),
+        value_ticks=ticks,
+        bars=_bars(incidents, axis),
+    )
+
+
+def _shading(curve: Curve, incidents: list[IncidentSpan], axis: TimeAxis) -> dict[str, str]:
+    sent = (each[:2] for each in incidents if each.tone != "withheld")
+    withheld = (each[:2] for each in incidents if each.tone == "withheld")
+    return {
+        "gaps": axis.shading(curve.gaps),
+        "shade": axis.shading(sent, _NARROWEST_INCIDENT),
+        "withheld": axis.shading(withheld, _NARROWEST_INCIDENT),
+    }
+
+
+def _bars(incidents: list[IncidentSpan], axis: TimeAxis) -> list[IncidentBar]:
+    """A bar for each incident in view, in the first lane that is free at its start."""
+    bars, free_s = [], [-math.inf] * _MAX_LANES
+    for each in sorted(incidents, key=lambda each: each.start_s):
+        if each.start_s <= axis.end_s and each.end_s >= axis.start_s:
+            lane = min(range(_MAX_LANES), key=lambda n: max(free_s[n], each.start_s))
+            free_s[lane] = max(free_s[lane], each.end_s)
+            left, right = axis.per_cent(each[:2])
+            width = max(right - left, 100 * _NARROWEST_INCIDENT / SIZE)
+            bars.append(IncidentBar(lane, min(left, 100 - width), width, each))
+    return bars
+
+
+def _limit_lines(bounds: dict[Tick, list[Span]], axis: TimeAxis) -> list[LimitLine]:
+    """Each label is above a maximum or below a minimum, or as near as the others leave room."""
+    lines, label_y = [], math.inf
+    labelled = len(bounds) * _LABEL_HEIGHT <= 100
+    for others_above, (y, label) in reversed([*enumerate(sorted(bounds))]):
+        below = label.startswith("min") and y < 100 - _LABEL_HEIGHT
+        wanted = y + _LABEL_HEIGHT - 1 if below else y - 3
+        label_y = max(min(wanted, label_y - _LABEL_HEIGHT), others_above * _LABEL_HEIGHT)
+        spans = [axis.per_cent(span) for span in union(bounds[y, label])]
+        if spans:
+            lines.append(LimitLine(y, spans, label, label_y if labelled else None))
+    return lines
 
 
 def _non_empty(paths: dict[str, str]) -> dict[str, str]:
@@ -189,7 +290,7 @@ def _dots(xs: Floats, ys: Floats) -> str:
     return "".join(dict.fromkeys(f"M{x:.0f} {y:.0f}h0" for x, y in zip(xs, ys, strict=True)))
 
 
-def _line(curve: Curve, axis: TimeAxis, y: _Scale, *, stepped: bool) -> tuple[str, str]:
+def _line(curve: Curve, axis: TimeAxis, y: _Scale) -> tuple[str, str]:
     """The line, broken at each gap, and dots for the points that make too short a line to see."""
     cuts = np.searchsorted(curve.line.times_s, [(a + b) / 2 for a, b in curve.gaps])
     lines, dots = [], []
@@ -200,8 +301,17 @@ def _line(curve: Curve, axis: TimeAxis, y: _Scale, *, stepped: bool) -> tuple[st
             xs, ys = axis.x(times_s), y(values)
             if len(xs) == 1 or len(curve.line.times_s) <= _MAX_DOTS:
                 dots.append(_dots(xs, ys))
-            lines.append(_path(xs.repeat(2)[1:], ys.repeat(2)[:-1]) if stepped else _path(xs, ys))
+            lines.append(_path(xs, ys))
     return "".join(lines), "".join(dots)
+
+
+def _steps(curve: Curve, axis: TimeAxis, y: _Scale) -> str:
+    """A line on which each value stands until the next, or until a gap or the axis's end."""
+    lines, first_s = [], max(float(curve.line.times_s[0]), axis.start_s)
+    for start_s, end_s in between(curve.gaps, first_s, axis.end_s) or [(first_s, first_s)]:
+        times_s, values = extremes(_held(curve.line, start_s, end_s + 1), axis.width_s)
+        lines.append(_path(axis.x(np.append(times_s, end_s)).repeat(2)[1:-1], y(values).repeat(2)))
+    return "".join(lines)
 
 
 def _ribbon(ribbon: Ribbon | None, axis: TimeAxis, y: _Scale) -> str:

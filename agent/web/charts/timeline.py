@@ -105,7 +105,8 @@ class FieldTimeline:
         self.highs.add(time_s, band[1])
 
     def excerpt(self, start_s: float, buckets: int) -> "FieldTimeline":
-        """A copy from `start_s` on. It covers less time, so its buckets are finer."""
+        """A copy from the value that stood at `start_s` on. It has less time for its buckets."""
+        start_s = self.values.points(end_s=start_s).times_s.max(initial=-inf)
         part = FieldTimeline(buckets)
         part.values, part.lows, part.highs = (
             ThinnedPoints(buckets, each.points(start_s))
@@ -135,6 +136,17 @@ class FieldTimeline:
             spans = between(gaps, max(times_s[0], lows.times_s[0]), times_s[-1])
             usual = Ribbon(lows, highs, spans)
         return Curve(line=line, gaps=gaps, usual=usual)
+
+    def steps(self, start_s: float, end_s: float, gaps: list[Span]) -> Curve:
+        """Like `curve`, where each value stands until the next. Only `gaps` break the line."""
+        line, curve = self.values.points(end_s=end_s), self.curve(start_s, end_s)
+        gaps = [
+            (a, b) for a, b in gaps if not ((a + 1 < line.times_s) & (line.times_s < b - 1)).any()
+        ]
+        usual = curve.usual
+        if usual:
+            usual = usual._replace(spans=between(gaps, max(start_s, usual.lower.times_s[0]), end_s))
+        return Curve(line=line, gaps=gaps, stepped=True, usual=usual)
 
 
 class ThinnedPoints:

@@ -103,6 +103,28 @@ def test_a_counter_is_charted_to_the_end(page, replayed):
         assert ends[0] == pytest.approx(ends[1], abs=3)
 
 
+def test_a_door_is_steps_a_warming_room_is_no_counter_and_an_open_fault_has_its_peak(page):
+    report, plant = recorded()
+    for n in range(60):
+        plant.report("room", temperature=-30 + n / 2 if n < 55 else -9)
+        if n in (0, 1, 2, 3, 4, 40):
+            plant.report("door", open=n % 2 == 1)
+        plant.wait(60)
+    for event in plant.events:
+        report.add_event(event)
+    page.set_content(report.html(units={"room": {"temperature": "°C"}}))
+
+    assert page.locator("#device-1 figcaption").all_inner_texts() == [
+        "temperature lowest -30 °C, highest -3 °C"
+    ]
+    assert "peak -3" in page.inner_text("#incidents .figures")
+    assert "last changed 28 May 2026, 20:30 UTC" in page.inner_text("#device-2 figcaption")
+    assert page.locator("#device-2 figure :is(.dots, .gaps)").count() == 0
+    assert box(page, "#device-2 figure .line")["width"] == pytest.approx(
+        box(page, "#device-2 .base")["width"], abs=2
+    )
+
+
 def test_printing_keeps_every_incident_and_the_legend(page, tmp_path):
     report, plant = recorded()
     names = [f"freezer-{n}" for n in range(12)]
