@@ -113,7 +113,7 @@ def _replay(
         if trace:
             outputs[arguments.trace] = trace.write
         if report:
-            page = report.html(account_lines(account), doubts=unchecked)
+            page = report.html(account_lines(account), doubts=unchecked, units=account.units)
             outputs[arguments.report] = lambda file: file.write(page)
         _write_together(outputs)
     width = shutil.get_terminal_size().columns

@@ -43,6 +43,8 @@ class Aggregated(Protocol):
     @property
     def has_limit(self) -> bool: ...
     @property
+    def may_send_only_changes(self) -> bool: ...
+    @property
     def heard_s(self) -> DeviceSeconds: ...
     def allowance_s(self) -> float: ...
     def may_be_silent(self, time_s: DeviceSeconds) -> bool: ...
@@ -145,7 +147,7 @@ class Aggregates:
     def _may_stand(self) -> bool:
         """A passer-by's last values say nothing of the hours after it has gone."""
         device = self._device
-        belongs = device.is_established or device.has_limit
+        belongs = device.is_established or device.has_limit or device.may_send_only_changes
         return bool(self.standing) and belongs and device.clock.values_stand
 
     def _silent_s(self) -> DeviceSeconds:

@@ -267,5 +267,5 @@ def _progress(device: Device) -> object:
     """A value that differs when a peak has changed, or a value that may not be sent again."""
     if not (device.is_established or device.has_limit):
         return None
-    fields, names = device.fields.by_name, device.sent_on_change()
+    fields, names = device.fields.by_name, device.never_repeated()
     return _peaks(device), {n: fields[n].value for n in names if not fields[n].cadence.is_steady()}

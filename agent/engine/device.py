@@ -10,6 +10,7 @@ from agent.config.site import Site
 from agent.engine.aggregates import Aggregates
 from agent.engine.alerts import AlertModels
 from agent.engine.anomalies import Anomalies
+from agent.engine.cadence import MIN_ALLOWANCE_S
 from agent.engine.duplicates import Duplicates
 from agent.engine.field import Fields, Joined
 from agent.engine.incidents import IncidentTracker
@@ -115,7 +116,7 @@ class Device:
         self.aggregates = Aggregates(self, stored.standing, self._finish_aggregate)
         if stopped_s > FRESH_RECORD_S and self.clock.values_stand:
             # After a kill, a number in an old record may not be the last that was sent.
-            self.aggregates.expire(fields.known - self.sent_on_change(), self.clock.time)
+            self.aggregates.expire(fields.known - self.never_repeated(), self.clock.time)
         self.sensor_faults = SensorFaults(
             incidents, fields, self.limits, self.aggregates, output.counts
         )
@@ -213,6 +214,9 @@ class Device:
 
     def mark_alive(self, source: str, now: GatewayTime) -> None:
         """A message from the device has arrived, which ends its silence and its source's."""
+        if now.mono_s - self.liveness.last_s > MIN_ALLOWANCE_S and self.clock.values_stand:
+            # This comes first, because counting the message lengthens the allowance after a pause.
+            self.aggregates.skip_silence(self.clock.dated_at(now))
         self.liveness.count_message(now, self._outages.trusted_s)
         self._outages.mark_heard(source, self.source, now)
         self.source = source
@@ -307,7 +311,7 @@ class Device:
     def may_send_only_changes(self) -> bool:
         return self.liveness.by_exception or self.fields.only_states
 
-    def sent_on_change(self) -> set[str]:
+    def never_repeated(self) -> set[str]:
         """The fields that may not be sent again for as long as they keep their value."""
         return self.fields.known if self.liveness.by_exception else self.fields.states
 
@@ -356,7 +360,11 @@ class Device:
             self.restore_models(self.stored_models(now), now)
 
     def limits_in_force(self, all_fields: bool = False) -> DeviceLimits:
-        """The limits on the fields that the device has sent, or with `all_fields` on any."""
+        """The limits on the fields that the device has sent, or with `all_fields` on any.
+
+        A named device that has never been heard has all of its limits, unchecked though they are.
+        """
+        all_fields |= self.is_named and not self.fields.known
         limits, wording = self.limits.views(only_known=not all_fields), self.incidents.wording
         units = {name: unit for name in limits if (unit := wording.unit(name))}
         states = sorted(self.fields.states.intersection(limits))

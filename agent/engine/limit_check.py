@@ -344,6 +344,7 @@ class LimitCheck:
         """Keep an open incident's value, peak and end true, and say what would resolve it."""
         is_the_fault = bool(side) and state.applies and not state.is_new_fault
         incident.measure(compared, may_be_peak=is_the_fault)
+        incident.measure(state.value, may_be_peak=False)
         if not side and incident.until is None:
             incident.until = self._onset(state, -incident.side, now, incident.side)
         elif is_the_fault and incident.until and incident.until.device_s <= now.device_s:

@@ -55,6 +55,8 @@ class Account(Struct):
     unchecked_devices: dict[str, set[str]] = {}
     """By reason, up to MAX_UNCHECKED_DEVICES devices whose readings the engine did not get, or
     refused."""
+    units: dict[str, dict[str, str]] = {}
+    """By device and field, the unit that a table's cells had or were converted to."""
     end_s: float = 0.0
     """The time of the last row or message, even if it held no reading."""
 

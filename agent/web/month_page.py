@@ -43,7 +43,7 @@ def _device_sheet(request: PageRequest, month: "_Month", name: str) -> Response:
     spans = IncidentSpans(each for each in device.incidents if each.kind == "limit")
 
     def sheet(field: FieldFacts) -> tuple[FieldMonth, Chart]:
-        record = device.judge(field)
+        record = device.month_of(field)
         curve = aggregate_curve(record.series, field.is_state, record.gaps, month.shown)
         curve.usual = None  # it could be mistaken for the permitted range
         shaded = spans.on(field.name, request.now_s)
@@ -68,7 +68,7 @@ def _site_sheet(request: PageRequest, month: "_Month") -> Response:
     devices, lines, incidents = [], [], 0
     for name in names[first:]:
         devices.append(device := _DeviceMonth(request, month, name))
-        lines += [_line(device, device.judge(field), request.zone) for field in device.limited]
+        lines += [_line(device, device.month_of(field), request.zone) for field in device.limited]
         incidents += len(device.incidents)
         if time.monotonic() > deadline_s or incidents >= MAX_ENTRIES:
             break
@@ -173,7 +173,7 @@ class _DeviceMonth:
         self.fields = [self._as_it_was(each) for each in facts]
         self.limited = [each for each in self.fields if each.name in limited]
 
-    def judge(self, field: FieldFacts) -> FieldMonth:
+    def month_of(self, field: FieldFacts) -> FieldMonth:
         month = self._month
         incidents = [
             IncidentSpan.of(each, self._now_s)

@@ -94,3 +94,10 @@ def test_a_passer_by_leaves_no_hours_of_history():
     rig.send("phone", rssi=-70)
     rig.wait(86400)
     assert len(series(rig, "phone", "rssi").start_s) == 1
+
+
+def test_a_door_that_is_not_yet_established_stays_as_it_is():
+    rig = from_midnight()
+    rig.send("door", open=True)
+    rig.wait(7200)
+    assert series(rig, "door", "open").on_s.tolist() == [900] * 8

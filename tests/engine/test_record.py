@@ -259,3 +259,15 @@ def test_an_anomaly_that_ends_under_a_mute_ends_when_it_did():
     rig.feed("a", times=110, level=30)
     rig.feed("a", times=200)
     assert rig.incidents("anomaly")[-1].lasted_s == 2 * 3600
+
+
+def test_the_latest_value_of_a_broken_average_is_the_latest_reading():
+    rig = Rig(**limited({"max": 8, "average": "1h"}))
+    play(rig, (12, 90), (3, 1))
+    (incident,) = rig.engine.open_incidents()
+    assert (incident.latest, incident.peak) == (3, 12)
+
+
+def test_a_named_device_that_was_never_heard_has_its_limits_on_record():
+    rig = Rig(**limited({"max": 8}))
+    assert list(rig.engine.limits_in_force("a").limits) == ["t"]

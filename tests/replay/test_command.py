@@ -226,3 +226,10 @@ def test_a_mistake_is_named_and_harms_no_file(tmp_path, arguments, status, messa
     assert message in done.stderr
     assert "Traceback" not in done.stderr
     assert {name: (tmp_path / name).read_text() for name in files} == files
+
+
+def test_the_reports_chart_has_the_unit_that_its_values_were_converted_to(tmp_path):
+    table, report = tmp_path / "plug.csv", tmp_path / "report.html"
+    table.write_text("power,volts\n" + "800 W,230\n1.2 kW,229\n" * 20)
+    assert run("replay", table, "--report", report).returncode == 0
+    assert "highest 1200 W" in report.read_text().replace("\u00a0", " ")

@@ -234,8 +234,7 @@ def test_the_charts_follow_a_slow_clock(page, serve, plant):
 
 
 def test_a_doors_quiet_hours_are_no_gap_but_a_week_without_a_word_is(page, serve, tmp_path, stack):
-    site_file = SITE_FILE.partition("devices:")[0] + "devices: {door: {silent_after: 4d}}"
-    plant = stack.enter_context(Operated(tmp_path, site_file))
+    plant = stack.enter_context(Operated(tmp_path, SITE_FILE.partition("devices:")[0]))
 
     def use(days):
         for closed, wait_s in [(False, 60), (True, 5 * 3600), (False, 60), (True, 68_280)] * days:

@@ -69,6 +69,8 @@ class Measurements:
         self._columns: list[_Column] = []
         self._by_series: dict[SeriesKey, Factors] = {}
         """Each series' own factors, if the one column of values mixes units or states."""
+        self._units: dict[str, str] = {}
+        """The unit of each column, or of each group of series that has factors of its own."""
         self.described: list[str] = []
         """Each column's name for the user, with its unit or the remark that it is a state."""
         self.assumed: list[str] = []
@@ -163,6 +165,15 @@ class Measurements:
                 account.add_oddity("text in place of a number", line, cell)
         return values, states, faults
 
+    def units(self, series: SeriesKey) -> dict[str, str]:
+        """The unit of each of a series' fields that has one."""
+        device, field = series
+        return {
+            field or name: unit
+            for name, *_ in self._columns
+            if (unit := self._units.get((field or device) if self._by_series else name))
+        }
+
     def _is_shared(self, column: int) -> bool:
         """Whether the column holds the values of many series, which may differ in kind."""
         named = column_names.key(self._layout.names[column]) in column_names.VALUES
@@ -203,6 +214,7 @@ class Measurements:
         if "K" in factors and len(self.assumed) < _MAX_ASSUMED:
             meaning = "kelvin" if base == "K" else "thousands"
             self.assumed.append(f"the K in {what} is taken as {meaning}")
+        self._units[what] = base
         return factors, base
 
     def _check_name(self, name: str) -> None:

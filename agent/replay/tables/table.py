@@ -221,6 +221,9 @@ class _Section:
                 self.net_rises += (time_s > last_s) - (time_s < last_s)
             last_s = time_s
             yield _ParsedRow(time_s, device, values, states, faults, line)
+        for series in row_counts:
+            if units := self._measurements.units(series):
+                account.units.setdefault(series[0], {}).update(units)
 
     def describe(self) -> dict[str, str]:
         """Say how the table was read, under headings such as "Time", for the user to check."""
