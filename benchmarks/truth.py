@@ -119,6 +119,8 @@ def main():
     options = parser.parse_args()
     logging.disable()
     if options.mutants:
+        if compare(options.days, stop_early=True)["days that differ"]:
+            sys.exit("the agent differs as it is, so a difference would prove nothing")
         missed = 0
         for name, change in MUTANTS.items():
             found = first_difference(options.days, *change)

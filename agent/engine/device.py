@@ -151,6 +151,8 @@ class Device:
         self.topic = topic
         self.touch()
         sample = self.clock.date(news, now, batch, self.fields.by_name)
+        if sample.is_backlog:
+            self.incidents.leave_out_backlog(sample.time.device_s, self.newest_s)
         self.liveness.is_buffered |= sample.is_buffered
         self.liveness.by_exception |= message.by_exception
 

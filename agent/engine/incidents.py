@@ -320,18 +320,22 @@ class IncidentTracker:
                 self._changed(incident)
         self._refresh()
 
+    def leave_out_backlog(self, now_s: DeviceSeconds, newest_s: UtcSeconds) -> None:
+        """Device time runs on through a backlog, but no fault has lasted past the newest value."""
+        for each in self.current:
+            extra_s = (now_s - each.since.device_s) - max(newest_s - each.since.utc_s, 0.0)
+            if extra_s > 0:
+                each.since = replace(each.since, device_s=each.since.device_s + extra_s)
+                if until := each.until:
+                    each.until = replace(until, device_s=until.device_s + extra_s)
+
     def _withhold(self, incident: OpenIncident, now: DeviceTime) -> None:
         incident.withheld = Withheld(self._opening(incident, now), self.mute_reason)
         self._output.withhold(incident.withheld)
 
     def _lasted_s(self, incident: OpenIncident, now: DeviceTime) -> float:
         """The fault's length so far. Device time leaves out any step of a clock."""
-        since, until = incident.since, incident.until or now
-        lasted_s = until.device_s - since.device_s
-        if self._clock and self._clock.last and until.utc_s >= since.utc_s:
-            # Device time also runs on through a backlog of older readings.
-            lasted_s = min(lasted_s, until.utc_s - since.utc_s)
-        return round(max(lasted_s, 0.0), 3)
+        return round(max((incident.until or now).device_s - incident.since.device_s, 0.0), 3)
 
     def _same_fault(self, new: OpenIncident) -> OpenIncident | None:
         same_kind = self.of_kind(new.kind)
