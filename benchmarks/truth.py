@@ -35,8 +35,8 @@ MUTANTS = {
     ),
     "a step of the clock is part of a length": (
         "engine/incidents.py",
-        "until.device_s - since.device_s",
-        "until.utc_s - since.utc_s",
+        "(incident.until or now).device_s - incident.since.device_s",
+        "(incident.until or now).utc_s - incident.since.utc_s",
     ),
     "a stop is no part of a length": (
         "engine/timing.py",
