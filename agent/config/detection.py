@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from agent.config.calendar import DatesText, closed_problems
 from agent.config.schedule import ScheduleText, schedule_problems
 from agent.config.section import Duration, Problem, Section
 
@@ -122,7 +123,13 @@ class DeviceSettings(Section, frozen=True):
     label: str | None = None
     """What people call it."""
     asset: str | None = None
-    """The equipment that it belongs to. Its devices' incidents are notified together."""
+    """The equipment that it belongs to. Its devices are compared and notified together."""
+    peers: str | None = None
+    """The name of a group of four or more like machines, whose fields of one name are compared."""
+    context: list[str] = []
+    """Globs of the fields that explain others, such as the weather. They open no `anomaly`."""
+    closed: DatesText | None = None
+    """Dates on which it should behave as on its day off, besides those of the whole site."""
     units: dict[str, str] = {}
     """By field: the unit that is written after its values."""
     limits: dict[str, Limit | Annotated[list[Limit], Meta(min_length=1)]] = {}
@@ -144,5 +151,6 @@ class DeviceSettings(Section, frozen=True):
 
     def problems(self) -> Iterator[Problem]:
         yield from schedule_problems("mute_during", self.mute_during)
+        yield from closed_problems(self.closed)
         if any(len(self.limits_of(name)) > MAX_LIMITS for name in self.limits):
             yield "limits", f"a field has over {MAX_LIMITS} limits here; use fewer"

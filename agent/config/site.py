@@ -9,6 +9,13 @@ from typing import Annotated, Any, TypeVar
 import msgspec
 from msgspec import Meta
 
+from agent.config.calendar import (
+    NO_HOLIDAYS,
+    DatesText,
+    closed_problems,
+    country_of,
+    holidays_problems,
+)
 from agent.config.commands import Commands
 from agent.config.delivery import Broker, OutboxSettings, Topics, Upstream
 from agent.config.detection import Alerts, Detect, DeviceSettings
@@ -17,7 +24,7 @@ from agent.config.history import HistorySettings
 from agent.config.notify import Notify
 from agent.config.section import Duration, Problem, Section
 from agent.config.sources import Source
-from agent.config.zones import zone_named, zone_problems
+from agent.config.zones import own_zone_name, zone_named, zone_problems
 
 _S = TypeVar("_S", bound=Section)
 
@@ -34,6 +41,10 @@ class Site(Section, frozen=True, kw_only=True):
     """This agent's name, where several share a site."""
     timezone: str | None = None
     """For schedules and all text for people. Left out, the computer's."""
+    holidays: str | None = None
+    """A country or region, such as `DE-SN`, or `none`. Left out, the time zone's country."""
+    closed: DatesText | None = None
+    """Dates on which every device should behave as on its day off: `2026-12-23 to 2027-01-03`."""
     state_dir: str | None = None
     local: Broker = Broker()
     upstream: Upstream | None = None
@@ -52,7 +63,13 @@ class Site(Section, frozen=True, kw_only=True):
     home_assistant: HomeAssistant = HomeAssistant()
 
     def problems(self) -> Iterator[Problem]:
-        return zone_problems("timezone", self.timezone)
+        yield from zone_problems("timezone", self.timezone)
+        yield from holidays_problems(self.holidays)
+        yield from closed_problems(self.closed)
+
+    @property
+    def holiday_region(self) -> str:
+        return self.holidays or country_of(self.timezone or own_zone_name()) or NO_HOLIDAYS
 
     @property
     def zone(self) -> tzinfo:

@@ -30,6 +30,12 @@ def zone_named(name: str | None) -> tzinfo:
     return UTC
 
 
+def own_zone_name() -> str:
+    """The name of the computer's zone, as far as it has one."""
+    linked = str(Path("/etc/localtime").resolve()).partition("/zoneinfo/")[2]
+    return os.environ.get("TZ", "").removeprefix(":") or linked or "UTC"
+
+
 def zone_problems(key: str, name: str | None) -> Iterator[Problem]:
     try:
         zone_named(name)

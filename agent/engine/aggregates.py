@@ -57,9 +57,9 @@ class Aggregates:
         self,
         device: Aggregated,
         standing: dict[str, StandingValue],
-        finish: Callable[[Aggregate], None],
+        finish: Callable[[Aggregate, bool], None],
     ) -> None:
-        """`finish` gets each aggregate when it is complete, or closed."""
+        """`finish` gets each aggregate when it is closed, and whether its quarter is over."""
         self.standing = standing
         self._device = device
         self._limits = device.limits.of_readings
@@ -140,7 +140,7 @@ class Aggregates:
         other = copy(self)
         other.standing = {name: replace(each) for name, each in self.standing.items()}
         other._open = {name: replace(each) for name, each in self._open.items()}
-        other._finish = found.append
+        other._finish = lambda aggregate, _: found.append(aggregate)
         other.close(now)
         return found
 
@@ -173,7 +173,7 @@ class Aggregates:
 
     def _finish_open(self) -> None:
         for aggregate in self._open.values():
-            self._finish(aggregate)
+            self._finish(aggregate, False)
         self._open = {}
 
     def _count_reading(
@@ -235,7 +235,7 @@ class Aggregates:
         each = self._open.get(name)
         if each is None or not 0 <= time_s - each.start_s < QUARTER_S:
             if each:
-                self._finish(each)
+                self._finish(each, True)
             start_s = int(time_s // QUARTER_S) * QUARTER_S
             each = self._open[name] = Aggregate(self._device.name, name, start_s)
         return each

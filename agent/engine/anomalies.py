@@ -1,212 +1,275 @@
-"""`anomaly` and `stuck` incidents: the baseline detector's findings, reported to the tracker.
+"""One device's baselines: it feeds them, stores them, and has the tracker follow their evidence."""
 
-The subjects of such an incident are the names of its fields.
-"""
-
-from collections.abc import Callable, Iterable
-from math import inf, isclose
+from collections.abc import Callable, Iterable, Mapping
+from fnmatch import fnmatchcase
+from math import inf
+from typing import Protocol
 
 from msgspec import UNSET
 
-from agent.config.detection import Detect
-from agent.detect.baseline import progress
-from agent.detect.baseline.detector import Change, Detector
-from agent.detect.baseline.state import Baseline, Cusum
-from agent.engine import anomaly_wording, change_points
-from agent.engine.excursion import Side
+from agent.config.calendar import date_ranges
+from agent.config.detection import DeviceSettings
+from agent.config.site import Site
+from agent.detect.baseline.field import Baseline, FieldBaseline
+from agent.detect.baseline.parameters import Parameters
+from agent.detect.baseline.seasonal import Day
+from agent.engine import anomaly_incidents
+from agent.engine.calendar import Calendar
 from agent.engine.incidents import IncidentTracker, OpenIncident
+from agent.engine.neighbours import Neighbours
 from agent.model.aggregates import Aggregate
 from agent.model.arrays import pack, unpack
-from agent.model.clocks import DeviceTime, UtcSeconds
-from agent.model.events import LEARNED, Culprit
+from agent.model.clocks import DAY_S, DeviceTime, GatewayTime, UtcSeconds
+from agent.model.events import LEARNED, Incident
+from agent.model.readings import RATE_SUFFIX
+from agent.model.text import count
 from agent.model.views import Band
 
-PastReadings = Callable[[], Iterable[tuple[float, dict[str, float]]]]
-"""Gives the UTC time and the values of each of a device's latest readings, oldest first."""
+MARGINS = {"low": 1.6, "normal": 1.0, "high": 0.65}
+"""What each `sensitivity` multiplies the widths by."""
+STAGES = {"daily pattern": 7, "slow wear": 9, "weekly pattern": 14}
+"""The days of readings after which a baseline knows each of these."""
+
+
+class Models(Protocol):
+    """What the baselines need of the device's other models. `AlertModels` explains each."""
+
+    def window_readings(self) -> Iterable[tuple[float, dict[str, float]]]: ...
+    def adopt(self, since_s: UtcSeconds) -> None: ...
 
 
 class Anomalies:
-    """One device's baseline detector, and the incidents that follow from what it finds."""
+    """Memory: a FieldBaseline for each number and state."""
 
-    def __init__(self, detect: Detect, incidents: IncidentTracker, past: PastReadings) -> None:
-        self._incidents = incidents
-        self._detect = detect
-        self._past = past
-        self._detector = self._new_detector(None)
-        self._lacks_baseline = False
-        self._unchecked_s = -inf
-        """The time of the last reading that a mute kept from the detector."""
-        self._is_reconciled = False
+    def __init__(
+        self,
+        incidents: IncidentTracker,
+        neighbours: Neighbours,
+        models: Models,
+        time_at: Callable[[GatewayTime], DeviceTime],
+    ) -> None:
+        """`configure` must be called next."""
+        self.name, self.incidents = incidents.wording.device, incidents
+        self.settings = DeviceSettings()
+        self.fields: dict[str, FieldBaseline] = {}
+        self.parameters = Parameters()
+        self.is_abnormal = False
+        """A field has a fault, whether or not an incident of this device covers it."""
+        self.lacks_history = False
+        """The device comes from a release whose baseline cannot be used, and awaits `recall`."""
+        self._neighbours, self._models, self._time_at = neighbours, models, time_at
+        self._calendar = Calendar()
+        self._lacks_readings = False
+        self._is_resumed = False
+        self._has_pending = False
+
+    # Settings and state
+
+    def configure(self, site: Site, settings: DeviceSettings) -> None:
+        self._neighbours.remove(self)
+        self.settings, detect = settings, settings.detect
+        self.parameters = Parameters(detect.calibration.readings, MARGINS[detect.sensitivity])
+        closed = (*date_ranges(site.closed), *date_ranges(settings.closed))
+        self._calendar = Calendar(site.zone, site.holiday_region, closed)
+        self._set_fields({name: each.state for name, each in self.fields.items()})
 
     def restore(self, stored: bytes | None) -> None:
-        """State of format 1 has no stored baseline. One is then learned from the past readings.
+        """Take stored baselines in place of all. None is that of an earlier release.
 
-        That happens only when the baseline is first needed, so that the start stays quick.
+        A baseline is then learned from the latest readings, but only when it is first needed, so
+        that the start stays quick.
         """
-        self._lacks_baseline = not stored
-        if stored:
-            self._detector = self._new_detector(unpack(stored, Baseline))
+        self._lacks_readings = self.lacks_history = stored is None
+        self._is_resumed = False
+        self._set_fields(unpack(stored, dict[str, Baseline]) if stored else {})
 
-    def keep_others(self, earlier: "Anomalies") -> None:
-        """Keep what an earlier baseline has learned of the fields that this one lacks."""
-        self._detector.fields |= earlier._detector.fields | self._detector.fields
-
-    def progress(self, name: str) -> float:
-        """How far the calibration of a number has come, from 0 to 1."""
-        if self._lacks_baseline:
-            return 1.0
-        monitor = self._detector.fields.get(name)
-        return min(monitor.state.count / self._detect.calibration.readings, 1.0) if monitor else 0.0
+    def start_afresh(self) -> None:
+        self.restore(pack({}))
 
     def stored(self) -> bytes | None:
-        return None if self._lacks_baseline else pack(self._detector.state())
+        if self._lacks_readings:
+            return None
+        return pack({name: each.state for name, each in self.fields.items()})
+
+    def keep_others(self, earlier: dict[str, FieldBaseline]) -> None:
+        """Take back the earlier baselines of the fields that the present ones lack."""
+        self._set_fields({name: each.state for name, each in (earlier | self.fields).items()})
+
+    def drop(self, name: str) -> None:
+        if name in self.fields:
+            self._neighbours.remove(self)
+            del self.fields[name]
+            self._neighbours.add(self)
+
+    def leave(self, now: GatewayTime) -> None:
+        """The device is removed, so it is nobody's neighbour, and no part of another's incident."""
+        others = {n: each for n, each in self._neighbours.machine(self).items() if each is not self}
+        self._set_fields({})
+        self._neighbours.remove(self)
+        anomaly_incidents.follow(others, self, self.time_at(now), now, {})
+
+    def recall(self, quarters: Mapping[str, Iterable[Aggregate]]) -> None:
+        """Learn each field's hours from its stored history."""
+        self._learn_past_readings()
+        self.lacks_history = False
+        for name, each in quarters.items():
+            if baseline := self.fields.get(name):
+                baseline.recall(each, self._abnormal_since_s())
+
+    # Readings and time
 
     def observe(
-        self, numbers: dict[str, float], states: dict[str, float], now: DeviceTime, *, learn: bool
-    ) -> UtcSeconds | None:
-        """Check a joined reading. Without `learn`, it teaches nothing and opens nothing.
+        self, numbers: dict[str, float], states: Iterable[str], time_s: float, *, learn: bool
+    ) -> None:
+        """Take a joined reading. Without `learn` it is checked, but teaches nothing."""
+        if not self._is_resumed:
+            self._resume()
+        fields = self.fields
+        for name, value in numbers.items():
+            baseline = fields.get(name) or self._add(name, value, time_s)
+            baseline.add_reading(value, time_s, learn)
+            if baseline.state.fault or baseline.state.rest:
+                self.is_abnormal = True
+        for name in states:
+            if name not in fields:
+                self._add(name, None, time_s)
 
-        If this makes an anomaly be adopted as the new normal, returns when that anomaly began.
-        """
-        if not self._is_reconciled:
-            self._reconcile(now.utc_s)
-        adopted_since_s = None
-        if not learn:
-            self._unchecked_s = now.utc_s
-        for change in self._detector.observe(numbers, states, now.utc_s) if learn else ():
-            ended = self._apply(change, numbers | states, now)
-            if ended and (ended.kind, ended.ending) == ("anomaly", "adopted"):
-                adopted_since_s = ended.since.utc_s
-        for incident in self._incidents.current:
-            if incident.kind in LEARNED and incident.abnormal:
-                incident.measure(numbers.get(incident.fields[0].name))
-        return adopted_since_s
+    def add_aggregate(self, part: Aggregate, is_last: bool, is_backlog: bool) -> None:
+        """Take a part of a quarter of an hour. That of a backlog is learned, but not checked."""
+        if baseline := self.fields.get(part.field):
+            check = not (is_backlog or baseline.is_context)
+            baseline.add_part(part, is_last, not self.incidents.muted, check)
+            self._has_pending |= bool(baseline.state.pending)
 
-    def add_usual_range(self, aggregate: Aggregate) -> None:
-        """Give the aggregate the range that was usual for its field in its quarter of an hour."""
-        monitor = self._detector.fields.get(aggregate.field)
-        if monitor and (band := monitor.band(aggregate.start_s)):
-            aggregate.low, aggregate.high = band
+    def check(self, values: dict[str, float], when: DeviceTime, now: GatewayTime) -> None:
+        """Check the quarters that are ready, and bring the incidents in line with the evidence."""
+        if was_pending := self._has_pending:
+            if not self._is_resumed:
+                self._resume()
+            for each in self.fields.values():
+                each.check_quarters()
+            self._has_pending = any(each.state.pending for each in self.fields.values())
+        if self.is_abnormal or was_pending or self.incidents.current:
+            anomaly_incidents.follow(self._neighbours.machine(self), self, when, now, values)
+            self.is_abnormal = any(each.state.fault for each in self.fields.values())
 
     def accept(self, incident: OpenIncident) -> None:
         """An operator has called this incident normal, so its like must open no other."""
-        if not self._is_reconciled:
-            self._reconcile(incident.since.utc_s)
-        for name in incident.subjects:
-            self._detector.accept(name)
+        if not self._is_resumed:
+            self._resume()
+        anomaly_incidents.accept(self._neighbours.machine(self), self, incident)
 
-    def drop(self, name: str) -> None:
-        self._detector.drop(name)
+    # What the baselines and the neighbours ask
 
-    def bands(self) -> dict[str, Band]:
-        """Each field's usual range now."""
-        self._learn_past()
-        fields = self._detector.fields
-        return {name: band for name, f in fields.items() if (band := f.band(f.state.time_s))}
+    def hour(self, time_s: float) -> int:
+        return self._calendar.hour(time_s)
+
+    def day(self, number: int, name: str) -> Day:
+        predictors = self._neighbours.predictors(self, self.fields[name], number)
+        return Day(number, self._calendar.kinds(number), *predictors)
+
+    def time_at(self, now: GatewayTime) -> DeviceTime:
+        return self._time_at(now)
+
+    def past_of(self, name: str) -> list[tuple[float, float]]:
+        """The UTC time and the value of each of a field's latest readings, oldest first."""
+        return [(t, values[name]) for t, values in self._models.window_readings() if name in values]
+
+    def on_adoption(self, since_s: UtcSeconds) -> None:
+        """A change that began at this time is the new normal, for the other models too."""
+        self._models.adopt(since_s)
+
+    # What the status shows
+
+    def progress(self, name: str) -> float:
+        """How far the calibration of a number has come, from 0 to 1."""
+        if self._lacks_readings:
+            return 1.0
+        return self.fields[name].progress if name in self.fields else 0.0
+
+    def band(self, name: str, time_s: float) -> Band | None:
+        return self.fields[name].band(time_s) if name in self.fields else None
+
+    def bands(self, time_s: float) -> dict[str, Band]:
+        """Each field's usual range at this time, which must be about now."""
+        self._learn_past_readings()
+        return {name: band for name in self.fields if (band := self.band(name, time_s))}
 
     def learning(self) -> str:
-        """What has been learned, and what is still to come, in words for the status."""
-        return progress.describe(self._detector, self._detect.calibration.readings)
+        """Such as `knows ranges, daily pattern; slow wear in 2 days; weekly pattern in 7 days`."""
+        ready = [
+            each for each in self.fields.values() if each.progress >= 1 and each.state.readings
+        ]
+        if not ready:
+            return ""
+        days = max(each.state.hours.closed_s - each.state.first_s for each in ready) / DAY_S
+        waits = {stage: -int((max(days, 0) - needed) // 1) for stage, needed in STAGES.items()}
+        known = ["ranges", *(stage for stage, wait in waits.items() if wait <= 0)]
+        if "weekly pattern" in known:
+            known.remove("daily pattern")
+        to_come = [f"{stage} in {count(wait, 'day')}" for stage, wait in waits.items() if wait > 0]
+        return "; ".join([f"knows {', '.join(known)}", *to_come])
 
-    def _learn_past(self) -> None:
+    def compared_with(self) -> str:
+        return self._neighbours.describe(self)
+
+    def incidents_elsewhere(self, now: GatewayTime) -> list[Incident]:
+        """The open incidents of its asset's other devices that a field of this one is part of."""
+        if not self.is_abnormal:
+            return []
+        others = (each for each in self._neighbours.machine(self).values() if each is not self)
+        return [
+            incident
+            for each in others
+            for incident in each.incidents.open_incidents(each.time_at(now))
+            if any(self.name == f.device for f in each.incidents.fields_of(incident.incident))
+        ]
+
+    def _add(self, name: str, value: float | None, time_s: float) -> FieldBaseline:
+        self._neighbours.remove(self)
+        self.fields[name] = self._baseline(name, Baseline.new(value, time_s, self.parameters))
+        self._neighbours.add(self)
+        return self.fields[name]
+
+    def _set_fields(self, states: dict[str, Baseline]) -> None:
+        self._neighbours.remove(self)
+        self.fields = {name: self._baseline(name, state) for name, state in states.items()}
+        self._neighbours.add(self)
+        self._has_pending = any(state.pending for state in states.values())
+        self.is_abnormal = any(state.fault for state in states.values())
+
+    def _baseline(self, name: str, state: Baseline) -> FieldBaseline:
+        names = name, name.removesuffix(RATE_SUFFIX)
+        is_context = any(
+            fnmatchcase(each, glob) for glob in self.settings.context for each in names
+        )
+        can_stick = not name.endswith(RATE_SUFFIX)
+        return FieldBaseline(name, state, self, self.parameters, is_context, can_stick)
+
+    def _abnormal_since_s(self) -> float:
+        return min((each.since.utc_s for each in self.incidents.of_kind(*LEARNED)), default=inf)
+
+    def _learn_past_readings(self) -> None:
         """If no baseline was stored, learn one from the readings before any open incident."""
-        lacks_baseline, self._lacks_baseline = self._lacks_baseline, False
-        until_s = min((i.since.utc_s for i in self._incidents.of_kind(*LEARNED)), default=inf)
-        for time_s, values in self._past() if lacks_baseline else ():
-            if time_s < until_s:
-                self._detector.observe(values, {}, time_s)
+        if self._lacks_readings:
+            self._lacks_readings, until_s = False, self._abnormal_since_s()
+            past = [each for each in self._models.window_readings() if each[0] < until_s]
+            for name in {name: None for _, values in past for name in values}:
+                readings = [(time_s, values[name]) for time_s, values in past if name in values]
+                self._add(name, readings[0][1], readings[0][0]).recall_readings(readings)
 
-    def _reconcile(self, time_s: float) -> None:
-        """Make the detector agree with the tracker on what is open.
-
-        After a kill, the detector's stored state may be older or newer than the tracker's.
-        """
-        self._learn_past()
-        self._is_reconciled, detector, incidents = True, self._detector, self._incidents
-        for name, monitor in detector.fields.items():
-            if monitor.state.alarm and not incidents.find("anomaly", name):
-                monitor.end_alarm()
-            if not incidents.find("stuck", name):
-                monitor.state.repeats.stuck = False
-        for incident in incidents.current:
-            for field in (each for each in incident.fields if each.name in incident.abnormal):
+    def _resume(self) -> None:
+        """Go on with each incident that the baselines do not know, as after an upgrade."""
+        self._learn_past_readings()
+        self._is_resumed = True
+        for incident in self.incidents.of_kind(*LEARNED):
+            since_s = incident.since.utc_s
+            for each in incident.fields:
+                if each.name not in incident.abnormal or each.device not in (UNSET, self.name):
+                    continue
+                value = each.value or 0.0
+                baseline = self.fields.get(each.name) or self._add(each.name, value, since_s)
                 if incident.kind == "stuck":
-                    detector.resume_stuck(field.name, field.value or 0.0, time_s)
-                elif incident.kind == "anomaly":
-                    detector.resume_anomaly(field.name, _chart_of(field, incident, time_s), time_s)
-
-    def _apply(
-        self, change: Change, values: dict[str, float], now: DeviceTime
-    ) -> OpenIncident | None:
-        """Tell the tracker of a change. Returns the incident that this resolves, if any."""
-        name, wording, incidents = change.names[0], self._incidents.wording, self._incidents
-        if change.state != "abnormal":
-            until = self._until(change, now)
-            return incidents.clear(change.kind, name, change.state, now, values, until)
-        side: Side = 0
-        if change.kind == "stuck":
-            fields, since_s = [Culprit(name, values[name], None)], change.time_s
-            what = f"{name} is stuck at {wording.exact(name, values[name])}"
-            peak: float | None = values[name]
-        else:
-            fields = anomaly_wording.culprits(change.findings, values)
-            what = anomaly_wording.describe(change.findings, fields[0], wording)
-            readings = [
-                *self._past_of(name),
-                *([(now.utc_s, values[name])] if name in values else []),
-            ]
-            side = change_points.abnormal_side(fields[0])
-            since_s, peak = change_points.onset(readings, fields[0], change.time_s)
-        since = _at(since_s, now)
-        incidents.report(
-            OpenIncident(change.kind, "warning", what, since, fields, [*change.names], side, peak),
-            now,
-        )
-        return None
-
-    def _until(self, change: Change, now: DeviceTime) -> DeviceTime:
-        """When the field came back that the detector no longer finds abnormal."""
-        name = change.names[0]
-        incident = self._incidents.find(change.kind, name)
-        culprits = [each for each in incident.fields if each.name == name] if incident else []
-        if not (incident and culprits):
-            return now
-        since = incident.since
-        readings = [each for each in self._past_of(name) if each[0] >= since.utc_s]
-        if change.kind == "stuck":
-            moved = (t for t, value in readings if not isclose(value, culprits[0].value or 0.0))
-            until_s = next(moved, now.utc_s)
-        else:
-            abnormal_s = max(change.time_s or now.utc_s, self._unchecked_s)
-            until_s = change_points.end(readings, culprits[0], abnormal_s)
-        until = _at(until_s, now)
-        # If that is no later than the beginning, the clock has been set since the fault ended.
-        return (
-            until
-            if until.device_s > since.device_s
-            else since.moved_to(since.device_s + (until_s - since.utc_s))
-        )
-
-    def _past_of(self, name: str) -> list[tuple[float, float]]:
-        return [(time_s, values[name]) for time_s, values in self._past() if name in values]
-
-    def _new_detector(self, saved: Baseline | None) -> Detector:
-        detect, zone = self._detect, self._incidents.wording.zone
-        return Detector(detect.calibration.readings, detect.sensitivity, zone, saved)
-
-
-def _at(utc_s: float, now: DeviceTime) -> DeviceTime:
-    """A moment that the detector knows only by its UTC, and that is no later than now."""
-    utc_s = min(utc_s, now.utc_s)
-    return DeviceTime(now.device_s - (float(now.utc_s) - utc_s), UtcSeconds(utc_s))
-
-
-def _chart_of(field: Culprit, incident: OpenIncident, time_s: float) -> Cusum:
-    """A control chart that is signalling, against the usual range that the incident quotes."""
-    low = -inf if field.low is UNSET else field.low
-    high = inf if field.high is UNSET else field.high
-    value = field.value or 0.0
-    since_s = incident.since.utc_s
-    chart = Cusum(1 if value > high else -1, since_s, value, low, high, since_s)
-    chart.alarm, chart.abnormal_s, chart.grown_s = True, time_s, time_s
-    return chart
+                    baseline.resume_stuck(value)
+                elif not (baseline.state.fault or each.low is UNSET or each.high is UNSET):
+                    baseline.resume(each.low, each.high, value, since_s)

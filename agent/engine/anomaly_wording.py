@@ -1,96 +1,128 @@
 """What the summary of an anomaly says, and the fields that it blames."""
 
-from agent.detect.baseline.charts import SPAN
-from agent.detect.baseline.findings import Finding, Span
-from agent.detect.baseline.state import Statistic
-from agent.engine.wording import Wording, listed, rounded, usual_range
+from collections.abc import Mapping
+
+from msgspec import UNSET
+
+from agent.detect.baseline.cusum import Finding
+from agent.detect.baseline.parameters import FEATURES
+from agent.engine.wording import Wording, listed, rounded
 from agent.model.events import Culprit, utc
-from agent.model.text import duration, with_unit
+from agent.model.text import with_unit
 
-_SENTENCES: dict[Statistic, str] = {
-    "level": "is {value}, usually {usual}",
-    "jump": "jumped from {mark} to {value}",
-    "mean": "averages {value}, usually {usual}",
+_LATEST = "is {value}, usually {usual}"
+_SENTENCES = {
+    "level": "has been at {value}, usually {usual}",
+    "quoted": "has been at {value}, usually {usual}",
+    "jump": "jumped from {before} to {value}",
     "noise": "swings by {value} between readings, usually by up to {high}",
-    "relation": "is {value}, usually {usual} for this {predictors}",
-    "hour": "averages {value}, usually {usual} on a {weekday} at {hour}",
-    "hours": "averages {value} over {span} hours, usually {usual} at this time of a {weekday}",
-    "on_for": "has been on for {lasted} without a stop, usually up to {longest}",
-    "off_for": "has been off for {lasted}, usually up to {longest}",
-    "starts": "started {count:.0f} times in 2 hours, usually up to {most:.0f}",
-    "no_peak": "has not risen to {mark} for {lasted}; it usually does every {longest}",
-    "day_mean": "has drifted to a daily mean of {value}, usually {usual}",
-    "day_low": "has drifted to a daily low of {value}, usually {usual}",
-    "day_high": "has drifted to a daily high of {value}, usually {usual}",
-    "day_running": "has drifted to {value} while on, usually {usual}",
-    "day_relation": "has drifted to {value}, usually {usual} for this {predictors}",
+    "quarter": "averages {value} over 15 minutes, usually {usual} {when}",
+    "hour": "averages {value} over an hour, usually {usual} {when}",
+    "hours": "averages {value} over {span} hours, usually {usual} {when}",
+    "day": "averages {value} over {span} hours, usually {usual}{given}",
+    "wear": "has drifted to a daily mean of {value}, from {usual}{given} in the weeks before",
+    "base load": "averages {value} even in its lowest hour of {span}, usually {usual}{given}",
+    "full load": "averages only {value} in its highest hour of {span}, usually {usual}{given}",
+    "peak": "has not risen above {value} for {span} hours; it usually reaches {usual}{given}",
+    "trough": "has not fallen below {value} for {span} hours; it usually reaches {usual}{given}",
+    "movement": "has moved by {value} between readings for {span} hours, usually by up to {high}",
+    "peers now": "averages {value} over 15 minutes, {against}",
+    "peers": "averages {value} over {span} hours, {against}",
 }
-_HIGH_AND_LOW: dict[Statistic, str] = {
-    "on_for": "has stayed high for {lasted}, usually for up to {longest}",
-    "off_for": "has stayed low for {lasted}, usually for up to {longest}",
-    "starts": "rose {count:.0f} times in 2 hours, usually up to {most:.0f}",
-    "day_running": "has drifted to {value} in its high spells, usually {usual}",
+_STATE_SHARE = "is on {value} of the time over {lasted}, usually {usual}"
+_STATE_SENTENCES = {
+    **dict.fromkeys(("quarter", "hour", "hours"), _STATE_SHARE + " {when}"),
+    **dict.fromkeys(("day", "wear"), _STATE_SHARE + "{given}"),
+    "base load": "is on {value} of the time even in its quietest hour of {span}, usually {usual}",
+    "full load": "is on only {value} of the time in its busiest hour of {span}, usually {usual}",
+    "peak": "has not been on for {span} hours, which it usually is at some time",
+    "trough": "has been on for {span} hours without a stop, which it usually is not",
+    "movement": "has changed {count:.0f} times an hour for {span} hours, usually up to {most:.0f}",
+    "peers now": "is on {value} of the time over {lasted}, {against}",
+    "peers": "is on {value} of the time over {lasted}, {against}",
 }
-"""The sentences that replace "on" and "off" for a field whose lower level is not zero."""
 
 
-def culprits(findings: tuple[Finding, ...], values: dict[str, float]) -> list[Culprit]:
-    """The fields to blame, worst first. Where two disagree, both are, as either may be wrong."""
-    blamed = {finding.name: _culprit(finding, values.get(finding.name)) for finding in findings}
-    if len(predictors := findings[0].predictors) == 1:
-        blamed.setdefault(predictors[0], Culprit(predictors[0], values.get(predictors[0]), None))
-    return list(blamed.values())
+def describe(
+    findings: Mapping[str, Finding], values: Mapping[str, float], wording: Wording
+) -> tuple[list[Culprit], str]:
+    """The fields to blame, and the middle of the summary: "power is 90, usually 40 to 60".
 
-
-def describe(findings: tuple[Finding, ...], first: Culprit, wording: Wording) -> str:
-    """The middle of the summary, such as "power is 90, usually 40 to 60"."""
-    finding, *others = findings
-    what = f"{finding.name} {_sentence(finding, first, wording)}"
+    `findings` is by field, worst first. `values` is the latest reading, if that raised them.
+    """
+    fields = [_culprit(name, each, values.get(name), wording) for name, each in findings.items()]
+    name, *others = findings
+    what = f"{name} {_sentence(findings[name], fields[0], values.get(name), wording)}"
     if others:
-        verb = "are" if len(others) > 1 else "is"
-        what += f" ({listed([other.name for other in others])} {verb} abnormal too)"
-    return what
+        what += f" ({listed(others)} {'are' if len(others) > 1 else 'is'} abnormal too)"
+    return fields, what
 
 
-def _culprit(finding: Finding, latest: float | None) -> Culprit:
-    if finding.level is None:
-        return Culprit(finding.name, latest, None)
-    value, low, high = finding.level
-    is_outside = latest is not None and (latest > high if value > high else latest < low)
-    if finding.statistic in ("level", "relation") and latest is not None and is_outside:
-        # The detector charts a median of five, and "is" must quote the latest reading.
+def _quoted(finding: Finding, latest: float | None) -> tuple[float, float, float]:
+    """The value and the range that are told. Of single readings, that is the latest if it can be."""
+    value, low, high = finding.quoted or (finding.value, finding.usual.low, finding.usual.high)
+    is_outside = latest is not None and (latest > high if finding.side > 0 else latest < low)
+    if latest is not None and is_outside and finding.feature in ("level", "quoted", "jump"):
         value = latest
-    return Culprit(finding.name, value, (low + high) / 2, low, high)
+    return value, low, high
 
 
-def _sentence(finding: Finding, culprit: Culprit, wording: Wording) -> str:
-    local = utc(finding.at_s).astimezone(wording.zone)
-    if finding.duty:
-        when = f" on a {local:%A at %H:%M}" if finding.statistic == "hour" else ""
-        return _duty(finding.duty, "on" if finding.switches_off else "high") + when
-    measured, name = finding.measured, finding.name
-    quoted = culprit if finding.level else Culprit(name, measured.value, None, *measured[1:])
-    mark = rounded(finding.mark, quoted) if finding.level else f"{finding.mark:.3g}"
+def _culprit(name: str, finding: Finding, latest: float | None, wording: Wording) -> Culprit:
+    device = wording.device if wording.asset else UNSET
+    if not FEATURES[finding.feature].is_of_level:
+        return Culprit(name, latest, None, device=device)
+    value, low, high = _quoted(finding, latest)
+    return Culprit(name, value, (low + high) / 2, low, high, device)
+
+
+def _sentence(finding: Finding, culprit: Culprit, latest: float | None, wording: Wording) -> str:
+    name, span_h = culprit.name, FEATURES[finding.feature].span_h
+    value, low, high = _quoted(finding, latest)
     # A range of no width cannot say how many digits matter, but the distance from it can.
-    value, low, high = finding.level or measured
-    shown = quoted if low < high else Culprit(name, quoted.value, None, 0, abs(value - high) / 2)
-    sentences = _SENTENCES if finding.switches_off else _SENTENCES | _HIGH_AND_LOW
-    return sentences[finding.statistic].format(
-        value=wording.value(shown),
-        usual=usual_range(quoted),
-        high=rounded(measured.high, quoted),
-        mark=with_unit(mark, wording.unit(name)),
-        predictors=listed(list(finding.predictors)),
-        span=SPAN,
-        weekday=f"{local:%A}",
-        hour=f"{local:%H:%M}",
-        lasted=duration(measured.value),
-        longest=duration(measured.high),
-        count=measured.value,
-        most=measured.high,
+    half = max(abs(value - (high if finding.side > 0 else low)) / 20, (high - low) / 2)
+    digits = Culprit(name, value, None, low, low + 2 * half)
+
+    def number(x: float, with_its_unit: bool = True) -> str:
+        if finding.is_state:
+            return f"{min(max(x, 0), 1):.0%}"
+        return with_unit(rounded(x, digits), wording.unit(name) if with_its_unit else None)
+
+    template = (_STATE_SENTENCES if finding.is_state else _SENTENCES)[finding.feature]
+    if finding.feature in ("level", "quoted") and value == latest:
+        template = _LATEST
+    ends = dict.fromkeys(number(each, with_its_unit=False) for each in (low, high))
+    given = _given(finding)
+    local = utc(finding.end_s - 1).astimezone(wording.zone)
+    return template.format(
+        value=number(value),
+        usual=" to ".join(ends),
+        high=number(high, with_its_unit=False),
+        before=number(finding.usual.centre, with_its_unit=False),
+        when=given.strip() or f"on {finding.day or f'a {local:%A}'} at {local:%H}:00",
+        given=given,
+        against=_against(finding, number(finding.usual.centre), wording.unit(name) or name),
+        span=f"{span_h:g}",
+        lasted={0.25: "15 minutes", 1: "an hour"}.get(span_h, f"{span_h:g} hours"),
+        count=value,
+        most=high,
     )
 
 
-def _duty(duty: Span, state: str) -> str:
-    value, low, high = (f"{share:.0%}" for share in duty)
-    return f"is {state} {value} of the time, usually {low if low == high else f'{low} to {high}'}"
+def _given(finding: Finding) -> str:
+    """What the usual range takes into account, after a space."""
+    if finding.basis == "context":
+        return f" at this {finding.predictor}"
+    if finding.basis == "related" and finding.peers:
+        return f" for what the {finding.peers} other {finding.predictor} do"
+    return f" for this {finding.predictor}" if finding.basis == "related" else ""
+
+
+def _against(finding: Finding, centre: str, kind: str) -> str:
+    """How a value differs from its peers'. `kind` is the field's unit, or else its name."""
+    others, median = f"the {finding.peers} other {finding.predictor}", finding.usual.centre
+    # A share of a temperature means nothing, since its zero is arbitrary.
+    is_amount = not (finding.is_state or "°" in kind or "temp" in kind.lower())
+    if is_amount and median > 0 and 0 < finding.value < 10 * median:
+        share = abs(finding.value / median - 1)
+        return f"{share:.0%} {'more' if finding.side > 0 else 'less'} than {others} ({centre})"
+    return f"while {others} average {centre}"

@@ -47,6 +47,16 @@ def onset(readings: Readings, field: Culprit, estimate_s: float) -> tuple[float,
     return since_s, max(values) if side > 0 else min(values)
 
 
+def last_step(readings: Readings, field: Culprit, found_s: float) -> tuple[float, float | None]:
+    """Like `onset`, for the largest step among the readings just before this time."""
+    side, last = abnormal_side(field), [each for each in readings if each[0] <= found_s]
+    steps = list(pairwise(last[-LEAD_READINGS - 1 :]))
+    if not (side and steps):
+        return found_s, field.value if side else None
+    _, (since_s, _) = max(steps, key=lambda pair: side * (pair[1][1] - pair[0][1]))
+    return since_s, side * max(side * value for time_s, value in last if time_s >= since_s)
+
+
 def end(readings: Readings, field: Culprit, abnormal_s: float) -> float:
     """The time of the reading after the fault's last, which was at `abnormal_s` or before."""
     if abnormal_side(field):

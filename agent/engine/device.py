@@ -17,6 +17,7 @@ from agent.engine.incidents import IncidentTracker
 from agent.engine.limits import Limits
 from agent.engine.memory import MemoryBudget
 from agent.engine.mute import Mute
+from agent.engine.neighbours import Neighbours
 from agent.engine.outages import Outages
 from agent.engine.output import Output
 from agent.engine.sample import Sample
@@ -72,6 +73,7 @@ class Device:
         output: Output,
         outages: Outages,
         memory: MemoryBudget,
+        neighbours: Neighbours,
     ) -> None:
         """A new device starts from `StoredDevice.new`. Its models come from `restore_models`."""
         self.name, self.source, self.topic = name, stored.source, stored.topic
@@ -113,6 +115,9 @@ class Device:
         )
         self.mute = Mute(incidents, stored.mute, now)
         self.limits = Limits(incidents, fields, stored.limits, stopped_s)
+        self.throttle = Throttle(output, stored.alerts_sent, stored.digest, shift_s)
+        self.alerts = AlertModels(self.settings.detect, fields, incidents, self.throttle, output)
+        self.anomalies = Anomalies(incidents, neighbours, self.alerts, self.clock.at)
         self.aggregates = Aggregates(self, stored.standing, self._finish_aggregate)
         if stopped_s > FRESH_RECORD_S and self.clock.values_stand:
             # After a kill, a number in an old record may not be the last that was sent.
@@ -120,9 +125,6 @@ class Device:
         self.sensor_faults = SensorFaults(
             incidents, fields, self.limits, self.aggregates, output.counts
         )
-        self.throttle = Throttle(output, stored.alerts_sent, stored.digest, shift_s)
-        self.alerts = AlertModels(self.settings.detect, fields, incidents, self.throttle, output)
-        self.anomalies = Anomalies(self.settings.detect, incidents, self.alerts.window_readings)
         fields.restart_counters()
         self.configure(site, now)
         incidents.resume(self.clock.at(now), stopped_s)
@@ -198,19 +200,18 @@ class Device:
         output.counts.readings += 1
         if not row.is_backlog:
             self.newest_s = row.time.utc_s
-        if output.keeps_history:
-            self.aggregates.add_reading(row, measured)
+        self.aggregates.add_reading(row, measured)
         try:
             for name in measured.unmodelled:
                 self._drop_from_models(name, row.time)
-            learn = not incidents.muted
-            is_normal = not (incidents.current and incidents.is_abnormal("anomaly"))
-            adopted_s = self.anomalies.observe(
-                measured.numbers, measured.states, row.time, learn=learn
-            )
+            anomalies, learn = self.anomalies, not incidents.muted
+            is_normal = not anomalies.is_abnormal
+            # An alarm has its limit. An older reading cannot show that a fault is over.
+            states = [name for name in measured.states if fields.by_name[name].kind != "alarm"]
+            if is_normal or not row.is_backlog:
+                anomalies.observe(measured.numbers, states, row.time.utc_s, learn=learn)
+                anomalies.check(measured.numbers, row.time, now)
             self.alerts.score(row, measured, now.mono_s, learn=learn and is_normal)
-            if adopted_s is not None:
-                self.alerts.adopt(adopted_s)
         except Exception as error:
             self._model_failed(error, now)
 
@@ -240,9 +241,11 @@ class Device:
             self.liveness.last_utc_s = time_s
             self.fields.heard_s += later_s
 
-    def _finish_aggregate(self, aggregate: Aggregate) -> None:
+    def _finish_aggregate(self, aggregate: Aggregate, is_last: bool) -> None:
+        self.anomalies.add_aggregate(aggregate, is_last, self.clock.previous.is_late)
         if self._output.keeps_history:
-            self.anomalies.add_usual_range(aggregate)
+            if band := self.anomalies.band(aggregate.field, aggregate.start_s):
+                aggregate.low, aggregate.high = band
             self._output.aggregates.append(aggregate)
 
     # Deadlines
@@ -270,6 +273,14 @@ class Device:
         self.limits.advance(when)
         self.incidents.advance(when)
         self.flush(now, now.mono_s)
+
+    def close_quarter(self, now: GatewayTime) -> None:
+        """The device has been quiet, so no reading has ended its quarter of an hour."""
+        self.aggregates.close(now)
+        try:
+            self.anomalies.check({}, self.clock.dated_at(now), now)
+        except Exception as error:
+            self._model_failed(error, now)
 
     def flush(self, now: GatewayTime, until_s: MonotonicSeconds = NEVER) -> None:
         """Close the unfinished reading, STARE's slide and the digest, if due by `until_s`."""
@@ -342,7 +353,7 @@ class Device:
             # The time so far is judged by the limits that were in force.
             self.aggregates.count_standing(now)
         settings = self.settings = settings_for(site, self.name, self.former_name)
-        zone_changed, when = self.incidents.wording.zone != site.zone, self.clock.at(now)
+        when = self.clock.at(now)
         self.is_named = self.name in site.devices
         self.incidents.wording = Wording(
             self.name, settings.label, settings.asset, settings.units, site.zone
@@ -350,6 +361,7 @@ class Device:
         self.throttle.per_minute = 0 if site.metered else settings.alerts.max_per_minute
         usual_digest_s = METERED_DIGEST_S if site.metered else MINUTE_S
         self.throttle.digest_every_s = settings.alerts.digest_every or usual_digest_s
+        self.anomalies.configure(site, settings)
         self.mute.schedule = schedule(settings.mute_during, site.zone)
         self.mute.update(when)
         self._follow_fields(when)
@@ -358,7 +370,7 @@ class Device:
             self.incidents.end(self.incidents.of_kind("silent"), "reconfigured", when)
         for name in self.fields.by_name.keys() - self.fields.known - self.limits.fields:
             self.forget_field(name, "reconfigured", when)
-        if zone_changed or settings.detect != self.alerts.detect:
+        if settings.detect != self.alerts.detect:
             self.restore_models(self.stored_models(now), now)
 
     def limits_in_force(self, all_fields: bool = False) -> DeviceLimits:
@@ -498,7 +510,6 @@ class Device:
             if not self.alerts.restore(detect, stored.alerts, now):
                 self.discard_models("reconfigured", now)
                 return
-            self.anomalies = Anomalies(detect, self.incidents, self.alerts.window_readings)
             self.anomalies.restore(stored.baseline)
             self.fields.restore_counters(stored.counters)
         except Exception as error:
@@ -508,9 +519,7 @@ class Device:
         """Calibrate again. Limits, silence and sensor faults do not depend on the models."""
         self.alerts.start_afresh(self.settings.detect)
         self.alerts.recent.forget_distances()
-        self.anomalies = Anomalies(
-            self.settings.detect, self.incidents, self.alerts.window_readings
-        )
+        self.anomalies.start_afresh()
         self.fields.restart_counters()
         self.incidents.end(self.incidents.of_kind(*LEARNED), how, self.clock.at(now))
         self._count_reset()

@@ -10,6 +10,7 @@ from agent.engine.deadlines import Deadlines
 from agent.engine.device import Device
 from agent.engine.liveness import Liveness
 from agent.engine.memory import MemoryBudget, device_bytes
+from agent.engine.neighbours import Neighbours
 from agent.engine.output import Output
 from agent.engine.settings import settings_for
 from agent.engine.shortages import MEMORY_FIX
@@ -46,6 +47,7 @@ class Devices:
         self.silence = Silence(self.by_name, output, site.zone, now)
         self.outages = self.silence.outages
         self.checkpoints = Checkpoints(self.by_name, self.outages, output)
+        self.neighbours = Neighbours()
         self._output = output
         self._memory = MemoryBudget(site.max_memory_bytes)
 
@@ -110,6 +112,7 @@ class Devices:
     ) -> None:
         """Resolve the device's incidents as `how`, and forget it."""
         device.end(how, now, cause)
+        device.anomalies.leave(now)
         if self._output.keeps_history and device.limits.checks:
             self._output.limits.append(DeviceLimits(device.name))
         del self.by_name[device.name]
@@ -153,7 +156,8 @@ class Devices:
             self.admission.establish(self.find_or_add(name, "", now))
 
     def _add(self, name: str, stored: StoredDevice, now: GatewayTime) -> Device:
-        device = Device(name, self.site, stored, now, self._output, self.outages, self._memory)
+        shared = self._output, self.outages, self._memory, self.neighbours
+        device = Device(name, self.site, stored, now, *shared)
         if self.outages.is_link_down:
             device.aggregates.set_listening(False, now)
         self.by_name[name] = device

@@ -4,7 +4,7 @@ The same input gives the same events however often time is advanced: deadlines f
 before any later message, and what they cause is dated at the deadline.
 """
 
-from collections.abc import Container, Generator, Iterable, Iterator
+from collections.abc import Container, Generator, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import groupby
 from math import inf
@@ -252,6 +252,16 @@ class Engine:
         if found := self._by_name.get(device):
             found.recall_heard(UtcSeconds(min(time_s, self._now.utc_s)))
 
+    def lacking_history(self) -> str | None:
+        """A device whose baseline must be rebuilt from its history by `recall`, after an upgrade."""
+        return next((n for n, each in self._by_name.items() if each.anomalies.lacks_history), None)
+
+    def recall(self, device: str, quarters: Mapping[str, Iterable[Aggregate]]) -> None:
+        """Give such a device the quarters of an hour of each of its fields."""
+        found = self._by_name[device]
+        found.anomalies.recall(quarters)
+        self._checkpoints.require(found)
+
     def flush(self, now: GatewayTime) -> None:
         """Close every unfinished reading, slide and digest."""
         now = self._advance(now)
@@ -304,7 +314,7 @@ class Engine:
         # and then comes again at the end of each quarter-hour for as long as the values stand.
         aggregates_s = device.liveness.last_s + QUARTER_S
         if aggregates_s <= now.mono_s:
-            device.aggregates.close(now)
+            device.close_quarter(now)
             next_quarter_s = now.mono_s + (QUARTER_S - now.utc_s % QUARTER_S + ROUNDING_S)
             aggregates_s = next_quarter_s if device.aggregates.still_stand(now) else NEVER
         self._deadlines.wake_by(device.name, min(device.due_s, silent_s, aggregates_s))
@@ -430,7 +440,7 @@ class Engine:
 
     def withheld_incidents(self) -> list[Withheld]:
         """The incidents that mutes are holding back."""
-        muted = (device for device in self._by_name.values() if device.incidents.muted)
+        muted = (device for device in self._by_name.values() if device.incidents.withholds)
         return [
             each for d in muted for each in d.incidents.withheld_incidents(d.clock.at(self._now))
         ]
@@ -444,7 +454,7 @@ class Engine:
         views = [device_view(each, self._silence.is_unheard(each), self._now) for each in devices]
         heard = [each.name for each in devices if each.liveness.messages]
         problems = idle_limits(devices) + miscased_names(self._devices.site.devices, heard)
-        problems += unwatched_fields(devices)
+        problems += unwatched_fields(devices) + self._devices.neighbours.problems()
         problems += self._output.shortages.problems(self._now.mono_s) + self._decoder.problems()
         counts = self.counts.copy()
         counts.withheld = sum(len(view.withheld) for view in views)
@@ -457,4 +467,4 @@ class Engine:
     def bands(self, device: str) -> dict[str, Band]:
         """The usual range now of each of a device's fields."""
         found = self._by_name.get(device)
-        return found.anomalies.bands() if found else {}
+        return found.anomalies.bands(found.newest_s) if found else {}

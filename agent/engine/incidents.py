@@ -50,6 +50,11 @@ Recoveries = list[tuple[Kind, str, UtcSeconds, int]]
 """For each recent recovery: the kind, the first subject, the time, and the recurrences so far."""
 
 
+def subject_of(field: Culprit, device: str) -> str:
+    """What a field goes by in an incident of this device. That of another device has both names."""
+    return field.name if field.device in (UNSET, device) else f"{field.device}\n{field.name}"
+
+
 class OpenIncident(Struct, eq=False):
     """An incident until it resolves. It is stored as it is.
 
@@ -115,12 +120,12 @@ class OpenIncident(Struct, eq=False):
         self.abnormal += new
         self.subjects += [subject for subject in new if subject not in self.subjects]
         self.settled_s = self.until = None
-        names = [field.name for field in self.fields]
-        if self.opened is None and [field.name for field in again.fields] == names:
+        names = [(field.device, field.name) for field in self.fields]
+        if self.opened is None and [(field.device, field.name) for field in again.fields] == names:
             # A withheld incident opens with what is true when its mute ends.
             self.what, self.fields = again.what, again.fields
-        self.fields = self.fields + [field for field in again.fields if field.name not in names]
-        if again.fields and again.fields[0].name == self.fields[0].name:
+        self.fields = self.fields + [f for f in again.fields if (f.device, f.name) not in names]
+        if again.fields and (again.fields[0].device, again.fields[0].name) == names[0]:
             self.measure(again.peak)
             self.measure(again.fields[0].value)
         return bool(new)
@@ -129,7 +134,8 @@ class OpenIncident(Struct, eq=False):
         """Keep how one subject ended, and with what values, for the `resolved` message."""
         if how != "recovered":
             self.ending = how
-        self.last_values |= {f.name: values[f.name] for f in self.fields if f.name in values}
+        names = {*self.subjects, *(field.name for field in self.fields)}
+        self.last_values |= {name: values[name] for name in names if name in values}
 
 
 class IncidentTracker:
@@ -183,6 +189,11 @@ class IncidentTracker:
     def is_abnormal(self, kind: Kind) -> bool:
         return any(incident.kind == kind and incident.abnormal for incident in self.current)
 
+    def fields_of(self, incident_id: str) -> list[Culprit]:
+        """An open incident's fields, with those that have joined it since its `open` message."""
+        found = (i.fields for i in self.current if i.opened and i.opened.incident == incident_id)
+        return next(found, [])
+
     @property
     def withholds(self) -> bool:
         """Whether a mute is holding back an incident."""
@@ -202,15 +213,31 @@ class IncidentTracker:
 
     def withheld_summaries(self, now_s: UtcSeconds) -> list[str]:
         """A summary of each fault that would open an incident if the mute ended now."""
-        held_back = (each for each in self.current if not (each.opened or each.until))
+        held_back = (
+            each for each in self.current if self.muted and not (each.opened or each.until)
+        )
         return [self.wording.opening(each.what, each.since.utc_s, now_s) for each in held_back]
 
     def report(self, fault: OpenIncident, now: DeviceTime) -> None:
         """The fault's subjects are abnormal. A check may say so again while they are."""
         if incident := self._same_fault(fault):
-            if incident.merge(fault):
-                self._changed(incident)
-            return
+            self.join(incident, fault)
+        else:
+            self.add(fault, now)
+
+    def join(self, incident: OpenIncident, fault: OpenIncident) -> None:
+        """The fault is part of this incident."""
+        if incident.merge(fault):
+            self._changed(incident)
+
+    def release(self, incident: OpenIncident, again: OpenIncident, now: DeviceTime) -> None:
+        """Open a withheld anomaly, whose fault has shown again since its mute ended."""
+        incident.merge(again)
+        self._open(incident, now)
+        self._changed(incident)
+
+    def add(self, fault: OpenIncident, now: DeviceTime) -> None:
+        """The fault is a new incident, even if another has the same subjects."""
         fault.abnormal, fault.recurrences = [*fault.subjects], self._recurrences(fault)
         fault.measure(fault.fields[0].value if fault.fields else None)
         self.current.append(fault)
@@ -252,18 +279,30 @@ class IncidentTracker:
         for incident in self.current:
             if incident.kind != kind or subject not in incident.subjects:
                 continue
-            if subject in incident.abnormal:
-                incident.abnormal.remove(subject)
-            elif how == "recovered" or incident.abnormal:
-                continue
-            incident.note_ending(how, values or {})
-            if not incident.abnormal:
-                if incident.ending == "recovered":
-                    incident.until = incident.until or until or now
-                self._settle_or_resolve(incident, now)
-            self._changed(incident)
-            return None if incident in self.current else incident
+            if subject in incident.abnormal or not (how == "recovered" or incident.abnormal):
+                self.clear_subject(incident, subject, how, now, values or {}, until)
+                return None if incident in self.current else incident
         return None
+
+    def clear_subject(
+        self,
+        incident: OpenIncident,
+        subject: str,
+        how: Resolution,
+        now: DeviceTime,
+        values: Mapping[str, float],
+        until: DeviceTime | None = None,
+        cause: str | None = None,
+    ) -> None:
+        """Like `clear`, in this incident. `cause` completes the words "was closed because"."""
+        if subject in incident.abnormal:
+            incident.abnormal.remove(subject)
+        incident.note_ending(how, values)
+        if not incident.abnormal:
+            if incident.ending == "recovered":
+                incident.until = incident.until or until or now
+            self._settle_or_resolve(incident, now, cause)
+        self._changed(incident)
 
     def end(
         self,
@@ -294,14 +333,22 @@ class IncidentTracker:
         self._changed(incident)
 
     def set_muted(self, muted: bool, now: DeviceTime) -> None:
-        """When a mute ends, each fault that began during it and still holds is opened."""
+        """When a mute ends, each fault that began during it and still holds is opened.
+
+        An anomaly is not yet known to hold, and waits for `release`.
+        """
         self.muted = muted
         for incident in [each for each in self.current if not (muted or each.opened)]:
             if incident.until:
                 self._resolve(incident, "recovered", now, None)
-            else:
+            elif incident.kind != "anomaly":
                 self._open(incident, now)
             self._changed(incident)
+
+    def note_models_changed(self) -> None:
+        """The device's models have changed together with another device's incident."""
+        self.learned_changes += 1
+        self._output.touched[self._record_key] = None
 
     def advance(self, now: DeviceTime) -> None:
         """Resolve each incident that has settled, dated when it did, which may be before `now`."""
@@ -361,12 +408,14 @@ class IncidentTracker:
                 return recurrences + 1 if fault.since.utc_s - recovered_s < RECURS_WITHIN_S else 0
         return 0
 
-    def _settle_or_resolve(self, incident: OpenIncident, now: DeviceTime) -> None:
+    def _settle_or_resolve(
+        self, incident: OpenIncident, now: DeviceTime, cause: str | None
+    ) -> None:
         doublings = incident.recurrences - FREE_RECURRENCES
         if incident.ending == "recovered" and incident.opened and doublings >= 0:
             incident.settled_s = now.device_s + min(SETTLE_S * 2 ** min(doublings, 8), MAX_SETTLE_S)
         else:
-            self._resolve(incident, incident.ending, now, None)
+            self._resolve(incident, incident.ending, now, cause)
 
     def _open(self, incident: OpenIncident, now: DeviceTime) -> None:
         incident.opened = self._opening(incident, now)
@@ -406,7 +455,8 @@ class IncidentTracker:
             return
         time_s = max(now.utc_s, incident.opened_s)
         until, lasted_s = incident.until, self._lasted_s(incident, now)
-        fields = [replace(f, value=incident.last_values.get(f.name)) for f in incident.fields]
+        last, device = incident.last_values, self.wording.device
+        fields = [replace(f, value=last.get(subject_of(f, device))) for f in incident.fields]
         resolved = replace(
             opened,
             id=resolved_id(opened.incident),

@@ -71,6 +71,8 @@ def rename(devices: Devices, old: str, new: str, now: GatewayTime) -> None:
     if new == old:
         raise AgentError(f"{old!r} already has that name")
     # What is wrong with the old sensor says nothing about its replacement.
+    device.flush(now)
+    models = device.stored_models(now)
     devices.remove(device, "retired", now, f"the device was renamed to {new}")
     is_new = new not in devices.by_name
     renamed = devices.find_or_add(new, device.source, now)
@@ -84,7 +86,7 @@ def rename(devices: Devices, old: str, new: str, now: GatewayTime) -> None:
         devices.deadlines.wake_by(new, now.mono_s)
     if mute := device.mute.stored(now):
         renamed.set_mute(mute.left_s, mute.reason, now)
-    _give_models(devices, renamed, device.stored_models(now), now)
+    _give_models(devices, renamed, models, now)
     devices.expect_named(now)
 
 
@@ -106,7 +108,7 @@ def import_models(devices: Devices, name: str, packed: bytes, now: GatewayTime) 
             f"{name!r} sends ({', '.join(sorted(sent)[:8])}); give the columns those names"
         )
     # What the device has learned of the fields that the export lacks stays.
-    earlier, counters = device.anomalies, device.fields.counters()
+    earlier, counters = device.anomalies.fields, device.fields.counters()
     stored.counters |= {name: each for name, each in counters.items() if name not in learned}
     _give_models(devices, device, stored, now)
     device.anomalies.keep_others(earlier)
@@ -138,5 +140,3 @@ def _call_normal(device: Device, incidents: list[OpenIncident], now: GatewayTime
         incident.note_ending("adopted", device.fields.values())
     cause = "an operator called it normal, though nothing recovered"
     device.incidents.end(incidents, "adopted", device.clock.at(now), cause)
-    if anomalies := [each for each in incidents if each.kind == "anomaly"]:
-        device.alerts.adopt(anomalies[-1].since.utc_s)

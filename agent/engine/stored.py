@@ -83,4 +83,4 @@ class StoredModels(Struct):
     alerts: StoredAlerts
     counters: dict[str, Counter]
     baseline: bytes | None
-    """A `Baseline`, packed apart. It is None in state that comes from format 1."""
+    """A `Baseline` for each field, packed apart. It is None in state from an earlier format."""

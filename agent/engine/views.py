@@ -33,7 +33,7 @@ def device_view(device: Device, unheard: bool, now: GatewayTime) -> DeviceView:
     changed = {name: fields.by_name[name].changed_s for name in sorted(fields.states)}
     return DeviceView(
         device.name,
-        _state(device, unheard, is_incomplete, calibration),
+        _state(device, unheard, is_incomplete, calibration, now),
         alerts.readings,
         calibration,
         utc(device.newest_s) if values else None,
@@ -51,14 +51,16 @@ def device_view(device: Device, unheard: bool, now: GatewayTime) -> DeviceView:
         mute_reason=device.incidents.mute_reason,
         withheld=device.incidents.withheld_summaries(now.utc_s),
         learning=device.anomalies.learning(),
+        compared_with=device.anomalies.compared_with(),
         outside=device.limits.outside(),
         changed={name: utc(time_s) for name, time_s in changed.items() if time_s},
     )
 
 
 def device_detail(device: Device, unheard: bool, now: GatewayTime) -> DeviceDetail:
-    bands = device.anomalies.bands()
+    bands = device.anomalies.bands(device.newest_s)
     incidents = [*device.incidents.recent, *device.incidents.open_incidents(device.clock.at(now))]
+    incidents += device.anomalies.incidents_elsewhere(now)
     sent_on_change = [
         name
         for name, field in device.fields.by_name.items()
@@ -119,10 +121,12 @@ def miscased_names(globs: Iterable[str], devices: Iterable[str]) -> list[str]:
     return found
 
 
-def _state(device: Device, unheard: bool, incomplete: bool, calibration: float) -> DeviceState:
+def _state(
+    device: Device, unheard: bool, incomplete: bool, calibration: float, now: GatewayTime
+) -> DeviceState:
     if device.incidents.muted:
         return "muted"
-    if device.incidents.kinds:
+    if device.incidents.kinds or device.anomalies.incidents_elsewhere(now):
         return "incident"
     if unheard:
         return "unheard"

@@ -52,10 +52,10 @@ class Wording(Struct, frozen=True):
     ) -> str:
         """The summary of a `resolved` message. `cause` completes "was closed because"."""
         if how == "recovered":
-            names = listed([field.name for field in fields])
+            names = listed([self._title(field) for field in fields])
             what = _RECOVERED[kind].format(names=names, verb="are" if len(fields) > 1 else "is")
         elif how == "adopted" and cause is None:
-            now = [f"{f.name} at {self.value(f)}" for f in fields if f.value is not None]
+            now = [f"{self._title(f)} at {self.value(f)}" for f in fields if f.value is not None]
             what = (
                 f"nothing recovered, but the change has lasted, so {listed(now) or 'it'} "
                 "was adopted as the new normal"
@@ -64,6 +64,11 @@ class Wording(Struct, frozen=True):
             what = f"the {kind.replace('_', ' ')} incident was closed because "
             what += cause or _CAUSES[how]
         return f"{self.label or self.device}: {what}, after {duration(lasted_s)}"
+
+    def _title(self, field: Culprit) -> str:
+        return (
+            field.name if field.device in (UNSET, self.device) else f"{field.device} {field.name}"
+        )
 
     def unit(self, field: str) -> str | None:
         """A counter's rate, `NAME per hour`, takes the counter's unit unless it has its own."""
@@ -76,7 +81,8 @@ class Wording(Struct, frozen=True):
 
     def value(self, field: Culprit) -> str:
         """The field's value, rounded to suit its usual range, with its unit."""
-        return with_unit(rounded(field.value, field), self.unit(field.name))
+        unit = self.unit(field.name) if field.device in (UNSET, self.device) else None
+        return with_unit(rounded(field.value, field), unit)
 
 
 def listed(items: list[str]) -> str:
@@ -84,13 +90,6 @@ def listed(items: list[str]) -> str:
     if len(items) > _NAMED_FIELDS:
         items = [*items[:_NAMED_FIELDS], f"{len(items) - _NAMED_FIELDS} more"]
     return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
-
-
-def usual_range(field: Culprit) -> str:
-    if field.low is UNSET or field.high is UNSET:
-        return rounded(field.expected, field)
-    low, high = rounded(field.low, field), rounded(field.high, field)
-    return low if low == high else f"{low} to {high}"
 
 
 def rounded(value: float | None, field: Culprit) -> str:

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from math import inf
 from typing import TypeVar
 
+import numpy as np
 from msgspec.structs import replace
 
 from agent.config.site import Site
+from agent.detect.baseline.hours import PAST_DAYS
 from agent.engine.engine import Engine
 from agent.history.aggregates import AggregateHistory, DeviceAggregates
 from agent.history.entries import Entries
@@ -23,6 +25,7 @@ from agent.history.types import (
     withheld_incident,
 )
 from agent.history.wording import describe_changes
+from agent.model.aggregates import QUARTER_S, Aggregate
 from agent.model.clocks import DAY_S, GatewayTime
 from agent.model.events import Incident, Withheld, utc
 from agent.model.views import DeviceLimits
@@ -59,10 +62,13 @@ class Recorder(Part):
         for device, time_s in self.aggregates.last_readings_s().items():
             engine.recall_heard(device, time_s)
         self._add_missing_entries()
+        self._to_recall = engine.lacking_history()
         self.reload(site)
 
     @property
     def due_s(self) -> float:
+        if self._to_recall is not None:
+            return -inf
         return min(self.aggregates.due_s, inf if self._store.failure else self._upkeep_s)
 
     def add_incident(self, incident: Incident) -> None:
@@ -79,6 +85,8 @@ class Recorder(Part):
 
     def turn(self, now: GatewayTime) -> None:
         self.collect()
+        if self._to_recall is not None:
+            self._recall_next(now)
         has_grown = self.entries.written_bytes > OVERSHOOT * self._max_bytes
         if self.aggregates.turn(now) or has_grown:
             self._upkeep_s, self.entries.written_bytes = -inf, 0
@@ -157,6 +165,14 @@ class Recorder(Part):
             found += [aggregates.series(field, *span) for field in aggregates.fields(*span)]
         return found, None
 
+    def _recall_next(self, now: GatewayTime) -> None:
+        """After an upgrade, give one more device the history that its baseline is rebuilt from."""
+        self._to_recall = device = self._engine.lacking_history()
+        if device is not None:
+            span = now.utc_s - PAST_DAYS * DAY_S, now.utc_s
+            found = (self.series(device, field, *span) for field in self.fields(device, *span))
+            self._engine.recall(device, {each.field: _quarters(device, each) for each in found})
+
     def _add_missing_entries(self) -> None:
         """After an upgrade or damage, the history may lack an open incident or a running mute.
 
@@ -214,3 +230,15 @@ class Recorder(Part):
 
     def _oldest_s(self) -> float:
         return max(self._engine_time().utc_s - self._settings.keep, 0)
+
+
+def _quarters(device: str, series: Series) -> list[Aggregate]:
+    """A series as the engine's aggregates. One of release 0.2.0 has no seconds and no movement."""
+    seconds = np.nan_to_num(series.seconds, nan=QUARTER_S)
+    columns = series.start_s, series.min, series.mean, series.max, series.count, seconds
+    return [
+        Aggregate(device, series.field, start_s, low, mean, high, count, seconds=s, movement=step)
+        for start_s, low, mean, high, count, s, step in zip(
+            *(each.tolist() for each in (*columns, series.movement)), strict=True
+        )
+    ]

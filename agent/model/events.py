@@ -39,6 +39,8 @@ class Culprit(Struct, frozen=True):
     expected: float | None
     low: float | UnsetType = UNSET
     high: float | UnsetType = UNSET
+    device: str | UnsetType = UNSET
+    """In an `anomaly` of an asset, the device that has the field."""
 
 
 class _Event(Struct, frozen=True, kw_only=True, tag_field="type"):

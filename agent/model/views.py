@@ -58,6 +58,8 @@ class DeviceView(Struct, frozen=True):
     """A summary of each incident that the mute holds back."""
     learning: str = ""
     """What has been learned and what is still to come, such as `weekly pattern in 9 days`."""
+    compared_with: str = ""
+    """What it is compared with besides its own past, such as `the 11 other freezer-plugs`."""
     outside: list[str] = []
     """The fields that are outside a limit now, even if its `for` has not yet opened an incident."""
     changed: dict[str, datetime] = {}

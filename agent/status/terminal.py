@@ -127,6 +127,7 @@ def _devices(status: Status) -> list[_Row]:
         "LEARNED": [
             text("; ".join(each.learning.split("; ")[:_CLAUSES_SHOWN])) for each in devices
         ],
+        "COMPARED WITH": [text(each.compared_with) for each in devices],
         "LAST READING": [_values(each, now) for each in devices],
     }
     shown = [[text(title, "bold"), *cells] for title, cells in columns.items() if any(cells)]

@@ -221,7 +221,10 @@ def _digest(old: _Plain) -> PendingDigest:
 
 
 def _models(old: _Plain) -> _Plain:
-    """The plain form of a StoredModels. The arrays and the baseline stay packed as they are."""
+    """The plain form of a StoredModels. The arrays stay packed as they are.
+
+    The baseline has no counterpart. The engine rebuilds one from STARE's window and the history.
+    """
     mahalanobis, stare = old["mahalanobis"], old["stare"]
     mahalanobis["moments"] = {name: mahalanobis.pop(name) for name in ("count", "mean", "scatter")}
     grid = stare["grid"]
@@ -238,7 +241,7 @@ def _models(old: _Plain) -> _Plain:
         | {"has_slipped": each["slipped"], "is_confirmed": each["confirmed"]}
         for name, each in old["counters"].items()
     }
-    return {"alerts": alerts, "counters": counters, "baseline": old["baseline"]}
+    return {"alerts": alerts, "counters": counters, "baseline": None}
 
 
 def _only(plain: _Plain, keys: tuple[str, ...]) -> _Plain:

@@ -1,1 +1,4 @@
-"""Anomalies and stuck values: readings -> summaries -> baseline -> residual -> control charts."""
+"""What is usual for each field, and the evidence that a field has left it.
+
+readings and aggregates → features → a reference → excess → a CUSUM chart → evidence
+"""

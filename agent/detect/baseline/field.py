@@ -1,159 +1,506 @@
-"""One field's pipeline: each reading, then each window of readings, then each hour and day."""
+"""One field's baseline: its references, its charts, and the evidence that they give.
 
-from math import inf
+It opens nothing. The incident tracker asks it which of its charts signal, and since when.
+"""
 
-from agent.detect.baseline import charts, cycles, days, extremes, limits, readings, stuck
-from agent.detect.baseline.charts import DAY_S, HOUR_S
-from agent.detect.baseline.hours import Hours, Settings
-from agent.detect.baseline.readings import WINDOW
-from agent.detect.baseline.state import Alarm, Cycle, EqualRun, FieldState, Hour
+from collections.abc import Iterable
+from math import inf, isnan
+from typing import Literal, Protocol
 
-_OUTAGE_INTERVALS = 10
-"""A gap of more usual intervals is an outage."""
-_BRIEF_OUTAGE_S = 60
-"""After a shorter one, as between two bursts of readings, the last values still count."""
-_FAST_S = 2
-"""Of a field that reports more often, hours and cycles take one value in each window."""
-_CLIP_MARGINS = 3
-"""A glitch counts in an hour's mean as if it were this many margins outside the usual range."""
-_OFTEN = 0.05
-"""Of the time that it is off. Rain and open doors are rarer than a machine's runs."""
+import numpy as np
+from msgspec import Struct, field
+
+from agent.detect.baseline.cusum import Chart, Comparison, Finding
+from agent.detect.baseline.experience import Experience
+from agent.detect.baseline.hours import LARGEST, LEARNED, MUTED, Hours, combined, cut
+from agent.detect.baseline.parameters import (
+    FEATURES,
+    HIGHEST,
+    JUMP,
+    LEVEL,
+    LOWEST,
+    PEERS_NOW,
+    QUOTED,
+    Parameters,
+)
+from agent.detect.baseline.peers import PeerGroup
+from agent.detect.baseline.readings import (
+    DEPTH,
+    HEIGHT,
+    MEDIAN_READINGS,
+    REST,
+    Readings,
+    empty_block,
+)
+from agent.detect.baseline.reference import Range
+from agent.detect.baseline.seasonal import Day, Seasonal
+from agent.model.aggregates import QUARTER_S, Aggregate
+from agent.model.clocks import HOUR_S
+
+_MAX_PENDING = 96
+"""The most quarters of an hour that wait to be checked. Older ones are only learned."""
+_SHORT_SPAN_H = 3
+"""A fault is not over while a chart of at most this span is on its way to a signal."""
+_SUSPECT_REPEATS = 3
+_WORSE_TIMES = 2
+"""A fault has become far worse if one reading adds this many times its size so far, and at least
+this many widths."""
+
+Rest = Literal["", "allowed", "suspect", "stuck"]
+"""What is made of a value that has stood for longer than ever. "" is one that has not."""
 
 
-def new(value: float, time_s: float, is_state: bool) -> FieldState:
-    middle = 0.5 if is_state else value
-    cycle = Cycle(middle, middle, time_s, two_level=is_state)
-    own = None if is_state else readings.new()
-    return FieldState(own, EqualRun(), cycle, Hour(), days.new(), time_s, time_s, time_s)
+class Site(Protocol):
+    """What a field's baseline asks of its site."""
+
+    def hour(self, time_s: float) -> int:
+        """The number of the local hour in which this time lies."""
+
+    def day(self, number: int, name: str) -> Day:
+        """The local day with this number, and the predictors for the field of this name."""
 
 
-class FieldMonitor:
-    __slots__ = ("_calibration", "_scale", "hours", "state", "suspect")
+class Fault(Struct):
+    """The time from a field's first signal until it has none."""
 
-    def __init__(self, state: FieldState, settings: Settings) -> None:
-        self.state = state
-        self.hours = Hours(state, settings)
-        self.suspect = bool(state.readings and stuck.is_suspect(state, state.readings))
-        """Whether it is stuck, or may be on its way there."""
-        self._calibration, self._scale = settings.calibration, settings.scale
+    since_s: float
+    first_chart: str
+    first_reading: int
+    extremes: list[float] = field(default_factory=empty_block)
+    """A block of the readings during the fault, which are not learned unless it is adopted."""
+    abnormal_s: float = 0.0
+    """The end of the last abnormal value of the charts that no longer signal."""
+    is_unjudged: bool = False
+    """The first chart has been given up, so the fault cannot be said to have recovered."""
+    adopted_value: float | None = None
+    """The value of its feature, if it has been adopted."""
+    worse_s: float | None = None
+    """When the level last made a sudden step to a far worse one."""
 
-    def observe(self, value: float, time_s: float, disturbed: bool) -> None:
-        """`disturbed` is that another field has just alarmed, so this one may be affected too."""
-        field = self.state
-        gap_s, field.time_s = time_s - field.time_s, time_s
-        if not 0 <= gap_s <= field.longest_gap_s:
-            self._outage(gap_s)
-        elif time_s >= field.hour_end_s:
-            self._close_hours()
-        count = field.count = field.count + 1
-        own, repeats, learn = field.readings, field.repeats, field.alarm is None
-        if own is not None:
-            if value != repeats.value:
-                if repeats.count:
-                    stuck.end_run(field, own)
-                    self.suspect = False
-                repeats.value = value
-            elif stuck.repeat(field, own, gap_s):
-                self.suspect = True
-                if repeats.stuck:
-                    return
-            readings.observe(field, own, value, learn and not disturbed)
-        if not count % WINDOW or count <= self._calibration:
-            self._count(field, learn and not disturbed)
-        elif field.interval_s < _FAST_S and own:
+
+class Baseline(Struct):
+    """All that is stored of a field's baseline."""
+
+    first_s: float
+    readings: Readings | None
+    """A state has none."""
+    hours: Hours = field(default_factory=Hours)
+    quarter: Aggregate | None = None
+    """The parts so far of the open quarter of an hour."""
+    hour: tuple[int, Aggregate] | None = None
+    """The number of the open hour, and its closed quarters together."""
+    pending: list[Aggregate] = []
+    """The closed quarters that have not been checked."""
+    charts: dict[str, Chart] = {}
+    experience: Experience = field(default_factory=Experience)
+    fault: Fault | None = None
+    ended: Fault | None = None
+    """The latest fault that is over."""
+    rest: Rest = ""
+    muted_s: float = 0.0
+    """The time of the latest reading that a mute has had a part in."""
+    muted_until: int = 0
+    """The count of readings up to which the median still holds a muted one."""
+
+    @classmethod
+    def new(cls, value: float | None, time_s: float, p: Parameters) -> "Baseline":
+        """`value` is a number's first, or None for a state."""
+        return cls(time_s, None if value is None else Readings.starting(cut(value), time_s, p))
+
+
+class FieldBaseline:
+    """Memory: about 25 kB, of which 17 are stored."""
+
+    def __init__(
+        self,
+        name: str,
+        state: Baseline,
+        site: Site,
+        p: Parameters,
+        is_context: bool = False,
+        can_stick: bool = True,
+    ) -> None:
+        """A context field has no faults, though it may stick. A counter's rate cannot stick, since
+        a steady leak is no frozen sensor."""
+        self.name, self.state = name, state
+        self.is_context, self.can_stick = is_context, can_stick
+        self.peers: PeerGroup | None = None
+        self.seasonal: Seasonal | None = None
+        self._site, self._p = site, p
+        self._ranges = state.readings.ranges(p) if state.readings else None
+        if is_context:
+            state.charts, state.fault, state.pending = {}, None, []
+
+    # Input
+
+    def add_reading(self, value: float, time_s: float, learn: bool) -> None:
+        state, p, ranges = self.state, self._p, self._ranges
+        if (readings := state.readings) is None:
             return
-        if own and learn and not own.level.low <= value <= own.level.high:
-            value = extremes.clip(own.level, value, _CLIP_MARGINS)
-        cycles.observe(field, value)
+        if not -LARGEST < value < LARGEST:
+            value = cut(value)
+        if readings.repeats and value != readings.recent[-1]:
+            self._end_rest(readings, time_s, learn)
+        resolution = readings.resolution
+        readings.add(value, time_s)
+        if readings.resolution < resolution / 2 or not ranges:
+            ranges = self._ranges = readings.ranges(p)
+        if not learn:
+            state.muted_until = readings.count + MEDIAN_READINGS // 2
+        if readings.count <= state.muted_until:
+            state.muted_s, learn = time_s, False
+        if ranges and readings.repeats > _SUSPECT_REPEATS and self.can_stick:
+            self._follow_rest(readings)
+        if state.charts or (ranges and not (readings.is_usual(ranges) or self.is_context)):
+            self._check_reading(readings, learn)
+        if state.fault:
+            readings.widen(state.fault.extremes)
+        elif learn and state.rest in ("", "allowed") and readings.learn(p):
+            self._ranges = readings.ranges(p)
+
+    def add_part(self, part: Aggregate, is_last: bool, learn: bool, check: bool) -> None:
+        """Take a part of a quarter of an hour. Without `check`, the quarter is only stored."""
+        state = self.state
+        if state.quarter and state.quarter.start_s != part.start_s:
+            self._close_quarter(state.quarter, check)
+        state.quarter = combined(state.quarter, part)
+        if not learn:
+            state.muted_s = max(state.muted_s, part.start_s)
+        if is_last or state.quarter.seconds >= QUARTER_S:
+            self._close_quarter(state.quarter, check)
+
+    def check_quarters(self) -> None:
+        """Check each closed quarter whose predictors and peers have come, or are overdue."""
+        state, p, site = self.state, self._p, self._site
+        while state.pending:
+            quarter = state.pending[0]
+            hour, end_s = site.hour(quarter.start_s), quarter.start_s + QUARTER_S
+            seasonal = self._seasonal_of(hour // 24)
+            awaited = [*seasonal.predictors, self.peers] if self.peers else seasonal.predictors
+            is_overdue = not 0 <= state.hours.closed_s - end_s < p.wait_s
+            if not is_overdue and any(each.is_awaited(end_s) for each in awaited):
+                return
+            del state.pending[0]
+            if self.progress >= 1 and state.rest in ("", "allowed"):
+                self._check_quarter(quarter, hour, site.hour(end_s) != hour, seasonal)
+
+    def recall_readings(self, past: list[tuple[float, float]]) -> None:
+        """Learn from past times and values, without checking them. They were calibrated on."""
+        if readings := self.state.readings:
+            for time_s, value in past:
+                if readings.repeats and value != readings.recent[-1]:
+                    self._end_rest(readings, time_s, learn=True)
+                readings.add(cut(value), time_s)
+                readings.learn(self._p)
+            self._ranges = readings.ranges(self._p)
+
+    def recall(self, quarters: Iterable[Aggregate], abnormal_s: float) -> None:
+        """Learn from the stored history, up to the time from which the field has been abnormal."""
+        state, site = self.state, self._site
+        by_hour: dict[int, Aggregate] = {}
+        for each in quarters:
+            hour = site.hour(each.start_s)
+            by_hour[hour] = combined(by_hour.get(hour), each)
+            state.first_s = min(state.first_s, each.start_s)
+        if not by_hour:
+            return
+        for hour, whole in by_hour.items():
+            state.hours.put(hour, whole, state.readings is None)
+        if abnormal_s < inf:
+            state.hours.mask(site.hour(abnormal_s), max(by_hour), 0)
+        self.seasonal = None
+        if readings := state.readings:
+            days = state.hours.learned(max(by_hour) // 24).reshape(4, -1, 24)
+            extremes = np.fmax.reduce([-days[LOWEST], days[HIGHEST]], axis=2).T
+            readings.recall_days(extremes[np.isfinite(extremes).all(axis=1)])
+            self._ranges = readings.ranges(self._p)
+
+    # Evidence
 
     @property
-    def level(self) -> float:
-        """The median of its last values. Infinite if there are too few."""
-        return self.state.readings.median if self.state.readings else inf
+    def progress(self) -> float:
+        """How far calibration has come, from 0 to 1."""
+        readings = self.state.readings
+        return min(readings.learned / self._p.calibration, 1.0) if readings else 1.0
 
-    @property
-    def is_running(self) -> bool:
-        """Whether it is the power, flow or speed of a machine that is on, and often is.
+    def signals(self) -> list[Chart]:
+        """The charts that signal. The one with the shortest span is first."""
+        found = [chart for chart in self.state.charts.values() if chart.signals]
+        return sorted(found, key=lambda chart: chart.span_h)
 
-        A thermostat's pauses are part of its running, so a field that cycles does not count.
-        """
-        cycle = self.state.cycle
-        often = cycle.on_weight > _OFTEN * cycle.off_weight
-        return cycle.on and often and not self.hours.cycles_regularly and self.hours.rests_at_zero
+    def has_shown_since_mute(self) -> bool:
+        """Whether a chart signals with a value that no mute has had a part in."""
+        muted_s = self.state.muted_s
+        return any(
+            (each.latest.end_s if each.span_h > 1 else each.latest.start_s) > muted_s
+            for each in self.signals()
+        )
 
-    @property
-    def is_usual(self) -> bool:
-        """Whether it may serve as a predictor: it is healthy, and nothing is extrapolated."""
-        own = self.state.readings
-        return bool(own and not self.state.alarm and own.level.low <= own.median <= own.level.high)
+    def is_related_to(self, other: "FieldBaseline") -> bool:
+        """Whether one of the two is the other's predictor today."""
+        pairs = (self, other), (other, self)
+        return any(
+            one.seasonal and two.state.hours in one.seasonal.predictors for one, two in pairs
+        )
+
+    def has_settled(self, time_s: float) -> bool:
+        """Whether the fault shows now, but has stopped growing and has lasted."""
+        state, p, signals = self.state, self._p, self.signals()
+        if not (state.fault and any(time_s - each.latest.end_s < HOUR_S for each in signals)):
+            return False
+        if self._is_jump_to_usual_level(signals) and state.readings:
+            readings = state.readings.count - state.fault.first_reading
+            return readings > p.jump_readings or time_s - state.fault.since_s > p.jump_s
+        lasting_s = p.lasting_s
+        if not any(each.span_h for each in signals):
+            # A young field's old level has no better claim than a new one that lasts as long.
+            lasting_s = min(lasting_s, state.fault.since_s - state.first_s)
+        grown_s = max(each.grown_s for each in signals)
+        return time_s - grown_s >= max(lasting_s, (grown_s - state.fault.since_s) / 2)
 
     def band(self, time_s: float) -> tuple[float, float] | None:
-        """Where its values usually are, once it is calibrated: at this hour, once that is known."""
-        own = self.state.readings
-        if not own or own.level.high == inf:
-            return None
-        # The ranges are of medians and means. Single values lie about those by their noise.
-        noise = 0.0 if self.state.cycle.two_level else own.mean_step
-        low, high = own.level.low - noise, own.level.high + noise
-        if own.level.low >= 0 > low:
-            low = 0.0
-        if (means := self.hours.band(time_s)) and not self.hours.cycles_regularly:
-            room = 2 * own.mean_step
-            if low <= means[0] <= means[1] <= high:
-                return max(low, means[0] - room), min(high, means[1] + room)
-        return low, high
+        """The usual range of the readings in a quarter of an hour, as a sentence would quote it."""
+        start_s = int(time_s // QUARTER_S) * QUARTER_S
+        for finding in (each.latest for each in self.signals()):
+            feature = FEATURES[finding.feature]
+            is_current = finding.end_s >= start_s - feature.every_h * HOUR_S * (feature.span_h >= 1)
+            if is_current and feature.is_of_level:
+                return (
+                    finding.quoted[1:]
+                    if finding.quoted
+                    else (finding.usual.low, finding.usual.high)
+                )
+        hour, ranges = self._site.hour(start_s), self._ranges
+        if self.seasonal and self.seasonal.day == hour // 24 and self.progress >= 1:
+            if band := self.seasonal.band(hour % 24, start_s):
+                return band
+        return (ranges.above.low, ranges.above.high) if ranges else None
 
-    def raise_alarm(self, since_s: float, alarm: Alarm) -> None:
-        self.state.alarm = alarm
-        if self.state.readings:
-            limits.discard_block(self.state.readings)
-        self.hours.forget_since(since_s)
+    def extreme_since(self, since_s: float, side: int) -> float:
+        """The worst reading in the whole hours since this time, or an infinity if there is none."""
+        return self.state.hours.extreme(self._site.hour(since_s) + 1, side)
 
-    def end_alarm(self) -> None:
-        """The hours and the day so far hold the fault, and must not be judged again."""
-        field = self.state
-        field.charts, field.ended, field.hour, field.alarm = {}, [], Hour(), None
-        charts.restart_means(field)
+    # What the tracker decides
 
-    def _count(self, field: FieldState, learn: bool) -> None:
-        own = field.readings
-        if not field.count % WINDOW:
-            cycles.add_time(field, field.time_s)
-            interval_s, field.window_s = (field.time_s - field.window_s) / WINDOW, field.time_s
-            field.interval_s += (max(interval_s, 0) - field.interval_s) / 3
-            field.longest_gap_s = _OUTAGE_INTERVALS * field.interval_s
-            if own:
-                readings.close_window(field, own, learn)
-        if own and not field.alarm:
-            count = 1 if field.count <= self._calibration else WINDOW
-            limits.count(field, own, count, self._calibration, self._scale)
+    def adopt(self, quiet_s: float | None = None, since_s: float = inf) -> None:
+        """Take the fault as normal, and tolerate its like until that has been learned.
 
-    def _outage(self, gap_s: float) -> None:
-        """The reading is far later than usual, or before the last. The gap is not counted."""
-        field = self.state
-        # If the field has only become slower, a few such gaps teach that.
-        counted_s = min(max(gap_s, 0), field.longest_gap_s or DAY_S)
-        field.interval_s += (counted_s - field.interval_s) / (20 if field.interval_s else 1)
-        field.longest_gap_s = _OUTAGE_INTERVALS * field.interval_s
-        field.window_s += gap_s - field.interval_s
-        cycles.add_time(field, field.time_s - gap_s)
-        for chart in field.charts.values():
-            chart.grown_s += gap_s
-        cycles.skip(field.cycle, gap_s)
-        field.repeats.since_s += gap_s
-        field.counted_s = field.time_s
-        if field.readings and abs(gap_s) > _BRIEF_OUTAGE_S and field.count > 1:
-            readings.interrupt(field.readings)
-        if not field.hour_end_s - HOUR_S <= field.time_s < field.hour_end_s:
-            self.hours.close(field.time_s, self.suspect)
+        An operator gives `quiet_s`, and the `since_s` of an incident whose fault may be over.
+        """
+        state, signals = self.state, self.signals()
+        fault = state.fault or state.ended
+        if fault is None:
+            return
+        if state.fault:
+            latest = signals[0].latest if signals else None
+            is_level = latest and FEATURES[latest.feature].is_of_level
+            last = state.readings.recent[-1] if state.readings else state.hours.last_mean
+            fault.adopted_value = latest.value if latest and is_level else last
+        state.charts, state.fault, state.ended = {}, None, fault
+        if quiet_s is None and self._is_jump_to_usual_level(signals):
+            return
+        since_s = min(since_s, fault.since_s)
+        state.hours.unmask(self._site.hour(since_s))
+        state.experience.accept(since_s, quiet_s or self._p.adopted_s)
+        self.seasonal = None
+        if readings := state.readings:
+            readings.blocks = np.maximum(readings.blocks, fault.extremes)
+            self._ranges = readings.ranges(self._p)
 
-    def _close_hours(self) -> None:
-        """A value holds through the hours that pass without a reading."""
-        field = self.state
-        while field.time_s >= (end_s := field.hour_end_s):
-            cycles.add_time(field, max(end_s, field.counted_s))
-            is_held = HOUR_S <= field.time_s - end_s < DAY_S
-            self.hours.close(end_s if is_held else field.time_s, self.suspect)
-            if is_held:
-                last = field.repeats.value if field.readings else float(field.cycle.on)
-                field.hour = Hour(1, last, last, last)
+    def allow_rest(self) -> None:
+        """An operator has called the stuck value normal, however long it stands."""
+        self.state.rest = "allowed"
+
+    def resume_stuck(self, value: float) -> None:
+        """Go on with a `stuck` incident that this baseline does not know."""
+        if (readings := self.state.readings) and self.state.rest != "stuck":
+            self.state.rest, readings.recent[-1], readings.repeats = "stuck", cut(value), 1
+
+    def resume(self, low: float, high: float, value: float, since_s: float) -> None:
+        """Go on with an incident whose chart is lost, until the field is back in its range."""
+        state, width = self.state, max(high - low, abs(value - high) / 2, abs(value - low) / 2)
+        usual = Range(low, (low + high) / 2, high, width or 1.0)
+        time_s = state.readings.last_s if state.readings else since_s
+        finding = Finding(QUOTED.name, 1 if value > high else -1, value, usual, since_s, time_s)
+        chart = Chart(since_s, finding, finding, time_s, QUOTED.calm, True, finding.size, time_s)
+        key = Comparison(QUOTED, finding).chart_key
+        state.charts[key] = chart
+        self._begin_fault(key, chart)
+
+    # Single readings
+
+    def _check_reading(self, readings: Readings, learn: bool) -> None:
+        state, ranges = self.state, self._ranges
+        if ranges:
+            if state.fault and readings.count - state.fault.first_reading > LEVEL.calm:
+                self._look_for_far_worse(readings, state.fault, ranges.below, ranges.above)
+            for comparison in readings.compare(ranges):
+                self._weigh(comparison, learn)
+        held = {
+            k: c for k, c in state.charts.items() if c.latest.feature in (JUMP.name, QUOTED.name)
+        }
+        is_covered = any(c.signals and k not in held for k, c in state.charts.items())
+        for key, chart in held.items():
+            if is_covered:
+                # A range that was right at one moment must not outlast those that keep learning.
+                del state.charts[key]
+            else:
+                self._weigh(readings.compare_again(FEATURES[chart.latest.feature], chart), learn)
+        if ranges and readings.jump and not (held and not is_covered):
+            self._weigh(readings.compare_jump(ranges), learn, only_note=state.fault is not None)
+        self._end_fault_if_over()
+
+    def _look_for_far_worse(self, readings: Readings, fault: Fault, *ranges: Range) -> None:
+        for side, column, usual in zip((-1, 1), (DEPTH, HEIGHT), ranges, strict=True):
+            worst, middle = side * fault.extremes[column], (usual.low + usual.high) / 2
+            least = _WORSE_TIMES * max(side * (worst - middle), usual.width)
+            if side * (readings.level - worst) > least and usual.excess(readings.level, side) > 1:
+                fault.worse_s = readings.last_s
+
+    def _is_jump_to_usual_level(self, signals: list[Chart]) -> bool:
+        ranges, allowance = self._ranges, self._p.holding_share * LEVEL.allowance
+        return ranges is not None and all(
+            (finding := each.latest).feature == JUMP.name
+            and (ranges.above if finding.side > 0 else ranges.below).excess(
+                finding.value, finding.side
+            )
+            < allowance
+            for each in signals
+        )
+
+    def _follow_rest(self, readings: Readings) -> None:
+        state, ranges = self.state, self._ranges
+        if ranges and readings.last_s - readings.changed_s > ranges.longest_rest_s:
+            if not state.rest:
+                state.rest = "suspect" if readings.may_be_stuck(ranges) else "allowed"
+            # One fault is one incident: a value that has frozen far out is an anomaly already.
+            if state.rest == "suspect" and not state.fault:
+                if readings.has_stood_too_long(ranges, self._p):
+                    state.rest = "stuck"
+                    hours = self._site.hour(readings.changed_s), self._site.hour(readings.last_s)
+                    state.hours.mask(*hours, 0)
+
+    def _end_rest(self, readings: Readings, time_s: float, learn: bool) -> None:
+        """A repeated value is about to change. How long it stood is learned, unless it was stuck."""
+        state, rest_s = self.state, time_s - readings.changed_s
+        if learn and state.rest != "stuck" and rest_s > readings.block[REST]:
+            if readings.may_be_stuck(self._ranges):
+                readings.block[REST] = rest_s
+        if state.rest == "stuck":
+            readings.no_jump_until = readings.count + MEDIAN_READINGS
+        state.rest = ""
+
+    # Quarters of an hour
+
+    def _close_quarter(self, quarter: Aggregate, check: bool) -> None:
+        state, hour = self.state, self._site.hour(quarter.start_s)
+        whole = combined(state.hour[1] if state.hour and state.hour[0] == hour else None, quarter)
+        state.quarter, state.hour = None, (hour, whole)
+        state.hours.add_quarter(quarter)
+        state.hours.put(hour, whole, state.readings is None)
+        mask = MUTED if state.muted_s >= quarter.start_s else LEARNED
+        if state.rest in ("suspect", "stuck"):
+            mask = 0
+        elif state.fault and (signals := self.signals()):
+            mask = min(mask, int(signals[0].span_h))
+        if mask != LEARNED:
+            state.hours.mask(hour, hour, mask)
+        if check:
+            state.pending = [*state.pending[1 - _MAX_PENDING :], quarter]
+
+    def _seasonal_of(self, day: int) -> Seasonal:
+        if self.seasonal is None or self.seasonal.day != day:
+            state, readings = self.state, self.state.readings
+            resolution = readings.resolution if readings else None
+            self.seasonal = Seasonal(
+                state.hours, self._site.day(day, self.name), resolution, self._p
+            )
+        return self.seasonal
+
+    def _check_quarter(
+        self, quarter: Aggregate, hour: int, ends_hour: bool, seasonal: Seasonal
+    ) -> None:
+        state, p = self.state, self._p
+        learn, with_peers = state.muted_s < quarter.start_s, set()
+        if self.peers:
+            self.peers.close(quarter.start_s, hour)
+            resolution = state.readings.resolution if state.readings else 0.0
+            floor = p.scale_share * seasonal.scale + p.resolutions * resolution
+            for each in self.peers.compare(
+                state.hours, quarter, hour, ends_hour, floor, seasonal.scale, p
+            ):
+                if each.feature is PEERS_NOW and each.finding.excess <= each.feature.allowance:
+                    with_peers.add(each.finding.side)
+                self._weigh(each, learn)
+        for each in seasonal.compare(quarter, hour % 24, ends_hour, not learn, bool(state.charts)):
+            if each.feature.span_h < 1 and each.finding.side in with_peers:
+                # What all the peers do for less than an hour is no fault of one of them.
+                each.is_to_blame = False
+            self._weigh(each, learn)
+        for key, chart in list(state.charts.items()):
+            if quarter.start_s - chart.judged_s > p.unjudged_s:
+                del state.charts[key]
+                if state.fault and key == state.fault.first_chart:
+                    state.fault.is_unjudged = True
+        self._end_fault_if_over()
+
+    # The charts
+
+    def _weigh(self, comparison: Comparison, learn: bool, only_note: bool = False) -> None:
+        """Note a comparison in the field's experience, and add it to its chart."""
+        state, p, finding = self.state, self._p, comparison.finding
+        excess, allowance = finding.excess, comparison.feature.allowance
+        if not (excess > 0 or state.charts or comparison.unmasked == comparison.unmasked):
+            return
+        key = comparison.chart_key
+        chart = state.charts.get(key)
+        since_s = state.fault.since_s if state.fault else chart.since_s if chart else finding.end_s
+        whole = finding.value if isnan(comparison.unmasked) else comparison.unmasked
+        if learn and comparison.is_to_blame:
+            if finding.usual.excess(whole, finding.side) > allowance / 2:
+                state.experience.note(comparison, whole, since_s, p)
+        if isnan(excess) or only_note:
+            return
+        if chart and chart.signals:
+            allowance *= p.holding_share
+        elif excess > allowance:
+            peers = self.peers.members.values() if self.peers else [state.experience]
+            age_s = finding.end_s - state.first_s
+            known = state.experience.allowance(comparison, since_s, age_s, peers, p)
+            allowance = max(allowance, known)
+        if excess > allowance:
+            # A broken relation adds up while it is unclear which of its two fields is to blame.
+            is_unclear = finding.basis == "related" and not (chart and chart.signals)
+            if not (comparison.is_to_blame or is_unclear):
+                return
+            finding.is_state = state.readings is None
+            if chart is None:
+                chart = state.charts[key] = Chart(finding.start_s, finding, finding, finding.end_s)
+        if chart is None:
+            return
+        was_signal = chart.signals
+        chart.add(comparison, allowance, p)
+        if chart.total <= 0:
+            del state.charts[key]
+            if was_signal and state.fault:
+                state.fault.abnormal_s = max(state.fault.abnormal_s, chart.latest.end_s)
+        elif chart.signals and not was_signal:
+            self._begin_fault(key, chart)
+
+    def _begin_fault(self, key: str, chart: Chart) -> None:
+        """A chart has begun to signal. That may be part of a fault that others have found."""
+        state, site = self.state, self._site
+        if state.fault is None:
+            state.fault = Fault(chart.since_s, key, state.readings.count if state.readings else 0)
+        hours = site.hour(chart.since_s), site.hour(chart.latest.end_s)
+        state.hours.mask(*hours, int(chart.span_h))
+
+    def _end_fault_if_over(self) -> None:
+        state = self.state
+        if state.fault and not any(
+            chart.signals or (chart.latest.basis != "related" and chart.span_h <= _SHORT_SPAN_H)
+            for chart in state.charts.values()
+        ):
+            state.ended, state.fault = state.fault, None
+            if state.readings:
+                state.readings.no_jump_until = state.readings.count + MEDIAN_READINGS

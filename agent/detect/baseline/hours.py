@@ -1,139 +1,145 @@
-"""A field's summaries by local hour and day, and the slower baselines that judge them."""
+"""A field's last five weeks, as a table of hours on the local clock.
 
-from datetime import datetime, tzinfo
-from math import inf, nan
-from typing import NamedTuple
+An hour or a day is numbered from the start of 1970 in local time. So the hour that is repeated when
+summer time ends is stored once, and a timetable stays in its place.
+"""
 
-from agent.detect.baseline import charts, cycles, days, limits, readings, routine, schedule, wear
-from agent.detect.baseline.charts import DAY_S, HOUR_S, SPAN
-from agent.detect.baseline.state import FieldState, Hour
+from math import nan
+from typing import Protocol
 
-_WHOLE_S = 0.6 * HOUR_S
-"""Less of an hour says little about a field that cycles."""
-_BRIEF_S = 4 * HOUR_S
-"""A shorter stay outside the limits is left to the chart of single readings."""
+import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from agent.detect.baseline.parameters import HIGHEST, LOWEST
+from agent.model.aggregates import QUARTER_S, Aggregate
+from agent.model.arrays import Floats
+
+PAST_DAYS = 35
+_ROWS = PAST_DAYS + 1
+LARGEST = 1e30
+"""Values are cut to this size, which single precision holds."""
+_RECENT_QUARTERS = 8
+GONE_S = 2 * 3600
+"""A field that is this far behind has stopped, and nothing waits for it."""
+
+LEARNED, MUTED = 255, 2
+"""An hour's *mask* is one of these, or else the span in hours of the shortest feature that found
+the hour abnormal. Only a LEARNED hour is part of a reference, and a feature leaves out each hour
+whose mask is below its own span. So one brief fault does not spoil the day's mean as well."""
 
 
-class Settings(NamedTuple):
-    calibration: int
-    """Readings."""
-    scale: float
-    """Multiplies every margin."""
-    zone: tzinfo
+class Series(Protocol):
+    """What is read of a predictor. `Hours` explains each."""
+
+    def learned(self, today: int) -> Floats: ...
+    def two_days(self, today: int, column: int) -> list[float]: ...
+    def quarter(self, start_s: int) -> float: ...
+    def is_awaited(self, end_s: float) -> bool: ...
 
 
-class Hours:
-    __slots__ = ("_field", "_schedule", "_settings", "usual_cycles")
+class Hours(Struct, eq=False):
+    """Memory: 15 kB. Each day has a row, which is used again after _ROWS days."""
 
-    def __init__(self, field: FieldState, settings: Settings) -> None:
-        self._field, self._settings = field, settings
-        self._plan()
+    table: NDArray[np.float32] = field(
+        default_factory=lambda: np.full((4, _ROWS, 24), nan, np.float32)
+    )
+    masks: NDArray[np.uint8] = field(default_factory=lambda: np.full((_ROWS, 24), LEARNED, "u1"))
+    days: list[int] = field(default_factory=lambda: [0] * _ROWS)
+    """The day that each row holds."""
+    quarters: dict[int, float] = {}
+    """The means of the latest quarters of an hour, by their starts."""
+    closed_s: float = 0.0
+    """The end of the latest of those."""
 
     @property
-    def cycles_regularly(self) -> bool:
-        return self.usual_cycles is not None and "starts" in self.usual_cycles.most
+    def last_mean(self) -> float:
+        return next(reversed(self.quarters.values()), 0.0)
 
-    @property
-    def rests_at_zero(self) -> bool:
-        field = self._field
-        return not field.readings or days.rests_at_zero(days.typical_range(days.table(field.days)))
+    def add_quarter(self, quarter: Aggregate) -> None:
+        self.quarters[quarter.start_s] = quarter.mean
+        if len(self.quarters) > _RECENT_QUARTERS:
+            del self.quarters[next(iter(self.quarters))]
+        self.closed_s = quarter.start_s + QUARTER_S
 
-    def close(self, next_s: float, suspect: bool) -> None:
-        """`next_s` is a time in the hour that comes next. A suspect field may be stuck."""
-        field, table = self._field, self._field.days
-        end_s, local_s = field.hour_end_s, self._local_s(next_s)
-        field.hour_end_s = next_s - local_s % HOUR_S + HOUR_S
-        whole = field.hour.count and field.hour.seconds > _WHOLE_S and not suspect
-        if whole and not self._is_brief_excursion(end_s):
-            self._judge_hour(end_s)
-        else:
-            table.last_hours = []
-        if abs(field.hour_end_s - end_s - HOUR_S) > 1:
-            table.last_hours = []
-        field.hour = Hour()
-        if local_s // DAY_S != table.day:
-            self._close_day(end_s)
-            table.day = int(local_s // DAY_S)
-            self._plan()
+    def put(self, hour: int, whole: Aggregate, is_state: bool) -> None:
+        """Store an hour, or what there is of it. A state's movement is how often it changed."""
+        day, row = hour // 24, hour // 24 % _ROWS
+        if self.days[row] != day:
+            self.days[row], self.table[:, row], self.masks[row] = day, nan, LEARNED
+        movement = whole.movement * whole.count if is_state else whole.movement
+        # The extremes are NaN in an hour with no reading, and then `min` and `max` give the mean.
+        values = whole.mean, min(whole.mean, whole.min), max(whole.mean, whole.max)
+        self.table[:, row, hour % 24] = *values, movement if is_state or whole.count else nan
 
-    def forget_since(self, since_s: float) -> None:
-        days.forget_since(self._field.days, *divmod(int(self._local_s(since_s) // HOUR_S), 24))
+    def mask(self, first: int, last: int, mask: int) -> None:
+        """Lower the masks of these hours, both included, to this one."""
+        for hour in range(max(first, last - 24 * _ROWS), last + 1):
+            row, place = hour // 24 % _ROWS, hour % 24
+            if self.days[row] == hour // 24 and self.masks[row, place] > mask:
+                self.masks[row, place] = mask
 
-    def band(self, time_s: float) -> tuple[float, float] | None:
-        """The usual range of this hour's mean."""
-        if not self._schedule:
-            return None
-        low, high, _ = self._schedule.table[self._hour_of(time_s), 0].tolist()
-        return (low, high) if low <= high else None
+    def unmask(self, first: int) -> None:
+        """Let the hours from this one on be learned."""
+        self.masks[self._numbers() >= first] = LEARNED
 
-    def allows(self, level: float) -> bool:
-        """Whether this level would be usual as the mean of the current hour."""
-        field, scale = self._field, self._settings.scale
-        if not self._schedule or field.cycle.two_level or level == inf:
-            return True
-        return schedule.allows(field, self._schedule, self._hour_of(field.time_s), level, scale)
+    def extreme(self, first: int, side: int) -> float:
+        """The highest reading from this hour on or, with a negative `side`, the lowest."""
+        values = self.table[HIGHEST if side > 0 else LOWEST][self._numbers() >= first]
+        return side * float(np.fmax.reduce(side * values, initial=-np.inf))
 
-    def _local_s(self, time_s: float) -> float:
-        offset = datetime.fromtimestamp(time_s, self._settings.zone).utcoffset()
-        return time_s + (offset.total_seconds() if offset else 0)
+    def learned(self, today: int) -> Floats:
+        """By column, the hours of the PAST_DAYS and of today. Those not LEARNED are NaN."""
+        days = np.arange(today - PAST_DAYS, today + 1)
+        rows = days % _ROWS
+        known = (np.array(self.days)[rows] == days)[:, None] & (self.masks[rows] == LEARNED)
+        return np.where(known, self.table[:, rows], nan).astype(float).reshape(4, -1)
 
-    def _hour_of(self, time_s: float) -> int:
-        return int(self._local_s(time_s) // HOUR_S % 24)
+    def two_days(self, today: int, column: int) -> list[float]:
+        """The 48 hours of yesterday and today, whatever their masks."""
+        return self._row(self.table[column], today - 1, nan) + self._row(
+            self.table[column], today, nan
+        )
 
-    def _step(self) -> float:
-        """The least change in a mean that the sensor can show: less than a step, if it dithers."""
-        own = self._field.readings
-        if own is None:
-            return 0.01
-        return limits.resolution(self._field, own) * max(0.1, 1 - 4 * own.moving_share)
+    def two_days_of_masks(self, today: int) -> list[float]:
+        return self._row(self.masks, today - 1, LEARNED) + self._row(self.masks, today, LEARNED)
 
-    def _plan(self) -> None:
-        field, step = self._field, self._step()
-        rows, calibrated = days.table(field.days), field.count >= self._settings.calibration
-        self.usual_cycles, self._schedule = cycles.plan(field, rows, step), None
-        if calibrated:
-            self._schedule = schedule.plan(rows, field.days.day, step, self.cycles_regularly)
-        elif self.usual_cycles:
-            self.usual_cycles.most.clear()
+    def quarter(self, start_s: int) -> float:
+        return self.quarters.get(start_s, nan)
 
-    def _is_brief_excursion(self, end_s: float) -> bool:
-        field, chart = self._field, self._field.charts.get("level")
-        if not field.alarm or not field.readings or (chart and end_s - chart.since_s > _BRIEF_S):
-            return False
-        usual, hour = field.readings.level, field.hour
-        return hour.low <= usual.low - usual.below or hour.high >= usual.high + usual.above
+    def is_awaited(self, end_s: float) -> bool:
+        """Whether the quarter of an hour that ends at this time is still to come."""
+        return end_s - GONE_S < self.closed_s < end_s
 
-    def _judge_hour(self, end_s: float) -> None:
-        field, scale, hour_of_day = self._field, self._settings.scale, self._hour_of(end_s - 1)
-        hour, table, today = field.hour, field.days, field.days.today
-        duty = hour.on_seconds / hour.seconds
-        today[hour_of_day] = mean = hour.total / hour.count if field.readings else duty
-        table.last_hours = [*table.last_hours[1 - SPAN :], mean]
-        charts.note_reach(field, "hour", mean)
-        if len(table.last_hours) == SPAN:
-            charts.note_reach(field, "hours", sum(table.last_hours) / SPAN)
-        table.last_duties = table.last_duties[1 - SPAN :] + bytes([round(100 * duty)])
-        table.seconds += hour.seconds
-        table.on_seconds += hour.on_seconds
-        low, high = today[days.LOW : days.HIGH + 1].tolist()
-        today[days.LOW], today[days.HIGH] = min(hour.low, low), max(hour.high, high)
-        if self._schedule:
-            schedule.judge(field, self._schedule, hour_of_day, end_s, scale)
-        cycles.close_hour(field, self.usual_cycles, scale)
+    def _row(self, table: NDArray[np.generic], day: int, absent: float) -> list[float]:
+        row = day % _ROWS
+        return table[row].tolist() if self.days[row] == day else [absent] * 24
 
-    def _close_day(self, end_s: float) -> None:
-        field, table = self._field, self._field.days
-        today, two_level = table.today, field.cycle.two_level
-        if len(days.known(today[:24].astype(float))) == 24:
-            # A value that flickers between a sensor's coarse steps has two levels, but no duty.
-            if two_level and (self.cycles_regularly or self.rests_at_zero):
-                today[days.DUTY] = table.on_seconds / table.seconds
-            if table.running_count >= readings.WINDOW:
-                table.last_running = table.running_total / table.running_count
-                today[days.RUNNING] = table.last_running if two_level else nan
-            if table.residual_count >= readings.WINDOW:
-                today[days.RESIDUAL] = table.residual_total / table.residual_count
-            if field.count >= self._settings.calibration:
-                wear.judge(field, self._step(), end_s, self._settings.scale)
-        days.close(table, keep=not field.alarm)
-        routine.expire(field)
+    def _numbers(self) -> NDArray[np.int64]:
+        return np.add.outer(np.array(self.days, np.int64) * 24, np.arange(24))
+
+
+def cut(value: float) -> float:
+    """The value within LARGEST. NaN stays as it is."""
+    return min(max(value, -LARGEST), LARGEST)
+
+
+def combined(earlier: Aggregate | None, later: Aggregate) -> Aggregate:
+    """The figures of two periods together, as far as the baseline uses them, within LARGEST."""
+    if abs(later.mean) > LARGEST or later.movement > LARGEST or later.max - later.min > LARGEST:
+        later = replace(later, min=cut(later.min), mean=cut(later.mean), max=cut(later.max))
+        later.movement = cut(later.movement)
+    if earlier is None:
+        return later
+    seconds, count = earlier.seconds + later.seconds, earlier.count + later.count
+    both = Aggregate("", "", earlier.start_s, earlier.min, earlier.mean, earlier.max, count)
+    both.seconds, both.movement = seconds, earlier.movement
+    if later.count:
+        # NaN fails every comparison, so the extremes of a period with no reading give way.
+        both.min = earlier.min if earlier.min <= later.min else later.min
+        both.max = earlier.max if earlier.max >= later.max else later.max
+        both.movement += (later.movement - earlier.movement) * (later.count / count)
+    weight = later.seconds / seconds if seconds else later.count / max(count, 1)
+    both.mean += (later.mean - earlier.mean) * weight
+    return both

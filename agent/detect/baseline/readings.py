@@ -1,111 +1,220 @@
-"""Statistics of single readings, which find steps, shifts and noise from the end of calibration."""
+"""The checks on each reading, which work at any pace and from the end of calibration.
 
+Their reference is the extremes of the field's recent *blocks* of readings. Blocks are cut by count.
+They double in length as the field ages, until each spans about a day.
+"""
+
+from collections.abc import Iterator
 from math import inf
-from operator import sub
-from statistics import median
 
-from agent.detect.baseline import charts, days, extremes, jumps
-from agent.detect.baseline.state import Extremes, FieldState, Readings, Statistic
+import numpy as np
+from msgspec import Struct, field
 
-WINDOW = 8
-"""Readings. The mean and the noise are judged this often, over three windows and over two."""
-_STEPS_MEMORY = 64
-"""Windows, for the mean step."""
+from agent.detect.baseline import reference
+from agent.detect.baseline.cusum import Chart, Comparison, Finding
+from agent.detect.baseline.parameters import JUMP, LEVEL, NOISE, Feature, Parameters, Side
+from agent.detect.baseline.reference import Range
+from agent.model.arrays import Floats
+from agent.model.clocks import DAY_S, MINUTE_S
 
-
-def new() -> Readings:
-    return Readings(Extremes(), Extremes(), Extremes(), Extremes(), Extremes())
-
-
-def observe(field: FieldState, own: Readings, value: float, learn: bool) -> None:
-    """The level is the median of the last five values, which a glitch or two does not move."""
-    recent = own.recent
-    recent.append(value)
-    if len(recent) < 5:
-        return
-    last = recent[-5:]
-    last.sort()
-    level, usual, moves = last[2], own.level, own.jump
-    jump = abs(level - own.earlier_median)
-    own.earlier_median, own.median = own.median, level
-    if jump > moves.block_high or jump > moves.high:
-        _note_jump(field, own, jump, learn)
-    if field.charts or not usual.low <= level <= usual.high:
-        _judge_level(field, own, level)
-    if learn and not usual.block_low <= level <= usual.block_high:
-        extremes.note(usual, level)
+DEPTH, HEIGHT, STEP, SWING, REST = range(5)
+"""A block holds the largest of each: the level negated, the level, a jump, the noise, and the
+seconds for which the value stood still."""
+MEDIAN_READINGS = 5
+MAX_BLOCKS = 32
+FULL_BLOCK_S = DAY_S / 1.5
+"""A block that spans this long is not doubled."""
+_TAIL = 0.1
+"""The share of the blocks whose extremes a usual range leaves out at each end."""
+_NOISE_TAIL = 0.25
+"""The same for the noise, whose extremes are so alike that more bad blocks can be borne."""
+_OUTAGE_GAPS = 5
+"""A change across a gap this many times the usual one, and over a minute, is no jump."""
+_FIRST_STEP_SHARE = 0.05
+"""The first step of a value that has been constant counts as the sensor's resolution only up to
+this share of the value. So a battery may go from 100 to 99, but a pressure not from 5 to 0."""
+_FLICKER_STEPS = 3.5
+"""A value whose whole range is fewer of its smallest steps than this may rest on one of them."""
+_ENDS_OF_SCALE = (0, 100)
 
 
-def close_window(field: FieldState, own: Readings, learn: bool) -> None:
-    recent = own.recent
-    del recent[: -3 * WINDOW]
-    if len(recent) < 3 * WINDOW:
-        return
-    # Both leave out the wildest values, so that glitches count for nothing.
-    mean = sum(sorted(recent)[3:-3]) / (3 * WINDOW - 6)
-    steps = sorted(map(abs, map(sub, recent[WINDOW:], recent[WINDOW - 1 :])))
-    noise = sum(steps[WINDOW - 3 : WINDOW + 3]) / 6
-    # Over a few readings, they say nothing about what switches on and off.
-    switches, usual = field.cycle.two_level, own.level
-    if not (switches and days.rests_at_zero((usual.low, usual.high))) or "mean" in field.charts:
-        judge(field, "mean", own.mean, mean, 2 * WINDOW)
-    if not switches or "noise" in field.charts:
-        judge(field, "noise", own.noise, noise, WINDOW)
-    if learn:
-        extremes.note(own.mean, mean)
-        if noise > own.noise.block_high:
-            own.noise.block_low, own.noise.block_high = 0.0, noise
-        still = steps.count(0.0)
-        if still < len(steps) and steps[still] < own.finest_step:
-            own.finest_step = steps[still]
-        own.changes += (len(steps) - still + 1) // 2
-        weight = max(1 / _STEPS_MEMORY, 3 * WINDOW / field.count)
-        own.mean_step += weight * (sum(steps[:-2]) / (len(steps) - 2) - own.mean_step)
-        own.moving_share += weight * (1 - still / len(steps) - own.moving_share)
+def empty_block() -> list[float]:
+    return [-inf] * (REST + 1)
 
 
-def interrupt(own: Readings) -> None:
-    """After an outage the field may be anywhere in its range, without having jumped."""
-    own.recent, own.median, own.earlier_median = [], inf, inf
+class Ranges(Struct, frozen=True, gc=False):
+    """The level's range as it is used below and above, and those of a jump and of the noise."""
+
+    below: Range
+    above: Range
+    jump: Range
+    noise: Range
+    longest_rest_s: float
 
 
-def judge(field: FieldState, name: Statistic, usual: Extremes, value: float, readings: int) -> None:
-    """Chart a statistic of the last so many readings."""
-    if name in field.charts or not usual.low <= value <= usual.high:
-        start_s, margins = field.time_s - readings * field.interval_s, (usual.below, usual.above)
-        charts.judge(field, name, value, (usual.low, usual.high), margins, start_s)
+class Readings(Struct):
+    """One number's latest readings and its blocks. It is stored as it is. Memory: 2 kB."""
 
+    recent: list[float]
+    first_s: float
+    last_s: float
+    level: float
+    changed_s: float
+    """When the value last changed."""
+    block_size: int
+    block_s: float
+    """When the open block began."""
+    jump: float = 0.0
+    noise: float = 0.0
+    count: int = 0
+    learned: int = 0
+    changes: int = 0
+    repeats: int = 0
+    resolution: float = 0.0
+    """The smallest step so far, or 0 if the value has never changed."""
+    gap_s: float = 0.0
+    """A moving mean of the time between readings."""
+    no_jump_until: int = 0
+    """The count up to which a change of the level is no jump."""
+    block: list[float] = field(default_factory=empty_block)
+    block_count: int = 0
+    blocks: Floats = field(default_factory=lambda: np.zeros((0, REST + 1)))
 
-def _note_jump(field: FieldState, own: Readings, jump: float, learn: bool) -> None:
-    if jump == inf:
-        return  # there is no earlier median yet
-    if jumps.is_unusual(field, own, jump):
-        jumps.begin(field, own, median(own.recent[-8:-3]), own.median)
-    elif learn and jump > own.jump.block_high:
-        own.jump.block_low, own.jump.block_high = 0.0, jump
+    @classmethod
+    def starting(cls, value: float, time_s: float, p: Parameters) -> "Readings":
+        block_size = max(2 * p.calibration // MAX_BLOCKS, 1)
+        return cls([value] * MEDIAN_READINGS, time_s, time_s, value, time_s, block_size, time_s)
 
+    def add(self, value: float, time_s: float) -> None:
+        """Measure the features of the next reading."""
+        recent, gap_s = self.recent, time_s - self.last_s
+        step = abs(value - recent[4])
+        self.count, self.last_s = self.count + 1, time_s
+        if gap_s > _OUTAGE_GAPS * self.gap_s and gap_s > MINUTE_S:
+            self.no_jump_until = self.count + MEDIAN_READINGS
+        self.gap_s += (max(gap_s, 0) - self.gap_s) / MEDIAN_READINGS
+        if step:
+            if not self.resolution:
+                self.resolution = _FIRST_STEP_SHARE * max(abs(value), abs(recent[4]))
+            if step < self.resolution:
+                self.resolution = step
+            self.changes, self.repeats, self.changed_s = self.changes + 1, 0, time_s
+        else:
+            self.repeats += 1
+        self.noise = min(step, abs(recent[4] - recent[3]), abs(recent[3] - recent[2]))
+        del recent[0]
+        recent.append(value)
+        level = sorted(recent)[2]
+        self.jump = level - self.level if self.count > self.no_jump_until else 0.0
+        self.level = level
 
-def _restart_windows(field: FieldState, own: Readings) -> None:
-    """A step has ended. The mean and the noise since then count, not those that still hold it."""
-    del own.recent[: -charts.RULES["level"].normal_samples]
-    if own.mean.low <= median(own.recent) <= own.mean.high:
-        field.charts.pop("mean", None)
-    if median(map(abs, map(sub, own.recent[1:], own.recent))) <= own.noise.high:
-        field.charts.pop("noise", None)
+    def widen(self, block: list[float]) -> None:
+        """Let a block take in the features of the latest reading."""
+        level, jump = self.level, abs(self.jump)
+        if -level > block[DEPTH]:
+            block[DEPTH] = -level
+        if level > block[HEIGHT]:
+            block[HEIGHT] = level
+        if jump > block[STEP]:
+            block[STEP] = jump
+        if self.noise > block[SWING]:
+            block[SWING] = self.noise
 
+    def learn(self, p: Parameters) -> bool:
+        """Add the latest reading to the open block. Returns whether that has closed the block."""
+        self.widen(self.block)
+        self.learned, self.block_count = self.learned + 1, self.block_count + 1
+        if self.block_count < self.block_size and self.learned != p.calibration:
+            return False
+        self.blocks = np.vstack([self.blocks, self.block])
+        if len(self.blocks) >= MAX_BLOCKS and self.last_s - self.block_s >= FULL_BLOCK_S:
+            self.blocks = self.blocks[1:]
+        elif len(self.blocks) >= MAX_BLOCKS:
+            self.blocks = self.blocks.reshape(-1, 2, REST + 1).max(axis=1)
+            self.block_size *= 2
+        self.block, self.block_count, self.block_s = empty_block(), 0, self.last_s
+        return True
 
-def _judge_level(field: FieldState, own: Readings, level: float) -> None:
-    alarms = [
-        name for name in ("level", "jump") if name in field.charts and field.charts[name].alarm
-    ]
-    judge(field, "level", own.level, level, 2)
-    charts.note_reach(field, "level", level)
-    if "jump" in field.charts:
-        jumps.follow(field, own, level, field.time_s)
-        jumps.hand_over(field)
-    if alarms and not any(name in field.charts for name in ("level", "jump")):
-        _restart_windows(field, own)
-    if quoted := field.charts.get("quoted"):
-        margin = (quoted.high - quoted.low) / 2 or 1e-6 * abs(quoted.high) + 1e-30
-        excess = charts.excess_of(level, quoted.low, quoted.high, margin, margin)
-        charts.update(field, "quoted", excess, level, quoted.low, quoted.high, field.time_s)
+    def recall_days(self, extremes: Floats) -> None:
+        """Let the blocks take in past days' extremes of the level, which they are too few to hold."""
+        if len(extremes):
+            levels = self.blocks[:, : HEIGHT + 1]
+            np.maximum(levels, np.resize(extremes[-MAX_BLOCKS:], levels.shape), out=levels)
+
+    def ranges(self, p: Parameters) -> Ranges | None:
+        """The usual ranges, or None during calibration and while the value has never changed."""
+        if self.learned < p.calibration or not self.resolution:
+            return None
+        extremes, floor = self.blocks.T, p.resolutions * self.resolution
+        low, centre, high = reference.quantiles(extremes[:REST], _TAIL)
+        low[SWING], _, high[SWING] = reference.quantiles(extremes[SWING], _NOISE_TAIL)
+        whole = float(high[DEPTH] + high[HEIGHT])
+        own = np.array([p.level_share * whole] * 2 + [*(p.step_share * high[STEP:])])
+        widths = p.margin * (p.spread_share * (high - low) + own + floor)
+
+        levels = slice(DEPTH, HEIGHT + 1)
+        variances = reference.variances(extremes[levels], low[levels], high[levels])
+        independent = len(self.blocks) * reference.independent_share(*variances)
+        widths[levels] *= 1 + p.few_blocks / np.maximum(independent, p.least_independent)
+        widths[STEP:] *= 1 + p.young_s / (max(self.block_s - self.first_s, 0) + 1)
+
+        depth, height, step, swing = high.tolist()
+        below, above, jump, noise = np.maximum(widths, np.finfo(float).tiny).tolist()
+        return Ranges(
+            Range(-depth, -float(centre[DEPTH]), height, below, whole),
+            Range(-depth, float(centre[HEIGHT]), height, above, whole),
+            Range(-step, 0, step, jump),
+            Range(0, 0, swing, noise),
+            max(float(extremes[REST].max()), 0.0),
+        )
+
+    def is_usual(self, ranges: Ranges) -> bool:
+        """A quick test for each reading. If it passes, `compare` would find no excess."""
+        return (
+            ranges.below.low <= self.level <= ranges.above.high
+            and ranges.jump.low <= self.jump <= ranges.jump.high
+            and self.noise <= ranges.noise.high
+        )
+
+    def compare(self, ranges: Ranges) -> Iterator[Comparison]:
+        yield self._comparison(LEVEL, -1, self.level, ranges.below)
+        yield self._comparison(LEVEL, 1, self.level, ranges.above)
+        yield self._comparison(NOISE, 1, self.noise, ranges.noise)
+
+    def compare_jump(self, ranges: Ranges) -> Comparison:
+        """The level against a narrow range around the level of the reading before."""
+        before, step = self.level - self.jump, ranges.jump
+        usual = Range(before + step.low, before, before + step.high, step.width)
+        return self._comparison(JUMP, 1 if self.jump > 0 else -1, self.level, usual)
+
+    def compare_again(self, feature: Feature, chart: Chart) -> Comparison:
+        """The level against the range that a chart began with."""
+        return self._comparison(feature, chart.latest.side, self.level, chart.latest.usual)
+
+    def may_be_stuck(self, ranges: Ranges | None) -> bool:
+        """Whether the value stands in the midst of a range in which it moves.
+
+        At an end of its scale it may rest: a machine is off, or humidity is 100% in fog. An end is
+        a value that two blocks have had as their extreme, or 0 or 100 beyond all others.
+        """
+        value = self.recent[-1]
+        if ranges is None:
+            return value not in (-self.block[DEPTH], self.block[HEIGHT]) or (
+                self.repeats <= self.block_size
+            )
+        beyond = np.array([-value, value]) - self.blocks[:, : HEIGHT + 1]
+        is_end = (np.count_nonzero(beyond == 0, axis=0) > 1).any()
+        is_end |= value in _ENDS_OF_SCALE and (beyond >= 0).all(axis=0).any()
+        return not is_end and ranges.above.scale > _FLICKER_STEPS * self.resolution
+
+    def has_stood_too_long(self, ranges: Ranges, p: Parameters) -> bool:
+        longest_s, times = ranges.longest_rest_s, p.margin * p.stuck_times
+        limit_s = max(p.stuck_s, min(times * longest_s, longest_s + DAY_S))
+        usual_repeats = (self.count - self.repeats) / max(self.changes, 1)
+        is_many = self.repeats >= p.stuck_changes * usual_repeats
+        return is_many and self.last_s - self.changed_s > limit_s
+
+    def _comparison(self, feature: Feature, side: Side, value: float, usual: Range) -> Comparison:
+        return Comparison(
+            feature, Finding(feature.name, side, value, usual, self.last_s, self.last_s)
+        )

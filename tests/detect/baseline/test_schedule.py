@@ -42,14 +42,14 @@ def test_a_leak_that_hides_in_the_days_use_does_not_recover_each_morning():
 def test_a_timetable_follows_the_clocks_when_they_change():
     """Lord Howe's go back by half an hour, on 5 April; Berlin's go forward on 29 March."""
     for name in ("Europe/Berlin", "Australia/Lord_Howe"):
-        zone, hour = ZoneInfo(name), hours(38, 1800)
-        run = Watch(zone=zone)
+        hour = hours(38, 1800)
+        run = Watch(timezone=name)
         local = [run.local_hour(MONDAY_S + 3600 * h) for h in hour]
         assert run.feed(heating(np.array(local)), 1800).story == []
 
 
 def test_after_the_clocks_change_a_late_start_is_judged_by_local_time():
-    run, hour = Watch(zone=ZoneInfo("Europe/Berlin")), hours(29.5, 1800)
+    run, hour = Watch(timezone="Europe/Berlin"), hours(29.5, 1800)
     local = np.array([run.local_hour(MONDAY_S + 3600 * h) for h in hour])
     power = np.where(local < 29 * 24, heating(local), 3 + 0.1 * noise(len(hour)))
     assert run.feed(power, 1800).summary.endswith("Tuesday at 08:00, since 07:00 CEST")
@@ -86,6 +86,6 @@ DAYS = [(0, 4), (4, 5), (5, 14), (14, 15)]
 def test_the_band_follows_the_hour():
     hour = hours(15.5, 900)
     run = watch(heating(hour)[: 15 * 96 + 12], 900)
-    night = run.anomalies.bands()["a"]
-    noon = run.feed(heating(hour)[15 * 96 + 12 :], 900).anomalies.bands()["a"]
+    night = run.bands()["a"]
+    noon = run.feed(heating(hour)[15 * 96 + 12 :], 900).bands()["a"]
     assert night[0] < 3 < night[1] < 6 and 25 < noon[0] < 31 < noon[1]

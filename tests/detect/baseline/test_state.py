@@ -30,8 +30,8 @@ def test_a_new_field_is_calibrated_while_the_others_are_watched():
     rows[650:690, 0] += 40
     rows[1400:, 2] += 40
     run = Watch().feed(rows[:600, :2]).feed(rows[600:610])
-    assert run.anomalies.bands().keys() == {"a", "b"}
-    assert run.feed(rows[610:]).opened == [652, 1402] and "c" in run.anomalies.bands()
+    assert run.bands().keys() == {"a", "b"}
+    assert run.feed(rows[610:]).opened == [652, 1402] and "c" in run.bands()
 
 
 @pytest.mark.parametrize("at", [100, 800])

@@ -1,0 +1,136 @@
+"""The one control chart: a one-sided CUSUM of a feature's excess, and when its signal is over.
+
+Page, "Continuous inspection schemes", Biometrika 41, 1954.
+"""
+
+from math import inf, nan
+from typing import Literal
+
+from msgspec import Struct
+
+from agent.detect.baseline.parameters import FEATURES, Feature, Parameters, Side
+from agent.detect.baseline.reference import Range
+from agent.model.clocks import HOUR_S
+
+MAX_FALL = 0.5
+"""One value takes no more than this off a chart, however far it lies on the other side."""
+
+Basis = Literal["own", "context", "related", "peers"]
+"""What a usual range rests on: the field's own past alone, that given a context field, that given
+another field of the machine or the peers' median, or the peers' values now."""
+
+
+class Finding(Struct, gc=False):
+    """One value of a feature beside its usual range. It has all that a sentence needs."""
+
+    feature: str
+    side: Side
+    value: float
+    usual: Range
+    start_s: float
+    """About when a fault began, if this is the first value that shows it."""
+    end_s: float
+    basis: Basis = "own"
+    predictor: str = ""
+    """The name of the context field, of the other field, or of the group of peers."""
+    peers: int = 0
+    """How many other members that group has."""
+    is_state: bool = False
+    day: str = ""
+    """What kind of day it is, if no ordinary one, such as "a closed day"."""
+    quoted: tuple[float, float, float] | None = None
+    """The value and the range that people are told, where these are not the ones compared."""
+
+    @property
+    def excess(self) -> float:
+        return self.usual.excess(self.value, self.side)
+
+    @property
+    def size(self) -> float:
+        """The value's distance from the centre of its range, in the field's unit."""
+        return self.side * (self.value - self.usual.centre)
+
+
+class Comparison(Struct, gc=False):
+    """A finding, with what a chart must know to weigh it."""
+
+    feature: Feature
+    finding: Finding
+    is_to_blame: bool = True
+    """False if the field has only done as its peers have, or its predictor is the one that moved."""
+    is_tight: bool = False
+    """A predictor explains the field so well that no excursion can be a routine."""
+    reached: float = nan
+    """How far the period's readings went on the finding's side, if not just to its value."""
+    unmasked: float = nan
+    """The feature's value with the hours that a shorter span has found abnormal, if it has any."""
+
+    @property
+    def chart_key(self) -> str:
+        finding = self.finding
+        return f"{finding.feature} {finding.side:+d}" + " related" * (finding.basis == "related")
+
+
+class Chart(Struct, gc=False):
+    """A chart whose sum is above 0. Memory: two findings."""
+
+    since_s: float
+    worst: Finding
+    """The abnormal value with the largest excess."""
+    latest: Finding
+    """The latest abnormal value."""
+    judged_s: float
+    """When a value last told whether the fault is there."""
+    total: float = 0.0
+    """The cumulative sum. Once the chart signals, the normal values that would end that."""
+    signals: bool = False
+    grown_size: float = 0.0
+    grown_s: float = 0.0
+    """When the fault last grew, and to `grown_size`."""
+
+    @property
+    def span_h(self) -> float:
+        return FEATURES[self.latest.feature].span_h
+
+    def add(self, comparison: Comparison, allowance: float, p: Parameters) -> None:
+        """Take the next value. The chart is over once `total` is no longer above 0."""
+        feature, finding = comparison.feature, comparison.finding
+        gain = finding.excess - allowance
+        if gain > 0:
+            self._note_abnormal(finding, p)
+        elif self.signals and feature.span_h and not self._could_show(comparison, allowance, p):
+            return
+        self.judged_s = finding.end_s
+        if self.signals:
+            self.total = min(self.total + (1 if gain > 0 else -1), self._calm_periods(feature, p))
+            return
+        most = feature.threshold / (feature.periods - 0.5) if feature.periods > 1 else inf
+        self.total = min(self.total + min(max(gain, -MAX_FALL), most), feature.threshold)
+        if self.total == feature.threshold and comparison.is_to_blame:
+            self.signals, self.total = True, feature.calm
+
+    def _note_abnormal(self, finding: Finding, p: Parameters) -> None:
+        self.latest = finding
+        if finding.excess > self.worst.excess:
+            self.worst = finding
+        if finding.size > p.growth * self.grown_size:
+            self.grown_size, self.grown_s = finding.size, finding.end_s
+
+    def _could_show(self, comparison: Comparison, allowance: float, p: Parameters) -> bool:
+        """Whether the fault would have shown in this period, had it still been there.
+
+        It would not if its worst value is usual now, as a machine that was left on is by day. Nor
+        would it if the field is far from what was usual then, as a pump that has stopped is.
+        """
+        finding, usual = comparison.finding, comparison.finding.usual
+        if usual.excess(self.worst.value, finding.side) <= allowance:
+            return False
+        value = finding.value if comparison.reached != comparison.reached else comparison.reached
+        near = max(usual.width, p.showing_share * usual.scale)
+        return any(abs(value - each.usual.centre) <= near for each in (self.worst, self.latest))
+
+    def _calm_periods(self, feature: Feature, p: Parameters) -> float:
+        if feature.span_h < 1:
+            return feature.calm
+        calm_s = min(p.calm_share * (self.latest.end_s - self.since_s), p.calm_s)
+        return max(feature.calm, calm_s / HOUR_S / feature.every_h)

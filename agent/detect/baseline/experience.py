@@ -1,0 +1,104 @@
+"""A field's past excursions beyond its usual ranges, and how much of another they excuse.
+
+A range leaves out what is rare, and nothing abnormal is learned into it. Without experience, a
+shower, a cleaning or a weekly test would therefore be an incident for good.
+"""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from agent.detect.baseline.cusum import Comparison
+from agent.detect.baseline.parameters import Parameters
+from agent.model.clocks import DAY_S, HOUR_S, WEEK_S
+
+MAX_EXCURSIONS = 24
+"""How many are kept for each chart, which is enough to reach back three weeks."""
+APART_S = 3 * HOUR_S
+"""Two excursions are one unless this, and the feature's span, lies between them."""
+SAME_DAY_S = 20 * HOUR_S
+"""They are also one if they begin within this, so that a fault which comes and goes counts once."""
+
+
+class Excursion(Struct, array_like=True, gc=False):
+    first_s: float
+    last_s: float
+    size: float
+    """Its largest distance from the centre of the usual range, in the field's unit."""
+    excess: float
+    accepted_s: float = 0.0
+    """If it has been adopted or called normal, for how long after `last_s` its like is quiet."""
+
+
+class Experience(Struct):
+    """Memory: MAX_EXCURSIONS for each of a field's charts."""
+
+    by_chart: dict[str, list[Excursion]] = {}
+
+    def note(self, comparison: Comparison, value: float, since_s: float, p: Parameters) -> None:
+        """Remember a value beyond its range. It is part of any fault that began at `since_s`."""
+        finding, past = comparison.finding, self.by_chart.setdefault(comparison.chart_key, [])
+        time_s, size = finding.end_s, finding.side * (value - finding.usual.centre)
+        excess = finding.usual.excess(value, finding.side)
+        if past and _goes_on(last := past[-1], comparison, since_s):
+            last.last_s, last.size = time_s, max(last.size, size)
+            last.excess = max(last.excess, excess)
+        else:
+            past[:] = [each for each in past if 0 <= time_s - each.last_s < p.memory_s]
+            past[:] = [*past[1 - MAX_EXCURSIONS :], Excursion(time_s, time_s, size, excess)]
+
+    def accept(self, since_s: float, for_s: float) -> None:
+        """Excuse the like of all that has happened since this time."""
+        for past in self.by_chart.values():
+            for each in past:
+                if each.last_s >= since_s:
+                    each.accepted_s = for_s
+
+    def allowance(
+        self,
+        comparison: Comparison,
+        since_s: float,
+        age_s: float,
+        peers: Iterable["Experience"],
+        p: Parameters,
+    ) -> float:
+        """The excess that is no news for this field. `peers` includes its own experience."""
+        finding, time_s = comparison.finding, comparison.finding.end_s
+        own = self.by_chart.get(comparison.chart_key, ())
+        sizes = [each.size for each in own if time_s - each.last_s < each.accepted_s]
+        tail = 0.0
+        if not comparison.is_tight:
+            over = [e for e in own if not (e.accepted_s or _goes_on(e, comparison, since_s))]
+            recent = [each.size for each in over if time_s - each.last_s < p.routine_within_s]
+            # A young field has had few days in which to show its routines.
+            sizes.append(_largest(recent, int(min(max(age_s / DAY_S / 2, 2), p.routine_days))))
+            weekly = [
+                each.size
+                for member in peers
+                for each in member.by_chart.get(comparison.chart_key, ())
+                if _is_weeks_before(each, time_s, p)
+            ]
+            sizes.append(_largest(weekly, 2))
+            if comparison.feature.span_h:
+                # The reference of single readings is made of daily extremes, and has its tail.
+                excesses = [each.excess for each in over if time_s - each.last_s < p.memory_s]
+                tail = p.tail_tolerance * min(_largest(excesses, 2), p.tail_cap)
+        routine = finding.usual.centre + finding.side * p.routine_tolerance * max(sizes, default=0)
+        return max(tail, finding.usual.excess(routine, finding.side))
+
+
+def _goes_on(excursion: Excursion, comparison: Comparison, since_s: float) -> bool:
+    time_s, apart_s = comparison.finding.end_s, max(APART_S, comparison.feature.span_h * HOUR_S)
+    is_recent = excursion.last_s >= min(since_s, time_s - apart_s)
+    return time_s >= excursion.first_s and (is_recent or time_s - excursion.first_s < SAME_DAY_S)
+
+
+def _is_weeks_before(excursion: Excursion, time_s: float, p: Parameters) -> bool:
+    """Whether the excursion was going on at this time of an earlier week."""
+    weeks = (time_s - excursion.first_s + p.weekly_slack_s) // WEEK_S
+    then_s = time_s - weeks * WEEK_S
+    return 0 < weeks * WEEK_S < p.memory_s and then_s <= excursion.last_s + p.weekly_slack_s
+
+
+def _largest(values: list[float], rank: int) -> float:
+    return sorted(values)[-rank] if len(values) >= rank else 0.0

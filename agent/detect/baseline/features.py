@@ -1,0 +1,123 @@
+"""Measures the features that span hours: in all like days at once, and in the hour just ended.
+
+An hour that is missing or masked is taken to have had its usual value, unless more than a quarter
+of the span is. So a gap in the night does not raise the day's mean.
+"""
+
+from functools import cache
+from math import isnan, nan
+
+import numpy as np
+
+from agent.detect.baseline.hours import PAST_DAYS
+from agent.detect.baseline.parameters import MEAN, Feature
+from agent.detect.baseline.reference import median
+from agent.model.arrays import Bools, Floats
+
+POOLED = np.array([-1, 0, 1])
+"""An hour is compared with itself and both its neighbours, so that a shift may start early."""
+MAX_ABSENT_SHARE = 0.25
+_PAIRS = 24 * np.arange(PAST_DAYS - 1)[:, None] + np.arange(49)
+"""For each past day but the first, its yesterday, itself, and the hour after it."""
+
+
+class Slots:
+    """Each feature at each hour of the day at which it is measured is a *slot* with a reference."""
+
+    def __init__(self, features: tuple[Feature, ...]) -> None:
+        self.features = features
+        slots = [(row, hour) for row, each in enumerate(features) for hour in _hours_of(each)]
+        self.rows, self.hours = np.array(slots).T
+        """For each slot, the place of its feature in `features`, and its hour."""
+        self.by_hour: list[list[tuple[Feature, int]]] = [[] for _ in range(24)]
+        for slot, (row, hour) in enumerate(slots):
+            self.by_hour[hour].append((features[row], slot))
+        self.spans_h = np.array([each.span_h for each in features])[self.rows]
+        self.columns = np.array([each.column for each in features])[self.rows]
+        self._lags = np.array([each.lag_days for each in features])[self.rows]
+
+    def named(self, name: str) -> Bools:
+        found: Bools = np.array([each.name == name for each in self.features])[self.rows]
+        return found
+
+    def usable(self, like_yesterday: Bools) -> Bools:
+        """By past day and slot, whether the day may give a sample, if it is like today.
+
+        A span that reaches into yesterday needs a like yesterday too.
+        """
+        is_within_day = self.spans_h <= self.hours + 2
+        ages = np.arange(PAST_DAYS - 1, 0, -1)[:, None]
+        found: Bools = (like_yesterday[:, None] | is_within_day) & (ages >= self._lags)
+        return found
+
+    def sum_by_feature(self, values: Floats) -> Floats:
+        """For each slot, the sum of its feature's values over all hours, without the NaNs."""
+        sums = np.bincount(self.rows, np.where(values == values, values, 0))
+        found: Floats = sums.astype(float)[self.rows]
+        return found
+
+    def median_by_feature(self, values: Floats) -> Floats:
+        grid = np.full((len(self.features), 24), nan)
+        grid[self.rows, self.hours] = values
+        return median(grid)[self.rows]
+
+
+slots_of = cache(Slots)
+
+
+class LikeDays:
+    """One series on the past days that are like today."""
+
+    def __init__(self, learned: Floats, like_today: Bools, like_yesterday: Bools) -> None:
+        self._values = learned[:, _PAIRS[like_today]]
+        self._like_today, self._like_yesterday = like_today, like_yesterday
+        comparable = self._values.copy()
+        comparable[:, ~like_yesterday[like_today], :24] = nan
+        usual = median(comparable.transpose(0, 2, 1))
+        # An hour that is always missing, as under a nightly mute, counts the same on every day.
+        self.usual = np.where(np.isnan(usual), median(usual)[:, None], usual)
+        """By column, the usual value of each hour of yesterday and today."""
+        self.missing = np.isnan(self._values[MEAN])
+
+    def samples(self, slots: Slots, missing: Bools) -> Floats:
+        """A row for each slot, with each day's POOLED samples, oldest day first.
+
+        A predictor is given the `missing` hours of the field that it predicts, so that both are
+        measured over the same hours.
+        """
+        found = np.concatenate([self._measure(each, missing) for each in slots.features], axis=1)
+        found[~slots.usable(self._like_yesterday)[self._like_today]] = nan
+        return found.transpose(1, 0, 2).reshape(len(slots.rows), -1)
+
+    def _measure(self, feature: Feature, missing: Bools) -> Floats:
+        """The feature by day, by hour at which it is measured, and by POOLED offset."""
+        span = max(int(feature.span_h), 1)
+        ends = 24 + np.array(_hours_of(feature))[:, None] + POOLED
+        places = ends - np.arange(span)[:, None, None]
+        values = self._values[feature.column]
+        absent = missing | np.isnan(values)
+        spans = np.where(absent, self.usual[feature.column], values)[:, places]
+        found: Floats = getattr(spans, feature.reduce)(axis=1)
+        found[absent[:, places].sum(axis=1) > MAX_ABSENT_SHARE * span] = nan
+        return found
+
+
+def measure(
+    feature: Feature, hour: int, values: list[float], masks: list[float] | None, usual: Floats
+) -> float:
+    """The feature at the end of this hour of today. The last three cover yesterday and today."""
+    span = slice(25 + hour - int(feature.span_h), 25 + hour)
+    values = values[span]
+    if isnan(sum(values)) or (masks and min(masks[span]) < feature.span_h):
+        masked = [mask < feature.span_h for mask in masks[span]] if masks else [False] * len(values)
+        absent = [is_masked or isnan(x) for x, is_masked in zip(values, masked, strict=True)]
+        values = np.where(absent, usual[span], values).tolist()
+        if sum(absent) > MAX_ABSENT_SHARE * len(values) or isnan(sum(values)):
+            return nan
+    if feature.reduce == "mean":
+        return sum(values) / len(values)
+    return min(values) if feature.reduce == "min" else max(values)
+
+
+def _hours_of(feature: Feature) -> range:
+    return range(feature.every_h - 1, 24, feature.every_h)

@@ -1,0 +1,106 @@
+"""The one estimator: quantiles of comparable samples, after a robust regression on a predictor.
+
+Each function works on many rows of samples at once. A sample that is missing is NaN.
+"""
+
+import numpy as np
+from msgspec import Struct
+
+from agent.model.arrays import Floats, Ints
+
+_TRIMMED_SHARE = 0.1
+"""A regression leaves out this share of its residuals at each end."""
+_TRIMMING_ROUNDS = 2
+
+
+class Range(Struct, frozen=True, gc=False):
+    """What is usual for one feature at one time."""
+
+    low: float
+    centre: float
+    high: float
+    width: float
+    scale: float = float("inf")
+    """The size of the feature's range over all hours and days."""
+
+    def excess(self, value: float, side: int) -> float:
+        """How many widths the value lies beyond this side. It is negative short of it."""
+        return (value - self.high if side > 0 else self.low - value) / self.width
+
+
+def quantiles(samples: Floats, tail: float, least: int | Ints = 0) -> Floats:
+    """The low end, the median and the high end along the last axis. They are NaN with no sample.
+
+    The ends are samples, not interpolated, so that no outlier pulls them. Beyond each lies the
+    share `tail` of the samples, or `least` of them if that is more.
+    """
+    ordered = np.sort(samples.reshape(-1, samples.shape[-1]))
+    last = np.maximum(np.count_nonzero(ordered == ordered, axis=1) - 1, 0)
+    low = np.maximum((tail * last).astype(int), least)
+    places = np.array([low, last // 2, last - low, (last + 1) // 2])
+    found: Floats = ordered[np.arange(len(last)), places]
+    found[1] = (found[1] + found[3]) / 2
+    return found[:3].reshape(3, *samples.shape[:-1])
+
+
+def median(samples: Floats) -> Floats:
+    found: Floats = quantiles(samples, 0)[1]
+    return found
+
+
+def slopes(samples: Floats, predictor: Floats) -> Floats:
+    """Each row's slope by least trimmed squares: fit, leave out the largest residuals, fit again.
+
+    A predictor that does not vary has the slope 0.
+    """
+    slope = np.zeros((len(samples), 1))
+    for _ in range(_TRIMMING_ROUNDS):
+        residuals = samples - slope * predictor
+        low, _, high = quantiles(residuals, _TRIMMED_SHARE)[:, :, None]
+        kept = (residuals >= low) & (residuals <= high)
+        x, y = _centred(np.where(kept, predictor, np.nan)), np.where(kept, samples, 0)
+        squares = (x * x).sum(1, keepdims=True)
+        slope = (x * y).sum(1, keepdims=True) / np.where(squares > 0, squares, np.inf)
+    return slope[:, 0]
+
+
+def variances(series: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats]:
+    """Each row's variance as its successive differences estimate it, and its plain variance.
+
+    Values are first cut to the row's `low` and `high`.
+    """
+    clipped = np.clip(series, low[:, None], high[:, None])
+    steps = np.diff(clipped)
+    counts, step_counts = (np.count_nonzero(each == each, axis=1) for each in (clipped, steps))
+    successive = (_zeroed(steps) ** 2).sum(1) / np.maximum(2 * step_counts, 1)
+    return successive, (_centred(clipped) ** 2).sum(1) / np.maximum(counts - 1, 1)
+
+
+def independent_share(successive: Floats, plain: Floats) -> Floats:
+    """The effective sample size over the real one, from the two `variances`.
+
+    Their ratio is von Neumann's, which is 1 less the autocorrelation r. The share is then
+    (1 - r) / (1 + r).
+    """
+    ratio = np.minimum(np.divide(successive, plain, out=np.ones_like(plain), where=plain > 0), 1)
+    share: Floats = ratio / (2 - ratio)
+    return share
+
+
+def correlations(rows: Floats) -> Floats:
+    """The size of the correlation of each row with each. A missing sample counts as its mean."""
+    centred = _centred(rows)
+    lengths = np.linalg.norm(centred, axis=1, keepdims=True)
+    unit = centred / np.where(lengths > 0, lengths, np.inf)
+    found: Floats = np.abs(unit @ unit.T)
+    return found
+
+
+def _zeroed(rows: Floats) -> Floats:
+    return np.where(rows == rows, rows, 0)
+
+
+def _centred(rows: Floats) -> Floats:
+    """Each row less its mean, with 0 in place of NaN."""
+    counts = np.maximum(np.count_nonzero(rows == rows, axis=1), 1)
+    return _zeroed(rows - (_zeroed(rows).sum(1) / counts)[:, None])
