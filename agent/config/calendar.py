@@ -1,4 +1,4 @@
-"""The days on which a site does not work as usual: public holidays, and the dates under `closed`."""
+"""The days on which a site does not work as usual: holidays, and the dates under `closed`."""
 
 import re
 from collections.abc import Container, Iterator

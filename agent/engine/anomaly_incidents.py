@@ -7,6 +7,8 @@ the field's name, and for one of another device as `subject_of` says.
 
 from collections.abc import Iterator, Mapping
 
+from msgspec import UNSET
+
 from agent.detect.baseline.cusum import Chart
 from agent.detect.baseline.field import FieldBaseline
 from agent.engine import anomaly_wording, change_points
@@ -38,7 +40,7 @@ def follow(
         if baseline.state.fault and baseline.has_settled(when.utc_s):
             since_s = UtcSeconds(baseline.state.fault.since_s)
             baseline.adopt()
-            member.on_adoption(since_s)
+            _adopted(machine, member, since_s)
     for owner in machine.values():
         for incident in owner.incidents.of_kind("anomaly") if owner.incidents.current else ():
             time = when if owner is member else owner.time_at(now)
@@ -59,8 +61,16 @@ def accept(machine: Machine, owner: Member, incident: OpenIncident) -> None:
             baseline.allow_rest()
         elif member and baseline:
             baseline.adopt(CALLED_NORMAL_S, incident.since.utc_s)
-            member.on_adoption(incident.since.utc_s)
+            _adopted(machine, member, incident.since.utc_s)
             member.incidents.note_models_changed()
+
+
+def _adopted(machine: Machine, member: Member, since_s: UtcSeconds) -> None:
+    """A field's change is the new normal, for the fields that follow it too."""
+    member.on_adoption(since_s)
+    for each in machine.values():
+        for baseline in each.fields.values():
+            baseline.seasonal = None
 
 
 def _follow_stuck(
@@ -150,19 +160,19 @@ def _report(
         if holder is None:
             new += [(baseline, signals[0])] * may_tell
         elif worse_s is not None and may_tell:
-            worse = _incident(member, [(baseline, signals[0])], when, values, worse_s)
+            worse = _incident(machine, member, [(baseline, signals[0])], when, values, worse_s)
             incidents.add(worse, when)
         elif holder[1].opened is None and holder[0] is member and may_tell and not incidents.muted:
             incidents.release(
-                holder[1], _incident(member, [(baseline, signals[0])], when, values), when
+                holder[1], _incident(machine, member, [(baseline, signals[0])], when, values), when
             )
     if not new:
         return
     new.sort(key=lambda each: (each[1].latest.basis == "related", -each[1].latest.excess))
-    found = _incident(member, new, when, values)
+    found = _incident(machine, member, new, when, values)
     if same := _same_fault(machine, member, new, found.since.utc_s):
         owner, incident = same
-        found.subjects = [subject_of(each, owner.name) for each in found.fields]
+        found.subjects = [subject_of(each, owner.name) for each in found.fields[: len(new)]]
         owner.incidents.join(incident, found)
         incidents.note_models_changed()
     else:
@@ -184,13 +194,14 @@ def _same_fault(
                 return owner, incident
         elif incident.abnormal:
             within_s = SUDDEN_WITHIN_S if is_sudden else GRADUAL_WITHIN_S
-            follows = any(each.is_related_to(other) for each, _ in new for other in fields)
+            follows = any(one.follows(two) or two.follows(one) for one, _ in new for two in fields)
             if since_s <= incident.opened_s + within_s or (follows and not is_sudden):
                 return owner, incident
     return None
 
 
 def _incident(
+    machine: Machine,
     member: Member,
     faults: list[tuple[FieldBaseline, Chart]],
     when: DeviceTime,
@@ -201,6 +212,11 @@ def _incident(
     wording, (baseline, chart) = member.incidents.wording, faults[0]
     findings = {each.name: chart.latest for each, chart in faults}
     fields, what = anomaly_wording.describe(findings, values, wording)
+    for other in machine.values() if chart.latest.shares_blame else ():
+        for each in other.fields.values():
+            if baseline.follows(each) and not each.is_context:
+                device = other.name if wording.asset else UNSET
+                fields.append(Culprit(each.name, each.last_value, None, device=device))
     name, side = baseline.name, change_points.abnormal_side(fields[0])
     readings = member.past_of(name) + ([(when.utc_s, values[name])] if name in values else [])
     if step_s is None:

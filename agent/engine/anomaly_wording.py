@@ -26,6 +26,7 @@ _SENTENCES = {
     "peak": "has not risen above {value} for {span} hours; it usually reaches {usual}{given}",
     "trough": "has not fallen below {value} for {span} hours; it usually reaches {usual}{given}",
     "movement": "has moved by {value} between readings for {span} hours, usually by up to {high}",
+    "stillness": "has moved by only {value} between readings for {span} hours, usually {usual}",
     "peers now": "averages {value} over 15 minutes, {against}",
     "peers": "averages {value} over {span} hours, {against}",
 }
@@ -38,6 +39,7 @@ _STATE_SENTENCES = {
     "peak": "has not been on for {span} hours, which it usually is at some time",
     "trough": "has been on for {span} hours without a stop, which it usually is not",
     "movement": "has changed {count:.0f} times an hour for {span} hours, usually up to {most:.0f}",
+    "stillness": "has changed {count:.0f} times an hour at most for {span} hours, usually more",
     "peers now": "is on {value} of the time over {lasted}, {against}",
     "peers": "is on {value} of the time over {lasted}, {against}",
 }
@@ -53,13 +55,15 @@ def describe(
     fields = [_culprit(name, each, values.get(name), wording) for name, each in findings.items()]
     name, *others = findings
     what = f"{name} {_sentence(findings[name], fields[0], values.get(name), wording)}"
+    if findings[name].shares_blame:
+        what += " (either may be at fault)"
     if others:
         what += f" ({listed(others)} {'are' if len(others) > 1 else 'is'} abnormal too)"
     return fields, what
 
 
 def _quoted(finding: Finding, latest: float | None) -> tuple[float, float, float]:
-    """The value and the range that are told. Of single readings, that is the latest if it can be."""
+    """The value and the range that are told. Of single readings, the latest if it is outside."""
     value, low, high = finding.quoted or (finding.value, finding.usual.low, finding.usual.high)
     is_outside = latest is not None and (latest > high if finding.side > 0 else latest < low)
     if latest is not None and is_outside and finding.feature in ("level", "quoted", "jump"):
@@ -90,7 +94,9 @@ def _sentence(finding: Finding, culprit: Culprit, latest: float | None, wording:
     template = (_STATE_SENTENCES if finding.is_state else _SENTENCES)[finding.feature]
     if finding.feature in ("level", "quoted") and value == latest:
         template = _LATEST
-    ends = dict.fromkeys(number(each, with_its_unit=False) for each in (low, high))
+    ends = [number(each, with_its_unit=False) for each in (low, high)]
+    if ends[0] == ends[1]:
+        ends = [ends[0] if finding.is_state else f"{float(ends[0]):zg}"]
     given = _given(finding)
     local = utc(finding.end_s - 1).astimezone(wording.zone)
     return template.format(

@@ -253,7 +253,7 @@ class Engine:
             found.recall_heard(UtcSeconds(min(time_s, self._now.utc_s)))
 
     def lacking_history(self) -> str | None:
-        """A device whose baseline must be rebuilt from its history by `recall`, after an upgrade."""
+        """After an upgrade, a device whose baseline `recall` must rebuild from its history."""
         return next((n for n, each in self._by_name.items() if each.anomalies.lacks_history), None)
 
     def recall(self, device: str, quarters: Mapping[str, Iterable[Aggregate]]) -> None:

@@ -96,7 +96,10 @@ class Neighbours:
         if key not in self._choices or self._choices[key][0] != day:
             self._choices[key] = day, self._choose(member, day)
         context, related = (
-            each and Predictor(_title(*each, member), each[1].state.hours)
+            each
+            and Predictor(
+                _title(*each, member), each[1].state.hours, 0, each[1].noise < field.noise
+            )
             for each in self._choices[key][1].get(field, (None, None))
         )
         if field.peers and len(field.peers.members) >= LEAST_PEERS:

@@ -35,6 +35,8 @@ class Finding(Struct, gc=False):
     """The name of the context field, of the other field, or of the group of peers."""
     peers: int = 0
     """How many other members that group has."""
+    shares_blame: bool = False
+    """The predictor may as well be the field that is at fault."""
     is_state: bool = False
     day: str = ""
     """What kind of day it is, if no ordinary one, such as "a closed day"."""
@@ -57,7 +59,9 @@ class Comparison(Struct, gc=False):
     feature: Feature
     finding: Finding
     is_to_blame: bool = True
-    """False if the field has only done as its peers have, or its predictor is the one that moved."""
+    """False if the field has only done as its peers have, or if its predictor may be at fault."""
+    may_share_blame: bool = False
+    """If that stays unclear, this is the one of the two fields that signals for both."""
     is_tight: bool = False
     """A predictor explains the field so well that no excursion can be a routine."""
     reached: float = nan
@@ -106,7 +110,9 @@ class Chart(Struct, gc=False):
             return
         most = feature.threshold / (feature.periods - 0.5) if feature.periods > 1 else inf
         self.total = min(self.total + min(max(gain, -MAX_FALL), most), feature.threshold)
-        if self.total == feature.threshold and comparison.is_to_blame:
+        is_shared = comparison.may_share_blame and finding.end_s - self.since_s >= p.blame_s
+        if self.total == feature.threshold and (comparison.is_to_blame or is_shared):
+            finding.shares_blame = not comparison.is_to_blame
             self.signals, self.total = True, feature.calm
 
     def _note_abnormal(self, finding: Finding, p: Parameters) -> None:

@@ -5,11 +5,12 @@ shower, a cleaning or a weekly test would therefore be an incident for good.
 """
 
 from collections.abc import Iterable
+from math import isnan
 
 from msgspec import Struct
 
-from agent.detect.baseline.cusum import Comparison
-from agent.detect.baseline.parameters import Parameters
+from agent.detect.baseline.cusum import Comparison, Finding
+from agent.detect.baseline.parameters import JUMP, Parameters
 from agent.model.clocks import DAY_S, HOUR_S, WEEK_S
 
 MAX_EXCURSIONS = 24
@@ -26,6 +27,8 @@ class Excursion(Struct, array_like=True, gc=False):
     size: float
     """Its largest distance from the centre of the usual range, in the field's unit."""
     excess: float
+    furthest: float
+    """The value that lay furthest out, negated on the low side."""
     accepted_s: float = 0.0
     """If it has been adopted or called normal, for how long after `last_s` its like is quiet."""
 
@@ -35,17 +38,24 @@ class Experience(Struct):
 
     by_chart: dict[str, list[Excursion]] = {}
 
-    def note(self, comparison: Comparison, value: float, since_s: float, p: Parameters) -> None:
-        """Remember a value beyond its range. It is part of any fault that began at `since_s`."""
-        finding, past = comparison.finding, self.by_chart.setdefault(comparison.chart_key, [])
+    def note(self, comparison: Comparison, since_s: float, p: Parameters) -> None:
+        """Remember a value that is well beyond its range, as part of any fault since `since_s`."""
+        finding = comparison.finding
+        value = finding.value if isnan(comparison.unmasked) else comparison.unmasked
         time_s, size = finding.end_s, finding.side * (value - finding.usual.centre)
-        excess = finding.usual.excess(value, finding.side)
+        excess, furthest = finding.usual.excess(value, finding.side), finding.side * value
+        if not (comparison.is_to_blame and excess > comparison.feature.allowance / 2):
+            return
+        past = self.by_chart.setdefault(comparison.chart_key, [])
         if past and _goes_on(last := past[-1], comparison, since_s):
             last.last_s, last.size = time_s, max(last.size, size)
-            last.excess = max(last.excess, excess)
+            last.excess, last.furthest = max(last.excess, excess), max(last.furthest, furthest)
         else:
             past[:] = [each for each in past if 0 <= time_s - each.last_s < p.memory_s]
-            past[:] = [*past[1 - MAX_EXCURSIONS :], Excursion(time_s, time_s, size, excess)]
+            past[:] = [
+                *past[1 - MAX_EXCURSIONS :],
+                Excursion(time_s, time_s, size, excess, furthest),
+            ]
 
     def accept(self, since_s: float, for_s: float) -> None:
         """Excuse the like of all that has happened since this time."""
@@ -65,15 +75,15 @@ class Experience(Struct):
         """The excess that is no news for this field. `peers` includes its own experience."""
         finding, time_s = comparison.finding, comparison.finding.end_s
         own = self.by_chart.get(comparison.chart_key, ())
-        sizes = [each.size for each in own if time_s - each.last_s < each.accepted_s]
+        sizes = [_reach(each, finding, p) for each in own if time_s - each.last_s < each.accepted_s]
         tail = 0.0
         if not comparison.is_tight:
             over = [e for e in own if not (e.accepted_s or _goes_on(e, comparison, since_s))]
-            recent = [each.size for each in over if time_s - each.last_s < p.routine_within_s]
+            recent = [_reach(e, finding, p) for e in over if time_s - e.last_s < p.routine_within_s]
             # A young field has had few days in which to show its routines.
-            sizes.append(_largest(recent, int(min(max(age_s / DAY_S / 2, 2), p.routine_days))))
+            sizes.append(_largest(recent, int(min(max(age_s / DAY_S / 2, 1), p.routine_days))))
             weekly = [
-                each.size
+                _reach(each, finding, p)
                 for member in peers
                 for each in member.by_chart.get(comparison.chart_key, ())
                 if _is_weeks_before(each, time_s, p)
@@ -83,8 +93,19 @@ class Experience(Struct):
                 # The reference of single readings is made of daily extremes, and has its tail.
                 excesses = [each.excess for each in over if time_s - each.last_s < p.memory_s]
                 tail = p.tail_tolerance * min(_largest(excesses, 2), p.tail_cap)
-        routine = finding.usual.centre + finding.side * p.routine_tolerance * max(sizes, default=0)
+        routine = finding.usual.centre + finding.side * max(sizes, default=0)
         return max(tail, finding.usual.excess(routine, finding.side))
+
+
+def _reach(excursion: Excursion, finding: Finding, p: Parameters) -> float:
+    """How far from the finding's centre the excursion excuses a value, if it is a routine.
+
+    The centre moves as a new level is learned, so the value that was reached is a bound too.
+    """
+    size = excursion.size
+    if finding.basis == "own" and finding.feature != JUMP.name:
+        size = min(size, excursion.furthest - finding.side * finding.usual.centre)
+    return size + (p.routine_tolerance - 1) * excursion.size
 
 
 def _goes_on(excursion: Excursion, comparison: Comparison, since_s: float) -> bool:

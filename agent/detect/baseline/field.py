@@ -29,6 +29,7 @@ from agent.detect.baseline.readings import (
     HEIGHT,
     MEDIAN_READINGS,
     REST,
+    Ranges,
     Readings,
     empty_block,
 )
@@ -69,7 +70,7 @@ class Fault(Struct):
     extremes: list[float] = field(default_factory=empty_block)
     """A block of the readings during the fault, which are not learned unless it is adopted."""
     abnormal_s: float = 0.0
-    """The end of the last abnormal value of the charts that no longer signal."""
+    """The end of the last period in which it showed."""
     is_unjudged: bool = False
     """The first chart has been given up, so the fault cannot be said to have recovered."""
     adopted_value: float | None = None
@@ -141,8 +142,11 @@ class FieldBaseline:
             value = cut(value)
         if readings.repeats and value != readings.recent[-1]:
             self._end_rest(readings, time_s, learn)
-        resolution = readings.resolution
-        readings.add(value, time_s)
+        resolution, last_s = readings.resolution, readings.last_s
+        if readings.add(value, time_s):
+            # Nothing is known to have lasted through an outage.
+            for chart in state.charts.values():
+                chart.grown_s += time_s - last_s
         if readings.resolution < resolution / 2 or not ranges:
             ranges = self._ranges = readings.ranges(p)
         if not learn:
@@ -150,9 +154,10 @@ class FieldBaseline:
         if readings.count <= state.muted_until:
             state.muted_s, learn = time_s, False
         if ranges and readings.repeats > _SUSPECT_REPEATS and self.can_stick:
-            self._follow_rest(readings)
+            self._follow_rest(readings, ranges)
         if state.charts or (ranges and not (readings.is_usual(ranges) or self.is_context)):
             self._check_reading(readings, learn)
+            learn = learn and all(chart.span_h for chart in state.charts.values())
         if state.fault:
             readings.widen(state.fault.extremes)
         elif learn and state.rest in ("", "allowed") and readings.learn(p):
@@ -236,17 +241,27 @@ class FieldBaseline:
             for each in self.signals()
         )
 
-    def is_related_to(self, other: "FieldBaseline") -> bool:
-        """Whether one of the two is the other's predictor today."""
-        pairs = (self, other), (other, self)
-        return any(
-            one.seasonal and two.state.hours in one.seasonal.predictors for one, two in pairs
-        )
+    @property
+    def noise(self) -> float:
+        """The usual noise of the readings, as a share of their range."""
+        ranges = self._ranges
+        return ranges.noise.high / ranges.above.scale if ranges and ranges.above.scale else 0.0
+
+    @property
+    def last_value(self) -> float:
+        state = self.state
+        return state.readings.recent[-1] if state.readings else state.hours.last_mean
+
+    def follows(self, other: "FieldBaseline") -> bool:
+        """Whether the other is one of this field's predictors today."""
+        return self.seasonal is not None and other.state.hours in self.seasonal.predictors
 
     def has_settled(self, time_s: float) -> bool:
         """Whether the fault shows now, but has stopped growing and has lasted."""
         state, p, signals = self.state, self._p, self.signals()
         if not (state.fault and any(time_s - each.latest.end_s < HOUR_S for each in signals)):
+            return False
+        if state.muted_s >= time_s:
             return False
         if self._is_jump_to_usual_level(signals) and state.readings:
             readings = state.readings.count - state.fault.first_reading
@@ -255,7 +270,7 @@ class FieldBaseline:
         if not any(each.span_h for each in signals):
             # A young field's old level has no better claim than a new one that lasts as long.
             lasting_s = min(lasting_s, state.fault.since_s - state.first_s)
-        grown_s = max(each.grown_s for each in signals)
+        grown_s = max(state.muted_s, *(each.grown_s for each in signals))
         return time_s - grown_s >= max(lasting_s, (grown_s - state.fault.since_s) / 2)
 
     def band(self, time_s: float) -> tuple[float, float] | None:
@@ -271,9 +286,9 @@ class FieldBaseline:
                     else (finding.usual.low, finding.usual.high)
                 )
         hour, ranges = self._site.hour(start_s), self._ranges
-        if self.seasonal and self.seasonal.day == hour // 24 and self.progress >= 1:
-            if band := self.seasonal.band(hour % 24, start_s):
-                return band
+        seasonal = self.seasonal if self.progress >= 1 else None
+        if seasonal and seasonal.day == hour // 24 and (band := seasonal.band(hour % 24, start_s)):
+            return band
         return (ranges.above.low, ranges.above.high) if ranges else None
 
     def extreme_since(self, since_s: float, side: int) -> float:
@@ -294,8 +309,7 @@ class FieldBaseline:
         if state.fault:
             latest = signals[0].latest if signals else None
             is_level = latest and FEATURES[latest.feature].is_of_level
-            last = state.readings.recent[-1] if state.readings else state.hours.last_mean
-            fault.adopted_value = latest.value if latest and is_level else last
+            fault.adopted_value = latest.value if latest and is_level else self.last_value
         state.charts, state.fault, state.ended = {}, None, fault
         if quiet_s is None and self._is_jump_to_usual_level(signals):
             return
@@ -347,7 +361,10 @@ class FieldBaseline:
             else:
                 self._weigh(readings.compare_again(FEATURES[chart.latest.feature], chart), learn)
         if ranges and readings.jump and not (held and not is_covered):
-            self._weigh(readings.compare_jump(ranges), learn, only_note=state.fault is not None)
+            if not state.fault:
+                self._weigh(readings.compare_jump(ranges), learn)
+            elif learn:
+                state.experience.note(readings.compare_jump(ranges), state.fault.since_s, self._p)
         self._end_fault_if_over()
 
     def _look_for_far_worse(self, readings: Readings, fault: Fault, *ranges: Range) -> None:
@@ -368,27 +385,26 @@ class FieldBaseline:
             for each in signals
         )
 
-    def _follow_rest(self, readings: Readings) -> None:
-        state, ranges = self.state, self._ranges
-        if ranges and readings.last_s - readings.changed_s > ranges.longest_rest_s:
-            if not state.rest:
-                state.rest = "suspect" if readings.may_be_stuck(ranges) else "allowed"
-            # One fault is one incident: a value that has frozen far out is an anomaly already.
-            if state.rest == "suspect" and not state.fault:
-                if readings.has_stood_too_long(ranges, self._p):
-                    state.rest = "stuck"
-                    hours = self._site.hour(readings.changed_s), self._site.hour(readings.last_s)
-                    state.hours.mask(*hours, 0)
+    def _follow_rest(self, readings: Readings, ranges: Ranges) -> None:
+        state = self.state
+        if readings.last_s - readings.changed_s <= ranges.longest_rest_s:
+            return
+        if not state.rest:
+            state.rest = "suspect" if readings.may_be_stuck(ranges) else "allowed"
+        # One fault is one incident: a value that has frozen far out is an anomaly already.
+        is_alone = state.rest == "suspect" and not state.fault
+        if is_alone and readings.has_stood_too_long(ranges, self._p):
+            state.rest, hour = "stuck", self._site.hour
+            state.hours.mask(hour(readings.changed_s), hour(readings.last_s), 0)
 
     def _end_rest(self, readings: Readings, time_s: float, learn: bool) -> None:
-        """A repeated value is about to change. How long it stood is learned, unless it was stuck."""
-        state, rest_s = self.state, time_s - readings.changed_s
-        if learn and state.rest != "stuck" and rest_s > readings.block[REST]:
-            if readings.may_be_stuck(self._ranges):
-                readings.block[REST] = rest_s
-        if state.rest == "stuck":
+        """A repeated value is about to change. How long it stood is learned, unless it stuck."""
+        rest_s = time_s - readings.changed_s
+        if self.state.rest == "stuck":
             readings.no_jump_until = readings.count + MEDIAN_READINGS
-        state.rest = ""
+        elif learn and rest_s > readings.block[REST] and readings.may_be_stuck(self._ranges):
+            readings.block[REST] = rest_s
+        self.state.rest = ""
 
     # Quarters of an hour
 
@@ -438,7 +454,11 @@ class FieldBaseline:
                 each.is_to_blame = False
             self._weigh(each, learn)
         for key, chart in list(state.charts.items()):
-            if quarter.start_s - chart.judged_s > p.unjudged_s:
+            is_open_question = chart.latest.basis == "related" and not chart.signals
+            if is_open_question and any(each.is_masked(hour) for each in seasonal.predictors):
+                # The field that this one disagrees with has been found to be at fault.
+                del state.charts[key]
+            elif quarter.start_s - chart.judged_s > p.unjudged_s:
                 del state.charts[key]
                 if state.fault and key == state.fault.first_chart:
                     state.fault.is_unjudged = True
@@ -446,46 +466,47 @@ class FieldBaseline:
 
     # The charts
 
-    def _weigh(self, comparison: Comparison, learn: bool, only_note: bool = False) -> None:
+    def _weigh(self, comparison: Comparison, learn: bool) -> None:
         """Note a comparison in the field's experience, and add it to its chart."""
-        state, p, finding = self.state, self._p, comparison.finding
-        excess, allowance = finding.excess, comparison.feature.allowance
-        if not (excess > 0 or state.charts or comparison.unmasked == comparison.unmasked):
+        state, finding = self.state, comparison.finding
+        if not (finding.excess > 0 or state.charts) and isnan(comparison.unmasked):
             return
         key = comparison.chart_key
         chart = state.charts.get(key)
         since_s = state.fault.since_s if state.fault else chart.since_s if chart else finding.end_s
-        whole = finding.value if isnan(comparison.unmasked) else comparison.unmasked
-        if learn and comparison.is_to_blame:
-            if finding.usual.excess(whole, finding.side) > allowance / 2:
-                state.experience.note(comparison, whole, since_s, p)
-        if isnan(excess) or only_note:
+        if learn:
+            state.experience.note(comparison, since_s, self._p)
+        if isnan(finding.excess):
             return
-        if chart and chart.signals:
-            allowance *= p.holding_share
-        elif excess > allowance:
-            peers = self.peers.members.values() if self.peers else [state.experience]
-            age_s = finding.end_s - state.first_s
-            known = state.experience.allowance(comparison, since_s, age_s, peers, p)
-            allowance = max(allowance, known)
-        if excess > allowance:
+        signalled = chart is not None and chart.signals
+        allowance = self._allowance(comparison, signalled, since_s)
+        if finding.excess > allowance:
             # A broken relation adds up while it is unclear which of its two fields is to blame.
-            is_unclear = finding.basis == "related" and not (chart and chart.signals)
-            if not (comparison.is_to_blame or is_unclear):
+            if not (comparison.is_to_blame or (finding.basis == "related" and not signalled)):
                 return
             finding.is_state = state.readings is None
-            if chart is None:
-                chart = state.charts[key] = Chart(finding.start_s, finding, finding, finding.end_s)
-        if chart is None:
-            return
-        was_signal = chart.signals
-        chart.add(comparison, allowance, p)
-        if chart.total <= 0:
-            del state.charts[key]
-            if was_signal and state.fault:
+            chart = chart or Chart(finding.start_s, finding, finding, finding.end_s)
+        if chart:
+            state.charts[key] = chart
+            chart.add(comparison, allowance, self._p)
+            if chart.total <= 0:
+                del state.charts[key]
+            if chart.signals and not signalled:
+                self._begin_fault(key, chart)
+            elif signalled and state.fault:
                 state.fault.abnormal_s = max(state.fault.abnormal_s, chart.latest.end_s)
-        elif chart.signals and not was_signal:
-            self._begin_fault(key, chart)
+
+    def _allowance(self, comparison: Comparison, signalled: bool, since_s: float) -> float:
+        state, finding, allowance = self.state, comparison.finding, comparison.feature.allowance
+        if signalled:
+            return self._p.holding_share * allowance
+        if finding.excess <= allowance:
+            return allowance
+        peers = self.peers.members.values() if self.peers else [state.experience]
+        age_s = finding.end_s - state.first_s
+        return max(
+            allowance, state.experience.allowance(comparison, since_s, age_s, peers, self._p)
+        )
 
     def _begin_fault(self, key: str, chart: Chart) -> None:
         """A chart has begun to signal. That may be part of a fault that others have found."""

@@ -25,7 +25,7 @@ GONE_S = 2 * 3600
 """A field that is this far behind has stopped, and nothing waits for it."""
 
 LEARNED, MUTED = 255, 2
-"""An hour's *mask* is one of these, or else the span in hours of the shortest feature that found
+"""An hour's *mask* is one of these, or else the whole hours in the shortest span that has found
 the hour abnormal. Only a LEARNED hour is part of a reference, and a feature leaves out each hour
 whose mask is below its own span. So one brief fault does not spoil the day's mean as well."""
 
@@ -37,6 +37,7 @@ class Series(Protocol):
     def two_days(self, today: int, column: int) -> list[float]: ...
     def quarter(self, start_s: int) -> float: ...
     def is_awaited(self, end_s: float) -> bool: ...
+    def is_masked(self, hour: int) -> bool: ...
 
 
 class Hours(Struct, eq=False):
@@ -111,6 +112,10 @@ class Hours(Struct, eq=False):
     def is_awaited(self, end_s: float) -> bool:
         """Whether the quarter of an hour that ends at this time is still to come."""
         return end_s - GONE_S < self.closed_s < end_s
+
+    def is_masked(self, hour: int) -> bool:
+        row = hour // 24 % _ROWS
+        return self.days[row] == hour // 24 and bool(self.masks[row, hour % 24] != LEARNED)
 
     def _row(self, table: NDArray[np.generic], day: int, absent: float) -> list[float]:
         row = day % _ROWS

@@ -43,7 +43,7 @@ class Feature(Struct, frozen=True):
     @property
     def is_of_level(self) -> bool:
         """Whether its values are levels of the field, which a chart of the field can show."""
-        return self.name not in ("noise", "movement") and self.reduce == "mean"
+        return self.name != "noise" and self.reduce == "mean"
 
 
 LEVEL = Feature("level", 0, allowance=0.5, threshold=2, periods=1, calm=10)
@@ -75,6 +75,8 @@ SEASONAL = (
     Feature("trough", 12, LOWEST, "min", (1,), every_h=4, periods=6),
     # A compressor that cycles fast moves more than usual in each of three hours.
     Feature("movement", 3, MOVEMENT, "min", (1,), allowance=0.6),
+    # One that has stopped cycling moves less.
+    Feature("stillness", 3, MOVEMENT, "max", (-1,)),
 )
 """The features that are compared with the same hour of like days."""
 
@@ -104,6 +106,8 @@ class Parameters(Struct, frozen=True):
     scale_share: float = 0.04
     """A width gains this share of the field's range over all hours, so that a change which is
     trivial for the field is no fault in an hour in which it never varies."""
+    day_scale_share: float = 0.02
+    """The same for the mean of a day, in which a machine may run for a few hours only."""
     resolutions: float = 2
     """A width gains this many of the sensor's smallest steps, so that rounding is no fault."""
     swing_share: float = 0.5
@@ -130,6 +134,10 @@ class Parameters(Struct, frozen=True):
     follows: float = 0.3
     """Another field of the machine is used if it narrows a range to this share. Two fields that
     merely wander together for some weeks seldom do."""
+    blame_excess: float = 0.05
+    """Of two fields that disagree, the one that has left its own range by this is to blame."""
+    blame_s: float = 6 * HOUR_S
+    """If neither has after this long, both are named, and the noisier first."""
     extrapolation: float = 0.5
     """A width gains this share of what a predictor adds from beyond its own usual range."""
     tight: float = 0.4
@@ -145,15 +153,17 @@ class Parameters(Struct, frozen=True):
     """A width is this many times the spread of the blocks' extremes, before anything is added."""
     level_share: float = 0.3
     """The level's width gains this share of its usual range."""
-    step_share: float = 2
-    """The width of a jump, or of the noise, gains this many times its usual largest."""
-    few_blocks: float = 4.5
-    """The level's width grows by this, over the number of independent blocks."""
+    jump_share: float = 2
+    """A jump's width gains this many times the usual largest jump."""
+    noise_share: float = 0.75
+    """The noise's width gains this many times the usual largest noise."""
+    few_blocks: float = 7
+    """The level's spread grows by this, over the number of independent blocks."""
     young_s: float = 3 * DAY_S
     """The widths of jumps and noise grow by this, over the field's age, since a machine may not
     yet have started or stopped."""
     stuck_changes: float = 36
-    """A value is stuck only if it has stood for as many readings as usually hold so many changes."""
+    """A value is stuck only after as many readings as usually hold this many changes."""
     stuck_times: float = 4
     """It must also have stood this many times as long as ever before, or a day longer."""
     stuck_s: float = 600

@@ -63,13 +63,15 @@ class PeerGroup:
         values = [
             each.quarters[start_s]
             for each in self.members
-            if start_s in each.quarters
-            and each.two_days_of_masks(hour // 24)[24 + hour % 24] == LEARNED
+            if start_s in each.quarters and not each.is_masked(hour)
         ]
         self._now = _centre_and_spread(values, LEAST_PEERS - 1)
         if not isnan(self._now[1]):
             self._quarters = min(self._quarters + 1, _SPREAD_QUARTERS)
             self._spread += (self._now[1] - self._spread) / self._quarters
+
+    def is_masked(self, hour: int) -> bool:
+        return False
 
     def quarter(self, start_s: int) -> float:
         return self._now[0] if self._closed_s == start_s + QUARTER_S else nan
@@ -85,8 +87,15 @@ class PeerGroup:
         return self._past(today)[0]
 
     def compare(
-        self, own: Hours, quarter: Aggregate, hour: int, ends_hour: bool, floor: float, scale: float, p: Parameters
-    ) -> Iterator[Comparison]:  # fmt: skip
+        self,
+        own: Hours,
+        quarter: Aggregate,
+        hour: int,
+        ends_hour: bool,
+        floor: float,
+        scale: float,
+        p: Parameters,
+    ) -> Iterator[Comparison]:
         """Compare a member with the others in the closed quarter, and in the day up to its end.
 
         `scale` is the size of the member's range, and `floor` the least that a width can be.

@@ -85,12 +85,12 @@ class Readings(Struct):
         block_size = max(2 * p.calibration // MAX_BLOCKS, 1)
         return cls([value] * MEDIAN_READINGS, time_s, time_s, value, time_s, block_size, time_s)
 
-    def add(self, value: float, time_s: float) -> None:
-        """Measure the features of the next reading."""
+    def add(self, value: float, time_s: float) -> bool:
+        """Measure the features of the next reading. Returns whether it follows an outage."""
         recent, gap_s = self.recent, time_s - self.last_s
         step = abs(value - recent[4])
         self.count, self.last_s = self.count + 1, time_s
-        if gap_s > _OUTAGE_GAPS * self.gap_s and gap_s > MINUTE_S:
+        if is_outage := gap_s > _OUTAGE_GAPS * self.gap_s and gap_s > MINUTE_S:
             self.no_jump_until = self.count + MEDIAN_READINGS
         self.gap_s += (max(gap_s, 0) - self.gap_s) / MEDIAN_READINGS
         if step:
@@ -107,6 +107,7 @@ class Readings(Struct):
         level = sorted(recent)[2]
         self.jump = level - self.level if self.count > self.no_jump_until else 0.0
         self.level = level
+        return is_outage
 
     def widen(self, block: list[float]) -> None:
         """Let a block take in the features of the latest reading."""
@@ -136,7 +137,7 @@ class Readings(Struct):
         return True
 
     def recall_days(self, extremes: Floats) -> None:
-        """Let the blocks take in past days' extremes of the level, which they are too few to hold."""
+        """Let the blocks take in the level's extremes on past days, which they do not reach."""
         if len(extremes):
             levels = self.blocks[:, : HEIGHT + 1]
             np.maximum(levels, np.resize(extremes[-MAX_BLOCKS:], levels.shape), out=levels)
@@ -146,16 +147,17 @@ class Readings(Struct):
         if self.learned < p.calibration or not self.resolution:
             return None
         extremes, floor = self.blocks.T, p.resolutions * self.resolution
-        low, centre, high = reference.quantiles(extremes[:REST], _TAIL)
+        # An error code that lasts for some hours may lie in two blocks.
+        least = 2 if len(self.blocks) >= MAX_BLOCKS // 2 else 0
+        low, centre, high = reference.quantiles(extremes[:REST], _TAIL, least)
         low[SWING], _, high[SWING] = reference.quantiles(extremes[SWING], _NOISE_TAIL)
-        whole = float(high[DEPTH] + high[HEIGHT])
-        own = np.array([p.level_share * whole] * 2 + [*(p.step_share * high[STEP:])])
-        widths = p.margin * (p.spread_share * (high - low) + own + floor)
-
+        spreads, whole = p.spread_share * (high - low), float(high[DEPTH] + high[HEIGHT])
         levels = slice(DEPTH, HEIGHT + 1)
         variances = reference.variances(extremes[levels], low[levels], high[levels])
         independent = len(self.blocks) * reference.independent_share(*variances)
-        widths[levels] *= 1 + p.few_blocks / np.maximum(independent, p.least_independent)
+        spreads[levels] *= 1 + p.few_blocks / np.maximum(independent, p.least_independent)
+        own = [p.level_share * whole] * 2 + [p.jump_share * high[STEP], p.noise_share * high[SWING]]
+        widths = p.margin * (spreads + own + floor)
         widths[STEP:] *= 1 + p.young_s / (max(self.block_s - self.first_s, 0) + 1)
 
         depth, height, step, swing = high.tolist()

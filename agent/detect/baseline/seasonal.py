@@ -35,6 +35,8 @@ class Predictor(NamedTuple):
     series: Series
     peers: int = 0
     """If the series is the median of a group of peers, the number of its other members."""
+    is_steadier: bool = False
+    """It is less noisy than the field that it predicts, as a drive is than a vibration."""
 
 
 class Day(Struct, frozen=True):
@@ -153,6 +155,8 @@ class Seasonal:
             if regression is None or not abs(regression.table[slot, _SLOPE]) > 0:
                 return nan
             series = regression.predictor.series
+            if series.is_masked(24 * self.day + hour):
+                return nan
             if feature.span_h < 1:
                 return series.quarter(quarter.start_s)
             values, usual = series.two_days(self.day, feature.column), regression.usual
@@ -183,7 +187,8 @@ class Seasonal:
                 # Of two fields that disagree, the one that has left its own range is to blame.
                 predicted = related.table[slot, _SLOPE] * (x - related.table[slot, _X_CENTRE])
                 has_moved_more = side * (value - own.centre + predicted) > 0
-                beside.is_to_blame = own.excess(value, side) > 0.05 and has_moved_more
+                beside.is_to_blame = own.excess(value, side) > p.blame_excess and has_moved_more
+                beside.may_share_blame = related.predictor.is_steadier
                 if related.predictor.peers and not context:
                     by_itself.is_to_blame = beside.finding.excess > feature.allowance
                 yield beside
@@ -233,7 +238,9 @@ class Seasonal:
         self.scale = 1.0 if resolution is None else float(high[0] - low[0])
         is_movement = slots.columns == MOVEMENT
         scales = np.where(is_movement, np.fmax(high[1], resolution is None), self.scale)
-        floors = p.scale_share * scales + p.resolutions * (resolution or 0) * ~is_movement
+        is_day_mean = slots.named("day") | slots.named("wear")
+        floors = np.where(is_day_mean, p.day_scale_share, p.scale_share) * scales
+        floors += p.resolutions * (resolution or 0) * ~is_movement
         own = LikeDays(learned, like_today, like_yesterday)
         samples = own.samples(slots, own.missing)
         plain = self._table(samples, None, scales, floors)
@@ -281,19 +288,20 @@ class Seasonal:
 
         ranges = high - low
         widths = p.range_share * np.fmax(ranges, p.typical_share * slots.median_by_feature(ranges))
-        widths += floors
         if (is_quarter := slots.named("quarter")).any():
             lowest, highest = (centre[is_quarter & (slots.columns == c)] for c in (LOWEST, HIGHEST))
             widths[is_quarter] += np.tile(p.swing_share * np.abs(highest - lowest), 2)
 
         day_range = np.fmax.reduce(ranges[slots.named("day")], initial=nan)
-        between_days = np.fmin(widths, p.day_ranges * day_range + floors)
+        between_days = np.fmin(widths, p.day_ranges * day_range)
         between_days = np.where(slots.columns == MOVEMENT, widths, between_days)
         variances = reference.variances(samples[:, 1 :: len(POOLED)], low, high)
         share = reference.independent_share(*map(slots.sum_by_feature, variances))
         freedom = days - 1 - (0 if x is None else _REGRESSION_DAYS)
-        independent = np.maximum(np.where(freedom > 0.5, freedom, nan) * share, p.least_independent)
-        widths = p.margin * (widths + between_days * p.few_days / independent)
+        freedom = np.where(freedom > 0.5, freedom, nan)
+        widths += between_days * p.few_days / np.maximum(freedom * share, p.least_independent)
+        widths += floors * (1 + p.few_days / np.maximum(freedom, p.least_independent))
+        widths *= p.margin
 
         table[:, :_SLOPE] = np.array(
             [low, centre, high, np.where(widths > 0, widths, nan), scales]

@@ -1,7 +1,5 @@
 """Faults whose every value would be normal at another hour."""
 
-from zoneinfo import ZoneInfo
-
 import numpy as np
 
 from support.signals import noise
