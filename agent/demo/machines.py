@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 READINGS_PER_S = 50
 """Steps a second. Each machine reports at every step, so that calibration takes seconds."""
-LOGGER_INTERVAL_S = 180
-"""The time between the timestamps of the cold room's readings. Its logger uploads the last days
-during the tour, one reading at each step, so that the demo can show a fault that takes hours."""
+PUMP_INTERVAL_S, COLD_ROOM_INTERVAL_S = 600, 180
+"""The time between the timestamps of two machines' readings. Their loggers upload the last days
+during the tour, one reading at each step, so that the demo can show faults that take hours."""
 
 
 class Fault(NamedTuple):
@@ -34,9 +34,10 @@ DOOR = Fault(
 FILTER = Fault(
     "pump-1",
     1100,
-    1700,
-    "The filter of pump-1 clogs. Every value stays in its usual range, so no limit would see it.",
-    "The filter is cleaned.",
+    1400,
+    "The logger of pump-1 is uploading its last month, and has reached a day when the filter "
+    "clogged. Every value stayed in its usual range, so no limit would have seen it.",
+    "The filter was cleaned.",
 )
 PROBE = Fault(
     "boiler-room",
@@ -65,7 +66,7 @@ def simulate(start_s: float) -> Iterator[dict[str, dict[str, float | None]]]:
     for step in count():
         cooling = air > 5 or (cooling and air > 3)
         air += 0.15 + noise(0, 0.02) - cooling * (0.45 - 0.24 * LEAK.strength(step))
-        logged_s = start_s - max(LAST_STEP - step, 0) * LOGGER_INTERVAL_S + step / READINGS_PER_S
+        now_s, steps_behind = start_s + step / READINGS_PER_S, max(LAST_STEP - step, 0)
         warmth = DOOR.strength(step)
         clog = FILTER.strength(step)
         load = math.sin(step / 13)
@@ -78,6 +79,7 @@ def simulate(start_s: float) -> Iterator[dict[str, dict[str, float | None]]]:
                 "humidity": round(62 + noise(0, 1.2), 1),
             },
             "pump-1": {
+                "time": round(now_s - steps_behind * PUMP_INTERVAL_S, 3),
                 "current": round(8 + 1.5 * load + noise(0, 0.06), 2),
                 "pressure": round(3.2 + 0.6 * load + noise(0, 0.03), 2),
                 "flow": round(120 + 30 * load - 22 * clog + noise(0, 1.2), 1),
@@ -87,7 +89,7 @@ def simulate(start_s: float) -> Iterator[dict[str, dict[str, float | None]]]:
                 "co2": round(520 + noise(0, 12)),
             },
             "cold-room": {
-                "time": round(logged_s, 3),
+                "time": round(now_s - steps_behind * COLD_ROOM_INTERVAL_S, 3),
                 "temperature": round(air, 1),
                 "power": round((1200 if cooling else 6) * noise(1, 0.01)),
             },

@@ -6,6 +6,7 @@ from math import inf
 from typing import Protocol
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from agent.config.calendar import date_ranges
 from agent.config.detection import DeviceSettings
@@ -100,6 +101,11 @@ class Anomalies:
             self._neighbours.remove(self)
             del self.fields[name]
             self._neighbours.add(self)
+
+    def abandon_faults(self) -> None:
+        """The device is no longer watched, so its evidence must open nothing more."""
+        for each in self.fields.values():
+            each.abandon_fault()
 
     def leave(self, now: GatewayTime) -> None:
         """The device is removed, so it is nobody's neighbour, and no part of another's incident."""
@@ -219,10 +225,11 @@ class Anomalies:
             return []
         others = (each for each in self._neighbours.machine(self).values() if each is not self)
         return [
-            incident
+            replace(incident, fields=fields)
             for each in others
             for incident in each.incidents.open_incidents(each.time_at(now))
-            if any(self.name == f.device for f in each.incidents.fields_of(incident.incident))
+            if (fields := each.incidents.fields_of(incident.incident))
+            and any(self.name == field.device for field in fields)
         ]
 
     def _add(self, name: str, value: float | None, time_s: float) -> FieldBaseline:

@@ -60,9 +60,11 @@ def last_step(readings: Readings, field: Culprit, found_s: float) -> tuple[float
 def end(readings: Readings, field: Culprit, abnormal_s: float) -> float:
     """The time of the reading after the fault's last, which was at `abnormal_s` or before."""
     if abnormal_side(field):
-        for (time_s, value), (next_s, _) in reversed(list(pairwise(readings))):
-            if time_s <= abnormal_s and _is_fault(value, field):
-                return next_s
+        for place in reversed(range(1, len(readings) - 1)):
+            # Noise may take one healthy reading outside, but seldom two in a row.
+            pair = readings[place - 1 : place + 1]
+            if pair[1][0] <= abnormal_s and all(_is_fault(value, field) for _, value in pair):
+                return readings[place + 1][0]
     return abnormal_s
 
 

@@ -406,6 +406,7 @@ class Device:
         self.flush(now)
         self.aggregates.close(now)
         self.aggregates.standing.clear()
+        self.anomalies.abandon_faults()
         self.incidents.end(self.incidents.current, how, self.clock.at(now), cause)
         for name in self.limits.fields:
             self.limits.forget(name, how, self.clock.at(now))

@@ -12,13 +12,13 @@ import numpy as np
 from agent.config.detection import DeviceSettings
 from agent.detect.baseline.field import FieldBaseline
 from agent.detect.baseline.parameters import MEAN
-from agent.detect.baseline.peers import LEAST_PEERS, PeerGroup
+from agent.detect.baseline.peers import PeerGroup
 from agent.detect.baseline.reference import correlations
 from agent.detect.baseline.seasonal import Predictor
 from agent.engine.incidents import IncidentTracker
 from agent.engine.wording import listed
 from agent.model.clocks import DeviceTime, GatewayTime, UtcSeconds
-from agent.model.readings import MAX_FIELDS
+from agent.model.readings import LEAST_PEERS, MAX_FIELDS
 from agent.model.text import count
 
 MAX_CONTEXT = 32

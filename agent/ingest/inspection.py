@@ -10,6 +10,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from agent.config.site import Site
+from agent.ingest.suggestions import suggestions
 from agent.model.events import utc
 from agent.model.readings import MAX_FIELDS, Decoded, Ignored, Outcome, Reading, Rejected
 from agent.model.text import count, printable, reasons
@@ -23,6 +24,8 @@ _PAYLOAD_BYTES = 80
 
 MAX_DEVICES = 10_000
 """The most devices that are counted for a suggested site file."""
+_DEVICES_COMPARED = 1000
+"""Settings are suggested from the names of this many devices."""
 _DEVICES_SHOWN = 40
 _NO_WRAPPING = 10_000
 
@@ -155,17 +158,32 @@ def suggested_site(site: Site, outcomes: Iterable[Outcome]) -> str:
     text += _dump(settings) + "sources:\n"
     for source in site.sources:
         text += "".join(f"  {line}\n" for line in _dump([_changed(source)]).splitlines())
-    return text + "\n" + "".join(f"# {line}\n" for line in _device_lines(outcomes))
+    devices = _fields_by_device(outcomes)
+    lines = [*_device_lines(devices), *_suggestion_lines(devices)]
+    return text + "\n" + "".join(f"# {line}".rstrip() + "\n" for line in lines)
 
 
-def _device_lines(outcomes: Iterable[Outcome]) -> list[str]:
+def _fields_by_device(outcomes: Iterable[Outcome]) -> dict[str, dict[str, None]]:
     devices: dict[str, dict[str, None]] = {}
     for outcome in outcomes:
         for reading in outcome.readings if isinstance(outcome, Decoded) else ():
             if len(devices) < MAX_DEVICES:
                 fields = devices.setdefault(reading.device, {})
-                if len(devices) <= _DEVICES_SHOWN and len(fields) < MAX_FIELDS:
+                if len(devices) <= _DEVICES_COMPARED and len(fields) < MAX_FIELDS:
                     fields |= dict.fromkeys([*reading.values, *reading.states])
+    return devices
+
+
+def _suggestion_lines(devices: dict[str, dict[str, None]]) -> list[str]:
+    usable = {name: fields for name, fields in devices.items() if fields and name.isprintable()}
+    found = list(suggestions(usable).items())[:_DEVICES_SHOWN]
+    entries = (_dump({key: _InALine(settings)}).rstrip() for key, settings in found)
+    lines = [f"  {entry}" for entry in entries if entry.isprintable()]
+    advice = "Their names suggest these settings, which find more faults. Enable the right ones:"
+    return ["", advice, "devices:", *lines] if lines else []
+
+
+def _device_lines(devices: dict[str, dict[str, None]]) -> list[str]:
     if not devices:
         return ["No device sent a reading yet; these sources are known by their other messages."]
     lines = [f"{count(len(devices), 'device')} heard:"]
@@ -184,6 +202,10 @@ def _changed(section: Struct) -> dict[str, object]:
     return {key: tuple(v) if isinstance(v := changed[key], list) else v for key in keys}
 
 
+class _InALine(dict[str, object]):
+    """A mapping that is written on one line, as `{a: b}`."""
+
+
 class _Dumper(yaml.SafeDumper):
     """Writes a tuple on one line, as `[a, b]`."""
 
@@ -192,6 +214,9 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(tuple, _Dumper.represent_in_a_line)
+_Dumper.add_representer(
+    _InALine, lambda dumper, keys: dumper.represent_mapping("tag:yaml.org,2002:map", keys, True)
+)
 
 
 def _dump(value: object) -> str:

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 from agent.model.clocks import GatewayTime
 
+LEAST_PEERS = 4
+"""Among fewer like machines, their median cannot say which one differs."""
 MAX_FIELDS = 128
 """The most fields that a device may have, apart from those that the site file names."""
 

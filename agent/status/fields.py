@@ -2,10 +2,12 @@
 
 from collections.abc import Collection, Iterable
 from datetime import datetime
+from typing import Protocol
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
 from agent.engine.wording import Wording
+from agent.model.events import Culprit
 from agent.model.readings import RATE_SUFFIX
 from agent.model.text import duration, with_unit
 from agent.model.views import Band, DeviceDetail, DeviceLimits, DeviceView, LimitView
@@ -127,3 +129,13 @@ def detail_facts(
     return sorted(
         found, key=lambda f: (f.name not in blamed, not f.outside, not f.limits, not f.stale)
     )
+
+
+class _Blaming(Protocol):
+    @property
+    def fields(self) -> list[Culprit]: ...
+
+
+def blamed_fields(incidents: Iterable[_Blaming], device: str) -> set[str]:
+    """The names of this device's fields in these incidents."""
+    return {f.name for each in incidents for f in each.fields if f.device in (UNSET, device)}

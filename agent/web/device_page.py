@@ -13,7 +13,7 @@ from agent.model.clocks import DAY_S
 from agent.model.events import utc
 from agent.model.views import DeviceDetail
 from agent.status import freshness, wording
-from agent.status.fields import FieldFacts, detail_facts
+from agent.status.fields import FieldFacts, blamed_fields, detail_facts
 from agent.web.charts.curves import Curve, Span, aggregate_curve, aggregate_usual_range, between
 from agent.web.charts.gaps import history_gaps
 from agent.web.charts.geometry import Chart, LimitPeriod, TimeAxis, distance_chart, field_chart
@@ -58,7 +58,11 @@ def device_page(request: PageRequest) -> Response:
     now_s = request.now_s - lag_s
     shown = _incident_range(focus, detail, now_s) if focus else _asked_range(request, detail, now_s)
     stored = queries.fields(name, shown.start_s, shown.end_s)
-    still_open = [each for each in request.status.incidents if each.device == name]
+    # An anomaly of an asset belongs to one of its devices, and is shown on each that it names.
+    shared = (
+        [e for e in detail.incidents if e.device != name and e.state == "open"] if detail else []
+    )
+    still_open = [each for each in request.status.incidents if each.device == name] + shared
     withheld = withheld_now(queries, detail.view) if detail else []
     listed = len(still_open) + len(withheld) + EARLIER_SHOWN
     past = queries.incidents(Selection(device=name, limit=listed))
@@ -69,7 +73,7 @@ def device_page(request: PageRequest) -> Response:
     incidents = [
         recorded.get(e.incident) or past_incident(e) for e in wording.by_urgency(still_open)
     ]
-    blamed = {field.name for each in ([focus] if focus else incidents) for field in each.fields}
+    blamed = blamed_fields([focus] if focus else incidents, name)
     fields = detail_facts(detail, stored, blamed)
     pager, axis = Pager(query, FIELDS_A_PAGE), TimeAxis(shown.start_s, shown.end_s, request.zone)
     source = _DeviceCharts(queries, name, axis, now_s, lag_s)
@@ -87,7 +91,7 @@ def device_page(request: PageRequest) -> Response:
         past_focus=focus if focus and focus.resolved else None,
         earlier=[each for each in past.entries if each.resolved and each != focus],
         fields=fields,
-        at_fault={field.name for each in incidents for field in each.fields},
+        at_fault=blamed_fields(incidents, name),
         ranges=[*(["recent"] if detail and detail.rows else []), *DAYS],
         shown=shown,
         axis=axis,

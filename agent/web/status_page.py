@@ -7,7 +7,7 @@ from agent.history.types import PastIncident, past_incident
 from agent.model.events import Incident
 from agent.model.views import DeviceView
 from agent.status import headline, wording
-from agent.status.fields import view_facts
+from agent.status.fields import blamed_fields, view_facts
 from agent.web.http_server import Response
 from agent.web.lists import Pager, matches
 from agent.web.pages import PageRequest
@@ -38,7 +38,7 @@ def status_page(request: PageRequest) -> Response:
     def row(view: DeviceView) -> tuple[object, ...]:
         """A device's view, its fields, the names of those at fault, and its open incidents."""
         own = by_device[view.device]
-        blamed = {field.name for each in own for field in each.fields}
+        blamed = blamed_fields(own, view.device)
         return view, view_facts(view, blamed), blamed, own
 
     muted = _muted(request)

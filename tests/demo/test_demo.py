@@ -29,7 +29,7 @@ def test_each_fault_is_one_incident_that_opens_and_resolves_in_its_time():
     assert rig.story() == [(f.device, how) for f in FAULTS for how in ("open", "recovered")]
     for fault, opened, resolved in zip(FAULTS, steps[::2], steps[1::2], strict=True):
         assert fault.start <= opened < fault.end <= resolved < LAST_STEP
-    assert re.search(r"power is on \d+% of the time, usually", rig.incidents()[-2].summary)
+    assert re.search(r"power averages \d+ .*, usually", rig.incidents()[-2].summary)
     assert steps[0] < 15 * READINGS_PER_S
 
 

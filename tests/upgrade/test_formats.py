@@ -7,7 +7,7 @@ from itertools import combinations
 import msgspec
 from msgspec import inspect
 
-from agent.detect.baseline.state import Baseline
+from agent.detect.baseline.field import Baseline
 from agent.engine.stored import StoredDevice, StoredModels, StoredOutages, StoredSource
 from agent.history.types import Action, PastIncident, PastMute
 from agent.model.events import Alert, Incident

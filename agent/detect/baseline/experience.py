@@ -47,7 +47,10 @@ class Experience(Struct):
         if not (comparison.is_to_blame and excess > comparison.feature.allowance / 2):
             return
         past = self.by_chart.setdefault(comparison.chart_key, [])
-        if past and _goes_on(last := past[-1], comparison, since_s):
+        accepted = (each for each in past if time_s - each.last_s < each.accepted_s)
+        if like := next((each for each in accepted if size <= _reach(each, finding, p)), None):
+            like.last_s = time_s
+        elif past and not (last := past[-1]).accepted_s and _goes_on(last, comparison, since_s):
             last.last_s, last.size = time_s, max(last.size, size)
             last.excess, last.furthest = max(last.excess, excess), max(last.furthest, furthest)
         else:

@@ -29,14 +29,13 @@ from agent.detect.baseline.readings import (
     HEIGHT,
     MEDIAN_READINGS,
     REST,
-    Ranges,
     Readings,
     empty_block,
 )
 from agent.detect.baseline.reference import Range
 from agent.detect.baseline.seasonal import Day, Seasonal
 from agent.model.aggregates import QUARTER_S, Aggregate
-from agent.model.clocks import HOUR_S
+from agent.model.clocks import HOUR_S, MINUTE_S
 
 _MAX_PENDING = 96
 """The most quarters of an hour that wait to be checked. Older ones are only learned."""
@@ -110,7 +109,7 @@ class Baseline(Struct):
 
 
 class FieldBaseline:
-    """Memory: about 25 kB, of which 17 are stored."""
+    """Memory: about 30 kB, of which 18 are stored."""
 
     def __init__(
         self,
@@ -138,8 +137,7 @@ class FieldBaseline:
         state, p, ranges = self.state, self._p, self._ranges
         if (readings := state.readings) is None:
             return
-        if not -LARGEST < value < LARGEST:
-            value = cut(value)
+        value = value if -LARGEST < value < LARGEST else cut(value)
         if readings.repeats and value != readings.recent[-1]:
             self._end_rest(readings, time_s, learn)
         resolution, last_s = readings.resolution, readings.last_s
@@ -153,8 +151,8 @@ class FieldBaseline:
             state.muted_until = readings.count + MEDIAN_READINGS // 2
         if readings.count <= state.muted_until:
             state.muted_s, learn = time_s, False
-        if ranges and readings.repeats > _SUSPECT_REPEATS and self.can_stick:
-            self._follow_rest(readings, ranges)
+        if readings.repeats > _SUSPECT_REPEATS:
+            self._follow_rest(readings)
         if state.charts or (ranges and not (readings.is_usual(ranges) or self.is_context)):
             self._check_reading(readings, learn)
             learn = learn and all(chart.span_h for chart in state.charts.values())
@@ -269,7 +267,7 @@ class FieldBaseline:
         lasting_s = p.lasting_s
         if not any(each.span_h for each in signals):
             # A young field's old level has no better claim than a new one that lasts as long.
-            lasting_s = min(lasting_s, state.fault.since_s - state.first_s)
+            lasting_s = min(lasting_s, max(state.fault.since_s - state.first_s, MINUTE_S))
         grown_s = max(state.muted_s, *(each.grown_s for each in signals))
         return time_s - grown_s >= max(lasting_s, (grown_s - state.fault.since_s) / 2)
 
@@ -320,6 +318,11 @@ class FieldBaseline:
         if readings := state.readings:
             readings.blocks = np.maximum(readings.blocks, fault.extremes)
             self._ranges = readings.ranges(self._p)
+
+    def abandon_fault(self) -> None:
+        """Forget the evidence so far, without learning from it."""
+        state = self.state
+        state.charts, state.fault, state.ended, state.pending, state.rest = {}, None, None, [], ""
 
     def allow_rest(self) -> None:
         """An operator has called the stuck value normal, however long it stands."""
@@ -385,9 +388,9 @@ class FieldBaseline:
             for each in signals
         )
 
-    def _follow_rest(self, readings: Readings, ranges: Ranges) -> None:
-        state = self.state
-        if readings.last_s - readings.changed_s <= ranges.longest_rest_s:
+    def _follow_rest(self, readings: Readings) -> None:
+        state, ranges, rest_s = self.state, self._ranges, readings.last_s - readings.changed_s
+        if not (ranges and self.can_stick and rest_s > ranges.longest_rest_s):
             return
         if not state.rest:
             state.rest = "suspect" if readings.may_be_stuck(ranges) else "allowed"

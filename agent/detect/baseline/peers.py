@@ -20,9 +20,8 @@ from agent.detect.baseline.reference import Range
 from agent.model.aggregates import QUARTER_S, Aggregate
 from agent.model.arrays import Floats
 from agent.model.clocks import DAY_S
+from agent.model.readings import LEAST_PEERS
 
-LEAST_PEERS = 4
-"""Among fewer, the median cannot say which one differs."""
 _DEVIATIONS = 3
 """The peers' range is their median, and this many median absolute deviations on each side."""
 _SPREAD_QUARTERS = 96

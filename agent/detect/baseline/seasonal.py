@@ -6,10 +6,11 @@ helps. It may also have a *related* one, given another field of the machine or t
 
 from collections.abc import Iterator
 from math import isnan, nan
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from agent.detect.baseline import reference
 from agent.detect.baseline.cusum import Basis, Comparison, Finding
@@ -57,7 +58,7 @@ class _Regression(NamedTuple):
 
 
 class Seasonal:
-    """Memory: 5 kB, and as much again for each predictor that helps."""
+    """Memory: 8 kB, and as much again for each predictor that helps."""
 
     def __init__(self, hours: Hours, day: Day, resolution: float | None, p: Parameters) -> None:
         """`resolution` is None for a state, whose range is 1 even if it has never changed."""
@@ -247,7 +248,7 @@ class Seasonal:
         if is_unseen and self._has_timetable(plain):
             # A field with a timetable may have another on a weekday that has not been seen yet.
             return
-        self._plain, self._usual = plain.astype(float), own.usual
+        self._plain, self._usual = plain, own.usual
 
         def regress(predictor: Predictor, base: Floats, share: float) -> tuple[_Regression, Bools]:
             """The regression, and the slots of the features whose ranges it narrows enough."""
@@ -277,7 +278,7 @@ class Seasonal:
     def _table(self, samples: Floats, x: Floats | None, scales: Floats, floors: Floats) -> Floats:
         """Each slot's reference, given the predictor `x` if there is one."""
         p, slots = self._p, self._slots
-        table = np.zeros((len(samples), _X_HIGH + 1))
+        table: NDArray[Any] = np.zeros((len(samples), _X_HIGH + 1), np.float32)
         if x is not None:
             table[:, _SLOPE] = reference.slopes(samples, x)
             table[:, _X_LOW:] = reference.quantiles(x, p.tail).T

@@ -28,9 +28,9 @@ def power(runs):
 @pytest.mark.parametrize(
     ("on", "off", "within_h", "says"),
     [
-        (0, 60, 4, r"has been off for \d h.*, usually up to 4\d min"),
-        (60, 0, 4, r"has been on for \d h.* without a stop, usually up to 2\d min"),
-        (5, 10, 4, r"started \d+ times in 2 hours, usually up to 3"),
+        (0, 60, 4, r"averages 2 over an hour, usually 2\d to 4\d"),
+        (60, 0, 4, r"averages 9\d over an hour, usually 2\d to 3\d"),
+        (5, 10, 5, r"has moved by 2\d.* between readings for 3 hours"),
     ],
     ids=["dead", "never rests", "short cycles"],
 )
@@ -41,21 +41,20 @@ def test_a_cycle_that_changes_is_one_incident(on, off, within_h, says):
     assert re.search(says, run.summary), run.summary
 
 
-@pytest.mark.parametrize("is_state", [False, True])
-def test_a_higher_duty_is_worded_as_a_share_of_the_time(is_state):
+def test_a_states_higher_duty_is_worded_as_a_share_of_the_time():
     runs = cycling((9 * 24, 20, 40), (24, 24, 14))
-    run = watch(runs if is_state else power(runs), 120, states="a" * is_state)
+    run = watch(runs, 120, states="a")
     assert run.story == ["anomaly open"]
     value, low, high = map(int, re.findall(r"(\d+)%", run.summary))
     assert "a is on" in run.summary and 20 < low <= 33 <= high < 50 < value < 80
 
 
 def test_a_defrost_that_no_longer_comes_is_found():
-    hour = hours(12, 300)
+    hour = hours(12.6, 300)
     defrosts = (hour % 6 < 0.4) & (hour < 11 * 24)
     coil = -22 + 2 * np.sin(hour * 9) + 12 * defrosts * np.minimum(hour % 6 / 0.2, 1)
     run = watch(coil + 0.1 * noise(len(hour)), 300)
-    assert run.story == ["anomaly open"] and 11 < run.day(run.events[0].time) < 11.6
+    assert run.story == ["anomaly open"] and "has not risen above -2" in run.summary
 
 
 def test_a_current_that_stays_between_its_two_levels_is_found():

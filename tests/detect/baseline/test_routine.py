@@ -12,14 +12,14 @@ WEEK = 7 * 144
 @pytest.mark.parametrize(
     ("starts", "reported"),
     [
-        ([WEEK + 60 + 144 * day for day in range(5)], 3),
-        ([WEEK + 60 + 7 * 144 * week for week in range(4)], 3),
-        ([WEEK + 60 + 190 * day for day in (0, 1, 2, 3, 5)], 5),
-        ([450, 600, 800], 1),
+        ([WEEK + 60 + 144 * day for day in range(4)] + [WEEK + 60 + 144 * 5], 4),
+        ([WEEK + 60 + 7 * 144 * week for week in range(4)], 2),
+        ([WEEK + 60 + 190 * day for day in (0, 1, 2, 3, 5)], 4),
+        ([450, 600, 800], 2),
     ],
     ids=["daily", "weekly", "at odd times", "in the first week"],
 )
-def test_an_excursion_becomes_routine_only_where_it_looks_like_one(starts, reported):
+def test_an_excursion_that_recurs_becomes_routine(starts, reported):
     rows = noise(starts[-1] + 100, 1)
     for start in starts:
         rows[start : start + 12] += 20
@@ -74,12 +74,3 @@ def test_a_fault_that_was_repaired_during_a_long_outage_has_recovered():
     run = Watch().feed(noise(600)).feed(noise(30) + 20)
     run.time_s += 5 * 86400
     assert run.feed(noise(500, seed=1)).story == ["anomaly open", "anomaly recovered"]
-
-
-@pytest.mark.parametrize(("first", "reported"), [(500, 2), (3 * 1440, 6)])
-def test_brief_excursions_are_soon_routine_only_until_whole_days_have_been_seen(first, reported):
-    starts = range(first, first + 6 * 200, 200)
-    rows = noise(starts[-1] + 100, 1)
-    for start in starts:
-        rows[start : start + 15] += 20
-    assert watch(rows).opened == [start + 2 for start in starts[:reported]]

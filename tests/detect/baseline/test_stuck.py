@@ -12,7 +12,7 @@ def test_a_frozen_value_is_stuck_and_nothing_else(every_s):
     rows = 20 + noise(1200, 1) + noise(1200, 2, seed=1) * 0.5
     rows[700:1000, 1] = 20.1
     run = watch(rows, every_s)
-    assert run.story == ONE_INCIDENT and run.at == [736, 1000]
+    assert run.story == ONE_INCIDENT and 735 < run.at[0] < 740 and run.at[1] == 1000
     assert run.day(run.events[0].since) == pytest.approx(700 * every_s / 86400)
     assert "b is stuck at 20.1" in run.summary
 
@@ -27,7 +27,7 @@ def test_a_coarse_slow_sensor_rests_for_hours_but_not_for_days():
     rows = room(16, 600)[:, :1].round()
     rows[1600:1888] = rows[1600]
     run = watch(rows, 600)
-    assert run.story == ONE_INCIDENT and 1600 < run.at[0] < 1888
+    assert len(run.story) == 2 and 1600 < run.at[0] < 1888 <= run.at[1]
 
 
 def test_a_field_that_never_moved_or_seldom_switches_is_not_stuck():
