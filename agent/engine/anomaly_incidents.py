@@ -108,11 +108,9 @@ def _clear_if_over(
     how: Resolution = "retired"
     cause, until, last = None, None, {}
     if member is None or baseline is None:
-        pass
-    elif baseline.is_context:
-        how = "reconfigured"
-    elif ended is None:
-        how = "relearned"
+        how = "relearned" if member and not member.fields else "retired"
+    elif ended is None or baseline.is_context:
+        how = "reconfigured" if baseline.is_context else "relearned"
     elif ended.adopted_value is not None:
         how, last = "adopted", {subject: ended.adopted_value}
     elif ended.is_unjudged:

@@ -10,11 +10,13 @@ from math import isnan
 from msgspec import Struct
 
 from agent.detect.baseline.cusum import Comparison, Finding
-from agent.detect.baseline.parameters import JUMP, Parameters
+from agent.detect.baseline.parameters import FEATURES, JUMP, MOVEMENT, Parameters
 from agent.model.clocks import DAY_S, HOUR_S, WEEK_S
 
 MAX_EXCURSIONS = 24
 """How many are kept for each chart, which is enough to reach back three weeks."""
+ANY_LEVEL = "any level"
+"""Under this name and a side, the level that was last adopted is kept for all charts."""
 APART_S = 3 * HOUR_S
 """Two excursions are one unless this, and the feature's span, lies between them."""
 SAME_DAY_S = 20 * HOUR_S
@@ -47,7 +49,7 @@ class Experience(Struct):
         if not (comparison.is_to_blame and excess > comparison.feature.allowance / 2):
             return
         past = self.by_chart.setdefault(comparison.chart_key, [])
-        accepted = (each for each in past if time_s - each.last_s < each.accepted_s)
+        accepted = self._accepted(comparison)
         if like := next((each for each in accepted if size <= _reach(each, finding, p)), None):
             like.last_s = time_s
         elif past and not (last := past[-1]).accepted_s and _goes_on(last, comparison, since_s):
@@ -61,11 +63,28 @@ class Experience(Struct):
             ]
 
     def accept(self, since_s: float, for_s: float) -> None:
-        """Excuse the like of all that has happened since this time."""
-        for past in self.by_chart.values():
+        """Excuse the like of all that has happened since this time.
+
+        A new level is excused for every feature of levels, since a long span has yet to see it.
+        """
+        levels: dict[str, list[Excursion]] = {}
+        for key, past in self.by_chart.items():
+            name, side = key.removesuffix(" related").rsplit(" ", 1)
             for each in past:
                 if each.last_s >= since_s:
                     each.accepted_s = for_s
+                    if name in FEATURES and FEATURES[name].is_of_level:
+                        levels.setdefault(f"{ANY_LEVEL} {side}", []).append(each)
+        for key, found in levels.items():
+            last_s, size = max(each.last_s for each in found), max(each.size for each in found)
+            furthest = max(each.furthest for each in found)
+            self.by_chart[key] = [Excursion(since_s, last_s, size, 0, furthest, for_s)]
+
+    def accept_way_back(self, jump: Finding) -> None:
+        """A jump has been adopted, so for a day the jump back is no news."""
+        past = self.by_chart.setdefault(f"{jump.feature} {-jump.side:+d}", [])
+        back = Excursion(jump.end_s, jump.end_s, jump.size, 0, 0, DAY_S)
+        past[:] = [*past[1 - MAX_EXCURSIONS :], back]
 
     def allowance(
         self,
@@ -78,7 +97,7 @@ class Experience(Struct):
         """The excess that is no news for this field. `peers` includes its own experience."""
         finding, time_s = comparison.finding, comparison.finding.end_s
         own = self.by_chart.get(comparison.chart_key, ())
-        sizes = [_reach(each, finding, p) for each in own if time_s - each.last_s < each.accepted_s]
+        sizes = [_reach(each, finding, p) for each in self._accepted(comparison)]
         tail = 0.0
         if not comparison.is_tight:
             over = [e for e in own if not (e.accepted_s or _goes_on(e, comparison, since_s))]
@@ -98,6 +117,13 @@ class Experience(Struct):
                 tail = p.tail_tolerance * min(_largest(excesses, 2), p.tail_cap)
         routine = finding.usual.centre + finding.side * max(sizes, default=0)
         return max(tail, finding.usual.excess(routine, finding.side))
+
+    def _accepted(self, comparison: Comparison) -> list[Excursion]:
+        feature, finding = comparison.feature, comparison.finding
+        past = self.by_chart.get(comparison.chart_key, [])
+        if feature.span_h and feature.column != MOVEMENT:
+            past = past + self.by_chart.get(f"{ANY_LEVEL} {finding.side:+d}", [])
+        return [each for each in past if finding.end_s - each.last_s < each.accepted_s]
 
 
 def _reach(excursion: Excursion, finding: Finding, p: Parameters) -> float:

@@ -265,7 +265,7 @@ class FieldBaseline:
             readings = state.readings.count - state.fault.first_reading
             return readings > p.jump_readings or time_s - state.fault.since_s > p.jump_s
         lasting_s = p.lasting_s
-        if not any(each.span_h for each in signals):
+        if not any(each.span_h or each.latest.feature == QUOTED.name for each in signals):
             # A young field's old level has no better claim than a new one that lasts as long.
             lasting_s = min(lasting_s, max(state.fault.since_s - state.first_s, MINUTE_S))
         grown_s = max(state.muted_s, *(each.grown_s for each in signals))
@@ -309,14 +309,15 @@ class FieldBaseline:
             is_level = latest and FEATURES[latest.feature].is_of_level
             fault.adopted_value = latest.value if latest and is_level else self.last_value
         state.charts, state.fault, state.ended = {}, None, fault
-        if quiet_s is None and self._is_jump_to_usual_level(signals):
+        if quiet_s is None and signals and self._is_jump_to_usual_level(signals):
+            state.experience.accept_way_back(signals[0].latest)
             return
         since_s = min(since_s, fault.since_s)
         state.hours.unmask(self._site.hour(since_s))
         state.experience.accept(since_s, quiet_s or self._p.adopted_s)
         self.seasonal = None
         if readings := state.readings:
-            readings.blocks = np.maximum(readings.blocks, fault.extremes)
+            readings.accept(fault.extremes, quiet_s or self._p.adopted_s, self._p)
             self._ranges = readings.ranges(self._p)
 
     def abandon_fault(self) -> None:
@@ -514,10 +515,19 @@ class FieldBaseline:
     def _begin_fault(self, key: str, chart: Chart) -> None:
         """A chart has begun to signal. That may be part of a fault that others have found."""
         state, site = self.state, self._site
+        finding, seasonal = chart.latest, self.seasonal
+        hour = site.hour(finding.end_s - 1)
+        is_hourly = (
+            chart.span_h and finding.basis == "own" and FEATURES[finding.feature].is_of_level
+        )
+        if is_hourly and seasonal and (hours := seasonal.abnormal_hours(finding, hour % 24)):
+            hour_s = finding.end_s - QUARTER_S
+            while site.hour(hour_s - QUARTER_S) == hour:
+                hour_s -= QUARTER_S
+            chart.since_s = min(chart.since_s, hour_s - (hours - 1) * HOUR_S)
         if state.fault is None:
             state.fault = Fault(chart.since_s, key, state.readings.count if state.readings else 0)
-        hours = site.hour(chart.since_s), site.hour(chart.latest.end_s)
-        state.hours.mask(*hours, int(chart.span_h))
+        state.hours.mask(site.hour(chart.since_s), site.hour(finding.end_s), int(chart.span_h))
 
     def _end_fault_if_over(self) -> None:
         state = self.state

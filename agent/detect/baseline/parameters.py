@@ -50,7 +50,7 @@ LEVEL = Feature("level", 0, allowance=0.5, threshold=2, periods=1, calm=10)
 """The median of the last five readings, which a glitch of one or two does not move."""
 JUMP = Feature("jump", 0, allowance=0.5, threshold=2, periods=1, calm=10)
 """That median, against where it stood before it last jumped."""
-NOISE = Feature("noise", 0, sides=(1,), allowance=0.5, threshold=2, periods=6, calm=10)
+NOISE = Feature("noise", 0, sides=(1,), allowance=0.25, threshold=2, periods=6, calm=10)
 """The smallest of the last three steps, which neither a step nor a glitch makes large."""
 QUOTED = Feature("quoted", 0, allowance=0.5, calm=10)
 """The median, against the range that an incident quotes whose own chart has been lost."""
@@ -163,9 +163,10 @@ class Parameters(Struct, frozen=True):
     """The widths of jumps and noise grow by this, over the field's age, since a machine may not
     yet have started or stopped."""
     stuck_changes: float = 36
-    """A value is stuck only after as many readings as usually hold this many changes."""
+    """A value is stuck only after as many readings as usually hold this many changes, unless it
+    has stood for this many readings, and a day longer than ever."""
     stuck_times: float = 4
-    """It must also have stood this many times as long as ever before, or a day longer."""
+    """It must also have stood this many times as long as ever before."""
     stuck_s: float = 600
     """It must also have stood for this long, since a fast sensor may pause."""
 

@@ -42,6 +42,10 @@ def empty_block() -> list[float]:
     return [-inf] * (REST + 1)
 
 
+def _first_block_size(p: Parameters) -> int:
+    return max(2 * p.calibration // MAX_BLOCKS, 1)
+
+
 class Ranges(Struct, frozen=True, gc=False):
     """The level's range as it is used below and above, and those of a jump and of the noise."""
 
@@ -79,10 +83,13 @@ class Readings(Struct):
     block: list[float] = field(default_factory=empty_block)
     block_count: int = 0
     blocks: Floats = field(default_factory=lambda: np.zeros((0, REST + 1)))
+    accepted: list[float] = field(default_factory=empty_block)
+    """A block that the usual ranges take in until `accepted_s`, since a change was adopted."""
+    accepted_s: float = 0.0
 
     @classmethod
     def starting(cls, value: float, time_s: float, p: Parameters) -> "Readings":
-        block_size = max(2 * p.calibration // MAX_BLOCKS, 1)
+        block_size = _first_block_size(p)
         return cls([value] * MEDIAN_READINGS, time_s, time_s, value, time_s, block_size, time_s)
 
     def add(self, value: float, time_s: float) -> bool:
@@ -136,9 +143,19 @@ class Readings(Struct):
         self.block, self.block_count, self.block_s = empty_block(), 0, self.last_s
         return True
 
+    def accept(self, extremes: list[float], for_s: float, p: Parameters) -> None:
+        """Learn the blocks anew. Meanwhile both the old ranges and these extremes are usual.
+
+        Blocks of the old and the new level together would spread so far as to hide any fault.
+        """
+        self.accepted = np.fmax(self._high(), extremes).tolist()
+        self.accepted_s = max(self.accepted_s, self.last_s + for_s)
+        self.blocks, self.block, self.block_count = self.blocks[:0], empty_block(), 0
+        self.block_size = _first_block_size(p)
+
     def recall_days(self, extremes: Floats) -> None:
         """Let the blocks take in the level's extremes on past days, which they do not reach."""
-        if len(extremes):
+        if len(extremes) and len(self.blocks):
             levels = self.blocks[:, : HEIGHT + 1]
             np.maximum(levels, np.resize(extremes[-MAX_BLOCKS:], levels.shape), out=levels)
 
@@ -147,27 +164,29 @@ class Readings(Struct):
         if self.learned < p.calibration or not self.resolution:
             return None
         extremes, floor = self.blocks.T, p.resolutions * self.resolution
-        # An error code that lasts for some hours may lie in two blocks.
-        least = 2 if len(self.blocks) >= MAX_BLOCKS // 2 else 0
-        low, centre, high = reference.quantiles(extremes[:REST], _TAIL, least)
-        low[SWING], _, high[SWING] = reference.quantiles(extremes[SWING], _NOISE_TAIL)
-        spreads, whole = p.spread_share * (high - low), float(high[DEPTH] + high[HEIGHT])
+        if not np.isfinite((usual := self._high())[:REST]).all():
+            return None
+        low, centre, high = self._quantiles()[:, :REST]
+        spreads, whole = p.spread_share * (high - low), float(usual[DEPTH] + usual[HEIGHT])
         levels = slice(DEPTH, HEIGHT + 1)
         variances = reference.variances(extremes[levels], low[levels], high[levels])
         independent = len(self.blocks) * reference.independent_share(*variances)
         spreads[levels] *= 1 + p.few_blocks / np.maximum(independent, p.least_independent)
-        own = [p.level_share * whole] * 2 + [p.jump_share * high[STEP], p.noise_share * high[SWING]]
+        own = [p.level_share * whole] * 2 + [
+            p.jump_share * usual[STEP],
+            p.noise_share * usual[SWING],
+        ]
         widths = p.margin * (spreads + own + floor)
         widths[STEP:] *= 1 + p.young_s / (max(self.block_s - self.first_s, 0) + 1)
 
-        depth, height, step, swing = high.tolist()
+        depth, height, step, swing, rest_s = usual.tolist()
         below, above, jump, noise = np.maximum(widths, np.finfo(float).tiny).tolist()
         return Ranges(
             Range(-depth, -float(centre[DEPTH]), height, below, whole),
             Range(-depth, float(centre[HEIGHT]), height, above, whole),
             Range(-step, 0, step, jump),
             Range(0, 0, swing, noise),
-            max(float(extremes[REST].max()), 0.0),
+            max(rest_s, 0.0),
         )
 
     def is_usual(self, ranges: Ranges) -> bool:
@@ -210,11 +229,29 @@ class Readings(Struct):
         return not is_end and ranges.above.scale > _FLICKER_STEPS * self.resolution
 
     def has_stood_too_long(self, ranges: Ranges, p: Parameters) -> bool:
-        longest_s, times = ranges.longest_rest_s, p.margin * p.stuck_times
-        limit_s = max(p.stuck_s, min(times * longest_s, longest_s + DAY_S))
+        longest_s, rest_s = ranges.longest_rest_s, self.last_s - self.changed_s
+        if rest_s > longest_s + DAY_S:
+            return self.repeats >= p.stuck_changes
         usual_repeats = (self.count - self.repeats) / max(self.changes, 1)
-        is_many = self.repeats >= p.stuck_changes * usual_repeats
-        return is_many and self.last_s - self.changed_s > limit_s
+        is_long = rest_s > max(p.stuck_s, p.margin * p.stuck_times * longest_s)
+        return is_long and self.repeats >= p.stuck_changes * usual_repeats
+
+    def _high(self) -> Floats:
+        """The usual largest of each figure of a block."""
+        high = np.array(self.accepted if self.last_s < self.accepted_s else empty_block())
+        if len(self.blocks):
+            own = self._quantiles()[2]
+            own[REST] = self.blocks[:, REST].max()
+            high = np.fmax(high, own)
+        return high
+
+    def _quantiles(self) -> Floats:
+        # An error code that lasts for some hours may lie in two blocks.
+        least = 2 if len(self.blocks) >= MAX_BLOCKS // 2 else 0
+        extremes = self.blocks.T if len(self.blocks) else np.array(self.accepted)[:, None]
+        found = reference.quantiles(extremes, _TAIL, least)
+        found[:, SWING] = reference.quantiles(extremes[SWING], _NOISE_TAIL)
+        return found
 
     def _comparison(self, feature: Feature, side: Side, value: float, usual: Range) -> Comparison:
         return Comparison(

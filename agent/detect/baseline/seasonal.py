@@ -27,6 +27,8 @@ _LOW, _CENTRE, _HIGH, _WIDTH, _SCALE, _SLOPE, _X_LOW, _X_CENTRE, _X_HIGH = range
 """The columns of a table of references. The last three are the predictor's own usual range."""
 _FIRST_WEEKDAY = 3
 """The weekday of day 0, 1 January 1970."""
+_LEAST_WIDTH = 1e-37
+"""Single precision holds no smaller width. A slot with none is not compared."""
 _REGRESSION_DAYS = 2
 """A regression's residuals count as this many fewer days, for what it has fitted to them."""
 
@@ -88,6 +90,16 @@ class Seasonal:
             return None
         low, high = self._both_ends(hour, None, start_s)
         return (low, high) if low <= high else None
+
+    def abnormal_hours(self, finding: Finding, hour: int) -> int:
+        """For how many hours up to this one of today the field has been as the finding is.
+
+        This is the CUSUM estimate of a change point, against each hour's own median. A chart
+        may begin later than that, since its reference pools neighbouring hours.
+        """
+        means = np.array(self._hours.two_days(self.day, MEAN)[: 25 + hour])
+        gains = finding.side * (means - self._usual[MEAN, : 25 + hour]) - finding.size / 2
+        return int(np.append(0, np.nan_to_num(gains)[::-1].cumsum()).argmax())
 
     def compare(
         self, quarter: Aggregate, hour: int, ends_hour: bool, is_muted: bool, even_if_usual: bool
@@ -241,7 +253,7 @@ class Seasonal:
         scales = np.where(is_movement, np.fmax(high[1], resolution is None), self.scale)
         is_day_mean = slots.named("day") | slots.named("wear")
         floors = np.where(is_day_mean, p.day_scale_share, p.scale_share) * scales
-        floors += p.resolutions * (resolution or 0) * ~is_movement
+        floors += p.resolutions * (resolution or 0)
         own = LikeDays(learned, like_today, like_yesterday)
         samples = own.samples(slots, own.missing)
         plain = self._table(samples, None, scales, floors)
@@ -305,7 +317,7 @@ class Seasonal:
         widths *= p.margin
 
         table[:, :_SLOPE] = np.array(
-            [low, centre, high, np.where(widths > 0, widths, nan), scales]
+            [low, centre, high, np.where(widths > _LEAST_WIDTH, widths, nan), scales]
         ).T
         return table
 

@@ -28,7 +28,7 @@ def power(runs):
 @pytest.mark.parametrize(
     ("on", "off", "within_h", "says"),
     [
-        (0, 60, 4, r"averages 2 over an hour, usually 2\d to 4\d"),
+        (0, 60, 4, r"averages 2 over an hour, usually 2\d to 3\d"),
         (60, 0, 4, r"averages 9\d over an hour, usually 2\d to 3\d"),
         (5, 10, 5, r"has moved by 2\d.* between readings for 3 hours"),
     ],
@@ -54,7 +54,7 @@ def test_a_defrost_that_no_longer_comes_is_found():
     defrosts = (hour % 6 < 0.4) & (hour < 11 * 24)
     coil = -22 + 2 * np.sin(hour * 9) + 12 * defrosts * np.minimum(hour % 6 / 0.2, 1)
     run = watch(coil + 0.1 * noise(len(hour)), 300)
-    assert run.story == ["anomaly open"] and "has not risen above -2" in run.summary
+    assert run.story == ["anomaly open"] and "has not risen above -19" in run.summary
 
 
 def test_a_current_that_stays_between_its_two_levels_is_found():

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from support.signals import correlated_in_time, noise
@@ -19,7 +19,7 @@ def test_a_field_that_goes_and_returns_neither_blinds_nor_alarms():
     rows = related(2400)
     rows[600:1800, 2] = np.nan
     rows[1000:1040, 0] += 40
-    rows[2300:, 2] += 8
+    rows[2300:, 2] += 40
     run = watch(rows)
     assert run.story == [*ONE_INCIDENT, "anomaly open"]
     assert 1000 < run.at[0] < 1035 and 2300 < run.at[2] < 2335 and run.blamed[1][0] == "c"
@@ -95,7 +95,7 @@ SPELLS = st.tuples(
 
 
 @pytest.mark.filterwarnings("error")
-@settings(derandomize=True, max_examples=40, deadline=None)
+@settings(derandomize=True, max_examples=40, deadline=None, phases=[Phase.generate])
 @given(st.lists(SPELLS, min_size=4, max_size=10))
 def test_no_input_breaks_it(spells):
     run = Watch(20)

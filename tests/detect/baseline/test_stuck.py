@@ -25,7 +25,7 @@ def test_a_value_frozen_far_out_is_one_anomaly():
 
 def test_a_coarse_slow_sensor_rests_for_hours_but_not_for_days():
     rows = room(16, 600)[:, :1].round()
-    rows[1600:1888] = rows[1600]
+    rows[1600:1888] = np.median(rows)
     run = watch(rows, 600)
     assert len(run.story) == 2 and 1600 < run.at[0] < 1888 <= run.at[1]
 
