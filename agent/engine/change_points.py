@@ -15,6 +15,8 @@ from agent.model.events import Culprit
 CLEAR_SHARE = 0.5
 """Noise takes healthy readings a little outside the usual range. A reading is clearly outside by
 this share of the range's width, or by half as much as the value that the incident quotes."""
+LEAST_SHARE = 0.05
+"""It is never clearly outside by less than this share of what the quoted value is."""
 
 LEAD_READINGS = 3
 """A fault may have begun this many readings before the detector's estimate."""
@@ -42,7 +44,8 @@ def onset(readings: Readings, field: Culprit, estimate_s: float) -> tuple[float,
     since_s = estimate_s
     if nearest:
         # Otherwise the fault may have begun before the oldest of the readings.
-        since_s = next((t for t, value in readings[first:] if _is_fault(value, field)), estimate_s)
+        pairs = pairwise([*readings[first:], readings[-1]])
+        since_s = next((each[0][0] for each in pairs if _are_fault(each, field)), estimate_s)
     values = [value for time_s, value in readings if time_s >= since_s] + [field.value or 0.0]
     return since_s, max(values) if side > 0 else min(values)
 
@@ -61,16 +64,21 @@ def end(readings: Readings, field: Culprit, abnormal_s: float) -> float:
     """The time of the reading after the fault's last, which was at `abnormal_s` or before."""
     if abnormal_side(field):
         for place in reversed(range(1, len(readings) - 1)):
-            # Noise may take one healthy reading outside, but seldom two in a row.
             pair = readings[place - 1 : place + 1]
-            if pair[1][0] <= abnormal_s and all(_is_fault(value, field) for _, value in pair):
+            if pair[1][0] <= abnormal_s and _are_fault(pair, field):
                 return readings[place + 1][0]
     return abnormal_s
+
+
+def _are_fault(pair: Readings, field: Culprit) -> bool:
+    """Noise may take one healthy reading outside, but seldom two in a row."""
+    return all(_is_fault(value, field) for _, value in pair)
 
 
 def _is_fault(value: float, field: Culprit) -> bool:
     assert field.value is not None and field.low is not UNSET and field.high is not UNSET
     side = abnormal_side(field)
     edge = field.high if side > 0 else field.low
-    margin = min(CLEAR_SHARE * (field.high - field.low), side * (field.value - edge) / 2)
-    return side * (value - edge) > margin
+    quoted = side * (field.value - edge)
+    margin = min(CLEAR_SHARE * (field.high - field.low), quoted / 2)
+    return side * (value - edge) > max(margin, LEAST_SHARE * quoted)

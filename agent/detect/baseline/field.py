@@ -310,7 +310,7 @@ class FieldBaseline:
             fault.adopted_value = latest.value if latest and is_level else self.last_value
         state.charts, state.fault, state.ended = {}, None, fault
         if quiet_s is None and signals and self._is_jump_to_usual_level(signals):
-            state.experience.accept_way_back(signals[0].latest)
+            state.experience.accept_way_back(signals[0].worst)
             return
         since_s = min(since_s, fault.since_s)
         state.hours.unmask(self._site.hour(since_s))

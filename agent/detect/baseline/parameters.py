@@ -149,15 +149,15 @@ class Parameters(Struct, frozen=True):
 
     # The reference from recent blocks of readings
 
-    spread_share: float = 1.3
+    spread_share: float = 2
     """A width is this many times the spread of the blocks' extremes, before anything is added."""
-    level_share: float = 0.3
+    level_share: float = 0.35
     """The level's width gains this share of its usual range."""
-    jump_share: float = 2
+    jump_share: float = 2.5
     """A jump's width gains this many times the usual largest jump."""
-    noise_share: float = 0.75
+    noise_share: float = 0.9
     """The noise's width gains this many times the usual largest noise."""
-    few_blocks: float = 7
+    few_blocks: float = 14
     """The level's spread grows by this, over the number of independent blocks."""
     young_s: float = 3 * DAY_S
     """The widths of jumps and noise grow by this, over the field's age, since a machine may not

@@ -247,7 +247,7 @@ class Readings(Struct):
 
     def _quantiles(self) -> Floats:
         # An error code that lasts for some hours may lie in two blocks.
-        least = 2 if len(self.blocks) >= MAX_BLOCKS // 2 else 0
+        least = min(len(self.blocks) // 5, 2)
         extremes = self.blocks.T if len(self.blocks) else np.array(self.accepted)[:, None]
         found = reference.quantiles(extremes, _TAIL, least)
         found[:, SWING] = reference.quantiles(extremes[SWING], _NOISE_TAIL)

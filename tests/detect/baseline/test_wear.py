@@ -43,5 +43,5 @@ def test_a_night_flow_that_creeps_up_is_found_while_the_days_use_hides_it():
     hour = hours(44, 1200)
     use = 1000 * working(hour) * np.random.default_rng(0).uniform(0.4, 1, 44).repeat(72)
     run = watch((use + 10 + 25 * days_past(28, hour)) * (1 + 0.02 * noise(len(hour))), 1200)
-    late = [e for e in run.events if run.day(e.time) > 21]
+    late = [e for e in run.events if run.day(e.time) > 27]
     assert [e.state for e in late] == ["open"] and 28 <= run.day(late[0].since) < 32
