@@ -149,16 +149,17 @@ class Parameters(Struct, frozen=True):
 
     # The reference from recent blocks of readings
 
-    spread_share: float = 2
+    spread_share: float = 1.5
     """A width is this many times the spread of the blocks' extremes, before anything is added."""
-    level_share: float = 0.35
+    level_share: float = 0.3
     """The level's width gains this share of its usual range."""
-    jump_share: float = 2.5
+    jump_share: float = 3
     """A jump's width gains this many times the usual largest jump."""
-    noise_share: float = 0.9
+    noise_share: float = 0.8
     """The noise's width gains this many times the usual largest noise."""
-    few_blocks: float = 14
-    """The level's spread grows by this, over the number of independent blocks."""
+    few_blocks: float = 16
+    """The level's spread grows by this, over the number of independent blocks, as far as the
+    blocks depend on each other. So a level that wanders gets a wide range."""
     young_s: float = 3 * DAY_S
     """The widths of jumps and noise grow by this, over the field's age, since a machine may not
     yet have started or stopped."""

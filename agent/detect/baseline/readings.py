@@ -170,8 +170,9 @@ class Readings(Struct):
         spreads, whole = p.spread_share * (high - low), float(usual[DEPTH] + usual[HEIGHT])
         levels = slice(DEPTH, HEIGHT + 1)
         variances = reference.variances(extremes[levels], low[levels], high[levels])
-        independent = len(self.blocks) * reference.independent_share(*variances)
-        spreads[levels] *= 1 + p.few_blocks / np.maximum(independent, p.least_independent)
+        share = reference.independent_share(*variances)
+        independent = np.maximum(len(self.blocks) * share, p.least_independent)
+        spreads[levels] *= 1 + p.few_blocks * (1 - share) / independent
         own = [p.level_share * whole] * 2 + [
             p.jump_share * usual[STEP],
             p.noise_share * usual[SWING],

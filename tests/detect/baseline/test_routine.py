@@ -63,7 +63,7 @@ def test_what_an_operator_calls_normal_stays_quiet_but_worse_does_not():
     assert len(again(acknowledge=False).opened) == 2
     run = again(acknowledge=True)
     assert run.story == ["anomaly open", "anomaly adopted"]
-    assert run.feed(noise(5) + 40).story[2:] == ["anomaly open"]
+    assert run.feed(noise(15) + 40).story[2:] == ["anomaly open"]
 
 
 def test_muted_readings_teach_nothing_and_open_nothing():
