@@ -12,6 +12,7 @@ from agent.config.calendar import date_ranges
 from agent.config.detection import DeviceSettings
 from agent.config.site import Site
 from agent.detect.baseline.field import Baseline, FieldBaseline
+from agent.detect.baseline.hours import PAST_DAYS
 from agent.detect.baseline.parameters import Parameters
 from agent.detect.baseline.seasonal import Day
 from agent.engine import anomaly_incidents
@@ -173,6 +174,10 @@ class Anomalies:
     def day(self, number: int, name: str) -> Day:
         predictors = self._neighbours.predictors(self, self.fields[name], number)
         return Day(number, self._calendar.kinds(number), *predictors)
+
+    def fault_days(self, today: int) -> int:
+        days = {day for each in self.fields.values() for day in each.state.fault_days}
+        return sum(0 <= today - day <= PAST_DAYS for day in days)
 
     def time_at(self, now: GatewayTime) -> DeviceTime:
         return self._time_at(now)

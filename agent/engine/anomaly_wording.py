@@ -63,11 +63,10 @@ def describe(
 
 
 def _quoted(finding: Finding, latest: float | None) -> tuple[float, float, float]:
-    """The value and the range that are told. Of single readings, the latest if it is outside."""
+    """The value and the range that are told. Of single readings, the latest if it is far out."""
     value, low, high = finding.quoted or (finding.value, finding.usual.low, finding.usual.high)
-    is_outside = latest is not None and (latest > high if finding.side > 0 else latest < low)
-    if latest is not None and is_outside and finding.feature in ("level", "quoted", "jump"):
-        value = latest
+    if latest is not None and finding.feature in ("level", "quoted", "jump"):
+        value = latest if finding.usual.excess(latest, finding.side) > finding.excess / 2 else value
     return value, low, high
 
 
@@ -99,12 +98,13 @@ def _sentence(finding: Finding, culprit: Culprit, latest: float | None, wording:
         ends = [ends[0] if finding.is_state else f"{float(ends[0]):zg}"]
     given = _given(finding)
     local = utc(finding.end_s - 1).astimezone(wording.zone)
+    hour = f"on {finding.day or f'a {local:%A}'} at {local:%H}:00"
     return template.format(
         value=number(value),
         usual=" to ".join(ends),
         high=number(high, with_its_unit=False),
         before=number(finding.usual.centre, with_its_unit=False),
-        when=given.strip() or f"on {finding.day or f'a {local:%A}'} at {local:%H}:00",
+        when={"own": hour, "context": f"{hour} and{given}"}.get(finding.basis, given.strip()),
         given=given,
         against=_against(finding, number(finding.usual.centre), wording.unit(name) or name),
         span=f"{span_h:g}",

@@ -180,3 +180,17 @@ def test_a_baseline_that_is_rebuilt_from_the_history_knows_the_week():
     ]
     run.anomalies.recall({"a": quarters})
     assert run.feed(power[23 * 48 :], 1800).openings == [("unit", 23)]
+
+
+def test_the_first_sunday_and_the_night_after_a_holiday_are_quiet():
+    assert watch(press(idle=(32, 35)), 1800, holidays="DE-SN").story == []
+
+
+def test_a_line_through_a_running_pump_says_nothing_of_a_stopped_one():
+    hour = hours(25, 900)
+    speed = np.random.default_rng(0).choice([35, 40, 45, 50], 25 * 8).repeat(12)
+    hertz = speed * working(hour, 6, np.where(hour < 23 * 24, 22, 14))
+    rows = np.c_[hertz, hertz**2 / 340 * (1 + 0.015 * noise(len(hour)))]
+    run = watch(rows, 900, ["hertz", "current"])
+    assert run.openings[0] == ("unit", 23)
+    assert not any("for this" in each.summary for each in run.events)

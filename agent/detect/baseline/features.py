@@ -40,15 +40,16 @@ class Slots:
         found: Bools = np.array([each.name == name for each in self.features])[self.rows]
         return found
 
-    def usable(self, like_yesterday: Bools) -> Bools:
-        """By past day and slot, whether the day may give a sample, if it is like today.
+    def usable(self, like_today: Bools, like_yesterday: Bools) -> Bools:
+        """By day that is like today, and by slot, whether the day may give a sample.
 
         A span that reaches into yesterday needs a like yesterday too.
         """
         is_within_day = self.spans_h <= self.hours + 2
         ages = np.arange(PAST_DAYS - 1, 0, -1)[:, None]
-        found: Bools = (like_yesterday[:, None] | is_within_day) & (ages >= self._lags)
-        return found
+        lags = np.minimum(self._lags, ages[like_today.argmax()] // 3)
+        found: Bools = (like_yesterday[:, None] | is_within_day) & (ages >= lags)
+        return found[like_today]
 
     def sum_by_feature(self, values: Floats) -> Floats:
         """For each slot, the sum of its feature's values over all hours, without the NaNs."""
@@ -86,7 +87,7 @@ class LikeDays:
         measured over the same hours.
         """
         found = np.concatenate([self._measure(each, missing) for each in slots.features], axis=1)
-        found[~slots.usable(self._like_yesterday)[self._like_today]] = nan
+        found[~slots.usable(self._like_today, self._like_yesterday)] = nan
         return found.transpose(1, 0, 2).reshape(len(slots.rows), -1)
 
     def _measure(self, feature: Feature, missing: Bools) -> Floats:

@@ -12,7 +12,7 @@ from msgspec import Struct, field
 
 from agent.detect.baseline.cusum import Chart, Comparison, Finding
 from agent.detect.baseline.experience import Experience
-from agent.detect.baseline.hours import LARGEST, LEARNED, MUTED, Hours, combined, cut
+from agent.detect.baseline.hours import LARGEST, LEARNED, MUTED, PAST_DAYS, Hours, combined, cut
 from agent.detect.baseline.parameters import (
     FEATURES,
     HIGHEST,
@@ -59,6 +59,9 @@ class Site(Protocol):
     def day(self, number: int, name: str) -> Day:
         """The local day with this number, and the predictors for the field of this name."""
 
+    def fault_days(self, today: int) -> int:
+        """On how many of the PAST_DAYS a fault of the device has begun that is now over."""
+
 
 class Fault(Struct):
     """The time from a field's first signal until it has none."""
@@ -96,6 +99,8 @@ class Baseline(Struct):
     fault: Fault | None = None
     ended: Fault | None = None
     """The latest fault that is over."""
+    fault_days: list[int] = []
+    """The days on which the faults that are over began, as far back as PAST_DAYS."""
     rest: Rest = ""
     muted_s: float = 0.0
     """The time of the latest reading that a mute has had a part in."""
@@ -308,7 +313,8 @@ class FieldBaseline:
             latest = signals[0].latest if signals else None
             is_level = latest and FEATURES[latest.feature].is_of_level
             fault.adopted_value = latest.value if latest and is_level else self.last_value
-        state.charts, state.fault, state.ended = {}, None, fault
+            self._end_fault(fault)
+        state.charts = {}
         if quiet_s is None and signals and self._is_jump_to_usual_level(signals):
             state.experience.accept_way_back(signals[0].worst)
             return
@@ -506,6 +512,9 @@ class FieldBaseline:
             return self._p.holding_share * allowance
         if finding.excess <= allowance:
             return allowance
+        if comparison.feature.span_h and finding.basis != "related" and not comparison.is_tight:
+            days = self._site.fault_days(self._site.hour(finding.end_s) // 24)
+            allowance += min(self._p.budget_step * max(days - 1, 0), self._p.budget_cap)
         peers = self.peers.members.values() if self.peers else [state.experience]
         age_s = finding.end_s - state.first_s
         return max(
@@ -535,6 +544,13 @@ class FieldBaseline:
             chart.signals or (chart.latest.basis != "related" and chart.span_h <= _SHORT_SPAN_H)
             for chart in state.charts.values()
         ):
-            state.ended, state.fault = state.fault, None
+            self._end_fault(state.fault)
             if state.readings:
                 state.readings.no_jump_until = state.readings.count + MEDIAN_READINGS
+
+    def _end_fault(self, fault: Fault) -> None:
+        state, day = self.state, self._site.hour(fault.since_s) // 24
+        state.ended, state.fault = fault, None
+        if state.muted_s < fault.since_s:
+            kept = (each for each in state.fault_days if 0 < day - each <= PAST_DAYS)
+            state.fault_days = [*kept, day]

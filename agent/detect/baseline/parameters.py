@@ -30,7 +30,7 @@ class Feature(Struct, frozen=True):
     every_h: int = 1
     """A feature that spans hours is measured this often."""
     lag_days: int = 1
-    """Its reference leaves out the days that are more recent than this."""
+    """Its reference leaves out the days that are more recent than this, up to a third of all."""
     allowance: float = 0.3
     """The excess up to which a value adds nothing to the chart."""
     threshold: float = 1.2
@@ -66,13 +66,14 @@ SEASONAL = (
     Feature("hours", 3),
     Feature("day", 24, every_h=6, periods=3),
     # Wear would become its own reference, if recent days were part of that.
-    Feature("wear", 24, every_h=12, lag_days=7, allowance=0.45, periods=3),
+    Feature("wear", 24, every_h=12, lag_days=11, allowance=0.4, periods=3),
     # The day's quietest hour shows a leak, and its busiest a machine that has lost power.
     Feature("base load", 24, MEAN, "min", (1,), every_h=6, periods=3),
     Feature("full load", 24, MEAN, "max", (-1,), every_h=6, periods=3),
-    # A defrost that no longer comes is a peak or a trough that is missing for a whole day.
-    Feature("peak", 12, HIGHEST, "max", (-1,), every_h=4, periods=6),
-    Feature("trough", 12, LOWEST, "min", (1,), every_h=4, periods=6),
+    # A peak or a trough that is missing for a whole day is a defrost that no longer comes, or a
+    # coil that is slowly losing its cold.
+    Feature("peak", 12, HIGHEST, "max", (-1,), every_h=4, lag_days=7, periods=6),
+    Feature("trough", 12, LOWEST, "min", (1,), every_h=4, lag_days=7, periods=6),
     # A compressor that cycles fast moves more than usual in each of three hours.
     Feature("movement", 3, MOVEMENT, "min", (1,), allowance=0.6),
     # One that has stopped cycling moves less.
@@ -105,9 +106,11 @@ class Parameters(Struct, frozen=True):
     one hour's few samples may lie close together by chance."""
     scale_share: float = 0.04
     """A width gains this share of the field's range over all hours, so that a change which is
-    trivial for the field is no fault in an hour in which it never varies."""
+    trivial for the field is no fault in an hour in which it never varies. So does the noise's."""
     day_scale_share: float = 0.02
     """The same for the mean of a day, in which a machine may run for a few hours only."""
+    movement_share: float = 0.12
+    """The same for too much movement, since a machine that starts at an odd hour moves a lot."""
     resolutions: float = 2
     """A width gains this many of the sensor's smallest steps, so that rounding is no fault."""
     swing_share: float = 0.5
@@ -180,6 +183,11 @@ class Parameters(Struct, frozen=True):
     excursions. That keeps false alarms rare where the field has a heavy tail."""
     tail_cap: float = 2.8
     """A past excursion counts for that as this excess at most, so that two faults blind nothing."""
+    budget_step: float = 0.5
+    """Each day on which a device has had a fault in the last five weeks, but for the first, adds
+    this to the allowance of its features that span time. It is the device's budget for alarms."""
+    budget_cap: float = 1.5
+    """They add no more than this, so that a plain fault is still found."""
     routine_tolerance: float = 1.25
     """An excursion that has become routine is tolerated up to this many times its size."""
     routine_days: int = 4

@@ -175,7 +175,7 @@ class Readings(Struct):
         spreads[levels] *= 1 + p.few_blocks * (1 - share) / independent
         own = [p.level_share * whole] * 2 + [
             p.jump_share * usual[STEP],
-            p.noise_share * usual[SWING],
+            p.noise_share * usual[SWING] + p.scale_share * whole,
         ]
         widths = p.margin * (spreads + own + floor)
         widths[STEP:] *= 1 + p.young_s / (max(self.block_s - self.first_s, 0) + 1)

@@ -88,11 +88,13 @@ def independent_share(successive: Floats, plain: Floats) -> Floats:
 
 
 def correlations(rows: Floats) -> Floats:
-    """The size of the correlation of each row with each. A missing sample counts as its mean."""
-    centred = _centred(rows)
-    lengths = np.linalg.norm(centred, axis=1, keepdims=True)
-    unit = centred / np.where(lengths > 0, lengths, np.inf)
-    found: Floats = np.abs(unit @ unit.T)
+    """The size of the correlation of each row with each, over the samples that both have."""
+    known, centred = np.isfinite(rows).astype(float), _centred(rows)
+    counts, sums = known @ known.T, centred @ known.T
+    products = counts * (centred @ centred.T) - sums * sums.T
+    spreads = np.sqrt(np.maximum(counts * (centred**2 @ known.T) - sums**2, 0))
+    both = spreads * spreads.T
+    found: Floats = np.abs(products) / np.where(both > 0, both, np.inf)
     return found
 
 

@@ -5,7 +5,7 @@ helps. It may also have a *related* one, given another field of the machine or t
 """
 
 from collections.abc import Iterator
-from math import isnan, nan
+from math import inf, isnan, nan
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -187,7 +187,9 @@ class Seasonal:
             if feature.span_h < 1:
                 found.reached = quarter.max if side > 0 else quarter.min
                 if finding.excess > 0:
-                    finding.quoted = quarter.mean, *self._both_ends(hour, by, quarter.start_s)
+                    low, high = self._both_ends(hour, by, quarter.start_s)
+                    ends = (low, usual.high) if side > 0 else (usual.low, high)
+                    finding.quoted = quarter.mean, *ends
             return found
 
         context_x, x = predictor_value(context), predictor_value(related)
@@ -195,7 +197,7 @@ class Seasonal:
         context = None if isnan(context_x) else context
         for side in feature.sides:
             by_itself = comparison(side, own, "context" if context else "own", context)
-            if related and not isnan(x):
+            if related and _has_seen(related, slot, x):
                 beside = comparison(side, self._range(related.table, slot, x), "related", related)
                 # Of two fields that disagree, the one that has left its own range is to blame.
                 predicted = related.table[slot, _SLOPE] * (x - related.table[slot, _X_CENTRE])
@@ -243,7 +245,9 @@ class Seasonal:
         if is_unseen:
             like[:, :HOLIDAY] = True
         like_today = like[day.kinds[-1], day.kinds[1:-1]] & np.isfinite(means[1:]).any(axis=1)
-        like_yesterday = like[day.kinds[-2], day.kinds[:-2]]
+        # No past day tells what to expect of a span that reaches into a holiday or a new weekday.
+        is_comparable = not is_unseen and day.kinds[-2] != HOLIDAY
+        like_yesterday = like[day.kinds[-2], day.kinds[:-2]] & is_comparable
         if not like_today.any():
             return
 
@@ -252,8 +256,9 @@ class Seasonal:
         is_movement = slots.columns == MOVEMENT
         scales = np.where(is_movement, np.fmax(high[1], resolution is None), self.scale)
         is_day_mean = slots.named("day") | slots.named("wear")
-        floors = np.where(is_day_mean, p.day_scale_share, p.scale_share) * scales
-        floors += p.resolutions * (resolution or 0)
+        shares = np.where(is_day_mean, p.day_scale_share, p.scale_share)
+        shares[slots.named("movement")] = p.movement_share
+        floors = shares * scales + p.resolutions * (resolution or 0)
         own = LikeDays(learned, like_today, like_yesterday)
         samples = own.samples(slots, own.missing)
         plain = self._table(samples, None, scales, floors)
@@ -293,11 +298,12 @@ class Seasonal:
         table: NDArray[Any] = np.zeros((len(samples), _X_HIGH + 1), np.float32)
         if x is not None:
             table[:, _SLOPE] = reference.slopes(samples, x)
-            table[:, _X_LOW:] = reference.quantiles(x, p.tail).T
             samples = samples - table[:, _SLOPE, None] * x
         days = np.isfinite(samples).sum(axis=1) / len(POOLED)
         whole_day = np.where(days >= p.robust_days, len(POOLED), 0)
         low, centre, high = reference.quantiles(samples, p.tail, whole_day)
+        if x is not None:
+            table[:, _X_LOW:] = reference.quantiles(x, p.tail, whole_day).T
 
         ranges = high - low
         widths = p.range_share * np.fmax(ranges, p.typical_share * slots.median_by_feature(ranges))
@@ -327,3 +333,14 @@ class Seasonal:
         centres, ranges = hourly[:, _CENTRE], hourly[:, _HIGH] - hourly[:, _LOW]
         swing = np.fmax.reduce(centres, initial=nan) - np.fmin.reduce(centres, initial=nan)
         return not swing <= reference.median(np.append(ranges, nan))
+
+
+def _has_seen(related: _Regression, slot: int, x: float) -> bool:
+    """Whether the relation is known at this value of the other field.
+
+    A line through a running machine's values says nothing of a stopped one. The peers' median is
+    the same quantity as the field, so its line holds at any value.
+    """
+    low, _, high = related.table[slot, _X_LOW:].tolist()
+    margin = inf if related.predictor.peers else (high - low) / 2
+    return bool(low - margin <= x <= high + margin)

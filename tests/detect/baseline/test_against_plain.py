@@ -83,3 +83,12 @@ def test_the_chart_signals_when_pages_sum_reaches_its_threshold(periods):
             if chart.signals:
                 break
         assert chart.signals and time_s + 1 - chart.since_s >= periods
+
+
+def test_a_correlation_is_taken_over_the_samples_that_both_rows_have():
+    rng = np.random.default_rng(0)
+    rows = 1e6 + rng.normal(size=(4, 60)) + 3 * rng.normal(size=60)
+    rows[rng.random(rows.shape) < 0.4] = np.nan
+    for (i, j), found in np.ndenumerate(reference.correlations(rows)):
+        both = np.isfinite(rows[i] + rows[j])
+        assert found == pytest.approx(abs(np.corrcoef(rows[i, both], rows[j, both])[0, 1]))

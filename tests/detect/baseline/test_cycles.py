@@ -50,8 +50,8 @@ def test_a_states_higher_duty_is_worded_as_a_share_of_the_time():
 
 
 def test_a_defrost_that_no_longer_comes_is_found():
-    hour = hours(12.6, 300)
-    defrosts = (hour % 6 < 0.4) & (hour < 11 * 24)
+    hour = hours(9.6, 300)
+    defrosts = (hour % 6 < 0.4) & (hour < 8 * 24)
     coil = -22 + 2 * np.sin(hour * 9) + 12 * defrosts * np.minimum(hour % 6 / 0.2, 1)
     run = watch(coil + 0.1 * noise(len(hour)), 300)
     assert run.story == ["anomaly open"] and "has not risen above -19" in run.summary

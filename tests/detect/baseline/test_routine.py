@@ -76,3 +76,14 @@ def test_a_fault_that_was_repaired_during_a_long_outage_has_recovered():
     run = Watch().feed(noise(600)).feed(noise(30) + 20)
     run.time_s += 5 * 86400
     assert run.feed(noise(500, seed=1)).story == ["anomaly open", "anomaly recovered"]
+
+
+@pytest.mark.parametrize(
+    ("earlier", "size", "is_told"), [(1, 2, True), (4, 2, False), (4, 4, True)]
+)
+def test_a_device_that_often_has_faults_needs_a_plainer_one(earlier, size, is_told):
+    rows = noise(24 * 144, 5)
+    for field in range(1, earlier + 1):
+        rows[(10 + 2 * field) * 144 :][:12, field] += 20
+    rows[22 * 144 :][:36, 0] += size
+    assert (["a"] in watch(rows, 600).blamed) == is_told

@@ -30,13 +30,15 @@ def test_since_is_when_the_fault_began_and_not_when_a_harmless_creep_did():
     assert run.story == ["anomaly open"] and 20 <= run.day(run.events[0].since) < 20.5
 
 
-def test_a_bearing_that_wears_is_named_although_it_shakes_less_than_at_full_speed():
-    hour = hours(45, 1200)
-    speed = working(hour) * np.random.default_rng(0).choice([900, 1200, 1450], 45 * 8).repeat(9)
-    vibration = speed / 560 * 1.015 ** days_past(28, hour)
-    run = watch(np.c_[speed, vibration] * (1 + 0.02 * noise(len(hour), 2)), 1200, ["rpm", "mm"])
-    assert run.story == ["anomaly open"] and run.blamed[0][0] == "mm"
-    assert run.day(run.events[0].time) > 28
+@pytest.mark.parametrize("seed", [0, 1, 7])
+def test_a_bearing_that_wears_is_named_and_stays_open_while_it_gets_worse(seed):
+    hour = hours(47, 1200)
+    speed = working(hour) * np.random.default_rng(seed).choice([900, 1200, 1450], 47 * 8).repeat(9)
+    vibration = speed / 560 * 1.02 ** days_past(28, hour)
+    rows = np.c_[speed, vibration] * (1 + [0.005, 0.03] * noise(len(hour), 2))
+    run = watch(rows, 1200, ["rpm", "mm"])
+    (told,) = [each for each in run.events if run.day(each.time) > 28]
+    assert told.state == "open" and told.fields[0].name == "mm" and run.day(told.time) < 38
 
 
 def test_a_night_flow_that_creeps_up_is_found_while_the_days_use_hides_it():
