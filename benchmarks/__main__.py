@@ -6,7 +6,7 @@ import sys
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument(
-    "--data", required=True, help="the folder that holds stare/, recordings/ and field/"
+    "--data", required=True, help="the folder that holds stare/, recordings/, field/ and sites/"
 )
 parser.add_argument("--java", help="the src folder of a compiled copy of kaist-dmlab/STARE")
 given = parser.parse_args()
@@ -16,7 +16,7 @@ runs = [
     ["engine", *data],
     ["calls"],
     ["quality", *data],
-    ["trial", *data],
+    ["detection", *data],
     *([name] for name in ("daemon", "pages", "replay", "history", "sites", "cluster")),
     *([name] for name in ("chaos", "truth", "sd_card", "soak")),
 ]

@@ -8,12 +8,12 @@ import csv
 import json
 import math
 import subprocess
-import sys
 import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from datetime import datetime
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from statistics import median
 from typing import NamedTuple
@@ -21,8 +21,8 @@ from typing import NamedTuple
 import numpy as np
 
 from agent.detect import Mahalanobis
+from benchmarks.replayed import AGENT, Replay, Verdict
 
-AGENT = Path(sys.executable).with_name("stare-agent")
 WARM_UP = 400
 GRACE = 30
 IN_A_ROW = 3
@@ -38,11 +38,11 @@ class Recording(NamedTuple):
     labels: np.ndarray
 
 
-def load(path: Path) -> Recording:
+def load(path: Path, skipped_rows: int = 0) -> Recording:
     """Blank rows are no readings."""
     readings, labels = [], []
     with path.open(newline="") as file:
-        for row in csv.DictReader(file):
+        for row in islice(csv.DictReader(file), skipped_rows, None):
             time_s, label = datetime.fromisoformat(row.pop("time")).timestamp(), row.pop("label")
             if values := {name: float(cell) for name, cell in row.items() if cell}:
                 readings.append((time_s, values))
@@ -112,6 +112,47 @@ def runs(flags: np.ndarray) -> list[list[int]]:
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2).tolist()
 
 
+def tally(times_s: np.ndarray, label: np.ndarray, raised: np.ndarray) -> Counter:
+    return Counter(
+        days=(times_s[-1] - times_s[0]) / 86400,
+        faults=len(runs(label)),
+        found=sum(raised[a:b].any() for a, b in runs(label)),
+        false=sum(not label[max(0, a - GRACE) : a + 1].any() for a, _ in runs(raised)),
+        hits=(raised & label).sum(),
+        misses=(~raised & label).sum(),
+        alarms=(raised & ~label).sum(),
+        healthy=(~label).sum(),
+    )
+
+
+def f1(total: Counter) -> float:
+    return 2 * total["hits"] / max(2 * total["hits"] + total["alarms"] + total["misses"], 1)
+
+
+def replay_of(group: str, path: Path, skipped_rows: int) -> Replay:
+    _, readings, labels = load(path, skipped_rows)
+    times_s = np.array([time_s for time_s, _ in readings])
+    judged = partial(judge, times_s[WARM_UP:], labels[WARM_UP:])
+    return Replay(group, path.stem, partial(write, path, skipped_rows), judged)
+
+
+def write(path: Path, skipped_rows: int, folder: Path) -> Path:
+    """Copy the recording without its labels."""
+    header, *rows = (line.rpartition(",")[0] + "\n" for line in path.read_text().splitlines())
+    (copy := folder / path.name).write_text("".join([header, *rows[skipped_rows:]]))
+    return copy
+
+
+def judge(times_s: np.ndarray, label: np.ndarray, events: list[dict]) -> Verdict:
+    open_incidents, lines = np.zeros(len(times_s), int), []
+    for event in events:
+        place = times_s.searchsorted(datetime.fromisoformat(event["time"]).timestamp())
+        open_incidents[place:] += 1 if event["state"] == "open" else -1
+        if event["state"] == "open" and not label[max(0, place - GRACE) : place + 1].any():
+            lines.append(f"false: {event['time'][:16]} {event['summary']}")
+    return tally(times_s, label, open_incidents > 0), lines
+
+
 def measure(method: str, recordings: list[Recording]) -> str:
     total, delays, shares = Counter(), [], []
     for recording in recordings:
@@ -121,20 +162,11 @@ def measure(method: str, recordings: list[Recording]) -> str:
         # A baseline's incidents are its flags, so leaving them out would hide nearly all of those.
         shares.append(flagged[~label if method in ("textbook", "trees") else ~raised].mean())
         delays += [raised[a:b].argmax() for a, b in runs(label) if raised[a:b].any()]
-        total.update(
-            days=(readings[-1][0] - readings[WARM_UP][0]) / 86400,
-            events=len(runs(label)),
-            false=sum(not label[max(0, a - GRACE) : a + 1].any() for a, _ in runs(raised)),
-            hits=(raised & label).sum(),
-            misses=(~raised & label).sum(),
-            alarms=(raised & ~label).sum(),
-            healthy=(~label).sum(),
-        )
-    f1 = 2 * total["hits"] / max(2 * total["hits"] + total["alarms"] + total["misses"], 1)
+        total.update(tally(np.array([each[0] for each in readings[WARM_UP:]]), label, raised))
     return (
-        f"{len(delays):>4}/{total['events']:<4}{median(delays) if delays else math.nan:>6.0f}"
+        f"{len(delays):>4}/{total['faults']:<4}{median(delays) if delays else math.nan:>6.0f}"
         f"{total['false']:>7}{30 * total['false'] / total['days']:>9.2f}"
-        f"{total['alarms'] / total['healthy']:>9.2%}{f1:>7.3f}"
+        f"{total['alarms'] / total['healthy']:>9.2%}{f1(total):>7.3f}"
         f"{min(shares):>8.1%}{max(shares):>7.1%}"
     )
 

@@ -4,23 +4,19 @@ FOLDER/field/{fridges,meters,quiet}/*.csv hold `time,<fields>` of healthy equipm
 meters get faults, and more equipment is simulated. docs/detection.md has the measures.
 """
 
-import argparse
 import csv
-import json
 import random
-import subprocess
-import sys
-import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from itertools import chain, cycle, groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks import machines
+from benchmarks.replayed import Replay, Verdict
 
-AGENT = Path(sys.executable).with_name("stare-agent")
 MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 MONDAY = datetime(2026, 1, 5, tzinfo=UTC)
 FIRST_WEEK, AFTERMATH = 7 * DAY, 12 * HOUR
@@ -111,66 +107,38 @@ def cases(field: Path, seed: int) -> Iterator[Case]:
     )
 
 
-def incidents(case: Case) -> list[dict]:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, f"{case.name}.csv")
-        with path.open("w", newline="") as file:
-            table = csv.writer(file)
-            table.writerow(["time", *case.rows[0][1]])
-            table.writerows([time.isoformat(), *values.values()] for time, values in case.rows)
-        command = [AGENT, "replay", path, "--timezone", "UTC", "--jsonl"]
-        lines = subprocess.run(command, check=True, capture_output=True).stdout.splitlines()
-    return [event for event in map(json.loads, lines) if event.get("kind") in ("anomaly", "stuck")]
+def replay_of(group: str, case: Case) -> Replay:
+    judged = partial(judge, case.name, case.rows[0][0], case.rows[-1][0], case.fault)
+    return Replay(group, case.name, partial(write, case), judged)
 
 
-def judge(case: Case) -> tuple[Counter, str]:
-    """The counts of the measures, and what was first said of the fault."""
-    first, last = case.rows[0][0], case.rows[-1][0]
-    start, lasts, deadline = case.fault or Fault(last + DAY, HOUR, HOUR)
-    end, own, said = start + lasts, set(), ""
+def write(case: Case, folder: Path) -> Path:
+    with (path := folder / f"{case.name}.csv").open("w", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(["time", *case.rows[0][1]])
+        table.writerows([time.isoformat(), *values.values()] for time, values in case.rows)
+    return path
+
+
+def judge(
+    name: str, first: datetime, last: datetime, fault: Fault | None, events: list[dict]
+) -> Verdict:
+    start, lasts, deadline = fault or Fault(last + DAY, HOUR, HOUR)
+    end, own, said, lines = start + lasts, set(), "", []
     healthy = min(start, last) - first - FIRST_WEEK + max(last - end - AFTERMATH, timedelta())
-    counts = Counter(devices=1, faults=bool(case.fault), days=max(healthy / DAY, 0))
-    for event in incidents(case):
+    counts = Counter(devices=1, faults=bool(fault), days=max(healthy / DAY, 0), repeats=0)
+    for event in events:
         time, since = (datetime.fromisoformat(event[key]) for key in ("time", "since"))
         if event["state"] == "resolved":
-            early = event["incident"] in own and time < end - HOUR
-            counts["false all-clears"] += early and event["resolution"] == "recovered"
+            is_early = event["incident"] in own and time < end - HOUR
+            counts["all_clears"] += is_early and event["resolution"] == "recovered"
         elif start <= time <= end + AFTERMATH:
             counts.update(repeats=bool(own), found=not own and time <= start + deadline)
-            counts["wrong since"] += since < start - max(deadline, 6 * HOUR)
-            said = said or f"after {(time - start) / HOUR:.1f} h, {event['summary']}"
+            counts["early"] += since < start - max(deadline, 6 * HOUR)
+            said = said or f", after {(time - start) / HOUR:.1f} h: {event['summary']}"
             own.add(event["incident"])
         else:
-            counts["false at first" if time < first + FIRST_WEEK else "false later"] += 1
-    return counts, said
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, metavar="FOLDER")
-    parser.add_argument("--seeds", type=int, nargs="+", default=[1, 2, 3])
-    parser.add_argument(
-        "--more", action="store_true", help="six further kinds of equipment instead"
-    )
-    args = parser.parse_args()
-    for seed in args.seeds:
-        total: Counter = Counter()
-        for case in (
-            simulated(machines.MORE_FAULTS, seed) if args.more else cases(args.data / "field", seed)
-        ):
-            counts, said = judge(case)
-            total.update(counts)
-            if case.fault:
-                print(
-                    f"  {'found' if counts['found'] else 'MISSED':7}{said or case.name}", flush=True
-                )
-        wrong = (f"{total[key]} {key}" for key in ("false all-clears", "repeats", "wrong since"))
-        print(
-            f"seed {seed}: {total['found']} of {total['faults']} in time; {', '.join(wrong)}; "
-            f"false a device: {total['false at first'] / total['devices']:.2f} in the first week, "
-            f"{30 * total['false later'] / total['days']:.2f} in 30 days after it"
-        )
-
-
-if __name__ == "__main__":
-    main()
+            counts["false_at_first" if time < first + FIRST_WEEK else "false"] += 1
+            lines.append(f"false: {event['time'][:16]} {event['summary']}")
+    verdict = "found" if counts["found"] else "late" if own else "missed"
+    return counts, lines + [f"{name}: {verdict}{said}"] * bool(fault)
