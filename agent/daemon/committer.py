@@ -35,7 +35,9 @@ SAVE_BYTES_A_DAY = 7e6
 """The daily budget for saving all models, which sets the time from one such save to the next.
 The SD card is written twice this much: once in the write-ahead log, and once in the file."""
 SHORTEST_SAVE_S = 600.0
-LONGEST_SAVE_S = 6 * 3600.0
+FIRST_LONGEST_SAVE_S, LONGEST_SAVE_S = 6 * 3600.0, 24 * 3600.0
+"""Between these two, the time to the next save is at most the time that the daemon has run. So a
+gateway that loses power each night still keeps most of what it learns."""
 
 
 class Committer:
@@ -51,7 +53,7 @@ class Committer:
         self.redelivery = Redelivery(store, run_id)
         self._commit_s = inf
         self._retry_s = -inf
-        self._save_s = now_s + SHORTEST_SAVE_S
+        self._started_s, self._save_s = now_s, now_s + SHORTEST_SAVE_S
         self._saving: Iterator[tuple[str, bytes | None]] | None = None
         self._saved_bytes = 0
         self._unsaved_since_s = self._delete_s = inf
@@ -169,7 +171,8 @@ class Committer:
         self._saved_bytes += size
         if size < SAVE_CHUNK_BYTES:
             affordable_s = 86_400 * self._saved_bytes / SAVE_BYTES_A_DAY
-            self._save_s = now_s + min(max(affordable_s, SHORTEST_SAVE_S), LONGEST_SAVE_S)
+            longest_s = min(max(now_s - self._started_s, FIRST_LONGEST_SAVE_S), LONGEST_SAVE_S)
+            self._save_s = now_s + min(max(affordable_s, SHORTEST_SAVE_S), longest_s)
             self._saving = None
         return size
 

@@ -26,6 +26,7 @@ from agent.engine.timing import JITTER_S, Batch, batch_of
 from agent.engine.views import (
     device_detail,
     device_view,
+    idle_context,
     idle_limits,
     miscased_names,
     unwatched_fields,
@@ -454,7 +455,8 @@ class Engine:
         views = [device_view(each, self._silence.is_unheard(each), self._now) for each in devices]
         heard = [each.name for each in devices if each.liveness.messages]
         problems = idle_limits(devices) + miscased_names(self._devices.site.devices, heard)
-        problems += unwatched_fields(devices) + self._devices.neighbours.problems()
+        problems += unwatched_fields(devices)
+        problems += idle_context(devices) + self._devices.neighbours.problems()
         problems += self._output.shortages.problems(self._now.mono_s) + self._decoder.problems()
         counts = self.counts.copy()
         counts.withheld = sum(len(view.withheld) for view in views)

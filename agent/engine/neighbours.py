@@ -120,7 +120,7 @@ class Neighbours:
         return ", ".join(found)
 
     def problems(self) -> list[str]:
-        """A sentence for each setting under `devices` that does not yet compare anything."""
+        """A sentence for each group of peers that is too small to be compared."""
         return [
             f"the peers {group!r} are not compared: that needs {LEAST_PEERS} devices, and "
             f"there {'is' if len(members) == 1 else 'are'} only {listed(sorted(members))}"

@@ -96,6 +96,24 @@ def idle_limits(devices: Iterable[Device]) -> list[str]:
     ]
 
 
+def idle_context(devices: Iterable[Device]) -> list[str]:
+    """A sentence for each glob under `context` that matches no field of any of its devices."""
+    lacking: dict[str, Device] = {}
+    matched: set[str] = set()
+    for device in devices:
+        for glob in device.settings.context:
+            if fnmatch.filter([*device.fields.known, *device.anomalies.fields], glob):
+                matched.add(glob)
+            elif device.is_established and device.liveness.messages >= KNOWN_MESSAGES:
+                lacking.setdefault(glob, device)
+    return [
+        f"the context {glob!r} explains nothing: {device.name!r} sends only "
+        f"{_some_fields(device)}; correct it under devices"
+        for glob, device in lacking.items()
+        if glob not in matched
+    ]
+
+
 def unwatched_fields(devices: Iterable[Device]) -> list[str]:
     """A sentence on the fields that have found no room, of the first device that has any."""
     for device in devices:

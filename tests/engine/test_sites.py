@@ -141,6 +141,13 @@ def test_too_few_peers_are_a_problem():
     assert "needs 4 devices, and there are only a and b" in problem
 
 
+def test_a_context_that_matches_no_field_is_a_problem():
+    rig = Rig(devices={"a": {"context": ["temp*", "wind"]}})
+    rig.feed("a", times=70)
+    (problem,) = rig.engine.view().problems
+    assert "the context 'wind' explains nothing: 'a' sends only 'temperature'" in problem
+
+
 def test_a_sudden_step_to_far_worse_is_another_incident():
     rows = 40 + 0.5 * noise(1200)
     rows[800:] += 4

@@ -14,6 +14,10 @@ from pathlib import Path
 import pytest
 import yaml
 
+from agent.detect.baseline.field import Baseline
+from agent.engine.stored import StoredModels
+from agent.history.recorder import Recorder
+from agent.model.arrays import unpack
 from agent.upgrade.formats import open_store
 from support.rig import EPOCH_S, Rig
 
@@ -87,6 +91,22 @@ def test_devices_keep_their_models_incidents_and_mutes(rig):
     assert rig.events == []
     rig.send("room", temperature=25, humidity=50)
     assert [row.exceeds for row in rig.rows if row.device == "room"] == [True]
+
+
+def test_each_baseline_is_rebuilt_from_the_stored_history(rig, folder):
+    rig.wait(2 * 86400)
+    with closing(open_store(folder)) as store:
+        recorder = Recorder(rig.site, rig.engine, store, lambda: rig.now)
+        # The stored history is that of a device which has no models.
+        recorder.aggregates.rename("freezer-1", "room")
+        while rig.engine.lacking_history():
+            recorder.turn(rig.now)
+        past = recorder.series("room", "temperature", 0, rig.utc_s)
+    rig.collect()
+    models = unpack(rig.stored["models:room"], StoredModels)
+    hours = unpack(models.baseline, dict[str, Baseline])["temperature"].hours
+    assert len(past.min) > 100 and hours.extreme(0, 1) == pytest.approx(past.max.max())
+    assert hours.extreme(0, -1) == pytest.approx(past.min.min())
 
 
 def test_what_was_being_counted_goes_on(rig):
