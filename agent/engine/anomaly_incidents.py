@@ -10,10 +10,12 @@ from collections.abc import Iterator, Mapping
 from msgspec import UNSET
 
 from agent.detect.baseline.cusum import Chart
-from agent.detect.baseline.field import FieldBaseline
+from agent.detect.baseline.field import Fault, FieldBaseline
+from agent.detect.baseline.parameters import LEVEL
 from agent.engine import anomaly_wording, change_points
 from agent.engine.incidents import IncidentTracker, OpenIncident, subject_of
 from agent.engine.neighbours import Member
+from agent.model.aggregates import QUARTER_S
 from agent.model.clocks import DAY_S, HOUR_S, WEEK_S, DeviceTime, GatewayTime, UtcSeconds
 from agent.model.events import Culprit, Resolution
 
@@ -23,6 +25,8 @@ GRADUAL_WITHIN_S = DAY_S
 """The same for a field that changes gradually, unless it follows one of the incident's fields."""
 CALLED_NORMAL_S = 5 * WEEK_S
 """For this long after an operator has called a fault normal, its like opens no incident."""
+_PRECISION = 1e-6
+"""The hours are stored to about this share of a value."""
 
 Machine = Mapping[str, Member]
 
@@ -118,7 +122,13 @@ def _clear_if_over(
     else:
         how, name = "recovered", baseline.name
         last = {subject: values[name]} if member is reader and name in values else {}
-        until = _until(member, owner, incident, subject, ended.abnormal_s, when)
+        until = _until(member, owner, incident, subject, ended, when)
+        if incident.peak is not None and subject == subject_of(incident.fields[0], owner.name):
+            # The field may have run as usual, and further out, before its recovery was sure.
+            side, since_s = incident.side, incident.since.utc_s
+            bound = baseline.extreme_around(since_s, until.utc_s, side)
+            if bound is not None and side * (incident.peak - bound) > _PRECISION * abs(bound):
+                incident.peak = bound
     owner.incidents.clear_subject(incident, subject, how, when, last, until, cause)
 
 
@@ -127,14 +137,17 @@ def _until(
     owner: Member,
     incident: OpenIncident,
     subject: str,
-    abnormal_s: float,
+    fault: Fault,
     when: DeviceTime,
 ) -> DeviceTime:
-    """When a field came back, which was abnormal until about `abnormal_s`."""
+    """When a field came back, whose fault is over."""
     since = incident.since
     culprit = next(each for each in incident.fields if subject_of(each, owner.name) == subject)
     readings = [each for each in member.past_of(culprit.name) if each[0] >= since.utc_s]
-    until_s = change_points.end(readings, culprit, abnormal_s or when.utc_s)
+    until_s = fault.shift_end.time_s
+    if fault.abnormal_s >= until_s - QUARTER_S:
+        # Single readings showed it to the end, and date that more finely.
+        until_s = change_points.end(readings, culprit, fault.abnormal_s or when.utc_s)
     until = _at(until_s, when)
     # If that is no later than the beginning, the clock has been set since the fault ended.
     if until.device_s <= since.device_s:
@@ -218,7 +231,8 @@ def _incident(
     name, side = baseline.name, change_points.abnormal_side(fields[0])
     readings = member.past_of(name) + ([(when.utc_s, values[name])] if name in values else [])
     if step_s is None:
-        since_s, peak = change_points.onset(readings, fields[0], chart.since_s)
+        is_timeless = chart.latest.feature == LEVEL.name
+        since_s, peak = change_points.onset(readings, fields[0], chart.since_s, is_timeless)
     else:
         since_s, peak = change_points.last_step(readings, fields[0], step_s)
     if peak is not None:

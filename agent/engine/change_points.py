@@ -32,8 +32,13 @@ def abnormal_side(field: Culprit) -> Side:
     return 1 if field.value > (field.low + field.high) / 2 else -1
 
 
-def onset(readings: Readings, field: Culprit, estimate_s: float) -> tuple[float, float | None]:
-    """The time of the fault's first reading, and the worst value from there on."""
+def onset(
+    readings: Readings, field: Culprit, estimate_s: float, is_timeless: bool
+) -> tuple[float, float | None]:
+    """The time of the fault's first reading, and the worst value from there on.
+
+    `is_timeless` says that the quoted range holds at every hour.
+    """
     if not (side := abnormal_side(field)) or not readings:
         return estimate_s, field.value if side else None
     nearest = min(range(len(readings)), key=lambda place: abs(readings[place][0] - estimate_s))
@@ -41,6 +46,8 @@ def onset(readings: Readings, field: Culprit, estimate_s: float) -> tuple[float,
     # Then they are of another hour, which has another range.
     first = max(nearest - LEAD_READINGS, 0)
     first = nearest if _is_fault(readings[first][1], field) else first
+    while is_timeless and first and _is_fault(readings[first - 1][1], field):
+        first -= 1
     since_s = estimate_s
     if nearest:
         # Otherwise the fault may have begun before the oldest of the readings.

@@ -179,8 +179,11 @@ def _suggestion_lines(devices: dict[str, dict[str, None]]) -> list[str]:
     found = list(suggestions(usable).items())[:_DEVICES_SHOWN]
     entries = (_dump({key: _InALine(settings)}).rstrip() for key, settings in found)
     lines = [f"  {entry}" for entry in entries if entry.isprintable()]
-    advice = "Their names suggest these settings, which find more faults. Enable the right ones:"
-    return ["", advice, "devices:", *lines] if lines else []
+    advice = [
+        "Their names suggest these settings, which find more faults. Enable the right ones.",
+        "A `context` field explains others, and opens no anomaly of its own.",
+    ]
+    return ["", *advice, "devices:", *lines] if lines else []
 
 
 def _device_lines(devices: dict[str, dict[str, None]]) -> list[str]:

@@ -9,6 +9,13 @@ from collections.abc import Collection, Mapping
 from agent.model.readings import LEAST_PEERS
 
 _OUTDOORS = re.compile(r"(?<![a-z])(out ?doors?|outside|exterior|weather|au(ss|ß)en|sky)", re.I)
+_WEATHER_WORDS = re.compile(
+    rf"{_OUTDOORS.pattern}|sensor|station|probe|air|temp(erature?)?|[\W\d_]", re.I
+)
+"""A weather station's name has only these. One like `outdoor-freezer` may be a machine's."""
+_PLACE = re.compile(
+    r"(floor|level|room|hall|building|zone|area|site|etage|raum|halle)[\W_]*\d+$", re.I
+)
 _EXPLAINING = re.compile(r"irradia|radiation|set.?point|(?<![a-z])(target|soll)", re.I)
 _ANY_DEVICE = {"", "x", "sensor", "device", "dev", "node", "id", "esp", "tasmota", "shelly"}
 """Devices whose names have only such a word beside a number may be of any kind."""
@@ -24,7 +31,7 @@ def suggestions(devices: Mapping[str, Collection[str]]) -> Suggestions:
     by_pattern, by_machine = defaultdict(set), defaultdict(set)
     for name, fields in sorted(devices.items()):
         context = [each for each in fields if _OUTDOORS.search(each) or _EXPLAINING.search(each)]
-        if _OUTDOORS.search(name):
+        if _OUTDOORS.search(name) and not _WEATHER_WORDS.sub("", name):
             found[glob.escape(name)]["context"] = ("*",)
             continue
         if context:
@@ -42,6 +49,6 @@ def suggestions(devices: Mapping[str, Collection[str]]) -> Suggestions:
             for key in [pattern] if is_exact else map(glob.escape, sorted(names)):
                 found[key]["peers"] = group if group.endswith("s") else f"{group}s"
     for (machine, separator), names in by_machine.items():
-        if len(names) > 1:
+        if len(names) > 1 and not _PLACE.search(machine):
             found[f"{glob.escape(machine + separator)}*"]["asset"] = machine
     return dict(found)

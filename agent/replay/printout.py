@@ -15,7 +15,7 @@ from msgspec import UNSET
 
 from agent.config.site import Site
 from agent.model.events import Event, Incident, utc
-from agent.model.readings import MAX_FIELDS, RATE_SUFFIX
+from agent.model.readings import LEAST_PEERS, MAX_FIELDS, RATE_SUFFIX
 from agent.model.text import count, duration, moment, natural, printable
 from agent.model.views import EngineView, Row
 from agent.replay.types import Account, Tally
@@ -234,6 +234,7 @@ class _Unchecked:
             device.update_fields()
         found = (
             *self._unmatched_limits(site),
+            *self._unmatched_comparisons(site),
             *self._dead_fields(site, account),
             *self._unchecked_devices(site, view, account),
         )
@@ -255,6 +256,23 @@ class _Unchecked:
                     near = get_close_matches(name, fields, 1)
                     fix = f"did you mean {near[0]!r}?" if near else f"there is {_listed(fields)}."
                     yield f"The limit on {name!r} under {glob!r} matched no field: {fix}"
+
+    def _unmatched_comparisons(self, site: Site) -> Iterator[str]:
+        groups: dict[str, set[str]] = {}
+        for glob, keys in site.devices.items():
+            names = self._matching(glob)
+            fields = {field for each in names for field in self._devices[each].last_s}
+            for context in keys.get("context", ()):
+                if not matching(fields, context):
+                    yield f"The context {context!r} under {glob!r} matched no field."
+            if group := keys.get("peers"):
+                groups.setdefault(group, set()).update(names)
+        for group, members in groups.items():
+            if len(members) < LEAST_PEERS:
+                yield (
+                    f"The peers {group!r} were not compared: that needs {LEAST_PEERS} devices, and"
+                    f" the recording has {len(members)} of them."
+                )
 
     def _matching(self, glob: str) -> list[str]:
         """The recording's devices that a key under `devices` in the site file matches."""

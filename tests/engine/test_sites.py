@@ -78,6 +78,7 @@ def test_a_machine_that_was_bad_from_new_is_told_once_with_its_share():
     rows = {f"plug-{n}.power": uses[:, n] for n in range(6)}
     run = watch(rows, 1800, readings=100, devices={"plug-*": {"peers": "freezer-plugs"}})
     assert run.story == ["anomaly open", "anomaly adopted"]
+    assert run.day(run.events[0].since) < 0.2
     share, _, rest = run.summary.partition("24 hours, ")[2].partition("% ")
     assert 40 < int(share) < 75 and rest.startswith("more than the 5 other freezer-plugs")
 

@@ -17,6 +17,12 @@ def test_names_that_say_nothing_suggest_nothing():
     assert suggestions(devices | {"pump-1": ["t"], "pump-2": ["t"], "husky": ["t"]}) == {}
 
 
+def test_a_machine_outdoors_is_no_weather_and_a_floor_is_no_machine():
+    names = ["outdoor-freezer", "heatpump-outdoor-unit", "skylight", "floor1-hall", "floor1-boiler"]
+    found = suggestions({name: ["t"] for name in [*names, "Weather Station 2", "aussentemperatur"]})
+    assert set(found) == {"Weather Station 2", "aussentemperatur"}
+
+
 def test_a_glob_is_suggested_only_if_it_matches_just_the_peers():
     devices = {f"fan-{n}": ["rpm"] for n in range(4)} | {"fan-hall": ["lux"]}
     assert suggestions(devices) == {f"fan-{n}": {"peers": "fans"} for n in range(4)}

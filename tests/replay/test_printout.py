@@ -52,6 +52,12 @@ def test_a_whole_and_healthy_recording_gets_the_all_clear(said):
     assert "Not checked" not in text
 
 
+def test_a_context_or_peers_that_compared_nothing_are_named(said):
+    text = said(table(5), devices={"plant": {"context": ["outdor"], "peers": "plants"}})
+    assert "The context 'outdor' under 'plant' matched no field." in text
+    assert "The peers 'plants' were not compared" in text
+
+
 @pytest.mark.parametrize(
     ("glob", "field", "sentence"),
     [

@@ -105,8 +105,8 @@ def test_each_baseline_is_rebuilt_from_the_stored_history(rig, folder):
     rig.collect()
     models = unpack(rig.stored["models:room"], StoredModels)
     hours = unpack(models.baseline, dict[str, Baseline])["temperature"].hours
-    assert len(past.min) > 100 and hours.extreme(0, 1) == pytest.approx(past.max.max())
-    assert hours.extreme(0, -1) == pytest.approx(past.min.min())
+    assert len(past.min) > 100 and hours.extreme(0, 10**6, 1) == pytest.approx(past.max.max())
+    assert hours.extreme(0, 10**6, -1) == pytest.approx(past.min.min())
 
 
 def test_what_was_being_counted_goes_on(rig):

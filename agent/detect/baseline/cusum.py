@@ -96,6 +96,11 @@ class Chart(Struct, gc=False):
     def span_h(self) -> float:
         return FEATURES[self.latest.feature].span_h
 
+    @property
+    def is_of_means(self) -> bool:
+        """Whether it follows the field's level over periods of time."""
+        return bool(self.span_h) and FEATURES[self.latest.feature].is_of_level
+
     def add(self, comparison: Comparison, allowance: float, p: Parameters) -> None:
         """Take the next value. The chart is over once `total` is no longer above 0."""
         feature, finding = comparison.feature, comparison.finding

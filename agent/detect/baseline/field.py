@@ -4,12 +4,13 @@ It opens nothing. The incident tracker asks it which of its charts signal, and s
 """
 
 from collections.abc import Iterable
-from math import inf, isnan
+from math import inf, isnan, nan
 from typing import Literal, Protocol
 
 import numpy as np
 from msgspec import Struct, field
 
+from agent.detect.baseline.change_time import ShiftEnd, hours_shifted
 from agent.detect.baseline.cusum import Chart, Comparison, Finding
 from agent.detect.baseline.experience import Experience
 from agent.detect.baseline.hours import LARGEST, LEARNED, MUTED, PAST_DAYS, Hours, combined, cut
@@ -19,6 +20,7 @@ from agent.detect.baseline.parameters import (
     JUMP,
     LEVEL,
     LOWEST,
+    PEERS,
     PEERS_NOW,
     QUOTED,
     Parameters,
@@ -35,7 +37,7 @@ from agent.detect.baseline.readings import (
 from agent.detect.baseline.reference import Range
 from agent.detect.baseline.seasonal import Day, Seasonal
 from agent.model.aggregates import QUARTER_S, Aggregate
-from agent.model.clocks import HOUR_S, MINUTE_S
+from agent.model.clocks import DAY_S, HOUR_S, MINUTE_S
 
 _MAX_PENDING = 96
 """The most quarters of an hour that wait to be checked. Older ones are only learned."""
@@ -72,7 +74,9 @@ class Fault(Struct):
     extremes: list[float] = field(default_factory=empty_block)
     """A block of the readings during the fault, which are not learned unless it is adopted."""
     abnormal_s: float = 0.0
-    """The end of the last period in which it showed."""
+    """The end of the last period in which it showed, but for the means of periods."""
+    shift_end: ShiftEnd = field(default_factory=ShiftEnd)
+    """When those means were last shifted."""
     is_unjudged: bool = False
     """The first chart has been given up, so the fault cannot be said to have recovered."""
     adopted_value: float | None = None
@@ -290,13 +294,22 @@ class FieldBaseline:
                 )
         hour, ranges = self._site.hour(start_s), self._ranges
         seasonal = self.seasonal if self.progress >= 1 else None
-        if seasonal and seasonal.day == hour // 24 and (band := seasonal.band(hour % 24, start_s)):
+        # Until a day's first quarter is checked, the range of the hour before stands in.
+        place = hour - 24 * seasonal.day if seasonal else -1
+        if seasonal and 0 <= place <= 24 and (band := seasonal.band(min(place, 23), start_s)):
             return band
         return (ranges.above.low, ranges.above.high) if ranges else None
 
     def extreme_since(self, since_s: float, side: int) -> float:
         """The worst reading in the whole hours since this time, or an infinity if there is none."""
-        return self.state.hours.extreme(self._site.hour(since_s) + 1, side)
+        hours, hour = self.state.hours, self._site.hour
+        return hours.extreme(hour(since_s) + 1, hour(hours.closed_s), side)
+
+    def extreme_around(self, since_s: float, until_s: float, side: int) -> float | None:
+        """The worst reading in the hours that this time touches. None unless all are stored."""
+        hours, hour = self.state.hours, self._site.hour
+        is_stored = hours.closed_s - PAST_DAYS * DAY_S < since_s and until_s <= hours.closed_s
+        return hours.extreme(hour(since_s), hour(until_s - 1), side) if is_stored else None
 
     # What the tracker decides
 
@@ -472,7 +485,18 @@ class FieldBaseline:
                 del state.charts[key]
                 if state.fault and key == state.fault.first_chart:
                     state.fault.is_unjudged = True
+        self._follow_shift(quarter, hour, seasonal)
         self._end_fault_if_over()
+
+    def _follow_shift(self, quarter: Aggregate, hour: int, seasonal: Seasonal) -> None:
+        """Weigh whether a mean that signals was still shifted in this quarter."""
+        fault, start_s = self.state.fault, quarter.start_s
+        if fault and (chart := next((c for c in self.signals() if c.is_of_means), None)):
+            if chart.latest.basis == "peers":
+                expected = self.peers.quarter(start_s) if self.peers else nan
+            else:
+                expected = seasonal.expected(hour % 24, start_s, chart.latest.basis)
+            fault.shift_end.add(quarter.mean - expected, start_s + QUARTER_S, chart)
 
     # The charts
 
@@ -503,7 +527,7 @@ class FieldBaseline:
                 del state.charts[key]
             if chart.signals and not signalled:
                 self._begin_fault(key, chart)
-            elif signalled and state.fault:
+            elif signalled and state.fault and not chart.is_of_means:
                 state.fault.abnormal_s = max(state.fault.abnormal_s, chart.latest.end_s)
 
     def _allowance(self, comparison: Comparison, signalled: bool, since_s: float) -> float:
@@ -526,14 +550,17 @@ class FieldBaseline:
         state, site = self.state, self._site
         finding, seasonal = chart.latest, self.seasonal
         hour = site.hour(finding.end_s - 1)
-        is_hourly = (
-            chart.span_h and finding.basis == "own" and FEATURES[finding.feature].is_of_level
-        )
-        if is_hourly and seasonal and (hours := seasonal.abnormal_hours(finding, hour % 24)):
+        hours = 0
+        if chart.is_of_means and finding.basis == "own" and seasonal:
+            hours = hours_shifted(seasonal.residuals(hour % 24), finding)
+        elif finding.feature == PEERS.name and self.peers:
+            hours = hours_shifted(self.peers.residuals(state.hours, hour), finding)
+        if hours:
             hour_s = finding.end_s - QUARTER_S
             while site.hour(hour_s - QUARTER_S) == hour:
                 hour_s -= QUARTER_S
-            chart.since_s = min(chart.since_s, hour_s - (hours - 1) * HOUR_S)
+            since_s = hour_s - (hours - 1) * HOUR_S
+            chart.since_s = since_s if chart.span_h > 1 else min(chart.since_s, since_s)
         if state.fault is None:
             state.fault = Fault(chart.since_s, key, state.readings.count if state.readings else 0)
         state.hours.mask(site.hour(chart.since_s), site.hour(finding.end_s), int(chart.span_h))

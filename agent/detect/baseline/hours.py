@@ -85,10 +85,12 @@ class Hours(Struct, eq=False):
         """Let the hours from this one on be learned."""
         self.masks[self._numbers() >= first] = LEARNED
 
-    def extreme(self, first: int, side: int) -> float:
-        """The highest reading from this hour on or, with a negative `side`, the lowest."""
-        values = self.table[HIGHEST if side > 0 else LOWEST][self._numbers() >= first]
-        return side * float(np.fmax.reduce(side * values, initial=-np.inf))
+    def extreme(self, first: int, last: int, side: int) -> float:
+        """The highest reading of these hours, both included. With a negative `side`, the lowest."""
+        numbers = self._numbers()
+        values = self.table[HIGHEST if side > 0 else LOWEST][(numbers >= first) & (numbers <= last)]
+        # The shortest text of a single-precision number is the reading as it was sent.
+        return side * float(str(np.fmax.reduce(side * values, initial=-np.inf)))
 
     def learned(self, today: int) -> Floats:
         """By column, the hours of the PAST_DAYS and of today. Those not LEARNED are NaN."""

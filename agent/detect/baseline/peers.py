@@ -85,6 +85,13 @@ class PeerGroup:
     def learned(self, today: int) -> Floats:
         return self._past(today)[0]
 
+    def residuals(self, own: Hours, hour: int) -> Floats:
+        """A member's hourly means less the median's, over the PAST_DAYS and up to this hour."""
+        today = hour // 24
+        found: Floats = own.learned(today)[MEAN] - self.learned(today)[MEAN]
+        found[-48:] = np.subtract(own.two_days(today, MEAN), self.two_days(today, MEAN))
+        return found[: len(found) - 23 + hour % 24]
+
     def compare(
         self,
         own: Hours,

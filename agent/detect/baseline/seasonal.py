@@ -91,15 +91,20 @@ class Seasonal:
         low, high = self._both_ends(hour, None, start_s)
         return (low, high) if low <= high else None
 
-    def abnormal_hours(self, finding: Finding, hour: int) -> int:
-        """For how many hours up to this one of today the field has been as the finding is.
+    def residuals(self, hour: int) -> Floats:
+        """Each hour's mean less its own median, from yesterday up to this hour of today."""
+        means = np.array(self._hours.two_days(self.day, MEAN))
+        found: Floats = means - self._usual[MEAN, :48] if self._plain is not None else means * nan
+        return found[: 25 + hour]
 
-        This is the CUSUM estimate of a change point, against each hour's own median. A chart
-        may begin later than that, since its reference pools neighbouring hours.
-        """
-        means = np.array(self._hours.two_days(self.day, MEAN)[: 25 + hour])
-        gains = finding.side * (means - self._usual[MEAN, : 25 + hour]) - finding.size / 2
-        return int(np.append(0, np.nan_to_num(gains)[::-1].cumsum()).argmax())
+    def expected(self, hour: int, start_s: int, basis: Basis) -> float:
+        """The expected mean of a quarter of an hour of today, on this basis. It may be NaN."""
+        if self._plain is None:
+            return nan
+        if (by := self._related if basis == "related" else self._context) is None:
+            return float(self._usual[MEAN, 24 + hour])
+        slot = next(slot for feature, slot in self._slots.by_hour[hour] if feature.span_h >= 1)
+        return self._range(by.table, slot, by.predictor.series.quarter(start_s)).centre
 
     def compare(
         self, quarter: Aggregate, hour: int, ends_hour: bool, is_muted: bool, even_if_usual: bool
@@ -214,6 +219,9 @@ class Seasonal:
         assert self._plain is not None
         by = by or self._context
         x = by.predictor.series.quarter(start_s) if by else nan
+        if by and isnan(x):
+            # The predictor has yet to close this quarter.
+            x = by.predictor.series.quarter(start_s - QUARTER_S)
         low, high = (
             self._range(by.table if by else self._plain, slot, x)
             for feature, slot in self._slots.by_hour[hour]

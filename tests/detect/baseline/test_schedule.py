@@ -1,6 +1,7 @@
 """Faults whose every value would be normal at another hour."""
 
 import numpy as np
+import pytest
 
 from support.signals import noise
 from support.watch import MONDAY_S, ONE_INCIDENT, Watch, hours, watch, working
@@ -87,3 +88,28 @@ def test_the_band_follows_the_hour():
     night = run.bands()["a"]
     noon = run.feed(heating(hour)[15 * 96 + 12 :], 900).bands()["a"]
     assert night[0] < 3 < night[1] < 6 and 25 < noon[0] < 31 < noon[1]
+
+
+def test_a_fault_ends_when_the_shift_begins_and_the_shift_is_not_its_peak():
+    hour = hours(31, 900)
+    is_left_on = (hour >= 25 * 24 + 17) & (hour < 28 * 24 + 7)
+    power = np.where(working(hour), 4000, np.where(is_left_on, 1500, 50))
+    run = watch(power * (1 + 0.03 * noise(len(hour))), 900)
+    _, end = run.events
+    assert run.day(end.until) == pytest.approx(28 + 7 / 24) and 1500 < end.peak < 1700
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_shift_that_only_the_days_mean_shows_is_dated_within_hours(seed):
+    hour = hours(24, 900)
+    level = np.where((hour >= 18 * 24 + 10) & (hour < 20 * 24 + 10), 215, 170)
+    run = watch(level * np.random.default_rng(seed).uniform(0.7, 1.3, len(hour)), 900)
+    _, end = run.events
+    assert run.day(end.since) == pytest.approx(18.42, abs=0.25)
+    assert run.day(end.until) == pytest.approx(20.42, abs=0.25)
+
+
+def test_the_band_just_after_midnight_is_the_nights():
+    hour = hours(16, 900)
+    run = watch(50 + 4000 * working(hour) + noise(len(hour)), 900)
+    assert run.anomalies.band("a", run.time_s + 60)[1] < 100
