@@ -26,7 +26,6 @@ _SENTENCES = {
     "peak": "has not risen above {value} for {span} hours; it usually reaches {usual}{given}",
     "trough": "has not fallen below {value} for {span} hours; it usually reaches {usual}{given}",
     "movement": "has moved by {value} between readings for {span} hours, usually by up to {high}",
-    "stillness": "has moved by only {value} between readings for {span} hours, usually {usual}",
     "peers now": "averages {value} over 15 minutes, {against}",
     "peers": "averages {value} over {span} hours, {against}",
 }
@@ -39,7 +38,6 @@ _STATE_SENTENCES = {
     "peak": "has not been on for {span} hours, which it usually is at some time",
     "trough": "has been on for {span} hours without a stop, which it usually is not",
     "movement": "has changed {count:.0f} times an hour for {span} hours, usually up to {most:.0f}",
-    "stillness": "has changed {count:.0f} times an hour at most for {span} hours, usually more",
     "peers now": "is on {value} of the time over {lasted}, {against}",
     "peers": "is on {value} of the time over {lasted}, {against}",
 }

@@ -59,14 +59,14 @@ PEERS = Feature("peers", 24, every_h=12, periods=3)
 
 SEASONAL = (
     # A whole quarter of an hour that lies beyond the extremes which are usual in that hour.
-    Feature("quarter", 0.25, LOWEST, sides=(-1,)),
-    Feature("quarter", 0.25, HIGHEST, sides=(1,)),
+    Feature("quarter", 0.25, LOWEST, sides=(-1,), allowance=0.5),
+    Feature("quarter", 0.25, HIGHEST, sides=(1,), allowance=0.5),
     Feature("hour", 1),
     # Three hours average out a thermostat's cycle.
     Feature("hours", 3),
     Feature("day", 24, every_h=6, periods=3),
     # Wear would become its own reference, if recent days were part of that.
-    Feature("wear", 24, every_h=12, lag_days=11, allowance=0.4, periods=3),
+    Feature("wear", 24, every_h=12, lag_days=11, allowance=0.5, periods=3),
     # The day's quietest hour shows a leak, and its busiest a machine that has lost power.
     Feature("base load", 24, MEAN, "min", (1,), every_h=6, periods=3),
     Feature("full load", 24, MEAN, "max", (-1,), every_h=6, periods=3),
@@ -76,8 +76,6 @@ SEASONAL = (
     Feature("trough", 12, LOWEST, "min", (1,), every_h=4, lag_days=7, periods=6),
     # A compressor that cycles fast moves more than usual in each of three hours.
     Feature("movement", 3, MOVEMENT, "min", (1,), allowance=0.6),
-    # One that has stopped cycling moves less.
-    Feature("stillness", 3, MOVEMENT, "max", (-1,)),
 )
 """The features that are compared with the same hour of like days."""
 

@@ -265,7 +265,7 @@ class Seasonal:
         scales = np.where(is_movement, np.fmax(high[1], resolution is None), self.scale)
         is_day_mean = slots.named("day") | slots.named("wear")
         shares = np.where(is_day_mean, p.day_scale_share, p.scale_share)
-        shares[slots.named("movement")] = p.movement_share
+        shares[is_movement] = p.movement_share
         floors = shares * scales + p.resolutions * (resolution or 0)
         own = LikeDays(learned, like_today, like_yesterday)
         samples = own.samples(slots, own.missing)

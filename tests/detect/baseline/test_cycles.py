@@ -57,11 +57,6 @@ def test_a_defrost_that_no_longer_comes_is_found():
     assert run.story == ["anomaly open"] and "has not risen above -19" in run.summary
 
 
-def test_a_current_that_stays_between_its_two_levels_is_found():
-    current = np.r_[0.2 + 4.5 * cycling((100, 30, 30)), np.full(200, 2.7)]
-    assert watch(current + 0.04 * noise(len(current)), 120).story == ["anomaly open"]
-
-
 def test_a_state_that_is_sent_only_when_it_changes_gives_the_same_duty():
     run, random = Watch(readings=100), np.random.default_rng(0)
     for cycles, on_min, off_min in ((9 * 24, 20, 40), (40, 24, 14)):
