@@ -88,7 +88,7 @@ class Limit(Bounds, frozen=True):
     above: float | None = None
     """With `average`: judge the share of time that the value was above this."""
     during: ScheduleText | None = None
-    """The days and times at which it holds, such as `mon-fri 06:30-14:00`."""
+    """The days and times at which it holds, such as `workdays 06:30-14:00`."""
 
     @property
     def bounds(self) -> Bounds:
@@ -139,7 +139,7 @@ class DeviceSettings(Section, frozen=True):
     silent_after: Duration | None = None
     """Left out, it is learned from the device's usual gaps. 0 turns `silent` off."""
     mute_during: ScheduleText | None = None
-    """The days and times at which it is muted each week, such as `sun 02:00-04:00`."""
+    """The days and times at which it is muted, such as `sun 02:00-04:00` or `2026-03-04`."""
 
     @property
     def silence_is_off(self) -> bool:

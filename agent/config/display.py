@@ -8,8 +8,10 @@ from msgspec import Meta
 
 from agent.config.section import Problem, Section
 
+ANSWER_PATH = "/answer"
 _HOST = r"\[[0-9A-Fa-f:.]+\]|[A-Za-z0-9_-]{1,63}(?:\.[A-Za-z0-9_-]{1,63})*"
 _LISTEN = re.compile(rf"({_HOST}):([0-9]{{1,5}})")
+_URL = re.compile(rf"https?://({_HOST})(:[0-9]{{1,5}})?(/[\w.~%/-]*)?", re.ASCII | re.IGNORECASE)
 # Some YAML parsers read `off` as a boolean, so the JSON Schema allows false too.
 _Listen = Annotated[str, Meta(extra_json_schema={"anyOf": [{"type": "string"}, {"const": False}]})]
 
@@ -19,6 +21,8 @@ class Http(Section, frozen=True):
     """Where the status page listens, as HOST:PORT, or `off`."""
     hosts: list[str] = []
     """Further names that a browser may reach the page by, such as a reverse proxy's."""
+    url: str | None = None
+    """How a phone reaches the pages. With it, each notification has a link to answer by."""
 
     @property
     def enabled(self) -> bool:
@@ -33,6 +37,9 @@ class Http(Section, frozen=True):
         if self.enabled and not (_LISTEN.fullmatch(self.listen) and 0 < self.address[1] < 65536):
             fix = "write 127.0.0.1:9471 for this computer only, 0.0.0.0:9471 for all, or off"
             yield "listen", f"{self.listen!r} is not an address and a port; {fix}"
+        if self.url is not None and not _URL.fullmatch(self.url):
+            fix = "write one like https://plant-a.example.com, with no login and no query"
+            yield "url", f"this is not the address of a web site; {fix}"
         for host in self.hosts:
             if not re.fullmatch(_HOST, host):
                 fix = "write one like pi.example.com, with no http://, port or wildcard"

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import tzinfo
 
+from agent.config.calendar import Calendar, DatesText, closed_problems, holidays_problems
 from agent.config.commands import Commands
 from agent.config.delivery import Topics, Upstream
 from agent.config.display import Http
@@ -28,11 +29,20 @@ class Office(Section, frozen=True, kw_only=True):
     http: Http = Http()
     timezone: str | None = None
     """For all text for people. Left out, the computer's."""
+    holidays: str | None = None
+    """As in a site file, for `workdays` under `during`."""
+    closed: DatesText | None = None
+    """As in a site file, for the same."""
     state_dir: str | None = None
     """Where `fleet --serve` notes what it has notified."""
 
     def problems(self) -> Iterator[Problem]:
-        return zone_problems("timezone", self.timezone)
+        yield from zone_problems("timezone", self.timezone)
+        yield from holidays_problems(self.holidays)
+        yield from closed_problems(self.closed)
+
+    def calendar(self) -> Calendar:
+        return Calendar.of(self.timezone, self.holidays, self.closed)
 
     @property
     def relays_incidents(self) -> bool:

@@ -10,10 +10,9 @@ import msgspec
 from msgspec import Meta
 
 from agent.config.calendar import (
-    NO_HOLIDAYS,
+    Calendar,
     DatesText,
     closed_problems,
-    country_of,
     holidays_problems,
 )
 from agent.config.commands import Commands
@@ -24,7 +23,7 @@ from agent.config.history import HistorySettings
 from agent.config.notify import Notify
 from agent.config.section import Duration, Problem, Section
 from agent.config.sources import Source
-from agent.config.zones import own_zone_name, zone_named, zone_problems
+from agent.config.zones import zone_named, zone_problems
 
 _S = TypeVar("_S", bound=Section)
 
@@ -67,9 +66,11 @@ class Site(Section, frozen=True, kw_only=True):
         yield from holidays_problems(self.holidays)
         yield from closed_problems(self.closed)
 
-    @property
-    def holiday_region(self) -> str:
-        return self.holidays or country_of(self.timezone or own_zone_name()) or NO_HOLIDAYS
+    def calendar(self, device: DeviceSettings | None = None) -> Calendar:
+        """The site's calendar or, with a device's settings, that device's."""
+        return Calendar.of(
+            self.timezone, self.holidays, self.closed, device.closed if device else None
+        )
 
     @property
     def zone(self) -> tzinfo:

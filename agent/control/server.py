@@ -38,7 +38,7 @@ class ControlServer:
             self._path.chmod(0o600)
             listener.listen()
             too_long = _line(Refusal("The request is too long."))
-            self._server = Server(listener.dup(), b"\n", self._answer, too_long)
+            self._server = Server(listener.dup(), self._answer, too_long)
         self._server.start()
 
     def close(self) -> None:
@@ -46,7 +46,10 @@ class ControlServer:
         with contextlib.suppress(OSError):
             self._path.unlink()
 
-    def _answer(self, line: bytes) -> bytes:
+    def _answer(self, received: bytes) -> bytes | None:
+        line, ended, _ = received.partition(b"\n")
+        if not ended:
+            return None
         try:
             request = msgspec.json.decode(line, type=Request)
         except ValueError as error:

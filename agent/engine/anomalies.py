@@ -8,7 +8,7 @@ from typing import Protocol
 from msgspec import UNSET
 from msgspec.structs import replace
 
-from agent.config.calendar import date_ranges
+from agent.config.calendar import Calendar
 from agent.config.detection import DeviceSettings
 from agent.config.site import Site
 from agent.detect.baseline.field import Baseline, FieldBaseline
@@ -16,7 +16,7 @@ from agent.detect.baseline.hours import PAST_DAYS
 from agent.detect.baseline.parameters import Parameters
 from agent.detect.baseline.seasonal import Day
 from agent.engine import anomaly_incidents
-from agent.engine.calendar import Calendar
+from agent.engine.calendar import kinds_of_days, local_hour
 from agent.engine.incidents import IncidentTracker, OpenIncident
 from agent.engine.neighbours import Neighbours
 from agent.model.aggregates import Aggregate
@@ -71,8 +71,7 @@ class Anomalies:
         self._neighbours.remove(self)
         self.settings, detect = settings, settings.detect
         self.parameters = Parameters(detect.calibration.readings, MARGINS[detect.sensitivity])
-        closed = (*date_ranges(site.closed), *date_ranges(settings.closed))
-        self._calendar = Calendar(site.zone, site.holiday_region, closed)
+        self._calendar = site.calendar(settings)
         self._set_fields({name: each.state for name, each in self.fields.items()})
 
     def restore(self, stored: bytes | None) -> None:
@@ -169,11 +168,11 @@ class Anomalies:
     # What the baselines and the neighbours ask
 
     def hour(self, time_s: float) -> int:
-        return self._calendar.hour(time_s)
+        return local_hour(self._calendar, time_s)
 
     def day(self, number: int, name: str) -> Day:
         predictors = self._neighbours.predictors(self, self.fields[name], number)
-        return Day(number, self._calendar.kinds(number), *predictors)
+        return Day(number, kinds_of_days(self._calendar, number), *predictors)
 
     def fault_days(self, today: int) -> int:
         days = {day for each in self.fields.values() for day in each.state.fault_days}

@@ -362,7 +362,8 @@ class Device:
         usual_digest_s = METERED_DIGEST_S if site.metered else MINUTE_S
         self.throttle.digest_every_s = settings.alerts.digest_every or usual_digest_s
         self.anomalies.configure(site, settings)
-        self.mute.schedule = schedule(settings.mute_during, site.zone)
+        self._calendar = site.calendar(settings)
+        self.mute.schedule = schedule(settings.mute_during, self._calendar)
         self.mute.update(when)
         self._follow_fields(when)
         self.sensor_faults.configure(settings.valid, when)
@@ -457,7 +458,7 @@ class Device:
 
     def _follow_fields(self, when: DeviceTime) -> None:
         """Bring the limits and the memory estimate in line with the fields and the settings."""
-        self.limits.configure(self.settings, self.incidents.wording.zone, when)
+        self.limits.configure(self.settings, self._calendar, when)
         self.fields.expect(self.limits.fields if self.is_named else ())
         self._memory.grant(self.name, len(self.fields.known), self.settings.detect)
         if self._output.keeps_history:

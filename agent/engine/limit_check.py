@@ -8,12 +8,12 @@ A value outside the limit is a *new fault* unless an open incident covers it. An
 side of the limit, in one period of its schedule. The incident of a new fault takes its place.
 """
 
-from datetime import tzinfo
 from math import inf
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from agent.config.calendar import Calendar
 from agent.config.detection import Bounds, Limit
 from agent.config.schedule import schedule
 from agent.engine import limit_wording
@@ -94,7 +94,7 @@ class LimitCheck:
         self,
         field: str,
         limit: Limit,
-        zone: tzinfo,
+        calendar: Calendar,
         cadence: Cadence,
         incidents: IncidentTracker,
     ) -> None:
@@ -121,7 +121,7 @@ class LimitCheck:
         self._period_end_s: UtcSeconds = NEVER
         """The end of the schedule's period in which the incident opened."""
         self._cadence = cadence
-        self._schedule = schedule(limit.during, zone)
+        self._schedule = schedule(limit.during, calendar)
         self._incidents = incidents
 
     # What others ask

@@ -1,13 +1,13 @@
 """A device's limits and its alarms: a `LimitCheck` for each, kept through edits and restarts."""
 
 from collections.abc import Container, Mapping
-from datetime import tzinfo
 from itertools import count
 from math import inf
 
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from agent.config.calendar import Calendar
 from agent.config.detection import Bounds, DeviceSettings, Limit
 from agent.engine.cadence import Cadence
 from agent.engine.field import Fields
@@ -57,7 +57,7 @@ class Limits:
         self._restored, self._stopped_s = stored, stopped_s
         """The first `configure` gives these to the checks."""
 
-    def configure(self, settings: DeviceSettings, zone: tzinfo, now: DeviceTime) -> None:
+    def configure(self, settings: DeviceSettings, calendar: Calendar, now: DeviceTime) -> None:
         """Make the checks afresh, after the settings or the device's set of fields has changed."""
         before, fields = self._restored or self.stored(), self._fields.by_name
         limits = {name: [_ALARM] for name, field in fields.items() if field.kind == "alarm"}
@@ -67,7 +67,9 @@ class Limits:
         for name, of_field in limits.items():
             field = fields.get(self._sent_as(name))
             cadence = field.cadence if field else Cadence()
-            checks = [LimitCheck(name, each, zone, cadence, self._incidents) for each in of_field]
+            checks = [
+                LimitCheck(name, each, calendar, cadence, self._incidents) for each in of_field
+            ]
             for check in checks:
                 check.is_state = name in self._fields.states or check.limit.must_be is not None
             self._carry_on(checks, [each for each in before if each.field == name], now)

@@ -1,5 +1,6 @@
 """What comes out of the engine. Each event is, as JSON, the payload of an upstream message."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Literal, get_args
 
@@ -29,6 +30,25 @@ def utc(time_s: float) -> datetime:
 def resolved_id(incident: str) -> str:
     """The id of an incident's `resolved` message, which stays the same if that is sent again."""
     return f"{incident}-end"
+
+
+def joined_ids(incidents: Iterable[str]) -> str:
+    """Several ids as one word. `a-1,2,b-1` stands for `a-1`, `a-2` and `b-1`."""
+    parts, before = [], None
+    for incident in sorted(incidents):
+        run, _, number = incident.rpartition("-")
+        parts.append(number if run and run == before else incident)
+        before = run
+    return ",".join(parts)
+
+
+def split_ids(word: str) -> list[str]:
+    """The inverse of `joined_ids`. A single id gives a list of itself."""
+    incidents: list[str] = []
+    for part in word.split(","):
+        run = incidents[-1].rpartition("-")[0] if incidents and part.isdecimal() else ""
+        incidents.append(f"{run}-{part}" if run else part)
+    return incidents
 
 
 class Culprit(Struct, frozen=True):

@@ -32,5 +32,7 @@ def _office_of_site(path: Path) -> Office:
         notify=site.notify,
         http=site.http,
         timezone=site.timezone,
+        holidays=site.holidays,
+        closed=site.closed,
         state_dir=site.state_dir,
     )

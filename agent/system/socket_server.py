@@ -11,6 +11,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from dataclasses import dataclass
 
 from agent.system.log import sparingly, type_and_place
@@ -20,6 +21,8 @@ MAX_REQUEST_BYTES = 16_384
 MAX_UNSENT_BYTES = 2_000_000
 TIMEOUT_S = 30.0
 """The time allowed for a whole exchange, so that a client gains nothing by sending slowly."""
+LATE_REPLY_S = 60.0
+"""A reply that another thread makes may take this much longer."""
 
 CORE_SHARE = 0.2
 """Answering takes the interpreter lock from detection, so it gets this much of a core at most."""
@@ -32,24 +35,24 @@ class _Client:
     deadline_s: float
     request: bytes = b""
     unsent: memoryview | None = None
+    awaited: Future[bytes] | None = None
 
 
 class Server:
     def __init__(
         self,
         listener: socket.socket,
-        request_end: bytes,
-        answer: Callable[[bytes], bytes],
+        answer: Callable[[bytes], bytes | Future[bytes] | None],
         too_long: bytes,
     ) -> None:
-        """`listener` is a listening socket. `answer` is given a request without its `request_end`.
+        """`listener` is a listening socket. `answer` is given all that a client has sent so far.
 
+        It returns None until that is a whole request, and a Future for a reply that takes long.
         `too_long` is the reply to a request that has not ended within MAX_REQUEST_BYTES.
         """
         self.dropped = 0
         """How many clients were cut off: for being slow, for a long request, or to make room."""
         self._listener = listener
-        self._request_end = request_end
         self._answer = answer
         self._too_long = too_long
         self._clients: dict[socket.socket, _Client] = {}
@@ -86,13 +89,15 @@ class Server:
             connection.close()
 
     def _turn(self) -> None:
-        oldest = next(iter(self._clients.values()), None)
-        events = self._selector.select(oldest.deadline_s - time.monotonic() if oldest else None)
+        due_s = min((client.deadline_s for client in self._clients.values()), default=None)
+        events = self._selector.select(due_s and due_s - time.monotonic())
         ready = {key.fileobj for key, _ in events}
         # One client a turn, oldest first, so that CORE_SHARE is enforced after each.
         connection = next((each for each in self._clients if each in ready), None)
         if connection is not None:
             self._serve_client(connection, self._clients[connection])
+        elif self._wake_reader in ready:
+            self._take_late_replies()
         elif self._listener in ready:
             self._accept()
         self._drop_late_and_excess()
@@ -110,7 +115,13 @@ class Server:
 
     def _serve_client(self, connection: socket.socket, client: _Client) -> None:
         try:
-            if client.unsent is None:
+            if client.awaited and client.awaited.done():
+                client.unsent, client.awaited = memoryview(client.awaited.result()), None
+            if client.awaited:
+                # A client that waits has nothing more to say, unless it has gone.
+                if not connection.recv(MAX_REQUEST_BYTES):
+                    self._hang_up(connection)
+            elif client.unsent is None:
                 self._receive(connection, client)
             else:
                 client.unsent = client.unsent[connection.send(client.unsent) :]
@@ -126,15 +137,28 @@ class Server:
     def _receive(self, connection: socket.socket, client: _Client) -> None:
         received = connection.recv(MAX_REQUEST_BYTES - len(client.request))
         client.request += received
-        request, ended, _ = client.request.partition(self._request_end)
-        if ended:
-            client.unsent = memoryview(self._answer(request))
+        reply = self._answer(client.request)
+        if isinstance(reply, Future):
+            client.awaited, client.deadline_s = reply, client.deadline_s + LATE_REPLY_S
+            reply.add_done_callback(self._wake)
+        elif reply is not None:
+            client.unsent = memoryview(reply)
             self._selector.modify(connection, selectors.EVENT_WRITE)
         elif len(client.request) == MAX_REQUEST_BYTES:
             connection.send(self._too_long)
             self._drop(connection)
         elif not received:
             self._hang_up(connection)
+
+    def _wake(self, _reply: Future[bytes]) -> None:
+        with contextlib.suppress(OSError):
+            self._wake_writer.send(b".")
+
+    def _take_late_replies(self) -> None:
+        self._wake_reader.recv(MAX_CLIENTS)
+        for connection, client in self._clients.items():
+            if client.awaited and client.awaited.done():
+                self._selector.modify(connection, selectors.EVENT_WRITE)
 
     def _drop_late_and_excess(self) -> None:
         now_s = time.monotonic()

@@ -24,7 +24,8 @@ def site(text):
     ],
 )
 def test_the_holidays_are_those_of_the_time_zone_unless_they_are_named(text, region):
-    assert site(text).holiday_region == region
+    calendar = site(text).calendar()
+    assert (calendar.country if calendar.has_holidays else "none") == region
 
 
 def test_a_region_has_holidays_that_its_country_lacks():

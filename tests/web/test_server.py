@@ -140,7 +140,7 @@ def test_a_client_that_trickles_is_cut_off(serve, plant, monkeypatch):
 def test_replies_that_nobody_reads_are_not_hoarded():
     listener = socket.create_server(("127.0.0.1", 0))
     size = 20_000_000
-    server = server_module.Server(listener, b"\n", lambda _: bytes(size), b"")
+    server = server_module.Server(listener, lambda _: bytes(size), b"")
     server.start()
     with ExitStack() as stack:
         stack.callback(server.close)
