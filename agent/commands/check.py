@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import time
 from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
@@ -13,6 +14,7 @@ from agent.config.site import Site
 from agent.model.errors import AgentError, ConfigError
 from agent.model.text import printable
 from agent.mqtt.probe import ProbeStep, probe
+from agent.notify import rota
 from agent.notify.processes import try_each
 from agent.notify.wording import trial
 from agent.site_file import load_located_site, load_site, top_level_keys
@@ -44,6 +46,8 @@ def main(arguments: argparse.Namespace) -> int:
         print(f"{path}: no mistakes{role}", flush=True)
     elif not settings.notify:
         raise AgentError(f"{path}: there is no `notify` entry to test; add one with a `url`")
+    for warning in rota.warnings(settings.notify, settings.calendar(), time.time()):
+        print(f"{path}: warning: {printable(warning)}", flush=True)
     failed = []
     for finding in chain(
         probe(settings) if arguments.connect else (),
@@ -72,9 +76,9 @@ def _check_urls(entries: list[Notify], path: Path, *, as_written: bool) -> None:
     known = {i: entry for i, entry in enumerate(entries) if entry.url or not as_written}
     outcomes = try_each([(entry, None) for entry in known.values()])
     if mistakes := [
-        f"{path}: {entry.name(index)}: {outcome.why}"
+        f"{path}: {entry.name(index)}: {outcome.why or 'only ntfy has buttons'}"
         for (index, entry), outcome in zip(known.items(), outcomes, strict=True)
-        if outcome.result != "sent"
+        if outcome.result != "sent" or (entry.buttons and not outcome.service.answers)
     ]:
         raise ConfigError("\n".join(mistakes))
 

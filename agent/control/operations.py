@@ -6,6 +6,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
+from agent.control.answers import Answers
 from agent.control.backups import Backups
 from agent.control.context import Context
 from agent.control.device_commands import CommandOutcome, DeviceCommands
@@ -26,6 +27,7 @@ from agent.control.names import known_fields
 from agent.control.period import period
 from agent.control.requests import (
     Acknowledge,
+    Answer,
     Done,
     HistoryReply,
     ListHistory,
@@ -54,6 +56,7 @@ class Operations:
         self._recorder = recorder
         self._backups = backups
         self._commands = DeviceCommands(context, recorder)
+        self.answers = Answers(context, recorder, self.carry_out)
 
     def carry_out(self, request: RemoteRequest, origin: str | None = None) -> RemoteReply:
         """Carry out a request of the kinds that may come through the broker, and commit it.
@@ -75,6 +78,8 @@ class Operations:
                     return self._done(request, self._commands.acknowledge(request, origin), origin)
                 case SetMute():
                     return self._done(request, self._commands.mute(request), origin)
+                case Answer():
+                    return self.answers.take(request)
                 case Relearn():
                     return self._done(request, self._commands.relearn(request), origin)
         except Exception as error:

@@ -10,7 +10,10 @@ from concurrent.futures import Future
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
+from agent.control.answers import Answers
 from agent.control.context import Context
+from agent.control.requests import SheetReply, answer_of, expected_reply
+from agent.history.incident_sheet import IncidentSheet
 from agent.history.recorder import Recorder
 from agent.system.waker import Waker
 
@@ -54,7 +57,10 @@ class MainThread:
 class Queries:
     """What the web pages may ask. `agent.web.queries.DaemonQueries` describes each call."""
 
-    def __init__(self, main_thread: MainThread, context: Context, recorder: Recorder) -> None:
+    def __init__(
+        self, main_thread: MainThread, context: Context, recorder: Recorder, answers: Answers
+    ) -> None:
+        self._take_answer = main_thread.proxy(answers.take)
         self.status = main_thread.proxy(context.status)
         self.detail = main_thread.proxy(context.engine.detail)
         self.incidents = main_thread.proxy(recorder.incidents)
@@ -64,3 +70,6 @@ class Queries:
         self.actions = main_thread.proxy(recorder.actions)
         self.fields = main_thread.proxy(recorder.fields)
         self.series = main_thread.proxy(recorder.series)
+
+    def answer(self, keys: dict[str, object]) -> IncidentSheet:
+        return expected_reply(self._take_answer(answer_of(keys)), SheetReply).sheet

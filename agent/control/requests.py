@@ -4,13 +4,16 @@ A device is named as it was typed, and the daemon finds it, so that one exchange
 """
 
 from datetime import datetime
-from typing import Annotated, Protocol, TypeVar
+from typing import Annotated, Literal, Protocol, TypeVar
 
+import msgspec
 from msgspec import Meta, Struct
 
+from agent.history.incident_sheet import IncidentSheet
 from agent.history.types import Action, PastIncident, PastMute
 from agent.model.errors import AgentError
 from agent.model.status import Status
+from agent.notify.tokens import MAX_TOKEN_CHARS
 
 MAX_MUTE_S = 365 * 86_400
 MAX_NOTE = 500
@@ -58,7 +61,18 @@ class Relearn(Struct, frozen=True, tag="relearn"):
     device: Name
 
 
-RemoteRequest = ShowStatus | ListHistory | Acknowledge | SetMute | Relearn
+class Answer(Struct, frozen=True, tag="answer"):
+    """An answer to a notification. With no action, it only looks. The reply is a SheetReply."""
+
+    token: Annotated[str, Meta(max_length=MAX_TOKEN_CHARS)]
+    action: Literal["ack", "normal", "mute"] | None = None
+    by: Annotated[str, Meta(max_length=MAX_BY)] = ""
+    note: Note = ""
+    only: list[Name] | None = None
+    """The ids of those of the token's incidents that are meant, or None for all."""
+
+
+RemoteRequest = ShowStatus | ListHistory | Acknowledge | SetMute | Relearn | Answer
 """The requests that may come through the upstream broker."""
 
 
@@ -79,6 +93,10 @@ class HistoryReply(Struct, frozen=True, tag="history"):
     """The request for the next page."""
 
 
+class SheetReply(Struct, frozen=True, tag="sheet"):
+    sheet: IncidentSheet
+
+
 class Done(Struct, frozen=True, tag="done"):
     text: str
     """What was done, in sentences for the operator."""
@@ -89,7 +107,7 @@ class Refusal(Struct, frozen=True, tag="refusal"):
     """The cause and the fix."""
 
 
-RemoteReply = StatusReply | HistoryReply | Done | Refusal
+RemoteReply = StatusReply | HistoryReply | SheetReply | Done | Refusal
 
 _Reply = TypeVar("_Reply")
 
@@ -102,6 +120,17 @@ class Client(Protocol):
 
     def close(self) -> None:
         """Give up the connection, if one is kept."""
+
+
+def answer_of(keys: dict[str, object]) -> Answer:
+    """The request that a form describes. Raises AgentError."""
+    try:
+        return msgspec.convert(keys, Answer)
+    except msgspec.ValidationError:
+        raise AgentError(
+            f"An answer is ack, normal or mute. A name may have {MAX_BY} characters, and a note "
+            f"{MAX_NOTE}."
+        ) from None
 
 
 def expected_reply(reply: object, expected: type[_Reply]) -> _Reply:

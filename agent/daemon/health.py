@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Sequence
+from copy import deepcopy
 from math import inf
 
 from agent import VERSION
@@ -28,6 +29,8 @@ from agent.upstream.send_queue import SendQueue
 CPU_SHARE = 0.05
 """The share of the main thread's time that building the status may take. A status is reused for
 long enough to stay within this share, but for a second at most."""
+ENGINE_PROBLEMS_S = 120.0
+"""The engine's problems cost a whole status to find, so they may be this old in a notification."""
 
 
 class Health:
@@ -43,7 +46,8 @@ class Health:
         self.parts: Sequence[Part] = ()
         self.notify: Callable[[], list[NotifyStatus]] = list
         self.commands: Callable[[], CommandCounts | None] = lambda: None
-        """The daemon sets `parts`, `notify` and `commands` later: the parts need Health first."""
+        self.answers = CommandCounts()
+        """The daemon sets these four later, since the parts need Health first."""
         self._engine = engine
         self._store = store
         self._intake = intake
@@ -54,7 +58,7 @@ class Health:
         self._faults: dict[str, str] = {}
         self._engine_problems: list[str] = []
         self._status: Status | None = None
-        self._stale_s = -inf
+        self._stale_s = self._viewed_s = -inf
 
     def set_fault(self, part: str, text: str | None) -> None:
         """Log a fault, and show it until it is set to None."""
@@ -75,6 +79,18 @@ class Health:
             len(self._problems()),
         )
 
+    def own_problems(self) -> list[str]:
+        """What people are to be told of. The local broker's failure is an incident already."""
+        if time.monotonic() >= self._viewed_s + ENGINE_PROBLEMS_S:
+            self.recent_status()
+        site, problem = self._send_queue.site, self._upstream.problem or self._refusals.problem
+        upstream = (
+            [f"Upstream broker {site.upstream.address}: {problem}"]
+            if site.upstream and problem
+            else []
+        )
+        return self._problems() + self._engine_problems + upstream
+
     def forget_status(self) -> None:
         self._status = None
 
@@ -91,8 +107,9 @@ class Health:
         site, outbox, refusals = self._send_queue.site, self._send_queue.outbox, self._refusals
         for problem in set(view.problems).difference(self._engine_problems):
             sparingly(logging.WARNING, "engine", problem)
-        self._engine_problems = view.problems
+        self._engine_problems, self._viewed_s = view.problems, stamp.mono_s
         upstream_address = (site.upstream or site.local).address
+        takes_answers = site.http.url or any(entry.buttons for entry in site.notify)
         return Status(
             site=site.site,
             agent=site.agent,
@@ -116,6 +133,7 @@ class Health:
             devices=view.devices,
             notify=self.notify(),
             commands=self.commands(),
+            answers=deepcopy(self.answers) if takes_answers else None,
         )
 
     def _problems(self) -> list[str]:

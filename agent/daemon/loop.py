@@ -90,12 +90,15 @@ class Daemon:
         recorder = Recorder(site, engine, store, lambda: context.now)
         backups = Backups(context)
         operations = Operations(context, recorder, backups)
-        self._notifications = notifications = Notifications(site, engine, store)
+        self._notifications = notifications = Notifications(
+            context, operations.answers, self._health.own_problems, waker.wake
+        )
         copies = BrokerCopies(
             site, engine, store, self._intake, outbox.copies, recorder, self._resolve_never_stored
         )
         remote = RemoteCommands(site, self._upstream, self._send_queue, operations.carry_out)
         self._health.notify, self._health.commands = notifications.status, lambda: remote.counts
+        self._health.answers = operations.answers.counts
         self._parts: list[Part] = [copies, recorder, backups, notifications, remote]
         self._committer.parts = self._health.parts = self._parts
         self._commit()
@@ -105,7 +108,7 @@ class Daemon:
         self._servers = Servers(
             state_dir,
             main_thread.proxy(operations.carry_out_locally),
-            Queries(main_thread, context, recorder),
+            Queries(main_thread, context, recorder, operations.answers),
             self._health.set_fault,
         )
         self._servers.configure_http(site.http)

@@ -49,7 +49,7 @@ class Servers:
             from agent.web.http_server import HttpServer
 
             try:
-                self._http = HttpServer(http, gateway_routes(self._queries))
+                self._http = HttpServer(http, gateway_routes(self._queries, bool(http.url)))
             except OSError as error:
                 cause = f"cannot listen on {http.listen} ({error.strerror})"
                 self._set_fault("http", f"the status page {cause}; change http.listen, and reload")

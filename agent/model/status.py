@@ -47,7 +47,7 @@ class NotifyStatus(Struct, frozen=True):
 
 
 class CommandCounts(Struct):
-    """Messages on the commands topic since the agent started."""
+    """Messages on the commands topic, or answers to notifications, since the agent started."""
 
     accepted: int = 0
     refused: dict[str, int] = {}
@@ -74,6 +74,8 @@ class Status(Struct, frozen=True, kw_only=True):
     notify: list[NotifyStatus] = []
     commands: CommandCounts | None = None
     """The counts of remote commands, or None while those are switched off."""
+    answers: CommandCounts | None = None
+    """The counts of answers to notifications, or None without `http.url` and `buttons`."""
 
 
 class Headline(Struct, frozen=True):

@@ -1,133 +1,193 @@
-"""Tells every `notify` entry of what opens and ends, and retries what fails.
+"""Tells every `notify` entry of what opens and ends, and hands on the taps that answer it.
 
-The notifier has no thread and no database. Its caller calls `turn` by `due_s`, and stores what
-`pop_changes` returns.
+The notifier has no database. Its caller calls `turn` by `due_s`, and stores what `pop_changes`
+returns.
 """
 
-import logging
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from math import inf
 
+import msgspec
 from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
+from agent.config.credentials import CredentialError, notify_url
 from agent.config.notify import Notify
+from agent.config.office import Office
+from agent.config.site import Site
 from agent.model.clocks import GatewayTime
 from agent.model.events import Incident, Resolution
 from agent.model.status import NotifyStatus
-from agent.notify import stored
-from agent.notify.policy import MAX_TRACKED, Policy
+from agent.notify import stored, wording
+from agent.notify.address import Address
+from agent.notify.answering import BUTTONS, with_answers
+from agent.notify.policy import Policy
 from agent.notify.processes import POLL_S, ChildProcesses
-from agent.notify.types import Notice, NoticeBatch, SendOutcome, TrackedNotice
-from agent.notify.wording import ending_summary, incident_notice, notification
-from agent.system.clock import Backoff
-from agent.system.log import log, sparingly
+from agent.notify.stored import StoredAddress
+from agent.notify.taps import Place, TapReader
+from agent.notify.types import Notice, NoticeBatch, Notification, TrackedNotice, Watcher
+from agent.system.log import log
 
-# The pause after a failed try doubles from the first of these to the second.
-FIRST_PAUSE_S, LONGEST_PAUSE_S = 2.0, 120.0
-SLOW_S = 15.0
-"""A try that takes longer than this shows as a problem in the status."""
-PARTIAL_TRIES = 3
-"""After this many tries that reach only some recipients, a notification counts as delivered.
-Otherwise one bad recipient would make the others get it again and again."""
+URL_FILES_S = 30.0
+"""How often each `url_file` is read, in case it has got another URL."""
+OFFICE_AFTER_S = 300.0
+"""In the office, the `after` of an entry that has none. Incidents do not wait for it."""
+
+
+class Tap(Struct, frozen=True):
+    """A tap on one of ntfy's buttons. Nothing of it has been verified."""
+
+    action: str
+    token: str
+    by: str
+    """All that is known of who tapped."""
+    address: str
+    place: Place
+
+
+class _Saved(Struct):
+    """What one recipient's records hold."""
+
+    address: StoredAddress = msgspec.field(default_factory=StoredAddress)
+    items: list[TrackedNotice] = []
 
 
 class Notifier:
     def __init__(
         self,
-        entries: list[Notify],
-        origin: str,
-        current: Callable[[], Iterable[Notice]],
+        settings: Site | Office,
+        watcher: Watcher,
         now: GatewayTime,
         saved: Iterable[tuple[str, bytes]],
-        default_after_s: float = 0.0,
+        wake: Callable[[], None] = lambda: None,
     ) -> None:
-        """`origin`, such as the site's name, begins each title.
+        """`saved` holds what `pop_changes` gave in earlier runs.
 
-        `current` gives all the notices that are open now. Acknowledgements, mutes and values are
-        read from it whenever something is due. `saved` holds what `pop_changes` gave in earlier
-        runs. `default_after_s` is the `after` of an entry that sets none.
+        Another thread calls `wake` when `pop_taps` has something to give.
         """
-        self._current = current
-        self._default_after_s = default_after_s
+        self._watcher, self._wake = watcher, wake
         self._children = ChildProcesses()
-        self._addresses: dict[str, _Address] = {}
+        self._addresses: dict[str, Address] = {}
+        self._readers: dict[str, TapReader] = {}
+        """By the key of the first address that has their topic."""
         self._changes: dict[str, bytes | None] = {}
-        self._poll_s = inf
-        self._set_addresses(entries, origin, self._restore(saved, now))
+        self._poll_s = self._url_files_s = inf
+        self._urls: dict[str, str] = {}
+        """The URL that each `url_file` last held."""
+        self._set_addresses(settings, self._restore(saved, now))
 
     @property
     def due_s(self) -> float:
         if self._must_reconcile:
             return 0.0
-        return min([self._poll_s, *(address.due_s for address in self._addresses.values())])
+        dues_s = (address.due_s for address in self._addresses.values())
+        return min(self._poll_s, self._url_files_s, *dues_s)
+
+    def told(self) -> Iterable[Notice]:
+        """The notices that some recipient holds to be open."""
+        tracked = (item for policy in self._policies() for item in policy.tracked.values())
+        return {item.notice.id: item.notice for item in tracked if not item.has_ended}.values()
 
     def add(self, incident: Incident, now: GatewayTime) -> None:
         """Pass in one of the engine's incident messages, whether it opens or resolves."""
         if incident.resolution is UNSET:
-            self.opened(incident_notice(incident), now)
+            self.opened(wording.incident_notice(incident), now)
         else:
-            self.ended(incident.incident, ending_summary(incident), now, incident.resolution)
+            summary = wording.ending_summary(incident)
+            self.ended(incident.incident, summary, now, incident.resolution)
 
     def opened(self, notice: Notice, now: GatewayTime) -> None:
         for address in self._addresses.values():
-            address.policy.track(TrackedNotice(notice, now.mono_s))
+            # An address is not told of its own failure.
+            if not (notice.kind == "problem" and f" {address.name}" in notice.summary):
+                for policy in address.policies:
+                    policy.track(TrackedNotice(notice, now.mono_s))
 
     def assume_told(self, opened: Incident, now: GatewayTime) -> None:
         """Pass in the `open` message of an incident that was never stored, so its end is told."""
         opened_s = now.mono_s - max(now.utc_s - opened.time.timestamp(), 0)
-        for address in self._addresses.values():
-            address.policy.assume_told(incident_notice(opened), opened_s, now.mono_s)
+        for policy in self._policies():
+            policy.assume_told(wording.incident_notice(opened), opened_s, now.mono_s)
 
     def ended(
         self, notice_id: str, summary: str, now: GatewayTime, resolution: Resolution = "recovered"
     ) -> None:
-        for address in self._addresses.values():
-            address.policy.end(notice_id, summary, resolution, now.mono_s)
+        for policy in self._policies():
+            policy.end(notice_id, summary, resolution, now)
 
     def turn(self, now: GatewayTime) -> None:
         """Collect the outcomes of tries, and start those that are due.
 
         Every opening and ending so far must have been passed in first, so that the notifier agrees
-        with `current`.
+        with its watcher.
         """
-        now_s, children, addresses = now.mono_s, self._children, self._addresses.values()
+        now_s, children = now.mono_s, self._children
         if now_s < self.due_s:
             return
+        outcomes = children.collect(now_s)
+        for address in self._addresses.values():
+            address.apply_outcomes(outcomes, now_s)
+        if self._targets(self._settings.notify) != self._last_targets:
+            self.reconfigure(self._settings)
+        self._url_files_s = now_s + URL_FILES_S if self._has_url_files else inf
         if self._must_reconcile:
             self._reconcile(now)
-        outcomes = children.collect(now_s)
-        for address in addresses:
-            address.apply_outcomes(outcomes, now_s)
-        if due := [address for address in addresses if address.due_s <= now_s]:
-            still_open = {notice.id: notice for notice in self._current()}
+        self._follow_buttons()
+        if due := [address for address in self._addresses.values() if address.due_s <= now_s]:
+            still_open = {notice.id: notice for notice in self._watcher.notices()}
             for address in due:
-                address.send(children, self._origin, still_open, now_s)
+                address.send(children, partial(self._write, still_open), still_open, now)
         children.end_idle()
         self._poll_s = now_s + POLL_S if children.is_busy else inf
 
-    def reconfigure(self, entries: list[Notify], origin: str) -> None:
-        before = {key: list(x.policy.tracked.values()) for key, x in self._addresses.items()}
-        self._set_addresses(entries, origin, before)
+    def reconfigure(self, settings: Site | Office) -> None:
+        before = {
+            key: _Saved(address.stored(policy), list(policy.tracked.values()))
+            for key, address, policy in self._by_record()
+        }
+        self._set_addresses(settings, before)
+
+    def pop_taps(self) -> Iterator[Tap]:
+        """The taps that have come. Call `confirm` for each whose token is good."""
+        for key, reader in self._readers.items():
+            for place, text in reader.pop():
+                action, token, word, *_ = *text.split(), "", "", ""
+                if action in BUTTONS and word == self._reader_word and key in self._addresses:
+                    yield Tap(action, token, f"a tap on {self._addresses[key].name}", key, place)
+
+    def confirm(self, tap: Tap, text: str, now: GatewayTime) -> None:
+        """Say in the topic what came of a tap. It is tried once, since it wakes nobody."""
+        if address := self._addresses.get(tap.address):
+            address.tap = tap.place.time_s, tap.place.id
+            address.recipients[0].policy.changed.add("")
+            self._children.start(
+                address.entry, wording.confirmation(self._origin, text), now.mono_s
+            )
+            self._poll_s = now.mono_s
 
     def pop_changes(self, now: GatewayTime) -> list[tuple[str, bytes | None]]:
         """The records that have changed since the last call, by key. A None value deletes one."""
         changes, self._changes = self._changes, {}
-        for key, address in self._addresses.items():
-            policy = address.policy
+        for key, address, policy in self._by_record():
             while policy.changed:
-                item = policy.tracked.get(notice_id := policy.changed.pop())
-                changes[f"{key}/{notice_id}"] = stored.pack(item, now) if item else None
+                if notice_id := policy.changed.pop():
+                    item = policy.tracked.get(notice_id)
+                    changes[f"{key}/{notice_id}"] = stored.pack(item, now) if item else None
+                else:
+                    changes[key] = msgspec.json.encode(address.stored(policy))
         return list(changes.items())
 
     def problems(self) -> list[str]:
-        return [
-            f"cannot deliver to {address.name}: {problem}"
-            for address in self._addresses.values()
-            if (problem := address.problem)
-        ]
+        found = []
+        for key, address in self._addresses.items():
+            if problem := address.problem:
+                found.append(f"cannot deliver to {address.name}: {problem}")
+            elif key in self._readers and (problem := self._readers[key].problem):
+                found.append(f"cannot read the buttons of {address.name}: {problem}")
+        return found
 
     def status(self) -> list[NotifyStatus]:
         return [address.status(time.monotonic()) for address in self._addresses.values()]
@@ -139,174 +199,140 @@ class Notifier:
         for address in self._addresses.values():
             address.apply_outcomes(outcomes, now_s)
         self._children.close()
+        for reader in self._readers.values():
+            reader.close()
 
-    def _restore(
-        self, saved: Iterable[tuple[str, bytes]], now: GatewayTime
-    ) -> dict[str, list[TrackedNotice]]:
-        found: defaultdict[str, list[TrackedNotice]] = defaultdict(list)
+    # Sending
+
+    def _write(
+        self, still_open: Mapping[str, Notice], entry: Notify, batch: NoticeBatch, given_up: int
+    ) -> Notification:
+        if batch.occasion == "digest":
+            overview = self._watcher.overview()
+            muted, unheard = (
+                {device: text for device, text in each.items() if entry.covers(device)}
+                for each in (overview.muted, overview.unheard)
+            )
+            overview = replace(overview, muted=muted, unheard=unheard)
+            text = wording.digest(batch, self._origin, overview, given_up)
+        else:
+            text = wording.notification(batch, self._origin, still_open.values(), given_up)
+        reader = self._reader_word if entry.buttons else None
+        return with_answers(text, batch, self._watcher, self._settings.http.url, reader)
+
+    def _follow_buttons(self) -> None:
+        """Keep one reader for each topic to which an address's buttons post."""
+        wanted = {
+            topic: key
+            for key, address in reversed(self._addresses.items())
+            if address.entry.buttons and address.service and (topic := address.service.answers)
+        }
+        for key, reader in list(self._readers.items()):
+            if wanted.get(reader.topic) != key:
+                self._readers.pop(key).close()
+        for topic, key in wanted.items():
+            if key not in self._readers:
+                after = self._addresses[key].tap
+                self._readers[key] = TapReader(topic, Place(*after) if after else None, self._wake)
+
+    def _reconcile(self, now: GatewayTime) -> None:
+        """Tell a new address of what is already open, and end notices that the watcher lacks."""
+        self._must_reconcile = False
+        still_open = {notice.id: notice for notice in self._watcher.notices()}
+        for notice in still_open.values():
+            self.opened(notice, now)
+        for notice in [each for each in self.told() if each.id not in still_open]:
+            summary = f"{notice.name}: this is no longer followed, and how it ended is not known"
+            self.ended(notice.id, summary, now, "retired")
+
+    # Addresses and their records
+
+    def _policies(self) -> Iterator[Policy]:
+        return (policy for address in self._addresses.values() for policy in address.policies)
+
+    def _by_record(self) -> Iterator[tuple[str, Address, Policy]]:
+        for key, address in self._addresses.items():
+            for place, policy in enumerate(address.policies):
+                yield f"{key}+{place}" if place else key, address, policy
+
+    def _restore(self, saved: Iterable[tuple[str, bytes]], now: GatewayTime) -> dict[str, _Saved]:
+        found: defaultdict[str, _Saved] = defaultdict(_Saved)
         for row_key, packed in saved:
             key, _, notice_id = row_key.partition("/")
             try:
-                found[key] += [stored.unpack(notice_id, packed, now)] if notice_id else []
+                if notice_id:
+                    found[key].items.append(stored.unpack(notice_id, packed, now))
+                else:
+                    found[key].address = msgspec.json.decode(packed, type=StoredAddress)
             except ValueError:
                 log.error("a stored notification is damaged, and was left out")
                 self._changes[row_key] = None
         return dict(found)
 
-    def _set_addresses(
-        self, entries: list[Notify], origin: str, before: dict[str, list[TrackedNotice]]
-    ) -> None:
-        """Make an address for each entry. `before` has what each tracked until now, by its key."""
-        self._origin, self._must_reconcile = origin, bool(entries)
-        keys, running = stored.address_keys(entries), self._addresses
-        orphans = [x for key in before if key not in keys for x in self._remove(key, before[key])]
+    def _targets(self, entries: list[Notify]) -> list[str]:
+        """Each entry's URL. For a file that cannot be read, its last URL, or else its own name."""
+        for entry in entries:
+            try:
+                self._urls |= {entry.url_file: notify_url(entry)} if entry.url_file else {}
+            except CredentialError:
+                continue
+        return [x.url or self._urls.get(x.url_file or "", x.url_file or "") for x in entries]
+
+    def _set_addresses(self, settings: Site | Office, before: dict[str, _Saved]) -> None:
+        """Make an address for each entry. `before` has what each recipient has tracked so far."""
+        entries, calendar, is_site = (
+            settings.notify,
+            settings.calendar(),
+            isinstance(settings, Site),
+        )
+        self._settings, self._must_reconcile = settings, bool(entries)
+        self._origin = settings.site if isinstance(settings, Site) else ""
+        # A gateway and the office may share a topic, and must not both act on one tap.
+        self._reader_word = "gateway" if is_site else "office"
+        self._has_url_files = any(entry.url_file for entry in entries)
+        self._last_targets = self._targets(entries)
+        keys = stored.address_keys(entries, self._last_targets)
+        # Format 2 knew an address with a `url_file` by the file's name.
+        by_file = stored.address_keys(entries, [x.url or x.url_file or "" for x in entries])
+        running = {
+            key: self._addresses[key]
+            for key, entry in zip(keys, entries, strict=True)
+            if key in self._addresses
+            and bool(self._addresses[key].entry.digest) == bool(entry.digest)
+        }
+        gone = {key: each for key, each in before.items() if key.partition("+")[0] not in keys}
+        for key, _, policy in self._by_record():
+            if key in gone:
+                self._changes |= dict.fromkeys(f"{key}/{each}" for each in policy.changed if each)
+        for key, each in gone.items():
+            self._changes |= dict.fromkeys([key, *(f"{key}/{x.notice.id}" for x in each.items)])
+        before = before | {
+            new: gone.pop(old) for new, old in zip(keys, by_file, strict=True) if old in gone
+        }
+        orphans = [item for each in gone.values() for item in each.items]
         self._addresses = {}
         for index, (key, entry) in enumerate(zip(keys, entries, strict=True)):
             address = running.get(key) or self._new_address(key, entry, before, orphans)
-            address.name = entry.name(index)
-            address.policy.reconfigure(entry)
-            address.reset()
+            address.reconfigure(entry.name(index), entry, calendar)
             self._addresses[key] = address
         waiting = {item.notice.id for item in orphans if item.occasion != "reminder"}
-        if lost := waiting.difference(*(x.policy.tracked for x in self._addresses.values())):
+        if lost := waiting.difference(*(policy.tracked for policy in self._policies())):
             log.warning("%d incidents go untold, as their notify entry was removed", len(lost))
 
     def _new_address(
-        self,
-        key: str,
-        entry: Notify,
-        before: dict[str, list[TrackedNotice]],
-        orphans: list[TrackedNotice],
-    ) -> "_Address":
-        policy = Policy(entry, self._default_after_s)
-        if key in before:
-            policy.tracked = {item.notice.id: item for item in before[key]}
-        else:
-            self._changes[key] = b"{}"
-            # A URL that was corrected is a new address. It takes over what waited for the old one.
-            for item in orphans:
-                if policy.wants(item.notice):
-                    policy.track(replace(item, told_s=item.told_s if item.has_ended else None))
-        return _Address("", policy)
-
-    def _remove(self, key: str, items: list[TrackedNotice]) -> list[TrackedNotice]:
-        """Delete the records of an address that is no longer configured. Returns `items`."""
-        unsaved = self._addresses[key].policy.changed if key in self._addresses else set()
-        ids = unsaved.union(item.notice.id for item in items)
-        self._changes |= dict.fromkeys([key, *(f"{key}/{notice_id}" for notice_id in ids)])
-        return items
-
-    def _reconcile(self, now: GatewayTime) -> None:
-        """Tell a new address of what is already open, and end notices that `current` lacks."""
-        self._must_reconcile = False
-        still_open = {notice.id: notice for notice in self._current()}
-        for notice in still_open.values():
-            self.opened(notice, now)
-        tracked = [x for each in self._addresses.values() for x in each.policy.tracked.values()]
-        for notice in (item.notice for item in tracked if item.notice.id not in still_open):
-            summary = f"{notice.name}: this is no longer followed, and how it ended is not known"
-            self.ended(notice.id, summary, now, "retired")
-
-
-class _Try(Struct, frozen=True):
-    """A notification that the child process is sending, as the job of this `number`."""
-
-    number: int
-    batch: NoticeBatch
-    title: str
-    started_s: float
-    dropped: int
-    """`Policy.dropped` when the text was written, which is as far as the text reports drops."""
-
-
-class _Address:
-    """One `notify` entry at work: its try in progress, the pause after a failure, and its problem.
-
-    It sends one notification at a time, so that an ending never overtakes its opening.
-    """
-
-    def __init__(self, name: str, policy: Policy) -> None:
-        self.name = name
-        self.policy = policy
-        self._try: _Try | None = None
-        self._backoff = Backoff(FIRST_PAUSE_S, LONGEST_PAUSE_S)
-        self._retry_s = -inf
-        self._must_check_url = True
-        self._url_check: int | None = None
-        """The number of the job that asks whether Apprise can use the URL."""
-        self._url_problem: str | None = None
-        self._failure: str | None = None
-        self._refusals = self._partial_tries = self._sent = self._dropped_and_told = 0
-
-    @property
-    def due_s(self) -> float:
-        return inf if self._try else max(self.policy.due_s, self._retry_s)
-
-    @property
-    def problem(self) -> str | None:
-        failure = self._failure or self._url_problem
-        problems = [failure] if failure else []
-        if self.policy.dropped > self._dropped_and_told:
-            problems.append(f"over {MAX_TRACKED:,} incidents wait, so the oldest are given up")
-        return "; ".join(problems) or None
-
-    def status(self, now_s: float) -> NotifyStatus:
-        policy = self.policy
-        return NotifyStatus(
-            self.name, policy.waiting(now_s), self._sent, policy.dropped, self.problem
-        )
-
-    def reset(self) -> None:
-        """Forget the last failure and its pause, and check the URL again at the next `send`."""
-        self._retry_s, self._must_check_url, self._failure = -inf, True, None
-        self._backoff.reset()
-
-    def send(
-        self, children: ChildProcesses, origin: str, still_open: Mapping[str, Notice], now_s: float
-    ) -> None:
-        if self._must_check_url:
-            # The URL is checked at once, so that a typo does not wait for the first incident.
-            self._must_check_url = False
-            self._url_check = children.start(self.policy.entry, None, now_s)
-        if batches := self.policy.batches(now_s, still_open):
-            # A text that the service refuses must not block those behind it.
-            batch, dropped = batches[self._refusals % len(batches)], self.policy.dropped
-            text = notification(
-                batch, origin, still_open.values(), dropped - self._dropped_and_told
-            )
-            number = children.start(self.policy.entry, text, now_s)
-            self._try = _Try(number, batch, text.title, now_s, dropped)
-
-    def apply_outcomes(self, outcomes: Mapping[int, SendOutcome], now_s: float) -> None:
-        """Act on the outcomes of this address's own jobs. `outcomes` has all, by job number."""
-        if self._url_check is not None and self._url_check in outcomes:
-            self._url_problem = outcomes[self._url_check].why or None
-            if self._url_problem is not None:
-                log.error("cannot deliver to %s: %s", self.name, self._url_problem)
-        if (attempt := self._try) is None:
-            return
-        if (outcome := outcomes.get(attempt.number)) is None:
-            if self._failure is None and now_s - attempt.started_s > SLOW_S:
-                self._fail(f"it has not answered in {SLOW_S:g} s")
-            return
-        self._try = None
-        if outcome.result == "sent":
-            if self._failure is not None:
-                sparingly(logging.INFO, "notify recovered", f"{self.name} works again")
-            self._failure, self._url_problem, self._partial_tries = None, None, 0
-        else:
-            self._fail(outcome.why)
-            self._refusals += outcome.result == "refused"
-            self._partial_tries += outcome.result == "partly sent"
-            if outcome.result != "partly sent" or self._partial_tries < PARTIAL_TRIES:
-                self._retry_s = now_s + self._backoff.pause_s()
-                return
-        self.policy.mark_delivered(attempt.batch, now_s)
-        self._sent, self._refusals, self._dropped_and_told = self._sent + 1, 0, attempt.dropped
-        self._backoff.reset()
-        log.info("notified %s: %s", self.name, attempt.title)
-
-    def _fail(self, why: str) -> None:
-        if why != self._failure:
-            sparingly(logging.WARNING, "notify failed", f"cannot deliver to {self.name}: {why}")
-        self._failure = why
+        self, key: str, entry: Notify, before: dict[str, _Saved], orphans: list[TrackedNotice]
+    ) -> Address:
+        after_s = OFFICE_AFTER_S if isinstance(self._settings, Office) else 0.0
+        saved = before.get(key, _Saved())
+        address = Address(entry, self._settings.calendar(), after_s, saved.address)
+        first = address.recipients[0].policy
+        first.tracked = {item.notice.id: item for item in saved.items}
+        while further := before.get(f"{key}+{len(address.recipients)}"):
+            policy = address.add_recipient(further.address)
+            policy.tracked = {item.notice.id: item for item in further.items}
+        # A URL that was corrected is a new address. It takes over what waited for the old one.
+        for item in orphans if key not in before else ():
+            if first.wants(item.notice):
+                first.track(replace(item, told_s=item.told_s if item.has_ended else None))
+        first.changed |= {"", *first.tracked}
+        return address

@@ -18,8 +18,8 @@ from agent.config.notify import Notify
 from agent.notify.types import Job, Notification, SendOutcome
 
 POLL_S = 0.1
-TIMEOUT_S = 120.0
-"""How long a job may take, with the child's start. Apprise's socket timeouts are much shorter."""
+TIMEOUT_S = 180.0
+"""How long a job may take, with the child's start. Apprise's socket timeouts are shorter."""
 
 
 class ChildProcesses:
@@ -32,11 +32,17 @@ class ChildProcesses:
     def is_busy(self) -> bool:
         return bool(self._children or self._failed_at_once)
 
-    def start(self, entry: Notify, notification: Notification | None, now_s: float) -> int:
+    def start(
+        self,
+        entry: Notify,
+        notification: Notification | None,
+        now_s: float,
+        recipient: int | None = None,
+    ) -> int:
         """Start a job. Returns the number under which `collect` gives its outcome."""
         number = next(self._numbers)
         try:
-            job = Job(number, notify_url(entry), notification)
+            job = Job(number, notify_url(entry), notification, recipient)
             if not self._children or not self._children[-1].accepts_jobs:
                 self._children.append(_Child())
             self._children[-1].add(job, now_s + TIMEOUT_S)
@@ -113,7 +119,7 @@ class _Child:
                 # Only the end of the process frees a thread that hangs.
                 self.accepts_jobs = False
                 del self.deadlines_s[number]
-                yield number, SendOutcome("failed", why)
+                yield number, SendOutcome("unsure" if is_alive else "failed", why)
 
     def end(self) -> None:
         self._socket.close()

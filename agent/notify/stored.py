@@ -1,8 +1,9 @@
-"""How far each address has been told of each notice, as it is stored.
+"""How far each recipient has been told of each notice, as it is stored.
 
 The daemon keeps these records in the `notifications` table, and `fleet` in its own state. A key is
 `ADDRESS/NOTICE`, where ADDRESS comes from `address_keys`, and the value is a StoredNotice as JSON.
-A key with no notice only says that the address was configured.
+A key with no notice holds a StoredAddress. For an address's further recipients, `+1`, `+2` and so
+on follow ADDRESS.
 
 Times are stored as UTC and used as monotonic, so a step of the clock moves no deadline.
 """
@@ -34,17 +35,38 @@ class StoredNotice(Struct, omit_defaults=True):
     """When its opening, or the latest reminder, was delivered."""
     ending: tuple[str, Resolution, float] | None = None
     """The summary, the resolution and the time of an ending that is still to be delivered."""
+    thread: str | None = None
 
 
-def address_keys(entries: list[Notify]) -> list[str]:
-    """A key for each entry that does not depend on their order, and does not give away the URL."""
+class StoredAddress(Struct, omit_defaults=True):
+    """What is stored of an address besides its notices."""
+
+    digested: float | None = None
+    """The UTC time for which its last digest was sent."""
+    tap: tuple[int, str] | None = None
+    """The place in ntfy's topic of the last tap that was answered."""
+
+
+def address_keys(entries: list[Notify], targets: list[str]) -> list[str]:
+    """A key for each entry that does not depend on their order, and does not give away the URL.
+
+    `targets` has each entry's URL or, if that cannot be read, the name of its file.
+    """
+
+    def rank(index: int) -> tuple[object, ...]:
+        entry = entries[index]
+        return (
+            bool(entry.digest),
+            entry.devices,
+            entry.severity,
+            entry.after or 0,
+            str(entry.during),
+        )
+
     keys = [""] * len(entries)
     # Entries that share a URL are numbered in the order of their settings.
-    ranked = sorted(
-        enumerate(entries), key=lambda x: (x[1].devices, x[1].severity, x[1].after or 0)
-    )
-    for index, entry in ranked:
-        target = (entry.url or entry.url_file or "").encode()
+    for index in sorted(range(len(entries)), key=rank):
+        target = targets[index].encode()
         # The hash is slow, so that a password in the URL cannot be guessed quickly from a backup.
         digest = hashlib.pbkdf2_hmac("sha256", target, b"stare-agent notify", 10_000).hex()[:12]
         keys[index] = f"{digest}-{sum(key.startswith(digest) for key in keys)}"
@@ -67,6 +89,7 @@ def pack(item: TrackedNotice, now: GatewayTime) -> bytes:
         immediate=notice.immediate,
         told=None if item.told_s is None else item.told_s + offset_s,
         ending=ending,
+        thread=item.thread,
     )
     return msgspec.json.encode(stored)
 
@@ -91,7 +114,7 @@ def unpack(notice_id: str, packed: bytes, now: GatewayTime) -> TrackedNotice:
         immediate=stored.immediate,
     )
     told_s = None if stored.told is None else monotonic(stored.told)
-    item = TrackedNotice(notice, monotonic(stored.opened), told_s)
+    item = TrackedNotice(notice, monotonic(stored.opened), told_s, thread=stored.thread)
     if stored.ending is not None:
         item.ending_summary, item.resolution, ended_utc_s = stored.ending
         item.ended_s = monotonic(ended_utc_s)

@@ -90,6 +90,8 @@ def _gateway(status: Status) -> list[_Row]:
         if by_reason:
             rows.append([text(fate), text(reasons(by_reason))])
     rows += ([text(each.address), _notify(each)] for each in status.notify)
+    if status.answers is not None:
+        rows.append([text("Answers"), _commands(status.answers)])
     if status.commands is not None:
         rows.append([text("Remote commands"), _commands(status.commands)])
     return rows

@@ -2,10 +2,12 @@
 
 import importlib
 from collections.abc import Callable
+from functools import partial
 from math import inf
 
 import msgspec
 
+from agent.config.display import ANSWER_PATH
 from agent.config.section import Duration
 from agent.history.types import MAX_PAGE, Selection
 from agent.web.http_server import JSON, BadQuery, Request, Response, Routes
@@ -14,7 +16,7 @@ from agent.web.prometheus import CONTENT_TYPE
 from agent.web.queries import DaemonQueries
 
 
-def gateway_routes(queries: DaemonQueries) -> Routes:
+def gateway_routes(queries: DaemonQueries, takes_answers: bool = False) -> Routes:
     def page(path: str, module: str, function: str) -> Callable[[Request], Response]:
         # The pages take a few megabytes, so they are imported when someone first looks at one.
         def route(request: Request) -> Response:
@@ -30,7 +32,14 @@ def gateway_routes(queries: DaemonQueries) -> Routes:
         queries.status()  # raises TimeoutError, and so gives a 503, if the main loop hangs
         return Response(b"ok\n")
 
+    def answer(request: Request, *, is_posted: bool = False) -> Response:
+        from agent.web.answer_page import answer_page
+
+        return answer_page(queries.answer, request.query, is_posted=is_posted)
+
+    answers: Routes = {ANSWER_PATH: answer, f"POST {ANSWER_PATH}": partial(answer, is_posted=True)}
     return {
+        **(answers if takes_answers else {}),
         "/": page("./", "status_page", "status_page"),
         "/incidents": page("incidents", "status_page", "incidents_page"),
         "/mutes": page("mutes", "status_page", "mutes_page"),

@@ -101,9 +101,13 @@ def _people(status: Status) -> Iterator[str]:
     yield by_address("notify_waiting", "Notifications not yet delivered.", lambda a: a.waiting)
     yield by_address("notify_sent_total", "Notifications delivered.", lambda a: a.sent)
     yield by_address("notify_dropped_total", "Incidents given up.", lambda a: a.dropped)
-    commands = status.commands or CommandCounts()
-    outcomes = {"accepted": commands.accepted, "refused": sum(commands.refused.values())}
-    yield _labelled("remote_commands_total", "Messages on the commands topic.", "outcome", outcomes)
+    for name, meaning, counts in (
+        ("remote_commands_total", "Messages on the commands topic.", status.commands),
+        ("answers_total", "Answers to notifications, and refused tokens.", status.answers),
+    ):
+        counts = counts or CommandCounts()
+        outcomes = {"accepted": counts.accepted, "refused": sum(counts.refused.values())}
+        yield _labelled(name, meaning, "outcome", outcomes)
 
 
 def _with_zeros(keys: Iterable[str], counts: Mapping[str, int]) -> dict[str, int]:

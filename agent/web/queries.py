@@ -2,6 +2,7 @@
 
 from typing import Protocol
 
+from agent.history.incident_sheet import IncidentSheet
 from agent.history.types import Action, Page, PastIncident, PastLimits, PastMute, Selection, Series
 from agent.model.status import Status
 from agent.model.views import DeviceDetail
@@ -17,6 +18,9 @@ class DaemonQueries(Protocol):
 
     def status(self) -> Status:
         """The gateway's status, which may be up to a second old."""
+
+    def answer(self, keys: dict[str, object]) -> IncidentSheet:
+        """Take the keys of an answer to a notification. Raises AgentError if it is refused."""
 
     def detail(self, device: str) -> DeviceDetail | None:
         """What the engine knows of a device, or None if it does not know the device.

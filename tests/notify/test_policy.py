@@ -1,114 +1,18 @@
 """What is sent and when, through the whole notifier, with a made-up clock and no child process."""
 
-import itertools
 import random
 
 import pytest
-from msgspec.structs import replace
 
-from agent.config.notify import Notify
-from agent.config.site import build
-from agent.model.clocks import GatewayTime
 from agent.model.events import BROKER_SCOPE, Incident, source_scope, utc
-from agent.notify import notifier, policy
-from agent.notify.types import Notice, SendOutcome
-
-HOUR = 3600
-
-
-class Surroundings:
-    """A notifier with its clock, its disk, its engine and its child processes."""
-
-    is_busy = property(lambda self: bool(self.outcomes))
-
-    def __init__(self, entries):
-        self.mono_s, self.utc_s = 0.0, 1.8e9
-        self.disk, self.open, self.sent, self.outcomes = {}, {}, [], {}
-        self.answer = lambda url, text: SendOutcome("sent")
-        self.numbers = itertools.count()
-        self.entries = entries
-
-    @property
-    def now(self):
-        return GatewayTime(self.mono_s, self.utc_s)
-
-    def restart(self, entries=None, clock_step_s=0):
-        self.entries = entries or self.entries
-        self.mono_s, self.utc_s, self.outcomes = 50.0, self.utc_s + clock_step_s, {}
-        saved = list(self.disk.items())
-        self.notifier = notifier.Notifier(self.built(), "north", self.open.values, self.now, saved)
-        return self.run(0)
-
-    def reload(self, entries):
-        self.entries = entries
-        self.notifier.reconfigure(self.built(), "north")
-
-    def built(self):
-        return [build({"url": "json://a"} | entry, Notify) for entry in self.entries]
-
-    def opens(self, name, device=None, **keys):
-        keys = {"what": "limit broken", "severity": "critical", "summary": f"{name} is warm"} | keys
-        self.open[name] = Notice(id=name, device=device or name, name=device or name, **keys)
-        self.notifier.opened(self.open[name], self.now)
-
-    def update(self, name, **keys):
-        self.open[name] = replace(self.open[name], **keys)
-
-    def ends(self, name, resolution="recovered"):
-        del self.open[name]
-        self.notifier.ended(name, f"{name} is over", self.now, resolution)
-
-    def run(self, seconds):
-        """Turns only when the notifier asks for it, and returns what was delivered meanwhile."""
-        until_s, before = self.mono_s + seconds, len(self.sent)
-        for _ in range(100_000):
-            self.notifier.turn(self.now)
-            self.disk |= self.notifier.pop_changes(self.now)
-            self.disk = {key: value for key, value in self.disk.items() if value is not None}
-            if self.mono_s >= until_s:
-                return [text for _, text in self.sent[before:]]
-            next_s = max(min(self.notifier.due_s, until_s), self.mono_s)
-            self.mono_s, self.utc_s = next_s, self.utc_s + next_s - self.mono_s
-        raise AssertionError("the notifier spins")
-
-    def start(self, entry, text, _now_s):
-        number = next(self.numbers)
-        self.outcomes[number] = outcome = (
-            self.answer(entry.url, text) if text else SendOutcome("sent")
-        )
-        if text and outcome.result in ("sent", "partly sent"):
-            self.sent.append((entry.url, text))
-        return number
-
-    def collect(self, _now_s):
-        outcomes, self.outcomes = self.outcomes, {}
-        return outcomes
-
-    def end_idle(self):
-        pass
-
-    def fail(self, *urls):
-        down = SendOutcome("failed", "it is down")
-        self.answer = lambda url, _: down if url in urls else SendOutcome("sent")
+from agent.notify import policy
+from agent.notify.stored import address_keys
+from agent.notify.types import SendOutcome, Service
+from support.notifying import HOUR, Surroundings, titles
 
 
-@pytest.fixture
-def site(monkeypatch):
-    def make(*entries):
-        made = Surroundings(entries or [{}])
-        monkeypatch.setattr(notifier, "ChildProcesses", lambda: made)
-        made.restart()
-        return made
-
-    return make
-
-
-def titles(sent):
-    return [text.title.removeprefix("north: ") for text in sent]
-
-
-def test_one_when_it_opens_and_one_when_it_ends_and_then_nothing_is_kept(site):
-    gateway = site()
+def test_one_when_it_opens_and_one_when_it_ends_and_then_nothing_is_kept():
+    gateway = Surroundings()
     gateway.opens("a")
     gateway.opens("a")
     [opening] = gateway.run(2)
@@ -120,8 +24,8 @@ def test_one_when_it_opens_and_one_when_it_ends_and_then_nothing_is_kept(site):
     assert not [key for key in gateway.disk if "/" in key]
 
 
-def test_only_a_full_recovery_reads_as_an_all_clear(site):
-    gateway = site()
+def test_only_a_full_recovery_reads_as_an_all_clear():
+    gateway = Surroundings()
     for name, device in (("a", "pump"), ("b", "pump"), ("c", "tank")):
         gateway.opens(name, device)
     gateway.run(2)
@@ -134,8 +38,8 @@ def test_only_a_full_recovery_reads_as_an_all_clear(site):
     assert partial.tone == adopted.tone == "info"
 
 
-def test_reminders_share_a_notification_and_stop_for_a_mute_or_an_acknowledgement(site):
-    gateway = site()
+def test_reminders_share_a_notification_and_stop_for_a_mute_or_an_acknowledgement():
+    gateway = Surroundings()
     gateway.opens("a")
     gateway.run(HOUR)
     gateway.opens("b")
@@ -155,8 +59,8 @@ def test_reminders_share_a_notification_and_stop_for_a_mute_or_an_acknowledgemen
     assert titles(gateway.run(60)) == ["STILL CRITICAL b, limit broken"]
 
 
-def test_after_tells_only_of_what_is_still_open_and_unacknowledged(site):
-    gateway = site({"after": "30m"})
+def test_after_tells_only_of_what_is_still_open_and_unacknowledged():
+    gateway = Surroundings({"after": "30m"})
     for name in ("brief", "seen to", "muted", "left"):
         gateway.opens(name)
     gateway.run(600)
@@ -171,16 +75,16 @@ def test_after_tells_only_of_what_is_still_open_and_unacknowledged(site):
     assert titles(gateway.run(HOUR)) == ["RECOVERED left, was: limit broken"]
 
 
-def test_an_entry_gets_only_its_severity_and_its_devices(site):
-    gateway = site({"severity": "critical", "devices": ["tank*", "line[1]"]})
+def test_an_entry_gets_only_its_severity_and_its_devices():
+    gateway = Surroundings({"severity": "critical", "devices": ["tank*", "line[1]"]})
     gateway.opens("tank-1", severity="warning")
     for name in ("tank-2", "pump", "line[1]"):
         gateway.opens(name)
     assert [text.body for text in gateway.run(60)] == ["tank-2 is warm", "line[1] is warm"]
 
 
-def test_the_silence_of_a_whole_source_reaches_an_entry_for_some_devices(site):
-    gateway, time = site({"devices": ["tank*"]}), utc(0)
+def test_the_silence_of_a_whole_source_reaches_an_entry_for_some_devices():
+    gateway, time = Surroundings({"devices": ["tank*"]}), utc(0)
     outages = [source_scope("sensors/{device}"), BROKER_SCOPE]
     for device in (*outages, "pump"):
         keys = {"id": device, "incident": device, "device": device, "summary": device, "site": "s"}
@@ -189,8 +93,8 @@ def test_the_silence_of_a_whole_source_reaches_an_entry_for_some_devices(site):
     assert [text.body for text in gateway.run(2)] == outages
 
 
-def test_an_asset_is_one_notification_with_its_worst_first(site):
-    gateway = site()
+def test_an_asset_is_one_notification_with_its_worst_first():
+    gateway = Surroundings()
     gateway.opens("door", asset="cold room", severity="warning", what="silent")
     assert not gateway.run(8)
     gateway.opens("probe", asset="cold room")
@@ -199,8 +103,8 @@ def test_an_asset_is_one_notification_with_its_worst_first(site):
     assert opening.body == "probe is warm\ndoor is warm"
 
 
-def test_a_storm_is_folded_and_counted_and_a_more_severe_one_gets_through(site):
-    gateway = site()
+def test_a_storm_is_folded_and_counted_and_a_more_severe_one_gets_through():
+    gateway = Surroundings()
     for number in range(150):
         gateway.opens(f"d{number}", severity="warning")
         gateway.run(12)
@@ -213,8 +117,8 @@ def test_a_storm_is_folded_and_counted_and_a_more_severe_one_gets_through(site):
     assert max(len(text.body) for text in storm) < 1000
 
 
-def test_in_a_critical_storm_only_devices_that_were_named_wait_for_minutes(site):
-    gateway = site()
+def test_in_a_critical_storm_only_devices_that_were_named_wait_for_minutes():
+    gateway = Surroundings()
     for number in range(40):
         gateway.opens(f"again {number}", device="door")
         gateway.run(40)
@@ -226,8 +130,8 @@ def test_in_a_critical_storm_only_devices_that_were_named_wait_for_minutes(site)
     assert [text.body for text in gateway.run(61)] == ["freezer is warm"]
 
 
-def test_many_at_once_are_one_notification(site):
-    gateway = site()
+def test_many_at_once_are_one_notification():
+    gateway = Surroundings()
     for number in range(12):
         gateway.opens(f"d{number}")
     [opening] = gateway.run(600)
@@ -235,8 +139,8 @@ def test_many_at_once_are_one_notification(site):
     assert opening.body.endswith("d9 is warm\nAnd 2 more: d10, d11")
 
 
-def test_what_waited_through_an_outage_and_a_kill_says_so_and_is_not_repeated(site):
-    gateway = site({}, {"url": "json://b"})
+def test_what_waited_through_an_outage_and_a_kill_says_so_and_is_not_repeated():
+    gateway = Surroundings({}, {"url": "json://b"})
     gateway.fail("json://a")
     gateway.opens("a")
     assert len(gateway.run(2)) == 1
@@ -251,16 +155,16 @@ def test_what_waited_through_an_outage_and_a_kill_says_so_and_is_not_repeated(si
     assert not gateway.notifier.problems() + gateway.restart() + gateway.run(HOUR)
 
 
-def test_a_clock_that_starts_in_the_past_delays_nothing(site):
-    gateway = site()
+def test_a_clock_that_starts_in_the_past_delays_nothing():
+    gateway = Surroundings()
     gateway.opens("a")
     gateway.run(0)
     assert len(gateway.restart(clock_step_s=-1e8) + gateway.run(2)) == 1
 
 
 @pytest.mark.parametrize("change", [Surroundings.reload, Surroundings.restart])
-def test_a_corrected_url_gets_what_waited_and_a_new_one_what_is_open(site, change):
-    gateway = site({"url": "json://typo"})
+def test_a_corrected_url_gets_what_waited_and_a_new_one_what_is_open(change):
+    gateway = Surroundings({"url": "json://typo"})
     gateway.fail("json://typo")
     gateway.opens("past")
     gateway.run(1)
@@ -281,8 +185,8 @@ def test_a_corrected_url_gets_what_waited_and_a_new_one_what_is_open(site, chang
     assert len(gateway.disk) == 4
 
 
-def test_an_incident_that_the_engine_lost_is_closed_and_a_damaged_record_is_dropped(site):
-    gateway = site()
+def test_an_incident_that_the_engine_lost_is_closed_and_a_damaged_record_is_dropped():
+    gateway = Surroundings()
     gateway.opens("lost")
     gateway.opens("damaged")
     gateway.run(2)
@@ -295,8 +199,8 @@ def test_an_incident_that_the_engine_lost_is_closed_and_a_damaged_record_is_drop
     ]
 
 
-def test_a_text_that_is_refused_blocks_no_other(site):
-    gateway = site()
+def test_a_text_that_is_refused_blocks_no_other():
+    gateway = Surroundings()
     gateway.answer = lambda _, text: SendOutcome("refused" if "spam" in text.body else "sent", "no")
     gateway.opens("spam")
     gateway.run(60)
@@ -305,19 +209,75 @@ def test_a_text_that_is_refused_blocks_no_other(site):
     assert gateway.notifier.problems()
 
 
-def test_one_bad_recipient_neither_floods_nor_blocks_the_others(site):
-    gateway = site()
-    gateway.answer = lambda *_: SendOutcome("partly sent", "one is unknown")
+def test_a_recipient_who_fails_gets_it_later_and_the_others_get_it_once():
+    gateway = Surroundings(service=Service(recipients=3))
+    gateway.answer = lambda url, _: SendOutcome("failed" if url.endswith("#1") else "sent", "451")
     gateway.opens("a")
-    assert len(gateway.run(HOUR)) == 3
+    gateway.run(HOUR)
     gateway.ends("a")
-    assert len(gateway.run(HOUR)) == 1
-    assert "one is unknown" in gateway.notifier.problems()[0]
+    gateway.run(5)
+    assert "recipient 2 of 3" in gateway.notifier.problems()[0]
+    assert (gateway.notifier.status()[0].sent, len(gateway.sent)) == (0, 4)
+    gateway.fail()
+    assert titles(gateway.restart() + gateway.run(HOUR)) == [
+        "CRITICAL a, limit broken",
+        "RECOVERED a, was: limit broken",
+    ]
+    assert {url for url, _ in gateway.sent[4:]} == {"json://a#1"}
 
 
-def test_past_the_bound_ended_warnings_are_given_up_and_counted(site, monkeypatch):
+def test_what_may_have_arrived_is_tried_seldom_and_holds_up_nothing():
+    gateway, tries = Surroundings(), []
+    gateway.answer = lambda _, text: tries.append(text.body[0]) or SendOutcome("unsure", "slow")
+    gateway.opens("a")
+    gateway.run(280)
+    gateway.opens("b")
+    gateway.run(5)
+    assert tries == ["a", "a", "b"]
+    gateway.run(24 * HOUR)
+    assert tries.count("a") < 15 and gateway.notifier.status()[0].sent == 0
+
+
+def test_a_service_is_left_alone_for_as_long_as_it_asks():
+    gateway = Surroundings()
+    gateway.answer = lambda *_: SendOutcome("failed", "429", retry_after_s=900)
+    gateway.opens("a")
+    gateway.run(2)
+    gateway.fail()
+    gateway.opens("b")
+    gateway.reload([{}])
+    assert not gateway.run(890) and len(gateway.run(20)) == 2
+
+
+def test_an_address_is_its_url_whichever_file_holds_it(tmp_path):
+    for name in ("one", "two"):
+        (tmp_path / name).write_text("json://a\n")
+    gateway = Surroundings({"url": None, "url_file": str(tmp_path / "one")})
+    gateway.opens("a")
+    gateway.run(2)
+    gateway.reload([{"url": None, "url_file": str(tmp_path / "two")}])
+    assert not gateway.run(60) + gateway.restart() + gateway.run(60)
+    (tmp_path / "two").unlink()
+    assert not gateway.run(60)
+    (tmp_path / "two").write_text("json://b\n")
+    gateway.run(40)
+    assert [url for url, _ in gateway.sent] == ["json://a", "json://b"]
+
+
+def test_what_format_2_stored_under_a_files_name_is_not_told_again(tmp_path):
+    (tmp_path / "url").write_text("json://a\n")
+    gateway = Surroundings({"url": None, "url_file": str(tmp_path / "url")})
+    gateway.opens("a")
+    gateway.run(2)
+    [old] = address_keys(gateway.built().notify, [str(tmp_path / "url")])
+    gateway.disk = {old + key[len(old) :]: value for key, value in gateway.disk.items()}
+    assert not gateway.restart() + gateway.run(60) + gateway.restart() + gateway.run(60)
+    assert not any(key.startswith(old) for key in gateway.disk)
+
+
+def test_past_the_bound_ended_warnings_are_given_up_and_counted(monkeypatch):
     monkeypatch.setattr(policy, "MAX_TRACKED", 100)
-    gateway = site()
+    gateway = Surroundings()
     gateway.fail("json://a")
     gateway.opens("freezer")
     gateway.ends("freezer")
@@ -335,12 +295,14 @@ def test_past_the_bound_ended_warnings_are_given_up_and_counted(site, monkeypatc
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_whatever_happens_each_opening_and_then_its_ending_arrives(site, monkeypatch, seed):
+def test_whatever_happens_each_opening_and_then_its_ending_arrives(monkeypatch, seed):
     monkeypatch.setattr("agent.notify.wording.MAX_LISTED", 1000)
-    draw, gateway = random.Random(seed), site({}, {"url": "json://b"})
+    draw, gateway = random.Random(seed), Surroundings({}, {"url": "json://b"})
     names = [f"<{number}>" for number in range(30)]
+    must_be_told = []
     for name in names:
         severity, asset = draw.choice(["warning", "critical"]), draw.choice([None, "x", "y"])
+        must_be_told += [name] * (severity == "critical" or not asset)
         gateway.opens(name, severity=severity, asset=asset)
         gateway.run(draw.choice([0, 1.05, 20, 900]))
         if draw.random() < 0.6:
@@ -355,18 +317,19 @@ def test_whatever_happens_each_opening_and_then_its_ending_arrives(site, monkeyp
     gateway.run(HOUR)
     for url in ("json://a", "json://b"):
         said = "\n".join(text.body for to, text in gateway.sent if to == url)
-        assert all(said.index(f"{x} is warm") < said.index(f"{x} is over") for x in names)
+        assert all(f"{x} is over" in said for x in names)
+        assert all(said.index(f"{x} is warm") < said.index(f"{x} is over") for x in must_be_told)
     assert len(gateway.disk) == 2
 
 
-def test_stored_records_of_format_2_are_read(site):
-    gateway = site()
+def test_stored_records_of_format_2_are_read():
+    gateway = Surroundings()
     [address] = gateway.disk
     gateway.disk[f"{address}/a"] = (
         b'{"device":"a","name":"A","what":"silent","severity":"warning","summary":"quiet",'
         b'"opened":1799990000.0,"asset":"x","aliases":["y"],"immediate":true,"told":1799990001.0,'
         b'"ending":["back","recovered",1799996400.0]}'
     )
-    [ending] = gateway.restart()
+    [ending] = gateway.restart() + gateway.run(1)
     assert (address, ending.title) == ("646f248ab12f-0", "north: RECOVERED A (x), was: silent")
     assert ending.body == "back\nThis notification is 1 h late."

@@ -84,7 +84,7 @@ def test_a_mail_has_no_forged_header_and_no_forged_html(tried):
     [
         (401, "failed", "HTTP 401 Unauthorized; check the password"),
         (400, "refused", "HTTP 400"),
-        ("some", "partly sent", "recipients are not reached: the mail server answers 550"),
+        ("some", "unsure", "reaches only some of its recipients"),
         ("nobody", "refused", "answers 550"),
         ("closed", "failed", "refuses the connection"),
         ("not tls", "failed", "TLS cannot be started"),
@@ -109,6 +109,17 @@ def test_only_what_could_be_markup_is_changed(scheme):
     assert safe.body == f"{plain}\n{safe.title}"
 
 
+def test_each_recipient_of_a_mail_has_an_outcome_of_its_own():
+    with Mailbox() as box:
+        entry = Notify(url=box.url("a@example.com") + "&cc=nobody@example.com&bcc=z@example.com")
+        sending, outcomes = ChildProcesses(), {}
+        numbers = [sending.start(entry, HELLO, 0, place) for place in range(3)]
+        wait_for(lambda: outcomes.update(sending.collect(0)) or len(outcomes) == 3)
+        sending.close()
+    assert [outcomes[each].result for each in numbers] == ["sent", "refused", "sent"]
+    assert sorted(box.recipients) == ["a@example.com", "z@example.com"]
+
+
 def children():
     tasks = Path("/proc/self/task").glob("*/children")
     found = [Path("/proc", pid) for task in tasks for pid in task.read_text().split()]
@@ -127,7 +138,7 @@ def test_services_that_hang_delay_no_other_and_are_given_up_with_their_process()
         [child] = children()
         assert b"hunter2" not in (child / "cmdline").read_bytes() + (child / "environ").read_bytes()
         outcomes = sending.collect(processes.TIMEOUT_S)
-        assert [outcomes[each].result for each in hung] == ["failed"] * 40
+        assert [outcomes[each].result for each in hung] == ["unsure"] * 40
         sending.end_idle()
         assert not (sending.is_busy or children())
 

@@ -73,7 +73,7 @@ class Operated(plant.Plant):
         self.backups = Backups(self.context)
         self.operations = Operations(self.context, self.recorder, self.backups)
         thread = _AskingThread(self.lock)
-        self.queries = Queries(thread, self.context, self.recorder)
+        self.queries = Queries(thread, self.context, self.recorder, self.operations.answers)
         carry_out = thread.proxy(self.operations.carry_out_locally)
         self._control = ControlServer(self.state_dir, carry_out)
 
