@@ -18,6 +18,7 @@ sources:
 # Who is told of an incident. Try it with:  stare-agent check --notify
 #notify:
 #  - url: ntfys://ntfy.example.com/my-site    # any Apprise URL: e-mail, Telegram, Teams, ...
+#    buttons: true                            # on ntfy: acknowledge or mute with a tap
 
 # For schedules and all text for people. Left out, this computer's.
 #timezone: Europe/Berlin

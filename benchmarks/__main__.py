@@ -17,7 +17,7 @@ runs = [
     ["calls"],
     ["quality", *data],
     ["detection", *data],
-    *([name] for name in ("daemon", "pages", "replay", "history", "sites", "cluster")),
+    *([name] for name in ("daemon", "pages", "replay", "history", "sites", "cluster", "messages")),
     *([name] for name in ("chaos", "truth", "sd_card", "soak")),
 ]
 failed = []
