@@ -8,6 +8,7 @@ from msgspec import Meta, field
 from agent.config.calendar import DatesText, closed_problems
 from agent.config.schedule import ScheduleText, schedule_problems
 from agent.config.section import Duration, Problem, Section
+from agent.model.events import Severity
 
 MAX_LIMITS = 32
 """The most limits that one field may have."""
@@ -89,6 +90,8 @@ class Limit(Bounds, frozen=True):
     """With `average`: judge the share of time that the value was above this."""
     during: ScheduleText | None = None
     """The days and times at which it holds, such as `workdays 06:30-14:00`."""
+    severity: Severity = "critical"
+    """The severity of its incident."""
 
     @property
     def bounds(self) -> Bounds:
@@ -109,7 +112,7 @@ class Limit(Bounds, frozen=True):
         elif self.must_be is None:
             yield from Bounds.problems(self)
         elif edges or self.average or self.above is not None:
-            yield "must_be", "this goes only with for and during; make the rest a second limit"
+            yield "must_be", "this goes only with for, during and severity; make the rest a second limit"
         if self.above is not None and not self.average:
             yield "above", "this judges a share of time, so it needs a span, such as `average: 6h`"
         elif self.above is not None and not all(0 <= edge <= 1 for edge in edges):

@@ -315,10 +315,14 @@ class Device:
         return self.alerts.calibration >= 1
 
     @property
+    def limited_fields(self) -> set[str]:
+        """The fields that its limits need, if it has sent them or is named in the site file."""
+        return self.limits.fields if self.is_named else self.limits.fields & self.fields.known
+
+    @property
     def has_limit(self) -> bool:
         """Whether a limit or an alarm depends on this device."""
-        limited = self.limits.fields
-        return bool(limited) and (self.is_named or not limited.isdisjoint(self.fields.known))
+        return bool(self.limits.fields and self.limited_fields)
 
     @property
     def may_send_only_changes(self) -> bool:

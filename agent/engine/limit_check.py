@@ -138,7 +138,7 @@ class LimitCheck:
     def view(self) -> LimitView:
         limit = self.limit
         times = float(limit.hold), float(limit.average or 0), ", ".join(limit.times)
-        return LimitView(limit.min, limit.max, limit.must_be, limit.above, *times)
+        return LimitView(limit.min, limit.max, limit.must_be, limit.above, *times, limit.severity)
 
     @property
     def is_outside(self) -> bool:
@@ -180,6 +180,24 @@ class LimitCheck:
         if incident := self.incident:
             opened_s = incident.opened_s
             self._note_period(opened_s if self.applies_at(opened_s) else now.utc_s)
+
+    def follow_severity(self, compared: float | None, now: DeviceTime) -> None:
+        """If an edit has changed the limit's severity, its incident gives way to one that has it.
+
+        The new one has the same `since` and peak. None opens if the value has come back.
+        """
+        incidents, severity = self._incidents, self.limit.severity
+        earlier = incidents.find_unresolved("limit", self.subject)
+        if earlier is None or earlier.severity == severity:
+            return
+        if not earlier.abnormal:
+            incidents.end([earlier], "recovered", now)
+            return
+        incidents.end([earlier], "reconfigured", now, f"the limit's severity is now {severity}")
+        compared = earlier.fields[0].value if compared is None else compared
+        if compared is not None and side_of(compared, self.bounds) == earlier.side:
+            peak = compared if earlier.peak is None else earlier.peak
+            incidents.add(self._fault(compared, Excursion(earlier.since).including(peak)), now)
 
     def check_value(self, value: float, sample: Sample) -> None:
         value, now = self.counted_as(value), sample.time
@@ -407,9 +425,8 @@ class LimitCheck:
         # Neither a state nor a share of the time has a peak in a unit.
         is_share = self.is_state or self.limit.above is not None
         peak = None if is_share else excursion.including(compared).peak(side)
-        return OpenIncident(
-            "limit", "critical", what, excursion.since, [culprit], [self.subject], side, peak
-        )
+        severity, since = self.limit.severity, excursion.since
+        return OpenIncident("limit", severity, what, since, [culprit], [self.subject], side, peak)
 
     def _note_period(self, time_s: UtcSeconds) -> None:
         if self._schedule:

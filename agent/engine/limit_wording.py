@@ -39,7 +39,9 @@ def describe(field: Culprit, limit: Limit, is_state: bool, wording: Wording) -> 
     else:
         mean = wording.exact(name, _shortened(value, bound, 3))
         found = f"averaged {mean} over {duration(limit.average)}"
-    return f"{name} {found}, {'above' if value > bound else 'below'} its limit of {edge}{during}"
+    side = "above" if value > bound else "below"
+    which = "warning limit" if limit.severity == "warning" else "limit"
+    return f"{name} {found}, {side} its {which} of {edge}{during}"
 
 
 def _shortened(value: float, bound: float, digits: int) -> float:

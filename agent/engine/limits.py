@@ -15,7 +15,7 @@ from agent.engine.incidents import IncidentTracker
 from agent.engine.limit_check import LimitCheck, LimitState
 from agent.engine.sample import Sample
 from agent.model.clocks import NEVER, DeviceSeconds, DeviceTime
-from agent.model.events import Resolution
+from agent.model.events import Resolution, Severity
 from agent.model.readings import RATE_SUFFIX
 from agent.model.views import LimitView
 
@@ -153,6 +153,11 @@ class Limits:
                 views.setdefault(check.field, []).append(check.view)
         return views
 
+    def severity(self, names: Container[str]) -> Severity:
+        """How severe it is that these fields go unchecked: as severe as their severest limit."""
+        checks = (check for check in self.checks if self._sent_as(check.field) in names)
+        return "critical" if any(c.limit.severity == "critical" for c in checks) else "warning"
+
     def outside(self) -> list[str]:
         """The fields that are outside a limit now, with or without an incident."""
         return sorted({check.field for check in self.checks if check.is_outside})
@@ -211,6 +216,7 @@ class Limits:
             value = state.compared if state and state.compared is not None else incident.latest
             if _was_widened(old.limit, check, value):
                 self._incidents.end([incident], "reconfigured", now)
+        check.follow_severity(state.compared if state else None, now)
         if state and (excursion := state.excursion):
             extremes = excursion.lowest, excursion.highest
             if any(_was_widened(old.limit, check, value) for value in extremes):
@@ -220,11 +226,11 @@ class Limits:
 
     def _likeness(
         self, check: LimitCheck, old: StoredLimit, now: DeviceTime
-    ) -> tuple[bool, bool, int] | None:
+    ) -> tuple[bool, bool, bool, int] | None:
         """A sort key for how like an earlier limit this one is. None if it cannot be the same.
 
-        An equal bound counts most, then that the earlier one has an incident, and then the number
-        of equal settings.
+        An equal bound counts most, then an equal severity, then that the earlier one has an
+        incident, and then the number of equal settings.
         """
         new, incident = check.view, self._incidents.find("limit", old.subject)
         if (bool(new.average_s), new.above) != (bool(old.limit.average_s), old.limit.above):
@@ -236,7 +242,8 @@ class Limits:
         if not (shared := [pair for pair in bounds if None not in pair]):
             return None
         same_settings = sum(a == b for a, b in zip(astuple(new), astuple(old.limit), strict=True))
-        return any(a == b for a, b in shared), incident is not None, same_settings
+        same_bound = any(a == b for a, b in shared)
+        return same_bound, new.severity == old.limit.severity, incident is not None, same_settings
 
     def _end_unsupported(self, now: DeviceTime) -> None:
         """End as `reconfigured` each incident that no limit has carried on."""

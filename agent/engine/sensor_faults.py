@@ -15,7 +15,7 @@ from agent.engine.limits import Limits
 from agent.engine.sample import Sample
 from agent.engine.wording import listed
 from agent.model.clocks import DAY_S, NEVER, DeviceTime, UtcSeconds
-from agent.model.events import Culprit, Severity
+from agent.model.events import Culprit
 from agent.model.views import Counts
 
 BAD_VALUES = 10.0
@@ -220,9 +220,9 @@ class SensorFaults:
     ) -> None:
         names = [each.name for each in culprits]
         self._limits.expire(names, now)
-        severity: Severity = "warning"
+        severity = self._limits.severity(names)
         if not self._limits.fields.isdisjoint(names):
-            severity, what = "critical", f"{what}, so a limit is not being checked"
+            what = f"{what}, so a limit is not being checked"
         value, bounds = culprits[0].value, self._valid.get(names[0])
         side = side_of(value, bounds) if bounds and value is not None else 0
         since, peak = excursion.since, excursion.peak(side)

@@ -172,7 +172,8 @@ class Silence:
 def _report(device: Device, what: str, since: DeviceTime, now: GatewayTime) -> None:
     severity: Severity = "warning"
     if device.has_limit:
-        severity, what = "critical", f"{what}, so its limits are not being checked"
+        severity = device.limits.severity(device.limited_fields)
+        what = f"{what}, so its limits are not being checked"
     fault = OpenIncident("silent", severity, what, since, [], [""])
     device.incidents.report(fault, device.clock.at(now))
 

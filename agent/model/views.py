@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from agent.model.events import Incident, Kind
+from agent.model.events import Incident, Kind, Severity
 
 DeviceState = Literal["calibrating", "ok", "incident", "muted", "unheard", "incomplete"]
 """`unheard`: it has never reported, or its broker or source is down. `incomplete`: a field that it
@@ -75,6 +75,7 @@ class LimitView(Struct, frozen=True):
     average_s: float = 0
     during: str = ""
     """The limit's schedule as the site file has it, or "" if the limit always applies."""
+    severity: Severity = "critical"
 
     def bound(self, side: int) -> float | None:
         """The upper bound if `side` is positive, and else the lower. A state counts as 0 or 1."""

@@ -19,7 +19,7 @@ from agent.model.readings import LEAST_PEERS, MAX_FIELDS, RATE_SUFFIX
 from agent.model.text import count, duration, moment, natural, printable
 from agent.model.views import EngineView, Row
 from agent.replay.types import Account, Tally
-from agent.status.wording import KINDS, ended, quantity
+from agent.status.wording import KINDS, ended, fault, quantity
 
 _SHOWN_INCIDENTS = 20
 _INDENT = 12
@@ -111,7 +111,8 @@ class Printout:
         latest = {each.incident: each for each in view.incidents} | self._resolved
         for opened in self._opened.values():
             last = latest.get(opened.incident, opened)
-            lines.append(f"  {moment(opened.since, zone)}  {KINDS[opened.kind]}, {_outcome(last)}")
+            what = fault(opened.kind, opened.severity)
+            lines.append(f"  {moment(opened.since, zone)}  {what}, {_outcome(last)}")
             lines += _wrapped(" " * 6, opened.summary, width)
             lines += _wrapped(" " * 6, _end_and_peak(last, zone), width)
         if more := kinds.total() - len(self._opened):

@@ -45,13 +45,15 @@ class FieldFacts(Struct, frozen=True):
     def bounds(self) -> dict[float, str]:
         """The label of each value at which a chart draws a limit's line.
 
-        A limit on a share of the time has no place on the value axis, and is left out.
+        A limit on a share of the time has no place on the value axis, and is left out. Where
+        a warning and a critical limit share a bound, the label is the critical one's.
         """
         return {
             bound: f"{side} {_exact(bound, self.unit)}"
             + " on average" * bool(limit.average_s)
             + " at set times" * bool(limit.during)
-            for limit in self.limits
+            + _severity(limit)
+            for limit in sorted(self.limits, key=lambda each: each.severity == "critical")
             if not self._on_share(limit)
             for side, bound in (("min", limit.min), ("max", limit.max))
             if bound is not None
@@ -76,7 +78,11 @@ class FieldFacts(Struct, frozen=True):
         average = f", averaged over {duration(limit.average_s)}" if limit.average_s else ""
         during = f", during {limit.during}" if limit.during else ""
         tolerated = f", tolerated for {duration(limit.hold_s)}" if limit.hold_s else ""
-        return sides + average + during + tolerated
+        return sides + average + during + tolerated + _severity(limit)
+
+
+def _severity(limit: LimitView) -> str:
+    return " (warning)" if limit.severity == "warning" else ""
 
 
 def _exact(bound: float, unit: str | None) -> str:

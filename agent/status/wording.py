@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import UNSET
 
-from agent.model.events import Incident, Kind, Resolution
+from agent.model.events import Incident, Kind, Resolution, Severity
 from agent.model.text import duration, moment, natural, with_unit
 from agent.model.views import DeviceState, DeviceView
 
@@ -55,6 +55,11 @@ def quantity(value: float, unit: str | None) -> str:
 def name(device: DeviceView) -> str:
     """What people call the device."""
     return device.label or device.device
+
+
+def fault(kind: Kind, severity: Severity) -> str:
+    """What an incident is called where its severity is not shown beside it."""
+    return f"warning {KINDS[kind]}" if (kind, severity) == ("limit", "warning") else KINDS[kind]
 
 
 def ended(resolution: Resolution, lasted_s: float) -> str:

@@ -1,6 +1,7 @@
 """Judges a field's month, day by day, by the limits that were in force at each time."""
 
 import math
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import date, tzinfo
 
@@ -48,9 +49,10 @@ class DayRow(Struct):
 
     @property
     def tone(self) -> wording.Tone:
-        if self.incidents:
+        if any(each.severity == "critical" for each in self.incidents):
             return "bad"
-        return "warning" if self.outside or self.outside_s or self.old_outside else "good"
+        is_marked = self.incidents or self.outside or self.outside_s or self.old_outside
+        return "warning" if is_marked else "good"
 
     @property
     def missing(self) -> str:
@@ -64,11 +66,13 @@ class DayRow(Struct):
             found.append("briefly outside the limit")
         if self.old_outside:
             found.append(f"outside the later limit in {count(self.old_outside, 'quarter-hour')}")
-        withheld = sum(each.tone == "withheld" for each in self.incidents)
-        if sent := len(self.incidents) - withheld:
-            found.append(count(sent, "limit incident"))
-        if withheld:
-            found.append(f"{count(withheld, 'fault')} under a mute")
+        tones = Counter(each.tone for each in self.incidents)
+        if tones["critical"]:
+            found.append(count(tones["critical"], "limit incident"))
+        if tones["warning"]:
+            found.append(count(tones["warning"], "warning"))
+        if tones["withheld"]:
+            found.append(f"{count(tones['withheld'], 'fault')} under a mute")
         return ", ".join(found) + (", with no incident" if found and not self.incidents else "")
 
     def remarks(self, zone: tzinfo) -> str:
@@ -165,6 +169,9 @@ class FieldMonth:
         if whole.tone != "good":
             days = count(sum(day.tone != "good" for day in self.days) or 1, "day")
             sentences.append(f"On {days}: {whole.excursions()}.")
+            severities = {limit.severity for each in self.limits for limit in each.field.limits}
+            if len(severities) > 1:
+                sentences.append("Time outside a warning limit counts as outside the limit.")
         elif self.limits and not (doubts or whole.is_empty):
             sentences.append("Every recorded reading was within the limit.")
         elif self.limits and not whole.is_empty:

@@ -16,6 +16,7 @@ from agent.site_file import parse_site
 from agent.status.fields import FieldFacts
 from agent.web import month_page
 from agent.web.charts.geometry import LimitPeriod
+from agent.web.charts.incident_spans import IncidentSpan
 from agent.web.month_record import FieldMonth
 from support.browser import PHONE, box, overflows
 from support.operated import Operated
@@ -178,3 +179,21 @@ def test_a_record_without_its_limits_is_compared_with_the_first_and_never_cleare
     assert warm.days[0].remarks(UTC).startswith("outside the later limit in 1 quarter-hour")
     door = stored_by_0_2([1, 0], is_state=True)
     assert door.figures(door.whole) == ["–"] * 3
+
+
+def test_a_day_with_only_a_warning_is_amber_and_says_so():
+    limits = [LimitView(max=8), LimitView(max=6, severity="warning")]
+    facts, day = FieldFacts("x", limits=limits), (0, 86_400)
+    assert facts.rules() == ["at most 8", "at most 6 (warning)"]
+    assert facts.bounds() == {8: "max 8", 6: "max 6 (warning)"}
+
+    def finding(*severities):
+        spans = [IncidentSpan(0, 900, frozenset("x"), "limit", each) for each in severities]
+        series, periods = stored_by_0_2([7]).series, [LimitPeriod(0, inf, facts)]
+        month = FieldMonth(facts, series, periods, spans, {date(1970, 1, 1): day}, day)
+        return month.finding(UTC, True)
+
+    tone, text = finding("warning")
+    assert tone == "warning" and "1 warning. Time outside a warning limit counts" in text
+    tone, text = finding("warning", "critical")
+    assert tone == "bad" and "1 limit incident, 1 warning" in text

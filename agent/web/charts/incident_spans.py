@@ -19,15 +19,18 @@ class IncidentSpan(NamedTuple):
     """With no field, it is shaded on every chart of its device."""
     kind: Kind | None
     """None if the span stands for several incidents."""
-    tone: Severity | Literal["withheld"]
+    severity: Severity
+    withheld: bool = False
+
+    @property
+    def tone(self) -> Severity | Literal["withheld"]:
+        return "withheld" if self.withheld else self.severity
 
     @classmethod
     def of(cls, incident: PastIncident, now_s: float) -> "IncidentSpan":
         fields = frozenset(field.name for field in incident.fields)
-        tone: Severity | Literal["withheld"] = (
-            "withheld" if incident.withheld else incident.severity
-        )
-        return cls(*fault_span(incident, now_s), fields, incident.kind, tone)
+        span = fault_span(incident, now_s)
+        return cls(*span, fields, incident.kind, incident.severity, incident.withheld)
 
 
 class IncidentSpans:
@@ -52,8 +55,10 @@ class IncidentSpans:
             n = min(range(MAX_SPANS), key=lambda n: spans[n + 1].start_s - spans[n].end_s)
             one, other = spans[n : n + 2]
             fields = one.fields | other.fields if one.fields and other.fields else frozenset()
-            end_s, tone = max(one.end_s, other.end_s), min(one.tone, other.tone)
-            spans[n : n + 2] = [IncidentSpan(one.start_s, end_s, fields, None, tone)]
+            end_s, worse = max(one.end_s, other.end_s), min(one, other, key=lambda span: span.tone)
+            spans[n : n + 2] = [
+                worse._replace(start_s=one.start_s, end_s=end_s, fields=fields, kind=None)
+            ]
 
     @property
     def blamed(self) -> set[str]:
