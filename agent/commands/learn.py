@@ -18,11 +18,11 @@ from agent.control.local_requests import (
     FoundDevice,
     Learn,
 )
-from agent.control.names import known_fields, listed
+from agent.control.names import known_fields
 from agent.control.requests import Done
 from agent.history.export import HEADER
 from agent.model.errors import AgentError
-from agent.model.text import count, printable
+from agent.model.text import count, listed, printable
 from agent.replay.printout import account_lines
 from agent.site_file import load_site
 

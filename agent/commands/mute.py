@@ -8,7 +8,12 @@ from agent.control.requests import MAX_MUTE_S, SetMute
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("pattern", type=text, metavar="GLOB", help="a device, or in quotes a glob: 'freezer-*'")
+    add(
+        "pattern",
+        type=text,
+        metavar="DEVICES",
+        help="a device, an asset, or in quotes a glob: 'freezer-*'",
+    )
     add(
         "--for",
         dest="duration_s",
@@ -21,7 +26,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_daemon_arguments(parser)
     parser.epilog = (
         "A muted device raises no alert, opens no incident and learns nothing. The mute survives "
-        "a restart. A fault that still holds when it ends opens its incident then."
+        "a restart. A fault that still holds when it ends opens its incident then. Leak, smoke, "
+        "gas and CO alarms stay on, unless the mute names exactly their device."
     )
 
 

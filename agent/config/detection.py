@@ -112,7 +112,10 @@ class Limit(Bounds, frozen=True):
         elif self.must_be is None:
             yield from Bounds.problems(self)
         elif edges or self.average or self.above is not None:
-            yield "must_be", "this goes only with for, during and severity; make the rest a second limit"
+            yield (
+                "must_be",
+                "this goes only with for, during and severity; make the rest a second limit",
+            )
         if self.above is not None and not self.average:
             yield "above", "this judges a share of time, so it needs a span, such as `average: 6h`"
         elif self.above is not None and not all(0 <= edge <= 1 for edge in edges):
@@ -142,7 +145,8 @@ class DeviceSettings(Section, frozen=True):
     silent_after: Duration | None = None
     """Left out, it is learned from the device's usual gaps. 0 turns `silent` off."""
     mute_during: ScheduleText | None = None
-    """The days and times at which it is muted, such as `sun 02:00-04:00` or `2026-03-04`."""
+    """The days and times at which it is muted, such as `sun 02:00-04:00` or `2026-03-04`. Under
+    a glob, leak, smoke, gas and CO alarms stay on."""
 
     @property
     def silence_is_off(self) -> bool:

@@ -8,15 +8,16 @@ from typing import NamedTuple
 
 from agent.control.context import Context
 from agent.control.local_requests import MAX_MODELS_BYTES, Learn, Rename
-from agent.control.names import candidates, find_device, find_devices, listed, no_such_device
+from agent.control.names import candidates, find_device, find_devices, no_such_device
 from agent.control.requests import Acknowledge, Relearn, SetMute
 from agent.history.recorder import Recorder
 from agent.history.types import MAX_NOTES, Note, PastIncident, PastMute, past_incident
 from agent.history.wording import describe_limits
 from agent.model.errors import AgentError
 from agent.model.events import Incident, utc
-from agent.model.text import moment
-from agent.status.wording import KINDS
+from agent.model.text import listed, moment
+from agent.model.views import DeviceLimits
+from agent.status.wording import KINDS, by_field
 
 
 class CommandOutcome(NamedTuple):
@@ -74,13 +75,21 @@ class DeviceCommands:
         return CommandOutcome(text, _only({each.device for each in incidents}))
 
     def mute(self, request: SetMute) -> CommandOutcome:
-        now, labels = self._context.now, self._engine.labels()
-        names = find_devices(request.pattern, labels)
+        engine, now, labels = self._engine, self._context.now, self._engine.labels()
+        names = find_devices(request.pattern, labels, engine.assets())
+        is_exact = bool(candidates(request.pattern, labels))
         since, until = utc(now.utc_s), utc(now.utc_s + request.duration_s)
+        in_force = []
         for name in names:
-            self._engine.mute(name, request.duration_s, now, request.reason)
+            engine.mute(name, request.duration_s, now, request.reason, silences_alarms=is_exact)
+            in_force.append(limits := engine.limits_in_force(name))
             mute = PastMute(
-                device=name, label=labels[name], since=since, until=until, reason=request.reason
+                device=name,
+                label=labels[name],
+                since=since,
+                until=until,
+                reason=request.reason,
+                alarms_on=() if is_exact else tuple(limits.alarms),
             )
             self._recorder.entries.add_mute(mute)
         called = [labels[name] or name for name in names]
@@ -88,9 +97,10 @@ class DeviceCommands:
         which = "" if len(names) == 1 else f": {listed(called)}"
         if request.duration_s:
             state = f"muted until {moment(until, self._context.site.zone)}"
-            return CommandOutcome(f"{subject} {state}{which}.", _only(set(names)))
+            text = f"{subject} {state}{which}. {_what_is_silenced(in_force, is_exact)}"
+            return CommandOutcome(text, _only(set(names)))
         self._context.commit()
-        muted = {each.device for each in self._context.status().devices if each.state == "muted"}
+        muted = {each.device for each in self._context.status().devices if each.is_muted}
         if scheduled := sorted(muted.intersection(names)):
             text = f"The mute is ended, but `mute_during` still mutes {listed(scheduled)}."
             return CommandOutcome(text, _only(set(names)))
@@ -192,6 +202,24 @@ def _check_room_for(note: Note, entries: Iterable[PastIncident]) -> None:
     for entry in entries:
         if note.text and len(entry.notes) >= MAX_NOTES:
             raise AgentError(f"{entry.incident} has {MAX_NOTES} notes, and takes no more.")
+
+
+def _what_is_silenced(in_force: list[DeviceLimits], silences_alarms: bool) -> str:
+    """Which limits a mute of these devices silences, and what it does to their alarms."""
+    limits = by_field(
+        (each.label or each.device, [name for name in each.limits if name not in each.alarms])
+        for each in in_force
+    )
+    alarms = by_field((each.label or each.device, each.alarms) for each in in_force)
+    sentences = [f"Limits silenced: {limits}."] if limits else []
+    if alarms and silences_alarms:
+        sentences.append(f"Alarms silenced: {alarms}.")
+    elif not limits:
+        sentences.append("No limit is silenced.")
+    if not silences_alarms:
+        which = f": {alarms}. To silence one, mute its device by name" if alarms else ""
+        sentences.append(f"Leak, smoke, gas and CO alarms stay on{which}.")
+    return " ".join(sentences)
 
 
 def _named(incidents: list[Incident]) -> str:

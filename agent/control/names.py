@@ -5,9 +5,8 @@ from collections.abc import Collection, Mapping
 from fnmatch import fnmatchcase
 
 from agent.model.errors import AgentError
+from agent.model.text import listed
 from agent.model.views import DeviceView
-
-MAX_LISTED = 10
 
 
 def candidates(typed: str, labels: Mapping[str, str | None]) -> list[str]:
@@ -30,13 +29,26 @@ def find_device(typed: str, labels: Mapping[str, str | None]) -> str:
     raise AgentError(no_such_device(typed, labels))
 
 
-def find_devices(pattern: str, labels: Mapping[str, str | None]) -> list[str]:
-    """The devices whose names match a glob, or else those whose labels do. Raises AgentError.
+def of_asset(typed: str, assets: Mapping[str, str | None]) -> list[str]:
+    """The devices of the asset of that name. `assets` has every device."""
+    wanted = _composed(typed)
+    return [name for name, asset in assets.items() if asset and _composed(asset) == wanted]
 
-    A pattern that is exactly a device's name or label means that device, even with `*`, `?` or `[`.
+
+def find_devices(
+    pattern: str, labels: Mapping[str, str | None], assets: Mapping[str, str | None]
+) -> list[str]:
+    """The device of that name or label, or else an asset's, or else a glob's. Raises AgentError.
+
+    A glob is matched with the names, or else with the labels. A pattern that is exactly a name, a
+    label or an asset is no glob, even with `*`, `?` or `[`.
     """
-    if pattern in labels or pattern in labels.values() or not set(pattern) & set("*?["):
+    if candidates(pattern, labels):
         return [find_device(pattern, labels)]
+    if found := of_asset(pattern, assets):
+        return found
+    if not set(pattern) & set("*?["):
+        raise AgentError(no_such_device(pattern, [*labels, *filter(None, assets.values())]))
     wanted = _composed(pattern)
     if found := sorted(name for name in labels if fnmatchcase(_composed(name), wanted)):
         return found
@@ -63,12 +75,6 @@ def known_fields(device: DeviceView) -> list[str]:
     """
     stale = {field for field, good in device.stale.items() if good}
     return sorted(stale.union(device.values, device.states))
-
-
-def listed(names: Collection[str]) -> str:
-    """The first MAX_LISTED names with commas between them, and a count of the rest."""
-    shown = ", ".join(list(names)[:MAX_LISTED])
-    return f"{shown} and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else shown
 
 
 def _composed(name: str) -> str:

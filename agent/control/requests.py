@@ -49,7 +49,7 @@ class Acknowledge(Struct, frozen=True, tag="ack"):
 
 class SetMute(Struct, frozen=True, tag="mute"):
     pattern: Name
-    """A device, or a glob."""
+    """A device, an asset, or a glob. Only a device's own name or label silences its alarms."""
     duration_s: Annotated[float, Meta(ge=0, le=MAX_MUTE_S)]
     reason: Note | None = None
 

@@ -101,7 +101,7 @@ class Checkpoints:
         mark = self._marks[device.name] = _Mark()
         self._mark_device(device, mark)
         self._mark_models(device, mark)
-        mark.device_version = 0, device.mute.until, bool(device.refused_fields)
+        mark.device_version = 0, device.mute.version, bool(device.refused_fields)
         mark.models_version = 0, 0, device.is_calibrated, device.is_established
         mark.first_readings = device.alerts.readings
 
@@ -241,7 +241,7 @@ class Checkpoints:
 
 def _device_version(device: Device) -> object:
     """A value that differs whenever the small record must be stored at once."""
-    return device.incidents.changes, device.mute.until, bool(device.refused_fields)
+    return device.incidents.changes, device.mute.version, bool(device.refused_fields)
 
 
 def _models_version(device: Device) -> object:

@@ -13,10 +13,10 @@ from agent.engine.anomalies import Anomalies
 from agent.engine.cadence import MIN_ALLOWANCE_S
 from agent.engine.duplicates import Duplicates
 from agent.engine.field import Fields, Joined
-from agent.engine.incidents import IncidentTracker
+from agent.engine.incidents import ActiveMute, IncidentTracker
 from agent.engine.limits import Limits
 from agent.engine.memory import MemoryBudget
-from agent.engine.mute import Mute
+from agent.engine.mute import SCHEDULED, Mute
 from agent.engine.neighbours import Neighbours
 from agent.engine.outages import Outages
 from agent.engine.output import Output
@@ -207,7 +207,7 @@ class Device:
             anomalies, learn = self.anomalies, not incidents.muted
             is_normal = not anomalies.is_abnormal
             # An alarm has its limit. An older reading cannot show that a fault is over.
-            states = [name for name in measured.states if fields.by_name[name].kind != "alarm"]
+            states = [name for name in measured.states if name not in fields.alarms]
             if is_normal or not row.is_backlog:
                 anomalies.observe(measured.numbers, states, row.time.utc_s, learn=learn)
                 anomalies.check(measured.numbers, row.time, now)
@@ -268,7 +268,7 @@ class Device:
         # The sum that gave the deadline may have been rounded down.
         when = DeviceTime(self.clock.at(now).device_s + 1e-6, now.utc_s)
         if self.mute.until and self.mute.until.mono_s <= now.mono_s:
-            self.set_mute(0, None, now)
+            self.set_mute(0, ActiveMute(), now)
         self.mute.update(when, self._wait_for_reading_s() if self.incidents.muted else 0.0)
         self.limits.advance(when)
         self.incidents.advance(when)
@@ -368,6 +368,8 @@ class Device:
         self.anomalies.configure(site, settings)
         self._calendar = site.calendar(settings)
         self.mute.schedule = schedule(settings.mute_during, self._calendar)
+        is_own_schedule = "mute_during" in site.devices.get(self.name, ())
+        self.mute.by_schedule = ActiveMute(SCHEDULED, silences_alarms=is_own_schedule)
         self.mute.update(when)
         self._follow_fields(when)
         self.sensor_faults.configure(settings.valid, when)
@@ -387,7 +389,8 @@ class Device:
         limits, wording = self.limits.views(only_known=not all_fields), self.incidents.wording
         units = {name: unit for name in limits if (unit := wording.unit(name))}
         states = sorted(self.fields.states.intersection(limits))
-        return DeviceLimits(self.name, wording.label, limits, units, states)
+        alarms = sorted(self.fields.alarms)
+        return DeviceLimits(self.name, wording.label, limits, units, states, alarms)
 
     def start_new_limits(self, now: GatewayTime) -> None:
         """After a start or a reload, let each new limit check its field's last good value."""
@@ -400,9 +403,9 @@ class Device:
             }
             self.limits.start_from(good, self.clock.at(now))
 
-    def set_mute(self, duration_s: float, reason: str | None, now: GatewayTime) -> None:
+    def set_mute(self, duration_s: float, mute: ActiveMute, now: GatewayTime) -> None:
         """A duration of 0 ends the operator's mute."""
-        self.mute.set(duration_s, reason, now)
+        self.mute.set(duration_s, mute, now)
         self.mute.update(self.clock.at(now))
         self.touch()
 
@@ -437,6 +440,7 @@ class Device:
         self.joiner.forget(name)
         self.aggregates.expire([name], self.clock.time)
         self.fields.forget(name)
+        self.incidents.set_alarms(self.fields.alarms, when)
         self.refused_fields.clear()
         self.fields.expect(self.limits.fields & {name})
         self._memory.grant(self.name, len(self.fields.known), self.settings.detect)
@@ -447,7 +451,7 @@ class Device:
         fields, settings, reading = self.fields, self.settings, sample.reading
         if len(fields.known) >= MAX_FIELDS and not reading.values.keys() <= fields.known:
             self._forget_absent(NEVER, sample.time)
-        before = len(fields.known), len(fields.states)
+        before = len(fields.known), len(fields.states), len(fields.alarms)
         wanted = sum(name not in fields.known for name in (*sample.values, *sample.faults))
         room = self._memory.room_for_fields(self.name, before[0], wanted, settings.detect)
         configured = {*settings.limits, *settings.valid, *self.limits.fields}
@@ -456,12 +460,13 @@ class Device:
         if refused or self.refused_fields:
             names = (self.refused_fields | refused) - fields.known
             self.refused_fields = set(sorted(names)[:MAX_FIELDS])
-        if before != (len(fields.known), len(fields.states)):
+        if before != (len(fields.known), len(fields.states), len(fields.alarms)):
             self._follow_fields(sample.time)
         return sample
 
     def _follow_fields(self, when: DeviceTime) -> None:
         """Bring the limits and the memory estimate in line with the fields and the settings."""
+        self.incidents.set_alarms(self.fields.alarms, when)
         self.limits.configure(self.settings, self._calendar, when)
         self.fields.expect(self.limits.fields if self.is_named else ())
         self._memory.grant(self.name, len(self.fields.known), self.settings.detect)

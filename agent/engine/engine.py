@@ -19,6 +19,7 @@ from agent.engine.debounce import ROUNDING_S
 from agent.engine.device import Device
 from agent.engine.devices import Devices
 from agent.engine.field import real_faults
+from agent.engine.incidents import ActiveMute
 from agent.engine.output import Listener, Output, tally
 from agent.engine.retained import shows_danger, take_retained
 from agent.engine.stored import OUTAGES
@@ -397,11 +398,17 @@ class Engine:
     # Operators' commands
 
     def mute(
-        self, device: str, duration_s: float, now: GatewayTime, reason: str | None = None
+        self,
+        device: str,
+        duration_s: float,
+        now: GatewayTime,
+        reason: str | None = None,
+        *,
+        silences_alarms: bool = True,
     ) -> None:
-        """A duration of 0 ends a mute."""
+        """Replace the operator's mute of this device. A duration of 0 ends it."""
         now, found = self._advance(now), self._devices.find(device)
-        found.set_mute(duration_s, reason, now)
+        found.set_mute(duration_s, ActiveMute(reason, silences_alarms), now)
         self._deadlines.wake_by(device, found.due_s)
 
     def relearn(self, device: str, now: GatewayTime) -> None:
@@ -430,6 +437,10 @@ class Engine:
     def labels(self) -> dict[str, str | None]:
         """Every device, in order of name, with its label if it has one."""
         return {name: self._by_name[name].settings.label for name in self.device_names()}
+
+    def assets(self) -> dict[str, str | None]:
+        """Every device, in order of name, with its asset if it has one."""
+        return {name: self._by_name[name].settings.asset for name in self.device_names()}
 
     def open_incidents(self) -> list[Incident]:
         """The open incidents of all devices and outages, oldest first."""

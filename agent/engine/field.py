@@ -160,6 +160,7 @@ class Fields:
         self.known = {name for name, field in fields.items() if field.kind != "expected"}
         """The fields that have come."""
         self.states = {name for name in self.known if fields[name].kind != "number"}
+        self.alarms = {name for name in self.states if fields[name].kind == "alarm"}
         self.absent: list[str] = []
         """The fields that the latest message lacked."""
         self.messages = messages
@@ -193,6 +194,7 @@ class Fields:
     def forget(self, name: str) -> None:
         self.known.discard(name)
         self.states.discard(name)
+        self.alarms.discard(name)
         self.absent = [each for each in self.absent if each != name]
         self.by_name.pop(name, None)
 
@@ -305,6 +307,10 @@ class Fields:
         else:
             self.by_name[name] = Field(kind)
         self.known.add(name)
+        if kind == "alarm":
+            self.alarms.add(name)
+        else:
+            self.alarms.discard(name)
         if kind == "number":
             self.states.discard(name)
         else:

@@ -5,8 +5,8 @@ subject is what the check looks at: a field, a limit, or "" for the whole device
 
 | state | when | next |
 |---|---|---|
-| none | reported | open, and `open` is sent; while muted, withheld, and only the history is told |
-| withheld | the mute ends | open, and `open` is sent |
+| none | reported | open, and `open` is sent; under a mute, withheld: only the history is told |
+| withheld | no mute covers it any more | open, and `open` is sent |
 | withheld | cleared | none, and only the history is told |
 | open | recovered, after recurring | settling |
 | open | cleared in any other way, or superseded | none, and `resolved` is sent |
@@ -15,6 +15,7 @@ subject is what the check looks at: a field, a limit, or "" for the whole device
 """
 
 from collections.abc import Iterable, Mapping
+from typing import NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
@@ -48,6 +49,14 @@ MAX_SETTLE_S = 7200.0
 
 Recoveries = list[tuple[Kind, str, UtcSeconds, int]]
 """For each recent recovery: the kind, the first subject, the time, and the recurrences so far."""
+
+
+class ActiveMute(NamedTuple):
+    """A mute that is in force on a device."""
+
+    reason: str | None = None
+    silences_alarms: bool = False
+    """It names exactly this device. A mute by a wildcard or of an asset leaves alarms on."""
 
 
 def subject_of(field: Culprit, device: str) -> str:
@@ -157,8 +166,10 @@ class IncidentTracker:
         self.recoveries = recoveries or []
         self.recent: list[Incident] = []
         """The latest `resolved` messages."""
-        self.muted = self.withholds
-        self.mute_reason: str | None = None
+        self.mutes = [ActiveMute(silences_alarms=True)] if self.withholds else []
+        """The mutes in force. After a start, what was withheld stays so until `set_mutes`."""
+        self.alarms: set[str] = set()
+        """The device's fields that are alarms."""
         self.kinds: tuple[Kind, ...] = ()
         """The kinds of the incidents whose `open` has been sent."""
         self.due_s: DeviceSeconds = NEVER
@@ -195,12 +206,28 @@ class IncidentTracker:
         return next(found, [])
 
     @property
+    def muted(self) -> bool:
+        """Whether the device is muted, although its alarms may be on."""
+        return bool(self.mutes)
+
+    @property
+    def has_unmuted(self) -> bool:
+        """Whether an incident is open that no mute covers."""
+        return any(each.opened and not self._mute_of(each) for each in self.current)
+
+    @property
+    def alarms_left_on(self) -> list[str]:
+        """The alarms that stay on although the device is muted."""
+        is_spared = self.mutes and not any(mute.silences_alarms for mute in self.mutes)
+        return sorted(self.alarms) if is_spared else []
+
+    @property
     def withholds(self) -> bool:
         """Whether a mute is holding back an incident."""
         return any(incident.opened is None for incident in self.current)
 
     def open_incidents(self, now: DeviceTime) -> list[Incident]:
-        """The `open` message of each, with its wording, values and acknowledgement as of now."""
+        """Each `open` message, with its wording, values, acknowledgement and mute as of now."""
         return [self._as_of(now, each, each.opened) for each in self.current if each.opened]
 
     def withheld_incidents(self, now: DeviceTime) -> list[Withheld]:
@@ -213,9 +240,7 @@ class IncidentTracker:
 
     def withheld_summaries(self, now_s: UtcSeconds) -> list[str]:
         """A summary of each fault that would open an incident if the mute ended now."""
-        held_back = (
-            each for each in self.current if self.muted and not (each.opened or each.until)
-        )
+        held_back = (i for i in self.current if self._mute_of(i) and not (i.opened or i.until))
         return [self.wording.opening(each.what, each.since.utc_s, now_s) for each in held_back]
 
     def report(self, fault: OpenIncident, now: DeviceTime) -> None:
@@ -241,7 +266,7 @@ class IncidentTracker:
         fault.abnormal, fault.recurrences = [*fault.subjects], self._recurrences(fault)
         fault.measure(fault.fields[0].value if fault.fields else None)
         self.current.append(fault)
-        if self.muted:
+        if self._mute_of(fault):
             self._withhold(fault, now)
         else:
             self._open(fault, now)
@@ -332,18 +357,15 @@ class IncidentTracker:
         incident.acknowledged = True
         self._changed(incident)
 
-    def set_muted(self, muted: bool, now: DeviceTime) -> None:
-        """When a mute ends, each fault that began during it and still holds is opened.
+    def set_mutes(self, mutes: list[ActiveMute], now: DeviceTime) -> None:
+        if mutes != self.mutes:
+            self.mutes = mutes
+            self._open_unmuted(now)
 
-        An anomaly is not yet known to hold, and waits for `release`.
-        """
-        self.muted = muted
-        for incident in [each for each in self.current if not (muted or each.opened)]:
-            if incident.until:
-                self._resolve(incident, "recovered", now, None)
-            elif incident.kind != "anomaly":
-                self._open(incident, now)
-            self._changed(incident)
+    def set_alarms(self, alarms: set[str], now: DeviceTime) -> None:
+        if alarms != self.alarms:
+            self.alarms = set(alarms)
+            self._open_unmuted(now)
 
     def note_models_changed(self) -> None:
         """The device's models have changed together with another device's incident."""
@@ -376,8 +398,26 @@ class IncidentTracker:
                 if until := each.until:
                     each.until = replace(until, device_s=until.device_s + extra_s)
 
+    def _mute_of(self, incident: OpenIncident) -> ActiveMute | None:
+        """The first mute that covers this incident, and so holds back its opening or reminders."""
+        is_alarm = incident.kind == "limit" and incident.fields[0].name in self.alarms
+        return next((mute for mute in self.mutes if mute.silences_alarms or not is_alarm), None)
+
+    def _open_unmuted(self, now: DeviceTime) -> None:
+        """Open each withheld fault that still holds, and that no mute covers any more.
+
+        An anomaly is not yet known to hold, and waits for `release`.
+        """
+        for incident in [i for i in self.current if not (i.opened or self._mute_of(i))]:
+            if incident.until:
+                self._resolve(incident, "recovered", now, None)
+            elif incident.kind != "anomaly":
+                self._open(incident, now)
+            self._changed(incident)
+
     def _withhold(self, incident: OpenIncident, now: DeviceTime) -> None:
-        incident.withheld = Withheld(self._opening(incident, now), self.mute_reason)
+        mute = self._mute_of(incident)
+        incident.withheld = Withheld(self._opening(incident, now), mute.reason if mute else None)
         self._output.withhold(incident.withheld)
 
     def _lasted_s(self, incident: OpenIncident, now: DeviceTime) -> float:
@@ -492,6 +532,7 @@ class IncidentTracker:
             latest=UNSET if incident.latest is None else incident.latest,
             lasted_s=self._lasted_s(incident, now),
             acknowledged=incident.acknowledged,
+            muted=self._mute_of(incident) is not None,
         )
 
     def _changed(self, incident: OpenIncident) -> None:

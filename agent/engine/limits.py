@@ -60,7 +60,7 @@ class Limits:
     def configure(self, settings: DeviceSettings, calendar: Calendar, now: DeviceTime) -> None:
         """Make the checks afresh, after the settings or the device's set of fields has changed."""
         before, fields = self._restored or self.stored(), self._fields.by_name
-        limits = {name: [_ALARM] for name, field in fields.items() if field.kind == "alarm"}
+        limits = {name: [_ALARM] for name in fields if name in self._fields.alarms}
         limits |= {name: settings.limits_of(name) for name in settings.limits}
         self.checks = []
         self.of_readings.clear()

@@ -85,7 +85,7 @@ def rename(devices: Devices, old: str, new: str, now: GatewayTime) -> None:
         renamed.start_new_limits(now)
         devices.deadlines.wake_by(new, now.mono_s)
     if mute := device.mute.stored(now):
-        renamed.set_mute(mute.left_s, mute.reason, now)
+        renamed.set_mute(mute.left_s, mute.active, now)
     _give_models(devices, renamed, models, now)
     devices.expect_named(now)
 

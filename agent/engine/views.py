@@ -48,7 +48,8 @@ def device_view(device: Device, unheard: bool, now: GatewayTime) -> DeviceView:
         label=settings.label,
         asset=settings.asset,
         units=settings.units,
-        mute_reason=device.incidents.mute_reason,
+        mute_reason=next((each.reason for each in device.incidents.mutes), None),
+        alarms_on=device.incidents.alarms_left_on,
         withheld=device.incidents.withheld_summaries(now.utc_s),
         learning=device.anomalies.learning(),
         compared_with=device.anomalies.compared_with(),
@@ -142,9 +143,11 @@ def miscased_names(globs: Iterable[str], devices: Iterable[str]) -> list[str]:
 def _state(
     device: Device, unheard: bool, incomplete: bool, calibration: float, now: GatewayTime
 ) -> DeviceState:
+    if device.incidents.has_unmuted:
+        return "incident"
     if device.incidents.muted:
         return "muted"
-    if device.incidents.kinds or device.anomalies.incidents_elsewhere(now):
+    if device.anomalies.incidents_elsewhere(now):
         return "incident"
     if unheard:
         return "unheard"

@@ -191,6 +191,7 @@ class Recorder(Part):
                     since=utc(now_s),
                     until=each.muted_until,
                     reason=each.mute_reason,
+                    alarms_on=tuple(each.alarms_on),
                 )
                 self.entries.add_mute(mute)
 

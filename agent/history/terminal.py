@@ -70,14 +70,18 @@ def _incident(entry: PastIncident, zone: tzinfo) -> list[str]:
 
 def _mutes(mutes: list[PastMute], zone: tzinfo) -> Iterator[_Item]:
     """Devices that were muted together share a line."""
-    together: dict[tuple[datetime, datetime, str | None], list[str]] = {}
+    together: dict[tuple[datetime, datetime, str | None], list[PastMute]] = {}
     for mute in mutes:
-        together.setdefault((mute.since, mute.until, mute.reason), []).append(
-            mute.label or mute.device
-        )
-    for (since, until, reason), devices in together.items():
-        line = f"{', '.join(sorted(devices))}, until {moment(until, zone)}"
-        yield since, text("muted", STYLES["muted"]), [f"{line} ({reason})" if reason else line]
+        together.setdefault((mute.since, mute.until, mute.reason), []).append(mute)
+    for (since, until, reason), group in together.items():
+        devices = sorted(each.label or each.device for each in group)
+        line = f"{', '.join(devices)}, until {moment(until, zone)}"
+        lines = [f"{line} ({reason})" if reason else line]
+        if alarms := wording.by_field(
+            (each.label or each.device, each.alarms_on) for each in group
+        ):
+            lines.append(f"alarms left on: {alarms}")
+        yield since, text("muted", STYLES["muted"]), lines
 
 
 def _actions(actions: list[Action]) -> Iterator[_Item]:

@@ -135,6 +135,8 @@ class PastMute(Struct, frozen=True, kw_only=True):
     until: datetime
     """When it ended, or is to end."""
     reason: str | None = None
+    alarms_on: tuple[str, ...] = ()
+    """The alarms that the mute left on, of those that the device had sent when it began."""
 
 
 class PastLimits(Struct, frozen=True, kw_only=True):

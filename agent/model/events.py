@@ -117,6 +117,8 @@ class Incident(_Event, frozen=True, kw_only=True, tag="incident"):
     asset: str | UnsetType = UNSET
     acknowledged: bool | UnsetType = UNSET
     """Whether an operator has acknowledged it. A status has this too, and the messages do not."""
+    muted: bool | UnsetType = UNSET
+    """Whether a mute holds back its reminders. A status has this, and the messages do not."""
 
     @property
     def is_outage(self) -> bool:

@@ -2,8 +2,10 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, datetime, tzinfo
+
+MAX_LISTED = 10
 
 # Control characters, line separators, marks that reorder text, lone surrogates and non-characters.
 _UNSAFE = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
@@ -38,6 +40,12 @@ def moment(time: datetime, zone: tzinfo = UTC) -> str:
 
 def count(how_many: int, noun: str) -> str:
     return f"{how_many:,} {noun}{'' if how_many == 1 else 's'}"
+
+
+def listed(names: Collection[str]) -> str:
+    """The first MAX_LISTED names with commas between them, and a count of the rest."""
+    shown = ", ".join(list(names)[:MAX_LISTED])
+    return f"{shown} and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else shown
 
 
 def reasons(counts: Mapping[str, int]) -> str:

@@ -10,7 +10,8 @@ from agent.model.events import Incident, Kind, Severity
 
 DeviceState = Literal["calibrating", "ok", "incident", "muted", "unheard", "incomplete"]
 """`unheard`: it has never reported, or its broker or source is down. `incomplete`: a field that it
-used to send, that a limit names or that found no room is not being checked."""
+used to send, that a limit names or that found no room is not being checked. A muted device is
+in the state `incident` while an alarm is raised that its mute leaves on."""
 Band = tuple[float, float]
 """A field's usual range: low, high."""
 
@@ -64,6 +65,12 @@ class DeviceView(Struct, frozen=True):
     """The fields that are outside a limit now, even if its `for` has not yet opened an incident."""
     changed: dict[str, datetime] = {}
     """When each state last changed, if it has been seen to."""
+    alarms_on: list[str] = []
+    """The leak, smoke, gas and CO alarms that stay on although the device is muted."""
+
+    @property
+    def is_muted(self) -> bool:
+        return self.state == "muted" or bool(self.muted_until or self.mute_reason)
 
 
 class LimitView(Struct, frozen=True):
@@ -93,6 +100,8 @@ class DeviceLimits(Struct, frozen=True):
     units: dict[str, str] = {}
     states: list[str] = []
     """Which of those fields are states."""
+    alarms: list[str] = []
+    """Which of those states are alarms."""
 
 
 class DeviceDetail(Struct, frozen=True):

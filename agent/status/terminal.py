@@ -57,7 +57,7 @@ def _mutes(devices: list[DeviceView], zone: tzinfo) -> Iterator[_Row]:
     """Devices that were muted together share a line."""
     together: dict[str, list[DeviceView]] = {}
     for device in wording.by_attention(devices):
-        if device.state == "muted" or device.muted_until or device.withheld:
+        if device.is_muted:
             until = device.muted_until
             how = f"until {moment(until, zone)}" if until else "by `mute_during`"
             reason = f" ({device.mute_reason})" if device.mute_reason else ""
@@ -65,6 +65,8 @@ def _mutes(devices: list[DeviceView], zone: tzinfo) -> Iterator[_Row]:
     for how, muted in together.items():
         names = wording.name(muted[0]) if len(muted) == 1 else count(len(muted), "device")
         yield [text("muted", STYLES["muted"]), text(f"{names}, {how}")]
+        if alarms := wording.by_field((wording.name(each), each.alarms_on) for each in muted):
+            yield [Text(), text(f"  alarms that stay on: {alarms}")]
         for summary in (summary for device in muted for summary in device.withheld):
             yield [Text(), text(f"  held back: {summary}")]
 

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import UNSET
 
 from agent.model.events import Incident, Kind, Resolution, Severity
-from agent.model.text import duration, moment, natural, with_unit
+from agent.model.text import count, duration, listed, moment, natural, with_unit
 from agent.model.views import DeviceState, DeviceView
 
 Tone = Literal["good", "waiting", "warning", "bad"]
@@ -60,6 +60,20 @@ def name(device: DeviceView) -> str:
 def fault(kind: Kind, severity: Severity) -> str:
     """What an incident is called where its severity is not shown beside it."""
     return f"warning {KINDS[kind]}" if (kind, severity) == ("limit", "warning") else KINDS[kind]
+
+
+def by_field(fields: Iterable[tuple[str, Iterable[str]]]) -> str:
+    """Devices with their fields, in a bounded phrase: `door on 12 devices, power on oven`."""
+    devices: dict[str, list[str]] = {}
+    for device, names in fields:
+        for each in names:
+            devices.setdefault(each, []).append(device)
+    return listed(
+        [
+            f"{field} on {names[0] if len(names) == 1 else count(len(names), 'device')}"
+            for field, names in devices.items()
+        ]
+    )
 
 
 def ended(resolution: Resolution, lasted_s: float) -> str:

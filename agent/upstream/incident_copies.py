@@ -100,4 +100,5 @@ def _resolved(opened: Incident, resolution: Resolution, cause: str, now_utc_s: f
         "It may not have recovered: check it",
         latest=UNSET,
         acknowledged=UNSET,
+        muted=UNSET,
     )

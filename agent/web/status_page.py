@@ -73,7 +73,7 @@ def mutes_page(request: PageRequest) -> Response:
 
 def _muted(request: PageRequest) -> list[DeviceView]:
     """The muted devices, first those whose mute withholds a fault."""
-    muted = wording.by_attention(each for each in request.status.devices if each.state == "muted")
+    muted = wording.by_attention(each for each in request.status.devices if each.is_muted)
     return sorted(muted, key=lambda each: not each.withheld)
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from agent.control.requests import Refusal, Relearn, SetMute, ShowStatus
 from agent.model.events import Incident, utc
+from agent.model.readings import Message
 from support.operated import SITE_FILE, Operated
 from support.plant import GERMAN, START_S
 
@@ -26,7 +27,10 @@ def refusal(gateway, *words):
 
 def test_a_mute_holds_an_incident_back_until_it_expires(gateway):
     said = gateway.output("mute", unicodedata.normalize("NFD", GERMAN), "--for", "1h30m")
-    assert said == f"{GERMAN} is muted until 29 May 2026, 01:46 CEST.\n"
+    assert said == (
+        f"{GERMAN} is muted until 29 May 2026, 01:46 CEST. "
+        f"Limits silenced: temperature on {GERMAN}.\n"
+    )
 
     gateway.run(BOTH, 89, warm=[GERMAN])
     assert (gateway.states()[GERMAN], gateway.status().incidents) == ("muted", [])
@@ -37,7 +41,10 @@ def test_a_mute_holds_an_incident_back_until_it_expires(gateway):
 def test_a_glob_mutes_its_devices_and_the_history_has_how_long_and_why(gateway):
     gateway.run([*BOTH, "freezer-2"], 1)
     said = gateway.output("mute", "freezer-*", "--for", "2h", "--reason", "descaling")
-    assert said == "2 devices are muted until 29 May 2026, 02:17 CEST: freezer-1, freezer-2.\n"
+    assert said == (
+        "2 devices are muted until 29 May 2026, 02:17 CEST: freezer-1, freezer-2. "
+        "Limits silenced: temperature on 2 devices. Leak, smoke, gas and CO alarms stay on.\n"
+    )
     assert gateway.states() == {"freezer-1": "muted", "freezer-2": "muted", GERMAN: "ok"}
 
     gateway.run([*BOTH, "freezer-2"], 10)
@@ -45,6 +52,31 @@ def test_a_glob_mutes_its_devices_and_the_history_has_how_long_and_why(gateway):
     text = gateway.output("history")
     assert "freezer-1, until 29 May 2026, 00:27 CEST (descaling)" in text
     assert "freezer-2, until 29 May 2026, 02:17 CEST (descaling)" in text
+
+
+def test_a_mute_of_an_asset_or_a_glob_says_which_alarms_stay_on(tmp_path):
+    site_file = SITE_FILE.replace("sources:", "sources:\n  - preset: zigbee2mqtt")
+    with Operated(tmp_path, site_file) as gateway:
+        gateway.run(["freezer-1", "pump"], 1)
+        leak = b'{"water_leak": true}'
+        gateway.engine.handle(Message("zigbee2mqtt/freezer-drain", leak, False, gateway.now))
+        gateway.wait(5)
+        alarm = "water_leak on freezer-drain"
+        assert gateway.output("mute", "cold-room", "--for", "1h").endswith(
+            ": freezer-1, freezer-drain. Limits silenced: temperature on freezer-1. Leak, smoke, "
+            f"gas and CO alarms stay on: {alarm}. To silence one, mute its device by name.\n"
+        )
+        states = {"freezer-1": "muted", "freezer-drain": "incident", "pump": "calibrating"}
+        assert gateway.states() == states
+        assert f"alarms that stay on: {alarm}" in gateway.output("status")
+        assert f"alarms left on: {alarm}" in gateway.output("history")
+
+        assert f"stay on: {alarm}" in gateway.output("mute", "*drain", "--for", "1h")
+        said = gateway.output("mute", "freezer-drain", "--for", "1h")
+        assert said.endswith(f"CEST. Alarms silenced: {alarm}.\n")
+        assert gateway.states()["freezer-drain"] == "muted"
+        assert "2 devices are not muted" in gateway.output("mute", "cold-room", "--for", "0")
+        assert "Did you mean 'cold-room'?" in refusal(gateway, "mute", "coldroom", "--for", "1h")
 
 
 def test_a_name_that_looks_like_a_glob_and_a_label_each_mean_one_device(empty):

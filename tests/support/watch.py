@@ -7,7 +7,7 @@ import numpy as np
 
 from agent.config.site import Site, build
 from agent.engine.anomalies import Anomalies
-from agent.engine.incidents import IncidentTracker
+from agent.engine.incidents import ActiveMute, IncidentTracker
 from agent.engine.neighbours import Neighbours
 from agent.engine.output import Output
 from agent.engine.wording import Wording
@@ -109,7 +109,9 @@ class Watch:
         if isinstance(rows, dict):
             names, rows = list(rows), np.transpose(list(rows.values()))
         places = [name.split(".") if "." in name else ("unit", name) for name in names]
-        self.tracker.set_muted(not learn, DeviceTime(self.time_s, self.time_s))
+        self.tracker.set_mutes(
+            [] if learn else [ActiveMute()], DeviceTime(self.time_s, self.time_s)
+        )
         for row in np.asarray(rows, float).reshape(len(rows), -1).tolist():
             by_device = {}
             for (device, name), x in zip(places, row, strict=False):
