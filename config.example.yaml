@@ -48,7 +48,7 @@ local:
 #  "freezer*":
 #    units: {temperature: °C}
 #    limits:
-#      temperature: {max: -12, for: 10m}
+#      temperature: {max: -12, for: 10m}   # critical, unless you add `severity: warning`
 #    valid:                          # outside this, it is the probe that is broken
 #      temperature: {min: -60, max: 60}
 

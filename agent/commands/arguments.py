@@ -76,10 +76,10 @@ def duration(text: str) -> Duration:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
-def text(typed: str) -> str:
-    """The argparse type of a name or a note: UTF-8 of at most MAX_NOTE characters."""
-    if len(typed) > MAX_NOTE:
-        raise argparse.ArgumentTypeError(f"it may have {MAX_NOTE} characters at most")
+def text(typed: str, longest: int = MAX_NOTE) -> str:
+    """The argparse type of a name or a note: UTF-8 of at most `longest` characters."""
+    if len(typed) > longest:
+        raise argparse.ArgumentTypeError(f"it may have {longest} characters at most")
     try:
         typed.encode()
     except UnicodeEncodeError:

@@ -114,7 +114,7 @@ class Limit(Bounds, frozen=True):
         elif edges or self.average or self.above is not None:
             yield (
                 "must_be",
-                "this goes only with for, during and severity; make the rest a second limit",
+                "this takes only for, during and severity; make the rest a new limit",
             )
         if self.above is not None and not self.average:
             yield "above", "this judges a share of time, so it needs a span, such as `average: 6h`"

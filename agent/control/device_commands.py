@@ -3,21 +3,46 @@
 Each says what it did in a sentence, or raises AgentError and has changed nothing.
 """
 
+from collections import Counter, defaultdict
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from agent.control.context import Context
 from agent.control.local_requests import MAX_MODELS_BYTES, Learn, Rename
-from agent.control.names import candidates, find_device, find_devices, no_such_device
+from agent.control.names import candidates, find_device, find_devices, no_such_device, of_asset
 from agent.control.requests import Acknowledge, Relearn, SetMute
 from agent.history.recorder import Recorder
-from agent.history.types import MAX_NOTES, Note, PastIncident, PastMute, past_incident
+from agent.history.types import (
+    MAX_NOTES,
+    Note,
+    PastIncident,
+    PastMute,
+    past_incident,
+    withheld_incident,
+)
 from agent.history.wording import describe_limits
 from agent.model.errors import AgentError
-from agent.model.events import Incident, utc
+from agent.model.events import LEARNED, Incident, split_ids, utc
 from agent.model.text import listed, moment
 from agent.model.views import DeviceLimits
-from agent.status.wording import KINDS, by_field
+from agent.status.wording import by_field, fault
+
+_ID_SHOWN = 40
+"""An id that no incident has is quoted up to this many characters."""
+_FORGOTTEN = (
+    "The agent no longer knows what that was like: it is too old, or the device has been learned "
+    "afresh since. If its like comes again, call that normal."
+)
+_Outcome = Literal["adopted", "past normal", "forgotten", "open", "withheld", "past"]
+_SAID: dict[_Outcome, str] = {
+    "adopted": "Taken as normal, and resolved: {}. Its like will stay quiet.",
+    "past normal": "Already ended, and now taken as normal: {}. Its like will stay quiet.",
+    "forgotten": "Acknowledged, but not taken as normal: {}. " + _FORGOTTEN,
+    "open": "Acknowledged, and still open: {}. Reminders stop.",
+    "withheld": "Acknowledged, and still withheld by a mute: {}.",
+    "past": "Already ended, and the acknowledgement is on record: {}.",
+}
+"""What `ack` says of the incidents with each outcome."""
 
 
 class CommandOutcome(NamedTuple):
@@ -51,28 +76,33 @@ class DeviceCommands:
         return find_device(typed, labels)
 
     def acknowledge(self, request: Acknowledge, origin: str | None) -> CommandOutcome:
-        now, entries = self._context.now, self._recorder.entries
-        note = Note(utc(now.utc_s), request.by or origin, request.note)
-        past = self._recorder.incident(request.target)
-        if past and past.resolved:
-            return self._acknowledge_past(past, request, note)
-        targets = [] if past else self._ack_targets(request)
-        known = {i.incident: entries.incident(i.incident) or past_incident(i) for i in targets}
-        known |= {past.incident: past} if past else {}
-        _check_room_for(note, known.values())
-        incidents = self._engine.acknowledge(known, now, normal=request.normal)
-        if not incidents:
-            raise AgentError(f"{request.target} has no open incident.")
-        for incident in incidents:
-            entries.acknowledge(known[incident.incident], note)
-        if request.normal:
-            text = f"Taken as normal, and resolved: {_named(incidents)}. Its like will stay quiet."
-            device = incidents[0].device
-            if others := [each for each in self._engine.open_incidents() if each.device == device]:
-                text += f" Still open: {_named(others)}."
-        else:
-            text = f"Acknowledged, and still open: {_named(incidents)}. Reminders stop."
-        return CommandOutcome(text, _only({each.device for each in incidents}))
+        """With `normal`, the incidents that cannot be called normal are only acknowledged."""
+        engine, now = self._engine, self._context.now
+        targets, unknown = self._ack_targets(request.target)
+        for entry in targets.values():
+            if request.note and len(entry.notes) >= MAX_NOTES:
+                raise AgentError(f"{entry.incident} has {MAX_NOTES} notes, and takes no more.")
+        normal = engine.call_normal(targets, now) if request.normal else set()
+        if request.normal and not normal:
+            raise AgentError(_why_none_is_normal(list(targets.values())))
+        engine.acknowledge(targets, now)
+        outcomes: defaultdict[_Outcome, list[PastIncident]] = defaultdict(list)
+        for name, entry in targets.items():
+            note = Note(utc(now.utc_s), request.by or origin, request.note, name in normal)
+            self._recorder.entries.acknowledge(entry, note)
+            outcomes[_outcome(entry, request.normal, name in normal)].append(entry)
+        sentences = [
+            text.format(_named(outcomes[each])) for each, text in _SAID.items() if each in outcomes
+        ]
+        if request.normal and any(each.kind not in LEARNED for each in targets.values()):
+            sentences.append("Only unusual behaviour or a stuck value can be called normal.")
+        if unknown:
+            sentences.append(f"No incident has the id {listed(unknown)}.")
+        devices = {each.device for each in targets.values()}
+        open_now = engine.open_incidents() if request.normal else []
+        if others := [i for i in open_now if i.device in devices and i.incident not in targets]:
+            sentences.append(f"Still open, and not answered by this: {_named(others)}.")
+        return CommandOutcome(" ".join(sentences), _only(devices))
 
     def mute(self, request: SetMute) -> CommandOutcome:
         engine, now, labels = self._engine, self._context.now, self._engine.labels()
@@ -164,44 +194,61 @@ class DeviceCommands:
             return ""
         return f" Nothing has been heard from {name} yet: if it is misspelt, `rename` it."
 
-    def _ack_targets(self, request: Acknowledge) -> list[Incident]:
-        """The open incidents that are meant: the one of that id, a device's, or an asset's."""
-        typed, open_now = request.target, self._engine.open_incidents()
-        if meant := [each for each in open_now if typed in (each.incident, each.device)]:
+    def _ack_targets(self, typed: str) -> tuple[dict[str, PastIncident], list[str]]:
+        """The entries of the incidents that are meant, by id, and the ids that no incident has."""
+        self._recorder.collect()
+        open_now, entries = self._engine.open_incidents(), self._recorder.entries
+        # On a full disk, the history may lack an incident that the engine has.
+        live = {each.incident: past_incident(each) for each in open_now}
+        for withheld in self._engine.withheld_incidents():
+            live[withheld.incident.incident] = withheld_incident(withheld)
+
+        def entry(name: str) -> PastIncident | None:
+            if name in live:
+                return entries.incident(name) or live[name]
+            return self._recorder.incident(name)
+
+        found = {name: entry(name) for name in split_ids(typed) if name}
+        if not any(found.values()):
+            found = {each.incident: entry(each.incident) for each in self._open_of(typed, open_now)}
+        unknown = [name[:_ID_SHOWN] for name, each in found.items() if each is None]
+        return {name: each for name, each in found.items() if each}, unknown
+
+    def _open_of(self, typed: str, open_now: list[Incident]) -> list[Incident]:
+        """The open incidents of a device, an outage or an asset. Raises AgentError if none."""
+        if meant := [each for each in open_now if each.device == typed]:
             return meant
-        labels = self._engine.labels()
-        if found := candidates(typed, labels):
-            if any(each.device in found for each in open_now):
-                name = find_device(typed, labels)
-                return [each for each in open_now if each.device == name]
-            raise AgentError(f"{listed(found)} has no open incident.")
-        if not (of_asset := [each for each in open_now if each.asset == typed]):
-            if any(each.asset == typed for each in self._context.status().devices):
-                raise AgentError(f"{typed} has no open incident.")
-            raise AgentError(f"{no_such_device(typed, labels)} No incident has that id either.")
-        if request.normal:
-            devices = listed(sorted({each.device for each in of_asset}))
-            raise AgentError(f"{typed} is an asset. Give --normal one device at a time: {devices}.")
-        return of_asset
-
-    def _acknowledge_past(
-        self, past: PastIncident, request: Acknowledge, note: Note
-    ) -> CommandOutcome:
-        """Acknowledge an incident that has ended, so that an operator can add a note later."""
-        if request.normal:
-            raise AgentError(f"That incident has already ended, so {past.device} cannot adopt it.")
-        _check_room_for(note, [past])
-        self._recorder.entries.acknowledge(past, note)
-        text = (
-            f"That incident of {past.device} had already ended. The acknowledgement is on record."
+        labels, assets = self._engine.labels(), self._engine.assets()
+        if candidates(typed, labels):
+            names = [find_device(typed, labels)]
+        elif not (names := of_asset(typed, assets)):
+            if "," in typed:
+                raise AgentError("No incident has any of those ids. `history` lists the ids.")
+            known = [*labels, *filter(None, assets.values())]
+            raise AgentError(f"{no_such_device(typed, known)} No incident has that id either.")
+        if meant := [each for each in open_now if each.device in names]:
+            return meant
+        raise AgentError(
+            f"{typed} has no open incident. For one that has ended, give its id from `history`."
         )
-        return CommandOutcome(text, past.device)
 
 
-def _check_room_for(note: Note, entries: Iterable[PastIncident]) -> None:
-    for entry in entries:
-        if note.text and len(entry.notes) >= MAX_NOTES:
-            raise AgentError(f"{entry.incident} has {MAX_NOTES} notes, and takes no more.")
+def _outcome(entry: PastIncident, wants_normal: bool, is_normal: bool) -> _Outcome:
+    """What `ack` has done with an incident. `entry` is from before that."""
+    if is_normal:
+        return "past normal" if entry.resolved else "adopted"
+    if wants_normal and entry.kind in LEARNED:
+        return "forgotten"
+    return "past" if entry.resolved else "withheld" if entry.withheld else "open"
+
+
+def _why_none_is_normal(entries: list[PastIncident]) -> str:
+    if learned := [each for each in entries if each.kind in LEARNED]:
+        return f"Nothing was called normal: {_named(learned)}. {_FORGOTTEN}"
+    return (
+        f"a {entries[0].kind} incident is not learned, so it cannot be called normal; "
+        "acknowledge it without --normal, mute the device, or change the site file"
+    )
 
 
 def _what_is_silenced(in_force: list[DeviceLimits], silences_alarms: bool) -> str:
@@ -222,8 +269,11 @@ def _what_is_silenced(in_force: list[DeviceLimits], silences_alarms: bool) -> st
     return " ".join(sentences)
 
 
-def _named(incidents: list[Incident]) -> str:
-    return listed([f"{each.label or each.device} ({KINDS[each.kind]})" for each in incidents])
+def _named(incidents: Iterable[Incident | PastIncident]) -> str:
+    counts = Counter((i.label or i.device, fault(i.kind, i.severity)) for i in incidents)
+    return listed(
+        [f"{name} ({what}{f', {n} times' * (n > 1)})" for (name, what), n in counts.items()]
+    )
 
 
 def _only(devices: set[str]) -> str | None:

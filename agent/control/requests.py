@@ -16,6 +16,8 @@ MAX_MUTE_S = 365 * 86_400
 MAX_NOTE = 500
 """The most characters that a note or a reason may have."""
 MAX_BY = 100
+MAX_TARGET = 6000
+"""The most characters in what `ack` is given. That holds 200 ids, even if each has its own run."""
 OTHER_VERSION = "The running stare-agent is another version. Restart it."
 
 Name = Annotated[str, Meta(max_length=1000)]
@@ -39,8 +41,8 @@ class ListHistory(Struct, frozen=True, tag="history"):
 
 
 class Acknowledge(Struct, frozen=True, tag="ack"):
-    target: Name
-    """A device, an asset, or an incident's id."""
+    target: Annotated[str, Meta(max_length=MAX_TARGET)]
+    """A device, an asset, or incidents' ids as `joined_ids` writes them."""
     note: Note | None = None
     normal: bool = False
     by: Annotated[str, Meta(max_length=MAX_BY)] | None = None

@@ -1,6 +1,6 @@
 """One device's baselines: it feeds them, stores them, and has the tracker follow their evidence."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from fnmatch import fnmatchcase
 from math import inf
 from typing import Protocol
@@ -160,10 +160,19 @@ class Anomalies:
             self.is_abnormal = any(each.state.fault for each in self.fields.values())
 
     def accept(self, incident: OpenIncident) -> None:
-        """An operator has called this incident normal, so its like must open no other."""
+        """An operator has called this incident normal, so its present fault is adopted."""
         if not self._is_resumed:
             self._resume()
         anomaly_incidents.accept(self._neighbours.machine(self), self, incident)
+
+    def call_normal(self, incidents: Container[str], time_s: UtcSeconds) -> set[str]:
+        """Keep quiet the like of these incidents, ended or not. Returns those that it remembers."""
+        found: set[str] = set()
+        for each in self.fields.values():
+            found |= each.call_normal(incidents, time_s, anomaly_incidents.CALLED_NORMAL_S)
+        if found:
+            self.incidents.note_models_changed()
+        return found
 
     # What the baselines and the neighbours ask
 

@@ -55,11 +55,12 @@ def follow(
             incident.measure(values.get(incident.fields[0].name))
     if member.name in machine:
         _report(machine, member, when, values)
+        _remember(machine, member, when.utc_s)
 
 
 def accept(machine: Machine, owner: Member, incident: OpenIncident) -> None:
-    """An operator has called this incident normal."""
-    for subject in incident.subjects:
+    """An operator has called this incident normal, so what is still abnormal in it is adopted."""
+    for subject in incident.abnormal:
         member, baseline = _field_of(machine, owner, subject)
         if member and baseline and incident.kind == "stuck":
             baseline.allow_rest()
@@ -67,6 +68,22 @@ def accept(machine: Machine, owner: Member, incident: OpenIncident) -> None:
             baseline.adopt(CALLED_NORMAL_S, incident.since.utc_s)
             _adopted(machine, member, incident.since.utc_s)
             member.incidents.note_models_changed()
+
+
+def _remember(machine: Machine, member: Member, time_s: UtcSeconds) -> None:
+    """Let each baseline keep how far its incident has gone, in case that is called normal later.
+
+    After a step to a far worse level, the fault belongs only to the incident that the step opened.
+    """
+    for name, baseline in member.fields.items():
+        if baseline.state.fault:
+            holders = [incident for _, incident in _holders(machine, member, name)]
+            latest = max(holders, key=lambda each: each.since.utc_s, default=None)
+            if latest and latest.message:
+                baseline.remember_fault(latest.message.incident, time_s)
+        stuck = member.incidents.find("stuck", name) if baseline.state.rest else None
+        if stuck and stuck.message:
+            baseline.remember_rest(stuck.message.incident, time_s)
 
 
 def _adopted(machine: Machine, member: Member, since_s: UtcSeconds) -> None:

@@ -414,10 +414,12 @@ class Engine:
     def relearn(self, device: str, now: GatewayTime) -> None:
         operator.relearn(self._devices, device, self._advance(now))
 
-    def acknowledge(
-        self, incidents: Container[str], now: GatewayTime, normal: bool = False
-    ) -> list[Incident]:
-        return operator.acknowledge(self._devices, incidents, normal, self._advance(now))
+    def acknowledge(self, incidents: Container[str], now: GatewayTime) -> None:
+        self._advance(now)
+        operator.acknowledge(self._devices, incidents)
+
+    def call_normal(self, incidents: Container[str], now: GatewayTime) -> set[str]:
+        return operator.call_normal(self._devices, incidents, self._advance(now))
 
     def rename(self, old: str, new: str, now: GatewayTime) -> None:
         operator.rename(self._devices, old, new, self._advance(now))

@@ -14,7 +14,7 @@ subject is what the check looks at: a field, a limit, or "" for the whole device
 | settling | its time has passed, or it is ended | none, and `resolved` is sent |
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from typing import NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType
@@ -194,6 +194,11 @@ class IncidentTracker:
         """Like `find`, but the subject may have cleared, in an incident that has yet to resolve."""
         return next((each for each in self.of_kind(kind) if subject in each.subjects), None)
 
+    def with_ids(self, ids: Container[str]) -> dict[str, OpenIncident]:
+        """Those of these incidents that are withheld, open or settling, by id."""
+        found = {each.message.incident: each for each in self.current if each.message}
+        return {name: each for name, each in found.items() if name in ids}
+
     def of_kind(self, *kinds: Kind) -> list[OpenIncident]:
         return [incident for incident in self.current if incident.kind in kinds]
 
@@ -368,7 +373,7 @@ class IncidentTracker:
             self._open_unmuted(now)
 
     def note_models_changed(self) -> None:
-        """The device's models have changed together with another device's incident."""
+        """The device's models have changed with an incident that is past, or another device's."""
         self.learned_changes += 1
         self._output.touched[self._record_key] = None
 

@@ -6,12 +6,11 @@ from msgspec.structs import replace
 
 from agent.engine.device import Device
 from agent.engine.devices import Devices
-from agent.engine.incidents import OpenIncident
 from agent.engine.stored import StoredModels
 from agent.model.arrays import unpack
 from agent.model.clocks import GatewayTime
 from agent.model.errors import AgentError
-from agent.model.events import LEARNED, Incident
+from agent.model.events import LEARNED
 from agent.model.readings import MAX_FIELDS, RATE_SUFFIX
 
 
@@ -36,29 +35,26 @@ def relearn(devices: Devices, name: str, now: GatewayTime) -> None:
         device.forget_field(each, "relearned", device.clock.at(now))
 
 
-def acknowledge(
-    devices: Devices, ids: Container[str], normal: bool, now: GatewayTime
-) -> list[Incident]:
-    """Acknowledge the open incidents that have these ids.
+def acknowledge(devices: Devices, ids: Container[str]) -> None:
+    """Acknowledge the open or withheld incidents that have these ids."""
+    trackers = [device.incidents for device in devices.by_name.values()]
+    for tracker in (*trackers, *devices.outages.trackers.values()):
+        for incident in tracker.with_ids(ids).values():
+            tracker.acknowledge(incident)
 
-    With `normal`, they are adopted as normal instead. Returns their latest messages.
+
+def call_normal(devices: Devices, ids: Container[str], now: GatewayTime) -> set[str]:
+    """Keep quiet the like of these incidents, and resolve as `adopted` those that have not ended.
+
+    Returns the ids for which that was done. It cannot be for an incident that does not rest on the
+    models, such as a limit's, or for a past one that no baseline remembers.
     """
-    done: list[Incident] = []
-    trackers = {name: device.incidents for name, device in devices.by_name.items()}
-    for name, tracker in (trackers | devices.outages.trackers).items():
-        found = {
-            i.message.incident: i
-            for i in tracker.current
-            if i.message and i.message.incident in ids
-        }
-        if found and normal:
-            learned = _only_learned(found)
-            _call_normal(devices.find(name), list(learned.values()), now)
-            done += [each for each in tracker.recent if each.incident in learned]
-        elif found:
-            for incident in found.values():
-                tracker.acknowledge(incident)
-            done += [each.message for each in found.values() if each.message]
+    done: set[str] = set()
+    for device in devices.by_name.values():
+        if any(each.kind in LEARNED for each in device.incidents.with_ids(ids).values()):
+            done |= _adopt(device, ids, now)
+    for device in devices.by_name.values():
+        done |= device.anomalies.call_normal(ids, now.utc_s)
     return done
 
 
@@ -121,22 +117,13 @@ def _give_models(devices: Devices, device: Device, models: StoredModels, now: Ga
     devices.admission.establish(device)
 
 
-def _only_learned(found: dict[str, OpenIncident]) -> dict[str, OpenIncident]:
-    """Only what rests on the models can be called normal. A limit is the site file's to change."""
-    if learned := {name: each for name, each in found.items() if each.kind in LEARNED}:
-        return learned
-    raise AgentError(
-        f"a {next(iter(found.values())).kind} incident is not learned, so it cannot be called "
-        "normal; acknowledge it without --normal, mute the device, or change the site file"
-    )
-
-
-def _call_normal(device: Device, incidents: list[OpenIncident], now: GatewayTime) -> None:
+def _adopt(device: Device, ids: Container[str], now: GatewayTime) -> set[str]:
+    # The reading that `flush` completes may resolve one of the incidents.
     device.flush(now)
-    # The reading that `flush` has completed may have resolved one of them.
-    incidents = [each for each in incidents if each in device.incidents.current]
-    for incident in incidents:
+    found = {name: i for name, i in device.incidents.with_ids(ids).items() if i.kind in LEARNED}
+    for incident in found.values():
         device.anomalies.accept(incident)
         incident.note_ending("adopted", device.fields.values())
     cause = "an operator called it normal, though nothing recovered"
-    device.incidents.end(incidents, "adopted", device.clock.at(now), cause)
+    device.incidents.end(found.values(), "adopted", device.clock.at(now), cause)
+    return set(found)

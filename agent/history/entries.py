@@ -67,8 +67,11 @@ class Entries:
             self._put_incident(entry)
 
     def acknowledge(self, known: PastIncident, note: Note) -> None:
-        """Add an acknowledgement to the earlier ones. Past MAX_NOTES, it is not kept."""
-        if len(known.notes) < MAX_NOTES:
+        """Add an acknowledgement to the earlier ones.
+
+        Past MAX_NOTES it is not kept, unless it is the first that calls the incident normal.
+        """
+        if len(known.notes) < MAX_NOTES or (note.normal and not any(n.normal for n in known.notes)):
             first, text = known.acknowledged_at or note.time, note.text or known.note
             notes = [*known.notes, note]
             self._put_incident(

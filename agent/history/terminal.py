@@ -64,7 +64,8 @@ def _incident(entry: PastIncident, zone: tzinfo) -> list[str]:
         lines.append(under_a_mute(entry))
     for note in entry.notes:
         by, said = f" by {note.by}" if note.by else "", f": {note.text}" if note.text else ""
-        lines.append(f"acknowledged {moment(note.time, zone)}{by}{said}")
+        did = "called normal" if note.normal else "acknowledged"
+        lines.append(f"{did} {moment(note.time, zone)}{by}{said}")
     return lines
 
 
@@ -77,9 +78,8 @@ def _mutes(mutes: list[PastMute], zone: tzinfo) -> Iterator[_Item]:
         devices = sorted(each.label or each.device for each in group)
         line = f"{', '.join(devices)}, until {moment(until, zone)}"
         lines = [f"{line} ({reason})" if reason else line]
-        if alarms := wording.by_field(
-            (each.label or each.device, each.alarms_on) for each in group
-        ):
+        left_on = ((each.label or each.device, each.alarms_on) for each in group)
+        if alarms := wording.by_field(left_on):
             lines.append(f"alarms left on: {alarms}")
         yield since, text("muted", STYLES["muted"]), lines
 

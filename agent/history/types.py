@@ -21,13 +21,15 @@ MAX_NOTES = 100
 _T = TypeVar("_T")
 
 
-class Note(Struct, frozen=True):
+class Note(Struct, frozen=True, omit_defaults=True):
     """One acknowledgement of an incident."""
 
     time: datetime
     by: str | None
     """Who gave it. Release 0.2.0 did not keep that."""
     text: str | None
+    normal: bool = False
+    """It called the incident normal, so that its like stays quiet."""
 
 
 class PastIncident(Struct, frozen=True, kw_only=True):

@@ -33,11 +33,14 @@ def resolved_id(incident: str) -> str:
 
 
 def joined_ids(incidents: Iterable[str]) -> str:
-    """Several ids as one word. `a-1,2,b-1` stands for `a-1`, `a-2` and `b-1`."""
+    """Several ids as one word. `a-1,2,b-1` stands for `a-1`, `a-2` and `b-1`.
+
+    An id is the name of the agent's run, a hyphen and a number.
+    """
     parts, before = [], None
-    for incident in sorted(incidents):
+    for incident in sorted(set(incidents)):
         run, _, number = incident.rpartition("-")
-        parts.append(number if run and run == before else incident)
+        parts.append(number if run and run == before and number.isdecimal() else incident)
         before = run
     return ",".join(parts)
 

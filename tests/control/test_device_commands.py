@@ -7,7 +7,7 @@ import unicodedata
 import pytest
 
 from agent.control.requests import Refusal, Relearn, SetMute, ShowStatus
-from agent.model.events import Incident, utc
+from agent.model.events import Incident, joined_ids, utc
 from agent.model.readings import Message
 from support.operated import SITE_FILE, Operated
 from support.plant import GERMAN, START_S
@@ -95,6 +95,7 @@ def test_a_name_that_looks_like_a_glob_and_a_label_each_mean_one_device(empty):
         (["mute", "a", "--for", "2"], "like 30s"),
         (["mute", "a", "--for", "400d"], "365d at most"),
         (["ack", "a", "--note", "x" * 501], "500 characters at most"),
+        (["ack", "1," * 3001], "6000 characters at most"),
         (["ack", "K\udcfchl"], "not UTF-8"),
         (["history", "--since", "01/03/2026"], "like 24h, 30d, 2026-03-01"),
     ],
@@ -143,7 +144,7 @@ def test_ack_takes_an_asset_and_a_past_incident(empty):
 
     empty.run(devices, 10)
     past = found["pump"]["incident"]
-    assert "already ended" in refusal(empty, "ack", past, "--normal")
+    assert "a limit incident is not learned" in refusal(empty, "ack", past, "--normal")
     empty.output("ack", past, "--note", "door left open")
     assert "door left open" in empty.output("history", "pump")
 
@@ -158,15 +159,81 @@ def test_ack_is_refused_where_it_would_do_nothing_or_hide_a_limit(gateway):
     ]
 
 
-def test_ack_normal_adopts_an_anomaly_and_says_what_stays_open(gateway):
-    for _ in range(20):
-        gateway.report(GERMAN, temperature=-9, current=30)
-        gateway.report("freezer-1", temperature=-19, current=3)
+def test_ack_takes_open_withheld_ended_and_unknown_ids_in_one_word(empty):
+    empty.run(["a", "b", "c", "d"], 1)
+    empty.output("mute", "c", "--for", "1h")
+    empty.run(["a", "b", "c", "d"], 1, warm="abcd")
+    empty.stop()
+    empty.start()
+    empty.run(["a", "b", "c", "d", "e"], 2, warm="acde")
+    ids = [each["incident"] for each in history(empty) if each["device"] != "d"]
+    unknown = [f"{number:016x}-1" for number in range(190)]
+    said = empty.output("ack", joined_ids(ids + unknown), "--by", "Ana")
+    assert said.startswith(
+        "Acknowledged, and still open: a (limit broken), e (limit broken). Reminders stop. "
+        "Acknowledged, and still withheld by a mute: c (limit broken). "
+        "Already ended, and the acknowledgement is on record: b (limit broken). "
+        f"No incident has the id {unknown[0]}, "
+    )
+    assert said.endswith(" and 180 more.\n")
+    by = {each["device"]: [note["by"] for note in each["notes"]] for each in history(empty)}
+    assert by == {device: ["Ana"] for device in "abce"} | {"d": []}
+    assert [each.device for each in empty.status().incidents if not each.acknowledged] == ["d"]
+    assert "No incident has any of those ids" in refusal(empty, "ack", joined_ids(unknown))
+
+
+def draw(gateway, current, minutes=15, devices=BOTH, temperature=-19):
+    for minute in range(minutes):
+        for device in devices:
+            wobble = minute % 3 / 10
+            gateway.report(device, temperature=temperature + wobble, current=current + wobble)
         gateway.wait(60)
-    said = gateway.output("ack", GERMAN, "--normal", "--note", "new compressor")
-    assert said.endswith(f"Still open: {GERMAN} (limit broken).\n")
-    found = {(e["kind"], e["resolution"], e["note"]) for e in history(gateway, GERMAN)}
-    assert found == {("anomaly", "adopted", "new compressor"), ("limit", None, None)}
+
+
+def test_ack_normal_adopts_an_assets_anomaly_and_acknowledges_its_limit(gateway):
+    draw(gateway, 30, temperature=-9)
+    said = gateway.output("ack", "cold-room", "--normal", "--note", "new compressor")
+    assert said == (
+        "Taken as normal, and resolved: freezer-1 (unusual behaviour). Its like will stay quiet. "
+        "Acknowledged, and still open: freezer-1 (limit broken). Reminders stop. "
+        "Only unusual behaviour or a stuck value can be called normal.\n"
+    )
+    found = {(e["kind"], e["resolution"], e["note"]) for e in history(gateway, "freezer-1")}
+    assert found == {("anomaly", "adopted", "new compressor"), ("limit", None, "new compressor")}
+    [anomaly] = [each["incident"] for each in history(gateway, GERMAN) if each["kind"] != "limit"]
+    said = gateway.output("ack", anomaly, "--normal")
+    assert said.endswith(f"Still open, and not answered by this: {GERMAN} (limit broken).\n")
+
+
+def test_ack_normal_takes_past_incidents_as_far_as_they_are_remembered(gateway):
+    draw(gateway, 30)
+    gateway.run(BOTH, 20)
+    ids = {each["device"]: each["incident"] for each in history(gateway) if each["resolved"]}
+    gateway.output("relearn", GERMAN)
+    assert "no longer knows" in refusal(gateway, "ack", ids[GERMAN], "--normal")
+    said = gateway.output("ack", joined_ids(ids.values()), "--normal", "--by", "Ana")
+    assert said.startswith(
+        "Already ended, and now taken as normal: freezer-1 (unusual behaviour). Its like will stay "
+        f"quiet. Acknowledged, but not taken as normal: {GERMAN} (unusual behaviour). The agent no"
+    )
+    gateway.kill()
+    gateway.start()
+    draw(gateway, 30, devices=["freezer-1"])
+    [entry] = history(gateway, "freezer-1")
+    assert (entry["resolution"], entry["notes"][0]["normal"]) == ("recovered", True)
+    assert "called normal 29 May 2026, 00:51 CEST by Ana" in gateway.output("history", "freezer-1")
+    assert "called normal" not in gateway.output("history", GERMAN)
+
+
+def test_ack_normal_takes_an_anomaly_that_a_mute_withholds(gateway):
+    gateway.output("mute", GERMAN, "--for", "20m")
+    draw(gateway, 30, devices=[GERMAN])
+    [withheld] = [each["incident"] for each in history(gateway, GERMAN)]
+    assert gateway.output("ack", withheld, "--normal").startswith("Taken as normal, and resolved")
+    draw(gateway, 30, devices=[GERMAN])
+    assert [(e["resolution"], e["withheld"]) for e in history(gateway, GERMAN)] == [
+        ("adopted", True)
+    ]
 
 
 def test_every_remote_command_is_in_the_history_with_its_sender(gateway):
@@ -259,4 +326,4 @@ def test_a_mute_finds_and_names_a_device_by_its_label(empty):
 
 def test_an_asset_without_an_incident_is_not_called_unknown(empty):
     empty.report("freezer-1", temperature=-19)
-    assert refusal(empty, "ack", "cold-room").strip() == "cold-room has no open incident."
+    assert refusal(empty, "ack", "cold-room").startswith("cold-room has no open incident.")

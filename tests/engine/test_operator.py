@@ -52,15 +52,16 @@ def test_an_acknowledgement_outlasts_a_kill():
 
 def test_a_limit_cannot_be_called_normal():
     rig = warm_freezer()
-    with pytest.raises(AgentError, match="a limit incident is not learned"):
-        rig.acknowledge("0x01", normal=True)
+    assert rig.engine.call_normal({rig.incidents()[0].incident}, rig.now) == set()
+    assert len(rig.engine.open_incidents()) == 1
 
 
 def test_an_anomaly_that_is_called_normal_is_adopted_and_stops_alerting():
     rig = Rig()
     rig.feed("a", times=200)
     rig.feed("a", times=40, level=30)
-    [resolved] = rig.acknowledge("a", normal=True)
+    rig.acknowledge("a", normal=True)
+    resolved = rig.incidents()[-1]
     assert resolved.resolution == "adopted"
     assert "nothing recovered" in resolved.summary
     rig.feed("a", times=60, level=30)

@@ -119,6 +119,68 @@ def test_mute_during_withholds_a_fault_until_it_ends():
     assert story(rig) == [(DAY + 4 * HOUR + 15, "open")]  # after waiting for a reading
 
 
+def idle_days(days, timezone="UTC", site_keys=(), **settings):
+    """The days on which an incident opens, if a machine stands from 08:00 to 12:00 UTC.
+
+    Day 0 is Monday 23 March 2026. Day 11 is Good Friday, and day 14 Easter Monday.
+    """
+    devices = {"unit": {"silent_after": 0} | settings}
+    rig = Rig(readings=100_000, timezone=timezone, devices=devices, **dict(site_keys))
+    rig.utc_s = MONDAY_S
+    for day in range(days):
+        play(rig, "power", lambda minute: 0, [day * DAY + 8 * HOUR])
+        play(rig, "power", lambda minute: 900, [day * DAY + 12 * HOUR])
+    return [minute // DAY for minute, how in story(rig) if how == "open"]
+
+
+def running(during):
+    return {"power": {"min": 500, "for": "20m", "during": during}}
+
+
+@pytest.mark.parametrize(
+    ("timezone", "site_keys", "closed", "days"),
+    [
+        ("UTC", {}, None, [0, 1, 2, 3, 4, 7, 8, 9, 10, 11, 14]),
+        ("Europe/Berlin", {}, None, [0, 1, 2, 3, 4, 7, 8, 9, 10]),
+        ("Europe/Berlin", {"holidays": "none"}, None, [0, 1, 2, 3, 4, 7, 8, 9, 10, 11, 14]),
+        ("UTC", {"holidays": "DE", "closed": "2026-03-24 to 2026-04-01"}, "2026-03-23", [10]),
+    ],
+)
+def test_workdays_leave_out_weekends_holidays_and_the_closed_days_of_site_and_device(
+    timezone, site_keys, closed, days
+):
+    limits = running("workdays 06:00-16:00")
+    assert idle_days(15, timezone, site_keys, limits=limits, closed=closed) == days
+
+
+def test_a_limit_holds_on_its_dates_and_on_a_closed_day_that_it_names():
+    limits = running(["2026-03-24 to 2026-03-25 06:00-16:00", "2026-03-28"])
+    assert idle_days(7, limits=limits, closed="2026-03-25") == [1, 2, 5]
+
+
+@pytest.mark.parametrize(
+    ("mute_during", "days"),
+    [
+        ("2026-03-24", [0, 2, 3, 4, 5, 6]),
+        ("2026-03-24 to 2026-03-28 07:00-13:00", [0, 6]),
+        ("workdays", [2, 5, 6]),
+    ],
+)
+def test_mute_during_takes_dates_and_the_devices_own_workdays(mute_during, days):
+    settings = {"limits": running("06:00-16:00"), "closed": "2026-03-25"}
+    assert idle_days(7, mute_during=mute_during, **settings) == days
+
+
+def test_a_reload_that_closes_today_stops_a_count_towards_an_incident():
+    limits = running("workdays")
+    rig = site(limits=limits)
+    play(rig, "power", lambda minute: 0, [8 * HOUR, 8 * HOUR + 10])
+    unit = {"silent_after": 0, "limits": limits, "closed": "2026-03-23"}
+    rig.reconfigure(readings=100_000, timezone="UTC", devices={"unit": unit})
+    rig.wait(86_400)
+    assert story(rig) == [(DAY + 20, "open")]
+
+
 @pytest.mark.parametrize("seed", range(5))
 def test_the_moving_average_is_that_of_every_second(seed):
     chance, parts, seconds = random.Random(seed), [], []

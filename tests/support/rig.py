@@ -82,9 +82,8 @@ class Rig:
 
     def acknowledge(self, device, normal=False):
         ids = {each.incident for each in self.engine.open_incidents() if each.device == device}
-        done = self.engine.acknowledge(ids, self.now, normal)
+        (self.engine.call_normal if normal else self.engine.acknowledge)(ids, self.now)
         self.collect()
-        return done
 
     def incidents(self, kind=None):
         return [e for e in self.events if isinstance(e, Incident) and kind in (None, e.kind)]

@@ -129,11 +129,19 @@ class Watch:
         return self
 
     def call_normal(self, device="unit"):
+        """Call the device's open incidents normal."""
         unit = self.unit(device)
+        ids = [each.message.incident for each in unit.tracker.current]
         for incident in unit.tracker.current:
             unit.anomalies.accept(incident)
         unit.tracker.end(unit.tracker.current, "adopted", DeviceTime(self.time_s, self.time_s))
+        self.call_past_normal(*ids)
         return self
+
+    def call_past_normal(self, *ids):
+        """Returns the ids that a baseline remembered."""
+        found = (unit.anomalies.call_normal(ids, self.time_s) for unit in self.units.values())
+        return set().union(*found)
 
     def bands(self):
         return self.anomalies.bands(self.time_s - 1)
@@ -147,6 +155,10 @@ class Watch:
     @property
     def opened(self):
         return [seq for seq, e in zip(self.at, self.events, strict=False) if e.state == "open"]
+
+    @property
+    def ids(self):
+        return [e.incident for e in self.events if e.state == "open"]
 
     @property
     def blamed(self):

@@ -2,10 +2,13 @@
 
 A range leaves out what is rare, and nothing abnormal is learned into it. Without experience, a
 shower, a cleaning or a weekly test would therefore be an incident for good.
+
+The extent of each recent incident is kept apart from the excursions, which run together within a
+day. So an operator can call one incident normal after it has ended, and excuse no other.
 """
 
 from collections.abc import Iterable
-from math import isnan
+from math import inf, isnan
 
 from msgspec import Struct
 
@@ -21,6 +24,13 @@ APART_S = 3 * HOUR_S
 """Two excursions are one unless this, and the feature's span, lies between them."""
 SAME_DAY_S = 20 * HOUR_S
 """They are also one if they begin within this, so that a fault which comes and goes counts once."""
+MAX_INCIDENTS = 20
+"""The extents of this many of a field's latest incidents are kept, for `memory_s` at most."""
+STUCK = "stuck"
+"""Under this name, an extent has the seconds for which a value stood still."""
+
+Extent = dict[str, tuple[float, float]]
+"""How far one fault went: by chart, the `size` and the `furthest` that an Excursion would have."""
 
 
 class Excursion(Struct, array_like=True, gc=False):
@@ -36,9 +46,13 @@ class Excursion(Struct, array_like=True, gc=False):
 
 
 class Experience(Struct):
-    """Memory: MAX_EXCURSIONS for each of a field's charts."""
+    """Memory: MAX_EXCURSIONS for each of a field's charts, and MAX_INCIDENTS extents."""
 
     by_chart: dict[str, list[Excursion]] = {}
+    incidents: dict[str, tuple[float, Extent]] = {}
+    """By an incident's id, when its fault was last seen, and its extent."""
+    called_normal: dict[str, Excursion] = {}
+    """By chart, the extents of the incidents that an operator has called normal, together."""
 
     def note(self, comparison: Comparison, since_s: float, p: Parameters) -> None:
         """Remember a value that is well beyond its range, as part of any fault since `since_s`."""
@@ -80,6 +94,35 @@ class Experience(Struct):
             furthest = max(each.furthest for each in found)
             self.by_chart[key] = [Excursion(since_s, last_s, size, 0, furthest, for_s)]
 
+    def remember(self, incident: str, extent: Extent, time_s: float, p: Parameters) -> None:
+        """The fault of this incident goes on at this time, and has gone this far."""
+        if incident not in self.incidents:
+            kept = [each for each in self.incidents.items() if time_s - each[1][0] < p.memory_s]
+            self.incidents = dict([*kept[1 - MAX_INCIDENTS :], (incident, (time_s, {}))])
+        whole = self.incidents[incident][1]
+        for key, reach in extent.items():
+            _widen(whole, key, *reach)
+        self.incidents[incident] = time_s, whole
+
+    def call_normal(self, incident: str, time_s: float, for_s: float, p: Parameters) -> bool:
+        """Excuse the like of this incident from now on. Returns False if it is not remembered."""
+        seen_s, extent = self.incidents.get(incident, (-inf, {}))
+        if time_s - seen_s >= p.memory_s:
+            return False
+        current = (x for x in self.called_normal.items() if time_s - x[1].last_s < x[1].accepted_s)
+        self.called_normal = dict(current)
+        for key, (size, furthest) in extent.items():
+            like = self.called_normal.get(key) or Excursion(time_s, time_s, size, 0, furthest)
+            like.size, like.furthest = max(like.size, size), max(like.furthest, furthest)
+            like.last_s, like.accepted_s = time_s, for_s
+            self.called_normal[key] = like
+        return True
+
+    def normal_rest_s(self, time_s: float) -> float:
+        """For how long a value stood still in the longest `stuck` that has been called normal."""
+        like = self.called_normal.get(STUCK)
+        return like.size if like and time_s - like.last_s < like.accepted_s else 0.0
+
     def accept_way_back(self, jump: Finding) -> None:
         """A jump has been adopted, so for a day the jump back is no news."""
         past = self.by_chart.setdefault(f"{jump.feature} {-jump.side:+d}", [])
@@ -120,10 +163,36 @@ class Experience(Struct):
 
     def _accepted(self, comparison: Comparison) -> list[Excursion]:
         feature, finding = comparison.feature, comparison.finding
-        past = self.by_chart.get(comparison.chart_key, [])
+        keys = [comparison.chart_key]
         if feature.span_h and feature.column != MOVEMENT:
-            past = past + self.by_chart.get(f"{ANY_LEVEL} {finding.side:+d}", [])
+            keys.append(f"{ANY_LEVEL} {finding.side:+d}")
+        past = [each for key in keys for each in self.by_chart.get(key, ())]
+        past += [self.called_normal[key] for key in keys if key in self.called_normal]
         return [each for each in past if finding.end_s - each.last_s < each.accepted_s]
+
+
+def extend(extent: Extent, comparison: Comparison) -> None:
+    """Let a fault's extent take in any value beyond its range, since margins narrow with age.
+
+    A level counts for every feature of levels, so their spans need not see the hours that are
+    masked, which may be another fault's. A jump counts for the jump back too.
+    """
+    feature, finding = comparison.feature, comparison.finding
+    is_unmasked = feature.column == MOVEMENT and not isnan(comparison.unmasked)
+    value, side = comparison.unmasked if is_unmasked else finding.value, finding.side
+    if finding.usual.excess(value, side) > 0:
+        keys = [comparison.chart_key]
+        if feature is JUMP:
+            keys.append(f"{JUMP.name} {-side:+d}")
+        elif feature.is_of_level:
+            keys.append(f"{ANY_LEVEL} {side:+d}")
+        for key in keys:
+            _widen(extent, key, side * (value - finding.usual.centre), side * value)
+
+
+def _widen(extent: Extent, key: str, size: float, furthest: float) -> None:
+    before = extent.get(key, (size, furthest))
+    extent[key] = max(before[0], size), max(before[1], furthest)
 
 
 def _reach(excursion: Excursion, finding: Finding, p: Parameters) -> float:

@@ -3,7 +3,7 @@
 It opens nothing. The incident tracker asks it which of its charts signal, and since when.
 """
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from math import inf, isnan, nan
 from typing import Literal, Protocol
 
@@ -12,7 +12,7 @@ from msgspec import Struct, field
 
 from agent.detect.baseline.change_time import ShiftEnd, hours_shifted
 from agent.detect.baseline.cusum import Chart, Comparison, Finding
-from agent.detect.baseline.experience import Experience
+from agent.detect.baseline.experience import STUCK, Experience, Extent, extend
 from agent.detect.baseline.hours import LARGEST, LEARNED, MUTED, PAST_DAYS, Hours, combined, cut
 from agent.detect.baseline.parameters import (
     FEATURES,
@@ -48,8 +48,9 @@ _WORSE_TIMES = 2
 """A fault has become far worse if one reading adds this many times its size so far, and at least
 this many widths."""
 
-Rest = Literal["", "allowed", "suspect", "stuck"]
-"""What is made of a value that has stood for longer than ever. "" is one that has not."""
+Rest = Literal["", "allowed", "suspect", "excused", "stuck"]
+"""What is made of a value that has stood for longer than ever. "" is one that has not. An
+"excused" one would be stuck, had an operator not called its like normal."""
 
 
 class Site(Protocol):
@@ -83,6 +84,7 @@ class Fault(Struct):
     """The value of its feature, if it has been adopted."""
     worse_s: float | None = None
     """When the level last made a sudden step to a far worse one."""
+    extent: Extent = {}
 
 
 class Baseline(Struct):
@@ -316,17 +318,15 @@ class FieldBaseline:
     def adopt(self, quiet_s: float | None = None, since_s: float = inf) -> None:
         """Take the fault as normal, and tolerate its like until that has been learned.
 
-        An operator gives `quiet_s`, and the `since_s` of an incident whose fault may be over.
+        An operator gives `quiet_s`, and the incident's `since_s`, which may precede the fault's.
         """
         state, signals = self.state, self.signals()
-        fault = state.fault or state.ended
-        if fault is None:
+        if (fault := state.fault) is None:
             return
-        if state.fault:
-            latest = signals[0].latest if signals else None
-            is_level = latest and FEATURES[latest.feature].is_of_level
-            fault.adopted_value = latest.value if latest and is_level else self.last_value
-            self._end_fault(fault)
+        latest = signals[0].latest if signals else None
+        is_level = latest and FEATURES[latest.feature].is_of_level
+        fault.adopted_value = latest.value if latest and is_level else self.last_value
+        self._end_fault(fault)
         state.charts = {}
         if quiet_s is None and signals and self._is_jump_to_usual_level(signals):
             state.experience.accept_way_back(signals[0].worst)
@@ -338,6 +338,26 @@ class FieldBaseline:
         if readings := state.readings:
             readings.accept(fault.extremes, quiet_s or self._p.adopted_s, self._p)
             self._ranges = readings.ranges(self._p)
+
+    def remember_fault(self, incident: str, time_s: float) -> None:
+        """The fault so far belongs to the incident with this id."""
+        if fault := self.state.fault:
+            self.state.experience.remember(incident, fault.extent, time_s, self._p)
+
+    def remember_rest(self, incident: str, time_s: float) -> None:
+        """The time for which the value has stood belongs to the incident with this id."""
+        if readings := self.state.readings:
+            extent = {STUCK: (readings.last_s - readings.changed_s, 0.0)}
+            self.state.experience.remember(incident, extent, time_s, self._p)
+
+    def call_normal(self, incidents: Container[str], time_s: float, quiet_s: float) -> set[str]:
+        """Tolerate the like of those of these incidents that are remembered, and return them.
+
+        A fault that goes on now is left as it is.
+        """
+        experience = self.state.experience
+        known = [each for each in experience.incidents if each in incidents]
+        return {each for each in known if experience.call_normal(each, time_s, quiet_s, self._p)}
 
     def abandon_fault(self) -> None:
         """Forget the evidence so far, without learning from it."""
@@ -386,8 +406,8 @@ class FieldBaseline:
         if ranges and readings.jump and not (held and not is_covered):
             if not state.fault:
                 self._weigh(readings.compare_jump(ranges), learn)
-            elif learn:
-                state.experience.note(readings.compare_jump(ranges), state.fault.since_s, self._p)
+            else:
+                self._note(readings.compare_jump(ranges), state.fault.since_s, learn)
         self._end_fault_if_over()
 
     def _look_for_far_worse(self, readings: Readings, fault: Fault, *ranges: Range) -> None:
@@ -415,15 +435,17 @@ class FieldBaseline:
         if not state.rest:
             state.rest = "suspect" if readings.may_be_stuck(ranges) else "allowed"
         # One fault is one incident: a value that has frozen far out is an anomaly already.
-        is_alone = state.rest == "suspect" and not state.fault
-        if is_alone and readings.has_stood_too_long(ranges, self._p):
-            state.rest, hour = "stuck", self._site.hour
-            state.hours.mask(hour(readings.changed_s), hour(readings.last_s), 0)
+        is_alone = state.rest in ("suspect", "excused") and not state.fault
+        if is_alone and readings.has_stood_too_long(ranges.longest_rest_s, self._p):
+            normal_s, hour = state.experience.normal_rest_s(readings.last_s), self._site.hour
+            if state.rest == "suspect":
+                state.hours.mask(hour(readings.changed_s), hour(readings.last_s), 0)
+            state.rest = "stuck" if readings.has_stood_too_long(normal_s, self._p) else "excused"
 
     def _end_rest(self, readings: Readings, time_s: float, learn: bool) -> None:
         """A repeated value is about to change. How long it stood is learned, unless it stuck."""
         rest_s = time_s - readings.changed_s
-        if self.state.rest == "stuck":
+        if self.state.rest in ("excused", "stuck"):
             readings.no_jump_until = readings.count + MEDIAN_READINGS
         elif learn and rest_s > readings.block[REST] and readings.may_be_stuck(self._ranges):
             readings.block[REST] = rest_s
@@ -438,7 +460,7 @@ class FieldBaseline:
         state.hours.add_quarter(quarter)
         state.hours.put(hour, whole, state.readings is None)
         mask = MUTED if state.muted_s >= quarter.start_s else LEARNED
-        if state.rest in ("suspect", "stuck"):
+        if state.rest not in ("", "allowed"):
             mask = 0
         elif state.fault and (signals := self.signals()):
             mask = min(mask, int(signals[0].span_h))
@@ -508,8 +530,7 @@ class FieldBaseline:
         key = comparison.chart_key
         chart = state.charts.get(key)
         since_s = state.fault.since_s if state.fault else chart.since_s if chart else finding.end_s
-        if learn:
-            state.experience.note(comparison, since_s, self._p)
+        self._note(comparison, since_s, learn)
         if isnan(finding.excess):
             return
         signalled = chart is not None and chart.signals
@@ -529,6 +550,12 @@ class FieldBaseline:
                 self._begin_fault(key, chart)
             elif signalled and state.fault and not chart.is_of_means:
                 state.fault.abnormal_s = max(state.fault.abnormal_s, chart.latest.end_s)
+
+    def _note(self, comparison: Comparison, since_s: float, learn: bool) -> None:
+        if learn:
+            self.state.experience.note(comparison, since_s, self._p)
+        if self.state.fault:
+            extend(self.state.fault.extent, comparison)
 
     def _allowance(self, comparison: Comparison, signalled: bool, since_s: float) -> float:
         state, finding, allowance = self.state, comparison.finding, comparison.feature.allowance
@@ -563,6 +590,8 @@ class FieldBaseline:
             chart.since_s = since_s if chart.span_h > 1 else min(chart.since_s, since_s)
         if state.fault is None:
             state.fault = Fault(chart.since_s, key, state.readings.count if state.readings else 0)
+            for each in state.charts.values():
+                extend(state.fault.extent, Comparison(FEATURES[each.worst.feature], each.worst))
         state.hours.mask(site.hour(chart.since_s), site.hour(finding.end_s), int(chart.span_h))
 
     def _end_fault_if_over(self) -> None:

@@ -229,8 +229,9 @@ class Readings(Struct):
         is_end |= value in _ENDS_OF_SCALE and (beyond >= 0).all(axis=0).any()
         return not is_end and ranges.above.scale > _FLICKER_STEPS * self.resolution
 
-    def has_stood_too_long(self, ranges: Ranges, p: Parameters) -> bool:
-        longest_s, rest_s = ranges.longest_rest_s, self.last_s - self.changed_s
+    def has_stood_too_long(self, longest_s: float, p: Parameters) -> bool:
+        """`longest_s` is the longest that the value may be expected to stand."""
+        rest_s = self.last_s - self.changed_s
         if rest_s > longest_s + DAY_S:
             return self.repeats >= p.stuck_changes
         usual_repeats = (self.count - self.repeats) / max(self.changes, 1)
