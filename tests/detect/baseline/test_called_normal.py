@@ -68,15 +68,15 @@ def test_only_recent_incidents_are_remembered():
 def test_a_change_of_shifts_is_quiet_after_one_call_and_worse_is_found():
     hour = hours(19, 1800)
     is_on = np.where(hour < 14 * 24, working(hour, 6, 14), working(hour, 6, 22))
-    is_worse = (hour > 18 * 24 + 16) & (hour < 18 * 24 + 20)
-    power = 30 + 900 * is_on * (1 + 2 * is_worse) * (1 + 0.05 * noise(2, len(hour)))
+    is_worse = np.outer([0, 1], (hour > 16 * 24 + 16) & (hour < 16 * 24 + 20))
+    power = 30 + 900 * is_on * (1 + is_worse) * (1 + 0.05 * noise(2, len(hour)))
     power += noise(2, len(hour), seed=1)
     morning = 15 * 48 + 10
     run = watch(power.T[:morning], 1800, ["m0.power", "m1.power"], readings=100)
     assert run.story == ["anomaly open"] * 2 + ["anomaly recovered"] * 2
     assert run.call_past_normal(*run.ids) == set(run.ids)
     run.feed(power.T[morning:], 1800, ["m0.power", "m1.power"])
-    assert run.openings[2:] == [("m0", 18), ("m1", 18)]
+    assert run.openings[2:] == [("m1", 16)]
 
 
 def test_a_value_may_stand_as_long_again_but_not_for_days():
