@@ -50,7 +50,9 @@ class Calendar(Struct, frozen=True):
         return any(first <= day <= last for first, last in self.closed)
 
     def is_holiday(self, day: date) -> bool:
-        return self.has_holidays and day in (_known_holidays(self.country) or ())
+        # A calendar is empty, and so false, until it has been asked about a year.
+        known = _known_holidays(self.country) if self.has_holidays else None
+        return known is not None and day in known
 
     def is_workday(self, day: date) -> bool:
         if self.is_closed(day):
