@@ -7,7 +7,8 @@ import unicodedata
 import pytest
 
 from agent.control.requests import Refusal, Relearn, SetMute, ShowStatus
-from agent.model.events import Incident, utc
+from agent.model.events import Incident, joined_ids, utc
+from agent.model.readings import Message
 from support.operated import SITE_FILE, Operated
 from support.plant import GERMAN, START_S
 
@@ -26,7 +27,10 @@ def refusal(gateway, *words):
 
 def test_a_mute_holds_an_incident_back_until_it_expires(gateway):
     said = gateway.output("mute", unicodedata.normalize("NFD", GERMAN), "--for", "1h30m")
-    assert said == f"{GERMAN} is muted until 29 May 2026, 01:46 CEST.\n"
+    assert said == (
+        f"{GERMAN} is muted until 29 May 2026, 01:46 CEST. "
+        f"Limits silenced: temperature on {GERMAN}.\n"
+    )
 
     gateway.run(BOTH, 89, warm=[GERMAN])
     assert (gateway.states()[GERMAN], gateway.status().incidents) == ("muted", [])
@@ -37,7 +41,10 @@ def test_a_mute_holds_an_incident_back_until_it_expires(gateway):
 def test_a_glob_mutes_its_devices_and_the_history_has_how_long_and_why(gateway):
     gateway.run([*BOTH, "freezer-2"], 1)
     said = gateway.output("mute", "freezer-*", "--for", "2h", "--reason", "descaling")
-    assert said == "2 devices are muted until 29 May 2026, 02:17 CEST: freezer-1, freezer-2.\n"
+    assert said == (
+        "2 devices are muted until 29 May 2026, 02:17 CEST: freezer-1, freezer-2. "
+        "Limits silenced: temperature on 2 devices. Leak, smoke, gas and CO alarms stay on.\n"
+    )
     assert gateway.states() == {"freezer-1": "muted", "freezer-2": "muted", GERMAN: "ok"}
 
     gateway.run([*BOTH, "freezer-2"], 10)
@@ -45,6 +52,31 @@ def test_a_glob_mutes_its_devices_and_the_history_has_how_long_and_why(gateway):
     text = gateway.output("history")
     assert "freezer-1, until 29 May 2026, 00:27 CEST (descaling)" in text
     assert "freezer-2, until 29 May 2026, 02:17 CEST (descaling)" in text
+
+
+def test_a_mute_of_an_asset_or_a_glob_says_which_alarms_stay_on(tmp_path):
+    site_file = SITE_FILE.replace("sources:", "sources:\n  - preset: zigbee2mqtt")
+    with Operated(tmp_path, site_file) as gateway:
+        gateway.run(["freezer-1", "pump"], 1)
+        leak = b'{"water_leak": true}'
+        gateway.engine.handle(Message("zigbee2mqtt/freezer-drain", leak, False, gateway.now))
+        gateway.wait(5)
+        alarm = "water_leak on freezer-drain"
+        assert gateway.output("mute", "cold-room", "--for", "1h").endswith(
+            ": freezer-1, freezer-drain. Limits silenced: temperature on freezer-1. Leak, smoke, "
+            f"gas and CO alarms stay on: {alarm}. To silence one, mute its device by name.\n"
+        )
+        states = {"freezer-1": "muted", "freezer-drain": "incident", "pump": "calibrating"}
+        assert gateway.states() == states
+        assert f"alarms that stay on: {alarm}" in gateway.output("status")
+        assert f"alarms left on: {alarm}" in gateway.output("history")
+
+        assert f"stay on: {alarm}" in gateway.output("mute", "*drain", "--for", "1h")
+        said = gateway.output("mute", "freezer-drain", "--for", "1h")
+        assert said.endswith(f"CEST. Alarms silenced: {alarm}.\n")
+        assert gateway.states()["freezer-drain"] == "muted"
+        assert "2 devices are not muted" in gateway.output("mute", "cold-room", "--for", "0")
+        assert "Did you mean 'cold-room'?" in refusal(gateway, "mute", "coldroom", "--for", "1h")
 
 
 def test_a_name_that_looks_like_a_glob_and_a_label_each_mean_one_device(empty):
@@ -63,6 +95,7 @@ def test_a_name_that_looks_like_a_glob_and_a_label_each_mean_one_device(empty):
         (["mute", "a", "--for", "2"], "like 30s"),
         (["mute", "a", "--for", "400d"], "365d at most"),
         (["ack", "a", "--note", "x" * 501], "500 characters at most"),
+        (["ack", "1," * 3001], "6000 characters at most"),
         (["ack", "K\udcfchl"], "not UTF-8"),
         (["history", "--since", "01/03/2026"], "like 24h, 30d, 2026-03-01"),
     ],
@@ -111,7 +144,7 @@ def test_ack_takes_an_asset_and_a_past_incident(empty):
 
     empty.run(devices, 10)
     past = found["pump"]["incident"]
-    assert "already ended" in refusal(empty, "ack", past, "--normal")
+    assert "a limit incident is not learned" in refusal(empty, "ack", past, "--normal")
     empty.output("ack", past, "--note", "door left open")
     assert "door left open" in empty.output("history", "pump")
 
@@ -126,15 +159,81 @@ def test_ack_is_refused_where_it_would_do_nothing_or_hide_a_limit(gateway):
     ]
 
 
-def test_ack_normal_adopts_an_anomaly_and_says_what_stays_open(gateway):
-    for _ in range(20):
-        gateway.report(GERMAN, temperature=-9, current=30)
-        gateway.report("freezer-1", temperature=-19, current=3)
+def test_ack_takes_open_withheld_ended_and_unknown_ids_in_one_word(empty):
+    empty.run(["a", "b", "c", "d"], 1)
+    empty.output("mute", "c", "--for", "1h")
+    empty.run(["a", "b", "c", "d"], 1, warm="abcd")
+    empty.stop()
+    empty.start()
+    empty.run(["a", "b", "c", "d", "e"], 2, warm="acde")
+    ids = [each["incident"] for each in history(empty) if each["device"] != "d"]
+    unknown = [f"{number:016x}-1" for number in range(190)]
+    said = empty.output("ack", joined_ids(ids + unknown), "--by", "Ana")
+    assert said.startswith(
+        "Acknowledged, and still open: a (limit broken), e (limit broken). Reminders stop. "
+        "Acknowledged, and still withheld by a mute: c (limit broken). "
+        "Already ended, and the acknowledgement is on record: b (limit broken). "
+        f"No incident has the id {unknown[0]}, "
+    )
+    assert said.endswith(" and 180 more.\n")
+    by = {each["device"]: [note["by"] for note in each["notes"]] for each in history(empty)}
+    assert by == {device: ["Ana"] for device in "abce"} | {"d": []}
+    assert [each.device for each in empty.status().incidents if not each.acknowledged] == ["d"]
+    assert "No incident has any of those ids" in refusal(empty, "ack", joined_ids(unknown))
+
+
+def draw(gateway, current, minutes=15, devices=BOTH, temperature=-19):
+    for minute in range(minutes):
+        for device in devices:
+            wobble = minute % 3 / 10
+            gateway.report(device, temperature=temperature + wobble, current=current + wobble)
         gateway.wait(60)
-    said = gateway.output("ack", GERMAN, "--normal", "--note", "new compressor")
-    assert said.endswith(f"Still open: {GERMAN} (limit broken).\n")
-    found = {(e["kind"], e["resolution"], e["note"]) for e in history(gateway, GERMAN)}
-    assert found == {("anomaly", "adopted", "new compressor"), ("limit", None, None)}
+
+
+def test_ack_normal_adopts_an_assets_anomaly_and_acknowledges_its_limit(gateway):
+    draw(gateway, 30, temperature=-9)
+    said = gateway.output("ack", "cold-room", "--normal", "--note", "new compressor")
+    assert said == (
+        "Taken as normal, and resolved: freezer-1 (unusual behaviour). Its like will stay quiet. "
+        "Acknowledged, and still open: freezer-1 (limit broken). Reminders stop. "
+        "Only unusual behaviour or a stuck value can be called normal.\n"
+    )
+    found = {(e["kind"], e["resolution"], e["note"]) for e in history(gateway, "freezer-1")}
+    assert found == {("anomaly", "adopted", "new compressor"), ("limit", None, "new compressor")}
+    [anomaly] = [each["incident"] for each in history(gateway, GERMAN) if each["kind"] != "limit"]
+    said = gateway.output("ack", anomaly, "--normal")
+    assert said.endswith(f"Still open, and not answered by this: {GERMAN} (limit broken).\n")
+
+
+def test_ack_normal_takes_past_incidents_as_far_as_they_are_remembered(gateway):
+    draw(gateway, 30)
+    gateway.run(BOTH, 20)
+    ids = {each["device"]: each["incident"] for each in history(gateway) if each["resolved"]}
+    gateway.output("relearn", GERMAN)
+    assert "no longer knows" in refusal(gateway, "ack", ids[GERMAN], "--normal")
+    said = gateway.output("ack", joined_ids(ids.values()), "--normal", "--by", "Ana")
+    assert said.startswith(
+        "Already ended, and now taken as normal: freezer-1 (unusual behaviour). Its like will stay "
+        f"quiet. Acknowledged, but not taken as normal: {GERMAN} (unusual behaviour). The agent no"
+    )
+    gateway.kill()
+    gateway.start()
+    draw(gateway, 30, devices=["freezer-1"])
+    [entry] = history(gateway, "freezer-1")
+    assert (entry["resolution"], entry["notes"][0]["normal"]) == ("recovered", True)
+    assert "called normal 29 May 2026, 00:51 CEST by Ana" in gateway.output("history", "freezer-1")
+    assert "called normal" not in gateway.output("history", GERMAN)
+
+
+def test_ack_normal_takes_an_anomaly_that_a_mute_withholds(gateway):
+    gateway.output("mute", GERMAN, "--for", "20m")
+    draw(gateway, 30, devices=[GERMAN])
+    [withheld] = [each["incident"] for each in history(gateway, GERMAN)]
+    assert gateway.output("ack", withheld, "--normal").startswith("Taken as normal, and resolved")
+    draw(gateway, 30, devices=[GERMAN])
+    assert [(e["resolution"], e["withheld"]) for e in history(gateway, GERMAN)] == [
+        ("adopted", True)
+    ]
 
 
 def test_every_remote_command_is_in_the_history_with_its_sender(gateway):
@@ -227,4 +326,4 @@ def test_a_mute_finds_and_names_a_device_by_its_label(empty):
 
 def test_an_asset_without_an_incident_is_not_called_unknown(empty):
     empty.report("freezer-1", temperature=-19)
-    assert refusal(empty, "ack", "cold-room").strip() == "cold-room has no open incident."
+    assert refusal(empty, "ack", "cold-room").startswith("cold-room has no open incident.")
