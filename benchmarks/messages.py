@@ -76,7 +76,7 @@ def main() -> None:
             found = count(chosen, site, entries)
             print(
                 f"{title:12}{name:16} {found['all'] / WEEKS:5.1f} a week, of them "
-                f"{found['night'] / WEEKS:.1f} at night; {found['warnings']} warnings at night in all"
+                f"{found['night'] / WEEKS:.1f} at night; {found['warnings']} warnings at night"
             )
 
 

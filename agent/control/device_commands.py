@@ -78,7 +78,7 @@ class DeviceCommands:
     def acknowledge(self, request: Acknowledge, origin: str | None) -> CommandOutcome:
         """With `normal`, the incidents that cannot be called normal are only acknowledged."""
         engine, now = self._engine, self._context.now
-        targets, unknown = self._ack_targets(request.target)
+        targets, unknown = self._ack_targets(request.target, request.normal)
         for entry in targets.values():
             if request.note and len(entry.notes) >= MAX_NOTES:
                 raise AgentError(f"{entry.incident} has {MAX_NOTES} notes, and takes no more.")
@@ -194,7 +194,7 @@ class DeviceCommands:
             return ""
         return f" Nothing has been heard from {name} yet: if it is misspelt, `rename` it."
 
-    def _ack_targets(self, typed: str) -> tuple[dict[str, PastIncident], list[str]]:
+    def _ack_targets(self, typed: str, normal: bool) -> tuple[dict[str, PastIncident], list[str]]:
         """The entries of the incidents that are meant, by id, and the ids that no incident has."""
         self._recorder.collect()
         open_now, entries = self._engine.open_incidents(), self._recorder.entries
@@ -210,7 +210,10 @@ class DeviceCommands:
 
         found = {name: entry(name) for name in split_ids(typed) if name}
         if not any(found.values()):
-            found = {each.incident: entry(each.incident) for each in self._open_of(typed, open_now)}
+            meant = self._open_of(typed, open_now)
+            # Calling a device normal must not stop the reminders of its limits.
+            learned = [each for each in meant if normal and each.kind in LEARNED]
+            found = {each.incident: entry(each.incident) for each in learned or meant}
         unknown = [name[:_ID_SHOWN] for name, each in found.items() if each is None]
         return {name: each for name, each in found.items() if each}, unknown
 

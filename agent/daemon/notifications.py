@@ -85,11 +85,9 @@ class Notifications(Part):
 
     def notices(self) -> list[Notice]:
         view = self._context.engine.view()
-        muted = {device.device for device in view.devices if device.state == "muted"}
         old = outdated(view.devices, view.incidents)
         of_incidents = (
-            incident_notice(each, muted=each.device in muted, outdated=each.incident in old)
-            for each in view.incidents
+            incident_notice(each, outdated=each.incident in old) for each in view.incidents
         )
         return [*of_incidents, *self._problems.notices()]
 

@@ -23,11 +23,7 @@ def gateway_overview(status: Status, zone: tzinfo) -> Overview:
         for each in devices
         if each.stale and each.device not in quiet
     }
-    muted = {
-        each.device: _muted(each, zone)
-        for each in devices
-        if each.state == "muted" or each.muted_until or each.withheld
-    }
+    muted = {each.device: _muted(each, zone) for each in devices if each.is_muted}
     totals = (
         f"The gateway hears {len(devices) - len(quiet.intersection(d.device for d in devices)):,} "
         f"of {count(len(devices), 'device')}, and has run for {duration(status.uptime_s)}."

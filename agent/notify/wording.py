@@ -24,7 +24,7 @@ FRESH_S = 30.0
 """For this long after an opening, its summary is recent enough that the value now is not added."""
 
 
-def incident_notice(incident: Incident, *, muted: bool = False, outdated: bool = False) -> Notice:
+def incident_notice(incident: Incident, *, outdated: bool = False) -> Notice:
     # An outage of the broker or of a source stands in for the `silent` incidents of all its
     # devices, so every entry gets it, whatever its `devices`.
     return Notice(
@@ -37,7 +37,7 @@ def incident_notice(incident: Incident, *, muted: bool = False, outdated: bool =
         asset=incident.asset or None,
         progress=wording.progress(incident, outdated),
         acknowledged=bool(incident.acknowledged),
-        muted=muted,
+        muted=bool(incident.muted),
         kind=incident.kind,
         incident=incident.incident,
         since_s=incident.since.timestamp(),

@@ -190,19 +190,20 @@ def draw(gateway, current, minutes=15, devices=BOTH, temperature=-19):
         gateway.wait(60)
 
 
-def test_ack_normal_adopts_an_assets_anomaly_and_acknowledges_its_limit(gateway):
+def test_ack_normal_adopts_an_assets_anomaly_and_acknowledges_a_limit_only_by_its_id(gateway):
     draw(gateway, 30, temperature=-9)
     said = gateway.output("ack", "cold-room", "--normal", "--note", "new compressor")
     assert said == (
         "Taken as normal, and resolved: freezer-1 (unusual behaviour). Its like will stay quiet. "
-        "Acknowledged, and still open: freezer-1 (limit broken). Reminders stop. "
-        "Only unusual behaviour or a stuck value can be called normal.\n"
+        "Still open, and not answered by this: freezer-1 (limit broken).\n"
     )
     found = {(e["kind"], e["resolution"], e["note"]) for e in history(gateway, "freezer-1")}
-    assert found == {("anomaly", "adopted", "new compressor"), ("limit", None, "new compressor")}
-    [anomaly] = [each["incident"] for each in history(gateway, GERMAN) if each["kind"] != "limit"]
-    said = gateway.output("ack", anomaly, "--normal")
-    assert said.endswith(f"Still open, and not answered by this: {GERMAN} (limit broken).\n")
+    assert found == {("anomaly", "adopted", "new compressor"), ("limit", None, None)}
+    both = joined_ids(each["incident"] for each in history(gateway, GERMAN))
+    assert gateway.output("ack", both, "--normal").endswith(
+        f"Acknowledged, and still open: {GERMAN} (limit broken). Reminders stop. "
+        "Only unusual behaviour or a stuck value can be called normal.\n"
+    )
 
 
 def test_ack_normal_takes_past_incidents_as_far_as_they_are_remembered(gateway):

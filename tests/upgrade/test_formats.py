@@ -11,14 +11,14 @@ from agent.detect.baseline.field import Baseline
 from agent.engine.stored import StoredDevice, StoredModels, StoredOutages, StoredSource
 from agent.history.types import Action, PastIncident, PastMute
 from agent.model.events import Alert, Incident
-from agent.notify.stored import StoredNotice
+from agent.notify.stored import StoredAddress, StoredNotice
 from agent.storage import state_file
 from agent.upgrade.formats import FORMATS
 
 TABLES = {1: "a232bf53d3155c98", 2: "22234b8e3b7b1db2", 3: "22234b8e3b7b1db2"}
 VALUES = {3: "36cc178cbad06e68"}
 STORED = [StoredDevice, StoredModels, StoredOutages, StoredSource, Baseline, StoredNotice]
-STORED += [PastIncident, PastMute, Action]
+STORED += [PastIncident, PastMute, Action, StoredAddress]
 
 
 def digest(text):
