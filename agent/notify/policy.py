@@ -248,7 +248,7 @@ class Policy:
 
     def _follow_hours(self, now: GatewayTime) -> None:
         if self._hours and self.tracked:
-            self.due_s = now.mono_s + self._hours.next_check_s(now.utc_s) - now.utc_s
+            self.due_s = now.mono_s + (self._hours.next_check_s(now.utc_s) - now.utc_s)
         if self._hours and not self._hours.holds(now.utc_s):
             self._on_duty_s = inf
         elif self._on_duty_s == inf:
