@@ -12,10 +12,18 @@ from pathlib import Path
 import psutil
 
 from support.broker import Mosquitto, wait_for
-from support.office import Office, brief, status, will
+from support.office import Office, brief, listings, status, will
 
-PATHS = ("/", "/?show=incidents&page=2", "/?q=site-7", "/metrics", "/api/fleet")
+PATHS = (
+    "/",
+    "/?show=incidents&page=2",
+    "/?q=site-7",
+    "/site?name=site-5",
+    "/metrics",
+    "/api/fleet",
+)
 RUNS, REQUESTS = 5, 20
+Messages = list[tuple[str, bytes]]
 
 
 def main() -> None:
@@ -28,17 +36,19 @@ def main() -> None:
     }
     for title, incidents_of in mixes.items():
         print(f"\n{sites:,} sites, {title}")
-        _measure([_message(number, incidents_of(number)) for number in range(sites)])
+        _measure([_messages(number, incidents_of(number)) for number in range(sites)])
 
 
-def _message(number: int, incidents: int | None) -> tuple[str, dict]:
-    site = f"site-{number}"
+def _messages(number: int, incidents: int | None) -> Messages:
+    """A site's last will if `incidents` is None, and otherwise its status and its report."""
+    site, ids = f"site-{number}", {"run": "9f2c41", "report": "3e5a689f"}
     if incidents is None:
-        return f"stare/{site}/status", will(site)
-    return f"stare/{site}/status", status(site, incidents=[brief(n) for n in range(incidents)])
+        return listings(will(site, **ids))
+    message = status(site, incidents=[brief(n) for n in range(incidents)]) | ids
+    return listings(message, devices=[f"freezer-{n}" for n in range(40)])
 
 
-def _measure(messages: list[tuple[str, dict]]) -> None:
+def _measure(sites: list[Messages]) -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         Mosquitto(Path(folder, "broker")) as broker,
@@ -50,17 +60,17 @@ def _measure(messages: list[tuple[str, dict]]) -> None:
             notify=[{"url": f"json://127.0.0.1:{broker.guarded_port}", "after": "1d"}],
         ) as office,
     ):
-        client.publish_all(messages, retain=True)
-        assert len(json.loads(office.run("fleet", "--json").stdout)) == len(messages)
+        client.publish_all([each for messages in sites for each in messages], retain=True)
+        assert len(json.loads(office.run("fleet", "--json").stdout)) == len(sites)
         for arguments in (["fleet"], ["fleet", "--json"]):
             times_s = _times_s(lambda a=arguments: office.run(*a).check_returncode(), RUNS)
             print(f"  {' '.join(arguments):<26}{_spread(times_s, 1, 's')}")
         peak_mb = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6
         print(f"  {'largest command so far':<26}{peak_mb:.0f} MB")
         office.serve()
-        wait_for(lambda: len(json.loads(office.get("/api/fleet"))) == len(messages))
+        wait_for(lambda: len(json.loads(office.get("/api/fleet"))) == len(sites))
         stop = threading.Event()
-        gateways = threading.Thread(target=_report_each_minute, args=[client, messages, stop])
+        gateways = threading.Thread(target=_report_each_minute, args=[client, sites, stop])
         gateways.start()
         try:
             _measure_server(office)
@@ -81,13 +91,13 @@ def _measure_server(office: Office) -> None:
     print(f"  {'peak memory of --serve':<26}{int(peak_kb) * 1024 / 1e6:.0f} MB")
 
 
-def _report_each_minute(client, messages: list[tuple[str, dict]], stop: threading.Event) -> None:
-    online = [message for message in messages if message[1]["state"] == "online"]
+def _report_each_minute(client, sites: list[Messages], stop: threading.Event) -> None:
+    online = [messages for messages in sites if len(messages) > 1]
     while not stop.is_set():
-        for message in online:
+        for messages in online:
             if stop.wait(60 / len(online)):
                 return
-            client.publish(*message, retain=True)
+            client.publish_all(messages, retain=True)
 
 
 def _times_s(job, count: int, pause_s: float = 0) -> list[float]:

@@ -58,8 +58,9 @@ def connect(arguments: argparse.Namespace) -> closing[Client]:
 
         return closing(DaemonClient(arguments.config))
     from agent.control.remote.client import RemoteClient
+    from agent.site_file.office import load_office
 
-    return closing(RemoteClient(arguments.config, arguments.site))
+    return closing(RemoteClient(load_office(arguments.config), arguments.site))
 
 
 def carry_out(arguments: argparse.Namespace, request: RemoteRequest) -> int:

@@ -57,7 +57,8 @@ def _print_json(office: Office) -> None:
     fleet = survey(office)
     sys.stdout.buffer.write(fleet_json(fleet))
     missing = [f"{each.name} has no status" for each in fleet.gateways if each.state == "missing"]
-    for problem in fleet.problems + missing:
+    shared = [f"{each.name}: {each.problems[0]}" for each in fleet.gateways if each.is_shared]
+    for problem in fleet.problems + missing + shared:
         print(printable(problem), file=sys.stderr)
 
 

@@ -111,7 +111,7 @@ class Topics(Section, frozen=True):
         filters = [any_name(self.alerts), any_name(self.incidents), f"{COPIES_ROOT}/#"]
         for template in (self.status, self.commands, self.replies):
             filters += any_agent(template)
-        return list(dict.fromkeys(filters))
+        return list(dict.fromkeys(filters + any_report(self.status)))
 
     def problems(self) -> Iterator[Problem]:
         for key in self.__struct_fields__:
@@ -152,6 +152,17 @@ def any_agent(template: str) -> list[str]:
     """
     unnamed = any_name(template)
     return [unnamed] if "{agent}" in template else [unnamed, f"{unnamed}/+"]
+
+
+def report_topic(status_topic: str, level: str) -> str:
+    """The topic of a gateway's report. It is two levels deeper than its status, so that an ACL for
+    `status/#` allows it, and a subscriber to `status/+` does not get it."""
+    return f"{status_topic}/report/{level}"
+
+
+def any_report(status_template: str) -> list[str]:
+    """The MQTT filters that match every gateway's report."""
+    return [report_topic(each, "+") for each in any_agent(status_template)]
 
 
 def _topic_problem(template: str, names: list[str]) -> str | None:

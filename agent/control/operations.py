@@ -46,6 +46,10 @@ from agent.system.log import log, sparingly
 
 REMOTE_PAGE = 50
 """The most entries of each kind in a page of history that goes through the broker."""
+LOOK_S = 3600.0
+"""One sender's looks at the status, or at the history, are put on record once in this time."""
+MAX_LOOKS = 100
+"""How many recent looks are remembered. One that is forgotten is put on record again."""
 
 
 class Operations:
@@ -54,22 +58,23 @@ class Operations:
         self._recorder = recorder
         self._backups = backups
         self._commands = DeviceCommands(context, recorder)
+        self._looks_s: dict[tuple[str, str], float] = {}
+        """When each sender's look of each kind was last put on record."""
 
     def carry_out(self, request: RemoteRequest, origin: str | None = None) -> RemoteReply:
         """Carry out a request of the kinds that may come through the broker, and commit it.
 
         `origin` is the user@host of a request that did. Such a request is added to the history even
-        if it changes nothing or is refused, unless it only asks for a later page of the history.
+        if it changes nothing or is refused, unless it repeats a look.
         """
         try:
             match request:
                 case ShowStatus():
-                    self._add_action_if_remote(request, origin, "The status was shown.")
+                    self._add_look(request, origin, "The status was shown.")
                     return StatusReply(self._context.status())
                 case ListHistory():
                     reply = self._history(request, REMOTE_PAGE if origin else MAX_PAGE)
-                    if not request.offset:
-                        self._add_action_if_remote(request, origin, "The history was shown.")
+                    self._add_look(request, origin, "The history was shown.")
                     return reply
                 case Acknowledge():
                     return self._done(request, self._commands.acknowledge(request, origin), origin)
@@ -156,6 +161,15 @@ class Operations:
         if not is_saved:
             text += " The disk cannot be written, so a restart would undo this."
         return Done(text)
+
+    def _add_look(self, request: Request, origin: str | None, text: str) -> None:
+        """The office's page asks at each refresh, which must not fill the history."""
+        if origin is None:
+            return
+        key, now_s = (origin, _command(request)), self._context.now.mono_s
+        if key not in self._looks_s or now_s >= self._looks_s[key] + LOOK_S:
+            self._looks_s = dict([*self._looks_s.items(), (key, now_s)][-MAX_LOOKS:])
+            self._add_action(request, None, text, origin)
 
     def _add_action_if_remote(self, request: Request, origin: str | None, text: str) -> None:
         """A request that changed nothing is kept only if it came through the broker."""

@@ -30,7 +30,7 @@ from agent.history.recorder import Recorder
 from agent.model.errors import AgentError, ConfigError
 from agent.model.events import Incident
 from agent.mqtt.link import DISCONNECT_S, Link
-from agent.mqtt.logins import local_link, upstream_link
+from agent.mqtt.logins import last_will, local_link, upstream_link
 from agent.system.clock import now
 from agent.system.log import log, sparingly
 from agent.system.part import Part
@@ -69,13 +69,20 @@ class Daemon:
         self._intake = Intake(
             site, engine, store, self._committer, local_link(site, self._identity), waker
         )
-        self._upstream = Link("upstream", upstream_link(site, self._identity), waker)
+        self._run_id = run_id
+        self._upstream = Link("upstream", upstream_link(site, self._identity, run_id), waker)
         self._send_queue = SendQueue(site, outbox)
         self._publisher = UpstreamPublisher(self._send_queue, self._upstream)
         self._health = Health(
             engine, store, self._intake, self._upstream, self._send_queue, self._publisher.refusals
         )
-        self._retained = RetainedMessages(self._send_queue, self._health.status, store)
+        self._retained = RetainedMessages(
+            self._send_queue,
+            self._health.status,
+            store,
+            engine,
+            lambda site: last_will(site, self._identity, run_id),
+        )
         self._watchdog = systemd.Watchdog()
         self._operator_changes = 0
         self._context = context = Context(
@@ -198,7 +205,7 @@ class Daemon:
         self._engine.reconfigure(site, self._context.now)
         self._outbox.max_bytes = site.outbox.max_bytes
         self._intake.configure(site, local_link(site, self._identity))
-        self._upstream.configure(upstream_link(site, self._identity))
+        self._upstream.configure(upstream_link(site, self._identity, self._run_id))
         self._publisher.retry_now()
         for part in self._parts:
             part.reload(site)

@@ -1,4 +1,4 @@
-"""Reads and deletes the gateways' retained statuses on the upstream broker.
+"""Reads and deletes the gateways' retained statuses and reports on the upstream broker.
 
 `survey` and `delete_status` each make one short connection. `fleet --serve` uses the other
 functions on its lasting one.
@@ -8,13 +8,15 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from agent.config.delivery import any_agent
+from agent.config.delivery import any_agent, any_report, report_topic
 from agent.config.office import Office
-from agent.fleet.roster import MAX_TOTAL_BYTES, Roster
+from agent.fleet.fleet import Fleet, Message
+from agent.fleet.roster import MAX_TOTAL_BYTES, Roster, decode_status
+from agent.fleet.runs import Arrival
+from agent.fleet.state import FleetState
 from agent.fleet.views import FleetView
 from agent.model.errors import AgentError
 from agent.model.events import utc
-from agent.model.status import StatusMessage
 from agent.mqtt.client import Received
 from agent.mqtt.connection import RETAINED_EXPIRY_S, Connection, LinkError, Packet, connect
 from agent.mqtt.logins import visitor
@@ -35,74 +37,97 @@ EXACT_AT_ONCE = 32
 
 def survey(office: Office) -> FleetView:
     """The fleet as the broker has it now. Raises AgentError if the broker cannot be used."""
-    roster = Roster(office.topics.status, office.sites)
+    fleet = Fleet(office, FleetState(), gets_every_message=False)
     with _connected(office) as connection:
-        subscribe_to_statuses(connection, office.topics.status, roster)
-    for message in connection.received:
-        update_roster(connection, message, roster)
+        subscribe_to_statuses(connection, office.topics.status, fleet.roster)
+    fleet.take(dated(connection, connection.received))
     return FleetView(
         time=utc((stamp := now()).utc_s),
         broker=office.upstream.address,
         connected=True,
-        problems=list(roster.problems()),
-        gateways=roster.views(stamp),
+        problems=list(fleet.problems()),
+        gateways=fleet.views(stamp),
     )
 
 
 def delete_status(office: Office, name: str) -> None:
-    """Delete a gateway's retained status. A running `fleet --serve` forgets it on seeing that."""
+    """Delete a gateway's status and reports. A running `fleet --serve` then forgets it."""
     topic = Roster(office.topics.status).topic(name)
     with _connected(office) as connection:
-        connection.outgoing.append(Packet(topic, b"", retain=office.upstream.retain))
-        if not connection.wait(lambda: connection.answers, ANSWER_S):
+        _subscribe_and_wait(connection, [topic, report_topic(topic, "+")], 0)
+        _await_retained(connection, _marker(office.topics.status))
+        reports = {each for each, *_ in connection.received} | set(_reports_named(connection))
+        topics = [topic, *reports - {topic}]
+        connection.outgoing += (Packet(each, b"", office.upstream.retain) for each in topics)
+        if not connection.wait(lambda: len(connection.answers) == len(topics), ANSWER_S):
             raise LinkError("connection", "it did not answer")
+        # A report that stays behind is harmless, since one without a status is ignored.
         if refusal := connection.answers[0][1]:
             raise LinkError("login", f"it refuses messages on {topic}: {refusal}")
 
 
 def subscribe_to_statuses(connection: Connection, template: str, roster: Roster) -> None:
-    """Subscribe to every gateway's status. Raises LinkError.
+    """Subscribe to every gateway's status and, if the broker allows it, report. Raises LinkError.
 
-    On return, `connection.received` holds every retained status.
+    On return, `connection.received` holds all of them that are retained.
     """
     connection.expiries = {}
-    # The marker is the topic of a site with no name, on which no gateway can publish.
-    marker = agent_topic(template, "", None)
     subscribe(connection, any_agent(template), qos=0)
-    _await_retained(connection, marker)
+    subscribe(connection, any_report(template), qos=0, optional=True)
+    _await_retained(connection, _marker(template))
     # AWS IoT sends a retained message only to a subscription to its exact topic.
-    heard = {topic for topic, *_ in connection.received}
-    unheard = [topic for topic in map(roster.topic, roster) if topic not in heard]
-    for start in range(0, len(unheard), EXACT_AT_ONCE):
-        topics = unheard[start : start + EXACT_AT_ONCE]
-        subscribe(connection, topics, qos=0)
-        _await_retained(connection, marker)
-        for topic in topics:
-            connection.unsubscribe(topic)
+    by_wildcard = len(connection.received)
+    _fetch(connection, map(roster.topic, roster), template)
+    _fetch(connection, _reports_named(connection, by_wildcard), template, optional=True)
 
 
-def subscribe(connection: Connection, filters: list[str], *, qos: int) -> None:
-    """Subscribe and wait for the answers. Raises LinkError if the broker refuses a filter."""
+def dated(connection: Connection, received: Iterable[Received]) -> Iterator[Message]:
+    """The messages, each with its age if the broker tells it."""
+    for topic, payload, retained, _ in received:
+        left_s = (connection.expiries or {}).pop(topic, 0) if retained else 0
+        # The broker counts a retained message's expiry down, so what is gone of it is the message's
+        # age. A broker that shortens the expiry, as AWS IoT does, gives no age.
+        has_age = RETAINED_EXPIRY_S / 10 < left_s <= RETAINED_EXPIRY_S
+        age_s = RETAINED_EXPIRY_S - left_s if has_age else None
+        yield Message(topic, payload, Arrival(now(), retained, age_s))
+
+
+def subscribe(
+    connection: Connection, filters: list[str], *, qos: int, optional: bool = False
+) -> None:
+    """Subscribe and wait for the answers. A refusal raises LinkError, unless they are optional."""
     _subscribe_and_wait(connection, filters, qos)
     for each in filters:
-        if refusal := connection.subscriptions[each]:
+        if (refusal := connection.subscriptions[each]) and not optional:
             raise LinkError("login", f"it refuses a subscription to {each}: {refusal}")
 
 
-def update_roster(
-    connection: Connection, message: Received, roster: Roster
-) -> StatusMessage | None:
-    """Give the roster a message from a status topic, with its age if the broker tells it.
+def _fetch(
+    connection: Connection, topics: Iterable[str], template: str, *, optional: bool = False
+) -> None:
+    """Get the retained message of each topic that has brought none yet."""
+    heard = {topic for topic, _, retained, _ in connection.received if retained}
+    unheard = [topic for topic in topics if topic not in heard]
+    for start in range(0, len(unheard), EXACT_AT_ONCE):
+        some = unheard[start : start + EXACT_AT_ONCE]
+        subscribe(connection, some, qos=0, optional=optional)
+        _await_retained(connection, _marker(template))
+        for topic in some:
+            connection.unsubscribe(topic)
 
-    Returns the status, or None if the roster did not accept the message as one.
-    """
-    topic, payload, retained, _ = message
-    left_s, age_s = (connection.expiries or {}).pop(topic, 0), None
-    # The broker counts a retained message's expiry down, so what is gone of it is the message's
-    # age. A broker that shortens the expiry, as AWS IoT does, gives no age.
-    if RETAINED_EXPIRY_S / 10 < left_s <= RETAINED_EXPIRY_S:
-        age_s = RETAINED_EXPIRY_S - left_s
-    return roster.update(topic, payload, now(), retained=retained, age_s=age_s)
+
+def _reports_named(connection: Connection, start: int = 0) -> list[str]:
+    """The topics of the reports that the retained statuses name, from index `start` on."""
+    return [
+        report_topic(topic, status.report)
+        for topic, payload, retained, _ in connection.received[start:]
+        if retained and (status := decode_status(payload)) and status.report
+    ]
+
+
+def _marker(template: str) -> str:
+    """The status topic of a site with no name, on which no gateway can publish."""
+    return agent_topic(template, "", None)
 
 
 def _subscribe_and_wait(connection: Connection, filters: Iterable[str], qos: int) -> None:

@@ -6,7 +6,9 @@ from typing import Protocol
 
 from agent.config.office import Office
 from agent.fleet import wording as fleet_wording
-from agent.fleet.roster import HOURLY_STALE_S, Roster
+from agent.fleet.audience import globs_that_cover
+from agent.fleet.roster import Roster
+from agent.fleet.runs import HOURLY_STALE_S
 from agent.fleet.state import FleetState, Outage
 from agent.model.clocks import GatewayTime
 from agent.model.events import Resolution
@@ -52,6 +54,8 @@ class GatewayOutages:
         self._connected_s: float | None = None
         self._after_outage = False
         """Whether the broker has been down since the start, so that gateways had to reconnect."""
+        self.unknown = frozenset(roster).difference(self._open)
+        """The gateways that may seem down only because the broker or the office is, or just was."""
 
     def notices(self) -> Iterator[Notice]:
         return (outage.notice for outage in self._open.values())
@@ -61,6 +65,7 @@ class GatewayOutages:
             self._connected_s = None
             self._down_s.clear()
         self._after_outage = True
+        self.unknown = frozenset(self._roster).difference(self._open)
         if BROKER not in self._open and self._has_settled(BROKER, now):
             summary = (
                 f"The upstream broker {self._office.upstream.address} cannot be used: {problem}. "
@@ -79,20 +84,26 @@ class GatewayOutages:
         for name in self._open.keys() - known:
             self._end(name, f"{name} was taken off the list", now, "retired")
         self._down_s = {name: time_s for name, time_s in self._down_s.items() if name in known}
+        unknown = set()
         for name in self._roster:
             if self._roster.state(name, now.mono_s) == "online":
                 self._down_s.pop(name, None)
                 self._end(name, f"{name} is back online", now)
             elif name not in self._open:
-                self._open_if_due(name, self._connected_s, now)
+                has_settled = self._has_settled(name, now)
+                if not self._has_had_time(name, self._connected_s, now.mono_s):
+                    unknown.add(name)
+                elif has_settled:
+                    self._begin(name, self._outage(name, now), now)
+        self.unknown = frozenset(unknown)
 
-    def _open_if_due(self, name: str, connected_s: float, now: GatewayTime) -> None:
-        if self._has_settled(name, now) and self._has_had_time(name, connected_s, now.mono_s):
-            gateway = self._roster.view(name, now)
-            summary = fleet_wording.outage(gateway, self._office.zone)
-            what = "gateway offline" if gateway.state == "offline" else "gateway not heard"
-            since_s = gateway.since.timestamp() if gateway.since else None
-            self._begin(name, Outage(_notice(name, what, summary), since_s), now)
+    def _outage(self, name: str, now: GatewayTime) -> Outage:
+        gateway = self._roster.view(name, now)
+        summary = fleet_wording.outage(gateway, self._office.zone)
+        what = "gateway offline" if gateway.state == "offline" else "gateway not heard"
+        globs = globs_that_cover(self._office, self._roster, name, if_unsure=False)
+        notice = _notice(name, what, summary, (site_and_agent(name)[0], *globs))
+        return Outage(notice, gateway.since.timestamp() if gateway.since else None)
 
     def _has_had_time(self, name: str, connected_s: float, now_s: float) -> bool:
         """Whether a gateway has had time to send a status since the office connected.
@@ -103,8 +114,8 @@ class GatewayOutages:
         if roster.sent_s(name) > connected_s:
             return True
         if not self._office.upstream.retain:
-            return waited_s >= roster.stale_s(name)
-        may_be_metered = roster.stale_s(name) == HOURLY_STALE_S
+            return waited_s >= roster.stale_s(name, now_s)
+        may_be_metered = roster.stale_s(name, now_s) == HOURLY_STALE_S
         pause_s = METERED_PAUSE_S if may_be_metered else UPSTREAM_PAUSE_S
         return not self._after_outage or waited_s >= pause_s + RECONNECT_S
 
@@ -126,12 +137,12 @@ class GatewayOutages:
             log.info("%s", text)
 
 
-def _notice(gateway: str | None, what: str, summary: str) -> Notice:
+def _notice(gateway: str | None, what: str, summary: str, aliases: tuple[str, ...] = ()) -> Notice:
     """The notice of an outage. `gateway` is None for the broker: that concerns all `devices`."""
     return Notice(
         id=os.urandom(8).hex(),
         device=gateway,
-        aliases=(site_and_agent(gateway)[0],) if gateway else (),
+        aliases=aliases,
         name=gateway or "upstream broker",
         what=what,
         severity="critical",

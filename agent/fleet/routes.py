@@ -1,15 +1,18 @@
-"""What `fleet --serve` answers over HTTP: the page of all gateways, their JSON and metrics."""
+"""What `fleet --serve` answers over HTTP: the pages, the gateways' JSON, and metrics."""
 
 from collections.abc import Callable, Mapping
 from datetime import tzinfo
 from pathlib import Path
 from urllib.parse import urlencode
 
+from agent.config.office import Office
 from agent.fleet import wording as fleet_wording
-from agent.fleet.views import FleetView, GatewayView, fleet_json
+from agent.fleet.looks import Looks
+from agent.fleet.site_page import site_page
+from agent.fleet.views import FleetView, GatewayView, by_need, fleet_json
 from agent.model.clocks import GatewayTime
 from agent.web.html import render
-from agent.web.http_server import HTML, JSON, Request, Response, Routes
+from agent.web.http_server import HTML, JSON, Request, Response, Routes, SlowRoute
 from agent.web.lists import Pager, matches
 from agent.web.prometheus import CONTENT_TYPE, metric, process_metrics
 
@@ -17,18 +20,22 @@ _TEMPLATE = Path(__file__).with_name("templates") / "fleet.html"
 
 GATEWAYS_A_PAGE = 50
 INCIDENTS_SHOWN = 3
-"""How many incidents a gateway's card shows. A gateway that is listed alone shows all."""
+"""How many incidents, and how many withheld faults, a gateway's card shows."""
+INCIDENTS_ALONE = 100
+"""The same for a gateway that is listed alone."""
 
 _GROUPS: dict[str, Callable[[GatewayView], object]] = {
-    "down": lambda gateway: gateway.state != "online",
+    "down": lambda gateway: gateway.is_down,
     "incidents": lambda gateway: gateway.open_incidents,
-    "problems": lambda gateway: gateway.problems,
+    "withheld": lambda gateway: gateway.withheld_faults,
+    "problems": lambda gateway: gateway.problems or gateway.has_losses,
 }
 """The page's tabs, each with the test of whether a gateway belongs there."""
 
 _GATEWAY_METRICS: dict[str, tuple[str, Callable[[GatewayView], float]]] = {
-    "up": ("1 while it is online, and its status is not overdue.", lambda g: g.state == "online"),
+    "up": ("0 while it is known to be offline, overdue or missing.", lambda g: not g.is_down),
     "open_incidents": ("Its open incidents, as last told.", lambda g: g.open_incidents),
+    "withheld_faults": ("Faults that its mutes hold back.", lambda g: g.withheld_faults),
     "problems": ("Faults of the agent itself, as last told.", lambda g: len(g.problems)),
     "devices": ("Its devices, as last told.", lambda g: g.counts.devices if g.counts else 0),
     "queued_messages": ("Its outbox, as last told.", lambda g: g.counts.queued if g.counts else 0),
@@ -36,11 +43,15 @@ _GATEWAY_METRICS: dict[str, tuple[str, Callable[[GatewayView], float]]] = {
 """The meaning and the value of each metric that has a series for every gateway."""
 
 
-def fleet_routes(view: Callable[[], FleetView], zone: tzinfo, started: GatewayTime) -> Routes:
-    """`view` is called on the server's thread, and raises TimeoutError if the main loop hangs."""
+def fleet_routes(view: Callable[[], FleetView], office: Office, started: GatewayTime) -> Routes:
+    """`view` is called on the server's threads, and raises TimeoutError if the main loop hangs."""
+    looks = Looks(office)
 
     def page(request: Request) -> Response:
-        return Response(_page(view(), zone, request.query).encode(), HTML)
+        return Response(_page(view(), office.zone, request.query).encode(), HTML)
+
+    def site(request: Request) -> Response:
+        return site_page(office, looks, view(), request.query)
 
     def statuses(_request: Request) -> Response:
         return Response(fleet_json(view()), JSON)
@@ -54,7 +65,13 @@ def fleet_routes(view: Callable[[], FleetView], zone: tzinfo, started: GatewayTi
         return Response(b"ok\n")
 
     page(Request({}, 0))  # compiles the templates, so that the first visitor does not wait for it
-    return {"/": page, "/api/fleet": statuses, "/metrics": metrics, "/healthz": health}
+    return {
+        "/": page,
+        "/site": SlowRoute(site),
+        "/api/fleet": statuses,
+        "/metrics": metrics,
+        "/healthz": health,
+    }
 
 
 def _page(fleet: FleetView, zone: tzinfo, query: Mapping[str, str]) -> str:
@@ -86,7 +103,8 @@ def _page(fleet: FleetView, zone: tzinfo, query: Mapping[str, str]) -> str:
         groups={name: len(members) for name, members in groups.items() if members},
         total=len(fleet.gateways) if "site" in query else len(named),
         gateways=pager.part(listed),
-        incidents_shown=None if len(listed) == 1 else INCIDENTS_SHOWN,
+        by_need=by_need,
+        shown=INCIDENTS_ALONE if len(listed) == 1 else INCIDENTS_SHOWN,
         search=search,
         show="site" if "site" in query else show,
         pager=pager,

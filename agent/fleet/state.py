@@ -8,8 +8,10 @@ from typing import Literal
 import msgspec
 from msgspec import Struct, field
 
+from agent.fleet.views import KnownIncident
 from agent.model.errors import AgentError
 from agent.notify.types import Notice
+from agent.status.wording import KINDS
 from agent.system.log import log
 
 FILE_NAME = "fleet.json"
@@ -23,13 +25,11 @@ class Outage(Struct, frozen=True):
     """When it went down, in UTC seconds. None if that is not known."""
 
 
-class Relayed(Struct, frozen=True):
-    """A gateway's open incident, for which the office has opened a notice."""
+class _ReleasedIncident(Struct, frozen=True):
+    """An open incident as release 0.2.0 stored it. That kept only those which it passed on."""
 
     notice: Notice
     gateway: str | None = None
-    """The gateway whose status lists the incident. It is None until a status tells, because an
-    incident message names only the site, not the agent."""
 
 
 class FleetState(Struct, kw_only=True):
@@ -40,14 +40,42 @@ class FleetState(Struct, kw_only=True):
     """The gateways heard that `sites` does not name, so that one which vanishes is missed."""
     outages: dict[str, Outage] = {}
     """The open outages, by gateway. The broker's own is under an empty name."""
-    incidents: dict[str, dict[str, Relayed]] = {}
-    """The open incidents, by site and by the incident's id."""
+    open_incidents: list[KnownIncident] = []
+    relayed: set[str] = set()
+    """The ids of the open incidents that have been passed to the notifier."""
     ended: list[str] = []
-    """The notice ids of the latest incidents to end, which an old status must not open again."""
+    """The ids of the latest incidents to end, which an old status must not open again."""
     self_notifying: list[str] = []
     """The gateways whose latest status says that they notify of every incident themselves."""
     notifier: dict[str, bytes] = {}
     """The notifier's own records, by key."""
+    incidents: dict[str, dict[str, _ReleasedIncident]] = {}
+    """What release 0.2.0 stored, by site and id. Reading the file moves it to `open_incidents`."""
+
+    def __post_init__(self) -> None:
+        for site, of_site in self.incidents.items():
+            for key, stored in of_site.items():
+                self.open_incidents.append(_upgraded(site, key, stored))
+                self.relayed.add(stored.notice.id)
+        self.incidents = {}
+
+
+def _upgraded(site: str, key: str, stored: _ReleasedIncident) -> KnownIncident:
+    notice, prefix = stored.notice, f"{site}: "
+    device, name = (notice.device or "").removeprefix(f"{site}/"), notice.name.removeprefix(prefix)
+    return KnownIncident(
+        site=site,
+        incident=key,
+        gateway=stored.gateway,
+        device=device,
+        kind=next((kind for kind, what in KINDS.items() if what == notice.what), "anomaly"),
+        severity=notice.severity,
+        summary=notice.summary.removeprefix(prefix),
+        label="" if name == device else name,
+        asset=(notice.asset or "").removeprefix(prefix),
+        acknowledged=notice.acknowledged,
+        muted=notice.muted,
+    )
 
 
 class StateFile:
@@ -68,17 +96,14 @@ class StateFile:
                 f"Another `fleet --serve` runs on {folder}. Stop it, or set another state_dir."
             ) from None
         self.problem: str | None = None
-        self._saved = b""
         self.state = self._read()
 
     def save(self) -> None:
-        """Write the state if it has changed. A failure is not raised, but kept in `problem`."""
-        if (packed := msgspec.json.encode(self.state)) == self._saved:
-            return
+        """Write the state. A failure is not raised, but kept in `problem`."""
         draft = self._path.with_suffix(".new")
         try:
             with draft.open("wb") as file:
-                file.write(packed)
+                file.write(msgspec.json.encode(self.state))
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(self._path)
@@ -88,15 +113,14 @@ class StateFile:
                 "notifications; free some space"
             )
         else:
-            self._saved, self.problem = packed, None
+            self.problem = None
 
     def close(self) -> None:
         self._lock.close()
 
     def _read(self) -> FleetState:
         try:
-            self._saved = self._path.read_bytes()
-            return msgspec.json.decode(self._saved, type=FleetState)
+            return msgspec.json.decode(self._path.read_bytes(), type=FleetState)
         except FileNotFoundError:
             return FleetState()
         except ValueError as error:

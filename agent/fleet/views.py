@@ -1,38 +1,184 @@
-"""What the office knows of its gateways, for `fleet`'s table, page, metrics and JSON."""
+"""What the office knows of its gateways, for `fleet`'s table, pages, metrics and JSON."""
 
 from datetime import datetime
+from enum import IntEnum, auto
+from math import inf
 from typing import Literal
 
 import msgspec
 from msgspec import Struct
 
+from agent.model.events import Incident, Kind, Severity, is_outage
 from agent.model.status import Headline, IncidentBrief
+from agent.model.text import natural
 
-GatewayState = Literal["offline", "stale", "missing", "online"]
-"""`stale`: its status says online, but is overdue. `missing`: it is expected, and has no status."""
+MAX_TEXT = 500
+"""The most characters of a text from a gateway. Longer text is cut, and a longer id ignored."""
+
+GatewayState = Literal["offline", "stale", "missing", "unknown", "online"]
+"""`stale`: its status says online, but is overdue. `missing`: it is expected, and has no status.
+`unknown`: the broker is down, or is back for too short a time for the gateway to have returned."""
+
+
+class KnownIncident(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
+    """A gateway's open incident, as the office last heard of it. The state file holds these."""
+
+    site: str
+    incident: str
+    """Its id on its gateway."""
+    gateway: str | None = None
+    """Its gateway's name. An incident message names only the site, so this may not be known yet."""
+    run: str = ""
+    """The key of the run that last told of it."""
+    device: str
+    kind: Kind
+    severity: Severity
+    since: datetime | None = None
+    """None if it is no usable time, or release 0.2.0 stored the incident and no status lists it."""
+    summary: str
+    """The sentence with which it opened, so its value and its time of day may be days old."""
+    label: str = ""
+    asset: str = ""
+    progress: str = ""
+    """A phrase with the value now and the peak."""
+    acknowledged: bool = False
+    muted: bool = False
+    is_unlisted: bool = False
+    """True if its gateway lists only some incidents, and not this one, so nothing more is known."""
+    heard_s: float = 0.0
+    """When the office first heard of it, in UTC seconds."""
+
+    @property
+    def id(self) -> str:
+        """Its id at the office, which is also that of its notice."""
+        return office_id(self.site, self.incident)
+
+    @property
+    def is_outage(self) -> bool:
+        return is_outage(self.kind, self.device)
+
+    @property
+    def is_answered(self) -> bool:
+        return self.acknowledged or self.muted
+
+
+def office_id(site: str, incident: str) -> str:
+    return f"{site} {incident}"
+
+
+def known_incident(
+    site: str,
+    told: Incident | IncidentBrief,
+    gateway: str | None = None,
+    run: str = "",
+    heard_s: float = 0.0,
+) -> KnownIncident:
+    brief, since = told if isinstance(told, IncidentBrief) else None, told.since
+    return KnownIncident(
+        site=site,
+        incident=told.incident,
+        gateway=gateway,
+        run=run,
+        device=told.device[:MAX_TEXT],
+        kind=told.kind,
+        severity=told.severity,
+        since=since if since.tzinfo and 1900 < since.year < 9000 else None,
+        summary=told.summary[:MAX_TEXT],
+        label=(told.label or "")[:MAX_TEXT],
+        asset=(told.asset or "")[:MAX_TEXT],
+        progress=(brief.progress or "")[:MAX_TEXT] if brief else "",
+        acknowledged=bool(told.acknowledged),
+        muted=bool(brief and brief.muted),
+        heard_s=heard_s,
+    )
+
+
+def by_need(incidents: list[KnownIncident]) -> list[KnownIncident]:
+    """First those that nobody has answered, then critical ones, then the newest."""
+
+    def rank(each: KnownIncident) -> tuple[bool, bool, float]:
+        age = -each.since.timestamp() if each.since else inf
+        return each.is_answered, each.severity != "critical", age
+
+    return sorted(incidents, key=rank)
+
+
+class Need(IntEnum):
+    """The most urgent reason why a gateway needs a person. The lowest is listed first."""
+
+    DOWN = auto()
+    CRITICAL = auto()
+    PROBLEM = auto()
+    WARNING = auto()
+    WITHHELD = auto()
+    ANSWERED = auto()
+    DOUBT = auto()
+    NONE = auto()
 
 
 class GatewayView(Struct, frozen=True, kw_only=True):
+    """If the gateway is down, all but its state is as it was last heard."""
+
     name: str
     state: GatewayState
     since: datetime | None = None
     """When the gateway connected, went offline or sent its stale status, by the office's clock."""
     version: str = ""
     counts: Headline | None = None
-    """The counts in the gateway's last online status, even if it is down now."""
-    incidents: list[IncidentBrief] = []
-    """The most severe open incidents in its last online status. Version 0.1 lists none."""
+    incidents: list[KnownIncident] = []
+    """Its open incidents, in no order."""
+    unknown_incidents: int = 0
+    """How many further incidents its status counts."""
+    withheld: list[KnownIncident] = []
+    """The faults that its mutes hold back."""
+    devices: list[str] = []
+    doubt: str = ""
+    """Why the absence of incidents is no all-clear."""
     problems: list[str] = []
+    is_shared: bool = False
+    """Whether several gateways have this name."""
+    may_be_polled: bool = False
+    """False if its link may be metered, or its release puts every look on record."""
     message: bytes = b""
     """The gateway's status message, exactly as it was received."""
+    online_message: bytes = b""
+    """The same, or the status before it if that is a last will."""
+
+    @property
+    def is_down(self) -> bool:
+        return self.state not in ("online", "unknown")
 
     @property
     def open_incidents(self) -> int:
-        return self.counts.open_incidents if self.counts else 0
+        return len(self.incidents) + self.unknown_incidents
 
     @property
-    def is_critical(self) -> bool:
-        return any(incident.severity == "critical" for incident in self.incidents)
+    def withheld_faults(self) -> int:
+        return (self.counts and self.counts.withheld) or 0
+
+    @property
+    def has_losses(self) -> bool:
+        return bool(self.counts and (self.counts.outbox_dropped or self.counts.inbox_dropped))
+
+    @property
+    def need(self) -> Need:
+        unanswered = {each.severity for each in self.incidents if not each.is_answered}
+        reasons = (
+            (Need.DOWN, self.is_down),
+            (Need.CRITICAL, "critical" in unanswered),
+            (Need.PROBLEM, self.problems),
+            (Need.WARNING, unanswered or self.unknown_incidents or self.has_losses),
+            (Need.WITHHELD, self.withheld_faults),
+            (Need.ANSWERED, self.incidents),
+            (Need.DOUBT, self.doubt),
+        )
+        return next((need for need, applies in reasons if applies), Need.NONE)
+
+
+def rank(gateway: GatewayView) -> tuple[Need, int, int, str]:
+    """A sort key that puts first the gateway that most needs a person."""
+    unanswered = sum(not each.is_answered for each in gateway.incidents)
+    return gateway.need, -unanswered, -gateway.open_incidents, natural(gateway.name)
 
 
 class FleetView(Struct, frozen=True, kw_only=True):
@@ -43,7 +189,7 @@ class FleetView(Struct, frozen=True, kw_only=True):
     problems: list[str]
     """Faults of the office's own: its link, its notifications, messages that it could not read."""
     gateways: list[GatewayView]
-    """Every gateway, the worst first."""
+    """Every gateway, in the order of `rank`."""
 
 
 def fleet_json(fleet: FleetView) -> bytes:
@@ -55,9 +201,10 @@ def fleet_json(fleet: FleetView) -> bytes:
 def _message(gateway: GatewayView) -> bytes:
     """A gateway's status message as it was received.
 
-    An overdue one gains the key `stale`, since its own `state` still says online.
+    One that is overdue, or from before the broker went down, gains the key `stale`.
     """
-    if gateway.state != "stale":
+    if gateway.state not in ("stale", "unknown"):
         return gateway.message
-    keys = msgspec.json.decode(gateway.message, type=dict[str, msgspec.Raw])
+    message = gateway.online_message or gateway.message
+    keys = msgspec.json.decode(message, type=dict[str, msgspec.Raw])
     return msgspec.json.encode({**keys, "stale": True})

@@ -1,6 +1,6 @@
 """`fleet --serve`: stays connected to the upstream broker, notifies, and serves the page.
 
-The work runs one way: messages → roster → outages → notifier → state file → acknowledge.
+The work runs one way: messages → fleet → outages and relay → notifier → state file → acknowledge.
 """
 
 import threading
@@ -10,14 +10,14 @@ from contextlib import ExitStack
 from math import inf
 
 from msgspec.structs import replace
-from paho.mqtt.client import topic_matches_sub
 
-from agent.config.delivery import any_agent, any_name
+from agent.config.delivery import any_name
 from agent.config.office import Office
 from agent.config.section import Duration
-from agent.fleet.broker import subscribe, subscribe_to_statuses, update_roster
-from agent.fleet.incidents import IncidentRelay
+from agent.fleet.broker import dated, subscribe, subscribe_to_statuses
+from agent.fleet.fleet import Fleet
 from agent.fleet.outages import GatewayOutages
+from agent.fleet.relay import IncidentRelay
 from agent.fleet.roster import Roster
 from agent.fleet.routes import fleet_routes
 from agent.fleet.state import StateFile
@@ -39,6 +39,8 @@ DEFAULT_AFTER_S = 300.0
 """How long an outage must last before it is notified, where a `notify` entry has no `after`."""
 CHECK_EVERY_S = 0.5
 """How often outages are checked, notifications sent and the state saved."""
+SAVE_EVERY_S = 600.0
+"""How often the state is saved if nothing but the incidents' values can have changed."""
 STOP_S = 3.0
 """At a stop, how long a notification that is being sent is waited for."""
 HUNG_S = 60.0
@@ -63,20 +65,23 @@ class Watch(ExitStack):
         self._file = StateFile(fleet_dir(office))
         self.callback(self._file.close)
         state, started = self._file.state, now()
-        self._roster = Roster(office.topics.status, office.sites, state.gateways)
+        self._fleet = fleet = Fleet(office, state, gets_every_message=office.relays_incidents)
+        self._saved: object = None
+        self._saved_s = -inf
         self._notifier = Notifier(
             office.notify, "", self._notices, started, list(state.notifier.items()), DEFAULT_AFTER_S
         )
         self.callback(self._stop_notifier)
-        self._outages = GatewayOutages(office, self._roster, state, self._notifier)
-        self._relay = IncidentRelay(office, state, self._notifier)
-        self._link = _OfficeLink(office, state.identity, self._roster)
+        self._outages = GatewayOutages(office, fleet.roster, state, self._notifier)
+        self._relay = IncidentRelay(office, fleet.roster, fleet.ledger, state, self._notifier)
+        self._relay.drop_unwanted(started)
+        self._link = _OfficeLink(office, state.identity, fleet.roster)
         self.callback(self._link.close)
         self._unacknowledged: list[tuple[Connection, int]] = []
         self._problems: list[str] = []
         self._connected = False
         self._checked_s = -inf
-        self._file.save()
+        self._save(started)
         if office.http.enabled:
             self._serve(started)
 
@@ -101,15 +106,13 @@ class Watch(ExitStack):
             broker=self._office.upstream.address,
             connected=self._connected,
             problems=self._problems,
-            gateways=self._roster.views(stamp),
+            gateways=self._fleet.views(stamp, self._outages.unknown),
         )
 
     def _serve(self, started: GatewayTime) -> None:
         http = self._office.http
         try:
-            self.callback(
-                HttpServer(http, fleet_routes(self.view, self._office.zone, started)).close
-            )
+            self.callback(HttpServer(http, fleet_routes(self.view, self._office, started)).close)
         except OSError as error:
             self.close()
             raise AgentError(
@@ -119,22 +122,15 @@ class Watch(ExitStack):
 
     def _handle_messages(self, connection: Connection) -> None:
         received, connection.received = connection.received, []
-        statuses = any_agent(self._office.topics.status)
-        for message in received:
-            topic, payload, retained, mid = message
-            if not any(topic_matches_sub(each, topic) for each in statuses):
-                self._relay.handle_incident(topic, payload, now())
-            elif status := update_roster(connection, message, self._roster):
-                self._relay.handle_status(status, now(), retained=retained)
-            if mid:
-                self._unacknowledged.append((connection, mid))
+        self._fleet.take(dated(connection, received))
+        self._unacknowledged += ((connection, mid) for *_, mid in received if mid)
 
     def _check(self, stamp: GatewayTime) -> None:
         """Open and end outages, notify, save, and acknowledge the messages handled so far."""
         link, notifier = self._link, self._notifier
         if link.connection is not None:
             self._outages.broker_is_up(stamp)
-            self._relay.keep_only(self._roster, stamp)
+            self._fleet.ledger.drop_forgotten(stamp)
         elif link.problem is not None:
             self._outages.broker_is_down(link.problem, stamp)
         notifier.turn(stamp)
@@ -144,19 +140,26 @@ class Watch(ExitStack):
             connection.acknowledge([mid])
         self._unacknowledged = []
         problems = [f"{self._office.upstream.address}: {link.problem}"] if link.problem else []
-        problems += [*notifier.problems(), *self._roster.problems(), *self._relay.problems()]
+        problems += [*notifier.problems(), *self._fleet.problems(), *self._relay.problems()]
         self._problems = problems + list(filter(None, [self._file.problem]))
         self._connected, self._checked_s = link.connection is not None, stamp.mono_s
 
-    def _save(self, stamp: GatewayTime) -> None:
-        state = self._file.state
-        state.gateways = [name for name in self._roster if name not in self._office.sites]
-        for key, value in self._notifier.pop_changes(stamp):
+    def _save(self, stamp: GatewayTime, *, at_stop: bool = False) -> None:
+        """Save the state if anything has changed that a restart must not lose."""
+        state, ledger = self._file.state, self._fleet.ledger
+        state.gateways = [name for name in self._fleet.roster if name not in self._office.sites]
+        changes = self._notifier.pop_changes(stamp)
+        for key, value in changes:
             if value is None:
                 state.notifier.pop(key, None)
             else:
                 state.notifier[key] = value
-        self._file.save()
+        marker = state.gateways, list(state.outages), ledger.revision, len(state.relayed)
+        is_due = at_stop or self._file.problem or stamp.mono_s >= self._saved_s + SAVE_EVERY_S
+        if changes or marker != self._saved or is_due:
+            ledger.store(state)
+            self._file.save()
+            self._saved, self._saved_s = marker, stamp.mono_s
 
     def _stop_notifier(self) -> None:
         """Let a notification that is being sent finish, or the next start would send it again."""
@@ -167,10 +170,10 @@ class Watch(ExitStack):
             self._notifier.turn(stamp)
             time.sleep(0.02)
         self._notifier.close()
-        self._save(now())
+        self._save(now(), at_stop=True)
 
     def _notices(self) -> list[Notice]:
-        return [*self._outages.notices(), *self._relay.notices()]
+        return [*self._outages.notices(), *self._relay.notices(now())]
 
 
 class _OfficeLink:
@@ -219,8 +222,8 @@ class _OfficeLink:
 
     def _subscribe(self, connection: Connection) -> None:
         try:
-            if self._login.durable:
-                subscribe(connection, [any_name(self._topics.incidents)], qos=1)
+            incidents = [any_name(self._topics.incidents)]
+            subscribe(connection, incidents, qos=1, optional=not self._login.durable)
             subscribe_to_statuses(connection, self._topics.status, self._roster)
         except LinkError:
             connection.close()

@@ -1,9 +1,10 @@
 """The words that `fleet`'s table, page and notifications share."""
 
-from datetime import datetime, tzinfo
+from collections.abc import Iterator
+from datetime import tzinfo
 
-from agent.fleet.views import FleetView, GatewayView
-from agent.model.text import count, duration, moment
+from agent.fleet.views import FleetView, GatewayView, KnownIncident, Need
+from agent.model.text import count, moment
 from agent.status.wording import Tone
 
 NO_GATEWAYS = (
@@ -14,23 +15,29 @@ SINCE_UNKNOWN = (
     "A last will has no time, and on MQTT 3.1.1, or from version 0.1, no age either. "
     "`fleet --serve` sees when a gateway goes offline."
 )
+BROKER_DOWN = "The broker is down, or cannot be reached"
+UNHEARD = "its gateway is not being heard, so it may have ended or been acknowledged"
+UNLISTED = "its gateway lists only its worst incidents, so it may have been acknowledged or muted"
 
 
 def verdict(fleet: FleetView) -> tuple[Tone, str]:
     """The whole fleet in a few words."""
     if not fleet.connected:
-        return "bad", "The broker cannot be reached"
+        return "bad", BROKER_DOWN
     if not fleet.gateways:
         return "waiting", "No gateway has been heard"
-    found = []
-    if down := sum(gateway.state != "online" for gateway in fleet.gateways):
-        found.append(f"{count(down, 'gateway')} down")
-    if incidents := sum(gateway.open_incidents for gateway in fleet.gateways):
-        found.append(count(incidents, "open incident"))
-    if troubled := sum(bool(each.problems) for each in fleet.gateways if each.state == "online"):
-        found.append(f"{count(troubled, 'gateway')} with a problem")
-    if found:
-        return "bad", ", ".join(found)
+    gateways = fleet.gateways
+    troubled = [x for x in gateways if not x.is_down and (x.problems or x.has_losses)]
+    numbers = (
+        (sum(each.is_down for each in gateways), "gateway", " down"),
+        (sum(each.state == "unknown" for each in gateways), "gateway", " not heard yet"),
+        (sum(each.open_incidents for each in gateways), "open incident", ""),
+        (sum(each.withheld_faults for each in gateways), "withheld fault", ""),
+        (len(troubled), "gateway", " with a problem"),
+        (sum(each.need == Need.DOUBT for each in gateways), "gateway", " with no all-clear"),
+    )
+    if found := [count(number, noun) + rest for number, noun, rest in numbers if number]:
+        return "bad" if gateways[0].need <= Need.WARNING else "warning", ", ".join(found)
     if fleet.problems:
         return "warning", "All gateways are online, but the office has a problem"
     return "good", "All gateways are online, with no open incidents"
@@ -45,32 +52,73 @@ def totals(fleet: FleetView) -> str:
     )
 
 
-def state(gateway: GatewayView) -> str:
-    return {"stale": "overdue", "missing": "no status"}.get(gateway.state, gateway.state)
+def state(gateway: GatewayView, connected: bool = True) -> str:
+    """`connected` says whether the office reaches the broker."""
+    if gateway.state == "unknown":
+        return "was online" if gateway.counts and not connected else "not heard yet"
+    word = {"stale": "overdue", "missing": "no status"}.get(gateway.state, gateway.state)
+    return word if connected or gateway.state == "missing" else f"was {word}"
 
 
-def lasted(gateway: GatewayView, now: datetime) -> str:
-    """How long a gateway has been in its state, or an empty text if that is not known."""
-    return duration((now - gateway.since).total_seconds()) if gateway.since else ""
+def tone(gateway: GatewayView) -> str:
+    """The CSS class of a gateway's card."""
+    if (need := gateway.need) <= Need.PROBLEM:
+        return "critical"
+    return "warning" if need != Need.NONE else "ok" if gateway.state == "online" else "muted"
 
 
-def unlisted(gateway: GatewayView, shown: int) -> str:
-    """A text that counts a gateway's open incidents beyond the `shown` ones, if it has more."""
-    more = gateway.open_incidents - shown
-    if more <= 0:
-        return ""
-    return f"and {more:,} more" if shown else count(more, "open incident")
+def open_faults(gateway: GatewayView) -> str:
+    text = count(gateway.open_incidents, "open incident")
+    if gateway.withheld_faults:
+        return f"{text} and {count(gateway.withheld_faults, 'withheld fault')}"
+    if gateway.open_incidents:
+        return text
+    return "No open incidents" if gateway.state == "online" else "No incident is known to be open"
 
 
-def losses(gateway: GatewayView) -> str:
-    """A text that counts the messages which a gateway has dropped, if it has dropped any."""
-    if gateway.counts is None:
-        return ""
-    lost = (
-        (gateway.counts.outbox_dropped, "given up by a full outbox"),
-        (gateway.counts.inbox_dropped, "lost in a flood"),
+def unshown(gateway: GatewayView, incidents: int, withheld: int) -> str:
+    """A text that counts a gateway's incidents and withheld faults beyond these, if it has more."""
+    more = "more " if incidents or withheld else ""
+    numbers = (
+        (gateway.open_incidents - incidents, f"{more}open incident"),
+        (gateway.withheld_faults - withheld, f"{more if withheld else ''}withheld fault"),
     )
-    return "; ".join(f"{count(n, 'message')} {how}" for n, how in lost if n)
+    return " and ".join(count(number, noun) for number, noun in numbers if number > 0)
+
+
+def cautions(gateway: GatewayView) -> Iterator[tuple[str, str]]:
+    """What else keeps a gateway from being green, each with a word for its badge."""
+    if counts := gateway.counts:
+        if counts.outbox_dropped:
+            yield "problem", f"{count(counts.outbox_dropped, 'message')} given up by a full outbox"
+        if counts.inbox_dropped:
+            yield "problem", f"{count(counts.inbox_dropped, 'message')} lost in a flood"
+    if gateway.doubt and not (gateway.open_incidents or gateway.withheld_faults):
+        yield "note", gateway.doubt
+
+
+def name(incident: KnownIncident) -> str:
+    """What people call an incident's device."""
+    return incident.label or incident.device
+
+
+def is_unsure(incident: KnownIncident) -> bool:
+    """Whether the office cannot know that the incident is still unacknowledged."""
+    return incident.is_unlisted and not incident.acknowledged
+
+
+def marks(incident: KnownIncident) -> list[str]:
+    found = (
+        ("acknowledged", incident.acknowledged),
+        ("muted", incident.muted),
+        ("perhaps acknowledged", is_unsure(incident)),
+    )
+    return [mark for mark, applies in found if applies]
+
+
+def last_progress(incident: KnownIncident) -> str:
+    """An incident's value and peak, worded for a gateway that is no longer heard."""
+    return incident.progress.replace(" is now ", " was last ")
 
 
 def outage(gateway: GatewayView, zone: tzinfo) -> str:

@@ -23,6 +23,11 @@ def source_scope(source: str) -> str:
     return f"{_SOURCE_SCOPE}{source})"
 
 
+def is_outage(kind: Kind, device: str) -> bool:
+    """Whether an incident is the silence of the local broker or of a source, not a device's."""
+    return kind == "silent" and device.startswith((BROKER_SCOPE, _SOURCE_SCOPE))
+
+
 def utc(time_s: float) -> datetime:
     return datetime.fromtimestamp(time_s, UTC)
 
@@ -120,8 +125,7 @@ class Incident(_Event, frozen=True, kw_only=True, tag="incident"):
 
     @property
     def is_outage(self) -> bool:
-        """Whether this is the silence of the local broker or of a whole source, not a device's."""
-        return self.kind == "silent" and self.device.startswith((BROKER_SCOPE, _SOURCE_SCOPE))
+        return is_outage(self.kind, self.device)
 
 
 class Withheld(Struct, frozen=True):

@@ -8,6 +8,9 @@ from msgspec import UNSET, Struct, UnsetType
 from agent.model.events import Incident, Kind, Severity
 from agent.model.views import Counts, DeviceView
 
+RUN_CHARS = 6
+"""The length of a status message's `run`. It is short, since a metered link pays for it hourly."""
+
 
 class LinkStatus(Struct, frozen=True):
     address: str
@@ -91,7 +94,8 @@ class Headline(Struct, frozen=True):
     local_connected: bool
     problems: list[str]
     withheld: int | UnsetType = UNSET
-    """The faults that mutes are holding back. Release 0.2.0 does not send this."""
+    """The faults that mutes are holding back. A metered link leaves out a 0, and release 0.2.0
+    never sends this."""
 
 
 class IncidentBrief(Struct, frozen=True):
@@ -129,3 +133,16 @@ class StatusMessage(Struct, frozen=True, kw_only=True, tag_field="type", tag="st
     """The next status comes within this time. Left out, within an hour."""
     notifies: bool | UnsetType = UNSET
     """True while a working `notify` entry of the gateway's own gets every incident."""
+    run: str | UnsetType = UNSET
+    """Drawn at each start, and the beginning of the ids of the incidents opened since. It tells two
+    gateways of one name apart."""
+    report: str | UnsetType = UNSET
+    """The last level of the topic of the gateway's report, which stays with its state folder. An
+    online status has it if a report follows."""
+
+
+class ReportMessage(Struct, frozen=True, kw_only=True, tag_field="type", tag="report"):
+    """What a gateway retains for `stare-agent fleet`. Its content is not an interface."""
+
+    schema: Literal[1] = 1
+    data: bytes

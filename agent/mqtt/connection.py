@@ -34,8 +34,8 @@ MAX_IN_FLIGHT = 20
 MAX_FRAME_BYTES = 2 << 20
 SESSION_EXPIRY_S = 7 * 86_400
 RETAINED_EXPIRY_S = 400 * 86_400
-"""The expiry interval that the retained status is published with. A broker counts it down, so a
-later reader can tell the status's age."""
+"""The expiry interval that the status and the report are retained with. A broker counts it down, so
+a later reader can tell their age."""
 
 Stage = Literal["name", "connection", "TLS", "login", "protocol"]
 
@@ -219,8 +219,9 @@ class Connection:
     def _expiry_properties(
         self, packet_type: int, topic: str, *, retain: bool
     ) -> Properties | None:
-        """The expiry for the retained status, which is on the last will's topic. Else None."""
-        if not (self.v5 and retain and self.login.will and topic == self.login.will[0]):
+        """The expiry for the status, on the last will's topic, and for the report below that."""
+        will = self.login.will
+        if not (self.v5 and retain and will and f"{topic}/".startswith(f"{will[0]}/")):
             return None
         properties = Properties(packet_type)  # type: ignore[no-untyped-call]
         properties.MessageExpiryInterval = RETAINED_EXPIRY_S

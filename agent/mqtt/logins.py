@@ -9,7 +9,7 @@ import msgspec
 from agent import VERSION
 from agent.config.delivery import Broker
 from agent.config.site import Site
-from agent.model.status import StatusMessage
+from agent.model.status import RUN_CHARS, StatusMessage
 from agent.mqtt.connection import Login
 from agent.mqtt.link import LinkSettings
 from agent.mqtt.topics import status_topic
@@ -27,14 +27,26 @@ def local_link(site: Site, identity: str) -> LinkSettings:
     return LinkSettings(Login(site.local, client_id, durable=True), LOCAL_PAUSE_S)
 
 
-def upstream_link(site: Site, identity: str) -> LinkSettings:
+def last_will(site: Site, identity: str, run_id: str) -> StatusMessage:
+    """The status that says offline. Every other status is made from it."""
+    return StatusMessage(
+        site=site.site,
+        agent=site.agent,
+        version=VERSION,
+        state="offline",
+        run=run_id[:RUN_CHARS],
+        report=hashlib.sha256(identity.encode()).hexdigest()[:8],
+    )
+
+
+def upstream_link(site: Site, identity: str, run_id: str) -> LinkSettings:
     broker = site.upstream or site.local
     client_id = broker.client_id or _client_id(identity, "out", site.site, site.agent)
     if (broker.address, client_id) == (site.local.address, site.local.client_id):
         # Two connections to one broker with the same id would evict each other.
         client_id += "-out"
-    offline = StatusMessage(site=site.site, agent=site.agent, version=VERSION, state="offline")
-    will = (status_topic(site), msgspec.json.encode(offline), retains(site))
+    offline = msgspec.json.encode(last_will(site, identity, run_id))
+    will = (status_topic(site), offline, retains(site))
     pause_s = METERED_PAUSE_S if site.metered else UPSTREAM_PAUSE_S
     return LinkSettings(Login(broker, client_id, will), pause_s)
 

@@ -16,13 +16,13 @@ from msgspec import NODEFAULT, UNSET, Struct, inspect, structs
 from agent.config.section import Duration, Section
 from agent.config.site import Site
 from agent.model.events import Alert, Digest, Event, Incident
-from agent.model.status import Status, StatusMessage
+from agent.model.status import ReportMessage, Status, StatusMessage
 
 Schema = dict[str, Any]
 
 SCHEMAS: dict[str, tuple[Any, str]] = {
     "site": (Site, "the site file"),
-    "message": (Event | StatusMessage, "any message that goes upstream"),
+    "message": (Event | StatusMessage | ReportMessage, "any message that goes upstream"),
     "alert": (Alert, "an alert"),
     "digest": (Digest, "a digest"),
     "incident": (Incident, "an incident"),
@@ -37,6 +37,7 @@ _PLAIN: dict[type[inspect.Type], Schema] = {
     inspect.IntType: {"type": "integer"},
     inspect.FloatType: {"type": "number"},
     inspect.StrType: {"type": "string"},
+    inspect.BytesType: {"type": "string", "contentEncoding": "base64"},
     inspect.DateTimeType: {"type": "string", "format": "date-time"},
 }
 _DURATION = r"^(0|([0-9]+(\.[0-9]+)? *(ms|min|[smhd]) *)+)$"

@@ -18,7 +18,7 @@ from agent.mqtt.connection import Connection, LinkError, Packet
 from agent.mqtt.link import Link
 from agent.system.clock import Backoff
 from agent.system.log import sparingly
-from agent.upstream.send_queue import STATUS_KEY, OutgoingMessage, SendQueue
+from agent.upstream.send_queue import REPORT_KEY, STATUS_KEY, OutgoingMessage, SendQueue
 
 ANSWER_S = 20.0
 """The connection is ended when a PUBACK takes this long, or the keepalive if that is shorter."""
@@ -119,7 +119,8 @@ class UpstreamPublisher:
             self.due_s = min(late_s, self._paced_s if self._paced_s > now_s else inf)
 
     def retry_now(self) -> None:
-        """Put every held message back in the send queue."""
+        """Put every held message back in the send queue, and allow reports again."""
+        self._send_queue.report_refused_s = -inf
         self._send_queue.put_back(*self.refusals.release())
 
     def _has_room(self, connection: Connection, now_s: float) -> bool:
@@ -186,6 +187,12 @@ class UpstreamPublisher:
     ) -> None:
         message = sent.message
         self._unanswered.pop(message.key, None)
+        if refusal is not None and message.key == REPORT_KEY:
+            # Only the office reads the report, and it can do without. So this is no fault.
+            self._send_queue.drop_refused_report(now_s)
+            text = f"upstream: the broker refused the report on {message.group}: {refusal}"
+            sparingly(logging.WARNING, "report", f"{text}; `fleet` knows less without it")
+            return
         if refusal is not None:
             self.refusals.add(message.group, message.key, message.size_bytes, refusal)
             self.refusals.pause(now_s, costly=costly)

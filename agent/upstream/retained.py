@@ -1,4 +1,4 @@
-"""The retained status, which is all that a fleet can know of a gateway, and when it is posted.
+"""The retained status, and when it and the report are posted.
 
 `RetainedMessages` also runs Home Assistant's discovery, whose messages are retained too.
 """
@@ -8,13 +8,15 @@ from math import inf
 
 import msgspec
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from agent.config.notify import Notify
-from agent.model.events import Incident
-from agent.model.status import Headline, IncidentBrief, Status, StatusMessage
-from agent.status import freshness, wording
+from agent.config.site import Site
+from agent.engine.engine import Engine
+from agent.model.status import Headline, Status, StatusMessage
 from agent.storage.store import Store
 from agent.upstream.home_assistant import Discovery
+from agent.upstream.report import briefs, make_report, pack
 from agent.upstream.send_queue import SendQueue
 
 CHANGE_S = 1.0
@@ -26,12 +28,21 @@ METERED_CHANGE_S = 300.0
 METERED_ROUTINE_S = 3600.0
 MAX_INCIDENTS = 20
 """The status lists this many open incidents at most."""
+REFUSED_REPORT_S = 3600.0
+"""No report is posted for this long after the broker has refused one, perhaps by hanging up."""
 
 
 class RetainedMessages:
-    def __init__(self, send_queue: SendQueue, status: Callable[[], Status], store: Store) -> None:
+    def __init__(
+        self,
+        send_queue: SendQueue,
+        status: Callable[[], Status],
+        store: Store,
+        engine: Engine,
+        last_will: Callable[[Site], StatusMessage],
+    ) -> None:
         self.due_s = inf
-        self._status = _RetainedStatus(send_queue, status)
+        self._status = _RetainedStatus(send_queue, status, engine, last_will)
         self._discovery = Discovery(send_queue, status, store)
         self._connection: object = None
 
@@ -53,24 +64,52 @@ class RetainedMessages:
 
 
 class _RetainedStatus:
-    def __init__(self, send_queue: SendQueue, status: Callable[[], Status]) -> None:
+    def __init__(
+        self,
+        send_queue: SendQueue,
+        status: Callable[[], Status],
+        engine: Engine,
+        last_will: Callable[[Site], StatusMessage],
+    ) -> None:
         self._send_queue = send_queue
         self._status = status
-        self._connected_s = self._posted_s = -inf
+        self._engine = engine
+        self._last_will = last_will
+        self._connected_s = self._posted_s = self._counted_s = -inf
         self._posted_changes: object = None
+        self._reported: object = None
+        """What the last report on this connection held, apart from the status's own numbers."""
+        self._devices = 0
 
     def on_connect(self, now_s: float) -> None:
-        self._connected_s, self._posted_s = now_s, -inf
+        self._connected_s, self._posted_s, self._reported = now_s, -inf, None
 
     def post_if_due(self, now_s: float, changes: object) -> float:
         """Returns the time at which the next status is due."""
+        # A new device is news, since the office tells of this gateway's death by its devices.
+        if now_s >= self._counted_s + CHANGE_S and not self._send_queue.site.metered:
+            self._counted_s, self._devices = now_s, len(self._engine.device_names())
+        changes = changes, self._devices
         if self._due_s(changes) <= now_s:
             self._posted_s, self._posted_changes = now_s, changes
-            site, online_s = self._send_queue.site, now_s - self._connected_s
-            every_s = None if site.metered else ROUTINE_S
-            message = status_message(self._status(), site.notify, online_s, every_s)
-            self._send_queue.post_status(msgspec.json.encode(message))
+            self._post(now_s)
         return self._due_s(changes)
+
+    def _post(self, now_s: float) -> None:
+        """Post the status and then the report. An idle metered gateway repeats no report."""
+        send_queue, site, status = self._send_queue, self._send_queue.site, self._status()
+        online_s, every_s = now_s - self._connected_s, None if site.metered else ROUTINE_S
+        message = status_message(self._last_will(site), status, site.notify, online_s, every_s)
+        withheld = [each.incident for each in self._engine.withheld_incidents()]
+        report = make_report(message, status, withheld)
+        content = report.status.incidents, report.withheld, report.devices, report.doubt
+        is_idle = site.metered and not status.incidents and content == self._reported
+        if is_idle or now_s < send_queue.report_refused_s + REFUSED_REPORT_S:
+            message = replace(message, report=UNSET)
+        send_queue.post_status(msgspec.json.encode(message))
+        if message.report:
+            send_queue.post_report(message.report, pack(report))
+            self._reported = content
 
     def _due_s(self, changes: object) -> float:
         has_changed = changes != self._posted_changes
@@ -82,28 +121,30 @@ class _RetainedStatus:
 
 
 def status_message(
-    status: Status, notify: Sequence[Notify], online_s: float, every_s: int | None
+    last_will: StatusMessage,
+    status: Status,
+    notify: Sequence[Notify],
+    online_s: float,
+    every_s: int | None,
 ) -> StatusMessage:
     """The status for upstream. `notify` has the site's entries, in the order of `status.notify`."""
     notifies = any(
         entry.gets_every_incident and address.problem is None
         for entry, address in zip(notify, status.notify, strict=False)
     )
-    return StatusMessage(
-        site=status.site,
-        agent=status.agent,
-        version=status.version,
+    return replace(
+        last_will,
         state="online",
         time=status.time.replace(microsecond=0),
-        counts=_headline(status),
-        incidents=_briefs(status),
+        counts=_headline(status, is_metered=every_s is None),
+        incidents=briefs(status, status.incidents)[:MAX_INCIDENTS],
         online_s=int(online_s),
         every_s=every_s or UNSET,
         notifies=notifies or UNSET,
     )
 
 
-def _headline(status: Status) -> Headline:
+def _headline(status: Status, *, is_metered: bool) -> Headline:
     links = (status.local, status.upstream)
     return Headline(
         devices=len(status.devices),
@@ -117,31 +158,5 @@ def _headline(status: Status) -> Headline:
         outbox_dropped=status.outbox.dropped,
         local_connected=status.local.connected,
         problems=[link.problem for link in links if link.problem] + status.problems,
-        withheld=status.counts.withheld,
+        withheld=UNSET if is_metered and not status.counts.withheld else status.counts.withheld,
     )
-
-
-def _briefs(status: Status) -> list[IncidentBrief]:
-    outdated = freshness.outdated(status.devices, status.incidents, status.local.connected)
-    muted = {device.device for device in status.devices if device.state == "muted"}
-    return [
-        IncidentBrief(
-            incident=each.incident,
-            device=each.device,
-            kind=each.kind,
-            severity=each.severity,
-            since=each.since,
-            summary=each.summary,
-            acknowledged=bool(each.acknowledged),
-            label=each.label,
-            asset=each.asset,
-            progress=wording.progress(each, each.incident in outdated) or UNSET,
-            muted=each.device in muted or UNSET,
-        )
-        for each in sorted(status.incidents, key=_rank)[:MAX_INCIDENTS]
-    ]
-
-
-def _rank(incident: Incident) -> tuple[bool, bool, float]:
-    """A sort key: critical incidents first, then unacknowledged ones, then the newest."""
-    return incident.severity != "critical", bool(incident.acknowledged), -incident.since.timestamp()

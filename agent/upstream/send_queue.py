@@ -1,8 +1,8 @@
 """The order in which messages go upstream.
 
 The queue merges the outbox's rows with *unstored* messages, which are never written to disk: the
-status, Home Assistant's retained messages, and replies to remote commands. The lowest key goes
-first: the status, then incidents, the other unstored messages, digests and alerts.
+status, the report, Home Assistant's retained messages, and replies to remote commands. The lowest
+key goes first: the status, the report, incidents, the other unstored messages, digests and alerts.
 Memory: the latest unsent retained message of each topic, MAX_REPLIES replies, and the keys that
 were popped and not delivered.
 """
@@ -10,16 +10,18 @@ were popped and not delivered.
 import heapq
 from collections import deque
 from itertools import count
+from math import inf
 
 from msgspec import Struct
 
+from agent.config.delivery import report_topic
 from agent.config.site import Site
 from agent.mqtt.connection import Packet
 from agent.mqtt.logins import retains
 from agent.mqtt.topics import device_topic, status_topic
 from agent.upstream.outbox import DIGESTS, LANE_SPAN, LANES, Outbox, OutboxRow
 
-STATUS_KEY = 0
+STATUS_KEY, REPORT_KEY = -1, 0
 MAX_REPLIES = 32
 
 
@@ -41,6 +43,8 @@ class SendQueue:
         self.site = site
         self.delivered = 0
         self.outbox = outbox
+        self.report_refused_s = -inf
+        """When the broker last refused a report."""
         self._read_to = {lane: lane for lane in LANES}
         """For each lane of the outbox, the key of the last row that was read."""
         self._exhausted_at = dict.fromkeys(LANES, -1)
@@ -67,6 +71,14 @@ class SendQueue:
     def post_status(self, payload: bytes) -> None:
         topic = self.status_topic
         self._post(OutgoingMessage(STATUS_KEY, Packet(topic, payload, retains(self.site)), topic))
+
+    def post_report(self, level: str, payload: bytes) -> None:
+        topic = report_topic(self.status_topic, level)
+        self._post(OutgoingMessage(REPORT_KEY, Packet(topic, payload, retains(self.site)), topic))
+
+    def drop_refused_report(self, now_s: float) -> None:
+        self._unstored.pop(REPORT_KEY, None)
+        self.report_refused_s = now_s
 
     def post_retained(self, topic: str, payload: bytes, group: str) -> None:
         """Queue a retained message. It replaces any unsent one on the same topic."""

@@ -15,7 +15,7 @@ from agent.site_file.office import load_office
 from agent.system.waker import Waker
 from support.broker import free_port, wait_for
 from support.machine import Systemd
-from support.office import Office, brief, status, will
+from support.office import Office, brief, listings, status, will
 from support.receivers import Webhook
 
 
@@ -53,12 +53,15 @@ def test_it_lists_every_gateway_worst_first(office, cloud):
         "hung overdue",
         "lost no",
         "warm online",
-        "critical \\x1b[2J[red]too",
+        "critical freezer-1,",
+        "raised as:",
         "full/hall-1 online",
         "problem the",
         "old online",
+        "2 open",
     ]
-    assert rows[5].split()[-4:] == ["12", "0", "1,234", "0.1.0"]
+    assert rows[5].endswith("\\x1b[2J[red]too warm")
+    assert rows[6].split()[-4:] == ["12", "0", "1,234", "0.1.0"]
 
 
 def test_a_broker_that_is_down_is_no_empty_fleet(tmp_path):
@@ -103,9 +106,12 @@ def test_named_sites_are_found_where_a_wildcard_gets_no_retained_message(
     monkeypatch.setattr("agent.fleet.broker.QUIET_S", 0.01)
     names = [f"site-{number}" for number in range(70)]
     retain(cloud, *map(status, [*names, "not-named"]), status("a", agent="b"))
+    warm = status("site-0", incidents=list(map(brief, range(30)))) | {"run": "r", "report": "f"}
+    cloud.publish_all(listings(warm), retain=True)
     gateways = survey(load_office(office(sites=[*names, "a/b"]).file)).gateways
+    assert len(gateways[0].incidents) == 30
     assert [(each.name, each.state) for each in gateways] == [
-        (n, "online") for n in ["a/b", *names]
+        (n, "online") for n in [names[0], "a/b", *names[1:]]
     ]
     assert max(most) <= 50
 

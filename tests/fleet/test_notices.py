@@ -1,71 +1,17 @@
 """What `fleet --serve` opens and ends, with simulated time and no broker."""
 
 import json
+from pathlib import Path
 
-import msgspec
 import pytest
 
-from agent.config.office import Office
-from agent.config.site import build
-from agent.fleet.incidents import IncidentRelay
-from agent.fleet.outages import GatewayOutages
-from agent.fleet.roster import Roster
-from agent.fleet.state import FleetState
-from agent.model.clocks import GatewayTime
+from agent.fleet import wording
+from agent.fleet.state import StateFile
+from agent.fleet.views import fleet_json
 from agent.model.events import utc
-from support.office import brief, status, will
-
-START_S = 1_780_000_000
-
-
-class Watcher:
-    def __init__(self, **keys):
-        self.keys = {"upstream": {}, "notify": [{"url": "json://x"}], "timezone": "UTC"} | keys
-        self.told, self.seconds, self.state, self.roster = [], 0, FleetState(), []
-        self.restart()
-
-    def restart(self, **keys):
-        office = build(self.keys | keys, Office)
-        self.state = msgspec.json.decode(msgspec.json.encode(self.state), type=FleetState)
-        self.roster = Roster(office.topics.status, office.sites, list(self.roster))
-        self.outages = GatewayOutages(office, self.roster, self.state, self)
-        self.relay = IncidentRelay(office, self.state, self)
-
-    @property
-    def now(self):
-        return GatewayTime(self.seconds, START_S + self.seconds)
-
-    def opened(self, notice, _now):
-        self.told.append(notice.summary)
-
-    def ended(self, _id, summary, _now, _resolution):
-        self.told.append(summary)
-
-    def hear(self, message, retained=False):
-        topic = self.roster.topic("/".join(filter(None, (message["site"], message["agent"]))))
-        heard = self.roster.update(topic, json.dumps(message).encode(), self.now, retained=retained)
-        self.relay.handle_status(heard, self.now, retained=retained)
-
-    def online(self, site, retained=False, **keys):
-        self.hear(status(site, time=utc(self.now.utc_s), **keys), retained)
-
-    def incident(self, site, number, topic_site=None, **keys):
-        own = {"id": "x", "site": site, "time": "2026-05-29T02:16:40Z", "state": "open"}
-        message = brief(number) | {"type": "incident", "fields": []} | own | keys
-        topic = f"stare/{topic_site or site}/incidents/freezer-{number}"
-        self.relay.handle_incident(topic, json.dumps(message).encode(), self.now)
-
-    def wait(self, seconds, broker_is_up=True):
-        """Returns what has been told since the last call."""
-        for _ in range(seconds):
-            if broker_is_up:
-                self.outages.broker_is_up(self.now)
-                self.relay.keep_only(self.roster, self.now)
-            else:
-                self.outages.broker_is_down("connection refused", self.now)
-            self.seconds += 1
-        told, self.told = self.told, []
-        return told
+from agent.notify.policy import Policy
+from support.office import brief, listings, status, will
+from support.watcher import Watcher
 
 
 @pytest.fixture
@@ -122,7 +68,7 @@ def test_a_broker_outage_blames_only_the_gateways_that_stay_away(watcher):
 def test_a_metered_gateway_gets_its_longer_pause_to_reconnect(watcher):
     watcher.online("north", released=True)
     watcher.hear(will("north"))
-    watcher.roster.update("stare/south/status", b"", watcher.now, retained=False)
+    watcher.take([("stare/south/status", b"")])
     watcher.wait(10, broker_is_up=False)
     assert len(watcher.wait(300)) == 1
     assert watcher.wait(30)[0].startswith("north")
@@ -138,7 +84,7 @@ def test_a_forgotten_gateway_ends_its_outage_and_its_incidents(watcher):
     watcher.online("north", incidents=[brief(1)])
     watcher.hear(will("north"))
     assert len(watcher.wait(10)) == 2
-    watcher.roster.update("stare/north/status", b"", watcher.now, retained=False)
+    watcher.take([("stare/north/status", b"")])
     outage, incident = watcher.wait(10)
     assert outage == "north was taken off the list."
     assert "may still be open" in incident
@@ -151,7 +97,7 @@ def test_an_incident_is_told_once_however_often_it_is_heard(watcher):
     watcher.restart()
     watcher.online("north", retained=True, incidents=[brief(1, acknowledged=True)])
     assert watcher.wait(1) == [f"north: {brief(1)['summary']}"]
-    assert [notice.acknowledged for notice in watcher.relay.notices()] == [True]
+    assert [notice.acknowledged for notice in watcher.open()] == [True]
 
     watcher.incident("north", 1, state="resolved", resolution="recovered", summary="it is back")
     watcher.restart()
@@ -204,8 +150,122 @@ def test_a_site_that_is_asked_for_is_relayed_although_it_notifies(watcher):
 def test_a_relayed_incident_follows_its_gateways_label_values_and_mute(watcher):
     keys = {"label": "Walk-in", "asset": "room", "progress": "t is now 9, peak 12", "muted": True}
     watcher.online("north", incidents=[brief(1, **keys)])
-    (notice,) = watcher.relay.notices()
+    (notice,) = watcher.open()
     assert (notice.name, notice.asset, notice.muted) == ("north: Walk-in", "north: room", True)
     assert notice.progress == "by its last status, t is now 9, peak 12"
     watcher.hear(will("north"))
-    assert [notice.progress for notice in watcher.relay.notices()] == [""]
+    assert watcher.open()[0].progress == f"{wording.UNHEARD}; t was last 9, peak 12"
+
+
+def thirty(acknowledged):
+    """Thirty incidents in a gateway's order, of which the last ones are acknowledged."""
+    return [brief(n, acknowledged=n >= 30 - acknowledged) for n in range(30)]
+
+
+def test_a_late_office_knows_every_incident_and_its_acknowledgement():
+    watcher = Watcher()
+    watcher.hear(watcher.status("north", "a", incidents=thirty(0)) | {"notifies": True}, True)
+    assert (watcher.wait(60), watcher.gateway("north").open_incidents) == ([], 30)
+    watcher.online("north", run="a", incidents=thirty(5))
+    assert len(watcher.wait(60)) == 30
+    watcher.take(listings(watcher.status("north", "a", incidents=thirty(5)))[:1])
+    assert sum(notice.acknowledged for notice in watcher.open()) == 5
+    assert {notice.what for notice in watcher.open()} == {"limit broken"}
+    watcher.online("north", run="a", incidents=thirty(5)[:29])
+    assert ["freezer-29: no longer open" in told for told in watcher.wait(1)] == [True]
+
+
+def test_what_an_earlier_release_leaves_out_is_known_from_messages_or_said_to_be_unsure(watcher):
+    watcher.hear(watcher.status("north") | {"notifies": True})
+    for number in range(30):
+        watcher.incident("north", number)
+    assert watcher.wait(60) == []
+    watcher.online("north", incidents=thirty(5))
+    assert len(watcher.wait(1)) == 30
+    unsure = [notice for notice in watcher.open() if "perhaps acknowledged" in notice.what]
+    assert [notice.progress for notice in unsure] == [wording.UNLISTED] * 10
+    watcher.online("north", incidents=thirty(11))
+    assert sum(notice.acknowledged for notice in watcher.open()) == 11
+
+
+def test_last_known_incidents_outlast_a_restart_by_the_file_or_by_the_broker(watcher):
+    online = watcher.status("south", "a", incidents=thirty(0))
+    watcher.hear(watcher.status("north", incidents=[brief(1)]) | {"notifies": True})
+    watcher.restart()
+    watcher.hear(will("north"), retained=True)
+    watcher.take([*listings(online)[1:], *listings(will("south", run="b", report="a"))], True)
+    found = [(each.state, len(each.incidents)) for each in map(watcher.gateway, watcher.roster)]
+    assert found == [("offline", 1), ("offline", 30)]
+
+
+def test_the_state_of_the_last_release_opens_whole(tmp_path):
+    """Release 0.2.0 wrote the file, after it had told of south's outage and north's incidents."""
+    stored = Path(__file__).with_name("fleet-0.2.0.json").read_text()
+    (tmp_path / "fleet.json").write_text(stored)
+    file, stored = StateFile(tmp_path), json.loads(stored)
+    file.close()
+    watcher = Watcher(file.state)
+    watcher.restart()
+    assert (watcher.state.identity, watcher.state.ended) == (stored["identity"], stored["ended"])
+    assert watcher.state.notifier.keys() == stored["notifier"].keys()
+    same = ("id", "device", "name", "what", "severity", "summary", "asset", "acknowledged", "muted")
+    assert [[getattr(notice, key) for key in same] for notice in watcher.open()] == [
+        [each["notice"][key] for key in same] for each in stored["incidents"]["north"].values()
+    ]
+    watcher.hear(will("south"), retained=True)
+    watcher.online("west", retained=True)
+    watcher.online("north", retained=True, incidents=[brief(1), brief(2), brief(3)])
+    assert watcher.wait(10) == []
+    watcher.incident("north", 1, state="resolved", resolution="recovered", summary="it is back")
+    assert watcher.wait(1) == ["north: it is back"]
+
+
+def test_a_broker_that_stops_cleanly_takes_no_gateway_offline(watcher):
+    def states():
+        fleet = watcher.view()
+        return {each.name: wording.state(each, fleet.connected) for each in fleet.gateways}
+
+    watcher.hear(will("south"))
+    watcher.wait(10)
+    watcher.hear(will("north"))
+    watcher.wait(60, broker_is_up=False)
+    assert states() == {"north": "was online", "south": "was offline"}
+    assert [each["state"] for each in json.loads(fleet_json(watcher.view()))] == [
+        "offline",
+        "online",
+    ]
+    watcher.wait(30)
+    assert states() == {"north": "not heard yet", "south": "offline"}
+    watcher.wait(30)
+    assert states() == {"north": "offline", "south": "offline"}
+
+
+@pytest.mark.parametrize(
+    ("run", "of_silence", "of_death"),
+    [
+        ("a", ["freezer*", "north/freezer-1", "north"], ["freezer*", "north/freezer-1", "north"]),
+        (None, ["freezer*", "pump*", "north/freezer-1", "north"], ["north/freezer-1", "north"]),
+    ],
+)
+def test_an_entry_for_some_devices_hears_that_they_are_unwatched(run, of_silence, of_death):
+    globs = ["freezer*", "pump*", "north/freezer-1", "south/freezer*", "north", "south"]
+    watcher = Watcher(notify=[{"url": "json://x", "devices": [glob]} for glob in globs])
+    watcher.online("south")
+    watcher.hear(watcher.status("north", run), devices=["freezer-1"])
+    watcher.incident("north", 1, kind="silent", device="(local broker)")
+    watcher.wait(1)
+    watcher.hear(will("north", **{"run": run, "report": run} if run else {}))
+    watcher.wait(10)
+    assert [
+        [entry.devices[0] for entry in watcher.office.notify if Policy(entry).wants(notice)]
+        for notice in watcher.notices.values()
+    ] == [of_silence, of_death]
+
+
+def test_past_the_maximum_incidents_are_counted(watcher, monkeypatch):
+    monkeypatch.setattr("agent.fleet.ledger.MAX_OPEN", 25)
+    monkeypatch.setattr("agent.fleet.relay.MAX_RELAYED", 22)
+    watcher.online("north", run="a", incidents=thirty(0))
+    assert (len(watcher.wait(1)), watcher.gateway("north").open_incidents) == (22, 30)
+    assert "5 mentions" in next(watcher.fleet.problems())
+    assert "3 mentions" in next(watcher.relay.problems())

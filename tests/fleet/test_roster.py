@@ -4,10 +4,13 @@ import json
 
 import pytest
 
+from agent.fleet import wording
 from agent.fleet.roster import Roster
+from agent.fleet.runs import Arrival
 from agent.model.clocks import GatewayTime
 from agent.model.events import utc
-from support.office import brief, status, will
+from support.office import brief, listings, status, will
+from support.watcher import Watcher
 
 TEMPLATE, START_S = "stare/{site}/status", 1_780_000_000
 
@@ -23,12 +26,12 @@ def online(site, seconds=0, **keys):
 def hear(roster, message, seconds=0, topic=None, retained=False, **age):
     topic = topic or "/".join(filter(None, ("stare", message["site"], "status", message["agent"])))
     payload = message if isinstance(message, bytes) else json.dumps(message).encode()
-    return roster.update(topic, payload, at(seconds), retained=retained, **age)
+    return roster.take_status(topic, payload, Arrival(at(seconds), retained, **age))
 
 
 def only(roster, seconds=0):
-    (view,) = roster.views(at(seconds))
-    return view
+    (name,) = roster
+    return roster.view(name, at(seconds))
 
 
 @pytest.fixture
@@ -36,19 +39,36 @@ def roster():
     return Roster(TEMPLATE)
 
 
-def test_the_worst_come_first():
-    roster = Roster(TEMPLATE, ["never-heard"])
+def test_sites_are_ranked_by_what_needs_a_person_and_only_the_fine_are_green():
+    watcher, seen = Watcher(sites=["never-heard"]), brief(1, "critical", acknowledged=True)
     for message in (
         online("fine-10"),
         online("fine-2"),
-        online("warned", incidents=[brief(1)]),
+        online("acknowledged", incidents=[seen, seen | {"incident": "other"}]),
+        online("muted", withheld=1),
+        online("flooded", inbox_dropped=1),
+        online("warned", incidents=[seen, brief(2)]),
         online("deaf", local_connected=False),
         online("critical", incidents=[brief(1, "critical")]),
         will("dead"),
     ):
-        hear(roster, message)
-    names = ["dead", "never-heard", "critical", "deaf", "warned", "fine-2", "fine-10"]
-    assert [view.name for view in roster.views(at(0))] == names
+        watcher.hear(message)
+    watcher.hear(watcher.status("unheard", "a"), doubt="1 device is not heard")
+    assert [(each.name, wording.tone(each)) for each in watcher.fleet.views(at(0))] == [
+        *((name, "critical") for name in ("dead", "never-heard", "critical", "deaf")),
+        *((name, "warning") for name in ("warned", "flooded", "muted", "acknowledged", "unheard")),
+        *((name, "ok") for name in ("fine-2", "fine-10")),
+    ]
+
+
+def test_a_report_that_is_broken_or_another_sites_is_named_and_changes_nothing():
+    watcher = Watcher()
+    watcher.online("a")
+    (_, foreign) = listings(watcher.status("b", "r", incidents=[brief(1)]))[1]
+    for payload in (foreign, b"\xff", b'{"type": "report", "data": "AAAA"}'):
+        watcher.take([("stare/a/status/report/r", payload)])
+        assert "stare/a/status/report/r" in next(watcher.fleet.problems())
+    assert (list(watcher.roster), list(watcher.fleet.ledger)) == (["a"], [])
 
 
 @pytest.mark.parametrize(("released", "overdue_s"), [(False, 180), (True, 4200)])
@@ -80,7 +100,7 @@ def test_a_last_will_keeps_what_was_last_told_and_when_it_came(roster):
     hear(roster, will("a"), 50)
     hear(roster, will("a"), 900, retained=True)
     view = only(roster, 1000)
-    assert (view.state, view.since, view.open_incidents) == ("offline", utc(START_S + 50), 1)
+    assert (view.state, view.since, view.counts.open_incidents) == ("offline", utc(START_S + 50), 1)
 
 
 def test_a_retained_will_has_no_time_unless_the_broker_tells_it(roster):
@@ -93,8 +113,8 @@ def test_a_retained_will_has_no_time_unless_the_broker_tells_it(roster):
 def test_agents_of_one_site_are_apart(roster):
     hear(roster, online("a", agent="hall-1"))
     hear(roster, will("a", "hall-2"))
-    states = [(view.name, view.state) for view in roster.views(at(0))]
-    assert states == [("a/hall-2", "offline"), ("a/hall-1", "online")]
+    states = [(name, roster.state(name, 0)) for name in roster]
+    assert states == [("a/hall-1", "online"), ("a/hall-2", "offline")]
 
 
 @pytest.mark.parametrize(

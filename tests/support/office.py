@@ -7,6 +7,10 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from urllib.request import urlopen
 
+import msgspec
+
+from agent.mqtt.topics import agent_topic
+from agent.upstream.report import Report, pack
 from support.broker import free_port, wait_for
 from support.command import COMMAND, run
 
@@ -78,10 +82,10 @@ def brief(number, severity="warning", **keys):
     } | keys
 
 
-def will(site, agent=None):
-    """A gateway's last will."""
+def will(site, agent=None, **ids):
+    """A gateway's last will. `ids` are its `run` and `report`, which release 0.2.0 lacks."""
     keys = {"site": site, "agent": agent, "version": "0.1.0", "state": "offline"}
-    return {"type": "status", "schema": 1} | keys
+    return {"type": "status", "schema": 1} | keys | ids
 
 
 def status(site, agent=None, *, incidents=(), time=None, age_s=0, released=False, **counts):
@@ -93,3 +97,17 @@ def status(site, agent=None, *, incidents=(), time=None, age_s=0, released=False
     message = will(site, agent) | {"state": "online", "time": time.isoformat(), "counts": counts}
     newer = {"incidents": list(incidents), "online_s": 7200, "every_s": 60}
     return message if released else message | newer
+
+
+def listings(message, **report):
+    """The topic and payload of a status with its first 20 incidents, and of its report if any.
+
+    Keyword arguments are further parts of the report.
+    """
+    topic = agent_topic("stare/{site}/status", message["site"], message["agent"])
+    cut = {"incidents": message["incidents"][:20]} if "incidents" in message else {}
+    found = [(topic, json.dumps(message | cut).encode())]
+    if "report" in message and message["state"] == "online":
+        payload = pack(msgspec.convert({"status": message} | report, Report))
+        found.append((f"{topic}/report/{message['report']}", payload))
+    return found

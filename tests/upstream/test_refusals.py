@@ -56,6 +56,13 @@ def test_a_denied_status_topic_holds_back_no_alert(agent, broker, sensors, stack
     assert "stare/test/status" in daemon.log()
 
 
+def test_a_denied_report_is_logged_and_is_no_fault(agent, broker):
+    upstream = broker("upstream", acl="topic readwrite stare/test/status")
+    daemon = agent({"port": upstream.guarded_port}).start()
+    wait_for(lambda: "refused the report" in daemon.log(), daemon.log)
+    assert daemon.status()["upstream"]["problem"] is None
+
+
 def test_a_refused_incident_keeps_its_order(agent, broker, sensors, stack):
     upstream = broker("upstream", acl="topic readwrite stare/test/status")
     cloud = stack.enter_context(upstream.client("#"))

@@ -5,12 +5,12 @@ import socket
 import time
 import zlib
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
 from agent.config.credentials import command_secret
+from agent.config.office import Office
 from agent.control.remote import messages
 from agent.control.remote.messages import Command, Hello, ReplyPart, SignedMessage, Ticket
 from agent.control.requests import RemoteReply, RemoteRequest, expected_reply
@@ -21,7 +21,6 @@ from agent.model.text import printable
 from agent.mqtt.connection import CONNECT_TIMEOUT_S, Connection, LinkError, Packet, connect
 from agent.mqtt.logins import visitor
 from agent.mqtt.topics import agent_topic, site_and_agent
-from agent.site_file.office import load_office
 from agent.system.waker import Waker
 
 HELLO_WAITS_S = (5.0, 10.0)
@@ -37,14 +36,18 @@ _Reply = TypeVar("_Reply")
 class RemoteClient:
     """A remote gateway, connected to at the first request. Every method raises AgentError."""
 
-    def __init__(self, office_file: Path, name: str) -> None:
-        self._office = office = load_office(office_file)
+    def __init__(self, office: Office, name: str) -> None:
+        """`name` is SITE or SITE/AGENT."""
+        self._office = office
         self._site, self._agent = site, agent = site_and_agent(name)
         self._name = printable(name)
+        # The name may come from the broker, and it becomes part of the secret's path.
+        if ".." in site.split("/") or "\0" in site:
+            raise AgentError(f"{self._name} cannot be commanded. Give it a plainer `site`.")
         try:
             self._secret = command_secret(office.commands, site)
         except ConfigError as error:
-            raise AgentError(f"{office_file}: no secret for {self._name}: {error}") from None
+            raise AgentError(f"The office file has no secret for {self._name}: {error}") from None
         topics = office.topics
         self._commands, self._replies, self._status_topic = (
             agent_topic(template, site, agent)

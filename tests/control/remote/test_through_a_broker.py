@@ -11,6 +11,7 @@ from agent.control.remote import client
 from agent.control.remote.client import RemoteClient
 from agent.control.requests import Done, HistoryReply, ListHistory, SetMute
 from agent.model.errors import AgentError
+from agent.site_file.office import load_office
 from support.broker import wait_for
 from support.machine import Clock
 from support.office import Office, status, will
@@ -40,7 +41,7 @@ def office(guarded, tmp_path):
 
 
 def ask(office, name, request, expected=Done):
-    with closing(RemoteClient(office.file, name)) as remote:
+    with closing(RemoteClient(load_office(office.file), name)) as remote:
         return remote.ask(request, expected)
 
 
