@@ -58,7 +58,7 @@ class Ledger:
         self._open: dict[str, dict[str, KnownIncident]] = {}
         """The open incidents, by site and by their id there."""
         self._count = self._left_out = 0
-        self._unknown: dict[str, int] = {}
+        self._unknown = dict(state.unknown_incidents)
         self._ended_s = dict.fromkeys(state.ended, -inf)
         """The latest incidents to end, each with when its `resolved` message came, if one did."""
         self._self_notifying = set(state.self_notifying)
@@ -132,6 +132,7 @@ class Ledger:
 
     def store(self, state: FleetState) -> None:
         state.open_incidents, state.ended = list(self), list(self._ended_s)
+        state.unknown_incidents = {name: more for name, more in self._unknown.items() if more}
         state.self_notifying = sorted(self._self_notifying)
 
     def problems(self) -> Iterator[str]:

@@ -52,7 +52,7 @@ class GatewayOutages:
         self._down_s: dict[str, float] = {}
         """By name, when a gateway or the broker was first seen down, until its outage opens."""
         self._connected_s: float | None = None
-        self._after_outage = False
+        self.has_lost_broker = False
         """Whether the broker has been down since the start, so that gateways had to reconnect."""
         self.unknown = frozenset(roster).difference(self._open)
         """The gateways that may seem down only because the broker or the office is, or just was."""
@@ -64,7 +64,7 @@ class GatewayOutages:
         if self._connected_s is not None:
             self._connected_s = None
             self._down_s.clear()
-        self._after_outage = True
+        self.has_lost_broker = True
         self.unknown = frozenset(self._roster).difference(self._open)
         if BROKER not in self._open and self._has_settled(BROKER, now):
             summary = (
@@ -117,7 +117,7 @@ class GatewayOutages:
             return waited_s >= roster.stale_s(name, now_s)
         may_be_metered = roster.stale_s(name, now_s) == HOURLY_STALE_S
         pause_s = METERED_PAUSE_S if may_be_metered else UPSTREAM_PAUSE_S
-        return not self._after_outage or waited_s >= pause_s + RECONNECT_S
+        return not self.has_lost_broker or waited_s >= pause_s + RECONNECT_S
 
     def _has_settled(self, name: str, now: GatewayTime) -> bool:
         """Whether `name` has been down for SETTLE_S. The first call starts that time."""

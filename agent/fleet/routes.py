@@ -115,7 +115,7 @@ def _page(fleet: FleetView, zone: tzinfo, query: Mapping[str, str]) -> str:
 def _metrics(fleet: FleetView) -> str:
     gateways = fleet.gateways
     families = [
-        metric("stare_fleet_broker_up", "1 while connected to the broker.", int(fleet.connected)),
+        metric("stare_fleet_broker_up", "Whether it reaches the broker.", int(fleet.connected)),
         metric("stare_fleet_problems", "Faults of the office's own.", len(fleet.problems)),
         metric("stare_fleet_gateways", "Gateways that are known or expected.", len(gateways)),
         metric(

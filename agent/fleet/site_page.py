@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
+from datetime import timedelta
 from http import HTTPStatus
 from pathlib import Path
 from urllib.parse import urlencode
@@ -43,8 +44,8 @@ def site_page(office: Office, looks: Looks, fleet: FleetView, query: Mapping[str
     obstacle = _obstacle(office, fleet, gateway)
     look = Look(problem=obstacle) if obstacle else looks.latest(name, fresh_s)
     status, history = look.status, look.history
-    if status and look.age_s <= FRESH_S:
-        # The gateway has just said more than its last listing did.
+    if status and (look.age_s <= FRESH_S or gateway.unknown_incidents):
+        # The look is newer than the gateway's last listing, or has incidents which that lacks.
         incidents = [known_incident(status.site, each) for each in briefs(status, status.incidents)]
         gateway = replace(gateway, incidents=incidents, unknown_incidents=0)
     devices, faults = (
@@ -62,6 +63,7 @@ def site_page(office: Office, looks: Looks, fleet: FleetView, query: Mapping[str
         **common,
         gateway=gateway,
         look=look,
+        asked=fleet.time - timedelta(seconds=look.age_s if status else 0),
         faults=faults.part([*by_need(gateway.incidents), *gateway.withheld]),
         fault_pager=faults,
         fault_link=lambda page: link(incidents=page),

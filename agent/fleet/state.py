@@ -41,6 +41,8 @@ class FleetState(Struct, kw_only=True):
     outages: dict[str, Outage] = {}
     """The open outages, by gateway. The broker's own is under an empty name."""
     open_incidents: list[KnownIncident] = []
+    unknown_incidents: dict[str, int] = {}
+    """By gateway, how many further incidents its last status counted, if any."""
     relayed: set[str] = set()
     """The ids of the open incidents that have been passed to the notifier."""
     ended: list[str] = []

@@ -186,6 +186,8 @@ class FleetView(Struct, frozen=True, kw_only=True):
     broker: str
     connected: bool
     """Whether the office is connected to the broker. If not, the gateways are as last heard."""
+    is_starting: bool = False
+    """True until the first attempt to connect has ended."""
     problems: list[str]
     """Faults of the office's own: its link, its notifications, messages that it could not read."""
     gateways: list[GatewayView]

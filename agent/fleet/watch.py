@@ -105,6 +105,7 @@ class Watch(ExitStack):
             time=utc(stamp.utc_s),
             broker=self._office.upstream.address,
             connected=self._connected,
+            is_starting=not (self._connected or self._outages.has_lost_broker),
             problems=self._problems,
             gateways=self._fleet.views(stamp, self._outages.unknown),
         )

@@ -15,15 +15,16 @@ SINCE_UNKNOWN = (
     "A last will has no time, and on MQTT 3.1.1, or from version 0.1, no age either. "
     "`fleet --serve` sees when a gateway goes offline."
 )
-BROKER_DOWN = "The broker is down, or cannot be reached"
 UNHEARD = "its gateway is not being heard, so it may have ended or been acknowledged"
 UNLISTED = "its gateway lists only its worst incidents, so it may have been acknowledged or muted"
 
 
 def verdict(fleet: FleetView) -> tuple[Tone, str]:
     """The whole fleet in a few words."""
+    if fleet.is_starting:
+        return "waiting", "Connecting to the broker"
     if not fleet.connected:
-        return "bad", BROKER_DOWN
+        return "bad", "The broker is down, or cannot be reached"
     if not fleet.gateways:
         return "waiting", "No gateway has been heard"
     gateways = fleet.gateways

@@ -190,12 +190,15 @@ def test_what_an_earlier_release_leaves_out_is_known_from_messages_or_said_to_be
 
 def test_last_known_incidents_outlast_a_restart_by_the_file_or_by_the_broker(watcher):
     online = watcher.status("south", "a", incidents=thirty(0))
-    watcher.hear(watcher.status("north", incidents=[brief(1)]) | {"notifies": True})
+    watcher.hear(
+        watcher.status("north", incidents=[brief(1)], open_incidents=3) | {"notifies": True}
+    )
     watcher.restart()
     watcher.hear(will("north"), retained=True)
     watcher.take([*listings(online)[1:], *listings(will("south", run="b", report="a"))], True)
     found = [(each.state, len(each.incidents)) for each in map(watcher.gateway, watcher.roster)]
     assert found == [("offline", 1), ("offline", 30)]
+    assert watcher.gateway("north").open_incidents == 3
 
 
 def test_the_state_of_the_last_release_opens_whole(tmp_path):
