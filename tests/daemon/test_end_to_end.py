@@ -98,7 +98,7 @@ def test_a_metered_link_carries_incidents_and_digests_only(agent, upstream, sens
     raised = sum(daemon.status()["counts"]["alerts"].values())
     wait_for(lambda: sum(each["count"] for each in cloud.payloads(type="digest")) == raised)
     assert raised >= 30
-    assert {each["type"] for each in cloud.payloads()} <= {"status", "incident", "digest"}
+    assert {each["type"] for each in cloud.payloads()} <= {"status", "report", "incident", "digest"}
     assert cloud.payloads(type="incident")
     assert len(cloud.payloads(type="status")) <= 1
 

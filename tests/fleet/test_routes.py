@@ -5,7 +5,9 @@ from contextlib import closing
 from playwright.sync_api import expect
 
 from agent.config.display import Http
+from agent.fleet.looks import Looks
 from agent.fleet.routes import fleet_routes
+from agent.site_file.office import load_office
 from agent.web.http_server import HttpServer
 from support.broker import free_port, wait_for
 from support.browser import PHONE, overflows
@@ -86,3 +88,15 @@ def test_a_sites_page_asks_its_gateway_and_outlasts_it(agent, upstream, sensors,
     with upstream.client("stare/test/status/#", "end") as late:
         late.publish("end", "")
         assert [message.topic for message in wait_for(lambda: late.messages)] == ["end"]
+
+
+def test_a_gateway_that_does_not_answer_holds_up_no_page(upstream, tmp_path, monkeypatch):
+    monkeypatch.setattr("agent.fleet.looks.WAIT_S", 0.01)
+    monkeypatch.setattr("agent.fleet.looks.MAX_GATEWAYS", 1)
+    monkeypatch.setattr("agent.control.remote.client.HELLO_WAITS_S", (0.5,))
+    (tmp_path / "secret").write_text("s" * 32)
+    office = Office(tmp_path, upstream, commands={"secret_file": "secret"})
+    looks = Looks(load_office(office.file))
+    assert "not answered yet" in looks.latest("deaf", 0).problem
+    assert "Try again" in looks.latest("other", 0).problem
+    wait_for(lambda: "No answer came" in looks.latest("deaf", 0).problem)
