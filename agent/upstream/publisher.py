@@ -125,8 +125,15 @@ class UpstreamPublisher:
 
     def _has_room(self, connection: Connection, now_s: float) -> bool:
         in_flight = self._in_flight
-        alone = any(sent.alone for sent in in_flight.values())
-        return len(in_flight) < connection.max_in_flight and not alone and self._paced_s <= now_s
+        blocked = any(sent.alone or self._is_replaced(sent.message) for sent in in_flight.values())
+        return len(in_flight) < connection.max_in_flight and not blocked and self._paced_s <= now_s
+
+    def _is_replaced(self, message: OutgoingMessage) -> bool:
+        """Whether a newer status or report waits for this one's PUBACK.
+
+        No incident may overtake it, or the office would take its absence there for its end.
+        """
+        return message.key <= REPORT_KEY and self._send_queue.get(message.key) is not message
 
     def _send_one(self, connection: Connection, now_s: float) -> bool:
         """Publish the next message, or hold it aside. Returns False if no more can go for now.
