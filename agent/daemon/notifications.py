@@ -37,7 +37,7 @@ class Notifications(Part):
         self._context, self._answers, self._own_problems = context, answers, problems
         saved, now = context.store.values("notifications"), clock.now()
         self._notifier = Notifier(context.site, self, now, saved, wake)
-        self._problems = ProblemNotices(self._notifier, now)
+        self._problems = ProblemNotices(self._notifier, now, "gateway")
         self._problems_s = -inf
         self._put_changes()
 
@@ -63,7 +63,7 @@ class Notifications(Part):
             )
         for tap in self._notifier.pop_taps():
             try:
-                answer = answer_of({"token": tap.token, "action": tap.action, "by": tap.by})
+                answer = answer_of(tap.keys)
             except AgentError:
                 continue
             if isinstance(reply := self._answers.take(answer), SheetReply):

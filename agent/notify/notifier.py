@@ -47,6 +47,11 @@ class Tap(Struct, frozen=True):
     address: str
     place: Place
 
+    @property
+    def keys(self) -> dict[str, object]:
+        """The keys of the `Answer` request that it stands for."""
+        return {"token": self.token, "action": self.action, "by": self.by}
+
 
 class _Saved(Struct):
     """What one recipient's records hold."""
@@ -102,7 +107,8 @@ class Notifier:
     def opened(self, notice: Notice, now: GatewayTime) -> None:
         for address in self._addresses.values():
             # An address is not told of its own failure.
-            if not (notice.kind == "problem" and f" {address.name}" in notice.summary):
+            is_own_problem = notice.kind == "problem" and not notice.gateway
+            if not (is_own_problem and f" {address.name}" in notice.summary):
                 for policy in address.policies:
                     policy.track(TrackedNotice(notice, now.mono_s))
 
@@ -158,13 +164,13 @@ class Notifier:
                 if action in BUTTONS and word == self._reader_word and key in self._addresses:
                     yield Tap(action, token, f"a tap on {self._addresses[key].name}", key, place)
 
-    def confirm(self, tap: Tap, text: str, now: GatewayTime) -> None:
+    def confirm(self, tap: Tap, text: str, now: GatewayTime, title: str = "answered") -> None:
         """Say in the topic what came of a tap. It is tried once, since it wakes nobody."""
         if address := self._addresses.get(tap.address):
             address.tap = tap.place.time_s, tap.place.id
             address.recipients[0].policy.changed.add("")
             self._children.start(
-                address.entry, wording.confirmation(self._origin, text), now.mono_s
+                address.entry, wording.confirmation(self._origin, title, text), now.mono_s
             )
             self._poll_s = now.mono_s
 
@@ -209,11 +215,11 @@ class Notifier:
     ) -> Notification:
         if batch.occasion == "digest":
             overview = self._watcher.overview()
-            muted, unheard = (
-                {device: text for device, text in each.items() if entry.covers(device)}
-                for each in (overview.muted, overview.unheard)
-            )
-            overview = replace(overview, muted=muted, unheard=unheard)
+            sections = {
+                heading: [line for line in lines if any(map(entry.covers, line[0]))]
+                for heading, lines in overview.sections.items()
+            }
+            overview = replace(overview, sections=sections)
             text = wording.digest(batch, self._origin, overview, given_up)
         else:
             text = wording.notification(batch, self._origin, still_open.values(), given_up)

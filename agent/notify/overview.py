@@ -28,7 +28,11 @@ def gateway_overview(status: Status, zone: tzinfo) -> Overview:
         f"The gateway hears {len(devices) - len(quiet.intersection(d.device for d in devices)):,} "
         f"of {count(len(devices), 'device')}, and has run for {duration(status.uptime_s)}."
     )
-    return Overview(totals, muted, unheard)
+    sections = {"muted": muted, "not heard": unheard}
+    return Overview(
+        totals,
+        {key: [((name,), line) for name, line in each.items()] for key, each in sections.items()},
+    )
 
 
 def _muted(device: DeviceView, zone: tzinfo) -> str:

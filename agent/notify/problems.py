@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from agent.model.clocks import GatewayTime
 from agent.notify.notifier import Notifier
-from agent.notify.types import Notice
+from agent.notify.types import Names, Notice
 
 MAX_PROBLEMS = 20
 MAX_CHARS = 400
@@ -36,14 +36,17 @@ class _Problem(Struct):
 
 
 class ProblemNotices:
-    def __init__(self, notifier: Notifier, now: GatewayTime) -> None:
-        """It goes on with the problems that the notifier has from before a restart."""
-        self._notifier = notifier
+    def __init__(self, notifier: Notifier, now: GatewayTime, own_name: str) -> None:
+        """It goes on with the problems that the notifier has from before a restart.
+
+        `own_name` is the word for this computer, such as `gateway`.
+        """
+        self._notifier, self._own_name = notifier, own_name
         self._by_gateway: dict[str, dict[str, _Problem]] = {}
         for notice in notifier.told():
             if notice.id.startswith(_PREFIX):
                 gateway = notice.id.split(" ", 2)[2]
-                notice = replace(notice, kind="problem", muted=True)
+                notice = replace(notice, kind="problem", gateway=gateway, muted=True)
                 problems = self._by_gateway.setdefault(gateway, {})
                 problems[notice.id] = _Problem(notice, -inf, now.mono_s)
 
@@ -61,10 +64,15 @@ class ProblemNotices:
         for problems in self._by_gateway.values():
             yield from (each.notice for each in problems.values() if each.told_at_s == -inf)
 
-    def update(self, gateway: str, texts: Iterable[str], now: GatewayTime) -> None:
-        """Take a gateway's problems as they are now. On the gateway itself, its name is ""."""
+    def update(
+        self, gateway: str, texts: Iterable[str], now: GatewayTime, names: Names = ()
+    ) -> None:
+        """Take a gateway's problems as they are now. This computer's own are under the name "".
+
+        With `names`, only the entries whose `devices` match one are told.
+        """
         problems, now_s = self._by_gateway.pop(gateway, {}), now.mono_s
-        for notice in (_notice(gateway, text) for text in texts):
+        for notice in (self._notice(gateway, text, names) for text in texts):
             if known := problems.get(notice.id):
                 known.notice, known.seen_s = notice, now_s
             elif len(problems) < MAX_PROBLEMS:
@@ -84,17 +92,18 @@ class ProblemNotices:
         if problems:
             self._by_gateway[gateway] = problems
 
-
-def _notice(gateway: str, text: str) -> Notice:
-    """Texts that differ only in their numbers are of one problem."""
-    checksum = zlib.crc32(re.sub(r"\d[\d,.]*", "", text).encode(errors="replace"))
-    return Notice(
-        id=f"{_PREFIX}{checksum:x} {gateway}",
-        device=None,
-        name=gateway or "gateway",
-        what="needs attention",
-        severity="warning",
-        summary=f"{gateway or 'The gateway'} has a problem: {text[:MAX_CHARS]}",
-        kind="problem",
-        immediate=True,
-    )
+    def _notice(self, gateway: str, text: str, names: Names) -> Notice:
+        """Texts that differ only in their numbers are of one problem."""
+        checksum = zlib.crc32(re.sub(r"\d[\d,.]*", "", text).encode(errors="replace"))
+        return Notice(
+            id=f"{_PREFIX}{checksum:x} {gateway}",
+            device=names[0] if names else None,
+            aliases=names[1:],
+            name=gateway or self._own_name,
+            what="needs attention",
+            severity="warning",
+            summary=f"{gateway or f'The {self._own_name}'} has a problem: {text[:MAX_CHARS]}",
+            kind="problem",
+            gateway=gateway,
+            immediate=True,
+        )

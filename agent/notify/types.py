@@ -44,12 +44,16 @@ class Notice(Struct, frozen=True, kw_only=True):
     """For how long the fault had lasted when its incident opened."""
 
 
+Names = tuple[str, ...]
+"""The names that an entry's `devices` globs may match. People are shown the first."""
+
+
 class Overview(Struct, frozen=True):
-    """What a digest says besides the notices. Each dict has a phrase by device."""
+    """What a digest says besides the notices."""
 
     totals: str
-    muted: dict[str, str] = {}
-    unheard: dict[str, str] = {}
+    sections: dict[str, list[tuple[Names, str]]] = {}
+    """By their heading, further lines, each with the names of what it is about."""
 
 
 class Watcher(Protocol):

@@ -94,9 +94,9 @@ def digest(batch: NoticeBatch, origin: str, overview: Overview, given_up: int = 
     sections = {
         "open": [(x.notice.name, _digest_line(x, batch)) for x in batch.items if not x.has_ended],
         "ended": [(x.notice.name, _digest_line(x, batch)) for x in batch.items if x.has_ended],
-        "muted": list(overview.muted.items()),
-        "not heard": list(overview.unheard.items()),
     }
+    for heading, further in overview.sections.items():
+        sections.setdefault(heading, []).extend((names[0], line) for names, line in further)
     lines = []
     for heading, entries in sections.items():
         listed = [f"- {line}" for line in _listed(entries, MAX_IN_DIGEST)]
@@ -109,9 +109,9 @@ def digest(batch: NoticeBatch, origin: str, overview: Overview, given_up: int = 
     return Notification(title, _body(lines, given_up), "info", page="digest")
 
 
-def confirmation(origin: str, text: str) -> Notification:
+def confirmation(origin: str, title: str, text: str) -> Notification:
     """What came of a tap on a button, for all who got the notification."""
-    return Notification(_title(origin, "answered"), _body([text]), "info", "quiet")
+    return Notification(_title(origin, title), _body([text]), "info", "quiet")
 
 
 def _listed(entries: list[tuple[str, str]], most: int) -> list[str]:

@@ -18,7 +18,7 @@ from agent.mqtt.connection import Connection, LinkError, Packet
 from agent.mqtt.link import Link
 from agent.system.clock import Backoff
 from agent.system.log import sparingly
-from agent.upstream.send_queue import STATUS_KEY, OutgoingMessage, SendQueue
+from agent.upstream.send_queue import REPORT_KEY, STATUS_KEY, OutgoingMessage, SendQueue
 
 ANSWER_S = 20.0
 """The connection is ended when a PUBACK takes this long, or the keepalive if that is shorter."""
@@ -119,13 +119,21 @@ class UpstreamPublisher:
             self.due_s = min(late_s, self._paced_s if self._paced_s > now_s else inf)
 
     def retry_now(self) -> None:
-        """Put every held message back in the send queue."""
+        """Put every held message back in the send queue, and allow reports again."""
+        self._send_queue.report_refused_s = -inf
         self._send_queue.put_back(*self.refusals.release())
 
     def _has_room(self, connection: Connection, now_s: float) -> bool:
         in_flight = self._in_flight
-        alone = any(sent.alone for sent in in_flight.values())
-        return len(in_flight) < connection.max_in_flight and not alone and self._paced_s <= now_s
+        blocked = any(sent.alone or self._is_replaced(sent.message) for sent in in_flight.values())
+        return len(in_flight) < connection.max_in_flight and not blocked and self._paced_s <= now_s
+
+    def _is_replaced(self, message: OutgoingMessage) -> bool:
+        """Whether a newer status or report waits for this one's PUBACK.
+
+        No incident may overtake it, or the office would take its absence there for its end.
+        """
+        return message.key <= REPORT_KEY and self._send_queue.get(message.key) is not message
 
     def _send_one(self, connection: Connection, now_s: float) -> bool:
         """Publish the next message, or hold it aside. Returns False if no more can go for now.
@@ -186,6 +194,12 @@ class UpstreamPublisher:
     ) -> None:
         message = sent.message
         self._unanswered.pop(message.key, None)
+        if refusal is not None and message.key == REPORT_KEY:
+            # Only the office reads the report, and it can do without. So this is no fault.
+            self._send_queue.drop_refused_report(now_s)
+            text = f"upstream: the broker refused the report on {message.group}: {refusal}"
+            sparingly(logging.WARNING, "report", f"{text}; `fleet` knows less without it")
+            return
         if refusal is not None:
             self.refusals.add(message.group, message.key, message.size_bytes, refusal)
             self.refusals.pause(now_s, costly=costly)

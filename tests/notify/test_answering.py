@@ -1,33 +1,15 @@
 """Answers from a phone, through the installed command: by the link, and by ntfy's buttons."""
 
-import http.client
 import json
 import re
 import shutil
-from urllib.parse import urlencode, urlsplit
 
 import pytest
 
 from support.broker import wait_for
 from support.ntfy import Ntfy
+from support.phone import DIRECT, FREEZERS, PUBLIC, fetch, notes
 from support.receivers import Webhook
-
-FREEZERS = {"freezer*": {"units": {"t": "°C"}, "limits": {"t": {"max": 5}}}}
-DIRECT = {"no_proxy": "127.0.0.1"}
-PUBLIC = "plant.example.com"
-
-
-def fetch(daemon, path, form=None, host=PUBLIC):
-    """The status and the text, as through a proxy that has the public name."""
-    link = http.client.HTTPConnection(urlsplit(daemon.url).netloc)
-    link.request("POST" if form else "GET", path, form and urlencode(form), {"Host": host})
-    with link.getresponse() as reply:
-        return reply.status, reply.read().decode()
-
-
-def notes(daemon):
-    entries = json.loads(daemon.output("history", "--json"))
-    return {e["device"]: [(note["by"], note["text"]) for note in e["notes"]] for e in entries}
 
 
 def test_a_link_answers_its_own_incident_and_does_nothing_else(stack, agent, sensors):

@@ -172,7 +172,10 @@ def test_a_digest_is_the_days_one_message():
     gateway.opens("long")
     gateway.run(HOUR)
     gateway.ends("brief")
-    gateway.summary = Overview("Most is heard.", {"oven": "Oven"}, {"pump": "Pump: never heard"})
+    gateway.summary = Overview(
+        "Most is heard.",
+        {"muted": [(("oven",), "Oven")], "not heard": [(("pump",), "Pump: never heard")]},
+    )
     gateway.run(1)
     gateway.restart()
     [busy] = gateway.run(DAY)
@@ -200,7 +203,7 @@ def test_a_digest_on_workdays_tells_of_the_weekend_on_monday():
 def test_a_problem_is_told_once_through_its_comings_and_goings_and_a_restart():
     gateway = Surroundings({}, {"url": "json://b", "severity": "critical"})
     gateway.notices = lambda: list(problems.notices())
-    problems = ProblemNotices(gateway.notifier, gateway.now)
+    problems = ProblemNotices(gateway.notifier, gateway.now, "gateway")
 
     def lasting(seconds, *texts):
         for _ in range(seconds // 10):
@@ -211,7 +214,7 @@ def test_a_problem_is_told_once_through_its_comings_and_goings_and_a_restart():
     lasting(300)
     lasting(60, "the disk has 3 MB left")
     gateway.restart()
-    problems = ProblemNotices(gateway.notifier, gateway.now)
+    problems = ProblemNotices(gateway.notifier, gateway.now, "gateway")
     lasting(60, "the disk has 0 MB left")
     lasting(700)
     assert [text.body for _, text in gateway.sent] == [
