@@ -18,6 +18,7 @@ sources:
 # Who is told of an incident. Try it with:  stare-agent check --notify
 #notify:
 #  - url: ntfys://ntfy.example.com/my-site    # any Apprise URL: e-mail, Telegram, Teams, ...
+#    buttons: true                            # on ntfy: acknowledge or mute with a tap
 
 # For schedules and all text for people. Left out, this computer's.
 #timezone: Europe/Berlin
@@ -48,7 +49,7 @@ local:
 #  "freezer*":
 #    units: {temperature: °C}
 #    limits:
-#      temperature: {max: -12, for: 10m}
+#      temperature: {max: -12, for: 10m}   # critical, unless you add `severity: warning`
 #    valid:                          # outside this, it is the probe that is broken
 #      temperature: {min: -60, max: 60}
 

@@ -58,8 +58,9 @@ def connect(arguments: argparse.Namespace) -> closing[Client]:
 
         return closing(DaemonClient(arguments.config))
     from agent.control.remote.client import RemoteClient
+    from agent.site_file.office import load_office
 
-    return closing(RemoteClient(arguments.config, arguments.site))
+    return closing(RemoteClient(load_office(arguments.config), arguments.site))
 
 
 def carry_out(arguments: argparse.Namespace, request: RemoteRequest) -> int:
@@ -76,10 +77,10 @@ def duration(text: str) -> Duration:
         raise argparse.ArgumentTypeError(str(error)) from None
 
 
-def text(typed: str) -> str:
-    """The argparse type of a name or a note: UTF-8 of at most MAX_NOTE characters."""
-    if len(typed) > MAX_NOTE:
-        raise argparse.ArgumentTypeError(f"it may have {MAX_NOTE} characters at most")
+def text(typed: str, longest: int = MAX_NOTE) -> str:
+    """The argparse type of a name or a note: UTF-8 of at most `longest` characters."""
+    if len(typed) > longest:
+        raise argparse.ArgumentTypeError(f"it may have {longest} characters at most")
     try:
         typed.encode()
     except UnicodeEncodeError:

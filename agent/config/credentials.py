@@ -86,6 +86,9 @@ def notify_url(entry: Notify) -> str:
 def command_secret(commands: Commands, site: str) -> str:
     if commands.secret_file is None:
         raise CredentialError("secret_file", "remote commands need `commands: {secret_file: FILE}`")
+    # In the office the name may come from the broker.
+    if "{site}" in commands.secret_file and (".." in site.split("/") or "\0" in site):
+        raise CredentialError("secret_file", "this name is no file's; give it a plainer `site`")
     path = commands.secret_file.replace("{site}", site)
     secret = _one_line("secret_file", path, "the secret").strip()
     if len(secret) < _MIN_COMMAND_SECRET_CHARS:

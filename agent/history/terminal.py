@@ -64,20 +64,24 @@ def _incident(entry: PastIncident, zone: tzinfo) -> list[str]:
         lines.append(under_a_mute(entry))
     for note in entry.notes:
         by, said = f" by {note.by}" if note.by else "", f": {note.text}" if note.text else ""
-        lines.append(f"acknowledged {moment(note.time, zone)}{by}{said}")
+        did = "called normal" if note.normal else "acknowledged"
+        lines.append(f"{did} {moment(note.time, zone)}{by}{said}")
     return lines
 
 
 def _mutes(mutes: list[PastMute], zone: tzinfo) -> Iterator[_Item]:
     """Devices that were muted together share a line."""
-    together: dict[tuple[datetime, datetime, str | None], list[str]] = {}
+    together: dict[tuple[datetime, datetime, str | None], list[PastMute]] = {}
     for mute in mutes:
-        together.setdefault((mute.since, mute.until, mute.reason), []).append(
-            mute.label or mute.device
-        )
-    for (since, until, reason), devices in together.items():
-        line = f"{', '.join(sorted(devices))}, until {moment(until, zone)}"
-        yield since, text("muted", STYLES["muted"]), [f"{line} ({reason})" if reason else line]
+        together.setdefault((mute.since, mute.until, mute.reason), []).append(mute)
+    for (since, until, reason), group in together.items():
+        devices = sorted(each.label or each.device for each in group)
+        line = f"{', '.join(devices)}, until {moment(until, zone)}"
+        lines = [f"{line} ({reason})" if reason else line]
+        left_on = ((each.label or each.device, each.alarms_on) for each in group)
+        if alarms := wording.by_field(left_on):
+            lines.append(f"alarms left on: {alarms}")
+        yield since, text("muted", STYLES["muted"]), lines
 
 
 def _actions(actions: list[Action]) -> Iterator[_Item]:

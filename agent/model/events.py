@@ -1,5 +1,6 @@
 """What comes out of the engine. Each event is, as JSON, the payload of an upstream message."""
 
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Literal, get_args
 
@@ -22,6 +23,11 @@ def source_scope(source: str) -> str:
     return f"{_SOURCE_SCOPE}{source})"
 
 
+def is_outage(kind: Kind, device: str) -> bool:
+    """Whether an incident is the silence of the local broker or of a source, not a device's."""
+    return kind == "silent" and device.startswith((BROKER_SCOPE, _SOURCE_SCOPE))
+
+
 def utc(time_s: float) -> datetime:
     return datetime.fromtimestamp(time_s, UTC)
 
@@ -29,6 +35,28 @@ def utc(time_s: float) -> datetime:
 def resolved_id(incident: str) -> str:
     """The id of an incident's `resolved` message, which stays the same if that is sent again."""
     return f"{incident}-end"
+
+
+def joined_ids(incidents: Iterable[str]) -> str:
+    """Several ids as one word. `a-1,2,b-1` stands for `a-1`, `a-2` and `b-1`.
+
+    An id is the name of the agent's run, a hyphen and a number.
+    """
+    parts, before = [], None
+    for incident in sorted(set(incidents)):
+        run, _, number = incident.rpartition("-")
+        parts.append(number if run and run == before and number.isdecimal() else incident)
+        before = run
+    return ",".join(parts)
+
+
+def split_ids(word: str) -> list[str]:
+    """The inverse of `joined_ids`. A single id gives a list of itself."""
+    incidents: list[str] = []
+    for part in word.split(","):
+        run = incidents[-1].rpartition("-")[0] if incidents and part.isdecimal() else ""
+        incidents.append(f"{run}-{part}" if run else part)
+    return incidents
 
 
 class Culprit(Struct, frozen=True):
@@ -97,11 +125,12 @@ class Incident(_Event, frozen=True, kw_only=True, tag="incident"):
     asset: str | UnsetType = UNSET
     acknowledged: bool | UnsetType = UNSET
     """Whether an operator has acknowledged it. A status has this too, and the messages do not."""
+    muted: bool | UnsetType = UNSET
+    """Whether a mute holds back its reminders. A status has this, and the messages do not."""
 
     @property
     def is_outage(self) -> bool:
-        """Whether this is the silence of the local broker or of a whole source, not a device's."""
-        return self.kind == "silent" and self.device.startswith((BROKER_SCOPE, _SOURCE_SCOPE))
+        return is_outage(self.kind, self.device)
 
 
 class Withheld(Struct, frozen=True):

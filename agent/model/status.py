@@ -8,6 +8,9 @@ from msgspec import UNSET, Struct, UnsetType
 from agent.model.events import Incident, Kind, Severity
 from agent.model.views import Counts, DeviceView
 
+RUN_CHARS = 6
+"""The length of a status message's `run`. It is short, since a metered link pays for it hourly."""
+
 
 class LinkStatus(Struct, frozen=True):
     address: str
@@ -47,7 +50,7 @@ class NotifyStatus(Struct, frozen=True):
 
 
 class CommandCounts(Struct):
-    """Messages on the commands topic since the agent started."""
+    """Messages on the commands topic, or answers to notifications, since the agent started."""
 
     accepted: int = 0
     refused: dict[str, int] = {}
@@ -74,6 +77,8 @@ class Status(Struct, frozen=True, kw_only=True):
     notify: list[NotifyStatus] = []
     commands: CommandCounts | None = None
     """The counts of remote commands, or None while those are switched off."""
+    answers: CommandCounts | None = None
+    """The counts of answers to notifications, or None without `http.url` and `buttons`."""
 
 
 class Headline(Struct, frozen=True):
@@ -91,7 +96,8 @@ class Headline(Struct, frozen=True):
     local_connected: bool
     problems: list[str]
     withheld: int | UnsetType = UNSET
-    """The faults that mutes are holding back. Release 0.2.0 does not send this."""
+    """The faults that mutes are holding back. A metered link leaves out a 0, and release 0.2.0
+    never sends this."""
 
 
 class IncidentBrief(Struct, frozen=True):
@@ -129,3 +135,16 @@ class StatusMessage(Struct, frozen=True, kw_only=True, tag_field="type", tag="st
     """The next status comes within this time. Left out, within an hour."""
     notifies: bool | UnsetType = UNSET
     """True while a working `notify` entry of the gateway's own gets every incident."""
+    run: str | UnsetType = UNSET
+    """Drawn at each start, and the beginning of the ids of the incidents opened since. It tells two
+    gateways of one name apart."""
+    report: str | UnsetType = UNSET
+    """The last level of the topic of the gateway's report, which stays with its state folder. An
+    online status has it if a report follows."""
+
+
+class ReportMessage(Struct, frozen=True, kw_only=True, tag_field="type", tag="report"):
+    """What a gateway retains for `stare-agent fleet`. Its content is not an interface."""
+
+    schema: Literal[1] = 1
+    data: bytes

@@ -7,7 +7,7 @@ import numpy as np
 
 from agent.config.site import Site, build
 from agent.engine.anomalies import Anomalies
-from agent.engine.incidents import IncidentTracker
+from agent.engine.incidents import ActiveMute, IncidentTracker
 from agent.engine.neighbours import Neighbours
 from agent.engine.output import Output
 from agent.engine.wording import Wording
@@ -109,7 +109,9 @@ class Watch:
         if isinstance(rows, dict):
             names, rows = list(rows), np.transpose(list(rows.values()))
         places = [name.split(".") if "." in name else ("unit", name) for name in names]
-        self.tracker.set_muted(not learn, DeviceTime(self.time_s, self.time_s))
+        self.tracker.set_mutes(
+            [] if learn else [ActiveMute()], DeviceTime(self.time_s, self.time_s)
+        )
         for row in np.asarray(rows, float).reshape(len(rows), -1).tolist():
             by_device = {}
             for (device, name), x in zip(places, row, strict=False):
@@ -127,11 +129,19 @@ class Watch:
         return self
 
     def call_normal(self, device="unit"):
+        """Call the device's open incidents normal."""
         unit = self.unit(device)
+        ids = [each.message.incident for each in unit.tracker.current]
         for incident in unit.tracker.current:
             unit.anomalies.accept(incident)
         unit.tracker.end(unit.tracker.current, "adopted", DeviceTime(self.time_s, self.time_s))
+        self.call_past_normal(*ids)
         return self
+
+    def call_past_normal(self, *ids):
+        """Returns the ids that a baseline remembered."""
+        found = (unit.anomalies.call_normal(ids, self.time_s) for unit in self.units.values())
+        return set().union(*found)
 
     def bands(self):
         return self.anomalies.bands(self.time_s - 1)
@@ -145,6 +155,10 @@ class Watch:
     @property
     def opened(self):
         return [seq for seq, e in zip(self.at, self.events, strict=False) if e.state == "open"]
+
+    @property
+    def ids(self):
+        return [e.incident for e in self.events if e.state == "open"]
 
     @property
     def blamed(self):
