@@ -60,7 +60,7 @@ class _Walk:
                 self._mistakes.lines[*path, key] = key_node.line
                 values[key] = self._value(value_node, fields[key].type, (*path, key))
             else:
-                self._report_unknown_key(key_node, list(fields), path)
+                self._report_unknown_key(key_node, value_node, list(fields), path)
         for key, field in fields.items():
             if field.required and values.get(key, _LEFT_OUT) in (_LEFT_OUT, []):
                 if key not in self._mistakes.unreadable[path]:
@@ -93,7 +93,7 @@ class _Walk:
                 return self._list(node, kind, path)
         raise ValueError(_shape_advice(members[0]))
 
-    def _report_unknown_key(self, key: Scalar, keys: list[str], path: KeyPath) -> None:
+    def _report_unknown_key(self, key: Scalar, value: Node, keys: list[str], path: KeyPath) -> None:
         if len(self._mistakes) > MAX_REPORTED:
             # This mistake will be counted but not shown, so skip the slow search for a near key.
             self._mistakes.add((*path, key.text), "unknown key", key.line)
@@ -108,7 +108,9 @@ class _Walk:
             )
             self._mistakes.add(path, advice, key.line)
         else:
-            advice = unknown_key(key.text, keys, at_top=not path)
+            items = value.items if isinstance(value, Sequence) else [value]
+            holds_keys = any(isinstance(item, Mapping) for item in items)
+            advice = unknown_key(key.text, keys, path, holds_keys=holds_keys)
             self._mistakes.add((*path, key.text), advice, key.line)
 
     def _table(self, node: Mapping, kind: inspect.DictType, path: KeyPath) -> Any:

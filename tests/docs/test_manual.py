@@ -93,7 +93,7 @@ def test_the_example_file_works_against_a_broker(tmp_path):
 
 
 def test_the_reference_has_every_key_and_no_other():
-    keys = {f"{home}.{key}".lstrip(".").replace("[N]", "[]") for home, key in every_key()}
+    keys = {f"{home}.{key}".lstrip(".").replace("[N]", "[]") for home, key, _ in every_key()}
     # An override's `detect` and `alerts` are the site's own, and have one row.
     keys = {key for key in keys if not re.match(r"devices\.NAME\.(detect|alerts)\.", key)}
     # A list of limits takes the keys of one.
