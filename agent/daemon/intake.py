@@ -12,7 +12,7 @@ from agent.engine.engine import Engine
 from agent.model.clocks import GatewayTime
 from agent.model.readings import Outcome, Rejected
 from agent.mqtt.connection import Packet
-from agent.mqtt.inbox import Arrival, Inbox
+from agent.mqtt.inbox import Arrival, Inbox, Session
 from agent.mqtt.link import Link, LinkSettings
 from agent.mqtt.subscriber import Subscriber
 from agent.mqtt.topics import copies_prefix
@@ -69,6 +69,7 @@ class Intake:
         self._set_filters(site)
         self._copies: list[Arrival] = []
         self.link = Link("local", settings, waker, self._subscriber)
+        self._session = self._subscriber.session
         self._link_state: tuple[bool, int] | None = None
         self._connected_s = time.monotonic()
         # If nothing arrives, known devices raise `silent`, so the link needs no warning of its own.
@@ -110,6 +111,7 @@ class Intake:
     def feed(self) -> GatewayTime:
         """Work for about TURN_S. Returns the engine's time, which lags while there is a backlog."""
         batch, until_s = self._batch, time.monotonic() + TURN_S
+        session = self._subscriber.session
         if not batch:
             self._batch_end = self.inbox.pop_batch(batch)
         self._report_overload()
@@ -119,6 +121,8 @@ class Intake:
         horizon = batch[0].stamp if batch else self._batch_end
         if self._steps is None and self._advance(horizon, until_s):
             self._watch_link(horizon)
+            if not self.backlog:
+                self._follow_session(session, horizon)
             self._now = horizon
         for text in self._engine.pop_errors():
             sparingly(logging.ERROR, "model", text)
@@ -180,6 +184,8 @@ class Intake:
         if self._steps is None:
             if not self._advance(arrival.stamp, until_s):
                 return False
+            if arrival.session is not self._session:
+                self._follow_session(arrival.session, arrival.stamp)
             if not self.redelivery.begin(arrival):
                 return True
             if self._take_optional(arrival):
@@ -233,6 +239,12 @@ class Intake:
         except Exception as error:
             sparingly(logging.ERROR, "bug", f"a device's deadline failed: {type_and_place(error)}")
         return True
+
+    def _follow_session(self, session: Session, at: GatewayTime) -> None:
+        """Tell the engine of a new connection, after the old one's messages and before its own."""
+        if session.began_s > self._session.began_s:
+            self._session = session
+            self._engine.reconnect(at)
 
     def _publish_requests(self) -> None:
         requests, connection = self._engine.pop_requests(), self.link.connection

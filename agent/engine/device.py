@@ -42,7 +42,7 @@ from agent.model.clocks import (
     UtcSeconds,
 )
 from agent.model.events import KINDS, LEARNED, Resolution
-from agent.model.readings import MAX_FIELDS, RATE_SUFFIX, Decoded, Reading
+from agent.model.readings import MAX_FIELDS, RATE_SUFFIX, Decoded, Reading, SessionState
 from agent.model.views import DeviceLimits
 
 FORGET_AFTER_READINGS = 1000
@@ -88,6 +88,8 @@ class Device:
         self.refused_fields = stored.refused_fields
         self.newest_s = stored.clock.time.utc_s
         """The time of its newest joined reading."""
+        self.session: SessionState | None = None
+        """What its protocol says of it, if that has sessions."""
         self._output, self._outages, self._memory = output, outages, memory
         self._key = DEVICE + name
         self._forget_at_row = 0
@@ -112,6 +114,7 @@ class Device:
             stored.incidents,
             stored.recoveries,
             self.clock,
+            self._caveat,
         )
         self.mute = Mute(incidents, stored.mute, now)
         self.limits = Limits(incidents, fields, stored.limits, stopped_s)
@@ -150,7 +153,7 @@ class Device:
             return False
         if not is_counted:
             self.mark_alive(message.source, now)
-        self.topic = topic
+        self.topic, self.session = topic, message.session
         self.touch()
         sample = self.clock.date(news, now, batch, self.fields.by_name)
         if sample.is_backlog:
@@ -254,7 +257,10 @@ class Device:
     def due_s(self) -> MonotonicSeconds:
         """When `advance` must next be called, if no reading comes first."""
         due_s = min(self.joiner.due_s, self.alerts.slide_due.mono_s)
-        if (device_s := min(self.limits.due_s, self.incidents.due_s, self.mute.due_s)) < NEVER:
+        device_s = min(
+            self.limits.due_s, self.incidents.due_s, self.mute.due_s, self.sensor_faults.due_s
+        )
+        if device_s < NEVER:
             due_s = min(due_s, self.clock.monotonic_s(device_s))
         if self.throttle.digest:
             due_s = min(due_s, self.throttle.digest.due_s)
@@ -270,6 +276,7 @@ class Device:
         if self.mute.until and self.mute.until.mono_s <= now.mono_s:
             self.set_mute(0, ActiveMute(), now)
         self.mute.update(when, self._wait_for_reading_s() if self.incidents.muted else 0.0)
+        self.sensor_faults.advance(when, self._standing_fields())
         self.limits.advance(when)
         self.incidents.advance(when)
         self.flush(now, now.mono_s)
@@ -328,9 +335,26 @@ class Device:
     def may_send_only_changes(self) -> bool:
         return self.liveness.by_exception or self.fields.only_states
 
+    @property
+    def is_alive_until_death(self) -> bool:
+        return self.session is not None and self.session.is_alive
+
+    def _caveat(self) -> str:
+        in_doubt = self.session and self.session.doubts_names
+        return " (the name is in doubt, since a birth message may have been missed)" * bool(
+            in_doubt
+        )
+
     def never_repeated(self) -> set[str]:
         """The fields that may not be sent again for as long as they keep their value."""
         return self.fields.known if self.liveness.by_exception else self.fields.states
+
+    def _standing_fields(self) -> set[str]:
+        """The fields whose last value stands even if it is bad, since no other need come."""
+        if not self.clock.values_stand or self.incidents.find("silent"):
+            return set()
+        fields = self.fields
+        return fields.known if self.liveness.by_exception else fields.states & self.limits.fields
 
     @property
     def heard_s(self) -> DeviceSeconds:
@@ -340,7 +364,7 @@ class Device:
     def allowance_s(self) -> float:
         """How long the device may be quiet before it is silent."""
         after_s = self.settings.silent_after
-        if after_s is None:
+        if after_s is None and not self.is_alive_until_death:
             return self.liveness.allowance_s(self.may_send_only_changes)
         return after_s or inf
 

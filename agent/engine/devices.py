@@ -134,7 +134,9 @@ class Devices:
 
     def follow_sources(self, decoder: Decoder, now: GatewayTime) -> None:
         """After a start or a reload, end what the site file no longer reads or has room for."""
+        sessions = dict(decoder.sessions())
         for device in list(self.by_name.values()):
+            device.session = sessions.get(device.name)
             # A device that is known only by a retained message is kept for its limits.
             if device.liveness.messages or any(check.latest for check in device.limits.checks):
                 self._drop_unread(device, decoder, now)

@@ -86,7 +86,7 @@ class Engine:
         self._checkpoints = devices.checkpoints
         self._reads_table = False
         devices.restore(saved, now)
-        self._start_decoder(site, now)
+        self._start_decoder(site, now, None)
 
     # Messages
 
@@ -206,6 +206,7 @@ class Engine:
     def _take_signs(self, ignored: Ignored, now: GatewayTime) -> None:
         """A message with no reading may still show that devices are alive or dead."""
         if (device := self._by_name.get(ignored.alive or "")) and device.liveness.messages:
+            device.session = ignored.session
             device.take_sign_of_life(now)
             self._deadlines.wake_by(
                 device.name, min(device.due_s, self._silence.earliest_s(device))
@@ -244,6 +245,15 @@ class Engine:
             for device in self._by_name.values():
                 device.aggregates.set_listening(up, now)
         self._outages.set_link(up, now)
+
+    def reconnect(self, now: GatewayTime) -> None:
+        """The next messages come on a new connection, which need not have had all before them."""
+        now = self._advance(now)
+        self._decoder.reconnect(now)
+        for device in self._by_name.values():
+            if device.session:
+                device.liveness.excused_s = now.mono_s
+                self._deadlines.wake_by(device.name, now.mono_s)
 
     def note_loss(self, now: GatewayTime) -> None:
         """Messages were dropped or held back, so silence until now proves nothing."""
@@ -327,9 +337,9 @@ class Engine:
         self._output.site = site.site
         self._devices.configure(site, self._advance(now))
         self._checkpoints.update_sources(self._decoder.pop_changes())
-        self._start_decoder(site, self._now)
+        self._start_decoder(site, self._now, self._decoder)
 
-    def _start_decoder(self, site: Site, now: GatewayTime) -> None:
+    def _start_decoder(self, site: Site, now: GatewayTime, before: Decoder | None) -> None:
         @lru_cache(maxsize=4096)
         def limited_fields(device: str) -> Container[str]:
             """The fields that a device's limits need. The decoder reads these whatever else."""
@@ -342,6 +352,7 @@ class Engine:
             own_filters(site),
             remembered=self._checkpoints.sources,
             limited=limited_fields if site.devices else lambda device: (),
+            before=before,
         )
         self._devices.follow_sources(self._decoder, now)
 
@@ -357,7 +368,7 @@ class Engine:
 
     def pop_requests(self) -> list[tuple[str, bytes]]:
         """Topics and payloads to publish on the local broker."""
-        return self._decoder.pop_requests()
+        return self._decoder.pop_requests(self._now)
 
     def pop_records(self, *, everything: bool = False) -> Iterator[Record]:
         """The records to store or delete, one at a time.

@@ -17,7 +17,7 @@ from agent.engine.counter import Counter, Total
 from agent.engine.debounce import Debounce
 from agent.engine.excursion import Excursion
 from agent.engine.sample import Sample
-from agent.model.clocks import DeviceSeconds, DeviceTime, UtcSeconds
+from agent.model.clocks import NEVER, DeviceSeconds, DeviceTime, UtcSeconds
 from agent.model.readings import MAX_FIELDS, RATE_SUFFIX, Reading
 
 SILENCE_S = 600.0
@@ -53,6 +53,8 @@ class BadValues(Struct, gc=False):
     """The good values since the latest bad one."""
     until: DeviceTime | None = None
     """When the first of those came."""
+    stands_s: DeviceSeconds = NEVER
+    """When the latest value, good or bad, will have stood long enough to decide."""
 
 
 class Field(Struct, gc=False):

@@ -14,7 +14,7 @@ subject is what the check looks at: a field, a limit, or "" for the whole device
 | settling | its time has passed, or it is ended | none, and `resolved` is sent |
 """
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import NamedTuple
 
 from msgspec import UNSET, Struct, UnsetType
@@ -158,8 +158,13 @@ class IncidentTracker:
         current: Iterable[OpenIncident] = (),
         recoveries: Recoveries | None = None,
         clock: DeviceClock | None = None,
+        caveat: Callable[[], str] = str,
     ) -> None:
-        """`record_key` names the record in which these incidents are stored."""
+        """`record_key` names the record in which these incidents are stored.
+
+        `caveat` gives what the summary of a field's fault must add, if anything.
+        """
+        self._caveat = caveat
         self.wording = wording
         self.current = list(current)
         """The incidents that are withheld, open or settling."""
@@ -484,7 +489,8 @@ class IncidentTracker:
             state="open",
             severity=incident.severity,
             since=utc(since.utc_s),
-            summary=wording.opening(incident.what, since.utc_s, now.utc_s),
+            summary=wording.opening(incident.what, since.utc_s, now.utc_s)
+            + (self._caveat() if incident.fields else ""),
             fields=incident.fields,
             peak=UNSET if incident.peak is None else incident.peak,
             unit=self._unit(incident.fields),

@@ -1,5 +1,6 @@
 """`sensor_fault` incidents: fields that keep giving no valid value, or have stopped coming."""
 
+from collections.abc import Container
 from math import inf
 
 from msgspec.structs import replace
@@ -14,7 +15,7 @@ from agent.engine.incidents import IncidentTracker, OpenIncident
 from agent.engine.limits import Limits
 from agent.engine.sample import Sample
 from agent.engine.wording import listed
-from agent.model.clocks import DAY_S, NEVER, DeviceTime, UtcSeconds
+from agent.model.clocks import DAY_S, NEVER, DeviceSeconds, DeviceTime, UtcSeconds
 from agent.model.events import Culprit
 from agent.model.views import Counts
 
@@ -29,6 +30,11 @@ GOOD_RUN = 10
 """This many good values in a row end a stretch of bad ones. If good and bad values alternated, an
 open incident needs proportionally more, up to MAX_GOOD_RUN."""
 MAX_GOOD_RUN = 100
+
+NEXT_VALUE_GAPS = 1.5
+MAX_STANDING_S = 1800.0
+"""Where only changes are sent, one value decides once it has stood for SLOW_AFTER_S. A field that
+is in every message may be polled, so its next value is awaited for NEXT_VALUE_GAPS, up to this."""
 
 MISSED_MESSAGES = 3
 """A field is not missing before this many of its device's messages have lacked it."""
@@ -51,6 +57,9 @@ class SensorFaults:
         aggregates: Aggregates,
         counts: Counts,
     ) -> None:
+        stretches = filter(None, (field.bad_values for field in fields.by_name.values()))
+        self.due_s: DeviceSeconds = min((each.stands_s for each in stretches), default=NEVER)
+        """When `advance` must next be called."""
         self._valid: dict[str, Bounds] = {}
         self._incidents = incidents
         self._fields = fields
@@ -92,6 +101,25 @@ class SensorFaults:
             self._report_bad({name: bad[name] for name in failed}, now)
         return sample
 
+    def advance(self, now: DeviceTime, standing: Container[str]) -> None:
+        """No value has come. In the `standing` fields, the last one still holds, good or bad."""
+        if now.device_s < self.due_s:
+            return
+        failed, self.due_s = {}, NEVER
+        for name, field in self._fields.by_name.items():
+            if not (stretch := field.bad_values) or name not in standing:
+                continue
+            if stretch.stands_s > now.device_s:
+                self.due_s = min(self.due_s, stretch.stands_s)
+            elif stretch.good_run:
+                field.bad_values = None
+                self._incidents.clear("sensor_fault", name, "recovered", now, until=stretch.until)
+            elif not self._incidents.find("sensor_fault", name):
+                failed[name], field.bad_values = stretch.excursion, None
+        if names := sorted(failed, key=lambda name: name not in self._limits.fields):
+            what = f"{listed(names)} {'have' if len(names) > 1 else 'has'} no valid value"
+            self._report([Culprit(name, None, None) for name in names], what, failed[names[0]], now)
+
     def check_presence(self, sample: Sample, by_exception: bool) -> None:
         """Clear the fields that are back, and report those that the device has stopped sending.
 
@@ -105,10 +133,11 @@ class SensorFaults:
         missing = []
         for name in fields.absent:
             field = fields.by_name[name]
+            if field.bad_values:
+                # The deadline may have passed unused while the device was silent.
+                self.due_s = min(self.due_s, field.bad_values.stands_s)
             if field.missed < MISSED_MESSAGES or field.absent_s <= MIN_ALLOWANCE_S:
                 continue
-            if by_exception or (name in fields.states and name in limited):
-                self._let_last_value_stand(name, field, sample.time)
             if field.absent_s > self._allowed_absence_s(name, field, sample, by_exception):
                 field.is_missing = True
                 if not incidents.find("sensor_fault", name):
@@ -121,6 +150,7 @@ class SensorFaults:
         field = self._fields.by_name[name]
         stretch = field.bad_values or BadValues(Excursion(now))
         field.bad_values, debounce = stretch, stretch.debounce
+        self._let_stand(field, stretch, now)
         stretch.bad += 1
         stretch.values += stretch.good_run + 1
         stretch.good_run, stretch.until = 0, None
@@ -136,6 +166,7 @@ class SensorFaults:
 
     def _count_good(self, name: str, stretch: BadValues, sample: Sample) -> None:
         stretch.debounce.count(-GOOD_VALUE)
+        self._let_stand(self._fields.by_name[name], stretch, sample.time)
         stretch.good_run += 1
         stretch.until = stretch.until or sample.time
         if self._incidents.find("sensor_fault", name):
@@ -149,15 +180,11 @@ class SensorFaults:
             now, values = sample.time, sample.values
             self._incidents.clear("sensor_fault", name, "recovered", now, values, stretch.until)
 
-    def _let_last_value_stand(self, name: str, field: Field, now: DeviceTime) -> None:
-        """Where only changes are sent, a value that is not sent again still holds, good or bad."""
-        if (stretch := field.bad_values) and field.absent_s > SLOW_AFTER_S:
-            field.bad_values = None
-            if stretch.good_run:
-                self._incidents.clear("sensor_fault", name, "recovered", now, until=stretch.until)
-            else:
-                what = f"{name} has no valid value"
-                self._report([Culprit(name, None, None)], what, stretch.excursion, now)
+    def _let_stand(self, field: Field, stretch: BadValues, now: DeviceTime) -> None:
+        """Set the time at which this value decides, if no other has come by then."""
+        next_s = NEXT_VALUE_GAPS * field.cadence.usual_s() if field.always_comes else 0.0
+        stretch.stands_s = now.device_s + min(max(next_s, SLOW_AFTER_S), MAX_STANDING_S)
+        self.due_s = min(self.due_s, stretch.stands_s)
 
     def _allowed_absence_s(
         self, name: str, field: Field, sample: Sample, by_exception: bool

@@ -197,6 +197,8 @@ def _is_witness(device: Device) -> bool:
 
 
 def _lacks_heartbeat(device: Device) -> bool:
+    if device.is_alive_until_death:
+        return True
     return device.may_send_only_changes and device.liveness.lacks_heartbeat()
 
 

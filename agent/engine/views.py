@@ -3,6 +3,7 @@
 import fnmatch
 from collections.abc import Iterable
 from datetime import datetime
+from math import inf
 
 from agent.engine.cadence import Cadence, common_gap_s
 from agent.engine.device import Device
@@ -24,7 +25,7 @@ def device_view(device: Device, unheard: bool, now: GatewayTime) -> DeviceView:
     alerts, fields, liveness = device.alerts, device.fields, device.liveness
     settings, mute, stale = device.settings, device.mute, _stale_fields(device)
     calibration = _calibration(device)
-    if fields.only_states and not device.is_established:
+    if fields.only_states and not (device.is_established or device.is_alive_until_death):
         # Such a device needs no calibration and cannot go `silent`, so it would stay `ok` for good.
         quiet_s = now.mono_s - liveness.last_s
         unheard = unheard or quiet_s > liveness.allowance_s(may_send_only_changes=True)
@@ -164,10 +165,12 @@ def _has_steady_pace(cadence: Cadence) -> bool:
 def _stale_fields(device: Device) -> dict[str, datetime | None]:
     """Each field that is not being checked, with when its last good value came, if one ever did."""
     stale: dict[str, datetime | None] = {}
+    doubt_s = device.session.doubt_s if device.session else None
     for name, field in device.fields.by_name.items():
+        is_in_doubt = doubt_s is not None and (field.heard_s or inf) <= doubt_s
         if field.bad_values and not field.bad_values.good_run:
             time_s: float | None = field.bad_values.excursion.since.utc_s
-        elif field.is_missing:
+        elif field.is_missing or is_in_doubt:
             time_s = field.heard_s
         elif incident := device.incidents.find("sensor_fault", name):
             time_s = incident.since.utc_s

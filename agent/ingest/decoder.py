@@ -1,7 +1,7 @@
 """Decodes a message: finds the rules for its topic, and gives readings or the reason for none."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from math import inf
 from typing import TYPE_CHECKING, Any
@@ -23,9 +23,15 @@ from agent.ingest.presets import bridge_state_topic, ignored_topics, preset_rule
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.rule import Rule, TagReadings, TopicMatch
 from agent.ingest.saved_tables import SavedTables
-from agent.ingest.sizes import MAX_CACHE_ENTRIES, MAX_PAYLOAD_BYTES, MAX_TOPIC_CHARS
+from agent.ingest.sizes import (
+    MAX_CACHE_ENTRIES,
+    MAX_PAYLOAD_BYTES,
+    MAX_SPARKPLUG_BYTES,
+    MAX_TOPIC_CHARS,
+)
 from agent.ingest.topics import compile_pattern, subscriptions
-from agent.model.readings import Decoded, Ignored, Message, Outcome, Reading, Rejected
+from agent.model.clocks import GatewayTime
+from agent.model.readings import Decoded, Ignored, Message, Outcome, Reading, Rejected, SessionState
 
 if TYPE_CHECKING:
     from agent.ingest.sparkplug import SparkplugSessions
@@ -72,11 +78,13 @@ class Decoder:
         *,
         remembered: Mapping[str, Mapping[str, str]] | None = None,
         limited: LimitedFields = lambda device: (),
+        before: "Decoder | None" = None,
     ) -> None:
         """Compiles the sources.
 
         Messages on `own_topics` are an agent's output, and are ignored. `remembered` holds the
-        tables that `pop_changes` handed out before a restart.
+        tables that `pop_changes` handed out before a restart. `before` is the decoder up to a
+        reload, whose sessions go on.
         """
         self._tables = SavedTables(remembered or {})
         self._clashes = NameClashes(self._tables, limited)
@@ -90,7 +98,9 @@ class Decoder:
         if any(rule.format == "sparkplug" for rule in all_rules):
             from agent.ingest import sparkplug  # protobuf takes 3 MB
 
-            self._sparkplug = sparkplug.SparkplugSessions(self._tables)
+            self._sparkplug = sparkplug.SparkplugSessions(
+                self._tables, self._find_sparkplug, before._sparkplug if before else None
+            )
         bridges = filter(None, map(bridge_state_topic, sources))
         self.filters = subscriptions([*(rule.topic for rule in all_rules), *bridges])
         """The MQTT filters to subscribe to."""
@@ -105,15 +115,19 @@ class Decoder:
             route = self._route(message.topic)
             if not isinstance(route, list):
                 if isinstance(route, Ignored):
+                    if self._sparkplug:
+                        self._sparkplug.pass_over(message.topic)
                     return route
                 route.read_bridge_state(message)
                 return _BRIDGE_STATE
             if message.retained and not even_retained:
                 return RETAINED
-            if not message.payload and route[0].rule.format != "sparkplug":
+            is_sparkplug = route[0].rule.format == "sparkplug"
+            if not (message.payload or is_sparkplug):
                 return _EMPTY
-            if len(message.payload) > MAX_PAYLOAD_BYTES:
-                raise BrokenMessage("too_large", f"the payload is over {MAX_PAYLOAD_BYTES} bytes")
+            most = MAX_SPARKPLUG_BYTES if is_sparkplug else MAX_PAYLOAD_BYTES
+            if len(message.payload) > most:
+                raise BrokenMessage("too_large", f"the payload is over {most} bytes")
             return self._read(message, route)
         except BrokenMessage as broken:
             return Rejected(broken.reason, broken.detail)
@@ -137,12 +151,21 @@ class Decoder:
         """Sentences for the status, about data that is not being checked."""
         return self._clashes.problems() + (self._sparkplug.problems() if self._sparkplug else [])
 
-    def pop_requests(self) -> list[tuple[str, bytes]]:
+    def sessions(self) -> Iterable[tuple[str, SessionState]]:
+        """The devices that have a session, each with its state."""
+        return self._sparkplug.states() if self._sparkplug else ()
+
+    def reconnect(self, now: GatewayTime) -> None:
+        """The next messages come on a new connection."""
+        if self._sparkplug:
+            self._sparkplug.reconnect(now)
+
+    def pop_requests(self, now: GatewayTime) -> list[tuple[str, bytes]]:
         """The messages that the decoder has wanted to send since the last call.
 
         Each is a topic and a payload to publish on the local broker, at QoS 0 and not retained.
         """
-        return self._sparkplug.pop_requests() if self._sparkplug else []
+        return self._sparkplug.pop_requests(now) if self._sparkplug else []
 
     def reads(self, topic: str, device: str, field: str | None = None) -> bool:
         """Whether the sources that have this topic could still give this device, or its field."""
@@ -191,6 +214,13 @@ class Decoder:
         # A topic that is only housekeeping to one source may be another's data.
         return sorted(matches, key=lambda match: match.rule.is_housekeeping) or unread
 
+    def _find_sparkplug(self, topic: str) -> TopicMatch | None:
+        route = self._route(topic)
+        for match in route if isinstance(route, list) else ():
+            if match.rule.format == "sparkplug" and match.rule.conditions.hold([match.parts]):
+                return match
+        return None
+
     def _read(self, message: Message, route: list[TopicMatch]) -> Outcome:
         """Reads the message with the first rule that applies to its payload."""
         document = MISSING
@@ -215,6 +245,8 @@ class Decoder:
                 if reading.values and not reading.alarms:
                     return Decoded(readings, rule.label, rule.repeat_s, rule.settle_s)
             return _outcome(readings, match, message.payload, type(document) is BareText)
+        if self._sparkplug:
+            self._sparkplug.pass_over(message.topic)
         return _FILTERED
 
     def _read_other_format(
@@ -249,7 +281,7 @@ def _outcome(readings: list[Reading], match: TopicMatch, payload: bytes, is_text
 
     `is_text` says that the payload was bare text, not JSON.
     """
-    rule = match.rule
+    rule, session = match.rule, readings.session if type(readings) is TagReadings else None
     kept = [reading for reading in readings if reading.values or reading.states or reading.faults]
     if not kept:
         if rule.is_housekeeping:
@@ -258,13 +290,15 @@ def _outcome(readings: list[Reading], match: TopicMatch, payload: bytes, is_text
             # The broker sends a last will, so it does not show that the device is alive.
             return _OFFLINE
         alive = readings[0].device if readings else match.device or None
-        return Ignored("no_measurement", "no field of the message is a measurement", alive)
+        return Ignored(
+            "no_measurement", "no field of the message is a measurement", alive, session=session
+        )
     kept.sort(key=lambda reading: inf if reading.clock_s is None else reading.clock_s)
     # A raised alarm does not wait for its report to settle, since a later message of the same
     # report could replace it.
     alarmed = any(reading.states[name] for reading in kept for name in reading.alarms)
     decoded = Decoded(kept, rule.label, rule.repeat_s, 0.0 if alarmed else rule.settle_s)
-    decoded.by_exception = type(readings) is TagReadings
+    decoded.by_exception, decoded.session = type(readings) is TagReadings, session
     if any(reading.values or reading.states for reading in kept):
         return decoded
     if is_text and not kept[0].not_finite:

@@ -3,10 +3,11 @@
 from collections.abc import Callable, Container
 from typing import Any
 
+from agent.ingest.quality import KEYS_BESIDE_A_VALUE, with_quality_applied
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.selection import FieldChoice, FieldSelection
 from agent.ingest.sizes import MAX_CACHE_ENTRIES, MAX_DEPTH, MAX_MAGNITUDE, MAX_VALUES, too_deep
-from agent.ingest.tags import Tag, by_name, tags_in, with_quality_applied
+from agent.ingest.tags import Tag, by_name, tags_in
 from agent.ingest.values import NO_VALUE_WORDS, STATE_WORDS, UNNAMED, number_in
 from agent.model.readings import MAX_FIELDS, MAX_NAME_CHARS, Reading
 
@@ -106,7 +107,7 @@ class FieldReader:
                 self._tags += tags
                 return
             node = by_name(node)
-        elif "q" in node or "quality" in node:
+        elif not KEYS_BESIDE_A_VALUE.isdisjoint(node):
             node = with_quality_applied(node)
         plain, values = self._plain, reading.values
         for key, value in node.items():
@@ -200,6 +201,6 @@ class FieldReader:
             self._choices.clear()
             self._plain.clear()
         choice = self._choices[path] = self._selection.choose(path)
-        if not choice.name and not self._left_out and path not in ("q", "quality"):
+        if not choice.name and not self._left_out and path not in KEYS_BESIDE_A_VALUE:
             self._plain[path] = ""
         return choice

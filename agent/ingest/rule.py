@@ -13,14 +13,15 @@ from agent.ingest.name_clashes import NameClashes
 from agent.ingest.names import MISSING, Conditions, Template, checked_name, value_at
 from agent.ingest.points import Point, gather
 from agent.ingest.presets import PresetRule, overlay, with_base
+from agent.ingest.quality import with_errors_applied
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.selection import FieldSelection
-from agent.ingest.sizes import check_batch
+from agent.ingest.sizes import MAX_VALUES, check_batch
 from agent.ingest.tags import Tag, rows_by_time, rows_of, tags_in
 from agent.ingest.times import NO_TIME, TimeReader
 from agent.ingest.topics import compile_pattern
 from agent.ingest.values import NO_VALUE_WORDS, state_in
-from agent.model.readings import MAX_FIELDS, Extent, Reading
+from agent.model.readings import MAX_FIELDS, Extent, Reading, SessionState
 
 USUAL_DEVICE = "{device|device_id|deviceId|device_name|deviceName|sensor_id|sensorId}"
 """The template for a device's name where neither the source nor the topic gives one."""
@@ -49,6 +50,8 @@ class TopicMatch(Struct, gc=False):
 
 class TagReadings(list[Reading]):
     """Marks readings that came from tags. A message may hold only the tags that changed."""
+
+    session: SessionState | None = None
 
 
 class _TagList(Struct, gc=False):
@@ -146,9 +149,11 @@ class Rule:
                 if clock_s is None or "t" not in document:
                     device = match.device or self.device_name((match.parts, document), match.stem)
                     return [Reading(device, values, time_s, clock_s=clock_s)]
+            document = with_errors_applied(document)
             return self._read_items([document], document, match, arrival_s)
         if type(document) is BareText:
             return self._read_text(document, match)
+        document = with_errors_applied(document)
         return self._read_items(self._find_items(document, match), document, match, arrival_s)
 
     def read_tags(
@@ -172,9 +177,9 @@ class Rule:
                 stated = [time] if historical or not is_one_row else [sent, time]
                 reading.clock_s, reading.time_s = self._time.of_values(stated, arrival_s)
             reading.historical = historical
-            inner = self._fields.fill(reading, row)
+            inner = self._fill_tags(reading, row)
             while inner:  # a structured tag holds a list of its members
-                inner = self._fields.fill(reading, {tag.name: tag.value for tag in inner})
+                inner = self._fill_tags(reading, {tag.name: tag.value for tag in inner})
             readings.append(reading)
         return readings if is_one_row else TagReadings([*readings, around])
 
@@ -208,6 +213,15 @@ class Rule:
         if self._needs_device:
             raise BrokenMessage("no_device", f"the payload has nothing for {self._device.text}")
         return checked_name(default)
+
+    def _fill_tags(self, reading: Reading, row: dict[str, Any]) -> list[Tag]:
+        """Adds tags to a reading. One that has MAX_VALUES takes only those with a limit."""
+        inner, limited = [], self._limited(reading.device)
+        for name, value in row.items():
+            taken = len(reading.values) + len(reading.states) + len(reading.faults)
+            if taken < MAX_VALUES or name in limited:
+                inner += self._fields.fill(reading, {name: value})
+        return inner
 
     def _find_items(self, document: Any, match: TopicMatch) -> list[Any]:
         """The parts of a payload that each give a reading: objects, bare values and tag lists."""

@@ -21,6 +21,9 @@ class SavedTables:
     def get(self, key: str) -> dict[str, str] | None:
         return self._tables.get(key)
 
+    def keys(self, prefix: str) -> list[str]:
+        return [key for key in self._tables if key.startswith(prefix)]
+
     def put(self, key: str, table: dict[str, str]) -> None:
         if self._tables.get(key) == table:
             return

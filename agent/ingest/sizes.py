@@ -3,11 +3,14 @@
 from agent.ingest.reasons import BrokenMessage
 
 MAX_PAYLOAD_BYTES = 256 * 1024
+MAX_SPARKPLUG_BYTES = 3 * 1024 * 1024
+MAX_METRICS = 20_000
+"""Sparkplug's payloads may be larger, since a birth must hold all of a device's metrics."""
 MAX_TOPIC_CHARS = 512
 MAX_DEPTH = 16
 """The most levels of objects and arrays around a value."""
 MAX_BATCH = 5000
-"""The most items in one message: objects, SenML records, lines or Sparkplug metrics."""
+"""The most items in one message: objects, SenML records, lines or times."""
 MAX_VALUES = 4000
 """The most values in one item, including those that are left out."""
 MAX_MAGNITUDE = 1e300

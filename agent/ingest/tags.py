@@ -3,14 +3,14 @@
 import math
 import re
 from collections.abc import Collection, Iterable
-from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import Any
 
 from msgspec import Struct
 
+from agent.ingest.quality import ERROR_KEYS, QUALITY_KEYS, has_good_quality
 from agent.ingest.times import TIME_KEYS, stated_time
-from agent.model.readings import MAX_NAME_CHARS
+from agent.model.readings import shortened
 
 # The keys by which gateways give a tag's name, value and so on. They are compared in lower case,
 # without underscores. Of each list, the first key that an item has is used.
@@ -20,20 +20,20 @@ _NAME_KEYS, _ADDRESS_KEYS = _NAMES.split(), _ADDRESSES.split()
 _STATION_KEYS = ("device", "deviceid", "plc", "slave", "slaveid", "serverid", "unitid")
 """Keys that name the PLC or Modbus slave. Tags of one name on two stations are different tags."""
 _VALUE_KEYS = ("value", "v", "val", "tagvalue")
+_VALUE_OR_ITS_LACK = frozenset([*_VALUE_KEYS, "isnull", "q", "statuscode", "error"])
 _TIME_KEYS = (
     "sourcetimestamp",
     *dict.fromkeys(key.lower().replace("_", "") for key in TIME_KEYS),
     "t",
 )
-_QUALITY_KEYS = ("q", "quality", "qc", "qualitycode", "statuscode", "status")
 _DESCRIPTIONS = (
     "type datatype unit units u fc function functioncode size length len count index idx offset "
     "bit scale factor decimals precision min max seq servertimestamp isnull ishistorical "
     "istransient properties metadata bn bt bu bv bver ut"
 )
 _NO_MEASUREMENT = frozenset(
-    [*_NAME_KEYS, *_ADDRESS_KEYS, *_STATION_KEYS, *_VALUE_KEYS, *_TIME_KEYS, *_QUALITY_KEYS]
-).union(_DESCRIPTIONS.split())
+    [*_NAME_KEYS, *_ADDRESS_KEYS, *_STATION_KEYS, *_VALUE_KEYS, *_TIME_KEYS, *QUALITY_KEYS]
+).union(ERROR_KEYS, _DESCRIPTIONS.split())
 """Keys of an item whose numbers describe the tag, and are no further measurements."""
 _PLAIN_PARTS = re.compile(
     r"(?<![^.])(?:d|data|values|vals|metrics|tags|readings|measurements|items|points|datapoints"
@@ -42,7 +42,6 @@ _PLAIN_PARTS = re.compile(
 )
 """Parts of the path to a tag list, such as `data.`, that are left out of its tags' names."""
 _UUID = re.compile("[0-9a-fA-F-]{24,36}")
-_BAD_TEXT = re.compile("bad|uncertain|stale|error|fail|invalid|false", re.IGNORECASE)
 SPARKPLUG_CONTROLS = re.compile(r"bdSeq\Z|(?:Node|Device) Control/")
 """Matches the metrics that run a Sparkplug session, and are no measurements."""
 
@@ -73,7 +72,7 @@ def tags_in(
         return []
     items = [(_lower_keys(item, not_names), item) for item in node if type(item) is dict]
     keyed = [keys for keys, _ in items]
-    if not any(key in keys for keys in keyed for key in (*_VALUE_KEYS, "isnull", "q")):
+    if all(_VALUE_OR_ITS_LACK.isdisjoint(keys) for keys in keyed):
         return []
     if _are_log_rows(keyed):
         return []
@@ -89,32 +88,6 @@ def by_name(node: list[Any]) -> dict[str, Any]:
             if len(names) == len(node):
                 return {name: _without(item, key) for name, item in names.items()}
     return {str(index): item for index, item in enumerate(node)}
-
-
-def with_quality_applied(node: dict[str, Any]) -> dict[str, Any]:
-    """Turns `{value, quality}` into `{value}`, with NaN for the value if the quality is bad.
-
-    The object is left as it is if the quality is a number, which may be a measurement.
-    """
-    value = "value" if "value" in node else "v"
-    quality = "quality" if "quality" in node else "q"
-    if value not in node or type(node.get(quality)) not in (bool, str):
-        return node
-    return _without(node, quality) | ({} if is_good(quality, node[quality]) else {value: math.nan})
-
-
-def is_good(key: str, quality: Any) -> bool:
-    """Whether a quality is good. Gateways number qualities differently; `key` tells the scheme."""
-    if type(quality) is str and not (quality.isdecimal() and len(quality) <= 10):
-        return not _BAD_TEXT.match(quality)
-    if type(quality) not in (str, int) and not (type(quality) is float and quality.is_integer()):
-        return quality is not False or key == "status"
-    code = int(quality)
-    if key in ("status", "statuscode"):
-        return 0 <= code < 0x4000_0000  # OPC UA: the top two bits say bad or uncertain
-    if key == "qc" and code <= 3:
-        return code >= 2  # Siemens: bad, uncertain, and two kinds of good
-    return code in (1, 100) or 192 <= code <= 255  # a flag, a percentage, or OPC DA's good range
 
 
 def rows_of(tags: list[Tag]) -> list[tuple[Any, dict[str, Any]]]:
@@ -167,26 +140,14 @@ def _item_tags(
         return []
     if station := _text(keys, _STATION_KEYS):
         name = f"{station}.{name}"
-    name, time = prefix + name, _first(keys, _TIME_KEYS)
-    value = _first(keys, _VALUE_KEYS) if _has_good_quality(keys, good) else math.nan
+    name, time = shortened(prefix + name), _first(keys, _TIME_KEYS)
+    value = _first(keys, _VALUE_KEYS) if has_good_quality(keys, good) else math.nan
     past = keys.get("ishistorical") is True
     return [Tag(name, value, time, address, past)] + [
-        Tag(f"{name}.{key}", other, time, address, past)
+        Tag(shortened(f"{name}.{key}"), other, time, address, past)
         for key, other in item.items()
         if type(other) in (int, float) and key not in used and _lower(key) not in _NO_MEASUREMENT
     ]
-
-
-def _has_good_quality(keys: dict[str, Any], good: str | None) -> bool:
-    properties = keys.get("properties")
-    if type(properties) is dict and type(properties.get("Quality")) is dict:
-        keys = {"quality": properties["Quality"].get("value")}  # Sparkplug as JSON
-    key = next((key for key in _QUALITY_KEYS if keys.get(key) is not None), None)
-    if key is None:
-        return True
-    if good is None:
-        return is_good(key, keys[key])
-    return any(fnmatchcase(str(keys[key]).lower(), glob) for glob in good.lower().split("|"))
 
 
 def _are_log_rows(items: list[dict[str, Any]]) -> bool:
@@ -198,7 +159,7 @@ def _are_log_rows(items: list[dict[str, Any]]) -> bool:
     are_uuids = all(type(each) is str and _UUID.fullmatch(each) for each in ids)
     if len(ids) < 2 or not (are_uuids or all(type(each) is int for each in ids)):
         return False
-    if any(_text(keys, _NAME_KEYS) or _first(keys, _QUALITY_KEYS) is not None for keys in items):
+    if any(_text(keys, _NAME_KEYS) or _first(keys, QUALITY_KEYS) is not None for keys in items):
         return False
     times = {_clock_s(_first(keys, _TIME_KEYS)) // 1 for keys in items}
     numbers = [] if are_uuids else sorted(keys["id"] for keys in items)
@@ -228,7 +189,7 @@ def _text(keys: dict[str, Any], wanted: Iterable[str]) -> str:
         value = keys.get(key)
         # A number under a one-letter key such as `n` may be a count, so it is no name.
         if (type(value) is str and value) or (type(value) is int and len(key) > 1):
-            return str(value)[: MAX_NAME_CHARS + 1]
+            return str(value)
     return ""
 
 

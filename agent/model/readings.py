@@ -1,5 +1,6 @@
 """What goes into the engine: messages, and the readings that they decode to."""
 
+import zlib
 from enum import Enum
 
 from msgspec import Struct
@@ -20,6 +21,14 @@ RATE_SUFFIX = " per hour"
 UNSET_CLOCK_S = 1_072_915_200
 """The start of 2004. A sensor that states an earlier time has a clock that was never set: those
 start at 1970 or 2000, or count the seconds since they were switched on."""
+
+
+def shortened(name: str) -> str:
+    """A tag's name, with a checksum in place of its middle if it is too long for a field."""
+    if len(name) <= MAX_NAME_CHARS:
+        return name
+    kept = (MAX_NAME_CHARS - 10) // 2
+    return f"{name[:kept]}~{zlib.crc32(name.encode(errors='replace')):08x}~{name[-kept:]}"
 
 
 class Message(Struct, frozen=True, gc=False):
@@ -62,6 +71,17 @@ class Reading(Struct, gc=False):
     """The sensor says that these are past values, sent late."""
 
 
+class SessionState(Struct, gc=False):
+    """What a protocol with sessions says of one device. The decoder keeps it up to date."""
+
+    is_alive: bool = False
+    """Its death would be announced, so it is alive however long it is quiet."""
+    doubt_s: float | None = None
+    """If messages may have been missed, a value that came before this UTC time may have changed."""
+    doubts_names: bool = False
+    """Its latest message was read by aliases that may have changed."""
+
+
 class Decoded(Struct, gc=False):
     """A message's readings, in time order."""
 
@@ -74,6 +94,7 @@ class Decoded(Struct, gc=False):
     """One report may come as several whole messages within this time. The last one counts."""
     by_exception: bool = False
     """Fields are sent only when they change, so one that is left out is not lost."""
+    session: SessionState | None = None
 
 
 class Ignored(Struct, gc=False):
@@ -86,6 +107,8 @@ class Ignored(Struct, gc=False):
     """The device that this message proves to be alive."""
     dead: tuple[str, ...] = ()
     """The devices that this message declares dead."""
+    session: SessionState | None = None
+    """That of the device that is `alive`."""
 
 
 class Rejected(Struct, gc=False):

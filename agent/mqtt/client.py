@@ -17,10 +17,10 @@ from paho.mqtt.client import DISCONNECT, PUBACK, PUBLISH, Client, MQTTv5
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-from agent.ingest.sizes import MAX_PAYLOAD_BYTES
+from agent.ingest.sizes import MAX_SPARKPLUG_BYTES
 
 READ_BYTES = 1 << 16
-MAX_KEPT_BYTES = MAX_PAYLOAD_BYTES + (1 << 17)
+MAX_KEPT_BYTES = MAX_SPARKPLUG_BYTES + (1 << 17)
 """A longer packet is cut to this size, and the rest is read and thrown away. What is kept is still
 too large for the decoder, so the message is counted and acknowledged like any other broken one."""
 

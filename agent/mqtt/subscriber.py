@@ -97,7 +97,8 @@ class Subscriber:
         self._qos_0_behind = 0
         """How many QoS 0 messages were read since the link last caught up."""
         self._applied: dict[str, bool] = {}
-        self._session = Session(resumed=False, began_s=0.0)
+        self.session = Session(resumed=False, began_s=0.0)
+        """The latest connection."""
 
     @property
     def unacknowledged(self) -> int:
@@ -107,7 +108,7 @@ class Subscriber:
         """Start on a new connection, to which earlier packet ids and subscriptions do not apply."""
         self._unacknowledged.clear()
         self._applied = {}
-        self._session = Session(connection.resumed, time.monotonic())
+        self.session = Session(connection.resumed, time.monotonic())
         self._packet_ids = PacketIds()
         self.optional.begin()
 
@@ -159,7 +160,7 @@ class Subscriber:
     def _hand_over(self, connection: Connection) -> None:
         if received := connection.received:
             connection.received = []
-            at_qos_1 = self._inbox.put(received, self._session)
+            at_qos_1 = self._inbox.put(received, self.session)
             for number, delivery in at_qos_1:
                 packet_id, again = delivery & ~REDELIVERED, delivery > REDELIVERED
                 skipped = self._packet_ids.skipped_before(packet_id, redelivered=again)

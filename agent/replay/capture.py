@@ -15,14 +15,14 @@ from msgspec.structs import replace
 
 from agent.config import sources
 from agent.ingest.guess import guess_sources
-from agent.ingest.sizes import MAX_PAYLOAD_BYTES
+from agent.ingest.sizes import MAX_PAYLOAD_BYTES, MAX_SPARKPLUG_BYTES
 from agent.model.clocks import GatewayTime, MonotonicSeconds
 from agent.model.readings import Message, Rejected
 from agent.replay.recording import Progress, RecordingFile
 from agent.replay.types import Account
 
-MAX_LINE_BYTES = 8 * MAX_PAYLOAD_BYTES
-"""Long enough for the largest payload, although JSON may write one of its bytes as six."""
+MAX_LINE_BYTES = 2 * MAX_SPARKPLUG_BYTES + MAX_PAYLOAD_BYTES
+"""Long enough for the largest payload, in hex or with JSON's six characters for a byte."""
 HOW_TO_CAPTURE = (
     "a capture is what `mosquitto_sub -t '#' -F %j` writes: in UTF-8, one JSON object a line,"
     " with tst, topic and payload"

@@ -1,4 +1,5 @@
 import gzip
+import signal
 import struct
 
 import pytest
@@ -102,14 +103,14 @@ def test_a_birth_is_dated_when_it_was_sent(host):
 def test_a_compressed_payload(host):
     packed = field(4, "SPBV1.0_COMPRESSED") + field(5, gzip.compress(LEVEL))
     assert fields(host.receive(DDATA, packed)) == {"Level": 70.1}
-    bomb = field(4, "SPBV1.0_COMPRESSED") + field(5, gzip.compress(bytes(1 << 20)))
+    bomb = field(4, "SPBV1.0_COMPRESSED") + field(5, gzip.compress(bytes(1 << 22)))
     assert host.receive(DDATA, bomb).reason == "too_large"
 
 
 def test_aliases_and_a_nodes_devices_survive_a_restart(host):
     host.restart()
     assert fields(host.receive(DDATA, LEVEL)) == {"Level": 70.1}
-    assert host.decoder.pop_requests() == host.decoder.problems() == []
+    assert host.requests() == [] and "is in doubt" in host.decoder.problems()[0]
     assert host.receive(NDEATH, payload(session(7))).dead == ("plant/edge", "plant/edge/tank")
 
 
@@ -140,7 +141,7 @@ def test_what_no_birth_explains_is_a_problem_until_the_next(host, before, data):
     assert host.receive(DDATA, data).reason == "unknown_alias"
     (problem,) = host.decoder.problems()
     assert "plant/edge/tank" in problem
-    assert host.decoder.pop_requests() == []
+    assert host.requests() == []
     host.receive(DBIRTH, TANK)
     assert host.decoder.problems() == []
 
@@ -155,12 +156,32 @@ def test_a_birth_is_asked_for_only_when_configured_and_not_often():
     host, asked = Listener({"preset": "sparkplug", "rebirth": True}), []
     for after_s in (0, 1, REBIRTH_EVERY_S):
         host.receive(DDATA, LEVEL, after_s=after_s)
-        asked.append(host.decoder.pop_requests())
+        asked.append(host.requests(after_s))
     assert [len(each) for each in asked] == [1, 0, 1]
     command = metric("Node Control/Rebirth", "Boolean", True, time_s=ARRIVAL_S)
     expected = field(1, int(ARRIVAL_S * 1000)) + field(2, command)
     assert asked[0] == [("spBv1.0/plant/NCMD/edge", expected)]
     assert host.receive(*asked[0][0]).reason == "command"
+
+
+def test_a_daemon_asks_for_births_when_the_broker_is_back(tmp_path):
+    sources = [{"preset": "sparkplug", "rebirth": True}]
+    with (
+        Mosquitto(tmp_path / "broker") as broker,
+        Agent(tmp_path, broker, sources=sources) as agent,
+    ):
+        with broker.client() as node:
+            node.publish_all([(NBIRTH, payload(session(7))), (DBIRTH, TANK)])
+            agent.until(lambda status: status["devices"] and not status["problems"])
+        agent.process.send_signal(signal.SIGSTOP)
+        broker.stop()
+        broker.start()
+        with broker.client("spBv1.0/+/NCMD/+") as node:
+            agent.process.send_signal(signal.SIGCONT)
+            wait_for(lambda: node.messages, agent.log)
+            agent.until(lambda status: "is in doubt" in str(status["problems"]))
+            node.publish_all([(NBIRTH, payload(session(8))), (DBIRTH, TANK)])
+            agent.until(lambda status: not status["problems"])
 
 
 def test_a_daemon_asks_for_a_birth_keeps_it_through_a_kill_and_reports_a_death(tmp_path):
@@ -182,6 +203,7 @@ def test_a_daemon_asks_for_a_birth_keeps_it_through_a_kill_and_reports_a_death(t
         node.publish(DDEATH, payload(time_s=ARRIVAL_S))
         wait_for(lambda: node.payloads("stare/#", kind="silent", state="open"), agent.log)
         agent.kill()
+        agent.configure(sources=[{"preset": "sparkplug"}])
         agent.start()
         node.publish(DDATA, payload(metric(0, "Float", 3, typed=False)))
         (incident,) = wait_for(lambda: node.payloads("stare/#", kind="limit"), agent.log)

@@ -56,6 +56,9 @@ class Listener:
             [self.source], remembered=self.stored, limited=lambda name: self.limits.get(name, ())
         )
 
+    def requests(self, after_s=0.0):
+        return self.decoder.pop_requests(message("", "", after_s=after_s).stamp)
+
     def receive(self, topic, payload, **keys):
         outcome = self.decoder.decode(message(topic, payload, **keys))
         changed = self.stored | dict(self.decoder.pop_changes())

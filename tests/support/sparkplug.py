@@ -50,9 +50,9 @@ def metric(key, kind, value, *, alias=None, typed=True, time_s=None, historical=
     return b"".join(field(*each) for each in fields) + _value(kind, value)
 
 
-def payload(*metrics, time_s=None):
+def payload(*metrics, time_s=None, seq=0):
     time_ms = time_s and int(time_s * 1000)
-    return field(1, time_ms) + b"".join(field(2, each) for each in metrics) + field(3, 0)
+    return field(1, time_ms) + b"".join(field(2, each) for each in metrics) + field(3, seq)
 
 
 def session(number):

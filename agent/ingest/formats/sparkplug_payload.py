@@ -9,15 +9,15 @@ from typing import Any
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
+from agent.ingest.quality import is_good
 from agent.ingest.reasons import BrokenMessage
-from agent.ingest.sizes import MAX_DEPTH, MAX_PAYLOAD_BYTES, too_deep
-from agent.ingest.tags import is_good
-from agent.model.readings import MAX_FIELDS
+from agent.ingest.sizes import MAX_DEPTH, MAX_METRICS, MAX_SPARKPLUG_BYTES, too_deep
+from agent.model.readings import MAX_FIELDS, shortened
 
 # The part of Sparkplug's protobuf schema that is read, as `number name type`, with * for a list.
 # Text is declared as bytes, so that a bad encoding is no error.
 _SCHEMA = {
-    "Payload": "1 timestamp uint64, 2 metrics *Metric, 4 uuid bytes, 5 body bytes",
+    "Payload": "1 timestamp uint64, 2 metrics *Metric, 3 seq uint64, 4 uuid bytes, 5 body bytes",
     "Metric": (
         "1 name bytes, 2 alias uint64, 3 timestamp uint64, 4 datatype uint32, "
         "5 is_historical bool, 7 is_null bool, 9 properties PropertySet, 10 int_value uint32, "
@@ -69,13 +69,19 @@ def parse_payload(data: bytes) -> Any:
         payload = _Payload.FromString(data)
         if payload.uuid == b"SPBV1.0_COMPRESSED":
             inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)  # gzip or deflate
-            data = inflater.decompress(payload.body, MAX_PAYLOAD_BYTES)
+            data = inflater.decompress(payload.body, MAX_SPARKPLUG_BYTES)
             if inflater.unconsumed_tail:
-                raise BrokenMessage("too_large", f"it unpacks to over {MAX_PAYLOAD_BYTES} bytes")
+                raise BrokenMessage("too_large", f"it unpacks to over {MAX_SPARKPLUG_BYTES} bytes")
             payload = _Payload.FromString(data)
     except (DecodeError, zlib.error):
         raise BrokenMessage("not_sparkplug", "the payload is not Sparkplug B") from None
+    check_metrics(len(payload.metrics))
     return payload
+
+
+def check_metrics(count: int) -> None:
+    if count > MAX_METRICS:
+        raise BrokenMessage("batch_too_long", f"{count} metrics, over the limit of {MAX_METRICS}")
 
 
 def rebirth_request(utc_s: float) -> bytes:
@@ -93,6 +99,10 @@ def text(raw: bytes) -> str:
     return raw.decode(errors="replace")
 
 
+def name_of(metric: Any) -> str:
+    return shortened(text(metric.name))
+
+
 def members(metric: Any, name: str, depth: int = 1) -> Iterator[tuple[str, Any]]:
     """The metric itself or, for an instance of a template, its members under `name/member`."""
     if depth > MAX_DEPTH:
@@ -101,7 +111,9 @@ def members(metric: Any, name: str, depth: int = 1) -> Iterator[tuple[str, Any]]
         yield name, metric
     elif not metric.template_value.is_definition:
         for member in metric.template_value.metrics:
-            yield from members(member, member.name and f"{name}/{text(member.name)}", depth + 1)
+            yield from members(
+                member, member.name and shortened(f"{name}/{text(member.name)}"), depth + 1
+            )
 
 
 def needs_datatype(metric: Any) -> bool:
