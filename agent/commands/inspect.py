@@ -21,6 +21,7 @@ from agent.ingest.decoder import Decoder, own_filters
 from agent.ingest.fields import OnLeftOut
 from agent.ingest.guess import guess_sources
 from agent.ingest.inspection import Transcript, json_line, suggested_site
+from agent.ingest.named_fields import NamedFields
 from agent.ingest.sizes import MAX_CACHE_ENTRIES
 from agent.model.errors import AgentError, UsageError
 from agent.model.readings import Message, Rejected
@@ -87,7 +88,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _decoder(site: Site, left_out: OnLeftOut = None) -> Decoder:
     """A decoder like the daemon's: a limit brings back a field that a preset leaves out."""
-    limited = lru_cache(MAX_CACHE_ENTRIES)(lambda device: site.settings_for(device).limits)
+    limited = lru_cache(MAX_CACHE_ENTRIES)(lambda device: NamedFields(site.settings_for(device)))
     return Decoder(site.sources, own_filters(site), left_out, limited=limited)
 
 

@@ -9,9 +9,18 @@ from agent.config.calendar import DatesText, closed_problems
 from agent.config.schedule import ScheduleText, schedule_problems
 from agent.config.section import Duration, Problem, Section
 from agent.model.events import Severity
+from agent.model.words import MAX_WORD_CHARS, is_among
 
 MAX_LIMITS = 32
 """The most limits that one field may have."""
+MAX_WORDS = 64
+"""The most texts under one `must_be` or `must_not_be`."""
+
+Word = Annotated[
+    str,
+    Meta(max_length=MAX_WORD_CHARS, extra_json_schema={"type": ["string", "number", "boolean"]}),
+]
+Words = Annotated[list[Word], Meta(min_length=1)]
 
 
 class Calibration(Section, frozen=True):
@@ -82,8 +91,10 @@ class Bounds(Section, frozen=True):
 class Limit(Bounds, frozen=True):
     hold: Duration = field(name="for", default=Duration(0))
     """The time outside, less the time inside since it began, at which the incident opens."""
-    must_be: bool | None = None
-    """For a state, in place of min and max."""
+    must_be: bool | Word | Words | None = None
+    """In place of min and max: a state, or the texts that are allowed. Case is ignored."""
+    must_not_be: Word | Words | None = None
+    """In place of min and max: the texts that are a fault. Case is ignored."""
     average: Duration | None = None
     """Judge the mean over this time. For a state, that is the share of time that it was on."""
     above: float | None = None
@@ -94,11 +105,32 @@ class Limit(Bounds, frozen=True):
     """The severity of its incident."""
 
     @property
+    def state(self) -> bool | None:
+        """The state that `must_be` asks for, if it names no text."""
+        return self.must_be if isinstance(self.must_be, bool) else None
+
+    @property
+    def allowed(self) -> tuple[str, ...]:
+        return _texts(self.must_be)
+
+    @property
+    def forbidden(self) -> tuple[str, ...]:
+        return _texts(self.must_not_be)
+
+    @property
+    def is_on_text(self) -> bool:
+        return bool(self.allowed or self.forbidden)
+
+    def forbids(self, text: str) -> bool:
+        is_allowed = not self.allowed or is_among(text, self.allowed)
+        return not is_allowed or is_among(text, self.forbidden)
+
+    @property
     def bounds(self) -> Bounds:
-        """The limit as bounds on a number. For `must_be`, a state counts as 0 or 1."""
-        if self.must_be is None:
+        """The limit as bounds on a number. A true state counts as 1, and so does a wrong text."""
+        if self.state is None and not self.is_on_text:
             return Bounds(self.min, self.max)
-        return Bounds(min=1.0) if self.must_be else Bounds(max=0.0)
+        return Bounds(min=1.0) if self.state else Bounds(max=0.0)
 
     @property
     def times(self) -> list[str]:
@@ -107,20 +139,29 @@ class Limit(Bounds, frozen=True):
 
     def problems(self) -> Iterator[Problem]:
         edges = [edge for edge in (self.min, self.max) if edge is not None]
-        if self.must_be is None and not edges:
-            yield "max", "there is no bound; give min, max or must_be"
-        elif self.must_be is None:
-            yield from Bounds.problems(self)
+        key = "must_be" if self.must_not_be is None else "must_not_be"
+        if self.must_be is None and self.must_not_be is None:
+            if edges:
+                yield from Bounds.problems(self)
+            else:
+                yield "max", "there is no bound; give min, max, must_be or must_not_be"
         elif edges or self.average or self.above is not None:
-            yield (
-                "must_be",
-                "this takes only for, during and severity; make the rest a new limit",
-            )
+            yield key, "this takes only for, during and severity; make the rest a new limit"
+        elif self.must_be is not None and self.must_not_be is not None:
+            yield key, "must_be already forbids all else; keep one of the two"
+        elif len(self.allowed or self.forbidden) > MAX_WORDS:
+            yield key, f"this has over {MAX_WORDS} texts; use fewer"
         if self.above is not None and not self.average:
             yield "above", "this judges a share of time, so it needs a span, such as `average: 6h`"
         elif self.above is not None and not all(0 <= edge <= 1 for edge in edges):
             yield "above", "with this, min and max are shares of time; write 0.8 for 80%"
         yield from schedule_problems("during", self.during)
+
+
+def _texts(setting: bool | str | list[str] | None) -> tuple[str, ...]:
+    if isinstance(setting, list):
+        return tuple(setting)
+    return (setting,) if isinstance(setting, str) else ()
 
 
 class DeviceSettings(Section, frozen=True):
@@ -161,3 +202,7 @@ class DeviceSettings(Section, frozen=True):
         yield from closed_problems(self.closed)
         if any(len(self.limits_of(name)) > MAX_LIMITS for name in self.limits):
             yield "limits", f"a field has over {MAX_LIMITS} limits here; use fewer"
+        for name in self.limits:
+            if len({limit.is_on_text for limit in self.limits_of(name)}) > 1:
+                advice = "write each as text, in a list such as `must_be: [ON]`"
+                yield "limits", f"{name!r} has limits on its text and on its value; {advice}"

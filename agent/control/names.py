@@ -74,7 +74,7 @@ def known_fields(device: DeviceView) -> list[str]:
     and is left out.
     """
     stale = {field for field, good in device.stale.items() if good}
-    return sorted(stale.union(device.values, device.states))
+    return sorted(stale.union(device.values, device.states, device.texts))
 
 
 def _composed(name: str) -> str:

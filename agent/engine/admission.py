@@ -10,14 +10,15 @@
 A *stranger* has no place. Only its `Liveness` is kept, so that it can show that it is regular.
 """
 
+import re
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import islice
 
 from agent.engine.cadence import MIN_ALLOWANCE_S, alike
 from agent.engine.device import Device
 from agent.engine.liveness import LAPSE_GAPS, Liveness
-from agent.model.clocks import DAY_S, LONG_AGO, WEEK_S, GatewayTime, MonotonicSeconds
+from agent.model.clocks import DAY_S, HOUR_S, LONG_AGO, WEEK_S, GatewayTime, MonotonicSeconds
 
 ESTABLISHED_S = 1800.0
 """A device is regular only if it has been heard over this long, which is twice as long as a phone
@@ -37,6 +38,10 @@ CANDIDATES = 8
 """How many newcomers a stranger is compared with, so that a crowd costs the same on any site."""
 MAX_GONE_S = WEEK_S
 """An established device that has been silent for this long is gone, however long it was known."""
+NEW_ID_WITHIN_S = HOUR_S
+"""The longest pause between the last message under one radio id, and the first under the next."""
+_RADIO_ID = re.compile(r"(?<=./)[a-fA-F]*[0-9][0-9a-fA-F]*\Z")
+"""The end of a name such as `Nexus-TH/1/147`, which the sensor may draw afresh when it restarts."""
 
 
 class Admission:
@@ -113,18 +118,24 @@ class Admission:
             self._strangers.popitem(last=False)
 
 
-def successor_of(device: Device, devices: Iterable[Device]) -> Device | None:
-    """The same sensor under its next id: it began as this one ended, with its fields and pace."""
-    liveness, fields = device.liveness, device.fields.values().keys()
-    gap_s = liveness.cadence.usual_s()
-    for other in devices:
-        if (
-            0 < other.liveness.first_s - liveness.last_s < 2 * gap_s
-            and (other.source, other.fields.values().keys()) == (device.source, fields)
-            and alike(other.liveness.cadence.usual_s(), gap_s)
-        ):
-            return other
-    return None
+def follows(later: Device, earlier: Device) -> bool:
+    """Whether one device is the other under its next id: it began as that ended, with its fields.
+
+    Two names that differ only in a radio id may lie NEW_ID_WITHIN_S apart, and the id may have
+    come up before. Any others must carry on at the same pace.
+    """
+    before, after = earlier.liveness, later.liveness
+    if not 0 < after.run_s - before.last_s < max(NEW_ID_WITHIN_S, 2 * before.cadence.last_s):
+        return False
+    if (later.source, later.fields.values().keys()) != (
+        earlier.source,
+        earlier.fields.values().keys(),
+    ):
+        return False
+    if _RADIO_ID.sub("", later.name) == _RADIO_ID.sub("", earlier.name):
+        return True
+    gap_s = before.cadence.usual_s()
+    return 0 < after.first_s - before.last_s < 2 * gap_s and alike(after.cadence.usual_s(), gap_s)
 
 
 def is_passing(device: Device) -> bool:
@@ -135,7 +146,7 @@ def is_passing(device: Device) -> bool:
     liveness, settings = device.liveness, device.settings
     is_configured = device.is_named or settings.limits or settings.silent_after is not None
     brief_s = DAY_S if liveness.has_predecessor else ESTABLISHED_S
-    return not is_configured and liveness.span_s < brief_s
+    return not is_configured and liveness.present_s < brief_s
 
 
 def is_present(device: Device, now_s: MonotonicSeconds) -> bool:

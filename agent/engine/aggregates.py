@@ -180,6 +180,12 @@ class Aggregates:
         self, name: str, value: float, time_s: UtcSeconds, before: StandingValue | None
     ) -> None:
         each = self._aggregate_at(name, time_s)
+        if checks := self._limits.get(name):
+            each.outside += any(check.breaks(value, time_s, time_s) for check in checks)
+        last = before.value if before else None
+        if name in self._device.fields.texts:
+            # The history keeps only whether a text breaks any limit, and not which.
+            value, last = min(value, 1.0), last and min(last, 1.0)
         count = each.count = each.count + 1
         # Before the first reading, `min` and `max` are NaN, which fails every comparison.
         if not value >= each.min:
@@ -188,11 +194,9 @@ class Aggregates:
             each.max = value
         if not each.seconds:
             each.mean += (value - each.mean) / count
-        each.movement += (abs(value - before.value if before else 0.0) - each.movement) / count
-        if value and before and not before.value:
+        each.movement += (abs(0.0 if last is None else value - last) - each.movement) / count
+        if value and last == 0:
             each.starts += 1
-        if checks := self._limits.get(name):
-            each.outside += any(check.breaks(value, time_s, time_s) for check in checks)
 
     def _count_time(
         self,
@@ -216,14 +220,15 @@ class Aggregates:
         if listening_s > counted.device_s:
             time_s += listening_s - counted.device_s
         value, measured_s = standing.value, standing.measured_s
-        checks = [each for each in self._limits.get(name, ()) if not each.bounds.holds(value)]
+        checks = [each for each in self._limits.get(name, ()) if not each.allows(value)]
+        level = min(value, 1.0) if name in self._device.fields.texts else value
         while time_s < end_s:
             each = self._aggregate_at(name, time_s)
             change_s = min(check.schedule_change_s(time_s) for check in checks) if checks else inf
             next_s = UtcSeconds(min(end_s, each.start_s + QUARTER_S, change_s))
             seconds = next_s - time_s
             each.seconds += seconds
-            each.mean += (value - each.mean) * (seconds / each.seconds)
+            each.mean += (level - each.mean) * (seconds / each.seconds)
             if value:
                 each.on_s += seconds
             if checks and any(check.breaks(value, measured_s, time_s) for check in checks):

@@ -30,6 +30,7 @@ from agent.engine.wording import Wording
 from agent.model.aggregates import Aggregate
 from agent.model.arrays import unpack
 from agent.model.clocks import (
+    DAY_S,
     HOUR_S,
     LONG_AGO,
     MINUTE_S,
@@ -42,7 +43,7 @@ from agent.model.clocks import (
     UtcSeconds,
 )
 from agent.model.events import KINDS, LEARNED, Resolution
-from agent.model.readings import MAX_FIELDS, RATE_SUFFIX, Decoded, Reading
+from agent.model.readings import MAX_FIELDS, RATE_SUFFIX, Battery, Decoded, Reading
 from agent.model.views import DeviceLimits
 
 FORGET_AFTER_READINGS = 1000
@@ -101,6 +102,7 @@ class Device:
         # only a sensor's own clock can tell how much time has passed.
         has_booted = abs(shift_s - stopped_s) > JITTER_S
         unsure_s = self.clock.resumed_s if has_booted and not self.clock.last else LONG_AGO
+        self.battery = stored.battery
         self.duplicates = Duplicates(stored.checksums)
         self.fields = fields = Fields(
             stored.fields, stored.message_gaps, stored.heard_s, stopped_s, unsure_s
@@ -169,14 +171,15 @@ class Device:
         self.aggregates.skip_silence(sample.time)
 
         # Each value is checked as it comes.
-        if not self.fields.are_familiar(news):
+        sample = self.limits.with_texts(sample) if self.limits.of_texts else sample
+        if not self.fields.are_familiar(sample.reading):
             sample = self.admit_fields(sample, now)
         self.fields.mark_heard(sample, topic, message.settle_s)
         sample = self.sensor_faults.validate(sample)
         if self.fields.absent or self.incidents.current:
             self.sensor_faults.check_presence(sample, message.by_exception)
-        if self.limits.checks:
-            self.limits.check(sample)
+        if self.limits.checks or news.battery:
+            self._check_limits(sample)
 
         # The models need all of a reading's values together.
         for row in self.joiner.add(sample, message.settle_s, self.fields.by_name, now.mono_s):
@@ -185,6 +188,12 @@ class Device:
             self._forget_at_row = self.joiner.rows + FORGET_AFTER_READINGS
             self._forget_absent(sample.time.utc_s - FORGET_AFTER_S, sample.time)
         return True
+
+    def _check_limits(self, sample: Sample) -> None:
+        if self.limits.checks:
+            self.limits.check(sample)
+        if sample.reading.battery and not sample.is_late:
+            self._check_battery(sample.reading.battery, sample.time)
 
     def _take_joined(self, row: Joined, when: DeviceTime, now: GatewayTime) -> None:
         """The end of `take`. It stands apart because a deadline can complete a reading too."""
@@ -206,8 +215,8 @@ class Device:
                 self._drop_from_models(name, row.time)
             anomalies, learn = self.anomalies, not incidents.muted
             is_normal = not anomalies.is_abnormal
-            # An alarm has its limit. An older reading cannot show that a fault is over.
-            states = [name for name in measured.states if name not in fields.alarms]
+            # An alarm or a text has its limit. An older reading cannot show that a fault is over.
+            states = [n for n in measured.states if not (n in fields.alarms or n in fields.texts)]
             if is_normal or not row.is_backlog:
                 anomalies.observe(measured.numbers, states, row.time.utc_s, learn=learn)
                 anomalies.check(measured.numbers, row.time, now)
@@ -226,7 +235,7 @@ class Device:
         if self.incidents.current:
             self.incidents.clear("silent", "", "recovered", self.clock.at(now))
 
-    def take_sign_of_life(self, now: GatewayTime) -> None:
+    def take_sign_of_life(self, now: GatewayTime, battery: Battery | None) -> None:
         """A message has shown that the device is alive, but had none of its fields."""
         self.mark_alive(self.source, now)
         self.touch()
@@ -234,6 +243,20 @@ class Device:
         self.aggregates.skip_silence(self.clock.dated_at(now))
         self.fields.mark_heard(sample, None)
         self.sensor_faults.check_presence(sample, self.liveness.by_exception)
+        if battery:
+            self._check_battery(battery, sample.time)
+
+    def _check_battery(self, said: Battery, when: DeviceTime) -> None:
+        """A limit of the user's own on the battery takes the place of the preset's warning.
+
+        A radio sensor on a weak battery may keep changing its id. Only its first id warns of that.
+        """
+        liveness = self.liveness
+        is_passing = liveness.has_predecessor and not self.is_named and liveness.present_s < DAY_S
+        if said.field in self.settings.limits:
+            self.battery.end(self.incidents, "reconfigured", when)
+        else:
+            self.battery.check(said, self.incidents, when, self.is_established and not is_passing)
 
     def recall_heard(self, time_s: UtcSeconds) -> None:
         """The device was still heard at this time, so a silence cannot have begun before it."""
@@ -371,7 +394,10 @@ class Device:
         is_own_schedule = "mute_during" in site.devices.get(self.name, ())
         self.mute.by_schedule = ActiveMute(SCHEDULED, silences_alarms=is_own_schedule)
         self.mute.update(when)
+        self._forget_retyped(when)
         self._follow_fields(when)
+        for name in self.fields.texts & self.aggregates.standing.keys():
+            self.aggregates.standing[name].value = self.fields.by_name[name].value or 0.0
         self.sensor_faults.configure(settings.valid, when)
         if settings.silence_is_off:
             self.incidents.end(self.incidents.of_kind("silent"), "reconfigured", when)
@@ -449,20 +475,37 @@ class Device:
     def admit_fields(self, sample: Sample, now: GatewayTime) -> Sample:
         """Add the sample's new fields as far as there is room, and leave out the others."""
         fields, settings, reading = self.fields, self.settings, sample.reading
+        for name in reading.alarms.keys() & (fields.known - fields.states):
+            # An earlier release read this alarm as a number.
+            if fields.by_name[name].value is not None:
+                self.forget_field(name, "reconfigured", sample.time)
         if len(fields.known) >= MAX_FIELDS and not reading.values.keys() <= fields.known:
             self._forget_absent(NEVER, sample.time)
-        before = len(fields.known), len(fields.states), len(fields.alarms)
+        before = self._field_kinds()
         wanted = sum(name not in fields.known for name in (*sample.values, *sample.faults))
-        room = self._memory.room_for_fields(self.name, before[0], wanted, settings.detect)
+        room = self._memory.room_for_fields(self.name, len(fields.known), wanted, settings.detect)
         configured = {*settings.limits, *settings.valid, *self.limits.fields}
         sample, refused = fields.admit(sample, configured, room)
         self._output.counts.refused_fields += len(refused)
         if refused or self.refused_fields:
             names = (self.refused_fields | refused) - fields.known
             self.refused_fields = set(sorted(names)[:MAX_FIELDS])
-        if before != (len(fields.known), len(fields.states), len(fields.alarms)):
+        if before != self._field_kinds():
             self._follow_fields(sample.time)
         return sample
+
+    def _field_kinds(self) -> object:
+        """A value that differs when the limits must be made afresh for the device's fields."""
+        fields = self.fields
+        conditions = {name: fields.by_name[name].condition for name in fields.alarms}
+        return len(fields.known), len(fields.states), conditions
+
+    def _forget_retyped(self, when: DeviceTime) -> None:
+        """Forget each field that has gained or lost a limit on its text, which changes its type."""
+        for name, field in list(self.fields.by_name.items()):
+            is_on_text = any(limit.is_on_text for limit in self.settings.limits_of(name))
+            if field.value is not None and is_on_text != (field.text is not None):
+                self.forget_field(name, "reconfigured", when)
 
     def _follow_fields(self, when: DeviceTime) -> None:
         """Bring the limits and the memory estimate in line with the fields and the settings."""
@@ -506,6 +549,7 @@ class Device:
             self.throttle.stored_times(),
             self.throttle.digest,
             self.duplicates.stored(),
+            self.battery,
         )
 
     def stored_models(self, now: GatewayTime) -> StoredModels:

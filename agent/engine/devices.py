@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from agent.config.detection import DeviceSettings
 from agent.config.site import Site
+from agent.engine import battery
 from agent.engine.admission import Admission, is_present
 from agent.engine.checkpoint import Checkpoints
 from agent.engine.deadlines import Deadlines
@@ -94,7 +95,7 @@ class Devices:
         """Give a place to the unknown device that sent this reading, if it can have one."""
         name, site, memory = reading.device, self.site, self._memory
         settings, count = settings_for(site, name), len(self.by_name)
-        sent = reading.values.keys() | reading.states.keys()
+        sent = reading.values.keys() | reading.states.keys() | reading.texts.keys()
         has_limit = bool(reading.alarms) or any(
             each in sent or each.removesuffix(RATE_SUFFIX) in sent for each in settings.limits
         )
@@ -201,6 +202,11 @@ class Devices:
             for field, topic in sorted(topics.items()):
                 if topic and not decoder.reads(topic, name, field):
                     device.forget_field(field, "reconfigured", device.clock.at(now))
+            low = device.incidents.find_unresolved("limit", battery.SUBJECT)
+            if low and not decoder.reads(
+                device.topic or "", name, low.fields[0].name, as_battery=True
+            ):
+                device.battery.end(device.incidents, "reconfigured", device.clock.at(now))
             # A field that was refused for lack of memory, or now has a limit, may find room now.
             device.refused_fields = {
                 field

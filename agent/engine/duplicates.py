@@ -65,7 +65,7 @@ class Duplicates:
             # Some devices tell one change in two shapes of message.
             self._burst = replace(said, values=said.values | reading.values)
             values = {name: x for name, x in reading.values.items() if said.values.get(name) != x}
-            is_news = values or reading.faults or reading.states
+            is_news = values or reading.faults or reading.states or reading.texts
             return replace(reading, values=values) if is_news else None
         self._burst, self._burst_s = reading, now_s
         return reading
@@ -98,7 +98,10 @@ class Duplicates:
             or sensor_time_s(last) != sensor_time_s(reading)
         ):
             return False
-        before, now = last.values | last.states, reading.values | reading.states
+        before, now = (
+            last.values | last.states | last.texts,
+            reading.values | reading.states | reading.texts,
+        )
         return any(before.get(name, value) != value for name, value in now.items())
 
     def _keeps_pace(self, stated_s: float, now_s: MonotonicSeconds) -> bool:
@@ -117,7 +120,8 @@ class Duplicates:
 
 
 def _content(reading: Reading) -> tuple[object, ...]:
-    return reading.values, reading.states, reading.faults
+    states = reading.states | reading.texts if reading.texts else reading.states
+    return reading.values, states, reading.faults
 
 
 def _checksum(readings: Sequence[Reading]) -> int:

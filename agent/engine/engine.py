@@ -33,12 +33,13 @@ from agent.engine.views import (
     unwatched_fields,
 )
 from agent.ingest.decoder import RETAINED, Decoder, own_filters
+from agent.ingest.named_fields import NOTHING_NAMED, NamedFields
+from agent.ingest.units import reject_impossible
 from agent.model.aggregates import QUARTER_S, Aggregate
 from agent.model.arrays import pack
 from agent.model.clocks import NEVER, GatewayTime, MonotonicSeconds, UtcSeconds
 from agent.model.events import Event, Incident, Withheld
 from agent.model.readings import (
-    RATE_SUFFIX,
     UNSET_CLOCK_S,
     Decoded,
     Ignored,
@@ -139,8 +140,12 @@ class Engine:
         if isinstance(found, Rejected):
             tally(self.counts.rejected, found.reason)
             return found
-        found.take(replace(reading, time_s=None), _TABLE_ROW, None, now)
-        self._after_reading(found)
+        reading = replace(reading, time_s=None)
+        if reading.values and min(reading.values.values()) < 0:
+            reading.values = dict(reading.values)
+            reject_impossible(reading, found.settings)
+        found.take(reading, _TABLE_ROW, None, now)
+        self._after_reading(found, now)
         return None
 
     def _take(
@@ -156,7 +161,8 @@ class Engine:
         device = self._by_name.get(reading.device)
         if device is None:
             limited = self._limited_fields(reading.device)
-            if not (reading.values or reading.states or real_faults(reading, (), limited)):
+            has_values = reading.values or reading.states or reading.texts
+            if not (has_values or real_faults(reading, (), limited)):
                 return None
             if isinstance(admitted := self._devices.admit(reading, message.source, now), Rejected):
                 return admitted
@@ -166,7 +172,7 @@ class Engine:
             reading = replace(reading, clock_s=None)
         if not device.take(reading, message, topic, now, batch, is_counted):
             return _DUPLICATE
-        self._after_reading(device)
+        self._after_reading(device, now)
         return None
 
     def _take_batch(
@@ -206,17 +212,19 @@ class Engine:
     def _take_signs(self, ignored: Ignored, now: GatewayTime) -> None:
         """A message with no reading may still show that devices are alive or dead."""
         if (device := self._by_name.get(ignored.alive or "")) and device.liveness.messages:
-            device.take_sign_of_life(now)
+            device.take_sign_of_life(now, ignored.battery)
             self._deadlines.wake_by(
                 device.name, min(device.due_s, self._silence.earliest_s(device))
             )
         for device in filter(None, map(self._by_name.get, ignored.dead)):
             self._silence.report_death(device, now)
 
-    def _after_reading(self, device: Device) -> None:
+    def _after_reading(self, device: Device, now: GatewayTime) -> None:
         """Establish a device that has earned it, and wake it as soon as `_wake` may have work."""
         if not device.is_established:
             self._devices.admission.establish(device)
+            if device.is_established:
+                self._silence.retire_former_ids(device, now)
         silent_s = self._silence.earliest_s(device)
         aggregates_s = device.liveness.last_s + QUARTER_S
         self._deadlines.wake_by(device.name, min(device.due_s, silent_s, aggregates_s))
@@ -331,17 +339,15 @@ class Engine:
 
     def _start_decoder(self, site: Site, now: GatewayTime) -> None:
         @lru_cache(maxsize=4096)
-        def limited_fields(device: str) -> Container[str]:
-            """The fields that a device's limits need. The decoder reads these whatever else."""
-            limits = self._devices.settings_for(device).limits
-            return frozenset((*limits, *(name.removesuffix(RATE_SUFFIX) for name in limits))) or ()
+        def limited_fields(device: str) -> NamedFields:
+            return NamedFields(self._devices.settings_for(device))
 
         self._limited_fields = limited_fields
         self._decoder = Decoder(
             site.sources,
             own_filters(site),
             remembered=self._checkpoints.sources,
-            limited=limited_fields if site.devices else lambda device: (),
+            limited=limited_fields if site.devices else lambda device: NOTHING_NAMED,
         )
         self._devices.follow_sources(self._decoder, now)
 

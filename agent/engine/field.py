@@ -18,6 +18,7 @@ from agent.engine.debounce import Debounce
 from agent.engine.excursion import Excursion
 from agent.engine.sample import Sample
 from agent.model.clocks import DeviceSeconds, DeviceTime, UtcSeconds
+from agent.model.events import Condition
 from agent.model.readings import MAX_FIELDS, RATE_SUFFIX, Reading
 
 SILENCE_S = 600.0
@@ -62,7 +63,12 @@ class Field(Struct, gc=False):
     topic: str | None = None
     """The topic on which it last came, or None in a table."""
     value: float | None = None
-    """The latest good value, which stands until the next. A state is 0 or 1."""
+    """The latest good value, which stands until the next. A state is 0 or 1. For a text, this has
+    one bit for each of the field's limits that it breaks."""
+    text: str | None = None
+    """The latest text of a state that has a limit on its text."""
+    condition: Condition | None = None
+    """The danger that an alarm reports. Format 2 did not keep it."""
     changed_s: UtcSeconds | None = None
     """When a state last changed."""
     retained: float | None = None
@@ -99,7 +105,7 @@ class Field(Struct, gc=False):
 
     def hold(self, value: float, time_s: UtcSeconds) -> None:
         """Let this value stand."""
-        if self.kind != "number" and self.value not in (None, value):
+        if self.kind != "number" and self.text is None and self.value not in (None, value):
             self.changed_s = time_s
         self.value = value
 
@@ -161,6 +167,7 @@ class Fields:
         """The fields that have come."""
         self.states = {name for name in self.known if fields[name].kind != "number"}
         self.alarms = {name for name in self.states if fields[name].kind == "alarm"}
+        self.texts = {name for name in self.states if fields[name].text is not None}
         self.absent: list[str] = []
         """The fields that the latest message lacked."""
         self.messages = messages
@@ -195,6 +202,7 @@ class Fields:
         self.known.discard(name)
         self.states.discard(name)
         self.alarms.discard(name)
+        self.texts.discard(name)
         self.absent = [each for each in self.absent if each != name]
         self.by_name.pop(name, None)
 
@@ -204,7 +212,10 @@ class Fields:
         if reading.faults or not (numbers <= self.known and self.states.isdisjoint(numbers)):
             return False
         return not reading.states or all(
-            name in self.states and self.by_name[name].kind == _state_kind(name, reading)
+            name in self.states
+            and (name in reading.texts) == (name in self.texts)
+            and (name in self.alarms) == (name in reading.alarms)
+            and self.by_name[name].condition == reading.alarms.get(name)
             for name in reading.states
         )
 
@@ -232,6 +243,11 @@ class Fields:
             faults = tuple(name for name in faults if name not in refused)
         for name in values:
             self._set_kind(name, _state_kind(name, reading) if name in reading.states else "number")
+            field = self.by_name[name]
+            field.condition = reading.alarms.get(name)
+            if name in reading.texts and field.text is None:
+                field.text = reading.texts[name]
+                self.texts.add(name)
         for name in faults:
             if name not in known:
                 self._set_kind(name, "number")
@@ -243,8 +259,9 @@ class Fields:
         Messages within `settle_s` of each other are one report, with no gap between them.
         """
         gap_s = self._count_gap(sample.time.device_s)
-        values, texts = sample.values, sample.reading.texts
-        others = (*sample.faults, *self.states.intersection(texts)) if texts else sample.faults
+        values, others = sample.values, sample.faults
+        if undecided := sample.reading.undecided:
+            others += tuple(self.states.intersection(undecided))
         self.absent = []
         for name, field in self.by_name.items():
             if name not in values and name not in others:
@@ -262,6 +279,15 @@ class Fields:
         if sample.after_clock_step:
             self._clock_step_s = sample.time.device_s
 
+    def hold_texts(self, sample: Sample) -> None:
+        """Let the sample's texts stand, unless newer ones have come."""
+        for name, text in sample.reading.texts.items():
+            if name in sample.values and not sample.is_backlog:
+                field = self.by_name[name]
+                if (field.text or "").casefold() != text.casefold():
+                    field.changed_s = sample.time.utc_s
+                field.text = text
+
     def hold(self, row: Joined, wanted_rates: Container[str], calibration: int) -> Measured:
         """Let a joined reading's values stand, and measure its counters' rates.
 
@@ -274,7 +300,10 @@ class Fields:
                 field.counter = self._awaited_counters.pop(name, None) or Counter()
             if field.value is None or not row.is_backlog:
                 field.hold(value, row.time.utc_s)
-            (measured.numbers if field.kind == "number" else measured.states)[name] = value
+            if field.kind == "number":
+                measured.numbers[name] = value
+            else:
+                measured.states[name] = 1.0 if value else 0.0
             if field.counter or name in wanted_rates:
                 counted.append((name, field))
             else:

@@ -27,6 +27,7 @@ from agent.engine.wording import Wording
 from agent.model.clocks import DAY_S, NEVER, DeviceSeconds, DeviceTime, UtcSeconds
 from agent.model.events import (
     LEARNED,
+    Condition,
     Culprit,
     Incident,
     Kind,
@@ -67,7 +68,8 @@ def subject_of(field: Culprit, device: str) -> str:
 class OpenIncident(Struct, eq=False):
     """An incident until it resolves. It is stored as it is.
 
-    A check fills in the first eight attributes to report a fault, and the tracker keeps the rest.
+    A check fills in the first eight attributes and `condition` to report a fault. The tracker keeps
+    the rest.
     """
 
     kind: Kind
@@ -101,6 +103,8 @@ class OpenIncident(Struct, eq=False):
     """How it will resolve. It has recovered only if each of its subjects has."""
     last_values: dict[str, float] = {}
     """The values with which its fields cleared."""
+    condition: Condition | None = None
+    """What the device reports, in the incident of an alarm or a low battery."""
 
     @property
     def message(self) -> Incident | None:
@@ -488,6 +492,7 @@ class IncidentTracker:
             fields=incident.fields,
             peak=UNSET if incident.peak is None else incident.peak,
             unit=self._unit(incident.fields),
+            condition=incident.condition or UNSET,
             label=wording.label or UNSET,
             asset=wording.asset or UNSET,
         )
@@ -512,7 +517,9 @@ class IncidentTracker:
             # The wall clock may have been set back since the fault began.
             until=max(utc(min(until.utc_s, time_s)), opened.since) if until else UNSET,
             lasted_s=lasted_s,
-            summary=self.wording.closing(incident.kind, how, fields, lasted_s, cause),
+            summary=self.wording.closing(
+                incident.kind, how, fields, lasted_s, cause, incident.condition
+            ),
             fields=fields,
             peak=UNSET if incident.peak is None else incident.peak,
         )

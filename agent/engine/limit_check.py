@@ -32,6 +32,7 @@ from agent.model.clocks import (
     DeviceTime,
     UtcSeconds,
 )
+from agent.model.events import Condition
 from agent.model.views import LimitView
 
 CLEAR_SHARE = 0.05
@@ -104,6 +105,12 @@ class LimitCheck:
         self.limit = limit
         self.bounds = limit.bounds
         self.is_state = False
+        self.bit = 0
+        """For a limit on text, the bit of the field's value that says that the text breaks it."""
+        self.text = ""
+        """For a limit on text, the text that was last checked."""
+        self.condition: Condition | None = None
+        """The danger that the field reports, if it is an alarm."""
         self.state: LimitState | None = None
         """The state as of the last reading."""
         self.due_s: DeviceSeconds = NEVER
@@ -138,7 +145,8 @@ class LimitCheck:
     def view(self) -> LimitView:
         limit = self.limit
         times = float(limit.hold), float(limit.average or 0), ", ".join(limit.times)
-        return LimitView(limit.min, limit.max, limit.must_be, limit.above, *times, limit.severity)
+        bounds = limit.min, limit.max, limit.state, limit.above
+        return LimitView(*bounds, *times, limit.severity, limit.allowed, limit.forbidden)
 
     @property
     def is_outside(self) -> bool:
@@ -155,14 +163,20 @@ class LimitCheck:
         """A time before which the answer of `applies_at` does not change."""
         return self._schedule.next_check_s(time_s) if self._schedule else inf
 
+    def allows(self, value: float) -> bool:
+        """Whether a field's value is inside a limit that has no average."""
+        return not int(value) & self.bit if self.bit else self.bounds.holds(value)
+
     def breaks(self, value: float, measured_s: UtcSeconds, time_s: UtcSeconds) -> bool:
         """Whether a value that was measured at one time, and stands at another, is outside then."""
-        if self.bounds.holds(value) or not self.applies_at(time_s):
+        if self.allows(value) or not self.applies_at(time_s):
             return False
         return self.applies_at(measured_s) or not self._cadence.is_steady()
 
     def counted_as(self, value: float) -> float:
-        """If the limit has the setting `above`, a value counts only as on (1) or off (0)."""
+        """A value counts only as 1 or 0 if the limit has the setting `above`, or is on text."""
+        if self.bit:
+            return float(not self.allows(value))
         return value if self.limit.above is None else float(value > self.limit.above)
 
     # Values and time
@@ -201,6 +215,8 @@ class LimitCheck:
 
     def check_value(self, value: float, sample: Sample) -> None:
         value, now = self.counted_as(value), sample.time
+        if self.bit:
+            self.text = sample.reading.texts[self.field]
         if sample.is_late and (incident := self.incident):
             # An older reading cannot show that the fault is over, but it may show when it ended.
             if now.utc_s < incident.since.utc_s:
@@ -420,13 +436,20 @@ class LimitCheck:
 
     def _fault(self, compared: float, excursion: Excursion) -> OpenIncident:
         culprit = limit_wording.culprit(self.field, compared, self.bounds)
-        what = limit_wording.describe(culprit, self.limit, self.is_state, self._incidents.wording)
+        limit, condition = self.limit, None
+        if limit.is_on_text:
+            what = limit_wording.describe_text(self.field, self.text, limit)
+        elif self.condition and limit.state is False:
+            condition = self.condition
+            what = limit_wording.describe_alarm(self.field, condition)
+        else:
+            what = limit_wording.describe(culprit, limit, self.is_state, self._incidents.wording)
         side = side_of(compared, self.bounds)
         # Neither a state nor a share of the time has a peak in a unit.
         is_share = self.is_state or self.limit.above is not None
         peak = None if is_share else excursion.including(compared).peak(side)
-        severity, since = self.limit.severity, excursion.since
-        return OpenIncident("limit", severity, what, since, [culprit], [self.subject], side, peak)
+        found = what, excursion.since, [culprit], [self.subject], side, peak
+        return OpenIncident("limit", limit.severity, *found, condition=condition)
 
     def _note_period(self, time_s: UtcSeconds) -> None:
         if self._schedule:

@@ -5,10 +5,11 @@ from itertools import count
 from math import inf
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from agent.config.calendar import Calendar
 from agent.config.detection import Bounds, DeviceSettings, Limit
+from agent.engine import battery
 from agent.engine.cadence import Cadence
 from agent.engine.field import Fields
 from agent.engine.incidents import IncidentTracker
@@ -18,6 +19,7 @@ from agent.model.clocks import NEVER, DeviceSeconds, DeviceTime
 from agent.model.events import Resolution, Severity
 from agent.model.readings import RATE_SUFFIX
 from agent.model.views import LimitView
+from agent.model.words import as_text
 
 _ALARM = Limit(must_be=False)
 """The limit that an alarm, such as a leak, has unless the site file gives it another."""
@@ -46,6 +48,8 @@ class Limits:
         self.checks: list[LimitCheck] = []
         self.of_readings: dict[str, list[LimitCheck]] = {}
         """By field, the checks that compare single readings, and no average."""
+        self.of_texts: dict[str, list[LimitCheck]] = {}
+        """By field, the checks that compare its text."""
         self.fields: set[str] = set()
         """The fields that the limits need, by the names under which the device sends them."""
         self.rates: set[str] = set()
@@ -64,6 +68,7 @@ class Limits:
         limits |= {name: settings.limits_of(name) for name in settings.limits}
         self.checks = []
         self.of_readings.clear()
+        self.of_texts.clear()
         for name, of_field in limits.items():
             field = fields.get(self._sent_as(name))
             cadence = field.cadence if field else Cadence()
@@ -72,6 +77,9 @@ class Limits:
             ]
             for check in checks:
                 check.is_state = name in self._fields.states or check.limit.must_be is not None
+                check.condition = field.condition if field else None
+            if of_field[0].is_on_text:
+                self._compare_text(name, checks)
             self._carry_on(checks, [each for each in before if each.field == name], now)
             self.checks += checks
             self.of_readings[name] = [check for check in checks if not check.limit.average]
@@ -89,6 +97,22 @@ class Limits:
                 check.start_from(LimitState(value, now.device_s), now)
         self._update_due()
 
+    def with_texts(self, sample: Sample) -> Sample:
+        """The sample with a state for each field whose text has a limit, whatever type it came as.
+
+        The state's value has one bit for each of the field's limits that the text breaks.
+        """
+        reading, values = sample.reading, dict(sample.values)
+        numbers, states, texts = dict(reading.values), dict(reading.states), {}
+        for name in self.of_texts:
+            sent = reading.texts.get(name, states.get(name, numbers.pop(name, None)))
+            if sent is not None:
+                text = texts[name] = sent if isinstance(sent, str) else as_text(sent)
+                values[name] = self._broken_by(name, text)
+                states[name] = bool(values[name])
+        reading = replace(reading, values=numbers, states=states, texts=texts)
+        return replace(sample, reading=reading, values=values)
+
     def catch_up(self, now: DeviceTime) -> None:
         """Before a buffered reading, pass the deadlines that would have come before it live."""
         for check in self.checks:
@@ -96,6 +120,8 @@ class Limits:
                 check.catch_up(now)
 
     def check(self, sample: Sample) -> None:
+        if sample.reading.texts:
+            self._fields.hold_texts(sample)
         for check in self.checks:
             if (value := sample.values.get(check.field)) is not None:
                 check.check_value(value, sample)
@@ -178,6 +204,18 @@ class Limits:
                     found.append((excursion.highest, high))
         return found
 
+    def _compare_text(self, name: str, checks: list[LimitCheck]) -> None:
+        """Give each of a field's checks its bit, and compare the text that stands afresh."""
+        self.of_texts[name], field = checks, self._fields.by_name.get(name)
+        for place, check in enumerate(checks):
+            check.is_state, check.bit = True, 1 << place
+            check.text = (field and field.text) or ""
+        if field and field.text is not None and field.value is not None:
+            field.value = self._broken_by(name, field.text)
+
+    def _broken_by(self, name: str, text: str) -> float:
+        return float(sum(check.bit for check in self.of_texts[name] if check.limit.forbids(text)))
+
     def _sent_as(self, name: str) -> str:
         """A limit on `NAME per hour` needs the field NAME, unless a field has the whole name."""
         return name if name in self._fields.known else name.removesuffix(RATE_SUFFIX)
@@ -212,6 +250,10 @@ class Limits:
     def _go_on(self, check: LimitCheck, old: StoredLimit, now: DeviceTime) -> None:
         """What rests on a value that a wider limit takes in is dropped: an incident, or a count."""
         check.subject, state = old.subject, old.state
+        if check.bit and state and bool(state.value) != check.limit.forbids(check.text):
+            # The edit has changed the verdict on the text that stands.
+            self._incidents.clear("limit", check.subject, "reconfigured", now)
+            return
         if incident := check.incident:
             value = state.compared if state and state.compared is not None else incident.latest
             if _was_widened(old.limit, check, value):
@@ -235,6 +277,8 @@ class Limits:
         new, incident = check.view, self._incidents.find("limit", old.subject)
         if (bool(new.average_s), new.above) != (bool(old.limit.average_s), old.limit.above):
             return None
+        if new.is_on_text != old.limit.is_on_text:
+            return None
         if incident and not (check.applies_at(incident.opened_s) or check.applies_at(now.utc_s)):
             return None
         sides = (incident.side,) if incident and incident.side else (-1, 1)
@@ -242,12 +286,13 @@ class Limits:
         if not (shared := [pair for pair in bounds if None not in pair]):
             return None
         same_settings = sum(a == b for a, b in zip(astuple(new), astuple(old.limit), strict=True))
-        same_bound = any(a == b for a, b in shared)
+        same_texts = (new.allowed, new.forbidden) == (old.limit.allowed, old.limit.forbidden)
+        same_bound = same_texts and any(a == b for a, b in shared)
         return same_bound, new.severity == old.limit.severity, incident is not None, same_settings
 
     def _end_unsupported(self, now: DeviceTime) -> None:
         """End as `reconfigured` each incident that no limit has carried on."""
-        subjects = {check.subject for check in self.checks}
+        subjects = {battery.SUBJECT, *(check.subject for check in self.checks)}
         gone = [
             each for each in self._incidents.of_kind("limit") if each.subjects[0] not in subjects
         ]

@@ -112,6 +112,12 @@ class Liveness(Struct):
         return self.last_s - self.first_s
 
     @property
+    def present_s(self) -> float:
+        """How long the device has been there. A random id is not there between its runs."""
+        steady_s = self.reports * self.cadence.usual_s() if self.is_mostly_steady else self.span_s
+        return min(self.span_s, steady_s)
+
+    @property
     def is_known(self) -> bool:
         """Whether the device has been heard enough for its cadence to be trusted."""
         if self.is_buffered and self.span_s < BUFFERED_SPAN_S:

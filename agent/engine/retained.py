@@ -12,6 +12,7 @@ from agent.engine.sensor_faults import KNOWN_GAPS
 from agent.engine.timing import sensor_time_s
 from agent.model.clocks import GatewayTime
 from agent.model.readings import Reading
+from agent.model.words import as_text
 
 
 def shows_danger(retained: Reading, settings: DeviceSettings) -> bool:
@@ -19,9 +20,14 @@ def shows_danger(retained: Reading, settings: DeviceSettings) -> bool:
 
     Such a sensor may never say it again. One that sends numbers soon will, unless it is long gone.
     """
+    for name, sent in (retained.values | retained.states | retained.texts).items():
+        if any(
+            each.is_on_text and each.forbids(as_text(sent)) for each in settings.limits_of(name)
+        ):
+            return True
     for name, state in retained.states.items():
         limits = settings.limits_of(name)
-        if any(limit.must_be == (not state) for limit in limits):
+        if any(limit.state == (not state) for limit in limits):
             return True
         if state and name in retained.alarms and not limits:
             return True
@@ -31,6 +37,9 @@ def shows_danger(retained: Reading, settings: DeviceSettings) -> bool:
 def take_retained(device: Device, retained: Reading, topic: str, now: GatewayTime) -> None:
     device.flush_joiner(now)
     values = retained.values | {name: float(state) for name, state in retained.states.items()}
+    if device.limits.of_texts:
+        sample = device.limits.with_texts(Sample(retained, device.clock.at(now), values, ()))
+        retained, values = sample.reading, sample.values
     if news := {name: x for name, x in values.items() if _is_news(device, name, x, retained)}:
         # A stated time is believed as far back as the device's last message.
         when = device.clock.at(now)
@@ -60,7 +69,8 @@ def _is_news(device: Device, name: str, value: float, retained: Reading) -> bool
         return False
     if field is None or field.value is None:
         return True
-    if value == field.value or (stated_s is not None and stated_s <= field.stated_s):
+    is_same = value == field.value and retained.texts.get(name) == field.text
+    if is_same or (stated_s is not None and stated_s <= field.stated_s):
         return False
     cadence = field.cadence
     if field.kind == "number" and value == field.retained:

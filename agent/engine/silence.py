@@ -7,7 +7,7 @@ source or of the broker has cut off. Only otherwise does it get an incident of i
 from collections.abc import Mapping
 from datetime import tzinfo
 
-from agent.engine.admission import is_passing, successor_of
+from agent.engine.admission import follows, is_passing
 from agent.engine.cadence import MIN_ALLOWANCE_S, REPORT_S
 from agent.engine.debounce import ROUNDING_S
 from agent.engine.device import MAX_WAIT_S, OVERDUE_GAPS, Device
@@ -68,6 +68,15 @@ class Silence:
         if not device.settings.silence_is_off:
             _report(device, "was declared dead by the broker or its node", when, now)
 
+    def retire_former_ids(self, device: Device, now: GatewayTime) -> None:
+        """A device has been established. If it is an id of a series, the last is not missed."""
+        began_s = device.liveness.run_s
+        for other in self._devices.values():
+            if other.liveness.last_s < began_s and follows(device, other):
+                device.liveness.has_predecessor = True
+                if other.incidents.find("silent"):
+                    _retire(other, now)
+
     def end_unwatched(self, how: Resolution, now: GatewayTime) -> None:
         """End each outage that no longer concerns any device whose silence matters."""
         outages = self.outages
@@ -100,7 +109,7 @@ class Silence:
         elif not liveness.messages:
             expected = "named in the site file" if device.is_named else "expected"
             _report(device, f"is {expected} but is not heard", _last_heard(device, now), now)
-        elif not (self._has_changed_id(device) or self._may_be_an_outage(device, now)):
+        elif not (self._may_have_changed_id(device, now) or self._may_be_an_outage(device, now)):
             what, cadence = "has sent nothing", liveness.cadence
             if liveness.is_known and not (cadence.is_irregular() or _lacks_heartbeat(device)):
                 what = f"usually reports every {duration(cadence.usual_s())} but {what}"
@@ -108,12 +117,19 @@ class Silence:
         if self.outages.cuts_off(device.source):
             device.limits.expire(device.limits.fields, when)
 
-    def _has_changed_id(self, device: Device) -> bool:
-        """Whether the device goes on under a new id, so that its silence needs no incident."""
-        if successor := successor_of(device, self._devices.values()):
+    def _may_have_changed_id(self, device: Device, now: GatewayTime) -> bool:
+        """Whether the device goes on under a new id, or is one of a series and may yet do so."""
+        liveness, others = device.liveness, self._devices.values()
+        liveness.has_predecessor |= any(follows(device, other) for other in others)
+        if successor := next((other for other in others if follows(other, device)), None):
             successor.liveness.has_predecessor = True
-            device.liveness.has_successor = is_passing(device)
-        return device.liveness.has_successor
+            _retire(device, now)
+            return liveness.has_successor
+        until_s = self._due_s(device) + MAX_WAIT_S
+        if liveness.has_predecessor and is_passing(device) and now.mono_s < until_s:
+            self._waiting[device.name] = until_s
+            return True
+        return False
 
     def _may_be_an_outage(self, device: Device, now: GatewayTime) -> bool:
         """Whether the silence is part of an outage, or must wait until that is known."""
@@ -176,6 +192,15 @@ def _report(device: Device, what: str, since: DeviceTime, now: GatewayTime) -> N
         what = f"{what}, so its limits are not being checked"
     fault = OpenIncident("silent", severity, what, since, [], [""])
     device.incidents.report(fault, device.clock.at(now))
+
+
+def _retire(device: Device, now: GatewayTime) -> None:
+    """The device goes on under another id. It is still missed if the site relies on it."""
+    when, cause = device.clock.at(now), "the sensor goes on under a new id"
+    device.battery.end(device.incidents, "retired", when, cause)
+    device.liveness.has_successor = is_passing(device)
+    if device.liveness.has_successor:
+        device.incidents.end(device.incidents.of_kind("silent"), "retired", when, cause)
 
 
 def _is_watched(device: Device) -> bool:

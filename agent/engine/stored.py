@@ -16,6 +16,7 @@ from msgspec import Struct, field
 
 from agent.engine.aggregates import StandingValue
 from agent.engine.alerts import StoredAlerts
+from agent.engine.battery import BatteryState
 from agent.engine.cadence import Cadence
 from agent.engine.counter import Counter
 from agent.engine.field import Field
@@ -70,6 +71,7 @@ class StoredDevice(Struct):
     digest: PendingDigest | None = None
     checksums: bytes = b""
     """The checksums by which duplicates are recognised, as 32-bit little-endian numbers."""
+    battery: BatteryState = field(default_factory=BatteryState)
 
     @classmethod
     def new(cls, source: str, now: GatewayTime) -> "StoredDevice":

@@ -318,7 +318,7 @@ class DeviceClock(Struct):
         """
         if self.newest is None or stated_s >= (newest_s := self.newest.stated_s):
             return False
-        names = (*reading.values, *reading.states, *reading.faults)
+        names = (*reading.values, *reading.states, *reading.texts, *reading.faults)
         return any(stated_s < fields[name].stated_s <= newest_s for name in names if name in fields)
 
     def _is_before_newest(self, time: StatedAt, historical: bool) -> bool:

@@ -29,6 +29,7 @@ def device_view(device: Device, unheard: bool, now: GatewayTime) -> DeviceView:
         quiet_s = now.mono_s - liveness.last_s
         unheard = unheard or quiet_s > liveness.allowance_s(may_send_only_changes=True)
     values = sorted(fields.values().items(), key=lambda item: item[0] not in device.limits.fields)
+    states = fields.states - fields.texts
     is_incomplete = bool(stale or device.refused_fields)
     changed = {name: fields.by_name[name].changed_s for name in sorted(fields.states)}
     return DeviceView(
@@ -43,7 +44,8 @@ def device_view(device: Device, unheard: bool, now: GatewayTime) -> DeviceView:
         alerts.alerts,
         utc(mute.until.utc_s) if mute.until else None,
         heard=utc(liveness.last_utc_s) if liveness.messages else None,
-        states={name: bool(value) for name, value in values if name in fields.states},
+        states={name: bool(value) for name, value in values if name in states},
+        texts={name: fields.by_name[name].text or "" for name, _ in values if name in fields.texts},
         stale=stale,
         label=settings.label,
         asset=settings.asset,

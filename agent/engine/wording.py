@@ -5,7 +5,7 @@ from datetime import UTC, tzinfo
 from msgspec import UNSET, Struct
 
 from agent.model.clocks import DAY_S, HOUR_S
-from agent.model.events import Culprit, Kind, Resolution, utc
+from agent.model.events import Condition, Culprit, Kind, Resolution, utc
 from agent.model.readings import RATE_SUFFIX
 from agent.model.text import decimals, duration, with_unit
 
@@ -48,10 +48,20 @@ class Wording(Struct, frozen=True):
         return f"{self.label or self.device}: {what}, since {since}"
 
     def closing(
-        self, kind: Kind, how: Resolution, fields: list[Culprit], lasted_s: float, cause: str | None
+        self,
+        kind: Kind,
+        how: Resolution,
+        fields: list[Culprit],
+        lasted_s: float,
+        cause: str | None,
+        condition: Condition | None = None,
     ) -> str:
         """The summary of a `resolved` message. `cause` completes "was closed because"."""
-        if how == "recovered":
+        if how == "recovered" and condition == "low battery":
+            what = "the battery is no longer low"
+        elif how == "recovered" and condition:
+            what = f"the {condition} alarm has cleared"
+        elif how == "recovered":
             names = listed([self._title(field) for field in fields])
             what = _RECOVERED[kind].format(names=names, verb="are" if len(fields) > 1 else "is")
         elif how == "adopted" and cause is None:
@@ -61,7 +71,7 @@ class Wording(Struct, frozen=True):
                 "was adopted as the new normal"
             )
         else:
-            what = f"the {kind.replace('_', ' ')} incident was closed because "
+            what = f"the {condition or kind.replace('_', ' ')} incident was closed because "
             what += cause or _CAUSES[how]
         return f"{self.label or self.device}: {what}, after {duration(lasted_s)}"
 

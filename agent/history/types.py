@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Generic, TypeVar
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-from agent.model.events import Culprit, Incident, Kind, Resolution, Severity, Withheld
+from agent.model.events import Condition, Culprit, Incident, Kind, Resolution, Severity, Withheld
 from agent.model.views import DeviceLimits
 
 if TYPE_CHECKING:
@@ -57,6 +57,8 @@ class PastIncident(Struct, frozen=True, kw_only=True):
     ending: str | None = None
     """The sentence with which it resolved."""
     fields: list[Culprit] = []
+    condition: Condition | None = None
+    """What the device reported, if this was an alarm or a low battery."""
     peak: float | None = None
     """The first field's worst value."""
     latest: float | None = None
@@ -72,6 +74,11 @@ class PastIncident(Struct, frozen=True, kw_only=True):
     mute_reason: str | None = None
     withheld: bool = False
     """The mute has kept it from being sent, so nobody has been told of it."""
+
+    @property
+    def broke_a_limit(self) -> bool:
+        """A low battery is of the kind `limit` too, but its device has no limit for it."""
+        return self.kind == "limit" and self.condition != "low battery"
 
     @property
     def ended(self) -> datetime | None:
@@ -93,6 +100,7 @@ def past_incident(message: Incident, known: PastIncident | None = None) -> PastI
         opened=message.time if message.state == "open" else message.since,
         summary=message.summary,
         fields=message.fields,
+        condition=message.condition or None,
     )
     known = replace(
         known,

@@ -58,7 +58,7 @@ class CachedStates:
         """Whether the reading is a cached copy. If not, it becomes the device's last report."""
         if now.mono_s - self._saved_s >= SAVE_EVERY_S:
             self._save(now.mono_s)
-        checksum = crc32(_encode((reading.values, reading.states)))
+        checksum = crc32(_encode((reading.values, reading.states | reading.texts)))
         last = self._last_reports.get(reading.device)
         cache_is_due = now.mono_s - self._online.mono_s <= CACHE_COMES_WITHIN_S
         if cache_is_due and reading.device not in self._seen_since_online:
@@ -74,18 +74,19 @@ class CachedStates:
 
     def _is_old(self, reading: Reading, checksum: int, last: _LastReport | None) -> bool:
         """Whether the reading says nothing new. A raised alarm always counts as new."""
-        if any(reading.states[name] for name in reading.alarms):
+        if reading.is_alarmed:
             return False
         if last and last.clock_s and reading.clock_s and reading.clock_s <= last.clock_s:
             return True
         if reading.time_s is not None and reading.time_s >= self._online.utc_s - _CLOCK_SKEW_S:
             return False
+        has_states = bool(reading.states or reading.texts)
         if last is None:
-            return reading.time_s is not None and not reading.states
+            return reading.time_s is not None and not has_states
         # After a crash the bridge's cache can be one report behind, so the report before the last
         # counts too. That does not hold for states: a door that opens, closes and opens again
         # rightly sends what it sent two reports ago.
-        return checksum in (last.checksums[:1] if reading.states else last.checksums)
+        return checksum in (last.checksums[:1] if has_states else last.checksums)
 
     def _save(self, now_s: float) -> None:
         quiet = {

@@ -11,13 +11,14 @@ from msgspec import Struct
 from agent.config.site import Site
 from agent.config.sources import Source
 from agent.ingest.cached_states import CachedStates
-from agent.ingest.fields import LimitedFields, OnLeftOut
+from agent.ingest.fields import OnLeftOut
 from agent.ingest.formats.csv_text import parse_csv
 from agent.ingest.formats.influx import parse_influx
 from agent.ingest.formats.json_text import BareText, parse_json
 from agent.ingest.formats.ruuvi import unpack_ruuvi
 from agent.ingest.formats.senml import parse_senml
 from agent.ingest.name_clashes import NameClashes
+from agent.ingest.named_fields import NOTHING_NAMED, LimitedFields
 from agent.ingest.names import MISSING
 from agent.ingest.presets import bridge_state_topic, ignored_topics, preset_rules
 from agent.ingest.reasons import BrokenMessage
@@ -25,6 +26,7 @@ from agent.ingest.rule import Rule, TagReadings, TopicMatch
 from agent.ingest.saved_tables import SavedTables
 from agent.ingest.sizes import MAX_CACHE_ENTRIES, MAX_PAYLOAD_BYTES, MAX_TOPIC_CHARS
 from agent.ingest.topics import compile_pattern, subscriptions
+from agent.ingest.units import Units
 from agent.model.readings import Decoded, Ignored, Message, Outcome, Reading, Rejected
 
 if TYPE_CHECKING:
@@ -71,7 +73,7 @@ class Decoder:
         left_out: OnLeftOut = None,
         *,
         remembered: Mapping[str, Mapping[str, str]] | None = None,
-        limited: LimitedFields = lambda device: (),
+        limited: LimitedFields = lambda device: NOTHING_NAMED,
     ) -> None:
         """Compiles the sources.
 
@@ -80,6 +82,7 @@ class Decoder:
         """
         self._tables = SavedTables(remembered or {})
         self._clashes = NameClashes(self._tables, limited)
+        self._units = Units(self._tables, limited)
         own = "|".join(compile_pattern(topic).pattern for topic in own_topics)
         self._own = re.compile(own or "(?!)", re.DOTALL)
         self._sources = [self._compile(source, limited, left_out) for source in sources]
@@ -135,7 +138,8 @@ class Decoder:
 
     def problems(self) -> list[str]:
         """Sentences for the status, about data that is not being checked."""
-        return self._clashes.problems() + (self._sparkplug.problems() if self._sparkplug else [])
+        problems = self._clashes.problems() + self._units.problems()
+        return problems + (self._sparkplug.problems() if self._sparkplug else [])
 
     def pop_requests(self) -> list[tuple[str, bytes]]:
         """The messages that the decoder has wanted to send since the last call.
@@ -144,7 +148,9 @@ class Decoder:
         """
         return self._sparkplug.pop_requests() if self._sparkplug else []
 
-    def reads(self, topic: str, device: str, field: str | None = None) -> bool:
+    def reads(
+        self, topic: str, device: str, field: str | None = None, as_battery: bool = False
+    ) -> bool:
         """Whether the sources that have this topic could still give this device, or its field."""
         try:
             route = self._route(topic)
@@ -152,7 +158,7 @@ class Decoder:
             naming = {match.rule for match in matches if match.rule.may_name(match, device)}
             # The field may come on another of the source's topics.
             rules = [r for s in self._sources if not naming.isdisjoint(s.rules) for r in s.rules]
-            return any(field is None or rule.may_read(device, field) for rule in rules)
+            return any(field is None or rule.may_read(device, field, as_battery) for rule in rules)
         except BrokenMessage:
             return False
 
@@ -207,6 +213,7 @@ class Decoder:
                 return readings
             if readings is None:
                 continue
+            self._units.apply(readings, document, rule.unit_keys)
             cache = self._caches.get(rule) if self._caches else None
             if cache and len(readings) == 1 and cache.is_cached(readings[0], message.stamp):
                 return _CACHED
@@ -250,7 +257,7 @@ def _outcome(readings: list[Reading], match: TopicMatch, payload: bytes, is_text
     `is_text` says that the payload was bare text, not JSON.
     """
     rule = match.rule
-    kept = [reading for reading in readings if reading.values or reading.states or reading.faults]
+    kept = [each for each in readings if each.values or each.states or each.texts or each.faults]
     if not kept:
         if rule.is_housekeeping:
             return _HOUSEKEEPING
@@ -258,14 +265,18 @@ def _outcome(readings: list[Reading], match: TopicMatch, payload: bytes, is_text
             # The broker sends a last will, so it does not show that the device is alive.
             return _OFFLINE
         alive = readings[0].device if readings else match.device or None
-        return Ignored("no_measurement", "no field of the message is a measurement", alive)
+        detail, battery = (
+            "no field of the message is a measurement",
+            readings and readings[0].battery,
+        )
+        return Ignored("no_measurement", detail, alive, battery=battery or None)
     kept.sort(key=lambda reading: inf if reading.clock_s is None else reading.clock_s)
     # A raised alarm does not wait for its report to settle, since a later message of the same
     # report could replace it.
-    alarmed = any(reading.states[name] for reading in kept for name in reading.alarms)
+    alarmed = any(reading.is_alarmed for reading in kept)
     decoded = Decoded(kept, rule.label, rule.repeat_s, 0.0 if alarmed else rule.settle_s)
     decoded.by_exception = type(readings) is TagReadings
-    if any(reading.values or reading.states for reading in kept):
+    if any(reading.values or reading.states or reading.texts for reading in kept):
         return decoded
     if is_text and not kept[0].not_finite:
         return Rejected("not_a_number", "the payload is text, not a number or a state", decoded)

@@ -1,20 +1,19 @@
 """Walks a payload's values, and puts its numbers, states and faults into a reading."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable
 from typing import Any
 
+from agent.ingest.named_fields import LimitedFields
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.selection import FieldChoice, FieldSelection
 from agent.ingest.sizes import MAX_CACHE_ENTRIES, MAX_DEPTH, MAX_MAGNITUDE, MAX_VALUES, too_deep
 from agent.ingest.tags import Tag, by_name, tags_in, with_quality_applied
-from agent.ingest.values import NO_VALUE_WORDS, STATE_WORDS, UNNAMED, number_in
+from agent.ingest.values import NO_VALUE_WORDS, UNNAMED, number_in
 from agent.model.readings import MAX_FIELDS, MAX_NAME_CHARS, Reading
+from agent.model.words import STATE_WORDS, as_text, is_among
 
 OnLeftOut = Callable[[str], object] | None
 """An optional callback that gets the name of each number or state that is not read."""
-LimitedFields = Callable[[str], Container[str]]
-"""Given a device's name, returns its fields that have limits. Such a field is read even if the
-preset leaves it out."""
 
 _TEXT: Any = object()
 """Stands for a value that is no number, no state and not null."""
@@ -26,14 +25,11 @@ class FieldReader:
     def __init__(
         self,
         selection: FieldSelection,
-        words: dict[str, bool],
         good_quality: str | None,
         limited: LimitedFields,
         left_out: OnLeftOut,
     ) -> None:
-        """`words` are a vendor's own for true and false, in the fields that it lists as states."""
         self._selection = selection
-        self._words = words
         self._good_quality = good_quality
         self._limited = limited
         self._left_out = left_out
@@ -45,13 +41,15 @@ class FieldReader:
         """How many more values the item that is being read may hold."""
         self._tags: list[Tag] = []
         """The tags that were found in the item that is being read."""
+        self._item: Any = None
+        """The item that is being read."""
 
     def fill(self, reading: Reading, node: Any, field: str = "") -> list[Tag]:
         """Adds the values in `node` to the reading, and returns the tags of any tag lists in it.
 
         `field` is the name of a bare value, and the prefix of the names in an object or an array.
         """
-        self._values_left = MAX_VALUES
+        self._values_left, self._item = MAX_VALUES, node
         if self._tags:
             self._tags = []
         if not field and type(node) is dict:
@@ -122,7 +120,7 @@ class FieldReader:
                 self._add_value(reading, path, value)
 
     def _add_value(self, reading: Reading, path: str, value: Any) -> None:
-        """Adds one value to the reading as a number, a state or a fault, or leaves it out."""
+        """Adds one value to the reading as a number, state, text or fault, or leaves it out."""
         choice = self._choices.get(path)
         if choice is None:
             if len(path) > MAX_NAME_CHARS and type(value) not in (int, float):
@@ -130,14 +128,17 @@ class FieldReader:
             choice = self._choose(path)
         if choice.is_label:
             return
+        is_text = type(value) is str and self._add_text(reading, choice, value)
+        if not ((choice.alarms and self._add_alarm(reading, choice, value, is_text)) or is_text):
+            self._add_plain(reading, path, choice, _meaning(value) if type(value) is str else value)
+
+    def _add_plain(self, reading: Reading, path: str, choice: FieldChoice, value: Any) -> None:
+        """Adds a value that is no alarm, and has no limit on its text."""
         kind = type(value)
-        if kind is str:
-            value = self._meaning(value, choice)
-            kind = type(value)
         if kind is float or kind is int:
             if choice.numbers_are_states and abs(value) <= MAX_MAGNITUDE:
                 self._add_state(reading, path, choice, value != 0)
-            elif choice.as_number or self._is_limited(reading, choice):
+            elif choice.as_number or self._is_named(reading, choice):
                 self._add_number(reading, path, choice, value)
             elif self._left_out:
                 self._left_out(path)
@@ -146,7 +147,48 @@ class FieldReader:
         elif self._is_missing(reading, choice, value):
             reading.faults += (choice.name,)
         elif choice.was_state and value is _TEXT:
-            reading.texts += (choice.name,)
+            reading.undecided += (choice.name,)
+
+    def _add_text(self, reading: Reading, choice: FieldChoice, sent: str) -> bool:
+        """Adds the text as it is, if a limit compares it. Returns whether it did.
+
+        A word for no value, such as `unavailable`, stays a fault unless a limit tells it apart.
+        """
+        words = self._limited(reading.device).words.get(choice.name)
+        if words is None:
+            return False
+        text = as_text(sent)
+        if text.lower() in NO_VALUE_WORDS and not is_among(text, words):
+            return False
+        reading.texts[choice.name] = text
+        return True
+
+    def _add_alarm(self, reading: Reading, choice: FieldChoice, value: Any, is_text: bool) -> bool:
+        """Reads the value as the preset's alarm or battery. Returns whether it was an alarm's.
+
+        `is_text` says that the value is among the reading's texts, and so is no fault.
+        """
+        name = choice.name
+        if choice.numbers_are_states and type(value) in (int, float) and value == value:
+            value = value != 0
+        for alarm in choice.alarms:
+            if not alarm.applies(self._item):
+                continue
+            if alarm.is_battery:
+                alarm.note_battery(reading, name, value)
+                return False
+            verdict = alarm.verdict(value)
+            if verdict == "other":
+                continue
+            if isinstance(verdict, bool):
+                reading.states[name] = verdict
+            elif not is_text:
+                reading.undecided += (name,) * (verdict == "undecided")
+                reading.faults += (name,) * (verdict == "unreadable")
+                return True
+            reading.alarms[name] = alarm.condition
+            return True
+        return False
 
     def _add_number(self, reading: Reading, path: str, choice: FieldChoice, value: float) -> None:
         if not abs(value) <= MAX_MAGNITUDE or value in choice.invalid:
@@ -157,14 +199,12 @@ class FieldReader:
         else:
             reading.values[choice.name] = float(value)
             choice.was_number = True
-            if choice.as_number and not choice.invalid and not choice.no_probe:
+            if choice.as_number and not (choice.invalid or choice.no_probe or choice.alarms):
                 self._plain[path] = choice.name
 
     def _add_state(self, reading: Reading, path: str, choice: FieldChoice, value: bool) -> None:
-        if choice.as_state or self._is_limited(reading, choice):
+        if choice.as_state or self._is_named(reading, choice):
             reading.states[choice.name], choice.was_state = value, True
-            if choice.is_alarm:
-                reading.alarms += (choice.name,)
         elif self._left_out:
             self._left_out(path)
 
@@ -183,16 +223,8 @@ class FieldReader:
     def _is_limited(self, reading: Reading, choice: FieldChoice) -> bool:
         return choice.name != "" and choice.name in self._limited(reading.device)
 
-    def _meaning(self, text: str, choice: FieldChoice) -> Any:
-        """What a text stands for: a number, a boolean, None for no value, or else _TEXT."""
-        if (number := number_in(text)) is not None:
-            return number
-        word = text[:32].strip().lower()
-        if word in STATE_WORDS:
-            return STATE_WORDS[word]
-        if word in self._words and (choice.is_alarm or choice.numbers_are_states):
-            return self._words[word]
-        return None if word in NO_VALUE_WORDS else _TEXT
+    def _is_named(self, reading: Reading, choice: FieldChoice) -> bool:
+        return choice.name != "" and self._limited(reading.device).names(choice.name)
 
     def _choose(self, path: str) -> FieldChoice:
         """Asks the selection how a new path is read, and caches the answer."""
@@ -203,3 +235,11 @@ class FieldReader:
         if not choice.name and not self._left_out and path not in ("q", "quality"):
             self._plain[path] = ""
         return choice
+
+
+def _meaning(text: str) -> Any:
+    """What a text stands for: a number, a boolean, None for no value, or else _TEXT."""
+    if (number := number_in(text)) is not None:
+        return number
+    word = text[:32].strip().lower()
+    return None if word in NO_VALUE_WORDS else STATE_WORDS.get(word, _TEXT)

@@ -20,12 +20,12 @@ from agent.config.sources import Format, Source
 from agent.ingest.decoder import Decoder, own_filters
 from agent.ingest.formats.influx import parse_influx
 from agent.ingest.formats.json_text import BareText, parse_json
+from agent.ingest.housekeeping import load_housekeeping
 from agent.ingest.names import Conditions, Template
 from agent.ingest.presets import NAMES, Sign, load_preset, with_base
 from agent.ingest.problems import source_problems
 from agent.ingest.reasons import BrokenMessage
 from agent.ingest.rule import USUAL_DEVICE
-from agent.ingest.selection import load_housekeeping
 from agent.ingest.sizes import MAX_PAYLOAD_BYTES, MAX_TOPIC_CHARS
 from agent.ingest.tags import tags_in
 from agent.ingest.times import MAX_AHEAD_S, TIME_KEYS, stated_time

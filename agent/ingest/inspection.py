@@ -36,7 +36,8 @@ def json_line(topic: str | None, outcome: Outcome, arrival_s: float) -> bytes:
         line["readings"] = [
             {"device": each.device, "values": each.values, "time": utc(each.time_s or arrival_s)}
             | ({"states": each.states} if each.states else {})
-            | ({"alarms": each.alarms} if each.alarms else {})
+            | ({"alarms": list(each.alarms)} if each.alarms else {})
+            | ({"texts": each.texts} if each.texts else {})
             | ({"historical": True} if each.historical else {})
             | ({"faults": each.faults} if each.faults else {})
             for each in outcome.readings
@@ -76,7 +77,13 @@ class Transcript:
         verdict: object
         if isinstance(outcome, Decoded):
             verdict = frozenset(
-                (r.device, *sorted(r.values), *sorted(r.states.items()), r.faults, r.historical)
+                (
+                    r.device,
+                    *sorted(r.values),
+                    *sorted((r.states | r.texts).items()),
+                    r.faults,
+                    r.historical,
+                )
                 for r in outcome.readings
             )
             if len(self._devices) < MAX_REMEMBERED:
@@ -133,9 +140,12 @@ def _reading_line(reading: Reading) -> str:
     when = f" at {utc(reading.time_s):%Y-%m-%d %H:%M:%S} UTC" if reading.time_s else ""
     fields = [f"{name}={value:.12g}" for name, value in reading.values.items()]
     fields += [
-        f"{name}={str(state).lower()}{' (alarm when true)' * (name in reading.alarms)}"
+        f"{name}={str(state).lower()}"
+        + (f" (alarm when true: {reading.alarms[name]})" if name in reading.alarms else "")
         for name, state in reading.states.items()
+        if name not in reading.texts
     ]
+    fields += [f'{name}="{text}"' for name, text in reading.texts.items()]
     fields += [f"{name}=FAULT" for name in reading.faults]
     return (
         f"device {reading.device}{when}{' (historical)' * reading.historical}: {', '.join(fields)}"

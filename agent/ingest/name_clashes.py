@@ -5,7 +5,7 @@ name that a device sent and the name that it was given, `name:` the device that 
 `tags:` a device's tag names that stand for several addresses.
 """
 
-from agent.ingest.fields import LimitedFields
+from agent.ingest.named_fields import LimitedFields
 from agent.ingest.names import checked_name
 from agent.ingest.saved_tables import SavedTables
 from agent.ingest.tags import Tag, shared_names

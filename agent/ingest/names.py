@@ -5,7 +5,7 @@ payload, or the whole payload. Scopes are tried in order.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from fnmatch import translate
 from typing import Any
 from unicodedata import normalize
@@ -29,6 +29,15 @@ def checked_name(text: str) -> str:
     if max(len(text), len(name)) > MAX_NAME_CHARS:
         raise BrokenMessage("name_too_long", f"a name has over {MAX_NAME_CHARS} characters")
     return name
+
+
+def compile_globs(globs: Iterable[str]) -> re.Pattern[str]:
+    """One regex for all these globs of fields, to use with `search`.
+
+    A glob matches whole parts of a dotted name, in upper or lower case.
+    """
+    escaped = (re.escape(glob).replace(r"\*", "[^.]*").replace(r"\?", "[^.]") for glob in globs)
+    return re.compile(rf"(?<![^.])(?:{'|'.join(escaped) or '(?!)'})(?![^.])", re.IGNORECASE)
 
 
 def value_at(node: Any, path: str) -> Any:

@@ -7,9 +7,10 @@ from typing import Any
 from msgspec import Struct
 
 from agent.config.sources import Source
-from agent.ingest.fields import FieldReader, LimitedFields, OnLeftOut
+from agent.ingest.fields import FieldReader, OnLeftOut
 from agent.ingest.formats.json_text import BareText
 from agent.ingest.name_clashes import NameClashes
+from agent.ingest.named_fields import LimitedFields
 from agent.ingest.names import MISSING, Conditions, Template, checked_name, value_at
 from agent.ingest.points import Point, gather
 from agent.ingest.presets import PresetRule, overlay, with_base
@@ -19,8 +20,9 @@ from agent.ingest.sizes import check_batch
 from agent.ingest.tags import Tag, rows_by_time, rows_of, tags_in
 from agent.ingest.times import NO_TIME, TimeReader
 from agent.ingest.topics import compile_pattern
-from agent.ingest.values import NO_VALUE_WORDS, state_in
+from agent.ingest.values import NO_VALUE_WORDS, UNNAMED, state_in
 from agent.model.readings import MAX_FIELDS, Extent, Reading
+from agent.model.words import is_among
 
 USUAL_DEVICE = "{device|device_id|deviceId|device_name|deviceName|sensor_id|sensorId}"
 """The template for a device's name where neither the source nor the topic gives one."""
@@ -75,7 +77,7 @@ class Rule:
         self.label = " at ".join(filter(None, (own.preset, own.topic or own.base)))
         self.topic = with_base(source.base, source.topic or "")
         self.format = source.codec or source.format or "json"
-        self.columns = source.columns
+        self.columns, self.unit_keys = source.columns, source.unit_keys
         self.rebirth = bool(source.rebirth)
         self.is_housekeeping = bool(source.is_housekeeping)
         self.repeat_s = float(source.repeat or 0)
@@ -105,9 +107,7 @@ class Rule:
         """Whether a flat JSON object may take the fast path in `read_json`."""
         labels = [_OWN_KEY, *self._device_paths, *field_paths, *self._time.paths]
         self._selection = FieldSelection(own, preset, labels)
-        self._fields = FieldReader(
-            self._selection, source.words, source.good_quality, limited, left_out
-        )
+        self._fields = FieldReader(self._selection, source.good_quality, limited, left_out)
 
     def match(self, topic: str) -> TopicMatch | None:
         found = self._regex.fullmatch(topic)
@@ -128,12 +128,13 @@ class Rule:
         identity = match.parts.get(self._identity or "")
         return match.device in ("", device) or device == f"{match.device}/{identity}"
 
-    def may_read(self, device: str, field: str) -> bool:
-        """Whether this rule would read a field of this name from the device."""
-        return any(
-            choice.as_number or choice.as_state or field in self._limited(device)
-            for choice in self._selection.choices_named(field)
-        )
+    def may_read(self, device: str, field: str, as_battery: bool) -> bool:
+        """Whether this rule would read a field of this name from the device, or as its battery."""
+        choices = self._selection.choices_named(field)
+        if any(alarm.is_battery == as_battery for choice in choices for alarm in choice.alarms):
+            return True
+        is_named = self._limited(device).names(field)
+        return not as_battery and any(c.as_number or c.as_state or is_named for c in choices)
 
     def read_json(self, document: Any, match: TopicMatch, arrival_s: float) -> list[Reading] | None:
         """A reading for each item of a parsed payload, even for an item with no values.
@@ -288,17 +289,18 @@ class Rule:
         """
         if self.format == "object" or not self.conditions.hold([match.parts]):
             return None
-        is_link = _LINK_WORDS.fullmatch(text) is not None
-        is_value = state_in(text) is not None or text.lower() in NO_VALUE_WORDS
+        device = match.device or self.device_name([match.parts], match.stem)
+        words = self._limited(device).words.get(self._selection.name_of(match.field or UNNAMED))
+        is_link = _LINK_WORDS.fullmatch(text) is not None and not is_among(text, words or ())
+        is_value = bool(words) or state_in(text) is not None or text.lower() in NO_VALUE_WORDS
         if not match.field and self.format == "json" and not (is_link or is_value):
             raise BrokenMessage("not_json", "the payload is neither JSON nor a number")
         if self._values is not None:
             raise BrokenMessage("no_values", f"the payload has no {self._values}")
-        device = match.device or self.device_name([match.parts], match.stem)
         reading = Reading(device, {}, extent=self._extent)
         if not is_link:
             self._fields.fill(reading, str(text), match.field or "")
-        if reading.states or reading.faults or is_value:
+        if reading.states or reading.faults or reading.undecided or is_value:
             return [reading]
         if self.format == "number":
             return None
@@ -320,7 +322,8 @@ class Rule:
         if len(reading.values) + len(reading.faults) <= MAX_FIELDS:
             return
         limited = self._limited(reading.device)
-        if not any(name in limited for name in (*reading.values, *reading.states, *reading.faults)):
+        names = (*reading.values, *reading.states, *reading.texts, *reading.faults)
+        if not any(name in limited for name in names):
             raise BrokenMessage(
                 "too_many_fields", f"over {MAX_FIELDS} fields; choose some with include"
             )

@@ -3,13 +3,11 @@
 import math
 import re
 
+from agent.model.words import STATE_WORDS
+
 UNNAMED = "value"
 """The key of a value that has no name of its own."""
 
-STATE_WORDS = {
-    **dict.fromkeys(["true", "on", "open"], True),
-    **dict.fromkeys(["false", "off", "closed", "close"], False),
-}
 NO_VALUE_WORDS = frozenset(["unknown", "unavailable", "n/a", "error", "invalid", "undefined"])
 """Words by which devices say that a sensor gives no value. They count as null."""
 

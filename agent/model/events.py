@@ -6,6 +6,8 @@ from typing import Literal, get_args
 
 from msgspec import UNSET, Struct, UnsetType, field
 
+Condition = Literal["water leak", "smoke", "fire", "gas", "carbon monoxide", "low battery"]
+"""What a preset knows a field to report. All but a low battery are alarms."""
 Kind = Literal["anomaly", "limit", "silent", "stuck", "sensor_fault"]
 KINDS: tuple[Kind, ...] = tuple(sorted(get_args(Kind)))
 LEARNED: tuple[Kind, ...] = ("anomaly", "stuck")
@@ -121,6 +123,8 @@ class Incident(_Event, frozen=True, kw_only=True, tag="incident"):
     """The first field's value now. A status has it; `open` and `resolved` messages do not."""
     unit: str | UnsetType = UNSET
     """The unit of `peak`, `latest` and the first field."""
+    condition: Condition | UnsetType = UNSET
+    """In the `limit` incident of an alarm or a low battery, what the device reports."""
     label: str | UnsetType = UNSET
     asset: str | UnsetType = UNSET
     acknowledged: bool | UnsetType = UNSET

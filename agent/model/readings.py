@@ -5,6 +5,7 @@ from enum import Enum
 from msgspec import Struct
 
 from agent.model.clocks import GatewayTime
+from agent.model.events import Condition
 
 LEAST_PEERS = 4
 """Among fewer like machines, their median cannot say which one differs."""
@@ -37,6 +38,18 @@ class Extent(Enum):
     FIELD = "field"  # one of several topics, or a row of a long table
 
 
+class Battery(Struct, gc=False):
+    """What one message says of its device's own battery."""
+
+    field: str
+    """The name under which the level came, or else the device's own verdict."""
+    percent: float | None = None
+    is_low: bool = False
+    """The device itself says that its battery is low."""
+    may_be_volts: bool = False
+    """Other devices of this source send volts under the name of the level."""
+
+
 class Reading(Struct, gc=False):
     """One device's values as one message or row gave them, before joining."""
 
@@ -52,14 +65,21 @@ class Reading(Struct, gc=False):
     """The `faults` that were surely meant as numbers. A null may be text that is not set."""
     states: dict[str, bool] = {}
     """Fields that are true or false."""
-    alarms: tuple[str, ...] = ()
-    """The `states` that mean danger when true, such as a water leak."""
+    alarms: dict[str, Condition] = {}
+    """The `states` and `texts` that are alarms, each with the danger that it means when true."""
     clock_s: float | None = None
     """What the sensor's clock said, however wrong. A time with no zone is read as if in UTC."""
-    texts: tuple[str, ...] = ()
-    """States that came as other text, such as a mode that is `heat` when it is not `off`."""
+    undecided: tuple[str, ...] = ()
+    """States that came as neither true nor false, such as a smoke alarm in its self-test."""
     historical: bool = False
     """The sensor says that these are past values, sent late."""
+    texts: dict[str, str] = {}
+    """The fields that have a limit on their text."""
+    battery: Battery | None = None
+
+    @property
+    def is_alarmed(self) -> bool:
+        return any(map(self.states.get, self.alarms))
 
 
 class Decoded(Struct, gc=False):
@@ -86,6 +106,8 @@ class Ignored(Struct, gc=False):
     """The device that this message proves to be alive."""
     dead: tuple[str, ...] = ()
     """The devices that this message declares dead."""
+    battery: Battery | None = None
+    """What the message says of the battery of the device that is `alive`."""
 
 
 class Rejected(Struct, gc=False):

@@ -48,6 +48,14 @@ def listed(names: Collection[str]) -> str:
     return f"{shown} and {len(names) - MAX_LISTED:,} more" if len(names) > MAX_LISTED else shown
 
 
+def either(words: Collection[str]) -> str:
+    """The words as in "a, b or c". Past MAX_LISTED, the rest are counted."""
+    *others, last = words
+    if len(words) > MAX_LISTED:
+        others, last = others[:MAX_LISTED], count(len(words) - MAX_LISTED, "other")
+    return printable(f"{', '.join(others)} or {last}" if others else last)
+
+
 def reasons(counts: Mapping[str, int]) -> str:
     """Counts by reason as text, the commonest first: "12 too large, 3 not JSON"."""
     commonest_first = sorted(counts, key=lambda reason: -counts[reason])

@@ -67,6 +67,8 @@ class DeviceView(Struct, frozen=True):
     """When each state last changed, if it has been seen to."""
     alarms_on: list[str] = []
     """The leak, smoke, gas and CO alarms that stay on although the device is muted."""
+    texts: dict[str, str] = {}
+    """The fields that have a limit on their text. They are not among the `states`."""
 
     @property
     def is_muted(self) -> bool:
@@ -83,9 +85,18 @@ class LimitView(Struct, frozen=True):
     during: str = ""
     """The limit's schedule as the site file has it, or "" if the limit always applies."""
     severity: Severity = "critical"
+    allowed: tuple[str, ...] = ()
+    """The texts of `must_be`, and below those of `must_not_be`."""
+    forbidden: tuple[str, ...] = ()
+
+    @property
+    def is_on_text(self) -> bool:
+        return bool(self.allowed or self.forbidden)
 
     def bound(self, side: int) -> float | None:
         """The upper bound if `side` is positive, and else the lower. A state counts as 0 or 1."""
+        if self.is_on_text:
+            return 0.0 if side > 0 else None
         if self.must_be is None:
             return self.max if side > 0 else self.min
         return float(self.must_be) if self.must_be == (side < 0) else None

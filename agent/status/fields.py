@@ -9,7 +9,7 @@ from msgspec import UNSET, Struct
 from agent.engine.wording import Wording
 from agent.model.events import Culprit
 from agent.model.readings import RATE_SUFFIX
-from agent.model.text import duration, with_unit
+from agent.model.text import duration, either, with_unit
 from agent.model.views import Band, DeviceDetail, DeviceLimits, DeviceView, LimitView
 from agent.status import wording
 
@@ -32,8 +32,23 @@ class FieldFacts(Struct, frozen=True):
     sent_on_change: bool = False
     """Whether it comes at no steady pace, so that a quiet time is no missed reading."""
 
+    sent_text: str | None = None
+    """The latest text of a field that has a limit on its text."""
+
+    @property
+    def latest(self) -> str:
+        """The latest value or text, as people read it."""
+        if self.sent_text is not None:
+            return self.sent_text or "empty"
+        return "–" if self.value is None else self.text(self.value)
+
     def text(self, value: float) -> str:
-        """A value of this field with its unit, or a state as true or false."""
+        """A value of this field with its unit, or a state as true or false.
+
+        Of a text, the history keeps only whether a limit forbids it.
+        """
+        if any(limit.is_on_text for limit in self.limits):
+            return "wrong" if value else "allowed"
         if self.is_state and value in (0, 1):
             return "true" if value else "false"
         return wording.quantity(value, self.unit)
@@ -70,7 +85,10 @@ class FieldFacts(Struct, frozen=True):
             for side, bound in (("at least", limit.min), ("at most", limit.max))
             if bound is not None
         )
-        if limit.must_be is not None:
+        if limit.is_on_text:
+            verb = "must be" if limit.allowed else "must not be"
+            sides = f"{verb} {either(limit.allowed or limit.forbidden)}"
+        elif limit.must_be is not None:
             sides = f"must be {str(limit.must_be).lower()}"
         elif share:
             on = "true" if limit.above is None else f"above {_exact(limit.above, self.unit)}"
@@ -113,13 +131,18 @@ def detail_facts(
     else:
         view = detail.view
         known = Wording(view.device, units=view.units)
-        values = {**view.values, **view.states}
+        values = {
+            **view.values,
+            **view.states,
+            **{name: name in view.outside for name in view.texts},
+        }
         found = [
             FieldFacts(
                 name,
                 value=values.get(name),
                 unit=known.unit(name),
-                is_state=name in view.states,
+                is_state=name in view.states or name in view.texts,
+                sent_text=view.texts.get(name),
                 stale=name in view.stale,
                 last_good=view.stale.get(name),
                 usual=detail.bands.get(name),

@@ -165,7 +165,7 @@ def _value(field: FieldFacts, now: datetime) -> Text:
         return text(f"{field.name} outside its limit", "yellow")
     if field.stale or field.value is None:
         return text(f"{field.name} has never had a value", "yellow")
-    value = f"{field.name} {field.text(field.value)}"
+    value = f"{field.name} {field.latest}"
     if field.changed:
         value += f" for {duration((now - field.changed).total_seconds())}"
     return text(f"{value} (outside its limit)", "yellow") if field.outside else text(value)

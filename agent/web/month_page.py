@@ -40,7 +40,7 @@ def _device_sheet(request: PageRequest, month: "_Month", name: str) -> Response:
         return request.reply("unknown.html", found=False)
     only_limited = device.limited and request.query.get("fields") != "all"
     wanted = device.limited if only_limited else device.fields
-    spans = IncidentSpans(each for each in device.incidents if each.kind == "limit")
+    spans = IncidentSpans(each for each in device.incidents if each.broke_a_limit)
 
     def sheet(field: FieldFacts) -> tuple[FieldMonth, Chart]:
         record = device.month_of(field)
@@ -98,7 +98,7 @@ def _limited_devices(request: PageRequest, month: "_Month") -> list[str]:
     names = {
         each.device
         for each in read_all(queries.incidents, selection).entries
-        if each.kind == "limit" and touches(fault_span(each, request.now_s), *month.whole)
+        if each.broke_a_limit and touches(fault_span(each, request.now_s), *month.whole)
     }
     names |= {each.device for each in read_all(queries.limits, selection).entries}
     # Release 0.2.0 kept no limits, and a logger may upload readings from before its first.
@@ -160,7 +160,7 @@ class _DeviceMonth:
         labels = [detail.view.label] if detail else [each.in_force.label for each in self._limits]
         self.title = (labels[-1] if labels else None) or name
         stored = queries.fields(name, *month.whole)
-        broken = [each.fields[0].name for each in self.incidents if each.kind == "limit"]
+        broken = [each.fields[0].name for each in self.incidents if each.broke_a_limit]
         had_limit = [
             field
             for each in self._limits
@@ -178,7 +178,7 @@ class _DeviceMonth:
         incidents = [
             IncidentSpan.of(each, self._now_s)
             for each in self.incidents
-            if each.kind == "limit" and each.fields[0].name == field.name
+            if each.broke_a_limit and each.fields[0].name == field.name
         ]
         series = self._queries.series(self.name, field.name, *month.whole)
         limits = limit_periods(self._limits, field.name)

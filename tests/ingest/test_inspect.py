@@ -104,7 +104,8 @@ def test_states_deaths_problems_and_what_a_limit_brings_back(tmp_path):
         capture += json.dumps(line) + "\n"
     text = run("inspect", "--config", config, "--capture", "-", input=capture).stdout
     assert (
-        "  device sink: battery=9, water_leak=false (alarm when true)\n  left out: tamper" in text
+        "  device sink: battery=9, water_leak=false (alarm when true: water leak)\n"
+        "  left out: tamper" in text
     )
     assert "  silent at once: g/n/tank\n" in text
     assert "Sparkplug data from g/n/pump is not being checked" in text

@@ -30,7 +30,7 @@ def test_a_state_in_every_format(word, state):
         (OBJECTS | {"format": "influx"}, "s/d", f"m x={'tf'[not state]}"),
     ]:
         (reading,) = decode(source, topic, payload).readings
-        assert (reading.values, reading.states, reading.alarms) == ({}, {"x": state}, ())
+        assert (reading.values, reading.states, reading.alarms) == ({}, {"x": state}, {})
 
 
 def uplink(**decoded):

@@ -3,9 +3,11 @@
 import json
 from datetime import datetime
 
+from agent.config.detection import DeviceSettings, Limit
 from agent.config.site import build
 from agent.config.sources import Source
 from agent.ingest.decoder import Decoder
+from agent.ingest.named_fields import NamedFields
 from agent.model.clocks import GatewayTime
 from agent.model.readings import Decoded, Message
 
@@ -52,9 +54,11 @@ class Listener:
         self.restart()
 
     def restart(self):
-        self.decoder = Decoder(
-            [self.source], remembered=self.stored, limited=lambda name: self.limits.get(name, ())
-        )
+        self.decoder = Decoder([self.source], remembered=self.stored, limited=self._named)
+
+    def _named(self, device):
+        limits = dict.fromkeys(self.limits.get(device, ()), Limit(max=0))
+        return NamedFields(DeviceSettings(limits=limits))
 
     def receive(self, topic, payload, **keys):
         outcome = self.decoder.decode(message(topic, payload, **keys))

@@ -16,7 +16,7 @@ from agent.storage import state_file
 from agent.upgrade.formats import FORMATS
 
 TABLES = {1: "a232bf53d3155c98", 2: "22234b8e3b7b1db2", 3: "22234b8e3b7b1db2"}
-VALUES = {3: "6dd3c198785ba9b7"}
+VALUES = {3: "9b285ce7de5dd3a8"}
 STORED = [StoredDevice, StoredModels, StoredOutages, StoredSource, Baseline, StoredNotice]
 STORED += [PastIncident, PastMute, Action, StoredAddress]
 

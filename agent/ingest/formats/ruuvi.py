@@ -1,9 +1,13 @@
-"""The Bluetooth advertisements that a Ruuvi Gateway relays, in data formats 3, 5, C5, 6 and E1."""
+"""The Bluetooth advertisements that a Ruuvi Gateway relays, in data formats 3, 5, C5, 6 and E1.
+
+The gateway can send them raw, decoded or both. Either way they give the same fields and units.
+"""
 
 import math
 from typing import Any
 
 from agent.ingest.reasons import BrokenMessage
+from agent.ingest.sizes import MAX_MAGNITUDE
 
 _RUUVI_DATA = b"\xff\x99\x04"
 """How Ruuvi's part of an advertisement starts: the type for a manufacturer's own data, and then
@@ -42,15 +46,48 @@ _FORMATS: dict[int, tuple[int, _Layout]] = {
 read."""
 
 
+_DECODED = {
+    **{name: name for name in ("temperature", "humidity", "pressure")},
+    **{f"accel{axis.upper()}": f"acceleration_{axis}" for axis in "xyz"},
+    **{"PM1.0": "pm1", "PM2.5": "pm2_5", "PM4.0": "pm4", "PM10.0": "pm10"},
+    **{"CO2": "co2", "VOC": "voc", "NOx": "nox", "luminosity": "lux"},
+    **{"movementCounter": "movements", "voltage": "battery"},
+}
+"""The field for each key of a message that the gateway has decoded."""
+_LOW_VOLTS = ((-math.inf, 2.0), (-20, 2.3), (0, 2.5))
+"""From each temperature in °C up, the voltage under which a tag's battery is low."""
+
+
 def unpack_ruuvi(document: Any) -> dict[str, Any] | None:
     """The values in a gateway's message, with its `ts` and `rssi`.
 
     Returns None if the advertisement is from another manufacturer's device.
     """
+    is_decoded = type(document) is dict and "dataFormat" in document and not document.get("data")
+    values = _decoded_values(document) if is_decoded else _raw_values(document)
+    if values is None:
+        return None
+    volts, celsius = values.get("battery", ""), values.get("temperature", "")
+    if type(volts) in (int, float) and type(celsius) in (int, float):
+        values["battery_low"] = any(volts < low and celsius >= above for above, low in _LOW_VOLTS)
+    return {"ts": document.get("ts"), "rssi": document.get("rssi")} | values
+
+
+def _decoded_values(document: dict[str, Any]) -> dict[str, Any]:
+    values = {name: document[key] for key, name in _DECODED.items() if key in document}
+    pascals: Any = values.get("pressure")
+    if type(pascals) in (int, float) and abs(pascals) <= MAX_MAGNITUDE:
+        values["pressure"] = pascals / 100
+    return values
+
+
+def _raw_values(document: Any) -> dict[str, Any] | None:
     try:
         data = _makers_data(bytes.fromhex(document["data"]))
     except (TypeError, KeyError, ValueError):
-        raise BrokenMessage("not_ruuvi", "the payload has no hexadecimal `data`") from None
+        raise BrokenMessage(
+            "not_ruuvi", "the payload has neither hexadecimal `data` nor `dataFormat`"
+        ) from None
     if not data:
         return None
     if data[0] not in _FORMATS:
@@ -58,7 +95,7 @@ def unpack_ruuvi(document: Any) -> dict[str, Any] | None:
     length, layout = _FORMATS[data[0]]
     if len(data) < length:
         raise BrokenMessage("not_ruuvi", "the advertisement is cut short")
-    values: dict[str, Any] = {"ts": document.get("ts"), "rssi": document.get("rssi")}
+    values: dict[str, Any] = {}
     for name, first, size, signed, offset, divisor in layout:
         raw = int.from_bytes(data[first : first + size], signed=signed)
         not_available = -(1 << 8 * size - 1) if signed else (1 << 8 * size) - 1

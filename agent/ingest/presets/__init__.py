@@ -11,12 +11,34 @@ from agent.config.site import build
 from agent.config.sources import Source
 from agent.ingest.reasons import IgnoredReason
 from agent.ingest.topics import compile_pattern
+from agent.model.events import Condition
 
 NAMES = (
     *("zigbee2mqtt", "tasmota", "esphome", "shelly", "rtl_433", "theengs", "ruuvi"),
     *("ttn", "chirpstack", "sparkplug"),
 )
 """The presets, in the order in which `guess` tries their signs."""
+
+
+class AlarmEntry(Section, frozen=True):
+    """The fields in which a vendor reports one danger, or a low battery."""
+
+    of: Condition
+    fields: list[str]
+    """Globs of the last parts of their paths, in any case. `_` is a separator or none, `?` a
+    number, and `*_` any words or none. A path may go on with `.value`."""
+    numbers: Literal["state", "percent", "percent or volts", "ok", "sound"] | None = None
+    """What a number there is. Left out, it is a measurement. As a `state`, all but 0 is raised.
+    The others are a battery's: its level; `ok`, which is 1, 0 or a share; or a sign that it is
+    `sound`, since a low one is reported as text."""
+    raised: list[str] = []
+    """With `calm`, globs of the only texts that count, for a field that reports other things too.
+    Left out, booleans count, and the words in alarms.yaml."""
+    calm: list[str] = []
+    when: dict[str, str] = {}
+    """With `unless`, conditions on the values beside it, for a name that other devices use for
+    other things."""
+    unless: dict[str, str] = {}
 
 
 class PresetRule(Source, frozen=True):
@@ -31,10 +53,10 @@ class PresetRule(Source, frozen=True):
     one of their fields."""
     include_states: list[str] | None = None
     """Read only these states, beside `states` and `alarms`. `include` is for numbers."""
-    alarms: list[str] = []
-    """States that mean danger when true."""
-    words: dict[str, bool] = {}
-    """The vendor's words for true and false in `states` and `alarms`, in lower case."""
+    alarms: list[AlarmEntry] = []
+    """Of the entries that fit a field, the first counts."""
+    unit_keys: dict[str, list[str]] = {}
+    """For each key in which the payload states a unit, globs of the fields that are in it."""
     no_probe: dict[str, list[float]] = {}
     """For a glob of fields, the numbers that say that no probe is plugged in."""
     identity: str | None = None

@@ -1,6 +1,7 @@
 base: rtl_433
 topic: "{base}/+/events"
-device: "{model}/{subtype}/{channel}/{id}"
+# Some meters and sensors have no `id`, or had none before rtl_433 25.02.
+device: "{model}/{subtype}/{channel}/{id|ERTSerialNumber|EndpointID|node|uv_sensor_id|sn}"
 when: {model: "*"}  # log lines and statistics have no model
 unless: {type: TPMS}  # the tyre sensors of passing cars
 repeat: 3s
@@ -9,29 +10,26 @@ ignore:
   availability: ["{base}/#/availability"]
   housekeeping: ["{base}/#/states"]
 rules:
-  # These leak sensors call their state `alarm`, which in other models is a setting or a siren.
-  - &leak
-    when: {model: Bresser-Leakage|Fineoffset-WH55}
-    states: [alarm]
-    alarms: [alarm]
-  - {<<: *leak, topic: "{base}/events"}
-  - &water
-    when: {model: Kerui-Security|Acurite-00275rm|Acurite-00276rm}
-    states: [water]
-    alarms: [water]
-  - {<<: *water, topic: "{base}/events"}
   # In versions of rtl_433 without `detect_wet`, a Govee sensor reports a leak only as an event.
   # It never says that it is dry, so a press of its button ends the alarm.
   - &govee
     when: {model: Govee-Water}
     rename: {event: detect_wet}
-    alarms: [event]
-    words: {water leak: true, button press: false}
+    alarms: [{of: water leak, fields: [event], raised: [water leak], calm: [button press]}]
   - {<<: *govee, topic: "{base}/events"}
   - {}
   - topic: "{base}/events"
-states: [leak_detected, detect_wet, contact_open, reed_open, closed, opened]
-alarms: [leak_detected, detect_wet]
+alarms:
+  - {of: water leak, fields: [leak_detected, detect_wet], numbers: state}
+  # In other models, these names are a setting, a siren or a boiler's hot water.
+  - {of: water leak, fields: [alarm], numbers: state, when: {model: Bresser-Leakage|Fineoffset-WH55}}
+  - of: water leak
+    fields: [water]
+    numbers: state
+    when: {model: Kerui-Security|Acurite-00275rm|Acurite-00276rm}
+  - {of: low battery, fields: [battery_ok], numbers: ok}
+  - {of: low battery, fields: [battery_low], numbers: state}
+states: [contact_open, reed_open, closed, opened]
 include_states: []
 # Remotes, alarms and the protocols themselves have hundreds of codes, so the measurements are
 # listed, and all else is left out.
@@ -43,7 +41,7 @@ include: [
   LastConsumptionCount, LastGenerationCount, reading, daily_reading, ct1, ct2, ct3, ct4,
   water_usage_l,
   light, boiler_modulation_level, heat_demand, strike_distance, strike_count,
-  storm_dist, storm_dist_km,
+  storm_dist, storm_dist_km, powerfactor, LastConsumption, LastConsumptionNet,
 ]
 exclude: [
   "*_last", "*_history", "*_raw", "raw_*", "*_alert", "*_alarm", "*_LO_*", "*_HI_*", wind_approach,

@@ -16,7 +16,14 @@ rules:
       tC, rh, lux, "input:*.percent", "input:*.xpercent", "bthomesensor:*.value",
     ]
     include_states: ["switch:*.output", "input:*.state", "bthomesensor:*.value"]
-    alarms: ["smoke:*.alarm", "flood:*.alarm"]
+    alarms:
+      - {of: smoke, fields: ["smoke:*.alarm"]}
+      - {of: water leak, fields: ["flood:*.alarm"]}
+      # On USB power, the battery's place may be empty.
+      - of: low battery
+        fields: ["devicepower:*.battery.percent"]
+        numbers: percent
+        unless: {external.present: "true", "devicepower:0.external.present": "true"}
     exclude: ["*data:*", "thermostat:*"]
   - {<<: *status, topic: "{base}/{device}/status/{field}"}
   - &event
@@ -34,8 +41,11 @@ rules:
     include_states: [relay, state, motion]
     states: [input, vibration]
     exclude: [valve]
-    alarms: [flood, smoke, gas]
-    words: {mild: true, heavy: true, none: false, test: false}
+    alarms:
+      - {of: water leak, fields: [flood]}
+      - {of: smoke, fields: [smoke]}
+      - {of: gas, fields: [gas]}
+      - {of: low battery, fields: [battery], numbers: percent}
     include: [
       temperature, humidity, lux, concentration, power, reactive_power, voltage, current, pf, adc,
       ext_temperature, ext_humidity,
@@ -48,6 +58,7 @@ rules:
     time: arrival
     include: [tmp.value, lux]
     include_states: [motion, vibration]
+    alarms: [{of: low battery, fields: [bat], numbers: percent}]
 signs:
   - {topic: "shellies/#"}
   - {topic: "shelly{id}/online"}

@@ -19,8 +19,12 @@ rules:
       "PM2*", "FlowRate*", "*Moisture*", "*ActivePower*", "ApparentPower*", "RMSVoltage*",
       "RMSCurrent*",
     ]
-    states: [Water, Fire, CO, Contact, Occupancy, Power]
-    alarms: [Water, Fire, CO]
+    states: [Contact, Occupancy, Power]
+    alarms:
+      - {of: water leak, fields: [Water], numbers: state}
+      - {of: smoke, fields: [Fire], numbers: state}
+      - {of: carbon monoxide, fields: [CO], numbers: state}
+      - {of: low battery, fields: [BatteryPercentage], numbers: percent}
     include_states: []
     exclude: ["*Min*Value", "*Max*Value", "*Tolerance", "*Scale*", "*Target"]
   - {<<: *zigbee, when: {ZbReceived: "*"}, values: ZbReceived.*}
@@ -38,6 +42,10 @@ rules:
     exclude: [Node, FPort, Payload, Events, LastEvent, Alarm, "DoorOpen?*"]
   - {<<: *lorawan, when: {LwDecoded: "*"}, values: LwDecoded.*}
   - exclude: ["Zb*"]
+    unit_keys:
+      TempUnit: ["*Temperature*", DewPoint, HeatIndex]
+      PressureUnit: [Pressure, SeaPressure]
+      SpeedUnit: [Speed]
   # STATE holds a relay's POWER, which is read if it has a limit. Otherwise STATE is no sign of
   # life, since Tasmota goes on sending it when its sensors have gone.
   - {topic: "{base}/{device#}/STATE", is_housekeeping: true, exclude: ["*"]}

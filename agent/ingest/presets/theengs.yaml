@@ -15,9 +15,14 @@ rules:
 # Fahrenheit and inches are worked out from the metric values, and `distance` from the signal.
 include: [
   "tempc*", "hum*", pres, pressure, lux, lightlevel, moi, fer, co2, for, "pm*", "*voc", radon,
-  lvl_cm, level, gravity, power, current, "acc?", "?_axis", litres, weight,
+  lvl_cm, level, gravity, in_ct, out_ct, power, current, "acc?", "?_axis", litres, weight,
 ]
 include_states: [open, motion, moving, presence, contact]
-alarms: [leak, water_leak, smoke]
+alarms:
+  - {of: water leak, fields: [leak, water_leak]}
+  - {of: smoke, fields: [smoke]}
+  # A battery monitor's `batt` is the charge of the battery that it measures.
+  - {of: low battery, fields: [batt], numbers: percent, unless: {type: BATT}}
+  - {of: low battery, fields: [lowbatt]}
 exclude: ["*_min", "*_max"]
 signs: [{topic: "{base}/+/BTtoMQTT/+"}]

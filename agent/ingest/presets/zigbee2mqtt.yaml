@@ -21,12 +21,35 @@ rules:
   - {when: {brightness: "*"}, exclude: [state, "state_*"]}
   - {when: {position: "*"}, exclude: [state, "state_*"]}
   - {}
-alarms: [
-  water_leak, "water_leak_alarm_?", "water_leak_zone_?", "water_leak_wire_?", water_leak_both_zones,
-  active_water_leak, "*_leak_detect_*", smoke, "smoke_alarm_?", gas, "gas_alarm_?", carbon_monoxide,
-  "carbon_monoxide_alarm_?",
-]
-words: {leak: true, dry: false}
+alarms:
+  - of: water leak
+    fields: [
+      water_leak, "water_leak_alarm_?", "water_leak_zone_?", "water_leak_wire_?",
+      water_leak_both_zones, active_water_leak, "*_leak_detect_?", water_leakage_state,
+      water_condition_alarm,
+    ]
+  # Water valves list all that is wrong with them in one text.
+  - of: water leak
+    fields: [current_device_status, valve_abnormal_state]
+    raised: ["*water_leakage*"]
+    calm: ["*"]
+  # Other devices use this name for vibration or a stove. These can be set to report drought too.
+  - {of: water leak, fields: [alarm_status], when: {mode: leakage}}
+  - {of: water leak, fields: [alarm_status], when: {alarm_ringtone: "*"}, unless: {mode: "*"}}
+  - {of: water leak, fields: [alarm_status], when: {alarm_switch: mute|alarm}}
+  - {of: smoke, fields: [smoke, "smoke_alarm_?", smoke_sensor_state]}
+  - {of: smoke, fields: [smoke_state], unless: {smoke: "*"}}  # some send one alarm under both names
+  - {of: gas, fields: [gas, "gas_alarm_?", gas_sensor_state]}
+  - {of: carbon monoxide, fields: [carbon_monoxide, "carbon_monoxide_alarm_?", co_state]}
+  # These send what a door or a siren does. The model comes with `include_device_information`.
+  - {of: water leak, fields: [alarm_1], when: {device.model: ZB-WS01}}
+  - {of: smoke, fields: [alarm_1, alarm], when: {device.model: MIR-SM100-E|FFZB1-SM-ECO}}
+  - {of: low battery, fields: [battery, battery2, battpercentage, smoke_battery], numbers: percent}
+  - {of: low battery, fields: [battery_low]}
+  - of: low battery
+    fields: [battery_state, battery_level, "battery_low_?", "channel_?_battery_low_?"]
+    raised: [low]
+    calm: [normal, middle, medium, high, full, usb]
 include_states: [
   contact, "*_contact", occupancy, "occupancy_?", presence, motion, vibration, tilt, moving, rain,
   state, "state_*", running, valve_state, heating, pump, boiler, "input_?", "input_l?", water,
@@ -73,7 +96,11 @@ exclude: [
   "remote*", "*default*", "*_raw", "raw_*", "*_f", "transmi*", "*_last", "*_in_hour", "*_today",
   "*_trend", "*_cycle*", "*_source", "*_step*", "*trigger*", "*_change*", "*_diff*", "*coeff*",
 ]
-keep: [pulse_count, human_count, vibration_count, target_distance]
+keep: [
+  pulse_count, human_count, vibration_count, target_distance, closest_target_distance,
+  target_distance_closest, real_time_irrigation_volume, hour_irrigation_volume, heat_percentage_hour,
+  month_consumption, monthly_water_consumption,
+]
 signs:
   - {topic: "zigbee2mqtt/#"}
   - {topic: "{base}/bridge/devices"}

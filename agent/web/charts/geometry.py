@@ -169,7 +169,9 @@ def field_chart(
     paths["line"], paths["dots"] = (
         (_steps(curve, axis, y), "") if curve.stepped else _line(curve, axis, y)
     )
-    ticks: list[Tick] = [(0, "false"), (1, "true")] if field.is_state else value_ticks(low, high)
+    ticks: list[Tick] = (
+        [(0, field.text(0)), (1, field.text(1))] if field.is_state else value_ticks(low, high)
+    )
     return Chart(
         field=field,
         low=float(readings.min()),
