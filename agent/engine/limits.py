@@ -277,7 +277,10 @@ class Limits:
         new, incident = check.view, self._incidents.find("limit", old.subject)
         if (bool(new.average_s), new.above) != (bool(old.limit.average_s), old.limit.above):
             return None
+        same_texts = (new.allowed, new.forbidden) == (old.limit.allowed, old.limit.forbidden)
         if new.is_on_text != old.limit.is_on_text:
+            return None
+        if incident and not (same_texts or check.limit.forbids(check.text)):
             return None
         if incident and not (check.applies_at(incident.opened_s) or check.applies_at(now.utc_s)):
             return None
@@ -286,7 +289,6 @@ class Limits:
         if not (shared := [pair for pair in bounds if None not in pair]):
             return None
         same_settings = sum(a == b for a, b in zip(astuple(new), astuple(old.limit), strict=True))
-        same_texts = (new.allowed, new.forbidden) == (old.limit.allowed, old.limit.forbidden)
         same_bound = same_texts and any(a == b for a, b in shared)
         return same_bound, new.severity == old.limit.severity, incident is not None, same_settings
 

@@ -69,7 +69,7 @@ class Silence:
             _report(device, "was declared dead by the broker or its node", when, now)
 
     def retire_former_ids(self, device: Device, now: GatewayTime) -> None:
-        """A device has been established. If it is an id of a series, the last is not missed."""
+        """Note whether the device has followed another id, which then need not stay silent."""
         began_s = device.liveness.run_s
         for other in self._devices.values():
             if other.liveness.last_s < began_s and follows(device, other):
@@ -120,7 +120,7 @@ class Silence:
     def _may_have_changed_id(self, device: Device, now: GatewayTime) -> bool:
         """Whether the device goes on under a new id, or is one of a series and may yet do so."""
         liveness, others = device.liveness, self._devices.values()
-        liveness.has_predecessor |= any(follows(device, other) for other in others)
+        self.retire_former_ids(device, now)
         if successor := next((other for other in others if follows(other, device)), None):
             successor.liveness.has_predecessor = True
             _retire(device, now)

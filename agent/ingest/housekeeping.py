@@ -19,13 +19,14 @@ class _Group:
         self._not_after = frozenset(lists.get("not_after", ()))
 
     def covers(self, words: list[str]) -> bool:
-        for end in range(len(words), 0, -1):
-            # A subject may be written as two words, as in `WiFi` and `tx_power`.
-            for start in (end - 1, max(end - 2, 0)):
-                if "".join(words[start:end]) in self._subjects:
+        end = len(words)
+        while end > 0:
+            # A subject or a qualifier may be written as two words, as in `tx_power` and `mV`.
+            ends = [(start, "".join(words[start:end])) for start in (max(end - 2, 0), end - 1)]
+            for start, word in ends:
+                if word in self._subjects:
                     return start == 0 or words[start - 1] not in self._not_after
-            if words[end - 1] not in self._qualifiers:
-                break
+            end = next((start for start, word in ends if word in self._qualifiers), 0)
         return False
 
 

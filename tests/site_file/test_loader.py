@@ -115,6 +115,28 @@ def test_limits_and_schedules_need_no_quotes():
     assert (running.during, duty.above, duty.average) == ("06:30-14:00", 50, 21_600)
 
 
+def test_a_limit_takes_text_whatever_yaml_would_make_of_it():
+    limits = "{a: {must_be: Run}, b: {must_be: [ON, 3]}, c: {must_not_be: OFF}}"
+    a, b, c = load(f"{BASE}devices:\n  d: {{limits: {limits}}}\n").settings_for("d").limits.values()
+    assert (a.allowed, b.allowed, c.forbidden) == (("Run",), ("ON", "3"), ("OFF",))
+
+
+@pytest.mark.parametrize(
+    ("limit", "advice"),
+    [
+        ("{must_not_be: []}", "empty"),
+        ("{must_not_be: X, max: 3}", "takes only"),
+        ("{must_not_be: X, must_be: Y}", "keep one"),
+        ("[{must_not_be: X}, {max: 3}]", "on its text and on its value"),
+        (f"{{must_be: {'x' * 65}}}", "longer than 64"),
+        (f"{{must_be: {list(range(65))}}}", "over 64"),
+    ],
+)
+def test_a_wrong_limit_on_text_is_refused(limit, advice):
+    (mistake,) = mistakes(f"{BASE}devices:\n  d: {{limits: {{mode: {limit}}}}}\n")
+    assert advice in mistake
+
+
 def test_a_section_whose_keys_are_commented_out_is_left_out():
     assert load(f"{BASE}upstream:\n#  host: a\ndevices:\ndetect:\n") == load(BASE)
 

@@ -33,6 +33,7 @@ groups:
     qualifiers: [
       count, counter, counts, size, free, used, usage, block, fragmentation, bytes, kb, percent,
       percentage, pct, s, ms, sec, secs, seconds, minutes, hours, days, day, time, reason, total,
+      month, year,
     ]
   # settings, which devices echo among their values
   - subjects: [setpoint, calibration, threshold, sensitivity, timeout, enable, enabled]

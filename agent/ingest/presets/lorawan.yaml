@@ -20,7 +20,9 @@ groups:
     qualifiers: [low, high, level, time, count, counter, times, seconds, minutes, a, b, c]
   - only_numbers: true
     subjects: [alarm, event, state, change, trigger, pinlevel, time]
-    qualifiers: [count, counter, times, low, high, level, voltage, time, seconds, minutes, hours]
+    qualifiers: [
+      count, counter, times, low, high, level, voltage, phase, a, b, c, time, seconds, minutes, hours,
+    ]
   - only_numbers: true
     subjects: [pir, motion, occupancy, magnet]
 qualifiers: [message, report, reporting, sensitive]
