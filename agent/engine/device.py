@@ -504,7 +504,8 @@ class Device:
         """Forget each field that has gained or lost a limit on its text, which changes its type."""
         for name, field in list(self.fields.by_name.items()):
             is_on_text = any(limit.is_on_text for limit in self.settings.limits_of(name))
-            if field.value is not None and is_on_text != (field.text is not None):
+            had_text = field.text is not None
+            if is_on_text != had_text and (had_text or field.value is not None):
                 self.forget_field(name, "reconfigured", when)
 
     def _follow_fields(self, when: DeviceTime) -> None:
