@@ -95,7 +95,7 @@ class IncidentRelay:
     def _notice(self, incident: KnownIncident, now: GatewayTime) -> Notice:
         """The one place where a gateway's incident becomes a notice."""
         site, gateway = incident.site, incident.gateway or incident.site
-        what, (device, *aliases) = KINDS[incident.kind], incident.names
+        what, (device, *aliases) = incident.condition or KINDS[incident.kind], incident.names
         if incident.is_outage:
             aliases += globs_that_cover(self._office, self._roster, gateway, if_unsure=True)
         progress = f"by its last status, {incident.progress}" if incident.progress else ""

@@ -65,7 +65,7 @@ def _details(gateway: GatewayView, zone: tzinfo) -> Iterator[Text]:
 def _fault(incident: KnownIncident, gateway: GatewayView, zone: tzinfo) -> str:
     since = f" since {moment(incident.since, zone)}" if incident.since else ""
     progress = incident.progress if gateway.state == "online" else wording.last_progress(incident)
-    what = f"{wording.name(incident)}, {KINDS[incident.kind]}{since}"
+    what = f"{wording.name(incident)}, {incident.condition or KINDS[incident.kind]}{since}"
     return f"{what}: {progress}" if progress else what
 
 

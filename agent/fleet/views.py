@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 from msgspec import Struct
 
-from agent.model.events import Incident, Kind, Severity, is_outage
+from agent.model.events import Condition, Incident, Kind, Severity, is_outage
 from agent.model.status import Headline, IncidentBrief
 from agent.model.text import natural
 
@@ -37,6 +37,7 @@ class KnownIncident(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=Fa
     """None if it is no usable time, or release 0.2.0 stored the incident and no status lists it."""
     summary: str
     """The sentence with which it opened, so its value and its time of day may be days old."""
+    condition: Condition | None = None
     label: str = ""
     asset: str = ""
     progress: str = ""
@@ -89,6 +90,7 @@ def known_incident(
         severity=told.severity,
         since=since if since.tzinfo and 1900 < since.year < 9000 else None,
         summary=told.summary[:MAX_TEXT],
+        condition=told.condition or None,
         label=(told.label or "")[:MAX_TEXT],
         asset=(told.asset or "")[:MAX_TEXT],
         progress=(brief.progress or "")[:MAX_TEXT] if brief else "",

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import UNSET, Struct, UnsetType
 
-from agent.model.events import Incident, Kind, Severity
+from agent.model.events import Condition, Incident, Kind, Severity
 from agent.model.views import Counts, DeviceView
 
 RUN_CHARS = 6
@@ -115,6 +115,7 @@ class IncidentBrief(Struct, frozen=True):
     progress: str | UnsetType = UNSET
     """A phrase with the value now and the peak of the incident's first field."""
     muted: bool | UnsetType = UNSET
+    condition: Condition | UnsetType = UNSET
 
 
 class StatusMessage(Struct, frozen=True, kw_only=True, tag_field="type", tag="status"):

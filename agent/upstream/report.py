@@ -62,6 +62,7 @@ def briefs(status: Status, incidents: Sequence[Incident]) -> list[IncidentBrief]
             progress=wording.progress(each, each.device in unheard or each.incident in outdated)
             or UNSET,
             muted=each.muted or UNSET,
+            condition=each.condition,
         )
         for each in sorted(incidents, key=_rank)
     ]

@@ -170,3 +170,16 @@ def test_a_limited_metric_is_read_from_the_end_of_a_huge_birth(name):
     node.data(1, 3)
     node.wait(3600)
     assert node.story() == [("limit", "open"), ("limit", "resolved")]
+
+
+def test_a_text_of_bad_quality_gives_no_all_clear():
+    devices = {"g/n": {"limits": {"Mode": {"must_not_be": "FAULT"}}}}
+    node = Node(
+        metric("Mode", "String", "Fault", alias=1), metric("Note", "String", None), devices=devices
+    )
+    node.says("NDATA", metric(1, "String", "Run", quality=500))
+    node.wait(3600)
+    assert node.story() == [("limit", "open"), ("sensor_fault", "open")]
+    node.says("NDATA", metric(1, "String", "Run"))
+    node.wait(3600)
+    assert node.engine.open_incidents() == []

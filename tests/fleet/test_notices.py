@@ -276,3 +276,9 @@ def test_past_the_maximum_incidents_are_counted(watcher, monkeypatch):
     assert (len(watcher.wait(1)), watcher.gateway("north").open_incidents) == (22, 30)
     assert "5 mentions" in next(watcher.fleet.problems())
     assert "3 mentions" in next(watcher.relay.problems())
+
+
+def test_an_alarm_keeps_its_name_in_the_office():
+    watcher = Watcher()
+    watcher.hear(watcher.status("plant", "a", incidents=[brief(1, condition="water leak")]))
+    assert [notice.what for notice in watcher.open()] == ["water leak"]

@@ -37,7 +37,7 @@ _BOOLEAN, _BOOLEAN_ARRAY = 11, 32
 _NUMBER_ARRAYS = dict(zip(range(22, 32), "bhiqBHIQfd", strict=True))
 """By Sparkplug's number for an array type, the `struct` code of its items."""
 _MEASURED = frozenset(range(1, 12))
-"""The types of numbers and booleans. Only in these is a null or a bad quality a fault."""
+"""The types of numbers and booleans, in which a bad quality is a fault even with no limit."""
 
 
 def _payload_class() -> Any:
@@ -124,15 +124,15 @@ def needs_datatype(metric: Any) -> bool:
 def value_of(metric: Any, datatype: int) -> Any:
     """A metric's value: a number, a boolean, text or a list.
 
-    A number or a boolean is None if it is null, and NaN if its quality is bad. Any other type is ""
-    in both cases, as is a type that is not read.
+    It is None if it is null. If its quality is bad, a number or a boolean is NaN, and any other
+    type None. A type that is not read gives "".
     """
     if metric.is_null:
-        return None if datatype in _MEASURED or not datatype else ""
+        return None
     for key, quality in zip(metric.properties.keys, metric.properties.values, strict=False):
         code = quality.int_value or quality.long_value
         if key == b"Quality" and not is_good("quality", code):
-            return math.nan if datatype in _MEASURED or not datatype else ""
+            return math.nan if datatype in _MEASURED or not datatype else None
     if bits := _SIGNED_BITS.get(datatype):
         # Publishers differ in whether they extend the sign over the whole field.
         raw = (metric.int_value or metric.long_value) & (1 << bits) - 1
