@@ -16,7 +16,7 @@ from agent.model.errors import UsageError
 from agent.replay.progress import progress_bar
 from agent.replay.recording import RecordingFile, open_recording
 from agent.replay.replay import Replay
-from agent.replay.tables.time_formats import parse_zone
+from agent.replay.tables.zones import parse_zone
 from agent.replay.types import DateOrder, DecimalMark, TableOptions
 
 _MAX_INTERVAL_S = 86400
@@ -43,7 +43,7 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
 
 def table_options(arguments: argparse.Namespace, recording: RecordingFile) -> TableOptions:
     """Collect the options. Raises UsageError if one for tables is given with a capture."""
-    names = set(TableOptions.__struct_fields__) - {"site_zone", "only_device"}
+    names = set(TableOptions.__struct_fields__) - {"only_device"}
     given = {name: value for name in names if (value := getattr(arguments, name)) is not None}
     if recording.is_capture and (misplaced := given.keys() - {"ignore", "timezone"}):
         option = min(misplaced).removesuffix("_s").replace("_", "-")

@@ -14,7 +14,7 @@ from agent.model.events import Event
 from agent.model.readings import Ignored, Message, Reading, Rejected
 from agent.replay.capture import Capture
 from agent.replay.recording import Progress, RecordingFile
-from agent.replay.tables.table import TableFile
+from agent.replay.tables.table_file import TableFile
 from agent.replay.types import TableOptions
 
 _NO_ROOM = {
@@ -55,8 +55,8 @@ class Replay:
             steps: Iterator[Step] = capture.messages()
             self.account = capture.account
         else:
-            site_zone = site.zone if site.timezone else None
-            table = TableFile(recording, replace(options, site_zone=site_zone), progress)
+            zone = options.timezone or (site.zone if site.timezone else None)
+            table = TableFile(recording, replace(options, timezone=zone), progress)
             if site.timezone is None and not table.is_zoned:
                 # Schedules and printed times then agree with the clock times in the file.
                 site = replace(site, timezone="UTC")

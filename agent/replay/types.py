@@ -21,9 +21,7 @@ class TableOptions(Struct, frozen=True, kw_only=True):
     date_order: DateOrder | None = None
     decimal: DecimalMark | None = None
     timezone: tzinfo | None = None
-    site_zone: tzinfo | None = None
-    """The zone in the site file. Unlike `timezone`, it gives way to a header that abbreviates
-    another zone, such as "Time (EST)"."""
+    """The zone of times for which the table names none."""
     interval_s: float = 60.0
     """The time between a device's rows, where the table has no time column."""
     encoding: str | None = None

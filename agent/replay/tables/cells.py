@@ -7,15 +7,12 @@ import csv
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import islice, zip_longest
-from statistics import mode
+from itertools import islice
 from typing import TYPE_CHECKING, Literal
-
-from msgspec import Struct
 
 from agent.replay.recording import RecordingFile
 from agent.replay.tables.numbers import KNOWN_UNIT, is_blank, is_fault, parse_number
-from agent.replay.tables.time_formats import ORDERS, parse_clock, parse_written
+from agent.replay.tables.time_formats import parse_clock, parse_written
 
 if TYPE_CHECKING:
     from _csv import Reader
@@ -35,7 +32,10 @@ _COMMA_NUMBER = re.compile(r"-?\d+(,\d+)? *\n?")
 
 _WORD = re.compile(r"\S+")
 _PHRASE = re.compile(r"\S+(?: \S+)*")
-"""Words with single spaces between them."""
+_ALIGNED_CELL = re.compile(
+    rf"[^\W\d]\S*(?: (?![-+]?\d)\S+)*|\S+(?: (?:{KNOWN_UNIT.pattern})(?!\S))?"
+)
+"""Words with single spaces between them, as in `Cold room`, or a value with its unit."""
 _NUMBER_START = re.compile(r"(?<!\S)[-+]?\d")
 
 Cells = list[str]
@@ -49,30 +49,16 @@ Spans = tuple[tuple[int, int], ...]
 """Where each column starts and ends on a line."""
 
 
-class Dialect(Struct, frozen=True):
-    """How the file's bytes are to be decoded and split into cells."""
-
-    encoding: str
-    separator: str
-    spans: Spans = ()
-    """The columns' positions, if they are lined up with spaces. Otherwise this is empty."""
-
-
-def find_dialect(recording: RecordingFile, encoding: str) -> Dialect:
-    lines = list(islice(filter(str.strip, recording.lines(encoding)), HEAD_LINES))
-    separator = _find_separator(lines)
-    return Dialect(encoding, separator, _find_spans(lines) if separator == " " else ())
-
-
-def read_batches(recording: RecordingFile, dialect: Dialect) -> Iterator[RowBatch]:
+def read_batches(recording: RecordingFile, encoding: str, separator: str) -> Iterator[RowBatch]:
     """Yield all the file's rows from its start, titles and headers included.
 
-    Batches start small and double in size, since many callers need only the first rows.
+    Batches start small and double in size, since the rows may turn out to be very wide.
     """
-    lines, separator, line = recording.lines(dialect.encoding), dialect.separator, 1
-    if dialect.spans:
+    spans = _find_spans(_first_lines(recording, encoding)) if separator == " " else ()
+    lines, line = recording.lines(encoding), 1
+    if spans:
         separator = "\t"
-        lines = (separator.join(_split_aligned(text, dialect.spans)) for text in lines)
+        lines = (separator.join(_split_aligned(text, spans)) for text in lines)
     reader, size = _reader(lines, separator), 10
     while True:
         rows: list[Cells] = []
@@ -105,16 +91,15 @@ def kind_of(cell: str) -> CellKind:
         return "blank"
     if (number := parse_number(cell)) and (number.is_certain or " " not in number.unit):
         return "number"
-    if parse_clock(cell) or any(parse_written(cell, order) for order in ORDERS):
-        return "time"
-    return "text"
+    return "time" if parse_clock(cell) or parse_written(cell) else "text"
 
 
-def _find_separator(lines: list[str]) -> str:
+def find_separator(recording: RecordingFile, encoding: str) -> str:
     """Choose the separator that gives the most cells that are numbers or times.
 
-    Only the later of `lines` are scored, since the first may be titles.
+    Only the later lines are scored, since the first may be titles.
     """
+    lines = _first_lines(recording, encoding)
     last = lines[len(lines) // 2 :][-40:]
     names = [line for line in lines if not _COMMA_NUMBER.fullmatch(line)]
     if names and "," not in names[-1] and all(map(_COMMA_NUMBER.fullmatch, last)):
@@ -137,6 +122,10 @@ def _find_separator(lines: list[str]) -> str:
         return best
     cells = sum(len(re.split(r"\s{2,}" if "  " in x.strip() else r"\s", x.strip())) for x in last)
     return " " if 2 * values(" ") >= cells > len(last) else ","
+
+
+def _first_lines(recording: RecordingFile, encoding: str) -> list[str]:
+    return list(islice(filter(str.strip, recording.lines(encoding)), HEAD_LINES))
 
 
 def _start_lines(
@@ -166,32 +155,15 @@ def _reader(lines: Iterable[str], separator: str) -> "Reader":
 def _find_spans(lines: list[str]) -> Spans:
     """The positions of columns that are lined up with spaces, or () if nothing lines up.
 
-    Only the later lines are used, since the first may be titles.
+    They are those of a late row with the most cells, since the first lines may be titles.
     """
     rows = [line for line in lines[len(lines) // 2 :] if _NUMBER_START.search(line)]
     if not rows or any('"' in line or "\t" in line for line in rows):
         return ()
     if not any("  " in line.strip() for line in lines):
         return ()  # with single spaces, words line up only by chance
-    places = zip_longest(*rows, fillvalue=" ")
-    used = "".join(" " if "".join(place).isspace() else "x" for place in places)
-    spans = [word.span() for word in _WORD.finditer(used)]
-    if len(spans) < mode(len(row.split()) for row in rows):
-        return ()
-    merged = spans[:1]
-    for start, end in spans[1:]:
-        first, last = merged[-1]
-        pairs = {(row[first:last].strip(), row[start:end].strip()) for row in rows}
-        if start == last + 1 and all(_continues(left, right) for left, right in pairs if right):
-            merged[-1] = first, end
-        else:
-            merged.append((start, end))
-    return tuple(merged)
-
-
-def _continues(left: str, right: str) -> bool:
-    """Whether two words are one cell, as in `21.5 °C` or `Cold room`."""
-    return bool(KNOWN_UNIT.fullmatch(right)) or (left[:1].isalpha() and right[0].isalpha())
+    spans = [tuple(cell.span() for cell in _ALIGNED_CELL.finditer(row)) for row in rows]
+    return max(spans, key=len)
 
 
 def _split_aligned(line: str, spans: Spans) -> list[str]:
@@ -200,14 +172,11 @@ def _split_aligned(line: str, spans: Spans) -> list[str]:
     Unless the line has just one word or phrase for each column, each goes to the column that it
     stands in or nearest to.
     """
-    words = line.split()
-    if len(words) == len(spans) and (_NUMBER_START.search(line) or "  " not in line):
-        return words
-    phrases = list(_PHRASE.finditer(line))
-    if len(phrases) == len(spans):
-        return [phrase[0] for phrase in phrases]
+    for pattern in (_PHRASE, _ALIGNED_CELL):
+        if len(phrases := list(pattern.finditer(line))) == len(spans):
+            return [phrase[0] for phrase in phrases]
     if "  " not in line and not _NUMBER_START.search(line):
-        return words
+        return line.split()
     cells: list[list[str]] = [[] for _ in spans]
     for phrase in phrases:
         crosses = sum(_gap(phrase, span) < 0 for span in spans) > 1

@@ -14,12 +14,13 @@ _TIME = _DATE | {
     *("time", "timestamp", "datetime", "ts", "tst", "epoch", "unix", "unixtime", "elapsed"),
     *("zeit", "uhrzeit", "zeitstempel", "zeitpunkt", "heure", "horodatage", "temps", "hora"),
     *("tiempo", "ora", "tijd", "tid", "czas", "время", "日時", "時刻", "时间"),
-    *("created", "updated", "changed", "recorded", "received", "measured"),
+    *("created", "updated", "changed", "recorded", "received", "measured", "tmstamp"),
 }
 _BESIDE_TIME = {
     *("at", "last", "stamp", "utc", "gmt", "local", "linux", "posix", "iso", "excel", "serial"),
     *("s", "sec", "secs", "seconds", "ms", "millis", "us", "ns", "min", "minutes", "h", "hours"),
     *("and", "of", "mess", "sample", "reading", "event", "log"),
+    *("start", "end", "from", "to", "von", "bis", "interval", "period"),
 }
 """Words that may accompany one of _TIME in the name of a time column, as in "created at"."""
 _PER_SECOND = {"ms": 1e3, "millis": 1e3, "us": 1e6, "μs": 1e6, "ns": 1e9}
@@ -41,11 +42,22 @@ FIELDS_BESIDE_A_DEVICE = ("sensor", "sensorname", "sensortype", "type", "name", 
 """Names that mean the field's column only if another column already names the device."""
 VALUES = ("value", "state", "reading", "val", "wert", "messwert", "valeur", "valor", "payload")
 """Names of a column that holds the values of many series."""
-ROW_NUMBERS = ("", "index", "idx", "row", "rowid", "record", "seq", "entryid", "nr", "unnamed0")
+ROW_NUMBERS = ("index", "idx", "row", "rowid", "record", "seq", "entryid", "nr", "unnamed0")
+"""Names of a column that numbers the rows, even if some numbers are missing."""
+NUMBERING = re.compile(
+    r"^(?:n|rn|id|)$|^(?:rec|row|line|seq|scan|sweep|sample|entry|point|item|lfd|n[uú]m)"
+    r"|(?:no|nr|nbr|num|number|nummer|index|nº|satz|号|號|번호)$"
+)
+"""Finds a key that may be that of row numbers, as RECNBR, `Scan No.` and `#` have."""
+TIME_PARTS = (
+    (("year", "yyyy", "yr", "jahr"), ("month", "mm", "mo", "monat"), ("day", "dd", "dy", "tag")),
+    (("hour", "hh", "hr", "stunde"), ("minute", "mn"), ("second", "ss", "sekunde")),
+)
+"""Names of the columns that a date is split over, and of those that a time of day is."""
 DIGIT = re.compile(r"\d")
 TOTALS = re.compile(
-    r"(?:grand |sub)?totals?|sum(?:me)?|gesamt|average|avg|mean|mittelwert|median|count"
-    r"|min(?:imum)?|max(?:imum)?|std",
+    r"(?:(?:grand |sub)?totals?|sum(?:me)?|gesamt|average|avg|mean|mittelwert|median|count"
+    r"|min(?:imum)?|max(?:imum)?|std)[ :]*",
     re.IGNORECASE,
 )
 """The first cell of a row of totals or statistics."""
@@ -66,6 +78,17 @@ def key(name: str) -> str:
     return re.sub(r"[\W_]", "", name.casefold())
 
 
+def unique_names(header: list[str]) -> list[str]:
+    """The columns' names: tidied, all different and never empty."""
+    names: dict[str, None] = {}
+    for column, cell in enumerate(header, 1):
+        name = tidy(cell) or f"column {column}"
+        while name in names:
+            name = f"{name} (column {column})"
+        names[name] = None
+    return list(names)
+
+
 def header_key(cells: list[str]) -> tuple[str, ...]:
     """A header's non-empty cells, which are the same wherever the header comes again."""
     return tuple(filter(None, map(str.strip, cells)))
@@ -80,8 +103,10 @@ def mentions_time(name: str) -> bool:
 
 
 def hints_at_time(name: str) -> bool:
-    """Whether the name is enough to take fitting numbers for Unix times, as "logtime" is."""
-    return mentions_time(name) or bool(re.search("time|stamp|utc|posix|millis|when", name.lower()))
+    """Whether the name is enough to take fitting numbers for times, as "logtime" is."""
+    return mentions_time(name) or bool(
+        re.search("^t$|time|stamp|utc|posix|millis|when|dat[eu]|yyyy", name.lower())
+    )
 
 
 def mentions_date(name: str) -> bool:
@@ -91,13 +116,13 @@ def mentions_date(name: str) -> bool:
 def means_time(name: str) -> bool:
     """True of "Time (s)" and "LinuxTime", but not of "response time"."""
     words = _words(re.sub(r"[(\[].*", "", name))
-    return name == "t" or (bool(words & _TIME) and words <= _TIME | _BESIDE_TIME)
+    return bool(words & _TIME) and words <= _TIME | _BESIDE_TIME
 
 
 def means_clock(name: str) -> bool:
     """True of "Time" and "Hour", but not of "Date" or "Time (s)"."""
-    plain = means_time(name) and not (name == "t" or mentions_date(name) or per_second(name))
-    return plain or key(name) in ("hour", "stunde")
+    plain = means_time(name) and not (mentions_date(name) or per_second(name))
+    return plain or key(name) in (*TIME_PARTS[1][0], "hhmm", "hhmmss")
 
 
 def means_zone(name: str) -> bool:

@@ -6,15 +6,15 @@ of the table, not from a sample.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
 
 from agent.ingest.sizes import MAX_MAGNITUDE
 from agent.ingest.values import state_in
 from agent.model.readings import MAX_FIELDS, MAX_NAME_CHARS
-from agent.replay.recording import RecordingFile
 from agent.replay.tables import column_names
-from agent.replay.tables.cells import Cells
-from agent.replay.tables.layout import Layout
+from agent.replay.tables.cells import BATCH_ROWS, Cells
 from agent.replay.tables.numbers import (
     KNOWN_UNIT,
     Number,
@@ -25,6 +25,7 @@ from agent.replay.tables.numbers import (
     plain_comma_number,
 )
 from agent.replay.tables.roles import Roles
+from agent.replay.tables.table import Table
 from agent.replay.types import Account, DecimalMark
 
 _MAX_ASSUMED = 5
@@ -45,91 +46,64 @@ _MAX_UNITS = 1000
 
 SeriesKey = tuple[str, str]
 """The names of a series' device and field. The field is "" except in a long table."""
+SeriesRow = tuple[int, Cells, SeriesKey]
+"""A row's line number, cells and series."""
 Factors = dict[str, float] | None
 """For each unit that a cell may have, what its number is multiplied by. None stands for a column or
 series of states."""
 
 
-_Column = tuple[str, int, DecimalMark, Callable[[str], float], Factors]
-"""A column's name, index and decimal mark, the parser of its plain numbers, and its factors."""
+class _Field(NamedTuple):
+    """How to read one field's cells."""
+
+    name: str
+    column: int
+    mark: DecimalMark
+    parse_plain: Callable[[str], float]
+    factors: Factors
+    unit: str
 
 
 class Measurements:
     """Gives each row's values.
 
-    Call `survey` with every batch of rows, then `set_aside_text` and `settle`, and then `read` for
-    each row. It keeps a few counts for each column, or for each series where all share one column.
+    Making one counts the kinds of cell in all `rows`, sets aside the columns that hold no
+    measurements, and raises AgentError if it is ambiguous how to read another.
+
+    Cells are counted by column and group. Where series share one column of values, each field is a
+    group or, with no column of fields, each device. Otherwise all rows are in the group "".
     """
 
-    def __init__(self, recording: RecordingFile, layout: Layout, roles: Roles) -> None:
-        self._recording = recording
-        self._layout = layout
-        self._roles = roles
-        self._counts = {column: _CellCounts() for column in roles.free}
-        self._columns: list[_Column] = []
-        self._by_series: dict[SeriesKey, Factors] = {}
-        """Each series' own factors, if the one column of values mixes units or states."""
-        self._units: dict[str, str] = {}
-        """The unit of each column, or of each group of series that has factors of its own."""
-        self.described: list[str] = []
-        """Each column's name for the user, with its unit or the remark that it is a state."""
+    def __init__(
+        self, table: Table, roles: Roles, decimal: DecimalMark | None, rows: Iterator[SeriesRow]
+    ) -> None:
+        self._table = table
+        self._decimal = decimal
         self.assumed: list[str] = []
         """Sentences for the user about what was made of cells that could mean two things."""
-
-    def survey(self, lines: Sequence[int], columns: Sequence[Sequence[str]]) -> None:
-        for column, counts in self._counts.items():
-            counts.add_all(lines, columns[column])
-
-    def set_aside_text(self) -> None:
-        """Mark as unused, in the roles, the columns that turn out to hold no measurements."""
-        for column, found in self._counts.items():
-            if self._is_shared(column):
-                measured = bool(found.numbers or found.states)  # many of its series may be text
-            else:
-                measured = found.holds_states or found.holds_numbers
-            if not measured:
-                filled = found.texts or found.numbers or found.states
-                self._roles.set_aside([column], "text" if filled else "empty")
-
-    def settle(
-        self, decimal: DecimalMark | None, rows: Iterable[tuple[int, Cells, SeriesKey]]
-    ) -> None:
-        """Decide how to read each free column, and raise AgentError if that is ambiguous.
-
-        `decimal` is the user's choice. `rows` is read only if each series needs its own decision.
-        """
-        kept, separator = self._roles.free, self._layout.dialect.separator
-        if len(kept) > MAX_FIELDS:
-            raise self._recording.error(
-                f"there are {len(kept):,} columns of numbers, and a device may have {MAX_FIELDS};"
-                " leave some out with --ignore, which takes patterns such as 'raw_*'"
+        named = [c for c in roles.free if column_names.key(table.names[c]) in column_names.VALUES]
+        shared = roles.free if roles.field else named[:1] if roles.device else []
+        counts = _count_cells(rows, roles.free, shared)
+        for column in roles.free:
+            found = counts.get((column, ""), _CellCounts())
+            if column not in shared and not (found.holds_states or found.holds_numbers):
+                roles.set_aside([column], "text" if found.texts or found.numbers else "empty")
+        if len(roles.free) > MAX_FIELDS:
+            raise table.error(
+                f"there are {len(roles.free):,} columns of numbers, and a device may have"
+                f" {MAX_FIELDS}; leave some out with --ignore, which takes patterns such as 'raw_*'"
             )
-        file_marks = {mark for column in kept for mark in self._counts[column].marks}
-        for column in kept:
-            name, found = self._layout.names[column], self._counts[column]
-            self._check_name(name)
-            mark = decimal or found.decimal_mark(file_marks, separator)
-            if mark is None:
-                line, cell = min(found.ambiguous.values())
-                raise self._recording.error(
-                    f"{cell!r} in column {name!r} is ambiguous, as its mark may be decimal or may"
-                    " group thousands; add --decimal comma or --decimal point",
-                    line,
-                )
-            factors, how = None, ""
-            if (
-                len(kept) == 1
-                and found.is_mixed
-                and (self._is_shared(column) or found.unit_conflict())
-            ):
-                self._settle_each_series(column, rows)
-            else:
-                factors, how = self._factors(name, found, name)
-            self.described.append(f"{name} ({how})" if how else name)
-            read_plain = float if mark == "point" else plain_comma_number
-            self._columns.append((name, column, mark, read_plain, factors))
-        ambiguous = [each for column in kept for each in self._counts[column].ambiguous.values()]
-        if ambiguous and not (decimal or file_marks) and separator == ";":
+        counts = {key: found for key, found in counts.items() if key[0] not in roles.unused}
+        self._marks = {mark for found in counts.values() for mark in found.marks}
+        fields = {key: self._settle(*key, found) for key, found in counts.items()}
+        self._by_group = {
+            group: [fields[column, group if column in shared else ""] for column in roles.free]
+            for group in {group for column, group in fields if column in shared} or [""]
+        }
+        self.described = [_describe(each) for each in zip(*self._by_group.values(), strict=True)]
+        """Each column's name for the user, with its unit or the remark that it is a state."""
+        ambiguous = [each for found in counts.values() for each in found.ambiguous.values()]
+        if ambiguous and not (decimal or self._marks) and table.separator == ";":
             cell = min(ambiguous)[1]
             self.assumed.append(f"the mark in {cell} is taken as decimal; --decimal changes that")
 
@@ -140,15 +114,15 @@ class Measurements:
         values: dict[str, float] = {}
         states: dict[str, bool] = {}
         faults = []
-        for name, place, mark, read_plain, factors in self._columns:
-            cell, value = cells[place], None
+        field = series[1]
+        for name, column, mark, parse_plain, factors, _ in self._fields(series):
+            # In a long table, the row's one value is named after its field, not its column.
+            name, cell, value = field or name, cells[column], None
             if not cell:
                 continue
-            if self._by_series:
-                factors = self._by_series[series]
             if factors is not None:
                 try:
-                    value = read_plain(cell)
+                    value = parse_plain(cell)
                 except ValueError:
                     if (number := parse_number(cell)) and number.unit in factors:
                         # Rounding to 15 digits makes 1.1 × 1000 exactly 1100.
@@ -167,45 +141,32 @@ class Measurements:
 
     def units(self, series: SeriesKey) -> dict[str, str]:
         """The unit of each of a series' fields that has one."""
-        device, field = series
-        return {
-            field or name: unit
-            for name, *_ in self._columns
-            if (unit := self._units.get((field or device) if self._by_series else name))
-        }
+        return {series[1] or each.name: each.unit for each in self._fields(series) if each.unit}
 
-    def _is_shared(self, column: int) -> bool:
-        """Whether the column holds the values of many series, which may differ in kind."""
-        named = column_names.key(self._layout.names[column]) in column_names.VALUES
-        return self._roles.field is not None or (named and self._roles.device is not None)
+    def _fields(self, series: SeriesKey) -> list[_Field]:
+        return self._by_group.get("") or self._by_group[series[1] or series[0]]
 
-    def _settle_each_series(
-        self, column: int, rows: Iterable[tuple[int, Cells, SeriesKey]]
-    ) -> None:
-        """Decide the unit of each series in one column.
-
-        In a long table, a field has the same unit on all devices. Otherwise each device has its
-        own.
-        """
-        name = self._layout.names[column]
-        groups: dict[SeriesKey, str] = {}
-        counts: defaultdict[str, _CellCounts] = defaultdict(_CellCounts)
-        for line, cells, series in rows:
-            groups[series] = group = series[1] or series[0]
-            counts[group].add(line, cells[column])
-        settled = {group: self._factors(name, found, group) for group, found in counts.items()}
-        self._by_series = {series: settled[group][0] for series, group in groups.items()}
-
-    def _factors(self, name: str, found: "_CellCounts", what: str) -> tuple[Factors, str]:
-        """The factors for a column or a series, and the unit to show the user.
-
-        `name` is the column's name, and `what` names the column or series whose cells were counted.
-        """
+    def _settle(self, column: int, group: str, found: "_CellCounts") -> _Field:
+        """Decide how to read the cells that were counted."""
+        table, name = self._table, self._table.names[column]
+        if len(name) > MAX_NAME_CHARS:
+            raise table.error(
+                f"the name that starts {name[:40]!r} has over {MAX_NAME_CHARS} characters;"
+                " shorten it",
+                table.header_line,
+            )
         if found.holds_states:
-            return None, "a state"
+            return _Field(name, column, "point", float, None, "")
+        if (mark := self._decimal or found.decimal_mark(self._marks, table.separator)) is None:
+            line, cell = min(found.ambiguous.values())
+            raise table.error(
+                f"{cell!r} in column {name!r} is ambiguous, as its mark may be decimal or may"
+                " group thousands; add --decimal comma or --decimal point",
+                line,
+            )
         if conflict := found.unit_conflict():
             (first_line, first), (line, cell) = conflict
-            raise self._recording.error(
+            raise table.error(
                 f"{cell!r} in column {name!r} has another unit than {first!r} on line {first_line};"
                 f" export plain numbers, or add --ignore {name!r}",
                 line,
@@ -213,17 +174,29 @@ class Measurements:
         base, factors = found.scale()
         if "K" in factors and len(self.assumed) < _MAX_ASSUMED:
             meaning = "kelvin" if base == "K" else "thousands"
-            self.assumed.append(f"the K in {what} is taken as {meaning}")
-        self._units[what] = base
-        return factors, base
+            self.assumed.append(f"the K in {group or name} is taken as {meaning}")
+        parse_plain = float if mark == "point" else plain_comma_number
+        return _Field(name, column, mark, parse_plain, factors, base)
 
-    def _check_name(self, name: str) -> None:
-        if len(name) > MAX_NAME_CHARS:
-            raise self._recording.error(
-                f"the name that starts {name[:40]!r} has over {MAX_NAME_CHARS} characters;"
-                " shorten it",
-                self._layout.header_line,
-            )
+
+def _describe(fields: Sequence[_Field]) -> str:
+    """A column's name, with the unit that its fields have in all groups."""
+    how, *others = {"a state" if each.factors is None else each.unit for each in fields}
+    return f"{fields[0].name} ({how})" if how and not others else fields[0].name
+
+
+def _count_cells(
+    rows: Iterator[SeriesRow], free: list[int], shared: list[int]
+) -> dict[tuple[int, str], "_CellCounts"]:
+    counts: defaultdict[tuple[int, str], _CellCounts] = defaultdict(_CellCounts)
+    while batch := list(islice(rows, BATCH_ROWS)):
+        groups = defaultdict(list)
+        for row in batch if shared else ():
+            groups[row[2][1] or row[2][0]].append(row)
+        for column in free:
+            for group, its_rows in groups.items() if column in shared else [("", batch)]:
+                counts[column, group].add(its_rows, column)
+    return counts
 
 
 class _CellCounts:
@@ -242,29 +215,21 @@ class _CellCounts:
         in 1.234 or 1,234."""
         self._ambiguous_count = 0
 
-    def add_all(self, lines: Sequence[int], cells: Sequence[str]) -> None:
+    def add(self, rows: list[SeriesRow], column: int) -> None:
+        cells = [row[1][column] for row in rows]
         joined = "\n".join(cells) + "\n"
         if any(_PLAIN_COLUMN[mark].fullmatch(joined) for mark in self.marks or [None]):
-            if count := len(cells) - cells.count(""):
-                self.numbers[""] += count
+            self.numbers += Counter({"": len(cells) - cells.count("")})
             return
-        first_lines = dict(zip(reversed(cells), reversed(lines), strict=True))
+        first_lines = {row[1][column]: row[0] for row in reversed(rows)}
         for cell, count in Counter(cells).items():
-            self.add(first_lines[cell], cell, count)
-
-    def add(self, line: int, cell: str, count: int = 1) -> None:
-        number = parse_number(cell)
-        if number and (number.unit in self.numbers or len(self.numbers) < _MAX_UNITS):
-            self._add_number(number, line, cell, count)
-        elif state_in(cell) is not None:
-            self.states += count
-        elif not (is_blank(cell) or is_fault(cell)):
-            self.texts += count
-
-    @property
-    def is_mixed(self) -> bool:
-        """Whether the cells have several units, or states beside numbers or text."""
-        return len(self.numbers) > 1 or bool(self.states and (self.numbers or self.texts))
+            number = parse_number(cell)
+            if number and (number.unit in self.numbers or len(self.numbers) < _MAX_UNITS):
+                self._add_number(number, first_lines[cell], cell, count)
+            elif state_in(cell) is not None:
+                self.states += count
+            elif not (is_blank(cell) or is_fault(cell)):
+                self.texts += count
 
     @property
     def holds_states(self) -> bool:

@@ -4,7 +4,7 @@ import pytest
 
 from agent.model.events import utc
 from agent.replay.recording import open_recording
-from agent.replay.tables.table import TableFile
+from agent.replay.tables.table_file import TableFile
 from agent.replay.types import Account, TableOptions
 
 

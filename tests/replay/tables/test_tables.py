@@ -122,7 +122,7 @@ def test_blanks_are_no_values_and_errors_are_faults(read):
 
 def test_skipped_rows_are_counted_by_reason(read):
     found = read(
-        "Title\ntime,a\n2024-03-14 09:00,1\n\n2024-03-14 25:00,2\n2024-03-14 09:02,3,4\n"
+        "Title\ntime,a\n2024-03-14 09:00,1\n\n2024-03-14 25:00,2\n2024-03-14 09:02,3,x\n"
         "time,a\n2024-03-14 09:03,5\n2024-03-14 09:04,6\nTotal,17\n"
     )
     assert [values["a"] for values in found.values] == [1, 5, 6]

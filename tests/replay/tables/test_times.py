@@ -173,7 +173,7 @@ def test_unix_times_under_a_name_that_only_hints_at_time(read):
 
 def test_dates_that_cannot_be_read_are_refused_under_any_name(read):
     with pytest.raises(AgentError, match="in column '일시' is not a time"):
-        read("일시,t\n2024-03-14 오후 3:00:00,4\n2024-03-14 오후 3:01:00,5\n")
+        read("일시,t\n2024-03-14 xy 3:00:00,4\n2024-03-14 xy 3:01:00,5\n")
 
 
 def test_an_abbreviation_in_the_header_counts_unless_a_zone_is_named(read):
@@ -261,5 +261,5 @@ def test_a_numbered_zone_is_no_time_zone(read):
 
 @pytest.mark.parametrize(("name", "hour"), [("Time", 8), ("Time (CET)", 8), ("Time (EST)", 15)])
 def test_the_sites_zone_gives_way_to_another_in_the_header(read, name, hour):
-    found = read(f"{name},a\n2024-07-14 10:00,5\n", site_zone=ZoneInfo("Europe/Berlin"))
+    found = read(f"{name},a\n2024-07-14 10:00,5\n", timezone=ZoneInfo("Europe/Berlin"))
     assert found.times == [f"2024-07-14 {hour:02}:00:00"]
