@@ -5,7 +5,7 @@ Cells are separated by one character and quoted as in CSV, or else lined up with
 
 import csv
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from itertools import islice
 from typing import TYPE_CHECKING, Literal
@@ -20,9 +20,6 @@ if TYPE_CHECKING:
 
 HEAD_LINES = 300
 """The header and the first rows of data must be among the first so many non-empty lines."""
-BATCH_ROWS = 1000
-_BATCH_CELLS = 200_000
-"""A batch of a very wide table has fewer than BATCH_ROWS rows, to stay near this many cells."""
 _UNCLOSED = 'a quote (") opens here and does not close; remove it'
 _MAX_ROW_LINES = 20
 """A row with more line breaks than this inside its cells is taken for an unclosed quote."""
@@ -42,39 +39,35 @@ Cells = list[str]
 NumberedRow = tuple[int, Cells]
 """A row, and the number of the line on which it starts."""
 CellKind = Literal["blank", "number", "time", "text"]
-RowBatch = tuple[Sequence[int], list[Cells]]
-"""The numbers of the lines on which some rows start, and those rows."""
 
 Spans = tuple[tuple[int, int], ...]
 """Where each column starts and ends on a line."""
 
 
-def read_batches(recording: RecordingFile, encoding: str, separator: str) -> Iterator[RowBatch]:
+def read_rows(recording: RecordingFile, encoding: str, separator: str) -> Iterator[NumberedRow]:
     """Yield all the file's rows from its start, titles and headers included.
 
-    Batches start small and double in size, since the rows may turn out to be very wide.
+    A quoted cell may hold line breaks. If it holds very many, or what look like further rows of
+    numbers, its quote was never closed, and that is an error.
     """
     spans = _find_spans(_first_lines(recording, encoding)) if separator == " " else ()
     lines, line = recording.lines(encoding), 1
     if spans:
         separator = "\t"
         lines = (separator.join(_split_aligned(text, spans)) for text in lines)
-    reader, size = _reader(lines, separator), 10
-    while True:
-        rows: list[Cells] = []
-        try:
-            rows += islice(reader, size)
-        except csv.Error:
-            line = _start_lines(recording, rows, line, separator)[-1]
-            too_long = f"a cell has over {csv.field_size_limit():,} characters"
-            raise recording.error(_UNCLOSED if reader.line_num > line else too_long, line) from None
-        if not rows:
-            return
-        one_line_each = reader.line_num + 1 - line == len(rows)
-        starts = range(line, line + len(rows))
-        yield starts if one_line_each else _start_lines(recording, rows, line, separator)[:-1], rows
-        line = reader.line_num + 1
-        size = max(1, min(BATCH_ROWS, 2 * size, _BATCH_CELLS // (1 + max(map(len, rows)))))
+    reader, readings = _reader(lines, separator), re.compile(rf"\n.*\d{re.escape(separator)}-?\d")
+    try:
+        for cells in reader:
+            breaks = reader.line_num - line
+            if breaks > _MAX_ROW_LINES or (
+                breaks and any(readings.search(x[:1000]) for x in cells)
+            ):
+                raise recording.error(_UNCLOSED, line)
+            yield line, cells
+            line += breaks + 1
+    except csv.Error:
+        # A line is shorter than the longest cell that `csv` allows, so a quote has joined many.
+        raise recording.error(_UNCLOSED, line) from None
 
 
 def is_empty(cells: Cells) -> bool:
@@ -126,24 +119,6 @@ def find_separator(recording: RecordingFile, encoding: str) -> str:
 
 def _first_lines(recording: RecordingFile, encoding: str) -> list[str]:
     return list(islice(filter(str.strip, recording.lines(encoding)), HEAD_LINES))
-
-
-def _start_lines(
-    recording: RecordingFile, rows: list[Cells], line: int, separator: str
-) -> list[int]:
-    """The line on which each row starts, followed by the line after the last row.
-
-    A quoted cell may hold line breaks. If it holds very many, or what look like further rows of
-    numbers, its quote was never closed, and that is an error.
-    """
-    readings = re.compile(rf"\n.*\d{re.escape(separator)}-?\d")
-    starts = [line]
-    for cells in rows:
-        breaks = "".join(cells).count("\n")
-        if breaks > _MAX_ROW_LINES or (breaks and any(readings.search(x[:1000]) for x in cells)):
-            raise recording.error(_UNCLOSED, starts[-1])
-        starts.append(starts[-1] + 1 + breaks)
-    return starts
 
 
 def _reader(lines: Iterable[str], separator: str) -> "Reader":

@@ -98,6 +98,10 @@ def is_unit(cell: str) -> bool:
     return len(cell) < 30 and bool(_UNITS_CELL.fullmatch(unicodedata.normalize("NFKC", cell)))
 
 
+def are_units(cells: tuple[str, ...]) -> bool:
+    return 2 * sum(map(is_unit, cells)) >= len(cells)
+
+
 def mentions_time(name: str) -> bool:
     return bool(_words(name) & _TIME)
 
@@ -105,7 +109,9 @@ def mentions_time(name: str) -> bool:
 def hints_at_time(name: str) -> bool:
     """Whether the name is enough to take fitting numbers for times, as "logtime" is."""
     return mentions_time(name) or bool(
-        re.search("^t$|time|stamp|utc|posix|millis|when|dat[eu]|yyyy", name.lower())
+        re.search(
+            "^t$|time|stamp|utc|posix|millis|when|start|^end|^from$|^to$|dat[eu]|yyyy", name.lower()
+        )
     )
 
 

@@ -15,6 +15,8 @@ LANGUAGES = (
 """No name has different meanings in two of these languages."""
 _WIDTHS = ("wide", "abbreviated")
 """The third width, narrow, has single letters that could mean anything."""
+_HALVES = {"am": False, "morning2": False, "pm": True, "afternoon2": True}
+"""Some programs write the late morning and afternoon, such as "vorm." and "nachm.", for AM and PM."""
 
 
 @lru_cache(maxsize=256)
@@ -24,37 +26,26 @@ def month_number(name: str) -> int | None:
 
 
 @lru_cache(maxsize=256)
-def day_period_start(name: str) -> int | None:
-    """The hour at which a day period starts: 0 for AM, 12 for PM, and 18 for "abends"."""
+def is_afternoon(name: str) -> bool | None:
+    """True for PM and False for AM in any of the languages, and None for another word."""
     key = _key(name)
-    return next((starts[key] for _, starts in map(_names, LANGUAGES) if key in starts), None)
+    return next((halves[key] for _, halves in map(_names, LANGUAGES) if key in halves), None)
 
 
 @cache
-def _names(language: str) -> tuple[dict[str, int], dict[str, int]]:
-    """A language's months with their numbers, and its day periods with their first hours."""
+def _names(language: str) -> tuple[dict[str, int], dict[str, bool]]:
+    """A language's months with their numbers, and its day periods with whether they are PM."""
     from babel import Locale
 
     locale = Locale.parse(language)
-    months = {
-        _key(name): number
-        for context in locale.months.values()
-        for width in _WIDTHS
-        for number, name in context[width].items()
-    }
-    rules = locale.day_period_rules.items()
-    hours = {period: rule["from"] // 3600 for period, (rule, *_) in rules if "from" in rule}
-    # AM and PM come last, so that they prevail where a shorter period has the same name.
-    starts = {
-        _key(context[width][period]): hour
-        for period, hour in (hours | {"am": 0, "pm": 12}).items()
-        for context in locale.day_periods.values()
-        for width in _WIDTHS
-        if period in context[width]
-    }
-    return months, starts
+    months, periods = (
+        [item for context in names.values() for width in _WIDTHS for item in context[width].items()]
+        for names in (locale.months, locale.day_periods)
+    )
+    halves = {_key(name): _HALVES[period] for period, name in periods if period in _HALVES}
+    return {_key(name): number for number, name in months}, halves
 
 
 def _key(name: str) -> str:
-    """A name's letters in lower case: the same for `PM` and `p. m.`."""
-    return re.sub(r"\W", "", unicodedata.normalize("NFKC", name).casefold())
+    """The same for `PM` and `p. m.`."""
+    return re.sub(r"[\s.]", "", unicodedata.normalize("NFKC", name).casefold())

@@ -5,10 +5,10 @@ probe. A header that comes again continues its earlier table.
 """
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
-from itertools import chain, islice
+from itertools import groupby, islice
+from operator import itemgetter
 from statistics import mode
 
 from agent.replay.recording import Progress, RecordingFile
@@ -17,22 +17,20 @@ from agent.replay.tables.cells import (
     HEAD_LINES,
     Cells,
     NumberedRow,
-    RowBatch,
     find_separator,
     is_empty,
-    read_batches,
+    read_rows,
 )
 from agent.replay.tables.header import find_header, is_later_header
-from agent.replay.tables.table import Table
+from agent.replay.tables.table import BATCH_ROWS, Table
 from agent.replay.types import Account, DecimalMark
 
 MAX_COLUMNS = 1000
 MAX_HEADERS = 100
 _VALUE_START = re.compile(r" *[-+]?\d")
 """Matches a cell that starts like a number or a time. A row with such a cell is no new header."""
-_NO_VALUE = re.compile(r"^(?!-?\d)", re.MULTILINE)
 # A comment is `#`, a space and a word, or one of InfluxDB's three annotations.
-_COMMENT = re.compile(r"^#(?: [^\W\d]|(?:group|datatype|default)$)", re.MULTILINE)
+_COMMENT = re.compile(r"#(?: [^\W\d]|(?:group|datatype|default)$)")
 
 # These patterns search a row whose cells each stand between NULs.
 _SPLIT_NUMBER = re.compile(r"\0([-+−]?\d{1,7})\0(\d+(?:\.\d+|E[-+]?\d+)?[^\d\0]{0,8})(?=\0)")
@@ -55,50 +53,50 @@ class Splitter:
         self._recording, self._account, self._decimal = recording, account, decimal
         self._separator = separator = find_separator(recording, encoding)
         self._new_table = partial(Table, recording, separator, progress=progress)
-        head = _head(recording, read_batches(recording, encoding, separator))
-        line, header, unnamed = find_header(recording, head)
+        rows = (row for row in read_rows(recording, encoding, separator) if not is_empty(row[1]))
+        head = [(line, self._trimmed(line, cells)) for line, cells in islice(rows, HEAD_LINES)]
+        self._first_line, header, unnamed = find_header(recording, head)
+        self._usual_width = mode(len(cells) for _, cells in head[len(head) // 2 :])
         # With decimal commas between commas, a header is short because numbers are split.
         self._unnamed = [] if (separator, decimal) == (",", "comma") else [""] * unnamed
-        self._first = self._table = self._new_table((line, self._unnamed + header))
-        self.tables = {column_names.header_key(header): self._first}
-        for lines, rows in read_batches(recording, encoding, separator):
-            progress("Splitting", recording.share_read())
-            if lines[0] > line and header not in rows and self._are_ordinary(rows):
-                self._table.add(list(zip(lines, rows, strict=True)))
-            else:
-                self._take_each(lines, rows)
+        self._table = self._new_table((self._first_line, self._unnamed + header))
+        self.tables = {column_names.header_key(header): self._table}
+        data = self._data(read_rows(recording, encoding, separator), progress)
+        for table, its_rows in groupby(data, itemgetter(0)):
+            table.extend(map(itemgetter(1), its_rows))
 
-    def _are_ordinary(self, rows: list[Cells]) -> bool:
-        """A quick test that a batch holds only data, with one cell for each name."""
-        if self._unnamed or set(map(len, rows)) != {len(self._table.names)}:
-            return False
-        columns = ("\n".join(column) for column in zip(*rows, strict=True))
-        first = next(columns)
-        return not _COMMENT.search(first) and not all(
-            map(_NO_VALUE.search, chain([first], columns))
-        )
-
-    def _take_each(self, lines: Sequence[int], rows: list[Cells]) -> None:
-        kept: defaultdict[Table, list[NumberedRow]] = defaultdict(list)
-        usual_width = mode(map(len, rows))
-        for line, cells in zip(lines, rows, strict=True):
-            width = len(self._table.names)
+    def _data(
+        self, rows: Iterator[NumberedRow], progress: Progress
+    ) -> Iterator[tuple[Table, NumberedRow]]:
+        """Yield each row of data with its table, padded or cut to one cell a column."""
+        skip = self._account.skip
+        for line, cells in rows:
+            if line % BATCH_ROWS == 0:
+                progress("Splitting", self._recording.share_read())
+            width = len(self._table.header)
             if is_empty(cells):
-                self._account.skip("empty", line)
-            elif line <= self._first.header_line:
-                if line < self._first.header_line or not any(self._first.header):
-                    self._account.skip("above the table", line, cells[0])
+                skip("empty", line)
+            elif line <= self._first_line:
+                if line < self._first_line or not any(self._table.header):
+                    skip("above the table", line, cells[0])
             elif _COMMENT.match(cells[0]):
-                self._account.skip("a comment", line, cells[0])
-            elif not self._take_header(line, cells):
-                cells = self._join_numbers(line, cells, usual_width)
-                if is_empty(cells[width:]):
-                    kept[self._table].append((line, (cells + [""] * width)[:width]))
-                else:
-                    row = self._separator.join(cells)
-                    self._account.skip("more cells than the header", line, row)
-        for table, its_rows in kept.items():
-            table.add(its_rows)
+                skip("a comment", line, cells[0])
+            elif cells[0][:1].isdigit() or not self._take_header(line, cells):
+                if len(cells) != width or self._unnamed:
+                    cells = self._join_numbers(line, self._trimmed(line, cells))
+                    if not is_empty(cells[width:]):
+                        skip("more cells than the header", line, self._separator.join(cells))
+                        continue
+                    cells = (cells + [""] * width)[:width]
+                yield self._table, (line, cells)
+
+    def _trimmed(self, line: int, cells: Cells) -> Cells:
+        """Cut off the thousands of empty columns that a spreadsheet may save."""
+        if not is_empty(cells[MAX_COLUMNS:]):
+            raise self._recording.error(
+                f"there are over {MAX_COLUMNS:,} columns; export fewer", line
+            )
+        return cells[:MAX_COLUMNS]
 
     def _take_header(self, line: int, cells: Cells) -> bool:
         """If the row is a header or its units, go on with that table and return True."""
@@ -108,9 +106,7 @@ class Splitter:
             self._account.skip("the header again", line)
         elif any(map(_VALUE_START.match, key)):
             return False
-        elif line == self._table.header_line + 1 and 2 * sum(map(column_names.is_unit, key)) >= len(
-            key
-        ):
+        elif line == self._table.header_line + 1 and column_names.are_units(key):
             self._table.units = cells
             self._account.skip("units", line, self._separator.join(key))
         elif is_later_header(key, next(iter(self.tables))):
@@ -124,18 +120,18 @@ class Splitter:
             return False
         return True
 
-    def _join_numbers(self, line: int, cells: Cells, usual_width: int) -> Cells:
+    def _join_numbers(self, line: int, cells: Cells) -> Cells:
         """Join the numbers that unquoted commas have split, or raise AgentError if in doubt.
 
         Such a row is wider than its header, but the extra cells may be empty ones that were pushed
         along. So only a decimal mark in another cell shows that they are just trailing commas.
         """
-        extra = len(cells[:MAX_COLUMNS]) - len(self._table.names) + len(self._unnamed)
+        extra = len(cells) - len(self._table.names) + len(self._unnamed)
         if extra <= 0 or self._separator != "," or self._decimal == "point":
             return cells
         row = "\0".join(["", *cells, ""])
         joined, count = _SPLIT_NUMBER.subn("\0\\1,\\2", row)
-        trailing = len(cells) <= usual_width and is_empty(cells[len(self._table.names) :])
+        trailing = len(cells) <= self._usual_width and is_empty(cells[len(self._table.names) :])
         if not (split := _SPLIT_NUMBER.search(row)) or (trailing and _DECIMAL.search(row)):
             return cells
         # In a run of three whole numbers, the middle one may belong to either neighbour.
@@ -148,13 +144,3 @@ class Splitter:
             f" with an unquoted comma; if so, {fix}; if not, add --decimal point",
             line,
         )
-
-
-def _head(recording: RecordingFile, batches: Iterator[RowBatch]) -> list[NumberedRow]:
-    """The first rows that are not empty."""
-    rows = chain.from_iterable(zip(*batch, strict=True) for batch in batches)
-    head = list(islice((row for row in rows if not is_empty(row[1])), HEAD_LINES))
-    for line, cells in head:
-        if not is_empty(cells[MAX_COLUMNS:]):
-            raise recording.error(f"there are over {MAX_COLUMNS:,} columns; export fewer", line)
-    return [(line, cells[:MAX_COLUMNS]) for line, cells in head]

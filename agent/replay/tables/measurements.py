@@ -14,7 +14,7 @@ from agent.ingest.sizes import MAX_MAGNITUDE
 from agent.ingest.values import state_in
 from agent.model.readings import MAX_FIELDS, MAX_NAME_CHARS
 from agent.replay.tables import column_names
-from agent.replay.tables.cells import BATCH_ROWS, Cells
+from agent.replay.tables.cells import Cells
 from agent.replay.tables.numbers import (
     KNOWN_UNIT,
     Number,
@@ -25,11 +25,9 @@ from agent.replay.tables.numbers import (
     plain_comma_number,
 )
 from agent.replay.tables.roles import Roles
-from agent.replay.tables.table import Table
+from agent.replay.tables.table import BATCH_ROWS, Table
 from agent.replay.types import Account, DecimalMark
 
-_MAX_ASSUMED = 5
-"""How many sentences about the meaning of K the user is shown."""
 _DIGIT_STATES = {"0": False, "1": True}
 
 _PLAIN_COLUMN = {
@@ -79,8 +77,6 @@ class Measurements:
     ) -> None:
         self._table = table
         self._decimal = decimal
-        self.assumed: list[str] = []
-        """Sentences for the user about what was made of cells that could mean two things."""
         named = [c for c in roles.free if column_names.key(table.names[c]) in column_names.VALUES]
         shared = roles.free if roles.field else named[:1] if roles.device else []
         counts = _count_cells(rows, roles.free, shared)
@@ -95,7 +91,7 @@ class Measurements:
             )
         counts = {key: found for key, found in counts.items() if key[0] not in roles.unused}
         self._marks = {mark for found in counts.values() for mark in found.marks}
-        fields = {key: self._settle(*key, found) for key, found in counts.items()}
+        fields = {key: self._settle(key[0], found) for key, found in counts.items()}
         self._by_group = {
             group: [fields[column, group if column in shared else ""] for column in roles.free]
             for group in {group for column, group in fields if column in shared} or [""]
@@ -103,9 +99,12 @@ class Measurements:
         self.described = [_describe(each) for each in zip(*self._by_group.values(), strict=True)]
         """Each column's name for the user, with its unit or the remark that it is a state."""
         ambiguous = [each for found in counts.values() for each in found.ambiguous.values()]
+        self.assumed = ""
+        """A sentence for the user, if no cell proves the decimal mark that was taken."""
         if ambiguous and not (decimal or self._marks) and table.separator == ";":
-            cell = min(ambiguous)[1]
-            self.assumed.append(f"the mark in {cell} is taken as decimal; --decimal changes that")
+            self.assumed = (
+                f"the mark in {min(ambiguous)[1]} is taken as decimal; --decimal changes that"
+            )
 
     def read(
         self, line: int, cells: Cells, series: SeriesKey, account: Account
@@ -146,7 +145,7 @@ class Measurements:
     def _fields(self, series: SeriesKey) -> list[_Field]:
         return self._by_group.get("") or self._by_group[series[1] or series[0]]
 
-    def _settle(self, column: int, group: str, found: "_CellCounts") -> _Field:
+    def _settle(self, column: int, found: "_CellCounts") -> _Field:
         """Decide how to read the cells that were counted."""
         table, name = self._table, self._table.names[column]
         if len(name) > MAX_NAME_CHARS:
@@ -172,9 +171,6 @@ class Measurements:
                 line,
             )
         base, factors = found.scale()
-        if "K" in factors and len(self.assumed) < _MAX_ASSUMED:
-            meaning = "kelvin" if base == "K" else "thousands"
-            self.assumed.append(f"the K in {group or name} is taken as {meaning}")
         parse_plain = float if mark == "point" else plain_comma_number
         return _Field(name, column, mark, parse_plain, factors, base)
 

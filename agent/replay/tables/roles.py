@@ -151,12 +151,8 @@ def _assign_labels(roles: Roles, keys: list[str], columns: list[Cells]) -> None:
 def _is_text(cells: list[str]) -> bool:
     """Whether most of the cells that are not blank are neither numbers nor states."""
     filled = [cell for cell in cells if not is_blank(cell)]
-    return 2 * sum(map(_is_value, filled)) < len(filled)
-
-
-def _is_value(cell: str) -> bool:
-    number = parse_number(cell)
-    return number.is_certain if number else state_in(cell) is not None
+    numbers = sum(number.is_certain for number in map(parse_number, filled) if number)
+    return 2 * (numbers + sum(state_in(cell) is not None for cell in filled)) < len(filled)
 
 
 def _holds_labels(key: str, cells: list[str], beside_value: bool) -> bool:

@@ -5,8 +5,12 @@ from itertools import islice
 
 from agent.replay.recording import Progress, RecordingFile
 from agent.replay.tables import column_names
-from agent.replay.tables.cells import BATCH_ROWS, Cells, NumberedRow
+from agent.replay.tables.cells import Cells, NumberedRow
 from agent.replay.tables.spool import Spool
+
+BATCH_ROWS = 1000
+_BATCH_CELLS = 50_000
+"""A batch of a wide table has fewer than BATCH_ROWS rows, to stay near this many cells."""
 
 
 class Table:
@@ -26,9 +30,10 @@ class Table:
         self._progress = progress
         self._spool = Spool(list[NumberedRow])
 
-    def add(self, rows: list[NumberedRow]) -> None:
-        self._spool.add(rows)
-        self.count += len(rows)
+    def extend(self, rows: Iterator[NumberedRow]) -> None:
+        while batch := list(islice(rows, min(BATCH_ROWS, _BATCH_CELLS // len(self.header)))):
+            self._spool.add(batch)
+            self.count += len(batch)
 
     def rows(self, doing: str) -> Iterator[NumberedRow]:
         """Yield each row with its line's number. `doing` labels the progress bar."""

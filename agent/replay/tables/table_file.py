@@ -19,12 +19,12 @@ from agent.model.errors import AgentError
 from agent.model.readings import MAX_NAME_CHARS, Extent, Reading
 from agent.replay.recording import Progress, RecordingFile
 from agent.replay.tables import column_names
-from agent.replay.tables.cells import BATCH_ROWS, is_empty
+from agent.replay.tables.cells import is_empty
 from agent.replay.tables.layout import Splitter
 from agent.replay.tables.measurements import Measurements, SeriesKey, SeriesRow
 from agent.replay.tables.roles import assign_roles, check_column_options
 from agent.replay.tables.spool import Spool
-from agent.replay.tables.table import Table
+from agent.replay.tables.table import BATCH_ROWS, Table
 from agent.replay.tables.times import RowTimes
 from agent.replay.types import Account, TableOptions
 
@@ -58,9 +58,8 @@ class TableFile:
         self._options = options
         self._progress = progress
         encoding = options.encoding or recording.guess_encoding()
-        tables = [
-            *Splitter(recording, encoding, options.decimal, account, progress).tables.values()
-        ]
+        splitter = Splitter(recording, encoding, options.decimal, account, progress)
+        tables = list(splitter.tables.values())
         check_column_options(tables, options)
         stem = column_names.tidy(Path(recording.name).stem)[:MAX_NAME_CHARS]
         sections = [_Section(table, stem, options) for table in tables if table.count]
@@ -68,14 +67,14 @@ class TableFile:
         if sections and not any(section.roles.free for section in sections):
             raise recording.error("no column of numbers is left to replay")
         self._batches = _sorted(chain.from_iterable(section.rows(account) for section in sections))
-        measured = {series for section in sections for series in section.row_counts}
+        counts = [item for section in sections for item in section.row_counts.items()]
+        measured = {series for series, count in counts if count}
         self._field_counts = Counter(device for device, _ in measured)
         """For each device with a measurement, how many series it has: 1 in a wide table."""
         if not self._field_counts:
             raise self._nothing_to_read()
         self._describe(encoding)
-        devices = {device for section in sections for device, _ in section.series}
-        for device in devices - self._field_counts.keys():
+        for device in {device for (device, _), _ in counts} - self._field_counts.keys():
             account.leave_unchecked("having no numbers or states", device)
 
     @property
@@ -164,8 +163,7 @@ class _Section:
         self.table = table
         self._stem = stem
         self._interval_s = options.interval_s
-        self.series: set[SeriesKey] = set()
-        self.row_counts: Counter[SeriesKey] = Counter()
+        self.row_counts: dict[SeriesKey, int] = {}
         """For each series, how many of the rows parsed so far held a value, a state or a fault."""
         self.roles = roles = assign_roles(table, options)
         self.times = RowTimes(table, roles.time, options) if roles.time else None
@@ -212,7 +210,7 @@ class _Section:
             "Time": self.times.describe() if self.times else untimed,
             "Device": f"by column {device}" if device else f"{self._stem} (the file's name)",
             "Fields": fields if roles.free else "",
-            "Numbers": "; ".join(measurements.assumed),
+            "Numbers": measurements.assumed,
             "Not used": "; ".join(f"{', '.join(v)} ({k})" for k, v in unused.items()),
         }
 
@@ -221,9 +219,7 @@ class _Section:
         roles, device, field = self.roles, self._stem, ""
         for line, cells in self.table.rows(doing):
             if not roles.is_reading(cells):
-                account.skip(
-                    "no time" if roles.time else "a total", line, next(filter(None, cells), "")
-                )
+                account.skip("no time" if roles.time else "a total", line, " ".join(cells))
                 continue
             for column in roles.device:
                 name = _tidy(cells[column])
@@ -231,7 +227,7 @@ class _Section:
             for column in roles.field:
                 field = _tidy(cells[column])
             series = device, field
-            if series in self.series or self._admit(series, line, account):
+            if series in self.row_counts or self._admit(series, line, account):
                 yield line, cells, series
 
     def _admit(self, series: SeriesKey, line: int, account: Account) -> bool:
@@ -241,15 +237,15 @@ class _Section:
             account.skip("no field's name" if device else "no device's name", line)
         elif max(len(device), len(field)) > MAX_NAME_CHARS:
             account.skip(f"a name of over {MAX_NAME_CHARS} characters", line)
-        elif len(self.series) == MAX_SERIES:
+        elif len(self.row_counts) == MAX_SERIES:
             raise self.table.error(
                 f"there are over {MAX_SERIES:,} different devices and fields;"
                 " name the right column with --device-column",
                 line,
             )
         else:
-            self.series.add(series)
-        return series in self.series
+            self.row_counts[series] = 0
+        return series in self.row_counts
 
 
 def _sorted(rows: Iterator[_ParsedRow]) -> Iterator[list[_ParsedRow]]:

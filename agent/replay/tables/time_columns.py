@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from agent.model.clocks import DAY_S
 from agent.replay.tables import column_names
 from agent.replay.tables.cells import Cells
-from agent.replay.tables.date_names import day_period_start
+from agent.replay.tables.date_names import is_afternoon
 from agent.replay.tables.numbers import is_blank
 from agent.replay.tables.table import Table
 from agent.replay.tables.time_formats import (
@@ -127,14 +127,10 @@ def find_time(
     if time:
         time = _with_qualifiers(time, header, sample, [c for c in free if c not in time.columns])
     read = [column for each in [*found, time] if each for column in each.columns]
-    doubtful = [] if time or chosen is None else [chosen]
-    if chosen is None:
-        doubtful = [c for c in able if c not in read and _seems_time(header[c], c, time, sample)]
-    for column in doubtful:
-        rows = table.rows("Checking")
-        line, cells = next(
-            (x for x in rows if column_names.DIGIT.search(x[1][column])), (None, sample[0])
-        )
+    doubtful = [c for c in able if c not in read and _seems_time(header[c], c, time, sample)]
+    for column in doubtful if chosen is None else [] if time else [chosen]:
+        rows = (row for row in table.rows("Checking") if column_names.DIGIT.search(row[1][column]))
+        line, cells = next(rows, (None, sample[0]))
         cell, name = cells[column], table.names[column]
         cause = ", since a spreadsheet has rounded it" if "E+" in cell else ""
         raise table.error(
@@ -151,9 +147,8 @@ def _seems_time(name: str, column: int, time: TimeColumns | None, sample: list[C
     cells = [row[column] for row in sample[-5:]]
     if _share(_FULL_DATE.match, cells) == 1 or (named and column_names.mentions_date(name)):
         return not (time and time.is_dated)
-    return (named or _share(_LIKE_CLOCK.search, cells) == 1) and not (
-        time and time.is_timed(sample)
-    )
+    like_clock = named or _share(_LIKE_CLOCK.search, cells) == 1
+    return like_clock and not (time and time.is_timed(sample))
 
 
 def _candidates(
@@ -287,13 +282,10 @@ def _with_qualifiers(
         if not (beside or re.search("(?i)^tz|zone|offset", name) or {"AM", "PM"} & {*cells}):
             continue
         words = [cell for cell in cells if cell[0].isalpha() and twelve_hours]
-        if 2 * sum(day_period_start(word) is not None for word in words) > len(cells):
+        zones = cells and (column_names.means_zone(name) or _share(_is_zone, cells) > 2 / 3)
+        if 2 * sum(is_afternoon(word) is not None for word in words) > len(cells):
             time = replace(time, day_period=column)
-        elif (
-            needs_zone
-            and cells
-            and (column_names.means_zone(name) or _share(_is_zone, cells) > 2 / 3)
-        ):
+        elif needs_zone and zones:
             time = replace(time, zone=column)
     return time
 

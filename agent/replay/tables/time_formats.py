@@ -14,7 +14,7 @@ from typing import get_args
 from msgspec import Struct
 
 from agent.model.clocks import DAY_S
-from agent.replay.tables.date_names import day_period_start, month_number
+from agent.replay.tables.date_names import is_afternoon, month_number
 from agent.replay.tables.numbers import parse_number
 from agent.replay.tables.zones import ZONE, zone_named
 from agent.replay.types import DateOrder
@@ -42,7 +42,8 @@ _ZONE_AFTER_CLOCK = re.compile(rf"(?P<before>\D*?)(?P<zone>{ZONE})(?:\D*$|(?P<af
 """Finds the zone. Words after it only name it again, as in `GMT+0100 (CET)`."""
 _DATE_AFTER_CLOCK = re.compile(r"(?:[A-Z][a-z]{2,}\W+)*\d.*|$")
 _FILLER = re.compile(
-    r"\b(?:T|at|um|Uhr|à|às|a las|alle|om|klo?|h|hrs?|s|г|р|from|von)\b|[\W_日일分분秒초]", re.I
+    r"\b(?:T|at|um|Uhr|à|às|a las|alle|om|klo?|h|hrs?|s|г|р|r|from|von)\b|[-\s.,()\[@:/_日일分분秒초]",
+    re.I,
 )
 """Words and marks beside a time of day that say nothing about it."""
 _UNTIL = re.compile(r"[–—~～]| (?:-+|/|to|until|bis|à|a[ul]?|até|t[io]ll?|tot|do) |[/-](?=\d{4}-)")
@@ -108,17 +109,13 @@ def _start_of_period(text: str) -> str:
         start, end = text[: until.start()].rstrip(), text[until.end() :].lstrip()
         if _CLOCK.search(start) and (clock := _CLOCK.search(end)):
             # In `1:00 - 2:00 PM`, the PM holds for both.
-            return (
-                start + end[clock.end() :] if start[-3:-2] == ":" and clock.start() == 0 else start
-            )
-        if not _CLOCK.search(text) and _looks(start) == _looks(end):
+            is_bare = start[-3:-2] == ":" and clock.start() == 0
+            return start + end[clock.end() :] if is_bare else start
+        # Two dates have their long numbers, the years, in the same places.
+        first, last = ([len(x) > 2 for x in re.findall(r"\d+", each)] for each in (start, end))
+        if first == last and not _CLOCK.search(text):
             return start
     return text
-
-
-def _looks(text: str) -> list[bool]:
-    """For each number in a date, whether it is too long for a day or a month."""
-    return [len(number) > 2 for number in re.findall(r"\d+", text)]
 
 
 @lru_cache(maxsize=4096)
@@ -135,10 +132,10 @@ def _around_clock(before: str, after: str) -> tuple[str, str, tzinfo | str | Non
 
 def in_day_period(moment: Moment, name: str) -> Moment | None:
     """Move a time on a 12-hour clock into the day period `name`, or return None if that is none."""
-    start, hour = day_period_start(name), moment.wall_s % DAY_S // 3600
-    if start is None:
+    afternoon, hour = is_afternoon(name), moment.wall_s % DAY_S // 3600
+    if afternoon is None:
         return None
-    meant = hour if hour > 12 else (start + (hour - start) % 12) % 24
+    meant = hour if hour > 12 else hour % 12 + 12 * afternoon
     return Moment(moment.wall_s + (meant - hour) * 3600, moment.zone)
 
 

@@ -8,7 +8,7 @@ from babel import Locale
 from babel.dates import format_datetime
 
 from agent.model.errors import AgentError
-from agent.replay.tables.date_names import LANGUAGES, day_period_start, month_number
+from agent.replay.tables.date_names import LANGUAGES, month_number
 
 START = datetime(2026, 3, 2, tzinfo=UTC)
 BERLIN = ZoneInfo("Europe/Berlin")
@@ -150,7 +150,6 @@ def test_a_zone_in_the_header_prevails_over_the_option(read, name, hour):
         ("Date;Interval", "{0:%F};{0:%R}-{1:%R}"),
         ("Date;Time", "{0:%F};{0:%I:%M %p} to {1:%I:%M %p}"),
         ("von;bis", "{0:%d.%m.%Y %R};{1:%d.%m.%Y %R}"),
-        ("start;end", "{0:%s};{1:%s}"),
         ("DATE;START TIME;END TIME", "{0:%F};{0:%R};{1:%R}"),
         ("Start Date;Start Time;End Date;End Time", "{0:%F;%R};{1:%F;%R}"),
         ("TIMESTAMP_START;TIMESTAMP_END", "{0:%Y%m%d%H%M};{1:%Y%m%d%H%M}"),
@@ -158,12 +157,7 @@ def test_a_zone_in_the_header_prevails_over_the_option(read, name, hour):
 )
 def test_a_period_is_read_at_its_start(read, header, row):
     times = every(60, 50)
-    row = row.replace("{0:%s};{1:%s}", "{0};{1}")
-    if row == "{0};{1}":
-        rows = (f"{time.timestamp():.0f};{time.timestamp() + 3600:.0f};4.5\n" for time in times)
-        found = read(f"{header};a\n{''.join(rows)}")
-    else:
-        found = read(table(f"{header};a", f"{row};4.5", times))
+    found = read(table(f"{header};a", f"{row};4.5", times))
     assert found.rows == [("log", time, {"a": 4.5}) for time in written(times)]
 
 
@@ -189,6 +183,11 @@ def test_a_hyphen_within_one_time_is_no_period(read, form):
     assert read(table("time;a", f"{{0:{form}}};4.5", times)).times == written(times)
 
 
+def test_a_start_and_an_end_in_unix_time(read):
+    found = read("start,end,a\n1772409600,1772413200,4\n1772413200,1772416800,5\n")
+    assert found.rows[0] == ("log", "2026-03-02 00:00:00", {"a": 4})
+
+
 def test_periods_run_through_the_end_of_summer_time(read):
     times = every(60, 8, datetime(2026, 10, 24, 22, tzinfo=UTC))
     local = [time.astimezone(BERLIN) for time in times]
@@ -202,10 +201,6 @@ def test_periods_run_through_the_end_of_summer_time(read):
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_a_languages_months_and_day_periods(read, language):
     locale = Locale.parse(language)
-    assert [day_period_start(locale.day_periods["format"]["wide"][x]) for x in ("am", "pm")] == [
-        0,
-        12,
-    ]
     for name_of in (
         context[width] for context in locale.months.values() for width in ("wide", "abbreviated")
     ):

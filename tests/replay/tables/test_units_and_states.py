@@ -42,9 +42,7 @@ def test_any_unit_that_a_column_keeps_to_is_one(read, unit):
 
 def test_the_summary_says_what_k_was_taken_for(read):
     used = read(column(["77.4 K,950", "91.5 K,1.2 K"], "time,shield,speed")).account.used
-    assert used["Numbers"] == (
-        "the K in shield is taken as kelvin; the K in speed is taken as thousands"
-    )
+    assert used["Fields"] == "shield (K), speed"
 
 
 def test_one_series_does_not_rescale_another(read):
