@@ -16,7 +16,7 @@ LANGUAGES = (
 _WIDTHS = ("wide", "abbreviated")
 """The third width, narrow, has single letters that could mean anything."""
 _HALVES = {"am": False, "morning2": False, "pm": True, "afternoon2": True}
-"""Some programs write the late morning and afternoon, such as "vorm." and "nachm.", for AM and PM."""
+"""Some programs write parts of the day, such as "vorm." and "nachm.", for AM and PM."""
 
 
 @lru_cache(maxsize=256)

@@ -55,12 +55,12 @@ class Splitter:
         self._new_table = partial(Table, recording, separator, progress=progress)
         rows = (row for row in read_rows(recording, encoding, separator) if not is_empty(row[1]))
         head = [(line, self._trimmed(line, cells)) for line, cells in islice(rows, HEAD_LINES)]
-        self._first_line, header, unnamed = find_header(recording, head)
+        self._first_line, self._header, unnamed = find_header(recording, head)
         self._usual_width = mode(len(cells) for _, cells in head[len(head) // 2 :])
         # With decimal commas between commas, a header is short because numbers are split.
         self._unnamed = [] if (separator, decimal) == (",", "comma") else [""] * unnamed
-        self._table = self._new_table((self._first_line, self._unnamed + header))
-        self.tables = {column_names.header_key(header): self._table}
+        self._table = self._new_table((self._first_line, self._unnamed + self._header))
+        self.tables = {column_names.header_key(self._header): self._table}
         data = self._data(read_rows(recording, encoding, separator), progress)
         for table, its_rows in groupby(data, itemgetter(0)):
             table.extend(map(itemgetter(1), its_rows))
@@ -69,26 +69,24 @@ class Splitter:
         self, rows: Iterator[NumberedRow], progress: Progress
     ) -> Iterator[tuple[Table, NumberedRow]]:
         """Yield each row of data with its table, padded or cut to one cell a column."""
-        skip = self._account.skip
         for line, cells in rows:
             if line % BATCH_ROWS == 0:
                 progress("Splitting", self._recording.share_read())
+            # Most rows start or end with a number or a time, and need no closer look.
+            plain = cells and (cells[0][:1].isdigit() or cells[-1][:1].isdigit())
+            unusual = line <= self._first_line or cells == self._header
+            if (unusual or not plain or cells[0][:1] == "#") and not self._is_data(line, cells):
+                continue
             width = len(self._table.header)
-            if is_empty(cells):
-                skip("empty", line)
-            elif line <= self._first_line:
-                if line < self._first_line or not any(self._table.header):
-                    skip("above the table", line, cells[0])
-            elif _COMMENT.match(cells[0]):
-                skip("a comment", line, cells[0])
-            elif cells[0][:1].isdigit() or not self._take_header(line, cells):
-                if len(cells) != width or self._unnamed:
-                    cells = self._join_numbers(line, self._trimmed(line, cells))
-                    if not is_empty(cells[width:]):
-                        skip("more cells than the header", line, self._separator.join(cells))
-                        continue
-                    cells = (cells + [""] * width)[:width]
-                yield self._table, (line, cells)
+            if len(cells) != width or self._unnamed:
+                cells = self._join_numbers(line, self._trimmed(line, cells))
+                if not is_empty(cells[width:]):
+                    self._account.skip(
+                        "more cells than the header", line, self._separator.join(cells)
+                    )
+                    continue
+                cells = (cells + [""] * width)[:width]
+            yield self._table, (line, cells)
 
     def _trimmed(self, line: int, cells: Cells) -> Cells:
         """Cut off the thousands of empty columns that a spreadsheet may save."""
@@ -98,27 +96,32 @@ class Splitter:
             )
         return cells[:MAX_COLUMNS]
 
-    def _take_header(self, line: int, cells: Cells) -> bool:
-        """If the row is a header or its units, go on with that table and return True."""
-        key = column_names.header_key(cells)
-        if key in self.tables:
+    def _is_data(self, line: int, cells: Cells) -> bool:
+        """If the row is not data, count it as skipped or go on with the table that it heads."""
+        skip = self._account.skip
+        if line <= self._first_line and not is_empty(cells):
+            if line < self._first_line or not any(self._header):
+                skip("above the table", line, cells[0])
+        elif cells and _COMMENT.match(cells[0]):
+            skip("a comment", line, cells[0])
+        elif is_empty(cells):
+            skip("empty", line)
+        elif (key := column_names.header_key(cells)) in self.tables:
             self._table = self.tables[key]
-            self._account.skip("the header again", line)
+            skip("the header again", line)
         elif any(map(_VALUE_START.match, key)):
-            return False
+            return True
         elif line == self._table.header_line + 1 and column_names.are_units(key):
             self._table.units = cells
-            self._account.skip("units", line, self._separator.join(key))
-        elif is_later_header(key, next(iter(self.tables))):
-            if len(self.tables) == MAX_HEADERS:
-                raise self._recording.error(
-                    "there are too many different tables; export fewer", line
-                )
-            header = self._unnamed + cells[:MAX_COLUMNS]
+            skip("units", line, self._separator.join(key))
+        elif not is_later_header(key, next(iter(self.tables))):
+            return True
+        elif len(self.tables) < MAX_HEADERS:
+            header = self._unnamed + self._trimmed(line, cells)
             self._table = self.tables[key] = self._new_table((line, header))
         else:
-            return False
-        return True
+            raise self._recording.error("there are too many different tables; export fewer", line)
+        return False
 
     def _join_numbers(self, line: int, cells: Cells) -> Cells:
         """Join the numbers that unquoted commas have split, or raise AgentError if in doubt.

@@ -150,7 +150,7 @@ def _assign_labels(roles: Roles, keys: list[str], columns: list[Cells]) -> None:
 
 def _is_text(cells: list[str]) -> bool:
     """Whether most of the cells that are not blank are neither numbers nor states."""
-    filled = [cell for cell in cells if not is_blank(cell)]
+    filled = [cell for cell in cells[:: len(cells) // 150 + 1] if not is_blank(cell)]
     numbers = sum(number.is_certain for number in map(parse_number, filled) if number)
     return 2 * (numbers + sum(state_in(cell) is not None for cell in filled)) < len(filled)
 

@@ -2,31 +2,36 @@
 
 import sqlite3
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 from msgspec import msgpack
 
-Batch = TypeVar("Batch")
+Row = TypeVar("Row")
 
 
-class Spool(Generic[Batch]):
+class Spool(Generic[Row]):
     """A list of batches in a temporary database."""
 
-    def __init__(self, batch_type: type[Batch]) -> None:
+    def __init__(self, batch_type: type[list[Row]]) -> None:
         self._decode = msgpack.Decoder(batch_type).decode
         # With no name, SQLite makes a private file and deletes it even if the process is killed.
         self._database = sqlite3.connect("")
-        self._database.execute("CREATE TABLE batch (first, second, third, packed)")
+        self._database.execute("CREATE TABLE batch (packed)")
         weakref.finalize(self, self._database.close)
 
-    def add(self, batch: Batch, key: tuple[float, str, int] = (0, "", 0)) -> None:
-        self._database.execute(
-            "INSERT INTO batch VALUES (?, ?, ?, ?)", (*key, msgpack.encode(batch))
-        )
+    def add(self, batch: list[Row]) -> None:
+        self._database.execute("INSERT INTO batch VALUES (?)", (msgpack.encode(batch),))
 
-    def read(self, *, by_key: bool = False) -> Iterator[Batch]:
-        """Yield the batches in the order in which they were added, or in that of their keys."""
-        order = "first, second, third" if by_key else "rowid"
-        for (packed,) in self._database.execute(f"SELECT packed FROM batch ORDER BY {order}"):
+    def batches(
+        self, query: str = "SELECT packed FROM batch ORDER BY rowid"
+    ) -> Iterator[list[Row]]:
+        for (packed,) in self._database.execute(query):
             yield self._decode(packed)
+
+    def sorted(self, key: Callable[[Row], tuple[float, str, int]]) -> Iterator[list[Row]]:
+        """Store the rows again one by one for SQLite to sort, and return them in batches of one."""
+        rows = ((*key(row), msgpack.encode([row])) for batch in self.batches() for row in batch)
+        self._database.execute("CREATE TABLE single (first, second, third, packed)")
+        self._database.executemany("INSERT INTO single VALUES (?, ?, ?, ?)", rows)
+        return self.batches("SELECT packed FROM single ORDER BY first, second, third")

@@ -8,9 +8,9 @@ from agent.replay.tables import column_names
 from agent.replay.tables.cells import Cells, NumberedRow
 from agent.replay.tables.spool import Spool
 
-BATCH_ROWS = 1000
-_BATCH_CELLS = 50_000
-"""A batch of a wide table has fewer than BATCH_ROWS rows, to stay near this many cells."""
+BATCH_ROWS = 200
+"""Rows are stored and counted in batches. Larger ones keep the garbage collector busy."""
+_SAMPLE_ROWS = 1000
 
 
 class Table:
@@ -31,18 +31,18 @@ class Table:
         self._spool = Spool(list[NumberedRow])
 
     def extend(self, rows: Iterator[NumberedRow]) -> None:
-        while batch := list(islice(rows, min(BATCH_ROWS, _BATCH_CELLS // len(self.header)))):
+        while batch := list(islice(rows, BATCH_ROWS)):
             self._spool.add(batch)
             self.count += len(batch)
 
     def rows(self, doing: str) -> Iterator[NumberedRow]:
         """Yield each row with its line's number. `doing` labels the progress bar."""
         done = 0
-        for batch in self._spool.read():
+        for batch in self._spool.batches():
             self._progress(doing, done / self.count)
             done += len(batch)
             yield from batch
 
     def sample(self) -> list[Cells]:
         """The first rows."""
-        return [cells for _, cells in islice(self.rows("Checking"), BATCH_ROWS)]
+        return [cells for _, cells in islice(self.rows("Checking"), _SAMPLE_ROWS)]

@@ -7,9 +7,8 @@ batch of rows, and a few numbers for each series.
 
 from collections import Counter
 from collections.abc import Iterator
-from functools import lru_cache
-from itertools import chain, islice, pairwise
-from operator import attrgetter
+from itertools import chain, islice
+from operator import attrgetter, itemgetter
 from pathlib import Path
 
 from msgspec import Struct
@@ -19,7 +18,7 @@ from agent.model.errors import AgentError
 from agent.model.readings import MAX_NAME_CHARS, Extent, Reading
 from agent.replay.recording import Progress, RecordingFile
 from agent.replay.tables import column_names
-from agent.replay.tables.cells import is_empty
+from agent.replay.tables.cells import Cells, is_empty
 from agent.replay.tables.layout import Splitter
 from agent.replay.tables.measurements import Measurements, SeriesKey, SeriesRow
 from agent.replay.tables.roles import assign_roles, check_column_options
@@ -30,9 +29,6 @@ from agent.replay.types import Account, TableOptions
 
 MAX_SERIES = 100_000
 """How many series one table may have. This bounds everything that is kept for each series."""
-_READINGS_AT_ONCE = 100
-_SPOOL_BATCH_ROWS = 200
-_tidy = lru_cache(maxsize=4096)(column_names.tidy)
 
 
 class _ParsedRow(Struct, array_like=True, gc=False):
@@ -101,7 +97,7 @@ class TableFile:
 
         # Readings are made in batches: alternating with the engine at every row would double the
         # time that each reading takes here.
-        while steps := list(map(step, islice(rows, _READINGS_AT_ONCE))):
+        while steps := list(map(step, islice(rows, BATCH_ROWS))):
             yield from steps
 
     def _joined(self) -> Iterator[_ParsedRow]:
@@ -216,55 +212,59 @@ class _Section:
 
     def _rows_with_series(self, doing: str, account: Account) -> Iterator[SeriesRow]:
         """Yield each row's line number, cells and series. `doing` labels the progress bar."""
-        roles, device, field = self.roles, self._stem, ""
+        roles = self.roles
+        first = roles.time.columns[0] if roles.time else 0
+        labels = roles.device + roles.field
+        names_in = itemgetter(*labels) if labels else lambda _: ()
+        series_by_names: dict[object, SeriesKey] = {}
         for line, cells in self.table.rows(doing):
-            if not roles.is_reading(cells):
+            if not (cells[first][:1].isdigit() or roles.is_reading(cells)):
                 account.skip("no time" if roles.time else "a total", line, " ".join(cells))
-                continue
-            for column in roles.device:
-                name = _tidy(cells[column])
-                device = name if column == roles.device[0] else f"{device} {name}".strip()
-            for column in roles.field:
-                field = _tidy(cells[column])
-            series = device, field
-            if series in self.row_counts or self._admit(series, line, account):
+            elif series := series_by_names.get(names_in(cells)):
+                yield line, cells, series
+            elif series := self._admit(line, cells, account):
+                series_by_names[names_in(cells)] = series
+                self.row_counts.setdefault(series, 0)
+                if len(series_by_names) > MAX_SERIES:
+                    raise self.table.error(
+                        f"there are over {MAX_SERIES:,} different devices and fields;"
+                        " name the right column with --device-column",
+                        line,
+                    )
                 yield line, cells, series
 
-    def _admit(self, series: SeriesKey, line: int, account: Account) -> bool:
-        """Add a new series and return True, or skip its row because a name is missing or long."""
-        device, field = series
-        if not device or (self.roles.field and not field):
-            account.skip("no field's name" if device else "no device's name", line)
+    def _admit(self, line: int, cells: Cells, account: Account) -> SeriesKey | None:
+        """The row's series, or None if the row is skipped because a name is missing or long."""
+        roles = self.roles
+        device, field = (
+            column_names.tidy(" ".join(cells[c] for c in columns))
+            for columns in (roles.device, roles.field)
+        )
+        if (roles.device and not device) or (roles.field and not field):
+            account.skip(
+                "no field's name" if roles.field and not field else "no device's name", line
+            )
         elif max(len(device), len(field)) > MAX_NAME_CHARS:
             account.skip(f"a name of over {MAX_NAME_CHARS} characters", line)
-        elif len(self.row_counts) == MAX_SERIES:
-            raise self.table.error(
-                f"there are over {MAX_SERIES:,} different devices and fields;"
-                " name the right column with --device-column",
-                line,
-            )
         else:
-            self.row_counts[series] = 0
-        return series in self.row_counts
+            return device or self._stem, field
+        return None
 
 
 def _sorted(rows: Iterator[_ParsedRow]) -> Iterator[list[_ParsedRow]]:
     """Store all the rows on disk now, and return their batches in the order of time and device.
 
-    Only if the rows came out of order are they stored again one by one, for SQLite to sort. A
-    device's rows of one time keep the file's order, or its reverse if the file runs backwards.
+    A device's rows of one time keep the file's order, or its reverse if the file runs backwards.
     """
     spool, in_order = Spool(list[_ParsedRow]), True
     keys: list[tuple[float, str]] = []
     net_rises = 0
-    while batch := list(islice(rows, _SPOOL_BATCH_ROWS)):
+    while batch := list(islice(rows, BATCH_ROWS)):
         spool.add(batch)
         keys = [*keys[-1:], *map(_ORDER, batch)]
         in_order = in_order and keys == sorted(keys)
-        net_rises += sum((b > a) - (b < a) for (a, _), (b, _) in pairwise(keys))
-    if in_order:
-        return spool.read()
-    singles = Spool(list[_ParsedRow])
-    for row in chain.from_iterable(spool.read()):
-        singles.add([row], (row.time_s, row.device, -row.line if net_rises < 0 else row.line))
-    return singles.read(by_key=True)
+        net_rises += (keys[-1][0] > keys[0][0]) - (keys[-1][0] < keys[0][0])
+    step = -1 if net_rises < 0 else 1
+    return (
+        spool.batches() if in_order else spool.sorted(lambda x: (x.time_s, x.device, step * x.line))
+    )

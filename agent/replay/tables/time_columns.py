@@ -268,7 +268,7 @@ def _with_qualifiers(
     time: TimeColumns, header: Cells, sample: list[Cells], free: list[int]
 ) -> TimeColumns:
     """Add to `time` the `free` columns that complete it: one of AM or PM, and one of zones."""
-    moments = list(filter(None, map(time.moment, sample)))
+    moments = time.moments(sample)
     # Beside a 24-hour clock, AM and PM are shifts.
     twelve_hours = time.main.form in ("written", "clock") and all(
         1 <= moment.wall_s % DAY_S // 3600 <= 12 for moment in moments

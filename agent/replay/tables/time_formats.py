@@ -26,7 +26,7 @@ _EPOCH = datetime.fromisoformat("1970-01-01")
 _SERIAL_OF_1970 = 25569
 """A spreadsheet's day number for 1970-01-01."""
 
-NUMERIC_DATE = re.compile(r"(?:[^\d :]+ )?(\d+)[-/. 年년] ?(\d\d?)[-/. 月월] ?(\d+)\D{0,6}")
+NUMERIC_DATE = re.compile(r"(?:[^\d :]+ )?(\d+)[-/. 年년] ?(\d\d?)[-/. 月월] ?(\d+)[.,日일]?")
 """A date of three numbers, perhaps after a weekday."""
 _NAMED_DATE = re.compile(r"[^\d:=]{0,25}(\d{4}|\d\d?)[^\d:=]{1,20}(\d{4}|\d\d?)[^\d:=]{0,6}")
 """A date of two numbers. One of the words around them should name a month."""
@@ -42,8 +42,8 @@ _ZONE_AFTER_CLOCK = re.compile(rf"(?P<before>\D*?)(?P<zone>{ZONE})(?:\D*$|(?P<af
 """Finds the zone. Words after it only name it again, as in `GMT+0100 (CET)`."""
 _DATE_AFTER_CLOCK = re.compile(r"(?:[A-Z][a-z]{2,}\W+)*\d.*|$")
 _FILLER = re.compile(
-    r"\b(?:T|at|um|Uhr|à|às|a las|alle|om|klo?|h|hrs?|s|г|р|r|from|von)\b|[-\s.,()\[@:/_日일分분秒초]",
-    re.I,
+    r"(?i)(?<![^\s,(])(?:T|at|um|Uhr|à|às|a las|alle|om|klo?|h|hrs?|s|г|р|r|from|von)\b"
+    r"|[-\s.,()\[@:/_日일分분秒초]"
 )
 """Words and marks beside a time of day that say nothing about it."""
 _UNTIL = re.compile(r"[–—~～]| (?:-+|/|to|until|bis|à|a[ul]?|até|t[io]ll?|tot|do) |[/-](?=\d{4}-)")
@@ -60,6 +60,7 @@ class Moment(Struct, frozen=True, gc=False):
 
 
 Parser = Callable[[str], Moment | None]
+_MIDNIGHT = Moment(0)
 
 
 def parse_written(cell: str, order: DateOrder | None = None) -> Moment | None:
@@ -67,14 +68,16 @@ def parse_written(cell: str, order: DateOrder | None = None) -> Moment | None:
     if cell[13:14] == ":" and cell[4] == "-":
         try:
             iso = datetime.fromisoformat(cell)
-            wall = iso.replace(tzinfo=None) if iso.tzinfo else iso
-            return (
-                Moment((wall - _EPOCH).total_seconds(), iso.tzinfo) if iso.year in _YEARS else None
-            )
+            wall_s = (datetime.combine(iso, iso.time()) - _EPOCH).total_seconds()
+            return Moment(wall_s, iso.tzinfo) if iso.year in _YEARS else None
         except ValueError:
             pass
-    text, clock = split_date(cell)
+    # Most cells are a date, a space and a time of day. Both recur, so the caches have them.
+    text, _, rest = cell.partition(" ")
     day = parse_day(text, order)
+    if day is None or (clock := parse_clock(rest) if rest else _MIDNIGHT) is None:
+        text, clock = split_date(cell)
+        day = parse_day(text, order)
     return None if day is None or clock is None else Moment(day * DAY_S + clock.wall_s, clock.zone)
 
 
@@ -93,7 +96,7 @@ def split_date(cell: str) -> tuple[str, Moment | None]:
     text = _start_of_period(text)
     clock = _COMPACT_CLOCK.search(text) or _CLOCK.search(text) or _DOTTED_CLOCK.search(text, 6)
     if clock is None:
-        return text, Moment(0)
+        return text, _MIDNIGHT
     day, day_period, zone = _around_clock(text[: clock.start()], text[clock.end() :])
     hours, minutes, seconds, fraction = clock.groups("0")
     if int(hours) > 24 or int(minutes) > 59 or int(seconds) > 60:
