@@ -14,15 +14,20 @@ _TIME = _DATE | {
     *("time", "timestamp", "datetime", "ts", "tst", "epoch", "unix", "unixtime", "elapsed"),
     *("zeit", "uhrzeit", "zeitstempel", "zeitpunkt", "heure", "horodatage", "temps", "hora"),
     *("tiempo", "ora", "tijd", "tid", "czas", "время", "日時", "時刻", "时间"),
-    *("created", "updated", "changed", "recorded", "received", "measured", "tmstamp"),
+    *("created", "updated", "changed", "tmstamp"),
 }
 _BESIDE_TIME = {
     *("at", "last", "stamp", "utc", "gmt", "local", "linux", "posix", "iso", "excel", "serial"),
     *("s", "sec", "secs", "seconds", "ms", "millis", "us", "ns", "min", "minutes", "h", "hours"),
     *("and", "of", "mess", "sample", "reading", "event", "log"),
     *("start", "end", "from", "to", "von", "bis", "interval", "period"),
+    *("recorded", "received", "measured"),
 }
 """Words that may accompany one of _TIME in the name of a time column, as in "created at"."""
+_TIME_HINT = re.compile(
+    r"(?i)time|stamp|utc|posix|millis|when|dat[eu]|yyyy|recorded|received|measured"
+    r"|^(?:t|start|end|from|to)$"
+)
 _PER_SECOND = {"ms": 1e3, "millis": 1e3, "us": 1e6, "μs": 1e6, "ns": 1e9}
 _PER_SECOND |= {"s": 1, "sec": 1, "secs": 1, "seconds": 1, "min": 1 / 60, "minutes": 1 / 60}
 _PER_SECOND |= {"h": 1 / 3600, "hours": 1 / 3600}
@@ -51,7 +56,7 @@ NUMBERING = re.compile(
 """Finds a key that may be that of row numbers, as RECNBR, `Scan No.` and `#` have."""
 TIME_PARTS = (
     (("year", "yyyy", "yr", "jahr"), ("month", "mm", "mo", "monat"), ("day", "dd", "dy", "tag")),
-    (("hour", "hh", "hr", "stunde"), ("minute", "mn"), ("second", "ss", "sekunde")),
+    (("hour", "hours", "hh", "stunde"), ("minute", "mn"), ("second", "ss", "sekunde")),
 )
 """Names of the columns that a date is split over, and of those that a time of day is."""
 DIGIT = re.compile(r"\d")
@@ -108,11 +113,7 @@ def mentions_time(name: str) -> bool:
 
 def hints_at_time(name: str) -> bool:
     """Whether the name is enough to take fitting numbers for times, as "logtime" is."""
-    return mentions_time(name) or bool(
-        re.search(
-            "^t$|time|stamp|utc|posix|millis|when|start|^end|^from$|^to$|dat[eu]|yyyy", name.lower()
-        )
-    )
+    return mentions_time(name) or _TIME_HINT.search(name) is not None
 
 
 def mentions_date(name: str) -> bool:

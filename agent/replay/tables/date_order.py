@@ -3,6 +3,7 @@
 The order is the one that fits every date and, of several, the one that makes time run evenly.
 """
 
+import re
 from itertools import pairwise
 from math import log
 from operator import itemgetter
@@ -41,6 +42,9 @@ def find_date_order(table: Table, time: TimeColumns) -> DateOrder | None:
             line,
         )
     likely = [order for order in scores if scores[order] < min(scores.values()) + _CLEAR_LEAD]
+    # A header may spell out the order, as in "Date (MM/DD/YYYY)".
+    header = " ".join(table.names + table.units).lower()
+    likely = [x for x in likely if re.search(r"+\W".join(x), header)] or likely
     # One day shows nothing of how time runs, and countries that write dots put the day first.
     one_dotted = len(first) == 1 and "." in next(iter(first))
     if one_dotted or all(days[order] == days[likely[0]] for order in likely):

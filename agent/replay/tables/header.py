@@ -40,7 +40,7 @@ def find_header(recording: RecordingFile, head: list[NumberedRow]) -> tuple[int,
     above = [rows[n] for n in reversed(range(start)) if n not in data]
     header = max(above, key=lambda cells: _header_score(cells, kinds), default=[])
     # A title has too few cells to name the columns.
-    if not header or 2 * _header_score(header, kinds)[0] < kinds.count("number"):
+    if not header or 2 * _header_score(header, kinds) < kinds.count("number"):
         return head[data[0]][0] - 1, [""] * mode(len(rows[n]) for n in data), 0
     line = head[rows.index(header)][0]
     if "time" not in kinds and 2 * sum(kind_of(cell) == "time" for cell in header) > len(header):
@@ -123,15 +123,16 @@ def _is_pandas_header(first: Cells, second: Cells) -> bool:
     return second[0] == "0" if names != first else len(names) > 1 and all("." in x for x in second)
 
 
-def _header_score(cells: Cells, kinds: list[CellKind]) -> tuple[float, bool]:
-    """Score a row as a header: by its different names, and then by whether one mentions time.
+def _header_score(cells: Cells, kinds: list[CellKind]) -> float:
+    """A header has more different names than a title, a row of groups or a row of units has.
 
-    A header has more different names than a title, a row of groups or a row of units has.
+    It also has no numbers or times among them, and usually names the time.
     """
     names = {cell.strip() for cell in cells[: len(kinds)] if not is_blank(cell)}
     units = sum(map(column_names.is_unit, names))
     values = sum(kind_of(name) != "text" for name in names)
-    return len(names) - 0.4 * units - 0.2 * values, any(map(column_names.mentions_time, names))
+    names_time = any(map(column_names.mentions_time, names))
+    return len(names) - 0.4 * units - 0.2 * values + names_time * (0.1 if values else 0.9)
 
 
 def _unnamed(header: Cells, data: list[Cells], kinds: list[CellKind]) -> int:

@@ -78,12 +78,11 @@ class Splitter:
             if (unusual or not plain or cells[0][:1] == "#") and not self._is_data(line, cells):
                 continue
             width = len(self._table.header)
-            if len(cells) != width or self._unnamed:
+            if len(cells) != width or self._unnamed or not self._table.header[-1]:
                 cells = self._join_numbers(line, self._trimmed(line, cells))
                 if not is_empty(cells[width:]):
-                    self._account.skip(
-                        "more cells than the header", line, self._separator.join(cells)
-                    )
+                    row = self._separator.join(cells)
+                    self._account.skip("more cells than the header", line, row)
                     continue
                 cells = (cells + [""] * width)[:width]
             yield self._table, (line, cells)
@@ -129,16 +128,20 @@ class Splitter:
         Such a row is wider than its header, but the extra cells may be empty ones that were pushed
         along. So only a decimal mark in another cell shows that they are just trailing commas.
         """
-        extra = len(cells) - len(self._table.names) + len(self._unnamed)
+        header = self._table.header[len(self._unnamed) :]
+        # A spreadsheet pads the header to the rows' width, so then only filled cells count.
+        extra = len(cells) - len(header) or (any(header) and _filled(cells) - _filled(header))
         if extra <= 0 or self._separator != "," or self._decimal == "point":
             return cells
         row = "\0".join(["", *cells, ""])
         joined, count = _SPLIT_NUMBER.subn("\0\\1,\\2", row)
-        trailing = len(cells) <= self._usual_width and is_empty(cells[len(self._table.names) :])
+        trailing = len(cells) <= self._usual_width and is_empty(cells[len(self._table.header) :])
         if not (split := _SPLIT_NUMBER.search(row)) or (trailing and _DECIMAL.search(row)):
             return cells
-        # In a run of three whole numbers, the middle one may belong to either neighbour.
+        # In a run of three whole numbers, the middle one may belong to either neighbour. And where
+        # most rows are no wider than the header, nothing shows which of their numbers are split.
         clear = count == extra and not _JOINED_BEFORE_DIGITS.search(joined)
+        clear = clear and self._usual_width > _filled(header)
         if clear and self._decimal == "comma":
             return joined.split("\0")[1:-1]
         fix = "add --decimal comma" if clear else "export with semicolons or decimal points"
@@ -147,3 +150,8 @@ class Splitter:
             f" with an unquoted comma; if so, {fix}; if not, add --decimal point",
             line,
         )
+
+
+def _filled(cells: Cells) -> int:
+    """A row's width without the empty cells at its end."""
+    return max((n for n, cell in enumerate(cells, 1) if cell), default=0)

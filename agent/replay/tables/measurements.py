@@ -143,7 +143,7 @@ class Measurements:
         return {series[1] or each.name: each.unit for each in self._fields(series) if each.unit}
 
     def _fields(self, series: SeriesKey) -> list[_Field]:
-        return self._by_group.get("") or self._by_group[series[1] or series[0]]
+        return self._by_group["" if "" in self._by_group else series[1] or series[0]]
 
     def _settle(self, column: int, found: "_CellCounts") -> _Field:
         """Decide how to read the cells that were counted."""
@@ -215,7 +215,8 @@ class _CellCounts:
         cells = [row[1][column] for row in rows]
         joined = "\n".join(cells) + "\n"
         if any(_PLAIN_COLUMN[mark].fullmatch(joined) for mark in self.marks or [None]):
-            self.numbers += Counter({"": len(cells) - cells.count("")})
+            if count := len(cells) - cells.count(""):
+                self.numbers[""] += count
             return
         first_lines = {row[1][column]: row[0] for row in reversed(rows)}
         for cell, count in Counter(cells).items():

@@ -103,9 +103,12 @@ def assign_roles(table: Table, options: TableOptions) -> Roles:
         before_time = roles.time.columns[0] if roles.time else 0
         numbering = (c for c in roles.free if _numbers_rows(keys, c, columns[c], c < before_time))
         roles.set_aside(numbering, "row numbers")
-    if roles.time and roles.time.is_timed(sample) and options.device_column is None:
+    if roles.time:
         known = roles.time.columns + roles.device + roles.field
-        roles.device += roles.claim(_tell_apart(table, roles, known, columns, is_influx))
+        if not roles.time.is_timed(sample) and roles.time.is_dated:
+            _refuse_shared_dates(table, known, sample)
+        elif options.device_column is None:
+            roles.device += roles.claim(_tell_apart(table, roles, known, columns, is_influx))
     return roles
 
 
@@ -193,6 +196,17 @@ def _numbers_rows(keys: list[str], column: int, cells: Cells, before_time: bool)
     return counts and (
         before_time or from_start or bool(column_names.NUMBERING.search(keys[column]))
     )
+
+
+def _refuse_shared_dates(table: Table, known: list[int], sample: list[Cells]) -> None:
+    """Raise AgentError if many rows would be replayed at the same midnight."""
+    if 0 < len(set(map(itemgetter(*known), sample))) <= len(sample) / 2:
+        name = table.names[known[0]]
+        raise table.error(
+            f"many rows share a date in column {name!r}, and no column has a time of day that can"
+            " be read; write that like 14:30, name the devices' column with --device-column, or"
+            f" add --ignore {name!r} and --interval"
+        )
 
 
 def _tell_apart(

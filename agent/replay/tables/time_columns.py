@@ -27,7 +27,7 @@ from agent.replay.tables.time_formats import (
     parse_serial,
     parse_written,
 )
-from agent.replay.tables.zones import ZONE, zone_in_header, zone_named
+from agent.replay.tables.zones import zone_in_header, zone_named
 from agent.replay.types import DateOrder
 
 Form = Literal["written", "clock", "epoch", "serial", "elapsed"]
@@ -47,7 +47,6 @@ _RECENT_S = (1.3e9, 2.2e9)
 """The Unix times from 2011 to 2039. Few counters, such as an uptime, get that high."""
 _FULL_DATE = re.compile(r"(?:19|20)\d\d[-/.] ?\d\d?[-/.] ?\d|(?:\d\d?[-/.] ?){2}(?:19|20)\d\d")
 """Matches the start of a date with a four-digit year, whether or not the date is valid."""
-_LIKE_CLOCK = re.compile(r"(?<![\w:])\d\d?:\d\d(?::\d\d)?(?![\d:])")
 _HYPHENATED = re.compile(r"(\d+:\d\d(?::\d\d)?) ?-(?:\d[^:]*[ T])?(\d+:\d\d)")
 """Matches 04:00-05:00, which is either a period or a time with its offset from UTC."""
 
@@ -147,8 +146,7 @@ def _seems_time(name: str, column: int, time: TimeColumns | None, sample: list[C
     cells = [row[column] for row in sample[-5:]]
     if _share(_FULL_DATE.match, cells) == 1 or (named and column_names.mentions_date(name)):
         return not (time and time.is_dated)
-    like_clock = named or _share(_LIKE_CLOCK.search, cells) == 1
-    return like_clock and not (time and time.is_timed(sample))
+    return named and not (time and time.is_timed(sample))
 
 
 def _candidates(
@@ -281,9 +279,11 @@ def _with_qualifiers(
         beside = {column - 1, column + 1} & {*time.columns}
         if not (beside or re.search("(?i)^tz|zone|offset", name) or {"AM", "PM"} & {*cells}):
             continue
-        words = [cell for cell in cells if cell[0].isalpha() and twelve_hours]
+        # A code such as DE or Sa is a day period only if the other half of the day comes too.
+        halves = {is_afternoon(cell) for cell in cells if twelve_hours and cell[0].isalpha()}
+        is_code = cells and re.fullmatch("(?![AP]M)[A-Z][A-Za-z]", cells[0])
         zones = cells and (column_names.means_zone(name) or _share(_is_zone, cells) > 2 / 3)
-        if 2 * sum(is_afternoon(word) is not None for word in words) > len(cells):
+        if halves >= {True, False} or (halves in ({True}, {False}) and not is_code):
             time = replace(time, day_period=column)
         elif needs_zone and zones:
             time = replace(time, zone=column)
@@ -292,5 +292,5 @@ def _with_qualifiers(
 
 def _is_zone(cell: str) -> bool:
     """Whether a cell names a zone. A bare -5 does not, since it is far more often a measurement."""
-    known = re.fullmatch(rf"(?![-+]\d\d?$|-[1-9]\d+$)(?:{ZONE})", cell) and zone_named(cell)
-    return bool(known) or cell in ("AST", "CST", "IST")
+    written_out = re.fullmatch(r"[A-Z].*|[-+]\d\d:\d\d|[-+]0\d[03]0", cell)
+    return cell in ("AST", "CST", "IST") or bool(written_out and zone_named(cell))

@@ -166,7 +166,9 @@ def parse_day(text: str, order: DateOrder | None) -> int | None:
 
 def _parse_numeric_clock(digits: int, cell: str) -> Moment | None:
     """Parse 9, 930, 9.30 or 93000 as so many `digits`. A spreadsheet drops the zeros in front."""
-    text = re.sub(r"\.(?=\d\d$)", "", cell.strip()) if digits == 4 else cell.strip()
+    text = re.sub(r"\s*[-–]\s*\d+$", "", cell.strip())  # `09 - 10` is a period
+    if digits == 4:
+        text = re.sub(r"\.(?=\d\d$)", "", text)
     if not text.isdecimal() or len(text) > digits:
         return None
     return parse_clock(":".join(re.findall("..", text.zfill(digits).ljust(6, "0"))))

@@ -9,9 +9,9 @@ from zoneinfo import ZoneInfo
 from agent.model.clocks import DAY_S
 
 _OFFSET = r"(?:(?:UTC|GMT|Z) ?)?([-+−]) ?(\d\d??):?(\d\d)?(?![\d/.-])"
-ZONE = rf"{_OFFSET}|[A-Z]\w+(?:/[A-Z][-+\w]+)+|UTC|GMT|(?:Z|[A-Z]{{1,3}}T|MES?Z|MSK)\b"
+ZONE = rf"{_OFFSET}|[A-Z]\w+(?:/[A-Z][-+\w]+)+|UTC|(?:Z|[A-Z]{{1,3}}T|MES?Z|MSK)\b"
 """A pattern for an offset, a name such as Europe/Berlin, and anything like an abbreviation."""
-_NUMBERING = r"- ?\d\d?\b(?!:)"
+_ZONE_IN_HEADER = re.compile(rf"(?<![A-Z])(?!- ?\d\d?\b(?!:))(?:{ZONE})(?! ?[-+−]\d)")
 """A hyphen and a number, as in the name "Time-1", are no offset."""
 
 # Abbreviations, by their hours east of UTC. Those that stand for several offsets, such as CST and
@@ -58,8 +58,8 @@ def zone_in_header(header: str, site_zone: tzinfo | None) -> tzinfo | None:
     People write CET in summer too. So an abbreviation stands for the site's zone, with its summer
     time, if that has the same name or offset in winter or in summer.
     """
-    header = re.sub(r"(?i)(?:utc|gmt|zulu)(?!/BST)", " UTC ", header)
-    for found in re.finditer(rf"(?<![A-Z])(?!{_NUMBERING})(?:{ZONE})", " ".join(header.split())):
+    header = re.sub(r"(?i)(?<!Etc/)(?:utc|gmt|zulu)(?!/BST)", " UTC ", header)
+    for found in _ZONE_IN_HEADER.finditer(" ".join(header.split())):
         name, zone = found[0], zone_named(found[0])
         if site_zone and name.isalpha() and name not in ("UTC", "Z"):
             for season in (datetime(2024, month, 1, tzinfo=site_zone) for month in (1, 7)):

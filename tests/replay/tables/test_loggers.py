@@ -35,6 +35,7 @@ def written(times):
     ("header", "row", "values"),
     [
         ("#,Time,T,RH,Host,End", "{2},{0:%F %T},4,5,60,25,,", {"T": 4.5, "RH": 60.25}),
+        ("Time,T,RH,,", "{0:%F %T},4,5,60,25", {"T": 4.5, "RH": 60.25}),
         ("#,Time,T", "{2},{0:%F %T},-4,5", {"T": -4.5}),
         ("Time,T,Note", "{0:%F %T},-0,5,", {"T": -0.5}),
         ("Date,Time,T", "{0:%F,%T},4,5", {"T": 4.5}),
@@ -107,6 +108,15 @@ def test_a_few_days_or_as_many_months_stay_ambiguous(read, form):
         read(table("date,a", f"{{0:{form}}},4.5", every(1440, 6)))
 
 
+@pytest.mark.parametrize("cell", ["03.02.2026 10:00", "03/02/26 10:00"])
+def test_a_header_may_spell_out_the_order(read, cell):
+    assert read(f"Date (MM/DD/YYYY),a\n{cell},4.5\n").times == ["2026-03-02 10:00:00"]
+
+
+def test_one_day_with_dots_has_the_day_first(read):
+    assert read("time,a\n02.03.26 10:00,4.5\n").times == ["2026-03-02 10:00:00"]
+
+
 # Zones
 
 
@@ -120,6 +130,7 @@ def test_a_few_days_or_as_many_months_stay_ambiguous(read, form):
         ("Date-Time (CST/CDT)", 17),
         ("Time (UTC−05:00)", 17),
         ("Time (EST)", 17),
+        ("Time (Etc/GMT+5)", 17),
         ("Time\ta\nUTC", 12),
         *((name, 3) for name in ("Date/Time", "Time-1", "START", "Time (local)")),
     ],
@@ -149,6 +160,7 @@ def test_a_zone_in_the_header_prevails_over_the_option(read, name, hour):
         ("Date;Time", "{0:%F};{0:%R} - {1:%R}"),
         ("Date;Interval", "{0:%F};{0:%R}-{1:%R}"),
         ("Date;Time", "{0:%F};{0:%I:%M %p} to {1:%I:%M %p}"),
+        ("Date;Hours", "{0:%F};{0:%H} - {1:%H}"),
         ("von;bis", "{0:%d.%m.%Y %R};{1:%d.%m.%Y %R}"),
         ("DATE;START TIME;END TIME", "{0:%F};{0:%R};{1:%R}"),
         ("Start Date;Start Time;End Date;End Time", "{0:%F;%R};{1:%F;%R}"),
@@ -235,8 +247,14 @@ def test_a_time_in_another_language(read, cell):
 
 
 def test_an_unknown_word_beside_a_time_of_day_is_not_passed_over(read):
-    with pytest.raises(AgentError, match="'3:00 xy' in column 'Čas' is not a time"):
+    with pytest.raises(
+        AgentError, match=r"share a date in column 'Datum'.*no column has a time of day"
+    ):
         read("Datum,Čas,a\n2026-03-14,3:00 xy,4.5\n2026-03-14,4:00 xy,4.5\n")
+
+
+def test_a_countrys_code_is_no_day_period(read):
+    assert read("time,country,a\n2026-03-14 12:30,DE,4.5\n").times == ["2026-03-14 12:30:00"]
 
 
 # Numbers that are no measurements
@@ -286,3 +304,8 @@ def test_a_record_number_may_start_anywhere_skip_and_start_again(read, name):
 def test_a_count_by_ones_is_a_record_number_before_the_time_and_a_measurement_after_it(read):
     found = read(table("Cold store,time,pulses,a", "5{2},{0:%F %T},{2},4.5", every(15, 9)))
     assert found.values[0] == {"pulses": 0, "a": 4.5}
+
+
+def test_energy_received_is_no_time_of_day(read):
+    found = read(table("Date,Delivered,Received", "{0:%F},4.5,0.{2}", every(1440, 9)))
+    assert found.rows[1] == ("log", "2026-03-03 00:00:00", {"Delivered": 4.5, "Received": 0.1})
