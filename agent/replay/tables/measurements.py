@@ -6,7 +6,7 @@ of the table, not from a sample.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -57,7 +57,6 @@ class _Field(NamedTuple):
     name: str
     column: int
     mark: DecimalMark
-    parse_plain: Callable[[str], float]
     factors: Factors
     unit: str
 
@@ -80,16 +79,21 @@ class Measurements:
         named = [c for c in roles.free if column_names.key(table.names[c]) in column_names.VALUES]
         shared = roles.free if roles.field else named[:1] if roles.device else []
         counts = _count_cells(rows, roles.free, shared)
-        for column in roles.free:
-            found = counts.get((column, ""), _CellCounts())
-            if column not in shared and not (found.holds_states or found.holds_numbers):
-                roles.set_aside([column], "text" if found.texts or found.numbers else "empty")
+        # Many of the series in a shared column may be text, so any number there is enough.
+        measured = {
+            column
+            for (column, group), found in counts.items()
+            if found.holds_states or (found.numbers if group else found.holds_numbers)
+        }
+        filled = {column for (column, _), found in counts.items() if found.texts or found.numbers}
+        roles.set_aside(filled - measured, "text")
+        roles.set_aside({*roles.free} - measured, "empty")
         if len(roles.free) > MAX_FIELDS:
             raise table.error(
                 f"there are {len(roles.free):,} columns of numbers, and a device may have"
                 f" {MAX_FIELDS}; leave some out with --ignore, which takes patterns such as 'raw_*'"
             )
-        counts = {key: found for key, found in counts.items() if key[0] not in roles.unused}
+        counts = {key: found for key, found in counts.items() if key[0] in measured}
         self._marks = {mark for found in counts.values() for mark in found.marks}
         fields = {key: self._settle(key[0], found) for key, found in counts.items()}
         self._by_group = {
@@ -99,12 +103,9 @@ class Measurements:
         self.described = [_describe(each) for each in zip(*self._by_group.values(), strict=True)]
         """Each column's name for the user, with its unit or the remark that it is a state."""
         ambiguous = [each for found in counts.values() for each in found.ambiguous.values()]
-        self.assumed = ""
-        """A sentence for the user, if no cell proves the decimal mark that was taken."""
-        if ambiguous and not (decimal or self._marks) and table.separator == ";":
-            self.assumed = (
-                f"the mark in {min(ambiguous)[1]} is taken as decimal; --decimal changes that"
-            )
+        guessed = ambiguous and not (decimal or self._marks) and table.separator == ";"
+        self.doubtful_cell = min(ambiguous)[1] if guessed else ""
+        """A cell such as 1.234 whose mark is taken as decimal, although no other cell proves it."""
 
     def read(
         self, line: int, cells: Cells, series: SeriesKey, account: Account
@@ -114,14 +115,14 @@ class Measurements:
         states: dict[str, bool] = {}
         faults = []
         field = series[1]
-        for name, column, mark, parse_plain, factors, _ in self._fields(series):
+        for name, column, mark, factors, _ in self._fields(series):
             # In a long table, the row's one value is named after its field, not its column.
             name, cell, value = field or name, cells[column], None
             if not cell:
                 continue
             if factors is not None:
                 try:
-                    value = parse_plain(cell)
+                    value = float(cell) if mark == "point" else plain_comma_number(cell)
                 except ValueError:
                     if (number := parse_number(cell)) and number.unit in factors:
                         # Rounding to 15 digits makes 1.1 × 1000 exactly 1100.
@@ -155,7 +156,7 @@ class Measurements:
                 table.header_line,
             )
         if found.holds_states:
-            return _Field(name, column, "point", float, None, "")
+            return _Field(name, column, "point", None, "")
         if (mark := self._decimal or found.decimal_mark(self._marks, table.separator)) is None:
             line, cell = min(found.ambiguous.values())
             raise table.error(
@@ -171,8 +172,7 @@ class Measurements:
                 line,
             )
         base, factors = found.scale()
-        parse_plain = float if mark == "point" else plain_comma_number
-        return _Field(name, column, mark, parse_plain, factors, base)
+        return _Field(name, column, mark, factors, base)
 
 
 def _describe(fields: Sequence[_Field]) -> str:
@@ -277,11 +277,8 @@ class _CellCounts:
         mixed = not self.marks and 0 < self._ambiguous_count < self.numbers.total()
         if len(file_marks) == 1:
             mark = next(iter(file_marks))
-            return (
-                None
-                if mixed and mark in self.ambiguous and self._ambiguous_count > _MAX_BY_CHANCE
-                else mark
-            )
+            grouped = mixed and mark in self.ambiguous and self._ambiguous_count > _MAX_BY_CHANCE
+            return None if grouped else mark
         if separator != ";":
             return None if "comma" in self.ambiguous else "point"
         # Semicolons are the sign of a locale where a point may group thousands.

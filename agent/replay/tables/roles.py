@@ -53,7 +53,7 @@ class Roles(Struct):
 
     def set_aside(self, columns: Iterable[int], reason: str) -> None:
         """Mark as unused those of `columns` that are still free."""
-        self.unused |= {column: reason for column in columns if column in self.free}
+        self.unused |= {column: reason for column in sorted(columns) if column in self.free}
         self.free = [column for column in self.free if column not in self.unused]
 
     def claim(self, columns: list[int]) -> list[int]:
@@ -142,13 +142,11 @@ def _assign_labels(roles: Roles, keys: list[str], columns: list[Cells]) -> None:
         beside = column_names.FIELDS_BESIDE_A_DEVICE if roles.device else ()
         roles.field = roles.field or claim_first(column_names.FIELDS + beside)
     if roles.field:
-        values = named(column_names.VALUES)[:1] or [
-            c for c in roles.free if not _is_text(columns[c])
-        ]
-        roles.set_aside((c for c in roles.free if c not in values), "beside the value")
-    roles.set_aside(
-        (c for c in named(column_names.DEVICES) if _are_ids(keys[c], columns[c])), "ids"
-    )
+        numbers = [column for column in roles.free if not _is_text(columns[column])]
+        values = named(column_names.VALUES)[:1] or numbers
+        roles.set_aside({*roles.free} - {*values}, "beside the value")
+    ids = [c for c in named(column_names.DEVICES) if _are_ids(keys[c], columns[c])]
+    roles.set_aside(ids, "ids")
 
 
 def _is_text(cells: list[str]) -> bool:
@@ -193,9 +191,8 @@ def _numbers_rows(keys: list[str], column: int, cells: Cells, before_time: bool)
     # Some loggers write their own name above the row numbers, so the name may say nothing. A count
     # from 0 or 1 in the first column is then row numbers, and a ramp from 20 is a measurement.
     from_start = column == 0 and (min(numbers) == 1 or (min(numbers) == 0 and len(numbers) > 9))
-    return counts and (
-        before_time or from_start or bool(column_names.NUMBERING.search(keys[column]))
-    )
+    named = column_names.NUMBERING.search(keys[column]) is not None
+    return counts and (named or before_time or from_start)
 
 
 def _refuse_shared_dates(table: Table, known: list[int], sample: list[Cells]) -> None:

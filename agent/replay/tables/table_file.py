@@ -83,15 +83,13 @@ class TableFile:
         fields, only = self._field_counts, self._options.only_device
         if only and len(fields) > 1 and only not in fields:
             raise self._recording.no_such_device(only, sorted(fields))
-        whole, part, rows = Extent.WHOLE, Extent.FIELD, self._joined()
-        if only and len(fields) > 1:
-            rows = (row for row in rows if row.device == only)
+        whole, part = Extent.WHOLE, Extent.FIELD
+        rows = (row for row in self._joined() if not only or len(fields) == 1 or row.device == only)
 
         def step(row: _ParsedRow) -> tuple[int, GatewayTime, Reading]:
             time_s, values, states, faults = row.time_s, row.values, row.states, tuple(row.faults)
-            extent = (
-                whole if len(values) + len(states) + len(faults) >= fields[row.device] else part
-            )
+            is_whole = len(values) + len(states) + len(faults) >= fields[row.device]
+            extent = whole if is_whole else part
             reading = Reading(only or row.device, values, time_s, faults, extent, (), states)
             return row.line, GatewayTime.recorded(time_s), reading
 
@@ -115,16 +113,14 @@ class TableFile:
             self.account.end_s = row.time_s
             if not (row.values or row.states or row.faults):
                 continue
-            if held is not None:
-                if row.time_s == held.time_s and row.device == held.device:
-                    if joins and {*held.values, *held.states}.isdisjoint(
-                        [*row.values, *row.states]
-                    ):
-                        held.values |= row.values
-                        held.states |= row.states
-                        held.faults += row.faults
-                        continue
-                    self.account.add_oddity("the same device and time as another row", row.line)
+            if held and row.time_s == held.time_s and row.device == held.device:
+                if joins and {*held.values, *held.states}.isdisjoint([*row.values, *row.states]):
+                    held.values |= row.values
+                    held.states |= row.states
+                    held.faults += row.faults
+                    continue
+                self.account.add_oddity("the same device and time as another row", row.line)
+            if held:
                 yield held
             held = row
         if held is not None:
@@ -195,7 +191,7 @@ class _Section:
             " from 1970-01-01 (--interval, --time-column)"
         )
         device = " + ".join(names[column] for column in roles.device)
-        fields = ", ".join(measurements.described)
+        fields, cell = ", ".join(measurements.described), measurements.doubtful_cell
         if roles.field:
             fields = f"by column {names[roles.field[0]]}, with values from {fields}"
         unused: dict[str, list[str]] = {}
@@ -206,7 +202,7 @@ class _Section:
             "Time": self.times.describe() if self.times else untimed,
             "Device": f"by column {device}" if device else f"{self._stem} (the file's name)",
             "Fields": fields if roles.free else "",
-            "Numbers": measurements.assumed,
+            "Numbers": cell and f"the mark in {cell} is taken as decimal; --decimal changes that",
             "Not used": "; ".join(f"{', '.join(v)} ({k})" for k, v in unused.items()),
         }
 

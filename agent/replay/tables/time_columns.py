@@ -291,6 +291,6 @@ def _with_qualifiers(
 
 
 def _is_zone(cell: str) -> bool:
-    """Whether a cell names a zone. A bare -5 does not, since it is far more often a measurement."""
-    written_out = re.fullmatch(r"[A-Z].*|[-+]\d\d:\d\d|[-+]0\d[03]0", cell)
-    return cell in ("AST", "CST", "IST") or bool(written_out and zone_named(cell))
+    """Whether a cell names a zone. A bare -5 or Poland far more often means something else."""
+    plainly = re.fullmatch(r"[A-Z]{3,4}(?: ?[-+].+)?|[A-Z]\w+/.+|[-+](?:\d\d:\d\d|0\d[03]0)", cell)
+    return cell in ("AST", "CST", "IST", "Z") or bool(plainly and zone_named(cell))

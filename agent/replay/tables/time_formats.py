@@ -28,19 +28,19 @@ _SERIAL_OF_1970 = 25569
 
 NUMERIC_DATE = re.compile(r"(?:[^\d :]+ )?(\d+)[-/. 年년] ?(\d\d?)[-/. 月월] ?(\d+)[.,日일]?")
 """A date of three numbers, perhaps after a weekday."""
-_NAMED_DATE = re.compile(r"[^\d:=]{0,25}(\d{4}|\d\d?)[^\d:=]{1,20}(\d{4}|\d\d?)[^\d:=]{0,6}")
+_NAMED_DATE = re.compile(r"[^\d:=]{0,25}(\d{4}|\d\d?)[^\d:=]{1,20}(\d{4}|\d\d?)[.,]?")
 """A date of two numbers. One of the words around them should name a month."""
 # A time of day as 14:30:00, 14h30 or 14时30分, as in 20240301T143000, and as 14.30.00 after a date.
 # Each pattern has the same groups: hours, minutes, seconds and fraction.
 _CLOCK = re.compile(
-    r"(?<!\d)(?<!\d[-+](?=\d\d:\d\d$))(\d\d?)(?::| ?[h时時시] ?)(\d\d?)"
-    r"(?:(?::|[m分분] ?)(\d\d?)(?:[.,:](\d+))?)?"
+    r"(?<!\d)(\d\d?)(?::| ?[h时時시] ?)(\d\d?)(?:(?::|[m分분] ?)(\d\d?)(?:[.,:](\d+))?)?"
 )
 _COMPACT_CLOCK = re.compile(r"(?<=^\d{8})[T_ :-]?(\d\d):?(\d\d)?(\d\d)?(?:\.(\d+))?(?![\d:])")
 _DOTTED_CLOCK = re.compile(r"(?<=[ T_])(\d\d?)[.-](\d\d)(?:[.-](\d\d)(?:[.,](\d+))?)?(?![\d.])")
 _ZONE_AFTER_CLOCK = re.compile(rf"(?P<before>\D*?)(?P<zone>{ZONE})(?:\D*$|(?P<after>.*))")
 """Finds the zone. Words after it only name it again, as in `GMT+0100 (CET)`."""
 _DATE_AFTER_CLOCK = re.compile(r"(?:[A-Z][a-z]{2,}\W+)*\d.*|$")
+"""Finds a date after a time of day, with any weekday or month before its first number."""
 _FILLER = re.compile(
     r"(?i)(?<![^\s,(])(?:T|at|um|Uhr|à|às|a las|alle|om|klo?|h|hrs?|s|г|р|r|from|von)\b"
     r"|[-\s.,()\[@:/_日일分분秒초]"

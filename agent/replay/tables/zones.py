@@ -27,9 +27,10 @@ _HOURS = {
 }  # fmt: skip
 # A pair such as CET/CEST follows summer time. These are the zones, by the pair's name for summer.
 _BY_SUMMER = {
-    "PDT": "PST8PDT", "MDT": "MST7MDT", "CDT": "CST6CDT", "EDT": "EST5EDT", "BST": "Europe/London",
-    "WEST": "Europe/Lisbon", "CEST": "Europe/Berlin", "MESZ": "Europe/Berlin",
-    "EEST": "Europe/Athens", "AEDT": "Australia/Sydney", "NZDT": "Pacific/Auckland",
+    "PDT": "America/Los_Angeles", "MDT": "America/Denver", "CDT": "America/Chicago",
+    "EDT": "America/New_York", "BST": "Europe/London", "WEST": "Europe/Lisbon",
+    "CEST": "Europe/Berlin", "MESZ": "Europe/Berlin", "EEST": "Europe/Athens",
+    "AEDT": "Australia/Sydney", "NZDT": "Pacific/Auckland",
 }  # fmt: skip
 
 

@@ -253,8 +253,9 @@ def test_an_unknown_word_beside_a_time_of_day_is_not_passed_over(read):
         read("Datum,Čas,a\n2026-03-14,3:00 xy,4.5\n2026-03-14,4:00 xy,4.5\n")
 
 
-def test_a_countrys_code_is_no_day_period(read):
-    assert read("time,country,a\n2026-03-14 12:30,DE,4.5\n").times == ["2026-03-14 12:30:00"]
+@pytest.mark.parametrize("cell", ["DE", "Poland", "Factory", "-2.75", "+100"])
+def test_a_place_or_a_number_is_no_day_period_and_no_zone(read, cell):
+    assert read(f"time,x,a\n2026-03-14 12:30,{cell},4.5\n").times == ["2026-03-14 12:30:00"]
 
 
 # Numbers that are no measurements
@@ -304,6 +305,14 @@ def test_a_record_number_may_start_anywhere_skip_and_start_again(read, name):
 def test_a_count_by_ones_is_a_record_number_before_the_time_and_a_measurement_after_it(read):
     found = read(table("Cold store,time,pulses,a", "5{2},{0:%F %T},{2},4.5", every(15, 9)))
     assert found.values[0] == {"pulses": 0, "a": 4.5}
+
+
+def test_campbells_header_wins_over_its_longer_title(read):
+    rows = table("", '"{0:%F %T}",50{2},4,"NAN"', every(60, 5))
+    found = read(
+        f'"TOA5","S","CR1000","1","x"\n"TIMESTAMP","RECORD","A","B"\n"TS","RN","","V"\n{rows}'
+    )
+    assert found.values[0] == {"A": 4}
 
 
 def test_energy_received_is_no_time_of_day(read):

@@ -102,3 +102,8 @@ def test_each_series_in_one_column_is_numbers_or_states(read):
 def test_a_long_table_joins_states_and_values(read):
     found = read("time,field,value,ok\n2024-03-14 09:00,door,true,on\n2024-03-14 09:00,t,4.5,on\n")
     assert (found.values, found.states) == ([{"t": 4.5}], [{"door": True}])
+
+
+def test_a_column_called_state_that_holds_only_words_is_text(read):
+    found = read(column(["pump,running,4.5", "pump,idle,4.6"], "time,device,state,t"))
+    assert (found.account.used["Not used"], found.account.oddities) == ("state (text)", {})
