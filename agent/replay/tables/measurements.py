@@ -41,6 +41,8 @@ _MAX_BY_CHANCE = 9
 """Up to this many cells may have exactly three decimals by chance, in a file that leaves trailing
 zeros off. More of them suggest that the mark groups thousands."""
 _MAX_UNITS = 1000
+_BATCH_CELLS = 50_000
+_NO_UNIT = "", {"": 1.0}
 
 SeriesKey = tuple[str, str]
 """The names of a series' device and field. The field is "" except in a long table."""
@@ -78,7 +80,7 @@ class Measurements:
         self._decimal = decimal
         named = [c for c in roles.free if column_names.key(table.names[c]) in column_names.VALUES]
         shared = roles.free if roles.field else named[:1] if roles.device else []
-        counts = _count_cells(rows, roles.free, shared)
+        counts = _count_cells(rows, roles.free, shared, len(table.names))
         # Many of the series in a shared column may be text, so any number there is enough.
         measured = {
             column
@@ -182,10 +184,11 @@ def _describe(fields: Sequence[_Field]) -> str:
 
 
 def _count_cells(
-    rows: Iterator[SeriesRow], free: list[int], shared: list[int]
+    rows: Iterator[SeriesRow], free: list[int], shared: list[int], width: int
 ) -> dict[tuple[int, str], "_CellCounts"]:
     counts: defaultdict[tuple[int, str], _CellCounts] = defaultdict(_CellCounts)
-    while batch := list(islice(rows, BATCH_ROWS)):
+    # Counting is quick only if each group has many rows in a batch.
+    while batch := list(islice(rows, _BATCH_CELLS // width if shared else BATCH_ROWS)):
         groups = defaultdict(list)
         for row in batch if shared else ():
             groups[row[2][1] or row[2][0]].append(row)
@@ -245,9 +248,11 @@ class _CellCounts:
 
     def scale(self) -> tuple[str, dict[str, float]]:
         """The unit in which to give the values, and the factor of each unit that is accepted."""
+        if not any(self.numbers):
+            return _NO_UNIT
         base, factors = common_base(["", *self.numbers])
         named = [unit for unit, _ in self.numbers.most_common() if unit]
-        if named and not ("" in self.numbers and named[0] in factors):
+        if not ("" in self.numbers and named[0] in factors):
             own_base, own = common_base(named)
             covers = 2 * sum(map(self.numbers.__getitem__, own)) > self.numbers.total()
             if covers or KNOWN_UNIT.fullmatch(named[0]):
@@ -257,7 +262,7 @@ class _CellCounts:
     def unit_conflict(self) -> tuple[tuple[int, str], tuple[int, str]] | None:
         """The first line and cell of each of two units that do not convert, if there are such."""
         factors = self.scale()[1]
-        taken = [self.first[unit] for unit in factors if unit and unit in self.first]
+        taken = [self.first[unit] for unit in factors if unit in self.first]
         others = [self.first[unit] for unit in self._known_units() if unit not in factors]
         if not (taken and others):
             return None
@@ -289,7 +294,8 @@ class _CellCounts:
 
     def _add_number(self, number: Number, line: int, cell: str, count: int) -> None:
         self.numbers[number.unit] += count
-        self.first.setdefault(number.unit, (line, cell))
+        if number.unit:
+            self.first.setdefault(number.unit, (line, cell))
         if number.comma is None:
             self.marks.add("point")
         elif number.point is None:

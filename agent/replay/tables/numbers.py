@@ -6,6 +6,7 @@
 import re
 import unicodedata
 from collections.abc import Collection
+from functools import lru_cache
 from typing import NamedTuple
 
 from agent.replay.types import DecimalMark
@@ -119,6 +120,7 @@ def common_base(units: Collection[str]) -> tuple[str, dict[str, float]]:
     return max(fits.items(), key=lambda item: len(item[1]))
 
 
+@lru_cache(maxsize=256)
 def _bases(unit: str) -> dict[str, float]:
     """Each base unit that `unit` may be a multiple of, with the factor. `unit` itself is first."""
     bases = {unit: 1.0}

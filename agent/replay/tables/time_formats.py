@@ -84,25 +84,28 @@ def parse_written(cell: str, order: DateOrder | None = None) -> Moment | None:
 @lru_cache(maxsize=2048)
 def parse_clock(cell: str) -> Moment | None:
     """A time of day alone, as a moment on 1 January 1970."""
-    text, clock = split_date(re.sub(r"^ *(\d\d?)[.-](\d\d)[.-](\d\d)(?=[^:]*$)", r"\1:\2:\3", cell))
+    if ":" not in cell:
+        cell = re.sub(r"^ *(\d\d?)[.-](\d\d)[.-](\d\d)", r"\1:\2:\3", cell)
+    text, clock = split_date(cell)
     return None if text else clock
 
 
 def split_date(cell: str) -> tuple[str, Moment | None]:
     """A cell's date as text, and its time of day, which is None if it cannot be read."""
-    text = " ".join(cell.replace("\u200e", "").replace("\u200f", "").split())
+    text = " ".join(cell.split())
     if not 0 < len(text) <= _MAX_CHARS:
         return "", None
-    text = _start_of_period(text)
-    clock = _COMPACT_CLOCK.search(text) or _CLOCK.search(text) or _DOTTED_CLOCK.search(text, 6)
+    if _UNTIL.search(text):
+        text = _start_of_period(text)
+    clock = _COMPACT_CLOCK.match(text, 8) or _CLOCK.search(text) or _DOTTED_CLOCK.search(text, 6)
     if clock is None:
         return text, _MIDNIGHT
     day, day_period, zone = _around_clock(text[: clock.start()], text[clock.end() :])
-    hours, minutes, seconds, fraction = clock.groups("0")
-    if int(hours) > 24 or int(minutes) > 59 or int(seconds) > 60:
+    hours, minutes, seconds = int(clock[1]), int(clock[2] or 0), int(clock[3] or 0)
+    if hours > 24 or minutes > 59 or seconds > 60:
         return day, None
-    wall_s = int(hours) * 3600 + int(minutes) * 60 + float(f"{seconds}.{fraction}")
-    moment = Moment(wall_s, zone)
+    fraction = float(f"0.{clock[4]}") if clock[4] else 0
+    moment = Moment(hours * 3600 + minutes * 60 + seconds + fraction, zone)
     return day, in_day_period(moment, day_period) if day_period else moment
 
 

@@ -153,9 +153,10 @@ def _first_rows(table: Table, time: TimeColumns) -> tuple[dict[str, tuple[int, s
     times: dict[str, object] = {}
     several_a_day, time_of = False, itemgetter(*time.columns)
     for line, cells in table.rows("Checking dates"):
-        cell = time.main.text(cells)
-        if cell[:4].isdigit() or (several_a_day and cell.partition(" ")[0] in first):
+        start = cells[time.main.columns[0]]
+        if start[:4].isdigit() or (several_a_day and start.partition(" ")[0] in first):
             continue  # the year is first, or the row shows nothing new
+        cell = time.main.text(cells)
         date, _ = split_date(cell)
         if date in first:
             several_a_day |= times[date] != time_of(cells)
