@@ -1,16 +1,16 @@
-"""Finds the tables in a file: each one's header, its columns' names and its rows of data.
+"""Finds the tables in a file: each one's header and its rows of data.
 
 Titles and a logger's settings may stand above the first header. A later header starts another
 table: InfluxDB writes several, and so does a logger that gains a probe.
 """
 
 import re
-from bisect import bisect
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
-
-from msgspec import Struct
+from functools import partial
+from itertools import groupby, islice, pairwise
+from operator import itemgetter
+from statistics import mode
 
 from agent.replay.recording import Progress, RecordingFile
 from agent.replay.tables import column_names
@@ -18,149 +18,200 @@ from agent.replay.tables.cells import (
     HEAD_LINES,
     CellKind,
     Cells,
-    Dialect,
-    RowBatch,
-    find_dialect,
+    NumberedRow,
+    find_separator,
     is_empty,
     kind_of,
-    read_batches,
+    read_rows,
 )
 from agent.replay.tables.numbers import is_blank
+from agent.replay.tables.table import BATCH_ROWS, Table
 from agent.replay.tables.time_formats import parse_epoch
-from agent.replay.types import Account
+from agent.replay.types import Account, DecimalMark
 
 MAX_COLUMNS = 1000
-_MAX_TITLE_ROWS = 50
-"""How far below a row that looks like data the header is still looked for."""
-
 MAX_HEADERS = 100
-_MAX_BOUNDARIES = 100_000
-_VALUE_START = re.compile(r"^ *[-+]?\d", re.MULTILINE)
-"""Finds a cell that starts like a number or a time. A row with such a cell is no new header."""
-
+_VALUE_START = re.compile(r" *[-+]?\d")
+"""Matches a cell that starts like a number or a time. A row with such a cell is no new header."""
 # A comment is `#`, a space and a word, or one of InfluxDB's three annotations.
-_COMMENT = re.compile(r"^#(?: [^\W\d]|(?:group|datatype|default)$)", re.MULTILINE)
+_COMMENT = re.compile(r"#(?: [^\W\d]|(?:group|datatype|default)$)")
+
+# These patterns search a row whose cells each stand between NULs.
+_SPLIT_NUMBER = re.compile(r"\0([-+−]?\d{1,7})\0(\d+(?:\.\d+|E[-+]?\d+)?[^\d\0]{0,8})(?=\0)")
+"""Two cells that are one number if the comma between them is its own."""
+_DECIMAL = re.compile(r"\0-?\d+[.,]\d+[^\d\0]*\0")
+"""A number with a decimal point, or with a quoted comma."""
+_JOINED_BEFORE_DIGITS = re.compile(r",\d+\0\d+\0|,\d+\.")
+"""A joined number that the next cell could continue instead, or whose comma groups thousands."""
 
 
-class Layout(Struct, frozen=True):
-    """Where one table stands in its file, and what its columns are called."""
+class Splitter:
+    """Making one reads the whole file into `tables`, and counts the other rows in `account`."""
 
-    dialect: Dialect
-    header_line: int
-    """The header's line number or, with no header, that of the line before the first row."""
-    header: Cells
-    """The header as written, with one cell a column. All are empty if there is no header."""
-    names: list[str]
-    """The columns' names: tidied, all different and never empty."""
-    key: tuple[str, ...]
-    """The header's non-empty cells, by which it is recognised when it comes again."""
-    unnamed: int
-    """How many columns at the left have no cell in the header, such as R's row names."""
-    boundaries: list[int]
-    """The lines at which this table's part of the file starts, ends, starts again and so on."""
+    def __init__(
+        self,
+        recording: RecordingFile,
+        encoding: str,
+        decimal: DecimalMark | None,
+        account: Account,
+        progress: Progress,
+    ) -> None:
+        self._recording, self._account, self._decimal = recording, account, decimal
+        self._separator = separator = find_separator(recording, encoding)
+        self._new_table = partial(Table, recording, separator, progress=progress)
+        rows = (row for row in read_rows(recording, encoding, separator) if not is_empty(row[1]))
+        head = [(line, self._trimmed(line, cells)) for line, cells in islice(rows, HEAD_LINES)]
+        self._first_line, self._header, unnamed = _find_header(recording, head)
+        self._usual_width = mode(len(cells) for _, cells in head[len(head) // 2 :])
+        # With decimal commas between commas, a header is short because numbers are split.
+        self._unnamed = [] if (separator, decimal) == (",", "comma") else [""] * unnamed
+        self._table = self._new_table((self._first_line, self._unnamed + self._header))
+        self.tables = {column_names.header_key(self._header): self._table}
+        data = self._data(read_rows(recording, encoding, separator), progress)
+        for table, its_rows in groupby(data, itemgetter(0)):
+            table.extend(map(itemgetter(1), its_rows))
 
-
-def find_layouts(recording: RecordingFile, encoding: str, progress: Progress) -> list[Layout]:
-    """Return a layout for each different header in the file, in the order of their appearance.
-
-    A header that comes again continues its earlier table.
-    """
-    first = current = _first_layout(recording, encoding)
-    layouts = {first.key: first}
-    header_line = first.header_line
-    for lines, rows in read_batches(recording, first.dialect):
-        progress("Checking", recording.share_read() / 2)
-        values = map(_VALUE_START.search, map("\n".join, rows))
-        for line, cells, has_value in zip(lines, rows, values, strict=True):
-            if has_value and not (
-                current is not first and column_names.header_key(cells) == first.key
-            ):
+    def _data(
+        self, rows: Iterator[NumberedRow], progress: Progress
+    ) -> Iterator[tuple[Table, NumberedRow]]:
+        """Yield each row of data with its table, padded or cut to one cell a column."""
+        for line, cells in rows:
+            if line % BATCH_ROWS == 0:
+                progress("Splitting", self._recording.share_read())
+            # Most rows start or end with a number or a time, and need no closer look.
+            plain = cells and (cells[0][:1].isdigit() or cells[-1][:1].isdigit())
+            unusual = line <= self._first_line or cells == self._header
+            if (unusual or not plain or cells[0][:1] == "#") and not self._is_data(line, cells):
                 continue
-            key = column_names.header_key(cells)
-            if line <= first.header_line or not (
-                key and (key in layouts or _is_header(key, first))
-            ):
-                continue
-            # A row of units directly below a header is not another header.
-            if line == header_line + 1 and 2 * sum(map(column_names.is_unit, key)) >= len(key):
-                continue
-            header_line = line
-            if key != current.key:
-                if key not in layouts:
-                    header = cells[:MAX_COLUMNS]
-                    layouts[key] = _layout(first.dialect, line, header, first.unnamed, [])
-                current.boundaries.append(line)
-                current = layouts[key]
-                current.boundaries.append(line)
-            if len(layouts) > MAX_HEADERS or len(current.boundaries) > _MAX_BOUNDARIES:
-                raise recording.error("there are too many different tables; export fewer", line)
-    return list(layouts.values())
+            width = len(self._table.header)
+            if len(cells) != width or self._unnamed or not self._table.header[-1]:
+                cells = self._join_numbers(line, self._trimmed(line, cells))
+                if not is_empty(cells[width:]):
+                    row = self._separator.join(cells)
+                    self._account.skip("more cells than the header", line, row)
+                    continue
+                cells = (cells + [""] * width)[:width]
+            yield self._table, (line, cells)
 
-
-def _is_header(names: tuple[str, ...], first: Layout) -> bool:
-    """Whether a later row is a header: it names a time, or shares most names with the first."""
-    shared = sum(name in first.key for name in names)
-    all_text = {*map(kind_of, names)} == {"text"}
-    return _is_header_with_time(names) or (all_text and 2 * shared > len(names) > 1)
-
-
-def _first_layout(recording: RecordingFile, encoding: str) -> Layout:
-    """Find the first table's header: the best candidate above the first row of data."""
-    dialect = find_dialect(recording, encoding)
-    rows = chain.from_iterable(zip(*each, strict=True) for each in read_batches(recording, dialect))
-    head = list(islice((row for row in rows if not is_empty(row[1])), HEAD_LINES))
-    del head[_first_table_end([cells for _, cells in head]) :]
-    for line, cells in head:
+    def _trimmed(self, line: int, cells: Cells) -> Cells:
+        """Cut off the thousands of empty columns that a spreadsheet may save."""
         if not is_empty(cells[MAX_COLUMNS:]):
-            raise recording.error(f"there are over {MAX_COLUMNS:,} columns; export fewer", line)
-        del cells[MAX_COLUMNS:]
-    kinds = _column_kinds([cells for _, cells in head])
-    if "number" not in kinds and "time" not in kinds:
-        line, cells = head[-1] if head else (0, [])
-        if len(cells) == 1 and re.search(r"[,;\t]-?\d", cells[0]):
+            raise self._recording.error(
+                f"there are over {MAX_COLUMNS:,} columns; export fewer", line
+            )
+        return cells[:MAX_COLUMNS]
+
+    def _is_data(self, line: int, cells: Cells) -> bool:
+        """If the row is not data, count it as skipped or go on with the table that it heads."""
+        skip = self._account.skip
+        if line <= self._first_line and not is_empty(cells):
+            if line < self._first_line or not any(self._header):
+                skip("above the table", line, cells[0])
+        elif cells and _COMMENT.match(cells[0]):
+            skip("a comment", line, cells[0])
+        elif is_empty(cells):
+            skip("empty", line)
+        elif (key := column_names.header_key(cells)) in self.tables:
+            self._table = self.tables[key]
+            skip("the header again", line)
+        elif any(map(_VALUE_START.match, key)):
+            return True
+        elif line == self._table.header_line + 1 and column_names.are_units(key):
+            self._table.units = cells
+            skip("units", line, self._separator.join(key))
+        elif not _is_later_header(key, next(iter(self.tables))):
+            return True
+        elif len(self.tables) < MAX_HEADERS:
+            header = self._unnamed + self._trimmed(line, cells)
+            self._table = self.tables[key] = self._new_table((line, header))
+        else:
+            raise self._recording.error("there are too many different tables; export fewer", line)
+        return False
+
+    def _join_numbers(self, line: int, cells: Cells) -> Cells:
+        """Join the numbers that unquoted commas have split, or raise AgentError if in doubt.
+
+        Such a row is wider than its header, but the extra cells may be empty ones that were pushed
+        along. So only a decimal mark in another cell shows that they are just trailing commas.
+        """
+        header = self._table.header[len(self._unnamed) :]
+        # A spreadsheet pads the header to the rows' width, so then only filled cells count.
+        extra = len(cells) - len(header) or (any(header) and _filled(cells) - _filled(header))
+        if extra <= 0 or self._separator != "," or self._decimal == "point":
+            return cells
+        row = "\0".join(["", *cells, ""])
+        joined, count = _SPLIT_NUMBER.subn("\0\\1,\\2", row)
+        trailing = len(cells) <= self._usual_width and is_empty(cells[len(self._table.header) :])
+        if not (split := _SPLIT_NUMBER.search(row)) or (trailing and _DECIMAL.search(row)):
+            return cells
+        # In a run of three whole numbers, the middle one may belong to either neighbour. And where
+        # most rows are no wider than the header, nothing shows which of their numbers are split.
+        clear = count == extra and not _JOINED_BEFORE_DIGITS.search(joined)
+        clear = clear and self._usual_width > _filled(header)
+        if clear and self._decimal == "comma":
+            return joined.split("\0")[1:-1]
+        fix = "add --decimal comma" if clear else "export with semicolons or decimal points"
+        raise self._recording.error(
+            f"the row has more cells than the header, so '{split[1]},{split[2]}' may be one number"
+            f" with an unquoted comma; if so, {fix}; if not, add --decimal point",
+            line,
+        )
+
+
+def _filled(cells: Cells) -> int:
+    """A row's width without the empty cells at its end."""
+    return max((n for n, cell in enumerate(cells, 1) if cell), default=0)
+
+
+def _find_header(recording: RecordingFile, head: list[NumberedRow]) -> tuple[int, Cells, int]:
+    """The first header's line and cells, and how many columns to its left it does not name.
+
+    `head` is the file's first rows. If they have no header, the result is a header of empty cells
+    on the line before the first row of data.
+    """
+    head = head[: _first_table_end([cells for _, cells in head])]
+    rows = [cells for _, cells in head]
+    kinds = _column_kinds(rows)
+    if not kinds:
+        if rows and len(rows[-1]) == 1 and re.search(r"[,;\t]-?\d", rows[-1][0]):
             raise recording.error(
                 "the whole row is one cell, as a spreadsheet that took the wrong separator saves"
                 " it; replay the original file, or split the column and save it again",
-                line,
+                head[-1][0],
             )
         raise recording.error("there are no rows of numbers; replay reads a CSV table or a capture")
-    start = _first_data_row([cells for _, cells in head], kinds)
-    below = [cells for _, cells in head[start:]]
-    width = Counter(map(len, below)).most_common(1)[0][0]
-    line, header = max(
-        reversed(head[:start]), key=lambda row: _header_score(row[1], kinds), default=(0, [])
-    )
-    unnamed = 0
+    if len(rows) > 1 and _is_pandas_header(rows[0], rows[1]):
+        return *head[0], 0
+    # One line such as "Exported,2024-03-01" can look like data by chance, so the header is the best
+    # of the other rows above the first two readings.
+    data = [n for n, cells in enumerate(rows) if _fits(cells, kinds)] or [len(rows) - 1]
+    readings = (n for n in data if _has_numbers(rows[n], kinds))
+    start = next((a for a, b in pairwise(readings) if b == a + 1), data[-1])
+    above = [rows[n] for n in reversed(range(start)) if n not in data]
+    header = max(above, key=lambda cells: _header_score(cells, kinds), default=[])
     # A title has too few cells to name the columns.
-    if 2 * _header_score(header, kinds)[0] < kinds.count("number") or not header:
-        line, header = head[start][0] - 1, [""] * width
-    elif len(header) == width - 1 and _lacks_first_name(header, below, kinds):
-        unnamed = 1
-    # A row number and a date stand before the time of day, and the header names neither.
-    elif len(header) == width - 2 and kinds[:3] == ["number", "time", "time"]:
-        unnamed = 2
+    if not header or 2 * _header_score(header, kinds) < kinds.count("number"):
+        return head[data[0]][0] - 1, [""] * mode(len(rows[n]) for n in data), 0
+    line = head[rows.index(header)][0]
     if "time" not in kinds and 2 * sum(kind_of(cell) == "time" for cell in header) > len(header):
         raise recording.error(
             "the times run along this line; transpose the table, so that each has a row", line
         )
-    return _layout(dialect, line, header, unnamed, [0])
+    return line, header, _unnamed(header, [rows[n] for n in data if head[n][0] > line], kinds)
 
 
-def _layout(
-    dialect: Dialect, line: int, cells: Cells, unnamed: int, boundaries: list[int]
-) -> Layout:
-    header = [""] * unnamed + cells
-    return Layout(
-        dialect, line, header, _names(header), column_names.header_key(cells), unnamed, boundaries
-    )
+def _is_later_header(names: Sequence[str], first: Sequence[str]) -> bool:
+    """Whether a later row is a header: it names a time, or shares most names with the first."""
+    shares = 2 * sum(name in first for name in names) > len(names) > 1
+    return _names_a_time(names) or (shares and {*map(kind_of, names)} == {"text"})
 
 
-def _is_header_with_time(cells: Sequence[str]) -> bool:
+def _names_a_time(cells: Sequence[str]) -> bool:
     """Whether a row holds only names, at least two, of which one means a time."""
     names = [cell for cell in cells if not is_blank(cell)]
     if len(names) < 2 or names[0].startswith("# ") or {*map(kind_of, names)} != {"text"}:
         return False
-    return any(column_names.means_time(name) for name in names if name != "t")
+    return any(map(column_names.means_time, names))
 
 
 def _first_table_end(rows: list[Cells]) -> int:
@@ -172,7 +223,7 @@ def _first_table_end(rows: list[Cells]) -> int:
     header: set[str] = set()
     readings = 0
     for index, cells in enumerate(rows):
-        if _is_header_with_time(cells):
+        if _names_a_time(cells):
             names = set(column_names.header_key(cells))
             if names != header and readings >= (1 if names & header else 3):
                 return index
@@ -195,32 +246,20 @@ def _column_kinds(rows: list[Cells]) -> list[CellKind]:
     return kinds
 
 
-def _first_data_row(rows: list[Cells], kinds: list[CellKind]) -> int:
-    """The index of the first row whose cells fit the `kinds` of their columns."""
+def _under(kind: CellKind, cells: Cells, kinds: list[CellKind]) -> set[CellKind]:
+    """The kinds of cell that a row has in the columns that usually hold `kind`."""
+    return {kind_of(cell) for cell, usual in zip(cells, kinds, strict=False) if usual == kind}
 
-    def found_under(kind: CellKind, cells: Cells) -> set[CellKind]:
-        return {kind_of(cell) for cell, usual in zip(cells, kinds, strict=False) if usual == kind}
 
-    def has_numbers(cells: Cells) -> bool:
-        return found_under("number", cells) & {"number", "text"} == {"number"}
+def _has_numbers(cells: Cells, kinds: list[CellKind]) -> bool:
+    return _under("number", cells, kinds) & {"number", "text"} == {"number"}
 
-    def fits(cells: Cells) -> bool:
-        if "time" in kinds:
-            return "time" in found_under("time", cells) and 2 * len(cells) > len(kinds)
-        return has_numbers(cells)
 
-    def is_reading(cells: Cells) -> bool:
-        return fits(cells) and has_numbers(cells)
-
-    if len(rows) > 1 and _is_pandas_header(rows[0], rows[1]):
-        return 1
-    # A line such as "Exported,2024-03-01" can fit by chance, but the header comes after it.
-    fitting = [index for index, cells in enumerate(rows) if fits(cells)]
-    for index in fitting:
-        below = [row for row in rows[index:][:_MAX_TITLE_ROWS] if row not in rows[:index]]
-        if all(map(is_reading, below[:2])) or not any(_is_all_names(row, kinds) for row in below):
-            return index
-    return fitting[0] if fitting else len(rows) - 1
+def _fits(cells: Cells, kinds: list[CellKind]) -> bool:
+    """Whether a row looks like data: by its time or, in a table with no times, by its numbers."""
+    if "time" in kinds:
+        return "time" in _under("time", cells, kinds) and 2 * len(cells) > len(kinds)
+    return _has_numbers(cells, kinds)
 
 
 def _is_pandas_header(first: Cells, second: Cells) -> bool:
@@ -234,107 +273,30 @@ def _is_pandas_header(first: Cells, second: Cells) -> bool:
     return second[0] == "0" if names != first else len(names) > 1 and all("." in x for x in second)
 
 
-def _is_all_names(cells: Cells, kinds: list[CellKind]) -> bool:
-    """Whether a row holds only text, and enough of it to name all the columns or all but one."""
-    found = [kind for kind in map(kind_of, cells) if kind != "blank"]
-    return {*found} == {"text"} and len(found) >= max(2, len(kinds) - kinds.count("blank") - 1)
+def _header_score(cells: Cells, kinds: list[CellKind]) -> float:
+    """A header has more different names than a title, a row of groups or a row of units has.
 
-
-def _header_score(cells: Cells, kinds: list[CellKind]) -> tuple[float, bool]:
-    """Score a row as a header: by its different names, and then by whether one mentions time.
-
-    A header has more different names than a title, a row of groups or a row of units has.
+    It also has no numbers or times among them, and usually names the time.
     """
     names = {cell.strip() for cell in cells[: len(kinds)] if not is_blank(cell)}
     units = sum(map(column_names.is_unit, names))
     values = sum(kind_of(name) != "text" for name in names)
-    return len(names) - 0.4 * units - 0.2 * values, any(map(column_names.mentions_time, names))
+    names_time = any(map(column_names.mentions_time, names))
+    return len(names) - 0.4 * units - 0.2 * values + names_time * (0.1 if values else 0.9)
 
 
-def _lacks_first_name(header: Cells, below: list[Cells], kinds: list[CellKind]) -> bool:
-    """Whether a header that is one cell short lacks its first name, rather than its last.
+def _unnamed(header: Cells, data: list[Cells], kinds: list[CellKind]) -> int:
+    """How many names a header that is shorter than its rows lacks at its start.
 
-    R writes no name above its row names, and one name may stand above a date and a time.
+    R writes no name above its row numbers, and one name may stand above a date and a time of day.
     """
-    if all(is_empty(cells[len(header) :]) for cells in below):
-        return False
-    if kinds[0] == "time":
-        return kinds[1] == "time" or not column_names.mentions_time(header[0])
-    labels = [cells[0] for cells in below]
-    if not all(label.isdecimal() for label in labels) or len(set(labels)) < len(labels):
-        return False
-    return kinds[1] == "time" or not column_names.mentions_time(header[0])
-
-
-def _names(header: Cells) -> list[str]:
-    names: dict[str, None] = {}
-    for column, cell in enumerate(header, 1):
-        name = column_names.tidy(cell) or f"column {column}"
-        while name in names:
-            name = f"{name} (column {column})"
-        names[name] = None
-    return list(names)
-
-
-def table_rows(
-    recording: RecordingFile, layout: Layout, time_column: int | None, account: Account
-) -> Iterator[RowBatch]:
-    """Yield the table's rows that may hold a reading, each padded or cut to one cell a column.
-
-    The table's other rows are counted in `account`, each under its reason. Rows with no time, such
-    as a row of units or a footer, are left out only if `time_column` is given.
-    """
-    width = len(layout.names)
-    for lines, rows in read_batches(recording, layout.dialect):
-        # A line is this table's if an odd number of its boundaries lie before it.
-        passed = bisect(layout.boundaries, lines[0])
-        if passed == bisect(layout.boundaries, lines[-1]):
-            if passed % 2 == 0:
-                continue
-            if lines[0] > layout.header_line and _are_ordinary(rows, width, time_column):
-                yield lines, rows
-                continue
-        kept_lines, kept = [], []
-        for line, cells in zip(lines, rows, strict=True):
-            if bisect(layout.boundaries, line) % 2 == 0 or (
-                line == layout.header_line and layout.key
-            ):
-                continue
-            if reason := _reason_to_skip(layout, time_column, line, cells):
-                account.skip(reason[0], line, reason[1])
-            else:
-                kept_lines.append(line)
-                kept.append(cells if len(cells) == width else (cells + [""] * width)[:width])
-        if kept:
-            yield kept_lines, kept
-
-
-def _are_ordinary(rows: list[Cells], width: int, time_column: int | None) -> bool:
-    """A quick test of a whole batch. If it passes, `_reason_to_skip` need not see each row."""
-    if set(map(len, rows)) != {width}:
-        return False
-    column = time_column or 0
-    dated = all(cells[column][:1].isdigit() for cells in rows)
-    return dated and not (column and _COMMENT.search("\n".join([cells[0] for cells in rows])))
-
-
-def _reason_to_skip(
-    layout: Layout, time_column: int | None, line: int, cells: Cells
-) -> tuple[str, str] | None:
-    """Why a row holds no reading, with a cell to show the user; or None to keep the row."""
-    width = len(layout.names)
-    if is_empty(cells):
-        return "empty", ""
-    if line <= layout.header_line:
-        return "above the table", cells[0]
-    if _COMMENT.match(cells[0]):
-        return "a comment", cells[0]
-    if len(cells) > width and not is_empty(cells[width:]):
-        return "more cells than the header", layout.dialect.separator.join(cells)
-    first = next(filter(None, cells))
-    if first.strip() in layout.key and column_names.header_key(cells) == layout.key:
-        return "the header again", ""
-    if time_column is None:
-        return ("a total", first) if column_names.TOTALS.fullmatch(first.strip(" :")) else None
-    has_time = time_column < len(cells) and column_names.DIGIT.search(cells[time_column])
-    return None if has_time else ("no time", first)
+    missing = mode(map(len, data)) - len(header)
+    labels = [cells[0] for cells in data]
+    numbered = "".join(labels).isdecimal() and len(set(labels)) == len(labels)
+    time = max((column for column, kind in enumerate(kinds[:3]) if kind == "time"), default=0)
+    in_place = any(map(column_names.mentions_time, header[time : time + 1]))
+    if all(is_empty(cells[len(header) :]) for cells in data):
+        return 0
+    if not (numbered or kinds[0] == "time") or (in_place and kinds[2:3] != ["text"]):
+        return 0
+    return missing if 0 < missing <= max(time, 1) else 0
