@@ -11,7 +11,7 @@ from agent.ingest.sizes import MAX_CACHE_ENTRIES, MAX_DEPTH, MAX_MAGNITUDE, MAX_
 from agent.ingest.tags import Tag, by_name, tags_in
 from agent.ingest.values import NO_VALUE_WORDS, UNNAMED, number_in
 from agent.model.readings import MAX_FIELDS, MAX_NAME_CHARS, Reading
-from agent.model.words import STATE_WORDS, as_text, is_among
+from agent.model.words import STATE_WORDS
 
 OnLeftOut = Callable[[str], object] | None
 """An optional callback that gets the name of each number or state that is not read."""
@@ -151,18 +151,10 @@ class FieldReader:
             reading.undecided += (choice.name,)
 
     def _add_text(self, reading: Reading, choice: FieldChoice, sent: str) -> bool:
-        """Adds the text as it is, if a limit compares it. Returns whether it did.
-
-        A word for no value, such as `unavailable`, stays a fault unless a limit tells it apart.
-        """
-        words = self._limited(reading.device).words.get(choice.name)
-        if words is None:
-            return False
-        text = as_text(sent)
-        if text.lower() in NO_VALUE_WORDS and not is_among(text, words):
-            return False
-        reading.texts[choice.name] = text
-        return True
+        """Adds the text as it is, if a limit compares it. Returns whether it did."""
+        if (text := self._limited(reading.device).text_of(choice.name, sent)) is not None:
+            reading.texts[choice.name] = text
+        return text is not None
 
     def _add_alarm(self, reading: Reading, choice: FieldChoice, value: Any, is_text: bool) -> bool:
         """Reads the value as the preset's alarm or battery. Returns whether it was an alarm's.

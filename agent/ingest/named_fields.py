@@ -4,7 +4,9 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 
 from agent.config.detection import DeviceSettings
+from agent.ingest.values import NO_VALUE_WORDS
 from agent.model.readings import RATE_SUFFIX
+from agent.model.words import as_text, is_among
 
 
 class NamedFields:
@@ -30,6 +32,16 @@ class NamedFields:
 
     def __bool__(self) -> bool:
         return bool(self._limited)
+
+    def text_of(self, field: str, sent: str) -> str | None:
+        """The text as the field's limits compare it, or None if they do not.
+
+        A word for no value, such as `unavailable`, stays a fault unless a limit tells it apart.
+        """
+        if (words := self.words.get(field)) is None:
+            return None
+        text = as_text(sent)
+        return text if text.lower() not in NO_VALUE_WORDS or is_among(text, words) else None
 
     def names(self, field: str) -> bool:
         """Whether `limits`, `valid` or `context` names the field, so that it is always read."""

@@ -233,3 +233,25 @@ def test_the_reports_chart_has_the_unit_that_its_values_were_converted_to(tmp_pa
     table.write_text("power,volts\n" + "800 W,230\n1.2 kW,229\n" * 20)
     assert run("replay", table, "--report", report).returncode == 0
     assert "highest 1200 W" in report.read_text().replace("\u00a0", " ")
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "field"),
+    [
+        ("time,flow,mode", "{time},6,{mode}", "mode"),
+        ("time,mode", "{time},{mode}", "mode"),
+        ("time,field,value", "{time},mode,{mode}\n{time},flow,6", "mode"),
+        ("entity_id,state,last_changed", "chiller,{mode},{time}\npump,6,{time}", "state"),
+    ],
+)
+def test_a_limit_on_text_can_be_tried_on_a_table(tmp_path, header, row, field):
+    modes = ["RUN"] * 3 + ["Fault"] * 3 + ["IDLE"] * 30
+    rows = [row.format(time=iso(n), mode=mode) for n, mode in enumerate(modes)]
+    (table := tmp_path / "chiller.csv").write_text("\n".join([header, *rows]))
+    devices = {"chiller": {"limits": {field: {"must_not_be": "FAULT"}}}}
+    keys = {"site": "s", "sources": [{"topic": "{device}"}], "devices": devices}
+    (site := tmp_path / "site.yaml").write_text(json.dumps(keys))
+    lines = run("replay", table, "--config", site, "--jsonl").stdout.splitlines()
+    opened, resolved = map(json.loads, lines)
+    assert f"{field} is Fault" in opened["summary"]
+    assert (opened["since"], resolved["until"]) == (iso(3), iso(6))

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from agent.ingest.named_fields import NOTHING_NAMED, LimitedFields
 from agent.model.clocks import GatewayTime
 from agent.model.errors import AgentError
 from agent.model.readings import MAX_NAME_CHARS, Extent, Reading
@@ -21,6 +22,7 @@ from agent.replay.tables import column_names
 from agent.replay.tables.cells import Cells, is_empty
 from agent.replay.tables.layout import Splitter
 from agent.replay.tables.measurements import Measurements, SeriesKey, SeriesRow
+from agent.replay.tables.numbers import is_blank
 from agent.replay.tables.roles import assign_roles, check_column_options
 from agent.replay.tables.spool import Spool
 from agent.replay.tables.table import BATCH_ROWS, Table
@@ -40,6 +42,7 @@ class _ParsedRow(Struct, array_like=True, gc=False):
     states: dict[str, bool]
     faults: list[str]
     line: int
+    texts: dict[str, str] = {}
 
 
 _ORDER = attrgetter("time_s", "device")
@@ -48,7 +51,13 @@ _ORDER = attrgetter("time_s", "device")
 class TableFile:
     """Parses the whole file when it is made, and raises AgentError if that cannot be done."""
 
-    def __init__(self, recording: RecordingFile, options: TableOptions, progress: Progress) -> None:
+    def __init__(
+        self,
+        recording: RecordingFile,
+        options: TableOptions,
+        progress: Progress,
+        limited: LimitedFields = lambda device: NOTHING_NAMED,
+    ) -> None:
         self.account = account = Account("row")
         self._recording = recording
         self._options = options
@@ -58,9 +67,9 @@ class TableFile:
         tables = list(splitter.tables.values())
         check_column_options(tables, options)
         stem = column_names.tidy(Path(recording.name).stem)[:MAX_NAME_CHARS]
-        sections = [_Section(table, stem, options) for table in tables if table.count]
+        sections = [_Section(table, stem, options, limited) for table in tables if table.count]
         self._sections = sections
-        if sections and not any(section.roles.free for section in sections):
+        if sections and not any(section.roles.free or section.texts for section in sections):
             raise recording.error("no column of numbers is left to replay")
         self._batches = _sorted(chain.from_iterable(section.rows(account) for section in sections))
         counts = [item for section in sections for item in section.row_counts.items()]
@@ -88,9 +97,13 @@ class TableFile:
 
         def step(row: _ParsedRow) -> tuple[int, GatewayTime, Reading]:
             time_s, values, states, faults = row.time_s, row.values, row.states, tuple(row.faults)
-            is_whole = len(values) + len(states) + len(faults) >= fields[row.device]
+            is_whole = (
+                len(values) + len(states) + len(faults) + len(row.texts) >= fields[row.device]
+            )
             extent = whole if is_whole else part
-            reading = Reading(only or row.device, values, time_s, faults, extent, (), states)
+            reading = Reading(
+                only or row.device, values, time_s, faults, extent, (), states, texts=row.texts
+            )
             return row.line, GatewayTime.recorded(time_s), reading
 
         # Readings are made in batches: alternating with the engine at every row would double the
@@ -111,10 +124,12 @@ class TableFile:
             if done % BATCH_ROWS == 0:
                 self._progress("Replaying", done / count)
             self.account.end_s = row.time_s
-            if not (row.values or row.states or row.faults):
+            if not (row.values or row.states or row.faults or row.texts):
                 continue
             if held and row.time_s == held.time_s and row.device == held.device:
-                if joins and {*held.values, *held.states}.isdisjoint([*row.values, *row.states]):
+                names = {*held.values, *held.states, *held.texts}
+                if joins and names.isdisjoint([*row.values, *row.states, *row.texts]):
+                    held.texts |= row.texts
                     held.values |= row.values
                     held.states |= row.states
                     held.faults += row.faults
@@ -151,16 +166,28 @@ class TableFile:
 class _Section:
     """One table, and all that is decided about how to read it."""
 
-    def __init__(self, table: Table, stem: str, options: TableOptions) -> None:
+    def __init__(
+        self, table: Table, stem: str, options: TableOptions, limited: LimitedFields
+    ) -> None:
         self.table = table
         self._stem = stem
+        self._limited: LimitedFields = lambda device: limited(options.only_device or device)
         self._interval_s = options.interval_s
         self.row_counts: dict[SeriesKey, int] = {}
         """For each series, how many of the rows parsed so far held a value, a state or a fault."""
         self.roles = roles = assign_roles(table, options)
         self.times = RowTimes(table, roles.time, options) if roles.time else None
         series_rows = self._rows_with_series("Checking numbers", Account("row"))
+        columns = list(roles.free)
         self._measurements = Measurements(table, roles, options.decimal, series_rows)
+        self.texts: dict[SeriesKey, dict[str, int]] = {}
+        """For each series that has a limit on a text, the column of each such field."""
+        for device, field in self.row_counts:
+            wanted = self._limited(device).words
+            named = {field or table.names[column]: column for column in columns if wanted}
+            if found := {name: column for name, column in named.items() if name in wanted}:
+                self.texts[device, field] = found
+        self._text_columns = {column for each in self.texts.values() for column in each.values()}
 
     def rows(self, account: Account) -> Iterator[_ParsedRow]:
         """Yield the parsed rows in the file's order, and count the skipped ones in `account`."""
@@ -173,12 +200,13 @@ class _Section:
             else:
                 account.skip("a time that cannot be read", line, times.text(cells))
                 continue
+            texts = self._take_texts(cells, series) if series in self.texts else {}
             values, states, faults = read(line, cells, series, account)
-            if not (values or states):
+            if not (values or states or texts):
                 account.skip("no numbers", line)
-            if values or states or faults:
+            if values or states or faults or texts:
                 row_counts[series] += 1
-            yield _ParsedRow(time_s, series[0], values, states, faults, line)
+            yield _ParsedRow(time_s, series[0], values, states, faults, line, texts)
         for series in row_counts:
             if units := self._measurements.units(series):
                 account.units.setdefault(series[0], {}).update(units)
@@ -191,20 +219,31 @@ class _Section:
             " from 1970-01-01 (--interval, --time-column)"
         )
         device = " + ".join(names[column] for column in roles.device)
-        fields, cell = ", ".join(measurements.described), measurements.doubtful_cell
+        texts = [f"{names[c]} (text)" for c in sorted(self._text_columns - {*roles.free})]
+        fields, cell = ", ".join(measurements.described + texts), measurements.doubtful_cell
         if roles.field:
             fields = f"by column {names[roles.field[0]]}, with values from {fields}"
         unused: dict[str, list[str]] = {}
         for column, reason in sorted(roles.unused.items()):
+            if column in self._text_columns:
+                continue
             if reason == "row numbers" or not is_empty([self.table.header[column]]):
                 unused.setdefault(reason, []).append(names[column])
         return {
             "Time": self.times.describe() if self.times else untimed,
             "Device": f"by column {device}" if device else f"{self._stem} (the file's name)",
-            "Fields": fields if roles.free else "",
+            "Fields": fields if roles.free or texts else "",
             "Numbers": cell and f"the mark in {cell} is taken as decimal; --decimal changes that",
             "Not used": "; ".join(f"{', '.join(v)} ({k})" for k, v in unused.items()),
         }
+
+    def _take_texts(self, cells: Cells, series: SeriesKey) -> dict[str, str]:
+        """The row's texts that have a limit. Their cells are emptied, so that each is read once."""
+        texts, limited = {}, self._limited(series[0])
+        for name, column in self.texts[series].items():
+            if not is_blank(cells[column]) and (text := limited.text_of(name, cells[column])):
+                texts[name], cells[column] = text, ""
+        return texts
 
     def _rows_with_series(self, doing: str, account: Account) -> Iterator[SeriesRow]:
         """Yield each row's line number, cells and series. `doing` labels the progress bar."""
