@@ -32,7 +32,7 @@ from benchmarks.replayed import Verdict, plain
 class Window(deque):
     """The latest readings, in place of a device's other models."""
 
-    def window_readings(self) -> deque:
+    def window_readings(self, only: str | None = None) -> deque:
         return self
 
     def adopt(self, since_s: float) -> None:

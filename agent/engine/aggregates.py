@@ -72,10 +72,21 @@ class Aggregates:
 
     def add_reading(self, row: Joined, measured: Measured) -> None:
         fields = self._device.fields.by_name
+        counted, time, start_s, seconds = None, row.time, 0.0, 0.0
         for name, value in row.values.items():
-            time = joined.time if (joined := fields[name].joined) else row.time
+            earlier, time = time, joined.time if (joined := fields[name].joined) else row.time
             if row.is_backlog:
                 self._add_older(name, value, time)
+                continue
+            before, each = self.standing.get(name), self._open.get(name)
+            # The fields of one message share both times, so their step is looked at once.
+            if before and (before.counted is not counted or time is not earlier):
+                counted = before.counted
+                start_s, seconds = self._step_within_quarter(counted, time)
+            if before and each and seconds and each.start_s == start_s and name not in self._limits:
+                _add_time(each, before.value, seconds)
+                _add_value(each, value, before.value)
+                before.value, before.measured_s, before.counted = value, time.utc_s, time
             else:
                 self.add(name, value, time, row.is_live)
         for name, rate in measured.rates.items():
@@ -144,6 +155,17 @@ class Aggregates:
         other.close(now)
         return found
 
+    def _step_within_quarter(self, earlier: DeviceTime, later: DeviceTime) -> tuple[float, float]:
+        """The start of the later time's quarter, and the seconds between the two times.
+
+        Those are 0 unless they all count, and lie in that quarter.
+        """
+        start_s = later.utc_s // QUARTER_S * QUARTER_S
+        is_plain = start_s <= earlier.utc_s <= later.utc_s and self._listening_s <= earlier.device_s
+        return start_s, later.utc_s - earlier.utc_s if is_plain and not has_stepped(
+            earlier, later
+        ) else 0.0
+
     def _may_stand(self) -> bool:
         """A passer-by's last values say nothing of the hours after it has gone."""
         device = self._device
@@ -186,17 +208,7 @@ class Aggregates:
         if name in self._device.fields.texts:
             # The history keeps only whether a text breaks any limit, and not which.
             value, last = min(value, 1.0), last and min(last, 1.0)
-        count = each.count = each.count + 1
-        # Before the first reading, `min` and `max` are NaN, which fails every comparison.
-        if not value >= each.min:
-            each.min = value
-        if not value <= each.max:
-            each.max = value
-        if not each.seconds:
-            each.mean += (value - each.mean) / count
-        each.movement += (abs(0.0 if last is None else value - last) - each.movement) / count
-        if value and last == 0:
-            each.starts += 1
+        _add_value(each, value, last)
 
     def _count_time(
         self,
@@ -227,10 +239,7 @@ class Aggregates:
             change_s = min(check.schedule_change_s(time_s) for check in checks) if checks else inf
             next_s = UtcSeconds(min(end_s, each.start_s + QUARTER_S, change_s))
             seconds = next_s - time_s
-            each.seconds += seconds
-            each.mean += (level - each.mean) * (seconds / each.seconds)
-            if value:
-                each.on_s += seconds
+            _add_time(each, level, seconds)
             if checks and any(check.breaks(value, measured_s, time_s) for check in checks):
                 each.outside_s += seconds
             time_s = next_s
@@ -244,3 +253,26 @@ class Aggregates:
             start_s = int(time_s // QUARTER_S) * QUARTER_S
             each = self._open[name] = Aggregate(self._device.name, name, start_s)
         return each
+
+
+def _add_value(each: Aggregate, value: float, last: float | None) -> None:
+    """Count a reading. `last` is the value before it."""
+    count = each.count = each.count + 1
+    # Before the first reading, `min` and `max` are NaN, which fails every comparison.
+    if not value >= each.min:
+        each.min = value
+    if not value <= each.max:
+        each.max = value
+    if not each.seconds:
+        each.mean += (value - each.mean) / count
+    each.movement += (abs(0.0 if last is None else value - last) - each.movement) / count
+    if value and last == 0:
+        each.starts += 1
+
+
+def _add_time(each: Aggregate, value: float, seconds: float) -> None:
+    """Count a time for which a value stood."""
+    each.seconds += seconds
+    each.mean += (value - each.mean) * (seconds / each.seconds)
+    if value:
+        each.on_s += seconds

@@ -200,14 +200,20 @@ class AlertModels:
             self._stare.drop(column)
             del self._names[column]
 
-    def window_readings(self) -> Iterator[tuple[float, dict[str, float]]]:
-        """The time and the values of each reading in STARE's window, oldest first."""
+    def window_readings(self, only: str | None = None) -> Iterator[tuple[float, dict[str, float]]]:
+        """The time and the values of each reading in STARE's window, oldest first.
+
+        It is quicker for `only` one field.
+        """
         window = Window(self.detect.stare.window, self._stare.state().window)
         if window.open:
             window.slide()
-        for place, row in enumerate(window.values().T.tolist()):
-            named = zip(self._names, row, strict=False)
-            yield window.time_s(place), {name: as_written(x) for name, x in named if isfinite(x)}
+        names = self._names[: window.width]
+        columns = [column for column, name in enumerate(names) if only in (None, name)]
+        names, rows = [names[each] for each in columns], window.values().take(columns, 0).T.tolist()
+        for time_s, row in zip(window.times_s(), rows, strict=True):
+            named = zip(names, row, strict=True)
+            yield time_s, {name: as_written(x) for name, x in named if isfinite(x)}
 
     def _new_mahalanobis(self, state: MahalanobisState | None) -> Mahalanobis:
         return Mahalanobis(

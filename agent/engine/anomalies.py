@@ -36,7 +36,9 @@ STAGES = {"daily pattern": 7, "slow wear": 9, "weekly pattern": 14}
 class Models(Protocol):
     """What the baselines need of the device's other models. `AlertModels` explains each."""
 
-    def window_readings(self) -> Iterable[tuple[float, dict[str, float]]]: ...
+    def window_readings(
+        self, only: str | None = None
+    ) -> Iterable[tuple[float, dict[str, float]]]: ...
     def adopt(self, since_s: UtcSeconds) -> None: ...
 
 
@@ -192,7 +194,8 @@ class Anomalies:
 
     def past_of(self, name: str) -> list[tuple[float, float]]:
         """The UTC time and the value of each of a field's latest readings, oldest first."""
-        return [(t, values[name]) for t, values in self._models.window_readings() if name in values]
+        past = self._models.window_readings(name)
+        return [(time_s, values[name]) for time_s, values in past if name in values]
 
     def on_adoption(self, since_s: UtcSeconds) -> None:
         """A change that began at this time is the new normal, for the other models too."""

@@ -31,7 +31,7 @@ class Unit:
         self.anomalies.configure(site, settings)
         self._past, self._open, self._last = deque(maxlen=1000), {}, {}
 
-    def window_readings(self):
+    def window_readings(self, only=None):
         return self._past
 
     def adopt(self, since_s):

@@ -3,6 +3,7 @@
 Page, "Continuous inspection schemes", Biometrika 41, 1954.
 """
 
+from functools import cache
 from math import inf, nan
 from typing import Literal
 
@@ -72,7 +73,12 @@ class Comparison(Struct, gc=False):
     @property
     def chart_key(self) -> str:
         finding = self.finding
-        return f"{finding.feature} {finding.side:+d}" + " related" * (finding.basis == "related")
+        return _chart_key(finding.feature, finding.side, finding.basis)
+
+
+@cache
+def _chart_key(feature: str, side: Side, basis: Basis) -> str:
+    return f"{feature} {side:+d}" + " related" * (basis == "related")
 
 
 class Chart(Struct, gc=False):

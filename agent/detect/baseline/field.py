@@ -164,9 +164,10 @@ class FieldBaseline:
             state.muted_s, learn = time_s, False
         if readings.repeats > _SUSPECT_REPEATS:
             self._follow_rest(readings)
-        if state.charts or (ranges and not (readings.is_usual(ranges) or self.is_context)):
+        is_unusual = ranges and not (readings.is_usual(ranges) or self.is_context)
+        if is_unusual or (state.charts and self._has_chart_of_readings()):
             self._check_reading(readings, learn)
-            learn = learn and all(chart.span_h for chart in state.charts.values())
+            learn = learn and not self._has_chart_of_readings()
         if state.fault:
             readings.widen(state.fault.extremes)
         elif learn and state.rest in ("", "allowed") and readings.learn(p):
@@ -386,6 +387,9 @@ class FieldBaseline:
 
     # Single readings
 
+    def _has_chart_of_readings(self) -> bool:
+        return not all(chart.span_h for chart in self.state.charts.values())
+
     def _check_reading(self, readings: Readings, learn: bool) -> None:
         state, ranges = self.state, self._ranges
         if ranges:
@@ -525,17 +529,17 @@ class FieldBaseline:
     def _weigh(self, comparison: Comparison, learn: bool) -> None:
         """Note a comparison in the field's experience, and add it to its chart."""
         state, finding = self.state, comparison.finding
-        if not (finding.excess > 0 or state.charts) and isnan(comparison.unmasked):
+        chart = state.charts.get(key := comparison.chart_key)
+        excess = finding.excess
+        if not (excess > 0 or chart) and isnan(comparison.unmasked):
             return
-        key = comparison.chart_key
-        chart = state.charts.get(key)
         since_s = state.fault.since_s if state.fault else chart.since_s if chart else finding.end_s
         self._note(comparison, since_s, learn)
-        if isnan(finding.excess):
+        if isnan(excess):
             return
         signalled = chart is not None and chart.signals
         allowance = self._allowance(comparison, signalled, since_s)
-        if finding.excess > allowance:
+        if excess > allowance:
             # A broken relation adds up while it is unclear which of its two fields is to blame.
             if not (comparison.is_to_blame or (finding.basis == "related" and not signalled)):
                 return

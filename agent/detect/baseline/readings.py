@@ -95,20 +95,22 @@ class Readings(Struct):
     def add(self, value: float, time_s: float) -> bool:
         """Measure the features of the next reading. Returns whether it follows an outage."""
         recent, gap_s = self.recent, time_s - self.last_s
-        step = abs(value - recent[4])
-        self.count, self.last_s = self.count + 1, time_s
+        _, _, third, second, last = recent
+        step = abs(value - last)
+        self.count += 1
+        self.last_s = time_s
         if is_outage := gap_s > _OUTAGE_GAPS * self.gap_s and gap_s > MINUTE_S:
             self.no_jump_until = self.count + MEDIAN_READINGS
-        self.gap_s += (max(gap_s, 0) - self.gap_s) / MEDIAN_READINGS
+        self.gap_s += ((gap_s if gap_s > 0 else 0) - self.gap_s) / MEDIAN_READINGS
         if step:
             if not self.resolution:
-                self.resolution = _FIRST_STEP_SHARE * max(abs(value), abs(recent[4]))
+                self.resolution = _FIRST_STEP_SHARE * max(abs(value), abs(last))
             if step < self.resolution:
                 self.resolution = step
             self.changes, self.repeats, self.changed_s = self.changes + 1, 0, time_s
         else:
             self.repeats += 1
-        self.noise = min(step, abs(recent[4] - recent[3]), abs(recent[3] - recent[2]))
+        self.noise = min(step, abs(last - second), abs(second - third))
         del recent[0]
         recent.append(value)
         level = sorted(recent)[2]
@@ -148,7 +150,7 @@ class Readings(Struct):
 
         Blocks of the old and the new level together would spread so far as to hide any fault.
         """
-        self.accepted = np.fmax(self._high(), extremes).tolist()
+        self.accepted = np.fmax(self._high(self._quantiles()), extremes).tolist()
         self.accepted_s = max(self.accepted_s, self.last_s + for_s)
         self.blocks, self.block, self.block_count = self.blocks[:0], empty_block(), 0
         self.block_size = _first_block_size(p)
@@ -164,9 +166,10 @@ class Readings(Struct):
         if self.learned < p.calibration or not self.resolution:
             return None
         extremes, floor = self.blocks.T, p.resolutions * self.resolution
-        if not np.isfinite((usual := self._high())[:REST]).all():
+        quantiles = self._quantiles()
+        if not np.isfinite((usual := self._high(quantiles))[:REST]).all():
             return None
-        low, centre, high = self._quantiles()[:, :REST]
+        low, centre, high = quantiles[:, :REST]
         spreads, whole = p.spread_share * (high - low), float(usual[DEPTH] + usual[HEIGHT])
         levels = slice(DEPTH, HEIGHT + 1)
         variances = reference.variances(extremes[levels], low[levels], high[levels])
@@ -238,11 +241,11 @@ class Readings(Struct):
         is_long = rest_s > max(p.stuck_s, p.margin * p.stuck_times * longest_s)
         return is_long and self.repeats >= p.stuck_changes * usual_repeats
 
-    def _high(self) -> Floats:
+    def _high(self, quantiles: Floats) -> Floats:
         """The usual largest of each figure of a block."""
         high = np.array(self.accepted if self.last_s < self.accepted_s else empty_block())
         if len(self.blocks):
-            own = self._quantiles()[2]
+            own = quantiles[2].copy()
             own[REST] = self.blocks[:, REST].max()
             high = np.fmax(high, own)
         return high

@@ -123,6 +123,13 @@ class Window:
         since_s = np.add.reduce(self._last_gaps_s(self.size - place - 1), dtype=np.float64)
         return round(self._last_s - float(since_s), 3)
 
+    def times_s(self) -> list[float]:
+        """What `time_s` gives for each place."""
+        self._pack()
+        later_gaps_s = np.append(self._last_gaps_s(self.size), 0)[:0:-1]
+        since_s = later_gaps_s.cumsum(dtype=np.float64)[::-1].tolist()
+        return [round(self._last_s - each, 3) for each in since_s]
+
     def drop(self, column: int) -> None:
         self._keep_columns([kept for kept in range(self.width) if kept != column])
 
