@@ -102,6 +102,8 @@ class Duplicates:
             last.values | last.states | last.texts,
             reading.values | reading.states | reading.texts,
         )
+        before |= dict.fromkeys(last.faults, inf)
+        now |= dict.fromkeys(reading.faults, inf)
         return any(before.get(name, value) != value for name, value in now.items())
 
     def _keeps_pace(self, stated_s: float, now_s: MonotonicSeconds) -> bool:

@@ -125,6 +125,9 @@ class Engine:
         elif isinstance(outcome, Rejected):
             tally(self.counts.rejected, outcome.reason)
             self._output.shortages.note_rejection(outcome, message.topic, now.mono_s)
+            if outcome.unread and (device := self._by_name.get(outcome.unread[0])):
+                device.session = outcome.unread[1]
+                self._deadlines.wake_by(device.name, now.mono_s)
         yield outcome
 
     def observe(self, reading: Reading, now: GatewayTime) -> Rejected | None:

@@ -230,6 +230,8 @@ class LimitCheck:
             state = LimitState(value, now.device_s)
         elif sample.is_backlog:
             newest = state.value if state.newest is None else state.newest
+        elif state.newest is not None:
+            self._end_backlog(now)
         if projected and projected.at_s <= now.device_s:
             state = projected
         self.state, self._projected, self._awaited_s = state, None, LONG_AGO
@@ -288,8 +290,16 @@ class LimitCheck:
         self._pass_time(state, now)
         if state.newest is not None:
             state.value, state.newest = state.newest, None
+            self._end_backlog(now)
         state.applies = self.applies_at(now.utc_s) and now.device_s >= self._awaited_s
         self._decide(state, now)
+
+    def _end_backlog(self, now: DeviceTime) -> None:
+        """A fault that older readings have left open began as long ago as they say."""
+        if (incident := self.incident) and incident.until is None:
+            since = incident.since
+            device_s = min(since.device_s, now.device_s - (now.utc_s - since.utc_s))
+            incident.since = DeviceTime(device_s, since.utc_s)
 
     def _pass_time(self, state: LimitState, now: DeviceTime) -> None:
         """Move the debounces and the average on to `now`, at the value that the state holds."""

@@ -23,6 +23,8 @@ LAST_LOOK_GAPS = 1.1
 already counts as overdue."""
 RECHECK_S = 30.0
 """How often a waiting incident looks again whether its device's neighbours are overdue too."""
+UNREAD_S = 60.0
+"""A device whose messages cannot be read has this long to send the birth that explains them."""
 RESUMED_SHARE = 1 / 3
 """After a restart or a brief lost link, a device has at least this share of its allowance left."""
 
@@ -53,6 +55,11 @@ class Silence:
 
     def check(self, device: Device, now: GatewayTime) -> MonotonicSeconds:
         """Report the device if it is past its allowance. Returns when to check it again."""
+        if device.session and (due_s := device.session.unread_s + UNREAD_S) < NEVER:
+            if now.mono_s >= due_s and _is_watched(device):
+                what = "sends data that cannot be read until its next birth message"
+                _report(device, what, device.clock.at(now.moved_to(due_s - UNREAD_S)), now)
+            return due_s if now.mono_s < due_s else NEVER
         if now.mono_s < (due_s := self.earliest_s(device)):
             return due_s
         if now.mono_s < (due_s := self._due_s(device)):

@@ -230,7 +230,7 @@ class Decoder:
     def _read(self, message: Message, route: list[TopicMatch]) -> Outcome:
         """Reads the message with the first rule that applies to its payload."""
         document = MISSING
-        readings: list[Reading] | Ignored | None
+        readings: list[Reading] | Ignored | Rejected | None
         for match in route:
             rule = match.rule
             if rule.format in _JSON_FORMATS:
@@ -239,7 +239,9 @@ class Decoder:
                     if type(document) is dict and "schema" in document and _is_own(document):
                         return _OWN_OUTPUT
                 readings = rule.read_json(document, match, message.stamp.utc_s)
-            elif isinstance(readings := self._read_other_format(message, match), Ignored):
+            elif isinstance(
+                readings := self._read_other_format(message, match), Ignored | Rejected
+            ):
                 return readings
             if readings is None:
                 continue
@@ -258,7 +260,7 @@ class Decoder:
 
     def _read_other_format(
         self, message: Message, match: TopicMatch
-    ) -> list[Reading] | Ignored | None:
+    ) -> list[Reading] | Ignored | Rejected | None:
         """Reads a payload that is not plain JSON. Returns None if the rule does not apply."""
         rule, payload, arrival_s = match.rule, message.payload, message.stamp.utc_s
         if rule.format == "senml":

@@ -157,13 +157,11 @@ class Rule:
         document = with_errors_applied(document)
         return self._read_items(self._find_items(document, match), document, match, arrival_s)
 
-    def read_tags(
-        self, tags: list[Tag], around: Reading, arrival_s: float, sent: Any = None
-    ) -> TagReadings:
+    def read_tags(self, tags: list[Tag], around: Reading, arrival_s: float) -> TagReadings:
         """Readings from tags: usually one, but one for each time if tags recur or are historical.
 
         `around` is the reading of what the message held beside its tags. Where the tags make a
-        single live reading, they are added to `around`, and `sent` is preferred to their own times.
+        single live reading, they are added to `around`.
         """
         live = [tag for tag in tags if not tag.historical]
         past = [tag for tag in tags if tag.historical]
@@ -175,8 +173,7 @@ class Rule:
         for time, row, historical in rows:
             reading = around if is_one_row else Reading(around.device, {}, extent=around.extent)
             if reading.clock_s is None:
-                stated = [time] if historical or not is_one_row else [sent, time]
-                reading.clock_s, reading.time_s = self._time.of_values(stated, arrival_s)
+                reading.clock_s, reading.time_s = self._time.of_values([time], arrival_s)
             reading.historical = historical
             inner = self._fill_tags(reading, row)
             while inner:  # a structured tag holds a list of its members
@@ -304,9 +301,14 @@ class Rule:
         if self.format == "object" or not self.conditions.hold([match.parts]):
             return None
         device = match.device or self.device_name([match.parts], match.stem)
-        words = self._limited(device).words.get(self._selection.name_of(match.field or UNNAMED))
-        is_link = _LINK_WORDS.fullmatch(text) is not None and not is_among(text, words or ())
-        is_value = bool(words) or state_in(text) is not None or text.lower() in NO_VALUE_WORDS
+        limits = self._limited(device).settings.limits_of(
+            self._selection.name_of(match.field or UNNAMED)
+        )
+        on_text = [limit for limit in limits if limit.is_on_text]
+        # A last will may break a limit on text, but it gives no all-clear.
+        is_told = any(x.forbids(text) or is_among(text, x.allowed) for x in on_text)
+        is_link = _LINK_WORDS.fullmatch(text) is not None and not is_told
+        is_value = bool(on_text) or state_in(text) is not None or text.lower() in NO_VALUE_WORDS
         if not match.field and self.format == "json" and not (is_link or is_value):
             raise BrokenMessage("not_json", "the payload is neither JSON nor a number")
         if self._values is not None:

@@ -16,12 +16,11 @@ from typing import Any
 from msgspec import Struct
 
 from agent.ingest.formats import sparkplug_payload as wire
-from agent.ingest.reasons import BrokenMessage
 from agent.ingest.rule import TopicMatch
 from agent.ingest.saved_tables import SavedTables
 from agent.ingest.tags import SPARKPLUG_CONTROLS, Tag
-from agent.model.clocks import GatewayTime
-from agent.model.readings import Ignored, Reading, SessionState
+from agent.model.clocks import NEVER, GatewayTime
+from agent.model.readings import Ignored, Reading, Rejected, SessionState
 
 REBIRTH_EVERY_S = 300.0
 """The least time between two requests to one node for its births, within one connection."""
@@ -47,7 +46,7 @@ class _Device(Struct):
         return self.is_unread or self.state.doubt_s is not None
 
     def end(self) -> None:
-        self.state.is_alive, self.state.doubt_s = False, None
+        self.state.is_alive, self.state.doubt_s, self.state.unread_s = False, None, NEVER
 
 
 class _Node(Struct):
@@ -94,7 +93,7 @@ class SparkplugSessions:
 
     def read(
         self, data: bytes, match: TopicMatch, topic: str, now: GatewayTime
-    ) -> list[Reading] | Ignored:
+    ) -> list[Reading] | Ignored | Rejected:
         name, kind, level = _node_name(match), match.parts["type"], match.parts.get("device", "")
         payload = wire.parse_payload(data)
         if kind == "NDEATH":
@@ -120,11 +119,12 @@ class SparkplugSessions:
         device.state.is_alive = not device.is_unread
         device.state.doubts_names = in_doubt and not all(each.name for each in payload.metrics)
         if has_unknown and not tags:
-            raise BrokenMessage("unknown_alias", "no birth message has named these metrics")
-        # A birth gives the current values, so it is dated by the message. Each metric's own time is
-        # that of its last change.
-        sent = payload.timestamp if is_birth else None
-        readings = match.rule.read_tags(tags, Reading(device.name, {}), now.utc_s, sent)
+            device.state.unread_s = min(device.state.unread_s, now.mono_s)
+            detail = "no birth message has named these metrics"
+            return Rejected("unknown_alias", detail, unread=(device.name, device.state))
+        device.state.unread_s = NEVER
+        _date_by_message(tags, payload.timestamp)
+        readings = match.rule.read_tags(tags, Reading(device.name, {}), now.utc_s)
         readings.session = device.state
         return readings
 
@@ -223,11 +223,14 @@ class SparkplugSessions:
         """Declares a node and its devices dead, unless the death belongs to an earlier session."""
         entry, node = self._entry(name), self._nodes.get(name)
         current = entry.get(_BD_SEQ, "")
-        # The stored number is out of date if a birth was missed. So while that is in doubt, it
-        # dismisses only the death of the session just before it.
         if bd_seq and current and bd_seq != current:
-            is_previous = (int(current) - int(bd_seq)) % _SEQ_NUMBERS == 1
-            if is_previous or (node and node.is_born):
+            if node and node.is_born:
+                return _OLD_DEATH
+            # A birth may have been missed, so the stored number may be out of date. One less is a
+            # late death, or that of a node which has counted afresh. Its silence will tell which.
+            if (int(current) - int(bd_seq)) % _SEQ_NUMBERS == 1:
+                for device in node.devices.values() if node else ():
+                    device.state.is_alive = False
                 return _OLD_DEATH
         self._end(name)
         dead = (match.rule.device_name([match.parts | {"device": x}], name) for x in _levels(entry))
@@ -254,7 +257,7 @@ class SparkplugSessions:
 def _problem(names: list[str], is_unread: bool, may_ask: bool) -> str:
     more = f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)
     what = (
-        "is not being checked: its aliases are unknown, since no birth message was heard"
+        "is not being checked: its aliases are unknown until its next birth message"
         if is_unread
         else "is in doubt: messages may have been missed, and only a birth message gives every "
         "value and alias again"
@@ -280,8 +283,23 @@ def _bd_seq(payload: Any) -> str:
     return str(next(found, ""))
 
 
+def _date_by_message(tags: list[Tag], sent_ms: int) -> None:
+    """Move the times of live metrics so that the latest is the message's.
+
+    A metric's own time is that of its last change, perhaps by a PLC's clock. By that, a value could
+    seem older than the birth before it, or be taken for a repeat when only its quality is new.
+    """
+    if sent_ms and (live := [tag for tag in tags if not tag.historical]):
+        shift_ms = sent_ms - max(tag.time for tag in live)
+        for tag in live:
+            tag.time += shift_ms
+
+
 def _metric_table(birth: Any) -> dict[str, str]:
-    """What a birth declares: `#ALIAS` maps to a metric's name, and `:NAME` to its data type."""
+    """What a birth declares.
+
+    `#ALIAS` maps to a metric's name, `:NAME` to its data type, and `=NAME` to a template's members.
+    """
     table: dict[str, str] = {}
     for metric in birth.metrics:
         name = wire.name_of(metric)
@@ -289,21 +307,29 @@ def _metric_table(birth: Any) -> dict[str, str]:
             # An alias that stands for two metrics names neither.
             alias = f"#{metric.alias}"
             table[alias] = name if table.get(alias, name) == name else ""
-        for member_name, member in wire.members(metric, name):
-            table[f":{member_name}"] = str(member.datatype)
+        members = {each: str(member.datatype) for each, member, _ in wire.members(metric, name)}
+        table |= {f":{each}": datatype for each, datatype in members.items()}
+        if metric.HasField("template_value"):
+            table[f"={name}"] = "\n".join(members)
     wire.check_metrics(len(table) // 2)
     return table
 
 
 def _tags(payload: Any, table: dict[str, str], *, by_alias: bool) -> tuple[list[Tag], bool]:
     """The metrics that can be read, as tags, and whether any had an unknown alias or type."""
-    tags, unknown = [], False
+    tags, unknown = list[Tag](), False
     for metric in payload.metrics:
         alias = f"#{metric.alias}" if by_alias and metric.HasField("alias") else ""
         top = wire.name_of(metric) or table.get(alias, "")
         if SPARKPLUG_CONTROLS.match(top):
             continue
-        for name, member in wire.members(metric, top):
+        time = metric.timestamp or payload.timestamp
+        if f"={top}" in table and wire.is_void(metric):
+            names = table[f"={top}"].splitlines()
+            tags += (Tag(name, None, time, historical=metric.is_historical) for name in names)
+            wire.check_metrics(len(tags))
+            continue
+        for name, member, is_void in wire.members(metric, top):
             at_birth = int(table.get(f":{name}", 0))
             datatype = member.datatype or at_birth
             # If the type differs from that at birth, the alias now stands for another metric.
@@ -311,8 +337,8 @@ def _tags(payload: Any, table: dict[str, str], *, by_alias: bool) -> tuple[list[
             if not (top and name) or reassigned or (not datatype and wire.needs_datatype(member)):
                 unknown = True
                 continue
-            time = member.timestamp or metric.timestamp or payload.timestamp
             past = member.is_historical or metric.is_historical
-            tags.append(Tag(name, wire.value_of(member, datatype), time, historical=past))
+            value = None if is_void else wire.value_of(member, datatype)
+            tags.append(Tag(name, value, member.timestamp or time, historical=past))
     wire.check_metrics(len(tags))
     return tags, unknown

@@ -5,7 +5,7 @@ from enum import Enum
 
 from msgspec import Struct
 
-from agent.model.clocks import GatewayTime
+from agent.model.clocks import NEVER, GatewayTime, MonotonicSeconds
 from agent.model.events import Condition
 
 LEAST_PEERS = 4
@@ -100,6 +100,8 @@ class SessionState(Struct, gc=False):
     """If messages may have been missed, a value that came before this UTC time may have changed."""
     doubts_names: bool = False
     """Its latest message was read by aliases that may have changed."""
+    unread_s: MonotonicSeconds = NEVER
+    """Since when none of its messages could be read."""
 
 
 class Decoded(Struct, gc=False):
@@ -141,6 +143,8 @@ class Rejected(Struct, gc=False):
     detail: str
     faulty: Decoded | None = None
     """If every measurement was null or not finite, the readings, which hold only `faults`."""
+    unread: tuple[str, SessionState] | None = None
+    """The device that sent it, if that is known, with its session."""
 
 
 Outcome = Decoded | Ignored | Rejected

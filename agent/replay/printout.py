@@ -19,6 +19,7 @@ from agent.model.readings import LEAST_PEERS, MAX_FIELDS, RATE_SUFFIX
 from agent.model.text import count, duration, moment, natural, printable
 from agent.model.views import EngineView, Row
 from agent.replay.types import Account, Tally
+from agent.status import freshness
 from agent.status.wording import KINDS, ended, fault, quantity
 
 _SHOWN_INCIDENTS = 20
@@ -236,7 +237,7 @@ class _Unchecked:
         found = (
             *self._unmatched_limits(site),
             *self._unmatched_comparisons(site),
-            *self._dead_fields(site, account),
+            *self._dead_fields(site, view, account),
             *self._unchecked_devices(site, view, account),
         )
         return [printable(sentence) for sentence in found]
@@ -279,7 +280,14 @@ class _Unchecked:
         """The recording's devices that a key under `devices` in the site file matches."""
         return [glob] if glob in self._devices else matching(self._devices, glob)
 
-    def _dead_fields(self, site: Site, account: Account) -> Iterator[str]:
+    def _dead_fields(self, site: Site, view: EngineView, account: Account) -> Iterator[str]:
+        # A message may hold only what has changed, so a value that still stands has not ended.
+        unheard = freshness.unheard(view.devices, view.incidents)
+        standing = {
+            each.device: {*each.values, *each.states, *each.texts} - each.stale.keys()
+            for each in view.devices
+            if account.unit == "message" and each.device not in unheard
+        }
         dead = [
             (last_s, name, field)
             for name, device in self._devices.items()
@@ -287,7 +295,7 @@ class _Unchecked:
             if 0
             < _DEAD_AFTER_GAPS * max(device.gap_s, device.gaps_s.get(field, 0))
             < account.end_s - last_s
-            and not field.endswith(RATE_SUFFIX)
+            and not (field.endswith(RATE_SUFFIX) or field in standing.get(name, ()))
         ]
         for last_s, name, field in sorted(dead)[:_MAX_NAMED]:
             since, lasted = moment(utc(last_s), site.zone), duration(account.end_s - last_s)

@@ -22,25 +22,38 @@ class Key(NamedTuple):
 
 
 def unknown_key(name: str, keys: list[str], path: KeyPath, *, holds_keys: bool) -> str:
-    """Advice on a key at `path` that is not among its section's `keys`: move it, or respell it.
+    """Advice on a key at `path` that is not among its section's `keys`: move it, or respell it."""
+    if advice := misplaced_key(name, path, holds_keys=holds_keys):
+        return advice
+    if guess := nearest(name, keys):
+        return f"unknown key; did you mean `{guess}`?"
+    homes = [key.home for key in every_key() if key.name == name]
+    elsewhere = f". `{name}` is a key of {_places(homes)}" if homes else ""
+    return f"unknown key; the keys here are {', '.join(keys)}{elsewhere}"
 
-    A move is advised only where the indentation can be the mistake: to a section around this one
-    or within it, that takes such a value. In any other section the same word means something else.
+
+def misplaced_key(name: str, path: KeyPath, *, holds_keys: bool) -> str | None:
+    """Advice to move a key, if its indentation can be the mistake.
+
+    It can if a section around this one, or within it, takes such a value. In any other section the
+    same word may mean something else.
     """
     homes = [
         key.home
         for key in every_key()
         if key.name == name and key.holds_keys in (None, holds_keys) and _is_nested(key.home, path)
     ]
-    if homes and (path or "" not in homes):
-        places = " or ".join(f"`{home}`" if home else "the top level" for home in homes[:3])
-        whole = ", where it holds for the whole site" * (
-            homes == [""] and len(path) > 1 and not holds_keys
-        )
-        return f"this key does not belong here; move it to {places}{whole}"
-    if guess := nearest(name, keys):
-        return f"unknown key; did you mean `{guess}`?"
-    return f"unknown key; the keys here are {', '.join(keys)}"
+    if not homes or (not path and "" in homes):
+        return None
+    is_widened = homes == [""] and len(path) > 1 and not holds_keys
+    whole = ", where it holds for the whole site" if is_widened else ""
+    return f"this key does not belong here; move it to {_places(homes)}{whole}"
+
+
+def _places(homes: list[str]) -> str:
+    # A list of limits takes the keys of one.
+    homes = [home for home in homes if not home.endswith("NAME[N]")]
+    return " or ".join(f"`{home}`" if home else "the top level" for home in homes[:3])
 
 
 @cache

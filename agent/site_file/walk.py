@@ -17,7 +17,7 @@ from msgspec import inspect
 from agent.config.notify import is_url
 from agent.config.section import Duration
 from agent.site_file.mistakes import MAX_REPORTED, KeyPath, Mistakes
-from agent.site_file.spelling import nearest, unknown_key
+from agent.site_file.spelling import misplaced_key, nearest, unknown_key
 from agent.site_file.syntax import MAX_DEPTH, Mapping, Node, Scalar, Sequence, misreading
 
 _LEFT_OUT = object()
@@ -108,9 +108,7 @@ class _Walk:
             )
             self._mistakes.add(path, advice, key.line)
         else:
-            items = value.items if isinstance(value, Sequence) else [value]
-            holds_keys = any(isinstance(item, Mapping) for item in items)
-            advice = unknown_key(key.text, keys, path, holds_keys=holds_keys)
+            advice = unknown_key(key.text, keys, path, holds_keys=_holds_keys(value))
             self._mistakes.add((*path, key.text), advice, key.line)
 
     def _table(self, node: Mapping, kind: inspect.DictType, path: KeyPath) -> Any:
@@ -118,6 +116,13 @@ class _Walk:
         values = {}
         for key, (key_node, value_node) in self._entries(node, path).items():
             self._mistakes.lines[*path, key] = key_node.line
+            # A key that is indented wrongly comes where a name is expected.
+            if _lacks_keys(value_node, kind.value_type) and (
+                advice := misplaced_key(key, path, holds_keys=_holds_keys(value_node))
+            ):
+                self._mistakes.add((*path, key), advice)
+                self._mistakes.mark_unreadable((*path, key))
+                continue
             values[key] = self._value(value_node, kind.value_type, (*path, key))
             if values[key] is _LEFT_OUT and key not in self._mistakes.unreadable[path]:
                 self._mistakes.add((*path, key), "nothing is set here; indent its keys under it")
@@ -214,6 +219,23 @@ def _misplaced_url(path: KeyPath) -> str:
             "a URL does not go here; write a broker with no scheme, as `host:`, `port:` and so on"
         )
     return "a URL does not go here; one for notifications goes under `notify:`, as `- url: ...`"
+
+
+def _holds_keys(node: Node) -> bool:
+    items = node.items if isinstance(node, Sequence) else [node]
+    return any(isinstance(item, Mapping) for item in items)
+
+
+def _lacks_keys(node: Node, kind: inspect.Type) -> bool:
+    """Whether a value or a list stands where only a section can."""
+    members = _members(kind)
+    takes_lists = any(isinstance(each, inspect.CollectionType) for each in members)
+    is_wrong = (
+        not node.is_null
+        if isinstance(node, Scalar)
+        else isinstance(node, Sequence) and not takes_lists
+    )
+    return is_wrong and isinstance(members[0], inspect.StructType)
 
 
 def _null(node: Scalar, members: list[inspect.Type]) -> object:

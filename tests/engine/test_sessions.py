@@ -26,7 +26,7 @@ class Node(Rig):
         self.seq = (self.seq + 1 + lost) % 256
         topic = f"spBv1.0/g/{kind}/n{device and '/'}{device}"
         outcome = self.engine.handle(
-            Message(topic, payload(*metrics, seq=self.seq), False, self.now)
+            Message(topic, payload(*metrics, seq=self.seq, time_s=self.utc_s), False, self.now)
         )
         self.collect()
         return outcome
@@ -183,3 +183,58 @@ def test_a_text_of_bad_quality_gives_no_all_clear():
     node.says("NDATA", metric(1, "String", "Run"))
     node.wait(3600)
     assert node.engine.open_incidents() == []
+
+
+def test_a_death_that_may_be_an_old_one_leaves_the_node_to_its_pace():
+    node = Node()
+    node.engine.reconnect(node.now)
+    for number in range(300):
+        node.data(1, 3 + number * 7 % 11 / 10)
+    assert node.says("NDEATH", session(3)).dead == ()
+    node.wait(3600)
+    assert node.story() == [("silent", "open")]
+
+
+def test_a_node_that_does_not_answer_a_request_wakes_someone():
+    node = Node(rebirth=True)
+    node.data(1, 12, lost=1)
+    node.wait(59)
+    assert node.story() == []
+    node.wait(2)
+    [incident] = node.engine.open_incidents()
+    assert incident.severity == "critical" and "cannot be read" in incident.summary
+    node.says("NBIRTH", *BIRTH)
+    assert node.engine.open_incidents() == []
+
+
+def test_a_plcs_slow_clock_hides_no_recovery_and_no_quality():
+    node = Node()
+    for value in (12, 3):
+        node.data(1, value, time_s=node.utc_s - 300)
+    changed_s = node.utc_s - 300
+    for quality in (192, 500, 192):
+        node.data(1, 4, time_s=changed_s, quality=quality)
+    node.wait(DAY)
+    assert node.story() == [("limit", "open"), ("limit", "resolved")]
+
+
+@pytest.mark.parametrize(
+    "void",
+    [metric(1, "Template", None), metric(1, "Template", [metric("S", "Double", 0)], quality=0)],
+)
+def test_a_templates_null_or_quality_is_its_members(void):
+    birth = metric("M", "Template", [metric("S", "Double", 5)], alias=1)
+    node = Node(birth, devices={"g/n": {"limits": {"M/S": {"min": 1}}}})
+    node.says("NDATA", void)
+    node.wait(3600)
+    assert node.story() == [("sensor_fault", "open")]
+
+
+def test_a_fault_that_only_a_historical_value_shows_has_its_true_length():
+    node = Node()
+    node.wait(3600)
+    node.data(1, 3)
+    node.data(1, 20, time_s=node.utc_s - 1200, historical=True)
+    node.wait(3600)
+    ended = node.events[-1]
+    assert ended.lasted_s == pytest.approx((ended.until - ended.since).total_seconds(), abs=1)

@@ -106,3 +106,14 @@ def test_an_alarm_with_a_limit_on_its_text_stays_on_under_a_wildcard_mute():
         rig.wait(60)
         rig.publish("zigbee2mqtt/a", {"smoke_state": state})
     assert said(rig) == ["a: smoke_state is detecting, but must be normal"]
+
+
+@pytest.mark.parametrize(
+    ("limit", "first"), [({"must_be": ["RUN"]}, "RUN"), ({"must_not_be": "TRIP"}, "TRIP")]
+)
+def test_a_last_will_may_break_a_limit_but_gives_no_all_clear(limit, first):
+    rig = Rig(devices=limited(limit))
+    for text in (first, "offline"):
+        rig.engine.handle(Message("f/a/mode", text.encode(), False, rig.now))
+        rig.wait(600)
+    assert rig.story() == [("a", "open")]

@@ -19,6 +19,33 @@ NEURON = {"node": "modbus", "group": "grp"}
         ),
         ([{"NodeId": "T", "Value": 4, "StatusCode": {"Code": 0, "Symbol": "Good"}}], {"T": 4}),
         ([{"NodeId": "T", "Value": {"Value": 0, "StatusCode": BAD}}], {"T.Value": "fault"}),
+        *(
+            ([{"name": "T", "value": 0, key: bad}], {"T": "fault"})
+            for key, bad in [
+                ("statusCode", "0x80050000"),
+                ("quality", "0x80000000"),
+                ("quality", "0x18"),
+                ("statusCode", {"value": BAD["Code"]}),
+                ("quality", "OPC_QUALITY_BAD"),
+                ("quality", "NOT_CONNECTED"),
+                ("quality", "Comm Failure"),
+                ("error", "timeout"),
+            ]
+        ),
+        *(
+            ([{"name": "T", "value": 4, key: good}], {"T": 4})
+            for key, good in [
+                ("statusCode", "0x00000000"),
+                ("quality", "0xC0"),
+                ("status", "NO_ERROR"),
+                ("error", "none"),
+                ("error", "No error"),
+                ("error", []),
+                ("error", False),
+            ]
+        ),
+        ({"T": {"Value": 0, "Status": BAD["Code"]}}, {"T.Value": "fault"}),
+        ({"T": {"StatusCode": BAD["Code"], "SourceTimestamp": "x"}}, {"T.Value": "fault"}),
         ({"T": {"Value": 0, "Status": BAD}}, {"T.Value": "fault"}),
         ({"T": {"Value": 0, "StatusCode": BAD["Code"]}}, {"T.Value": "fault"}),
         ({"T": {"Status": BAD, "SourceTimestamp": "x"}}, {"T.Value": "fault"}),

@@ -103,17 +103,29 @@ def name_of(metric: Any) -> str:
     return shortened(text(metric.name))
 
 
-def members(metric: Any, name: str, depth: int = 1) -> Iterator[tuple[str, Any]]:
-    """The metric itself or, for an instance of a template, its members under `name/member`."""
+def members(
+    metric: Any, name: str, depth: int = 1, in_void: bool = False
+) -> Iterator[tuple[str, Any, bool]]:
+    """The metric itself or, for an instance of a template, its members under `name/member`.
+
+    Each comes with whether an instance around it `is_void`.
+    """
     if depth > MAX_DEPTH:
         raise too_deep()
     if not metric.HasField("template_value"):
-        yield name, metric
+        yield name, metric, in_void
     elif not metric.template_value.is_definition:
+        in_void = in_void or is_void(metric)
         for member in metric.template_value.metrics:
-            yield from members(
-                member, member.name and shortened(f"{name}/{text(member.name)}"), depth + 1
-            )
+            inner = member.name and shortened(f"{name}/{text(member.name)}")
+            yield from members(member, inner, depth + 1, in_void)
+
+
+def is_void(metric: Any) -> bool:
+    """Whether the metric is null, or its quality is bad."""
+    properties = zip(metric.properties.keys, metric.properties.values, strict=False)
+    codes = (each.int_value or each.long_value for key, each in properties if key == b"Quality")
+    return metric.is_null or not all(is_good("quality", code) for code in codes)
 
 
 def needs_datatype(metric: Any) -> bool:
@@ -127,12 +139,8 @@ def value_of(metric: Any, datatype: int) -> Any:
     It is None if it is null. If its quality is bad, a number or a boolean is NaN, and any other
     type None. A type that is not read gives "".
     """
-    if metric.is_null:
-        return None
-    for key, quality in zip(metric.properties.keys, metric.properties.values, strict=False):
-        code = quality.int_value or quality.long_value
-        if key == b"Quality" and not is_good("quality", code):
-            return math.nan if datatype in _MEASURED or not datatype else None
+    if is_void(metric):
+        return math.nan if not metric.is_null and (datatype in _MEASURED or not datatype) else None
     if bits := _SIGNED_BITS.get(datatype):
         # Publishers differ in whether they extend the sign over the whole field.
         raw = (metric.int_value or metric.long_value) & (1 << bits) - 1

@@ -113,13 +113,19 @@ def _start_of_period(text: str) -> str:
     """Cut off a period's end. That is written like its start, unlike `14.03.2024 - 10:00`."""
     for until in _UNTIL.finditer(text):
         start, end = text[: until.start()].rstrip(), text[until.end() :].lstrip()
-        if _CLOCK.search(start) and (clock := _CLOCK.search(end)):
-            # In `1:00 - 2:00 PM`, the PM holds for both.
-            is_bare = start[-3:-2] == ":" and clock.start() == 0
-            return start + end[clock.end() :] if is_bare else start
+        if (first := _CLOCK.search(start)) and (clock := _CLOCK.search(end)):
+            if start[-3:-2] != ":" or clock.start():
+                return start
+            # In `1:00 - 2:00 PM`, the PM holds for both. In `11:30 - 12:00 PM` it does not.
+            rest = end[clock.end() :]
+            if (afternoon := is_afternoon(rest)) is not None and int(first[1]) % 12 > int(
+                clock[1]
+            ) % 12:
+                rest = " AM" if afternoon else " PM"
+            return start + rest
         # Two dates have their long numbers, the years, in the same places.
-        first, last = ([len(x) > 2 for x in re.findall(r"\d+", each)] for each in (start, end))
-        if first == last and not _CLOCK.search(text):
+        before, after = ([len(x) > 2 for x in re.findall(r"\d+", each)] for each in (start, end))
+        if before == after and not _CLOCK.search(text):
             return start
     return text
 

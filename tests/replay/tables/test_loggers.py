@@ -318,3 +318,9 @@ def test_campbells_header_wins_over_its_longer_title(read):
 def test_energy_received_is_no_time_of_day(read):
     found = read(table("Date,Delivered,Received", "{0:%F},4.5,0.{2}", every(1440, 9)))
     assert found.rows[1] == ("log", "2026-03-03 00:00:00", {"Delivered": 4.5, "Received": 0.1})
+
+
+def test_a_period_may_cross_noon_or_midnight(read):
+    periods = "11:30 - 12:00 PM", "12:00 - 12:30 PM", "12:30 - 1:00 PM", "11:30 - 12:00 AM"
+    found = read("time,t\n" + "".join(f"2024-03-14 {each},1\n" for each in periods))
+    assert [time[11:16] for time in found.times] == ["11:30", "12:00", "12:30", "23:30"]
