@@ -157,7 +157,8 @@ class Anomalies:
             for each in self.fields.values():
                 each.check_quarters()
             self._has_pending = any(each.state.pending for each in self.fields.values())
-        if self.is_abnormal or was_pending or self.incidents.current:
+        has_incident = self.incidents.current and self.incidents.of_kind(*LEARNED)
+        if self.is_abnormal or was_pending or has_incident:
             anomaly_incidents.follow(self._neighbours.machine(self), self, when, now, values)
             self.is_abnormal = any(each.state.fault for each in self.fields.values())
 

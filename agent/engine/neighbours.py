@@ -4,7 +4,7 @@ A *machine* is an asset's devices together, or a device that has no asset.
 """
 
 from collections.abc import Mapping
-from itertools import islice
+from itertools import chain, islice
 from typing import Protocol
 
 import numpy as np
@@ -50,7 +50,8 @@ class Neighbours:
 
     def __init__(self) -> None:
         self._assets: dict[str, dict[str, Member]] = {}
-        self._site_context: dict[str, Member] = {}
+        self._contexts: dict[str, dict[str, Member]] = {}
+        """By asset, the devices that have context fields. Those of the whole site are under ""."""
         self._groups: dict[str, dict[str, Member]] = {}
         self._peers: dict[tuple[str, str], PeerGroup] = {}
         self._choices: dict[tuple[str, str], tuple[int, _Choice]] = {}
@@ -61,8 +62,8 @@ class Neighbours:
         settings = member.settings
         if settings.asset:
             self._assets.setdefault(settings.asset, {})[member.name] = member
-        elif settings.context:
-            self._site_context[member.name] = member
+        if settings.context:
+            self._contexts.setdefault(settings.asset or "", {})[member.name] = member
         if group := settings.peers:
             self._groups.setdefault(group, {})[member.name] = member
             for name, each in member.fields.items():
@@ -73,10 +74,14 @@ class Neighbours:
     def remove(self, member: Member) -> None:
         settings = member.settings
         self._choices.pop(_machine_key(member), None)
-        if self._site_context.pop(member.name, None):
+        if member.name in self._contexts.get("", ()):
             self._choices.clear()
-        for by_key, key in ((self._assets, settings.asset), (self._groups, settings.peers)):
-            if key and by_key.get(key, {}).pop(member.name, None) and not by_key[key]:
+        for by_key, key in (
+            (self._assets, settings.asset or ""),
+            (self._contexts, settings.asset or ""),
+            (self._groups, settings.peers or ""),
+        ):
+            if by_key.get(key, {}).pop(member.name, None) and not by_key[key]:
                 del by_key[key]
         for name, each in member.fields.items():
             if group := each.peers:
@@ -130,7 +135,8 @@ class Neighbours:
 
     def _context(self, member: Member) -> list[_Field]:
         """The context fields that may explain the device: its asset's, and then the site's."""
-        members = {**self.machine(member), **self._site_context}.values()
+        keys = (asset, "") if (asset := member.settings.asset) else ("",)
+        members = chain.from_iterable(self._contexts.get(key, {}).values() for key in keys)
         fields = ((m, each) for m in members for each in m.fields.values() if each.is_context)
         return list(islice(fields, MAX_CONTEXT))
 

@@ -142,6 +142,23 @@ def test_too_few_peers_are_a_problem():
     assert "needs 4 devices, and there are only a and b" in problem
 
 
+def test_an_asset_has_its_own_context_and_that_of_the_site():
+    def compared_with():
+        return {name: view.compared_with for name, view in rig.devices().items()}
+
+    sky, pump = {"context": ["*"]}, {"asset": "pump"}
+    rig = Rig(devices={"sky": sky, "inlet": pump | sky, "motor": pump})
+    rig.feed("sky", "inlet", "motor", "fan", times=3)
+    assert compared_with() == {
+        "fan": "sky temperature",
+        "inlet": "",
+        "motor": "inlet temperature and sky temperature, 1 other device of pump",
+        "sky": "",
+    }
+    rig.reconfigure(devices={"inlet": pump, "motor": pump})
+    assert compared_with()["motor"] == "1 other device of pump" and not compared_with()["fan"]
+
+
 def test_a_context_that_matches_no_field_is_a_problem():
     rig = Rig(devices={"a": {"context": ["temp*", "wind"]}})
     rig.feed("a", times=70)
