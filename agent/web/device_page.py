@@ -92,6 +92,7 @@ def device_page(request: PageRequest) -> Response:
         earlier=[each for each in past.entries if each.resolved and each != focus],
         fields=fields,
         at_fault=blamed_fields(incidents, name),
+        anomalous=blamed_fields([each for each in incidents if each.kind == "anomaly"], name),
         ranges=[*(["recent"] if detail and detail.rows else []), *DAYS],
         shown=shown,
         axis=axis,

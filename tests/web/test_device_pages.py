@@ -65,6 +65,19 @@ def hours(page, field, shape):
     return [24 * (part[side] - whole["left"]) / whole["width"] for side in ("left", "right")]
 
 
+def test_only_its_incident_quotes_the_usual_range_of_an_anomalous_field(page, serve, plant):
+    noise = random.Random(1)
+    for level in [*[-19] * 300, *[-15] * 10]:
+        plant.report("a", temperature=noise.gauss(level, 0.1), current=noise.gauss(3, 0.1))
+        plant.wait(60)
+    page.goto(serve(plant.queries).url + "device?name=a")
+
+    tiles = page.locator("#fields .card")
+    expect(tiles.filter(has_text="current")).to_contain_text("usually")
+    expect(tiles.filter(has_text="temperature")).not_to_contain_text("usually")
+    expect(page.locator("main")).to_contain_text(re.compile(r"temperature is -1[45].*usually -19"))
+
+
 def test_a_day_shows_its_limit_its_incident_and_its_gap_in_local_time(page, serve, store):
     page.goto(serve(store.queries).url + "device?name=z-1&range=day&until=2026-05-30")
 
