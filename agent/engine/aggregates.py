@@ -162,9 +162,9 @@ class Aggregates:
         """
         start_s = later.utc_s // QUARTER_S * QUARTER_S
         is_plain = start_s <= earlier.utc_s <= later.utc_s and self._listening_s <= earlier.device_s
-        return start_s, later.utc_s - earlier.utc_s if is_plain and not has_stepped(
-            earlier, later
-        ) else 0.0
+        if is_plain and not has_stepped(earlier, later):
+            return start_s, later.utc_s - earlier.utc_s
+        return start_s, 0.0
 
     def _may_stand(self) -> bool:
         """A passer-by's last values say nothing of the hours after it has gone."""

@@ -363,10 +363,9 @@ class Device:
         return self.session is not None and self.session.is_alive
 
     def _caveat(self) -> str:
-        in_doubt = self.session and self.session.doubts_names
-        return " (the name is in doubt, since a birth message may have been missed)" * bool(
-            in_doubt
-        )
+        if self.session and self.session.doubts_names:
+            return " (the name is in doubt, since a birth message may have been missed)"
+        return ""
 
     def never_repeated(self) -> set[str]:
         """The fields that may not be sent again for as long as they keep their value."""

@@ -164,8 +164,7 @@ class Engine:
         device = self._by_name.get(reading.device)
         if device is None:
             limited = self._limited_fields(reading.device)
-            has_values = reading.values or reading.states or reading.texts
-            if not (has_values or real_faults(reading, (), limited)):
+            if not (reading.has_values or real_faults(reading, (), limited)):
                 return None
             if isinstance(admitted := self._devices.admit(reading, message.source, now), Rejected):
                 return admitted

@@ -318,8 +318,8 @@ class DeviceClock(Struct):
         """
         if self.newest is None or stated_s >= (newest_s := self.newest.stated_s):
             return False
-        names = (*reading.values, *reading.states, *reading.texts, *reading.faults)
-        return any(stated_s < fields[name].stated_s <= newest_s for name in names if name in fields)
+        known = (fields[name] for name in reading.names if name in fields)
+        return any(stated_s < field.stated_s <= newest_s for field in known)
 
     def _is_before_newest(self, time: StatedAt, historical: bool) -> bool:
         """Whether this time is in the past, as opposed to new or from a clock that was set back."""

@@ -291,7 +291,7 @@ def _outcome(readings: list[Reading], match: TopicMatch, payload: bytes, is_text
     `is_text` says that the payload was bare text, not JSON.
     """
     rule, session = match.rule, readings.session if type(readings) is TagReadings else None
-    kept = [each for each in readings if each.values or each.states or each.texts or each.faults]
+    kept = [each for each in readings if each.has_values or each.faults]
     if not kept:
         if rule.is_housekeeping:
             return _HOUSEKEEPING
@@ -308,7 +308,7 @@ def _outcome(readings: list[Reading], match: TopicMatch, payload: bytes, is_text
     alarmed = any(reading.is_alarmed for reading in kept)
     decoded = Decoded(kept, rule.label, rule.repeat_s, 0.0 if alarmed else rule.settle_s)
     decoded.by_exception, decoded.session = type(readings) is TagReadings, session
-    if any(reading.values or reading.states or reading.texts for reading in kept):
+    if any(reading.has_values for reading in kept):
         return decoded
     if is_text and not kept[0].not_finite:
         return Rejected("not_a_number", "the payload is text, not a number or a state", decoded)

@@ -338,8 +338,7 @@ class Rule:
         if len(reading.values) + len(reading.faults) <= MAX_FIELDS:
             return
         limited = self._limited(reading.device)
-        names = (*reading.values, *reading.states, *reading.texts, *reading.faults)
-        if not any(name in limited for name in names):
+        if not any(name in limited for name in reading.names):
             raise BrokenMessage(
                 "too_many_fields", f"over {MAX_FIELDS} fields; choose some with include"
             )

@@ -87,6 +87,16 @@ class Reading(Struct, gc=False):
     battery: Battery | None = None
 
     @property
+    def has_values(self) -> bool:
+        """Whether any field has a number, a state or a text, and is no fault."""
+        return bool(self.values or self.states or self.texts)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The fields that have a value or a fault."""
+        return *self.values, *self.states, *self.texts, *self.faults
+
+    @property
     def is_alarmed(self) -> bool:
         return any(map(self.states.get, self.alarms))
 

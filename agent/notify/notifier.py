@@ -138,7 +138,8 @@ class Notifier:
             address.apply_outcomes(outcomes, now_s)
         if self._targets(self._settings.notify) != self._last_targets:
             self.reconfigure(self._settings)
-        self._url_files_s = now_s + URL_FILES_S if self._has_url_files else inf
+        has_url_files = any(entry.url_file for entry in self._settings.notify)
+        self._url_files_s = now_s + URL_FILES_S if has_url_files else inf
         if self._must_reconcile:
             self._reconcile(now)
         self._follow_buttons()
@@ -209,6 +210,16 @@ class Notifier:
             reader.close()
 
     # Sending
+
+    @property
+    def _origin(self) -> str:
+        """What begins each title."""
+        return self._settings.site if isinstance(self._settings, Site) else ""
+
+    @property
+    def _reader_word(self) -> str:
+        """A gateway and the office may share a topic, and must not both act on one tap."""
+        return "gateway" if isinstance(self._settings, Site) else "office"
 
     def _write(
         self, still_open: Mapping[str, Notice], entry: Notify, batch: NoticeBatch, given_up: int
@@ -286,16 +297,8 @@ class Notifier:
 
     def _set_addresses(self, settings: Site | Office, before: dict[str, _Saved]) -> None:
         """Make an address for each entry. `before` has what each recipient has tracked so far."""
-        entries, calendar, is_site = (
-            settings.notify,
-            settings.calendar(),
-            isinstance(settings, Site),
-        )
+        entries, calendar = settings.notify, settings.calendar()
         self._settings, self._must_reconcile = settings, bool(entries)
-        self._origin = settings.site if isinstance(settings, Site) else ""
-        # A gateway and the office may share a topic, and must not both act on one tap.
-        self._reader_word = "gateway" if is_site else "office"
-        self._has_url_files = any(entry.url_file for entry in entries)
         self._last_targets = self._targets(entries)
         keys = stored.address_keys(entries, self._last_targets)
         # Format 2 knew an address with a `url_file` by the file's name.

@@ -91,9 +91,8 @@ def _recipients(service: Any) -> list[Any]:
 
 
 def _answers(ntfy: Any) -> AnswerTopic:
-    server = f"{'https' if ntfy.secure else 'http'}://{ntfy.host}" + f":{ntfy.port}" * bool(
-        ntfy.port
-    )
+    port = f":{ntfy.port}" if ntfy.port else ""
+    server = f"{'https' if ntfy.secure else 'http'}://{ntfy.host}{port}"
     topic = min(ntfy.topics, default="")[: _MAX_TOPIC_CHARS - len(ANSWERS_SUFFIX)] + ANSWERS_SUFFIX
     authorization = f"Bearer {ntfy.token}" if ntfy.auth == "token" else None
     if not authorization and (login := ntfy.request_auth):

@@ -118,9 +118,8 @@ def _start_of_period(text: str) -> str:
                 return start
             # In `1:00 - 2:00 PM`, the PM holds for both. In `11:30 - 12:00 PM` it does not.
             rest = end[clock.end() :]
-            if (afternoon := is_afternoon(rest)) is not None and int(first[1]) % 12 > int(
-                clock[1]
-            ) % 12:
+            crosses_twelve = int(first[1]) % 12 > int(clock[1]) % 12
+            if (afternoon := is_afternoon(rest)) is not None and crosses_twelve:
                 rest = " AM" if afternoon else " PM"
             return start + rest
         # Two dates have their long numbers, the years, in the same places.
