@@ -7,7 +7,6 @@ import socket
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext, suppress
-from functools import lru_cache
 from itertools import chain, islice
 from pathlib import Path
 
@@ -17,12 +16,11 @@ from agent.commands.arguments import duration
 from agent.config.credentials import locate
 from agent.config.delivery import Broker
 from agent.config.site import Site
+from agent.engine.settings import limited_fields
 from agent.ingest.decoder import Decoder, own_filters
 from agent.ingest.fields import OnLeftOut
 from agent.ingest.guess import guess_sources
 from agent.ingest.inspection import Transcript, json_line, suggested_site
-from agent.ingest.named_fields import NamedFields
-from agent.ingest.sizes import MAX_CACHE_ENTRIES
 from agent.model.errors import AgentError, UsageError
 from agent.model.readings import Message, Rejected
 from agent.model.text import count
@@ -88,8 +86,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _decoder(site: Site, left_out: OnLeftOut = None) -> Decoder:
     """A decoder like the daemon's: a limit brings back a field that a preset leaves out."""
-    limited = lru_cache(MAX_CACHE_ENTRIES)(lambda device: NamedFields(site.settings_for(device)))
-    return Decoder(site.sources, own_filters(site), left_out, limited=limited)
+    return Decoder(site.sources, own_filters(site), left_out, limited=limited_fields(site))
 
 
 def _print_lines(site: Site, heard: Iterable[Heard]) -> None:

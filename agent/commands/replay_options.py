@@ -16,6 +16,7 @@ from agent.model.errors import UsageError
 from agent.replay.progress import progress_bar
 from agent.replay.recording import RecordingFile, open_recording
 from agent.replay.replay import Replay
+from agent.replay.tables.date_names import LANGUAGES
 from agent.replay.tables.zones import parse_zone
 from agent.replay.types import DateOrder, DecimalMark, TableOptions
 
@@ -29,6 +30,7 @@ def add_table_arguments(parser: argparse.ArgumentParser) -> None:
     add("--device-column", metavar="COLUMN", help="names each row's device; else the file does")
     add("--field-column", metavar="COLUMN", help="names the field, where a row has one value")
     add("--date-order", choices=get_args(DateOrder), help="how to read 01/02/2024")
+    add("--language", choices=LANGUAGES, metavar="CODE", help="of months' names, such as hr or pl")
     add("--decimal", choices=get_args(DecimalMark), help="the decimal mark, which settles 1,234")
     add("--timezone", type=_zone, metavar="ZONE", help="of the site, and of times that have none")
     add("--encoding", type=_encoding, metavar="NAME", help="such as cp1250 or shift_jis")

@@ -273,7 +273,9 @@ def _what_is_silenced(in_force: list[DeviceLimits], silences_alarms: bool) -> st
 
 
 def _named(incidents: Iterable[Incident | PastIncident]) -> str:
-    counts = Counter((i.label or i.device, fault(i.kind, i.severity)) for i in incidents)
+    counts = Counter(
+        (i.label or i.device, fault(i.kind, i.severity, i.condition or None)) for i in incidents
+    )
     return listed(
         [f"{name} ({what}{f', {n} times' * (n > 1)})" for (name, what), n in counts.items()]
     )

@@ -1,11 +1,14 @@
 """A device's settings: those of its name in the site file, and the limits that it has inherited."""
 
 import re
+from functools import lru_cache
 
 from msgspec.structs import replace
 
 from agent.config.detection import DeviceSettings
 from agent.config.site import Site
+from agent.ingest.named_fields import LimitedFields, NamedFields
+from agent.ingest.sizes import MAX_CACHE_ENTRIES
 from agent.model.readings import MAX_NAME_CHARS, shortened
 
 _NAME_AND_EUI = re.compile(r"(.+)/[0-9a-fA-F]{16}")
@@ -34,6 +37,11 @@ def settings_for(site: Site, device: str, former_name: str | None = None) -> Dev
         units=other.units | own.units,
         mute_during=own.mute_during or other.mute_during,
     )
+
+
+def limited_fields(site: Site) -> LimitedFields:
+    """What the site file says of each device's fields, for commands that decode with no engine."""
+    return lru_cache(MAX_CACHE_ENTRIES)(lambda device: NamedFields(settings_for(site, device)))
 
 
 def _with_short_names(settings: DeviceSettings) -> DeviceSettings:

@@ -21,12 +21,12 @@ from agent.ingest.saved_tables import SavedTables
 from agent.ingest.tags import SPARKPLUG_CONTROLS, Tag
 from agent.model.clocks import NEVER, GatewayTime
 from agent.model.readings import Ignored, Reading, Rejected, SessionState
+from agent.model.text import listed
 
 REBIRTH_EVERY_S = 300.0
 """The least time between two requests to one node for its births, within one connection."""
 MAX_NODES = 1000
 _SEQ_NUMBERS = 256
-_NAMES_SHOWN = 5
 _BD_SEQ = "/bdSeq"
 """The key of the session's number in a node's table, whose other keys are its devices. No device
 can have this name, since a topic level holds no slash."""
@@ -255,7 +255,6 @@ class SparkplugSessions:
 
 
 def _problem(names: list[str], is_unread: bool, may_ask: bool) -> str:
-    more = f" and {len(names) - _NAMES_SHOWN} more" * (len(names) > _NAMES_SHOWN)
     what = (
         "is not being checked: its aliases are unknown until its next birth message"
         if is_unread
@@ -267,7 +266,7 @@ def _problem(names: list[str], is_unread: bool, may_ask: bool) -> str:
         if may_ask
         else "Set `rebirth: true` on the source to ask for one, or restart the edge node."
     )
-    return f"Sparkplug data from {', '.join(names[:_NAMES_SHOWN])}{more} {what}. {advice}"
+    return f"Sparkplug data from {listed(names)} {what}. {advice}"
 
 
 def _node_name(match: TopicMatch) -> str:

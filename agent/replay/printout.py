@@ -112,7 +112,7 @@ class Printout:
         latest = {each.incident: each for each in view.incidents} | self._resolved
         for opened in self._opened.values():
             last = latest.get(opened.incident, opened)
-            what = fault(opened.kind, opened.severity)
+            what = fault(opened.kind, opened.severity, opened.condition or None)
             lines.append(f"  {moment(opened.since, zone)}  {what}, {_outcome(last)}")
             lines += _wrapped(" " * 6, opened.summary, width)
             lines += _wrapped(" " * 6, _end_and_peak(last, zone), width)

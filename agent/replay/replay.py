@@ -3,16 +3,13 @@
 import re
 from ast import literal_eval
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import chain
 
 from msgspec.structs import replace
 
 from agent.config.site import Site
 from agent.engine.engine import Engine, Listener
-from agent.engine.settings import settings_for
-from agent.ingest.named_fields import NamedFields
-from agent.ingest.sizes import MAX_CACHE_ENTRIES
+from agent.engine.settings import limited_fields
 from agent.model.clocks import GatewayTime
 from agent.model.events import Event
 from agent.model.readings import Ignored, Message, Reading, Rejected
@@ -59,13 +56,9 @@ class Replay:
             steps: Iterator[Step] = capture.messages()
             self.account = capture.account
         else:
-
-            @lru_cache(MAX_CACHE_ENTRIES)
-            def limited(device: str) -> NamedFields:
-                return NamedFields(settings_for(site, device))
-
             zone = options.timezone or (site.zone if site.timezone else None)
-            table = TableFile(recording, replace(options, timezone=zone), progress, limited)
+            options = replace(options, timezone=zone)
+            table = TableFile(recording, options, progress, limited_fields(site))
             if site.timezone is None and not table.is_zoned:
                 # Schedules and printed times then agree with the clock times in the file.
                 site = replace(site, timezone="UTC")

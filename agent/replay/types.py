@@ -19,6 +19,8 @@ class TableOptions(Struct, frozen=True, kw_only=True):
     device_column: str | None = None
     field_column: str | None = None
     date_order: DateOrder | None = None
+    language: str | None = None
+    """The language of months' names."""
     decimal: DecimalMark | None = None
     timezone: tzinfo | None = None
     """The zone of times for which the table names none."""

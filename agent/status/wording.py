@@ -6,7 +6,7 @@ from typing import Literal
 
 from msgspec import UNSET
 
-from agent.model.events import Incident, Kind, Resolution, Severity
+from agent.model.events import Condition, Incident, Kind, Resolution, Severity
 from agent.model.text import count, duration, listed, moment, natural, with_unit
 from agent.model.views import DeviceState, DeviceView
 
@@ -57,9 +57,9 @@ def name(device: DeviceView) -> str:
     return device.label or device.device
 
 
-def fault(kind: Kind, severity: Severity) -> str:
+def fault(kind: Kind, severity: Severity, condition: Condition | None) -> str:
     """What an incident is called where its severity is not shown beside it."""
-    return f"warning {KINDS[kind]}" if (kind, severity) == ("limit", "warning") else KINDS[kind]
+    return condition or "warning " * ((kind, severity) == ("limit", "warning")) + KINDS[kind]
 
 
 def by_field(fields: Iterable[tuple[str, Iterable[str]]]) -> str:

@@ -111,6 +111,21 @@ def test_states_deaths_problems_and_what_a_limit_brings_back(tmp_path):
     assert "Sparkplug data from g/n/pump is not being checked" in text
 
 
+def test_a_limit_on_a_long_tag_is_read_as_the_daemon_reads_it(tmp_path):
+    tag = "Plant.Line1." * 20 + "Mode"
+    devices = {"plc": {"limits": {tag: {"must_not_be": "FAULT"}}}}
+    config = site_file(tmp_path, SENSORS, devices=devices)
+    capture = capture_line("sensors/plc", {"values": [{"id": tag, "v": "FAULT", "q": True}]})
+    assert "FAULT" in run("inspect", "--config", config, "--capture", "-", input=capture).stdout
+
+
+def test_a_replay_calls_a_leak_by_its_name(tmp_path):
+    config = site_file(tmp_path, {"preset": "zigbee2mqtt"})
+    capture = capture_line("zigbee2mqtt/sink", {"water_leak": True})
+    text = run("replay", "--config", config, "-", input=capture).stdout
+    assert "UTC  water leak, still open" in text
+
+
 def test_a_damaged_capture_still_gives_a_line_for_each_message(tmp_path):
     good = capture_line("sensors/a", {"t": 1})
     capture = f"\ufeff{good}\r\n{good[:30]}\n{capture_line('sensors/b', 'x' * MAX_LINE_BYTES * 2)}"

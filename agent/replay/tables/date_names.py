@@ -10,9 +10,10 @@ from functools import cache, lru_cache
 LANGUAGES = (
     *("en", "de", "fr", "es", "it", "nl", "pt", "pl", "cs", "sk", "sl", "hu", "ro", "bg", "el"),
     *("sv", "da", "nb", "fi", "is", "et", "lv", "lt", "ru", "uk", "sr", "sq", "ca", "tr", "de_AT"),
-    *("zh", "zh_Hant", "ja", "ko", "vi", "th", "id", "ms", "hi", "ar", "he"),
+    *("zh", "zh_Hant", "ja", "ko", "vi", "th", "id", "ms", "hi", "ar", "he", "hr"),
 )
-"""No name has different meanings in two of these languages."""
+"""Only a few months' names mean different things in two of these. `listopad` is October in
+Croatian, and November in Polish and Czech."""
 _WIDTHS = ("wide", "abbreviated")
 """The third width, narrow, has single letters that could mean anything."""
 _HALVES = {"am": False, "morning2": False, "pm": True, "afternoon2": True}
@@ -20,9 +21,11 @@ _HALVES = {"am": False, "morning2": False, "pm": True, "afternoon2": True}
 
 
 @lru_cache(maxsize=256)
-def month_number(name: str) -> int | None:
+def month_number(name: str, language: str | None = None) -> int | None:
+    """The month of this name in `language`, or else in the first language that has the name."""
     key = _key(name).replace("mrz", "märz")  # Windows abbreviates March in its own way
-    return next((months[key] for months, _ in map(_names, LANGUAGES) if key in months), None)
+    languages = [language] if language else LANGUAGES
+    return next((months[key] for months, _ in map(_names, languages) if key in months), None)
 
 
 @lru_cache(maxsize=256)

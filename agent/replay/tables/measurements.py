@@ -284,9 +284,9 @@ class _CellCounts:
             mark = next(iter(file_marks))
             grouped = mixed and mark in self.ambiguous and self._ambiguous_count > _MAX_BY_CHANCE
             return None if grouped else mark
+        # Where a point groups thousands, a comma is decimal, and so separates no cells.
         if separator != ";":
-            return None if "comma" in self.ambiguous else "point"
-        # Semicolons are the sign of a locale where a point may group thousands.
+            return None if "comma" in self.ambiguous or (mixed and separator != ",") else "point"
         return None if mixed or len(self.ambiguous) > 1 else next(iter(self.ambiguous), "comma")
 
     def _known_units(self) -> list[str]:

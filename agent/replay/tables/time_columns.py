@@ -16,8 +16,10 @@ from agent.replay.tables.date_names import is_afternoon
 from agent.replay.tables.numbers import is_blank
 from agent.replay.tables.table import Table
 from agent.replay.tables.time_formats import (
+    ANY_STYLE,
     NUMERIC_CLOCKS,
     ORDERS,
+    DateStyle,
     Moment,
     Parser,
     in_day_period,
@@ -28,7 +30,6 @@ from agent.replay.tables.time_formats import (
     parse_written,
 )
 from agent.replay.tables.zones import zone_in_header, zone_named
-from agent.replay.types import DateOrder
 
 Form = Literal["written", "clock", "epoch", "serial", "elapsed"]
 """How a table gives its time:
@@ -89,10 +90,10 @@ class TimeColumns(Struct, frozen=True):
     def is_dated(self) -> bool:
         return self.main.form not in ("clock", "elapsed")
 
-    def moment(self, cells: Cells, order: DateOrder | None = None) -> Moment | None:
+    def moment(self, cells: Cells, style: DateStyle = ANY_STYLE) -> Moment | None:
         main = self.main
         text = main.text(cells)
-        moment = parse_written(text, order) if main.form == "written" else main.parse(text)
+        moment = parse_written(text, style) if main.form == "written" else main.parse(text)
         if moment and self.clock:
             clock = self.clock.parse(self.clock.text(cells))
             moment = clock and Moment(moment.wall_s // DAY_S * DAY_S + clock.wall_s, clock.zone)
@@ -200,7 +201,7 @@ def _rank(time: TimeColumns, header: Cells, sample: list[Cells]) -> tuple[bool, 
         varies,
         time.is_dated,
         any(moment.zone for moment in moments) or zone_in_header(name, None) is not None,
-        len({time.moment(sample[-1], order) for order in ORDERS}) == 1,
+        len({time.moment(sample[-1], DateStyle(order)) for order in ORDERS}) == 1,
         time.main.form != "serial",
     )
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime, tzinfo
 from functools import lru_cache, partial
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from msgspec import Struct
 
@@ -37,6 +37,8 @@ _CLOCK = re.compile(
 )
 _COMPACT_CLOCK = re.compile(r"(?<=^\d{8})[T_ :-]?(\d\d):?(\d\d)?(\d\d)?(?:\.(\d+))?(?![\d:])")
 _DOTTED_CLOCK = re.compile(r"(?<=[ T_])(\d\d?)[.-](\d\d)(?:[.-](\d\d)(?:[.,](\d+))?)?(?![\d.])")
+_WHOLE_HOUR = re.compile(r"(?<![^ ])(\d\d?)(?= ?[AaPp]\.? ?[Mm]\b)")
+"""Finds the hour in `2 PM`."""
 _ZONE_AFTER_CLOCK = re.compile(rf"(?P<before>\D*?)(?P<zone>{ZONE})(?:\D*$|(?P<after>.*))")
 """Finds the zone. Words after it only name it again, as in `GMT+0100 (CET)`."""
 _DATE_AFTER_CLOCK = re.compile(r"(?:[A-Z][a-z]{2,}\W+)*\d.*|$")
@@ -59,12 +61,20 @@ class Moment(Struct, frozen=True, gc=False):
     """The clock's zone, if the row names one. It is left as text if it is unknown or ambiguous."""
 
 
+class DateStyle(NamedTuple):
+    """What settles a date that can be read in several ways. For None, the first fit is taken."""
+
+    order: DateOrder | None = None
+    language: str | None = None
+
+
+ANY_STYLE = DateStyle()
 Parser = Callable[[str], Moment | None]
 _MIDNIGHT = Moment(0)
 
 
-def parse_written(cell: str, order: DateOrder | None = None) -> Moment | None:
-    """A date, with or without a time of day. With no `order`, the first that fits is taken."""
+def parse_written(cell: str, style: DateStyle = ANY_STYLE) -> Moment | None:
+    """A date, with or without a time of day."""
     if cell[13:14] == ":" and cell[4] == "-":
         try:
             iso = datetime.fromisoformat(cell)
@@ -74,10 +84,10 @@ def parse_written(cell: str, order: DateOrder | None = None) -> Moment | None:
             pass
     # Most cells are a date, a space and a time of day. Both recur, so the caches have them.
     text, _, rest = cell.partition(" ")
-    day = parse_day(text, order)
+    day = parse_day(text, style)
     if day is None or (clock := parse_clock(rest) if rest else _MIDNIGHT) is None:
         text, clock = split_date(cell)
-        day = parse_day(text, order)
+        day = parse_day(text, style)
     return None if day is None or clock is None else Moment(day * DAY_S + clock.wall_s, clock.zone)
 
 
@@ -92,7 +102,7 @@ def parse_clock(cell: str) -> Moment | None:
 
 def split_date(cell: str) -> tuple[str, Moment | None]:
     """A cell's date as text, and its time of day, which is None if it cannot be read."""
-    text = " ".join(cell.split())
+    text = _WHOLE_HOUR.sub(r"\1:00", " ".join(cell.split()))
     if not 0 < len(text) <= _MAX_CHARS:
         return "", None
     if _UNTIL.search(text):
@@ -151,15 +161,17 @@ def in_day_period(moment: Moment, name: str) -> Moment | None:
 
 
 @lru_cache(maxsize=4096)
-def parse_day(text: str, order: DateOrder | None) -> int | None:
+def parse_day(text: str, style: DateStyle = ANY_STYLE) -> int | None:
     """A date as days since 1970. Many rows share a date, so the cache saves most of the work."""
+    order, language = style
     if match := NUMERIC_DATE.fullmatch(text) or re.fullmatch(r"(\d{4})(\d\d)(\d\d)", text):
         orders = ["ymd"] if len(match[1]) == 4 else [order] if order else ORDERS
         dates = [[match[1 + each.index(part)] for part in "ymd"] for each in orders]
     elif match := _NAMED_DATE.fullmatch(text):
         # A weekday comes before the month, and may have a month's name, as the French "mar." has.
         words = reversed(re.findall(r"[^\d\s.,/'-]{3,}", text))
-        month = str(next(filter(None, map(month_number, words)), 0))
+        name = next(filter(month_number, words), None)
+        month = str((name and month_number(name, language)) or 0)
         year_first = len(match[1]) == 4 or (order == "ymd" and len(match[2]) < 4)
         dates = [[match[1], month, match[2]] if year_first else [match[2], month, match[1]]]
     else:

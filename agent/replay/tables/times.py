@@ -1,7 +1,7 @@
 """Turns each row's cells into a time in UTC, once `time_columns` has found which cells hold it.
 
 The order of day, month and year is the one that fits every date and, of several, the one that makes
-time run evenly.
+time run evenly. The language of months' names is chosen in the same way.
 """
 
 import re
@@ -11,15 +11,19 @@ from itertools import pairwise
 from math import log
 from operator import itemgetter
 from statistics import median_low
+from typing import TypeVar
 
 from agent.model.clocks import DAY_S
 from agent.replay.tables.cells import Cells
+from agent.replay.tables.date_names import LANGUAGES
 from agent.replay.tables.numbers import is_blank
 from agent.replay.tables.table import Table
 from agent.replay.tables.time_columns import TimeColumns
 from agent.replay.tables.time_formats import (
+    ANY_STYLE,
     NUMERIC_DATE,
     ORDERS,
+    DateStyle,
     parse_count,
     parse_day,
     split_date,
@@ -44,6 +48,10 @@ _MAX_STEP_DAYS = 31
 _CLEAR_LEAD = log(5)
 """An order wins if every other is as much less even as one gap of five steps would make it."""
 
+_Dates = dict[str, tuple[int, str]]
+"""Dates as they are written, each with the first line and the cell that has it."""
+_Choice = TypeVar("_Choice")
+
 
 class RowTimes:
     """Gives each row's time in UTC.
@@ -56,7 +64,7 @@ class RowTimes:
         self._time = time
         self._names = [table.names[column] for column in time.columns]
         written = time.main.form == "written"
-        self._order = (options.date_order or _find_order(table, time)) if written else None
+        self._style = _find_style(table, time, options) if written else ANY_STYLE
         units = [unit for column, unit in enumerate(table.units) if column in time.columns]
         in_header = zone_in_header(" ".join(self._names + units), options.timezone)
         self._zone = (in_header or options.timezone) if time.is_dated else None
@@ -69,7 +77,7 @@ class RowTimes:
 
     def describe(self) -> str:
         """Name the time's columns and what was assumed about them, for the user to check."""
-        notes = [_NOTES[key] for key in (self._time.main.form, self._order) if key in _NOTES]
+        notes = [_NOTES[key] for key in (self._time.main.form, self._style.order) if key in _NOTES]
         if self._time.is_dated and not self.is_zoned:
             notes.append(f"no zone, so taken as {self._zone or 'UTC; --timezone changes that'}")
         return " + ".join(self._names) + (f" ({', '.join(notes)})" if notes else "")
@@ -81,7 +89,7 @@ class RowTimes:
     def time_s(self, line: int, cells: Cells, series: Hashable) -> float | None:
         """The row's time in UTC, or None if it cannot be read."""
         time = self._time
-        if (moment := time.moment(cells, self._order)) is None:
+        if (moment := time.moment(cells, self._style)) is None:
             return None
         wall_s, zone = moment.wall_s, moment.zone
         if time.main.form == "clock":
@@ -112,18 +120,43 @@ def _zone_in_column(cell: str) -> tzinfo | str:
     return zone_named(cell) or cell
 
 
-def _find_order(table: Table, time: TimeColumns) -> DateOrder | None:
-    """The order of dates such as 01/02/2024, or None if there are none.
+def _find_style(table: Table, time: TimeColumns, options: TableOptions) -> DateStyle:
+    """How to read the table's dates, as far as the options leave that open."""
+    dates, several_a_day = _first_rows(table, time)
+    numeric = {text: row for text, row in dates.items() if NUMERIC_DATE.fullmatch(text)}
+    named = {text: row for text, row in dates.items() if text not in numeric}
+    order, language = options.date_order, options.language
+    if numeric and not order:
+        order = _find_order(table, numeric, several_a_day)
+    if named and not language:
+        language = _find_language(table, named, order, several_a_day)
+    return DateStyle(order, language)
+
+
+def _find_language(
+    table: Table, dates: _Dates, order: DateOrder | None, several_a_day: bool
+) -> str | None:
+    """The language of the months' names, or None if no one language has them all."""
+    days = {x: [parse_day(text, DateStyle(order, x)) for text in dates] for x in LANGUAGES}
+    likely = _most_even(days, several_a_day)
+    if other := next((each for each in likely if days[each] != days[likely[0]]), None):
+        line, text = next(iter(dates.values()))
+        raise table.error(
+            f"the month in {text!r} is ambiguous, as its name means another in another language;"
+            f" add --language {likely[0]} or --language {other}",
+            line,
+        )
+    return likely[0] if likely else None
+
+
+def _find_order(table: Table, dates: _Dates, several_a_day: bool) -> DateOrder:
+    """The order of dates such as 01/02/2024.
 
     Raises AgentError if the dates contradict each other, or if two orders fit about as well.
     """
-    first, several_a_day = _first_rows(table, time)
-    if not first:
-        return None
-    found = list(first.values())
-    days = {order: [parse_day(text, order) for text in first] for order in ORDERS}
-    scores = {x: _unevenness(days[x], several_a_day) for x in ORDERS if None not in days[x]}
-    if not scores:
+    found = list(dates.values())
+    days = {order: [parse_day(text, DateStyle(order)) for text in dates] for order in ORDERS}
+    if not (likely := _most_even(days, several_a_day)):
         (line, text), (other_line, other) = (found[days[x].index(None)] for x in ("dmy", "mdy"))
         raise table.error(
             f"{text!r} cannot have the day first, and {other!r} on line {other_line} cannot have"
@@ -131,12 +164,11 @@ def _find_order(table: Table, time: TimeColumns) -> DateOrder | None:
             " skip the dates that do not fit",
             line,
         )
-    likely = [order for order in scores if scores[order] < min(scores.values()) + _CLEAR_LEAD]
     # A header may spell out the order, as in "Date (MM/DD/YYYY)".
     header = " ".join(table.names + table.units).lower()
     likely = [x for x in likely if re.search(r"+\W".join(x), header)] or likely
     # One day shows nothing of how time runs, and countries that write dots put the day first.
-    one_dotted = len(first) == 1 and "." in next(iter(first))
+    one_dotted = len(dates) == 1 and "." in next(iter(dates))
     if one_dotted or all(days[order] == days[likely[0]] for order in likely):
         return likely[0]
     line, text = found[0]
@@ -147,9 +179,9 @@ def _find_order(table: Table, time: TimeColumns) -> DateOrder | None:
     )
 
 
-def _first_rows(table: Table, time: TimeColumns) -> tuple[dict[str, tuple[int, str]], bool]:
+def _first_rows(table: Table, time: TimeColumns) -> tuple[_Dates, bool]:
     """Each doubtful date's first line and cell, and whether some date has several times of day."""
-    first: dict[str, tuple[int, str]] = {}
+    first: _Dates = {}
     times: dict[str, object] = {}
     several_a_day, time_of = False, itemgetter(*time.columns)
     for line, cells in table.rows("Checking dates"):
@@ -160,13 +192,15 @@ def _first_rows(table: Table, time: TimeColumns) -> tuple[dict[str, tuple[int, s
         date, _ = split_date(cell)
         if date in first:
             several_a_day |= times[date] != time_of(cells)
-        elif (
-            len(first) < _MAX_DATES
-            and NUMERIC_DATE.fullmatch(date)
-            and parse_day(date, None) is not None
-        ):
+        elif len(first) < _MAX_DATES and parse_day(date) is not None:
             first[date], times[date] = (line, cell), time_of(cells)
     return first, several_a_day
+
+
+def _most_even(days: dict[_Choice, list[int | None]], several_a_day: bool) -> list[_Choice]:
+    """The choices by which every date is a day, and time runs about as evenly as by any."""
+    scores = {x: _unevenness(days[x], several_a_day) for x in days if None not in days[x]}
+    return [x for x in scores if scores[x] < min(scores.values()) + _CLEAR_LEAD]
 
 
 def _unevenness(days: list[int | None], several_a_day: bool) -> float:

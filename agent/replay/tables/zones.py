@@ -4,13 +4,15 @@ import re
 from collections.abc import Hashable
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, available_timezones
 
 from agent.model.clocks import DAY_S
 
 _OFFSET = r"(?:(?:UTC|GMT|Z) ?)?([-+−]) ?(\d\d??):?(\d\d)?(?![\d/.-])"
-ZONE = rf"{_OFFSET}|[A-Z]\w+(?:/[A-Z][-+\w]+)+|UTC|(?:Z|[A-Z]{{1,3}}T|MES?Z|MSK)\b"
-"""A pattern for an offset, a name such as Europe/Berlin, and anything like an abbreviation."""
+_LABEL = r"\( ?(?:UTC|GMT) ?(?:[-+]\d\d:\d\d)?\) [A-Z][a-z]\D+"
+"""How Windows shows a zone: `(UTC+01:00) Amsterdam, Berlin`. The offset is that of winter."""
+ZONE = rf"{_LABEL}|{_OFFSET}|[A-Z]\w+(?:/[A-Z][-+\w]+)+|UTC|(?:Z|[A-Z]{{1,3}}T|MES?Z|MSK)\b"
+"""A pattern for a label, an offset, a name such as Europe/Berlin, or an abbreviation."""
 _ZONE_IN_HEADER = re.compile(rf"(?<![A-Z])(?!- ?\d\d?\b(?!:))(?:{ZONE})(?! ?[-+−]\d)")
 """A hyphen and a number, as in the name "Time-1", are no offset."""
 
@@ -47,10 +49,29 @@ def parse_zone(text: str) -> tzinfo | None:
 
 @lru_cache(maxsize=256)
 def zone_named(text: str) -> tzinfo | None:
-    """Like `parse_zone`, but also for an abbreviation such as CET, or a pair such as CET/CEST."""
+    """Like `parse_zone`, but also for CET, for a pair such as CET/CEST, and for a label."""
+    if re.fullmatch(_LABEL, text):
+        offset, _, places = text[1:].partition(")")
+        winter = parse_zone(offset.strip())
+        return winter and _zone_of_places(places, winter)
     if text.upper() in _HOURS:
         return timezone(timedelta(hours=_HOURS[text.upper()]), text)
     return parse_zone(next((_BY_SUMMER[x] for x in text.split("/") if x in _BY_SUMMER), text))
+
+
+def _zone_of_places(places: str, winter: tzinfo) -> tzinfo:
+    """The zone of the longest name among the places that has this offset in winter, if any has."""
+    from babel.core import get_global
+
+    zones = {each.rpartition("/")[2].replace("_", " "): each for each in available_timezones()}
+    for name, each in get_global("windows_zone_mapping").items():
+        zones[name.removesuffix(" Standard Time")] = each
+    for name in sorted(filter(places.__contains__, sorted(zones)), key=len, reverse=True):
+        if zone := parse_zone(zones[name]):
+            offsets = (datetime(2024, month, 1, tzinfo=zone).utcoffset() for month in (1, 7))
+            if min(each or timedelta() for each in offsets) == winter.utcoffset(None):
+                return zone
+    return winter
 
 
 def zone_in_header(header: str, site_zone: tzinfo | None) -> tzinfo | None:

@@ -131,6 +131,13 @@ def test_one_day_with_dots_has_the_day_first(read):
         ("Time (UTC−05:00)", 17),
         ("Time (EST)", 17),
         ("Time (Etc/GMT+5)", 17),
+        ("Time (UTC+01:00) Amsterdam, Berlin, Bern, Rome, Stockholm, Vienna", 10),
+        ("Time (GMT) Dublin, Edinburgh, Lisbon, London", 11),
+        ("Time (UTC-05:00) Eastern Time (US & Canada)", 16),
+        ("Time (UTC-06:00) Central America", 18),
+        ("Time (UTC-07:00) Arizona", 19),
+        ("Time (UTC+01:00) West Central Africa", 11),
+        ("Time (UTC+02:00) Start", 10),
         ("Time\ta\nUTC", 12),
         *((name, 3) for name in ("Date/Time", "Time-1", "START", "Time (local)")),
     ],
@@ -138,6 +145,14 @@ def test_one_day_with_dots_has_the_day_first(read):
 def test_a_zone_in_the_header_prevails_over_the_option(read, name, hour):
     found = read(f"{name}\ta\n2026-07-14 12:00\t5\n", timezone=ZoneInfo("Asia/Tokyo"))
     assert found.times == [f"2026-07-14 {hour:02}:00:00"]
+
+
+@pytest.mark.parametrize("header", ["time\ta", "time\ttime zone\ta"])
+def test_a_windows_label_beside_the_time_follows_summer_time(read, header):
+    label = "(UTC+01:00) Brussels, Copenhagen, Madrid, Paris"
+    between = "\t" if "zone" in header else " "
+    rows = "".join(f"2026-{month}-14 12:00{between}{label}\t5\n" for month in ("01", "07"))
+    assert read(f"{header}\n{rows}").times == ["2026-01-14 11:00:00", "2026-07-14 10:00:00"]
 
 
 # Periods
@@ -216,7 +231,7 @@ def test_a_languages_months_and_day_periods(read, language):
     for name_of in (
         context[width] for context in locale.months.values() for width in ("wide", "abbreviated")
     ):
-        assert all(month_number(name) == number for number, name in name_of.items())
+        assert all(month_number(name, language) == number for number, name in name_of.items())
     times = every(360, 5)
     for form in ("y-MM-dd h:mm:ss a", "y-MM-dd';'a h:mm", "y-MM-dd';'h:mm';'a"):
         rows = (f"{format_datetime(time, form, locale=locale)};4.5\n" for time in times)
@@ -240,10 +255,53 @@ def test_a_languages_months_and_day_periods(read, language):
         "14. Mrz 26 15:04",
         "3:04 PM Mar 14, 2026",
         "2026/3/14 15:4:0",
+        "14. ožujka 2026. 15:04",
     ],
 )
 def test_a_time_in_another_language(read, cell):
     assert read(f"time\ta\n{cell}\t4.5\n").times == ["2026-03-14 15:04:00"]
+
+
+@pytest.mark.parametrize("language", ["hr", "pl", "cs", "fr", "es"])
+@pytest.mark.parametrize("form", ["d. MMM y HH:mm", "EEE d MMMM y HH:mm"])
+def test_the_months_of_a_year_show_their_language(read, language, form):
+    times = every(1440, 200, START.replace(month=6))
+    rows = "".join(f"{format_datetime(time, form, locale=language)};4.5\n" for time in times)
+    assert read(f"time;a\n{rows}").times == written(times)
+
+
+def test_one_month_whose_name_has_two_meanings_needs_its_language(read):
+    content = "time;a\n14. listopada 2026 10:00;4.5\n"
+    with pytest.raises(AgentError, match=r"line 2: .*--language pl or --language hr"):
+        read(content)
+    assert read(content, language="hr").times == ["2026-10-14 10:00:00"]
+    assert read(content, language="pl").times == ["2026-11-14 10:00:00"]
+
+
+def test_a_weekday_that_is_a_month_elsewhere_leaves_no_doubt(read):
+    assert read("time;a\nmar. 14 avril 2026 10:00;4.5\n").times == ["2026-04-14 10:00:00"]
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("time,a", "{0:%m/%d/%Y %-I %p},4.5"),
+        ("time,a", '"{0:%b %-d, %Y %-I%P}",4.5'),
+        ("date,hour,a", "{0:%F,%-I %p},4.5"),
+        ("time,a", "{0:%F %-I %p} - {1:%-I %p},4.5"),
+    ],
+)
+def test_a_whole_hour_needs_no_minutes(read, header, row):
+    times = every(60, 50, START.replace(day=14))
+    assert read(table(header, row, times)).times == written(times)
+
+
+@pytest.mark.parametrize("separator", "\t|;")
+def test_a_point_among_whole_numbers_may_group_thousands(read, separator):
+    content = "time,hPa\n2026-03-02 10:00,998\n2026-03-02 11:00,1.008\n".replace(",", separator)
+    with pytest.raises(AgentError, match=r"line 3: '1\.008'.*--decimal"):
+        read(content)
+    assert read(content, decimal="comma").values == [{"hPa": 998}, {"hPa": 1008}]
 
 
 def test_an_unknown_word_beside_a_time_of_day_is_not_passed_over(read):
