@@ -53,7 +53,9 @@ class Committer:
         self.redelivery = Redelivery(store, run_id)
         self._commit_s = inf
         self._retry_s = -inf
-        self._started_s, self._save_s = now_s, now_s + SHORTEST_SAVE_S
+        self._started_s = now_s
+        [(stored_bytes,)] = store.query("SELECT total(length(value)) FROM records")
+        self._save_s = self._next_save_s(now_s, stored_bytes)
         self._saving: Iterator[tuple[str, bytes | None]] | None = None
         self._saved_bytes = 0
         self._unsaved_since_s = self._delete_s = inf
@@ -170,11 +172,14 @@ class Committer:
                 break
         self._saved_bytes += size
         if size < SAVE_CHUNK_BYTES:
-            affordable_s = 86_400 * self._saved_bytes / SAVE_BYTES_A_DAY
-            longest_s = min(max(now_s - self._started_s, FIRST_LONGEST_SAVE_S), LONGEST_SAVE_S)
-            self._save_s = now_s + min(max(affordable_s, SHORTEST_SAVE_S), longest_s)
-            self._saving = None
+            self._save_s, self._saving = self._next_save_s(now_s, self._saved_bytes), None
         return size
+
+    def _next_save_s(self, now_s: float, size: float) -> float:
+        """When to save all devices next, if that writes about this many bytes."""
+        affordable_s = 86_400 * size / SAVE_BYTES_A_DAY
+        longest_s = min(max(now_s - self._started_s, FIRST_LONGEST_SAVE_S), LONGEST_SAVE_S)
+        return now_s + min(max(affordable_s, SHORTEST_SAVE_S), longest_s)
 
     def _commit(self, now_s: float) -> bool:
         self.redelivery.put()

@@ -266,7 +266,7 @@ def _add_value(each: Aggregate, value: float, last: float | None) -> None:
     if not each.seconds:
         each.mean += (value - each.mean) / count
     each.movement += (abs(0.0 if last is None else value - last) - each.movement) / count
-    if value and last == 0:
+    if last == 0.0 and value:
         each.starts += 1
 
 

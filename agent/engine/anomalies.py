@@ -1,5 +1,6 @@
 """One device's baselines: it feeds them, stores them, and has the tracker follow their evidence."""
 
+import zlib
 from collections.abc import Callable, Container, Iterable, Mapping
 from fnmatch import fnmatchcase
 from math import inf
@@ -84,15 +85,15 @@ class Anomalies:
         """
         self._lacks_readings = self.lacks_history = stored is None
         self._is_resumed = False
-        self._set_fields(unpack(stored, dict[str, Baseline]) if stored else {})
+        self._set_fields(unpack(zlib.decompress(stored), dict[str, Baseline]) if stored else {})
 
     def start_afresh(self) -> None:
-        self.restore(pack({}))
+        self.restore(b"")
 
     def stored(self) -> bytes | None:
         if self._lacks_readings:
             return None
-        return pack({name: each.state for name, each in self.fields.items()})
+        return zlib.compress(pack({name: each.state for name, each in self.fields.items()}), 1)
 
     def keep_others(self, earlier: dict[str, FieldBaseline]) -> None:
         """Take back the earlier baselines of the fields that the present ones lack."""

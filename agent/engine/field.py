@@ -265,6 +265,7 @@ class Fields:
         if undecided := sample.reading.undecided:
             others += tuple(self.states.intersection(undecided))
         self.absent = []
+        heard_s, stated_s = sample.time.utc_s, None if sample.is_late else sample.stated_s
         for name, field in self.by_name.items():
             if name not in values and name not in others:
                 self.absent.append(name)
@@ -275,9 +276,9 @@ class Fields:
             own_gap_s = field.end_absence(gap_s) if field.missed else gap_s
             if field.heard_s is not None and own_gap_s is not None and own_gap_s >= settle_s:
                 field.cadence.add(own_gap_s)
-            field.heard_s, field.came_live, field.topic = sample.time.utc_s, sample.is_live, topic
-            if sample.stated_s is not None and not sample.is_late:
-                field.stated_s = sample.stated_s
+            field.heard_s, field.came_live, field.topic = heard_s, sample.is_live, topic
+            if stated_s is not None:
+                field.stated_s = stated_s
         if sample.after_clock_step:
             self._clock_step_s = sample.time.device_s
 

@@ -36,7 +36,7 @@ class PendingReport(Struct):
     due_s: MonotonicSeconds
 
 
-class Joiner(Struct):
+class Joiner(Struct, gc=False):
     """Collects one device's samples into joined readings.
 
     It is stored as it is. Memory: an unfinished reading, an unfinished report and a message.
@@ -77,8 +77,9 @@ class Joiner(Struct):
         With `settle_s`, the sample is a whole message that another may complete within that time.
         A reading has no values if all of its fields were faulty.
         """
-        delivery = sample.is_backlog, sample.has_own_time, sample.is_live
-        part = Joined(sample.values, sample.time, *delivery)
+        part = Joined(
+            sample.values, sample.time, sample.is_backlog, sample.has_own_time, sample.is_live
+        )
         if settle_s:
             report = self._merge(part, settle_s, now_s)
             return self._join(report, (), Extent.MESSAGE, fields, now_s) if report else ()
@@ -186,6 +187,6 @@ def _mark_joined(fields: Iterable[Field], row: int, part: Joined) -> None:
         if joined := field.joined:
             gap = row - joined.row
             joined.row, joined.time = row, part.time
-            joined.gap, joined.last_gap = min(gap, joined.last_gap), gap
+            joined.gap, joined.last_gap = gap if gap < joined.last_gap else joined.last_gap, gap
         else:
             field.joined = JoinState(row, part.time)

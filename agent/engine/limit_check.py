@@ -56,7 +56,7 @@ MAX_CATCH_UP_S = WEEK_S
 skipped."""
 
 
-class LimitState(Struct):
+class LimitState(Struct, gc=False):
     """Where a field stands against one limit, inside or outside. It is stored as it is."""
 
     value: float

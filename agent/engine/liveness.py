@@ -45,7 +45,7 @@ PAUSES_AT_ANY_TIME = 3
 """After this many pauses within MEMORY_S, another is expected at any time, as between bursts."""
 
 
-class Liveness(Struct):
+class Liveness(Struct, gc=False):
     """When one device's messages have arrived, by the gateway's clock.
 
     It is stored as it is. Memory: a Cadence and MAX_PAUSES pauses.
@@ -149,7 +149,9 @@ class Liveness(Struct):
     def least_allowance_s(self) -> float:
         """A lower bound on `allowance_s`, which is cheap enough to ask for after each message."""
         longest_s = LONGEST_GAPS * self.cadence.recent_longest_s
-        return min(max(MIN_ALLOWANCE_S, longest_s), MAX_ALLOWANCE_S)
+        if longest_s < MIN_ALLOWANCE_S:
+            return MIN_ALLOWANCE_S
+        return longest_s if longest_s < MAX_ALLOWANCE_S else MAX_ALLOWANCE_S
 
     def _ordinary_allowance_s(self) -> float:
         """The allowance if no pause is expected."""

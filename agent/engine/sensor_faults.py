@@ -84,7 +84,7 @@ class SensorFaults:
     def validate(self, sample: Sample) -> Sample:
         """Count each field's good or bad value. Returns the sample with only the good ones."""
         fields, values, now = self._fields.by_name, sample.values, sample.time
-        bad: dict[str, float | None] = dict.fromkeys(sample.faults)
+        bad: dict[str, float | None] = dict.fromkeys(sample.faults) if sample.faults else {}
         for name, bounds in self._valid.items():
             if name in values and not bounds.holds(values[name]):
                 bad[name] = values[name]

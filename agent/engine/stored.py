@@ -85,4 +85,5 @@ class StoredModels(Struct):
     alerts: StoredAlerts
     counters: dict[str, Counter]
     baseline: bytes | None
-    """A `Baseline` for each field, packed apart. It is None in state from an earlier format."""
+    """A `Baseline` for each field, packed apart and compressed with zlib. It is None in state from
+    an earlier format."""

@@ -105,7 +105,7 @@ class StatedAt(Struct, frozen=True, gc=False):
     arrival_s: MonotonicSeconds
 
 
-class DeviceClock(Struct):
+class DeviceClock(Struct, gc=False):
     """Dates one device's readings. It is stored as it is."""
 
     time: DeviceTime

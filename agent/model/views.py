@@ -130,7 +130,7 @@ class DeviceDetail(Struct, frozen=True):
     """The fields that come when they change, and at no steady pace."""
 
 
-class Counts(Struct):
+class Counts(Struct, gc=False):
     """Totals since the agent started. Every key comes from a fixed set."""
 
     messages: int = 0

@@ -1,7 +1,10 @@
 """Quarter-hours that are weighted by time. tests/daemon/test_truth.py compares many more."""
 
+import random
+
 import pytest
 
+from agent.engine.aggregates import Aggregates
 from agent.history.columns import add_up, as_array, as_row, as_series
 from support.rig import Rig
 
@@ -101,3 +104,25 @@ def test_a_door_that_is_not_yet_established_stays_as_it_is():
     rig.send("door", open=True)
     rig.wait(7200)
     assert series(rig, "door", "open").on_s.tolist() == [900] * 8
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_whole_reading_is_added_as_each_of_its_values_would_be(seed, monkeypatch):
+    def aggregates():
+        rig, draw = from_midnight(devices={"a": {"limits": {"x": {"max": 1}}}}), random.Random(seed)
+        for _ in range(400):
+            rig.wait(draw.choice([0, 1, 20, 20, 20, 300, 2000]))
+            rig.utc_s += draw.choice([0] * 40 + [-3600, 1000])
+            if draw.random() < 0.05:
+                rig.engine.set_link(draw.random() < 0.7, rig.now)
+            values = {"x": draw.randint(0, 2), "y": draw.choice([0, 2.5, None]), "z": draw.random()}
+            rig.send("a", on=draw.random() < 0.5, **dict(draw.sample(list(values.items()), 2)))
+        return [(each.field, *as_row(each)) for each in rig.aggregates]
+
+    def one_by_one(self, row, measured):
+        for name, value in row.values.items():
+            self.add(name, value, self._device.fields.by_name[name].joined.time, row.is_live)
+
+    quick = aggregates()
+    monkeypatch.setattr(Aggregates, "add_reading", one_by_one)
+    assert len(quick) > 300 and quick == aggregates()

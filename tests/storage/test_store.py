@@ -3,11 +3,16 @@
 import sqlite3
 from contextlib import closing
 
+import pytest
+
+from agent.daemon.committer import Committer
 from agent.upgrade.formats import open_store
+from agent.upstream.outbox import Outbox
 from support.broker import wait_for
 from support.command import run
 from support.daemon import healthy
 from support.machine import Clock
+from support.rig import Rig
 
 
 def files(folder):
@@ -75,6 +80,15 @@ def test_models_are_saved_after_calibration_at_intervals_and_at_shutdown(agent, 
     wait_for(lambda: daemon.status()["uptime_s"] > 600)
     daemon.status()
     assert readings_after(daemon.kill) == 120
+
+
+@pytest.mark.parametrize(("stored_bytes", "wait_s"), [(0, 600), (700_000, 8640), (7 << 20, 21_600)])
+def test_the_first_save_after_a_start_keeps_to_the_daily_budget(tmp_path, stored_bytes, wait_s):
+    with closing(open_store(tmp_path)) as store:
+        store.put("records", "models:a", bytes(stored_bytes))
+        store.commit()
+        committer = Committer(Rig().engine, store, Outbox(store, 10**6), "run", 0.0)
+        assert committer.due_s == wait_s
 
 
 def test_a_state_folder_that_cannot_be_made_names_its_key(agent):

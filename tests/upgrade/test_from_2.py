@@ -8,6 +8,7 @@ an unfinished reading, digests, waiting messages and a history.
 import gzip
 import os
 import sqlite3
+import zlib
 from contextlib import closing
 from pathlib import Path
 
@@ -104,7 +105,7 @@ def test_each_baseline_is_rebuilt_from_the_stored_history(rig, folder):
         past = recorder.series("room", "temperature", 0, rig.utc_s)
     rig.collect()
     models = unpack(rig.stored["models:room"], StoredModels)
-    hours = unpack(models.baseline, dict[str, Baseline])["temperature"].hours
+    hours = unpack(zlib.decompress(models.baseline), dict[str, Baseline])["temperature"].hours
     assert len(past.min) > 100 and hours.extreme(0, 10**6, 1) == pytest.approx(past.max.max())
     assert hours.extreme(0, 10**6, -1) == pytest.approx(past.min.min())
 

@@ -12,11 +12,12 @@ import numpy as np
 from agent.detect.baseline.hours import PAST_DAYS
 from agent.detect.baseline.parameters import MEAN, Feature
 from agent.detect.baseline.reference import median
-from agent.model.arrays import Bools, Floats
+from agent.model.arrays import Bools, Floats, Ints
 
 POOLED = np.array([-1, 0, 1])
 """An hour is compared with itself and both its neighbours, so that a shift may start early."""
 MAX_ABSENT_SHARE = 0.25
+_REDUCERS: dict[str, np.ufunc] = {"mean": np.add, "min": np.minimum, "max": np.maximum}
 _PAIRS = 24 * np.arange(PAST_DAYS - 1)[:, None] + np.arange(49)
 """For each past day but the first, its yesterday, itself, and the hour after it."""
 
@@ -86,21 +87,32 @@ class LikeDays:
         A predictor is given the `missing` hours of the field that it predicts, so that both are
         measured over the same hours.
         """
-        found = np.concatenate([self._measure(each, missing) for each in slots.features], axis=1)
-        found[~slots.usable(self._like_today, self._like_yesterday)] = nan
-        return found.transpose(1, 0, 2).reshape(len(slots.rows), -1)
+        absent = missing | np.isnan(self._values)
+        filled = np.where(absent, self.usual[:, None], self._values)
+        absences = np.zeros((*absent.shape[:2], absent.shape[2] + 1), int)
+        np.cumsum(absent, axis=2, out=absences[:, :, 1:])
+        found = np.concatenate([_measure(each, filled) for each in slots.features])
+        columns, ends = slots.columns[:, None], 24 + slots.hours[:, None] + POOLED
+        spans = np.maximum(slots.spans_h, 1).astype(int)[:, None]
+        lacking = absences[columns, :, ends + 1] - absences[columns, :, ends + 1 - spans]
+        usable = slots.usable(self._like_today, self._like_yesterday).T[:, None]
+        found[(lacking > MAX_ABSENT_SHARE * spans[:, :, None]) | ~usable] = nan
+        return found.transpose(0, 2, 1).reshape(len(slots.rows), -1)
 
-    def _measure(self, feature: Feature, missing: Bools) -> Floats:
-        """The feature by day, by hour at which it is measured, and by POOLED offset."""
-        span = max(int(feature.span_h), 1)
-        ends = 24 + np.array(_hours_of(feature))[:, None] + POOLED
-        places = ends - np.arange(span)[:, None, None]
-        values = self._values[feature.column]
-        absent = missing | np.isnan(values)
-        spans = np.where(absent, self.usual[feature.column], values)[:, places]
-        found: Floats = getattr(spans, feature.reduce)(axis=1)
-        found[absent[:, places].sum(axis=1) > MAX_ABSENT_SHARE * span] = nan
-        return found
+
+def _measure(feature: Feature, filled: Floats) -> Floats:
+    """The feature by hour at which it is measured, by POOLED offset, and by day."""
+    spans = filled[feature.column].T[_places(feature)]
+    found: Floats = _REDUCERS[feature.reduce].reduce(spans)
+    return found / len(spans) if feature.reduce == "mean" else found
+
+
+@cache
+def _places(feature: Feature) -> Ints:
+    """Where in a pair of days each hour of each of a feature's POOLED spans lies."""
+    ends = 24 + np.array(_hours_of(feature))[:, None] + POOLED
+    found: Ints = ends - np.arange(max(int(feature.span_h), 1))[:, None, None]
+    return found
 
 
 def measure(

@@ -87,7 +87,7 @@ class Fault(Struct):
     extent: Extent = {}
 
 
-class Baseline(Struct):
+class Baseline(Struct, gc=False):
     """All that is stored of a field's baseline."""
 
     first_s: float
@@ -156,7 +156,7 @@ class FieldBaseline:
             # Nothing is known to have lasted through an outage.
             for chart in state.charts.values():
                 chart.grown_s += time_s - last_s
-        if readings.resolution < resolution / 2 or not ranges:
+        if readings.resolution < resolution * 0.5 or ranges is None:
             ranges = self._ranges = readings.ranges(p)
         if not learn:
             state.muted_until = readings.count + MEDIAN_READINGS // 2
@@ -164,7 +164,7 @@ class FieldBaseline:
             state.muted_s, learn = time_s, False
         if readings.repeats > _SUSPECT_REPEATS:
             self._follow_rest(readings)
-        is_unusual = ranges and not (readings.is_usual(ranges) or self.is_context)
+        is_unusual = ranges is not None and not (readings.is_usual(ranges) or self.is_context)
         if is_unusual or (state.charts and self._has_chart_of_readings()):
             self._check_reading(readings, learn)
             learn = learn and not self._has_chart_of_readings()

@@ -5,7 +5,7 @@ They double in length as the field ages, until each spans about a day.
 """
 
 from collections.abc import Iterator
-from math import inf
+from math import inf, isfinite
 
 import numpy as np
 from msgspec import Struct, field
@@ -28,6 +28,7 @@ _TAIL = 0.1
 """The share of the blocks whose extremes a usual range leaves out at each end."""
 _NOISE_TAIL = 0.25
 """The same for the noise, whose extremes are so alike that more bad blocks can be borne."""
+_TAILS = np.array([_TAIL, _TAIL, _TAIL, _NOISE_TAIL, 0])
 _OUTAGE_GAPS = 5
 """A change across a gap this many times the usual one, and over a minute, is no jump."""
 _FIRST_STEP_SHARE = 0.05
@@ -36,6 +37,7 @@ this share of the value. So a battery may go from 100 to 99, but a pressure not 
 _FLICKER_STEPS = 3.5
 """A value whose whole range is fewer of its smallest steps than this may rest on one of them."""
 _ENDS_OF_SCALE = (0, 100)
+_LEAST_WIDTH = float(np.finfo(float).tiny)
 
 
 def empty_block() -> list[float]:
@@ -56,7 +58,7 @@ class Ranges(Struct, frozen=True, gc=False):
     longest_rest_s: float
 
 
-class Readings(Struct):
+class Readings(Struct, gc=False):
     """One number's latest readings and its blocks. It is stored as it is. Memory: 2 kB."""
 
     recent: list[float]
@@ -101,7 +103,7 @@ class Readings(Struct):
         self.last_s = time_s
         if is_outage := gap_s > _OUTAGE_GAPS * self.gap_s and gap_s > MINUTE_S:
             self.no_jump_until = self.count + MEDIAN_READINGS
-        self.gap_s += ((gap_s if gap_s > 0 else 0) - self.gap_s) / MEDIAN_READINGS
+        self.gap_s += ((gap_s if gap_s > 0.0 else 0.0) - self.gap_s) / MEDIAN_READINGS
         if step:
             if not self.resolution:
                 self.resolution = _FIRST_STEP_SHARE * max(abs(value), abs(last))
@@ -136,7 +138,7 @@ class Readings(Struct):
         self.learned, self.block_count = self.learned + 1, self.block_count + 1
         if self.block_count < self.block_size and self.learned != p.calibration:
             return False
-        self.blocks = np.vstack([self.blocks, self.block])
+        self.blocks = np.concatenate((self.blocks, [self.block]))
         if len(self.blocks) >= MAX_BLOCKS and self.last_s - self.block_s >= FULL_BLOCK_S:
             self.blocks = self.blocks[1:]
         elif len(self.blocks) >= MAX_BLOCKS:
@@ -150,7 +152,7 @@ class Readings(Struct):
 
         Blocks of the old and the new level together would spread so far as to hide any fault.
         """
-        self.accepted = np.fmax(self._high(self._quantiles()), extremes).tolist()
+        self.accepted = list(map(max, self._high(self._quantiles()), extremes))
         self.accepted_s = max(self.accepted_s, self.last_s + for_s)
         self.blocks, self.block, self.block_count = self.blocks[:0], empty_block(), 0
         self.block_size = _first_block_size(p)
@@ -165,31 +167,29 @@ class Readings(Struct):
         """The usual ranges, or None during calibration and while the value has never changed."""
         if self.learned < p.calibration or not self.resolution:
             return None
-        extremes, floor = self.blocks.T, p.resolutions * self.resolution
         quantiles = self._quantiles()
-        if not np.isfinite((usual := self._high(quantiles))[:REST]).all():
+        depth, height, step, swing, rest_s = self._high(quantiles)
+        if not isfinite(depth + height + step + swing):
             return None
-        low, centre, high = quantiles[:, :REST]
-        spreads, whole = p.spread_share * (high - low), float(usual[DEPTH] + usual[HEIGHT])
-        levels = slice(DEPTH, HEIGHT + 1)
-        variances = reference.variances(extremes[levels], low[levels], high[levels])
-        share = reference.independent_share(*variances)
-        independent = np.maximum(len(self.blocks) * share, p.least_independent)
-        spreads[levels] *= 1 + p.few_blocks * (1 - share) / independent
-        own = [p.level_share * whole] * 2 + [
-            p.jump_share * usual[STEP],
-            p.noise_share * usual[SWING] + p.scale_share * whole,
-        ]
-        widths = p.margin * (spreads + own + floor)
-        widths[STEP:] *= 1 + p.young_s / (max(self.block_s - self.first_s, 0) + 1)
+        low, centre, high = quantiles.tolist()
+        whole, floor = depth + height, p.resolutions * self.resolution
 
-        depth, height, step, swing, rest_s = usual.tolist()
-        below, above, jump, noise = np.maximum(widths, np.finfo(float).tiny).tolist()
+        def width(figure: int, own: float, wandering: float = 1.0, youth: float = 1.0) -> float:
+            spread = p.spread_share * (high[figure] - low[figure]) * wandering
+            return max(p.margin * (spread + own + floor) * youth, _LEAST_WIDTH)
+
+        levels = self.blocks.T[: HEIGHT + 1], *quantiles[::2, : HEIGHT + 1]
+        below, above = (
+            1 + p.few_blocks * (1 - share) / max(len(self.blocks) * share, p.least_independent)
+            for share in reference.independent_share(*reference.variances(*levels)).tolist()
+        )
+        youth = 1 + p.young_s / (max(self.block_s - self.first_s, 0) + 1)
+        level, noise = p.level_share * whole, p.noise_share * swing + p.scale_share * whole
         return Ranges(
-            Range(-depth, -float(centre[DEPTH]), height, below, whole),
-            Range(-depth, float(centre[HEIGHT]), height, above, whole),
-            Range(-step, 0, step, jump),
-            Range(0, 0, swing, noise),
+            Range(-depth, -centre[DEPTH], height, width(DEPTH, level, below), whole),
+            Range(-depth, centre[HEIGHT], height, width(HEIGHT, level, above), whole),
+            Range(-step, 0, step, width(STEP, p.jump_share * step, youth=youth)),
+            Range(0, 0, swing, width(SWING, noise, youth=youth)),
             max(rest_s, 0.0),
         )
 
@@ -227,9 +227,10 @@ class Readings(Struct):
             return value not in (-self.block[DEPTH], self.block[HEIGHT]) or (
                 self.repeats <= self.block_size
             )
-        beyond = np.array([-value, value]) - self.blocks[:, : HEIGHT + 1]
-        is_end = (np.count_nonzero(beyond == 0, axis=0) > 1).any()
-        is_end |= value in _ENDS_OF_SCALE and (beyond >= 0).all(axis=0).any()
+        lows, highs = (-self.blocks[:, DEPTH]).tolist(), self.blocks[:, HEIGHT].tolist()
+        is_beyond = value <= min(lows, default=inf) or value >= max(highs, default=-inf)
+        is_end = max(lows.count(value), highs.count(value)) > 1
+        is_end |= value in _ENDS_OF_SCALE and is_beyond
         return not is_end and ranges.above.scale > _FLICKER_STEPS * self.resolution
 
     def has_stood_too_long(self, longest_s: float, p: Parameters) -> bool:
@@ -241,22 +242,16 @@ class Readings(Struct):
         is_long = rest_s > max(p.stuck_s, p.margin * p.stuck_times * longest_s)
         return is_long and self.repeats >= p.stuck_changes * usual_repeats
 
-    def _high(self, quantiles: Floats) -> Floats:
+    def _high(self, quantiles: Floats) -> list[float]:
         """The usual largest of each figure of a block."""
-        high = np.array(self.accepted if self.last_s < self.accepted_s else empty_block())
-        if len(self.blocks):
-            own = quantiles[2].copy()
-            own[REST] = self.blocks[:, REST].max()
-            high = np.fmax(high, own)
-        return high
+        high = self.accepted if self.last_s < self.accepted_s else empty_block()
+        return list(map(max, high, quantiles[2].tolist())) if len(self.blocks) else high
 
     def _quantiles(self) -> Floats:
         # An error code that lasts for some hours may lie in two blocks.
         least = min(len(self.blocks) // 5, 2)
         extremes = self.blocks.T if len(self.blocks) else np.array(self.accepted)[:, None]
-        found = reference.quantiles(extremes, _TAIL, least)
-        found[:, SWING] = reference.quantiles(extremes[SWING], _NOISE_TAIL)
-        return found
+        return reference.quantiles(extremes, _TAILS, np.array([least, least, least, 0, 0]))
 
     def _comparison(self, feature: Feature, side: Side, value: float, usual: Range) -> Comparison:
         return Comparison(

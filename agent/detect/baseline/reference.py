@@ -28,24 +28,20 @@ class Range(Struct, frozen=True, gc=False):
         return (value - self.high if side > 0 else self.low - value) / self.width
 
 
-def quantiles(samples: Floats, tail: float, least: int | Ints = 0) -> Floats:
+def quantiles(samples: Floats, tail: float | Floats, least: int | Ints = 0) -> Floats:
     """The low end, the median and the high end along the last axis. They are NaN with no sample.
 
     The ends are samples, not interpolated, so that no outlier pulls them. Beyond each lies the
-    share `tail` of the samples, or `least` of them if that is more.
+    share `tail` of the samples, or `least` of them if that is more. Both may differ by row.
     """
-    ordered = np.sort(samples.reshape(-1, samples.shape[-1]))
-    last = np.maximum(np.count_nonzero(ordered == ordered, axis=1) - 1, 0)
+    ordered, starts, last = _ordered(samples)
     low = np.maximum((tail * last).astype(int), least)
-    places = np.array([low, last // 2, last - low, (last + 1) // 2])
-    found: Floats = ordered[np.arange(len(last)), places]
-    found[1] = (found[1] + found[3]) / 2
-    return found[:3].reshape(3, *samples.shape[:-1])
+    ends = ordered[starts + low], _middle(ordered, starts, last), ordered[starts + last - low]
+    return np.array(ends).reshape(3, *samples.shape[:-1])
 
 
 def median(samples: Floats) -> Floats:
-    found: Floats = quantiles(samples, 0)[1]
-    return found
+    return _middle(*_ordered(samples)).reshape(samples.shape[:-1])
 
 
 def slopes(samples: Floats, predictor: Floats) -> Floats:
@@ -69,11 +65,12 @@ def variances(series: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats
 
     Values are first cut to the row's `low` and `high`.
     """
-    clipped = np.clip(series, low[:, None], high[:, None])
-    steps = np.diff(clipped)
-    counts, step_counts = (np.count_nonzero(each == each, axis=1) for each in (clipped, steps))
-    successive = (_zeroed(steps) ** 2).sum(1) / np.maximum(2 * step_counts, 1)
-    return successive, (_centred(clipped) ** 2).sum(1) / np.maximum(counts - 1, 1)
+    clipped = np.minimum(np.maximum(series, low[:, None]), high[:, None])
+    steps = clipped[:, 1:] - clipped[:, :-1]
+    successive = _sums(steps * steps) / np.maximum(2 * _counts(steps), 1)
+    counts = _counts(clipped)
+    centred = clipped - (_sums(clipped) / np.maximum(counts, 1))[:, None]
+    return successive, _sums(centred * centred) / np.maximum(counts - 1, 1)
 
 
 def independent_share(successive: Floats, plain: Floats) -> Floats:
@@ -82,7 +79,7 @@ def independent_share(successive: Floats, plain: Floats) -> Floats:
     Their ratio is von Neumann's, which is 1 less the autocorrelation r. The share is then
     (1 - r) / (1 + r).
     """
-    ratio = np.minimum(np.divide(successive, plain, out=np.ones_like(plain), where=plain > 0), 1)
+    ratio = np.minimum(np.divide(successive, plain, out=np.ones(len(plain)), where=plain > 0), 1)
     share: Floats = ratio / (2 - ratio)
     return share
 
@@ -98,11 +95,30 @@ def correlations(rows: Floats) -> Floats:
     return found
 
 
-def _zeroed(rows: Floats) -> Floats:
-    return np.where(rows == rows, rows, 0)
+def _ordered(samples: Floats) -> tuple[Floats, Ints, Ints]:
+    """The sorted rows end to end, where each starts, and how far into it its last sample lies."""
+    rows = samples.reshape(-1, samples.shape[-1]).copy()
+    rows.sort()
+    return rows.ravel(), np.arange(0, rows.size, rows.shape[1]), np.maximum(_counts(rows) - 1, 0)
+
+
+def _middle(ordered: Floats, starts: Ints, last: Ints) -> Floats:
+    lower = last // 2
+    found: Floats = (ordered[starts + lower] + ordered[starts + last - lower]) / 2
+    return found
+
+
+def _counts(rows: Floats) -> Ints:
+    found: Ints = np.add.reduce(rows == rows, 1)
+    return found
+
+
+def _sums(rows: Floats) -> Floats:
+    found: Floats = np.add.reduce(rows, 1, where=rows == rows)
+    return found
 
 
 def _centred(rows: Floats) -> Floats:
     """Each row less its mean, with 0 in place of NaN."""
-    counts = np.maximum(np.count_nonzero(rows == rows, axis=1), 1)
-    return _zeroed(rows - (_zeroed(rows).sum(1) / counts)[:, None])
+    means = _sums(rows) / np.maximum(_counts(rows), 1)
+    return np.where(rows == rows, rows - means[:, None], 0)

@@ -58,7 +58,7 @@ _ROUNDING_STEPS = {
 """Steps that sensors commonly round to. These count as rounding at any level."""
 
 
-class MahalanobisState(Struct):
+class MahalanobisState(Struct, gc=False):
     """All that a model has learned. It is stored on disk."""
 
     moments: Moments
