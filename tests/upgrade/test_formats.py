@@ -16,7 +16,7 @@ from agent.storage import state_file
 from agent.upgrade.formats import FORMATS
 
 TABLES = {1: "a232bf53d3155c98", 2: "22234b8e3b7b1db2", 3: "22234b8e3b7b1db2"}
-VALUES = {3: "1325a10372a53ae1"}
+VALUES = {3: "61fde8e9445455bc"}
 STORED = [StoredDevice, StoredModels, StoredOutages, StoredSource, Baseline, StoredNotice]
 STORED += [PastIncident, PastMute, Action, StoredAddress]
 

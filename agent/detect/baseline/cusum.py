@@ -15,6 +15,7 @@ from agent.model.clocks import HOUR_S
 
 MAX_FALL = 0.5
 """One value takes no more than this off a chart, however far it lies on the other side."""
+_SHORT_SPAN_H = 3
 
 Basis = Literal["own", "context", "related", "peers"]
 """What a usual range rests on: the field's own past alone, that given a context field, that given
@@ -39,6 +40,8 @@ class Finding(Struct, gc=False):
     shares_blame: bool = False
     """The predictor may as well be the field that is at fault."""
     is_state: bool = False
+    is_mistimed: bool = False
+    """The value is abnormal only for this hour and kind of day."""
     day: str = ""
     """What kind of day it is, if no ordinary one, such as "a closed day"."""
     quoted: tuple[float, float, float] | None = None
@@ -97,6 +100,8 @@ class Chart(Struct, gc=False):
     grown_size: float = 0.0
     grown_s: float = 0.0
     """When the fault last grew, and to `grown_size`."""
+    lapsed_s: float = 0.0
+    """When the fault was last absent from a period in which it could have shown."""
 
     @property
     def span_h(self) -> float:
@@ -107,14 +112,26 @@ class Chart(Struct, gc=False):
         """Whether it follows the field's level over periods of time."""
         return bool(self.span_h) and FEATURES[self.latest.feature].is_of_level
 
+    def may_yet_signal(self, time_s: float) -> bool:
+        """Whether this is evidence against the field itself, which may yet lead to a signal.
+
+        That of a long span lapses while its hours are masked, since it would hold for another day.
+        """
+        is_current = time_s - self.judged_s <= FEATURES[self.latest.feature].every_h * HOUR_S
+        return self.latest.basis != "related" and (self.span_h <= _SHORT_SPAN_H or is_current)
+
     def add(self, comparison: Comparison, allowance: float, p: Parameters) -> None:
         """Take the next value. The chart is over once `total` is no longer above 0."""
         feature, finding = comparison.feature, comparison.finding
         gain = finding.excess - allowance
         if gain > 0:
             self._note_abnormal(finding, p)
-        elif self.signals and feature.span_h and not self._could_show(comparison, allowance, p):
-            return
+        elif self.signals and feature.span_h:
+            if not self._could_show(comparison, allowance, p):
+                return
+            if self._may_recur(finding.end_s, p):
+                self.lapsed_s = finding.end_s
+                return
         self.judged_s = finding.end_s
         if self.signals:
             self.total = min(self.total + (1 if gain > 0 else -1), self._calm_periods(feature, p))
@@ -137,14 +154,30 @@ class Chart(Struct, gc=False):
         """Whether the fault would have shown in this period, had it still been there.
 
         It would not if its worst value is usual now, as a machine that was left on is by day. Nor
-        would it if the field is far from what was usual then, as a pump that has stopped is.
+        would it if the field is far from what was usual then, as a pump that has stopped is, though
+        a shortfall against a tight predictor shows at any load.
         """
-        finding, usual = comparison.finding, comparison.finding.usual
-        if usual.excess(self.worst.value, finding.side) <= allowance:
+        finding, usual, worst = comparison.finding, comparison.finding.usual, self.worst
+        if usual.excess(worst.value, finding.side) <= allowance:
             return False
+        if comparison.is_tight and finding.side < 0:
+            return True
         value = finding.value if comparison.reached != comparison.reached else comparison.reached
         near = max(usual.width, p.showing_share * usual.scale)
-        return any(abs(value - each.usual.centre) <= near for each in (self.worst, self.latest))
+        return any(abs(value - each.usual.centre) <= near for each in (worst, self.latest))
+
+    def _may_recur(self, time_s: float, p: Parameters) -> bool:
+        """Whether the fault may be a wrong timetable, whose worst hour has yet to come again.
+
+        Heating that runs by day in a closed building has not been put right when it stops at night.
+        A fault that has shown round the clock follows no timetable.
+        """
+        worst_s, latest_s = self.worst.end_s, self.latest.end_s
+        if not (
+            self.worst.is_mistimed and latest_s - max(self.since_s, self.lapsed_s) < p.recurs_s
+        ):
+            return False
+        return time_s < worst_s + ((latest_s - worst_s) // p.recurs_s + 1) * p.recurs_s
 
     def _calm_periods(self, feature: Feature, p: Parameters) -> float:
         if feature.span_h < 1:

@@ -41,8 +41,6 @@ from agent.model.clocks import DAY_S, HOUR_S, MINUTE_S
 
 _MAX_PENDING = 96
 """The most quarters of an hour that wait to be checked. Older ones are only learned."""
-_SHORT_SPAN_H = 3
-"""A fault is not over while a chart of at most this span is on its way to a signal."""
 _SUSPECT_REPEATS = 3
 _WORSE_TIMES = 2
 """A fault has become far worse if one reading adds this many times its size so far, and at least
@@ -480,6 +478,10 @@ class FieldBaseline:
             self.seasonal = Seasonal(
                 state.hours, self._site.day(day, self.name), resolution, self._p
             )
+            for worst in (chart.worst for chart in state.charts.values()):
+                # A wrong timetable is not waited for on a day whose own timetable would hide it.
+                hour = self._site.hour(worst.end_s - 1) % 24
+                worst.is_mistimed &= self.seasonal.would_show(worst, hour)
         return self.seasonal
 
     def _check_quarter(
@@ -502,12 +504,14 @@ class FieldBaseline:
                 # What all the peers do for less than an hour is no fault of one of them.
                 each.is_to_blame = False
             self._weigh(each, learn)
+        # While a shorter span shows the fault, a longer one has only masked hours to judge by.
+        shown_s = max(state.fault.abnormal_s, state.fault.shift_end.time_s) if state.fault else 0.0
         for key, chart in list(state.charts.items()):
             is_open_question = chart.latest.basis == "related" and not chart.signals
             if is_open_question and any(each.is_masked(hour) for each in seasonal.predictors):
                 # The field that this one disagrees with has been found to be at fault.
                 del state.charts[key]
-            elif quarter.start_s - chart.judged_s > p.unjudged_s:
+            elif quarter.start_s - max(chart.judged_s, shown_s) > p.unjudged_s:
                 del state.charts[key]
                 if state.fault and key == state.fault.first_chart:
                     state.fault.is_unjudged = True
@@ -601,7 +605,7 @@ class FieldBaseline:
     def _end_fault_if_over(self) -> None:
         state = self.state
         if state.fault and not any(
-            chart.signals or (chart.latest.basis != "related" and chart.span_h <= _SHORT_SPAN_H)
+            chart.signals or chart.may_yet_signal(state.hours.closed_s)
             for chart in state.charts.values()
         ):
             self._end_fault(state.fault)

@@ -202,6 +202,9 @@ class Parameters(Struct, frozen=True):
     showing_share: float = 0.33
     """A value shows that a fault is over only within this share of the field's range from what was
     usual while the fault showed. A machine that has merely stopped lies further off."""
+    recurs_s: float = DAY_S
+    """A value that would be usual at another hour may come from a wrong timetable, which shows
+    again after this long."""
     calm_share: float = 0.25
     """A fault must be over for this share of the time that it lasted, up to `calm_s`."""
     calm_s: float = 4 * HOUR_S

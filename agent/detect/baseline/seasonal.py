@@ -29,6 +29,7 @@ _FIRST_WEEKDAY = 3
 """The weekday of day 0, 1 January 1970."""
 _LEAST_WIDTH = 1e-37
 """Single precision holds no smaller width. A slot with none is not compared."""
+_QUARTILE = 0.25
 _REGRESSION_DAYS = 2
 """A regression's residuals count as this many fewer days, for what it has fitted to them."""
 
@@ -68,6 +69,8 @@ class Seasonal:
         self._kind = {CLOSED: "a closed day", HOLIDAY: "a holiday"}.get(day.kinds[-1], "")
         self.scale = 0.0
         """The size of the range of the field's hourly means."""
+        self._ends = nan, nan
+        """The lowest and the highest mean that is usual at any hour of the day."""
         self._hours, self._p, self._slots = hours, p, slots_of(p.seasonal)
         self._plain: Floats | None = None
         self._context: _Regression | None = None
@@ -90,6 +93,14 @@ class Seasonal:
             return None
         low, high = self._both_ends(hour, None, start_s)
         return (low, high) if low <= high else None
+
+    def would_show(self, finding: Finding, hour: int) -> bool:
+        """Whether the finding's value would be abnormal in this hour of today."""
+        return self._plain is not None and any(
+            self._range(self._plain, slot, nan).excess(finding.value, finding.side) > each.allowance
+            for each, slot in self._slots.by_hour[hour]
+            if each.name == finding.feature and finding.side in each.sides
+        )
 
     def residuals(self, hour: int) -> Floats:
         """Each hour's mean less its own median, from yesterday up to this hour of today."""
@@ -187,6 +198,7 @@ class Seasonal:
             )
             found = Comparison(feature, finding, is_tight=bool(by) and usual.width < tight_width)
             finding.day = self._kind
+            finding.is_mistimed = not found.is_tight and self._is_usual_at_another_hour(found)
             if by:
                 finding.predictor, finding.peers = by.predictor.name, by.predictor.peers
             if feature.span_h < 1:
@@ -213,6 +225,14 @@ class Seasonal:
                     by_itself.is_to_blame = beside.finding.excess > feature.allowance
                 yield beside
             yield by_itself
+
+    def _is_usual_at_another_hour(self, comparison: Comparison) -> bool:
+        """Whether the field has a timetable, by which it goes about as far as this at times."""
+        feature, finding = comparison.feature, comparison.finding
+        end, usual = self._ends[int(finding.side > 0)], finding.usual
+        is_near = finding.side * (finding.value - end) <= usual.width
+        is_of_hours = feature.span_h < 24 and feature.is_of_level
+        return is_of_hours and is_near and usual.excess(end, finding.side) > feature.allowance
 
     def _both_ends(self, hour: int, by: _Regression | None, start_s: int) -> tuple[float, float]:
         """The range of a quarter's readings, from the slots of the lowest and the highest."""
@@ -260,6 +280,8 @@ class Seasonal:
             return
 
         low, _, high = reference.quantiles(learned[[MEAN, MOVEMENT]], p.tail)
+        lows, _, highs = reference.quantiles(means.T, _QUARTILE)
+        self._ends = float(np.fmin.reduce(lows)), float(np.fmax.reduce(highs))
         self.scale = 1.0 if resolution is None else float(high[0] - low[0])
         is_movement = slots.columns == MOVEMENT
         scales = np.where(is_movement, np.fmax(high[1], resolution is None), self.scale)

@@ -73,8 +73,8 @@ def test_a_change_of_shifts_is_quiet_after_one_call_and_worse_is_found():
     power += noise(2, len(hour), seed=1)
     morning = 15 * 48 + 10
     run = watch(power.T[:morning], 1800, ["m0.power", "m1.power"], readings=100)
-    assert run.story == ["anomaly open"] * 2 + ["anomaly recovered"] * 2
-    assert run.call_past_normal(*run.ids) == set(run.ids)
+    assert run.story == ["anomaly open"] * 2
+    run.call_normal("m0").call_normal("m1")
     run.feed(power.T[morning:], 1800, ["m0.power", "m1.power"])
     assert run.openings[2:] == [("m1", 16)]
 

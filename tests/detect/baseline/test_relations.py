@@ -37,3 +37,14 @@ def test_a_fault_has_not_recovered_while_nothing_can_show_it():
     run = watch(rows * (1 + [0.003, 0.02] * noise(len(hour), 2)), 1200, ["rpm", "mm"])
     first = [e for e in run.events if e.incident == run.events[0].incident]
     assert run.blamed[0][0] == "mm" and "recovered" not in [e.resolution for e in first]
+
+
+def test_an_outage_at_noon_is_over_once_the_evenings_power_follows_the_sun():
+    hour = hours(20, 900)
+    cloud = np.random.default_rng(0).uniform(0.4, 1, len(hour))
+    sun = np.sin((hour % 24 - 6) * np.pi / 13).clip(0) * cloud
+    power = 1000 * sun * (1 + 0.01 * noise(len(hour))) * (abs(hour - 18 * 24 - 13) > 1)
+    power[18 * 96 + 57 : 19 * 96] *= 0.4
+    sun[18 * 96 + 57 : 19 * 96] *= 0.4
+    run = watch({"sky.sun": sun, "unit.power": power}, 900, devices={"sky": {"context": ["sun"]}})
+    assert run.story == ["anomaly open", "anomaly recovered"] and run.day(run.events[1].time) < 19

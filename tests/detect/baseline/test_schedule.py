@@ -38,6 +38,17 @@ def test_a_leak_that_hides_in_the_days_use_does_not_recover_each_morning():
     assert run.story == ONE_INCIDENT and run.day(run.events[1].time) > 18.5
 
 
+@pytest.mark.parametrize(("first", "last", "days"), [(7, 17, [19, 20]), (19, 23, [15, 16])])
+def test_a_wrong_timetable_has_not_recovered_between_its_hours(first, last, days):
+    hour = hours(23, 900)
+    is_wrong = np.isin(hour // 24, days) & (hour % 24 >= first) & (hour % 24 < last)
+    run = watch((3 + 28 * (working(hour) | is_wrong)) * (1 + 0.03 * noise(len(hour))), 900)
+    assert run.story == ONE_INCIDENT
+    end = run.events[1]
+    assert run.day(end.until) == pytest.approx(days[-1] + last / 24, abs=0.1)
+    assert run.day(end.time) < days[-1] + 2.5
+
+
 def test_a_timetable_follows_the_clocks_when_they_change():
     """Lord Howe's go back by half an hour, on 5 April; Berlin's go forward on 29 March."""
     for name in ("Europe/Berlin", "Australia/Lord_Howe"):

@@ -47,3 +47,12 @@ def test_a_night_flow_that_creeps_up_is_found_while_the_days_use_hides_it():
     run = watch((use + 10 + 25 * days_past(28, hour)) * (1 + 0.02 * noise(len(hour))), 1200)
     late = [e for e in run.events if run.day(e.time) > 27]
     assert [e.state for e in late] == ["open"] and 28 <= run.day(late[0].since) < 32
+
+
+def test_a_bearing_that_wore_for_weeks_recovers_when_it_is_replaced():
+    hour = hours(47, 1200)
+    speed = working(hour) * np.random.default_rng(0).choice([900, 1200, 1450], 47 * 8).repeat(9)
+    vibration = speed / 560 * np.where(hour < 44 * 24, 1 + (days_past(21, hour) / 12) ** 2, 1)
+    rows = np.c_[speed, vibration] * (1 + [0.005, 0.03] * noise(len(hour), 2))
+    run = watch(rows, 1200, ["rpm", "mm"])
+    assert run.story == ["anomaly open", "anomaly recovered"] and run.day(run.events[1].time) > 44
