@@ -74,6 +74,11 @@ class Comparison(Struct, gc=False):
     """The feature's value with the hours that a shorter span has found abnormal, if it has any."""
 
     @property
+    def is_shortfall(self) -> bool:
+        """Whether this is of less than a tight predictor calls for, which shows at any load."""
+        return self.is_tight and self.finding.side < 0
+
+    @property
     def chart_key(self) -> str:
         finding = self.finding
         return _chart_key(finding.feature, finding.side, finding.basis)
@@ -154,13 +159,12 @@ class Chart(Struct, gc=False):
         """Whether the fault would have shown in this period, had it still been there.
 
         It would not if its worst value is usual now, as a machine that was left on is by day. Nor
-        would it if the field is far from what was usual then, as a pump that has stopped is, though
-        a shortfall against a tight predictor shows at any load.
+        would it if the field is far from what was usual then, as a pump that has stopped is.
         """
         finding, usual, worst = comparison.finding, comparison.finding.usual, self.worst
         if usual.excess(worst.value, finding.side) <= allowance:
             return False
-        if comparison.is_tight and finding.side < 0:
+        if comparison.is_shortfall:
             return True
         value = finding.value if comparison.reached != comparison.reached else comparison.reached
         near = max(usual.width, p.showing_share * usual.scale)

@@ -96,8 +96,9 @@ class Seasonal:
 
     def would_show(self, finding: Finding, hour: int) -> bool:
         """Whether the finding's value would be abnormal in this hour of today."""
-        return self._plain is not None and any(
-            self._range(self._plain, slot, nan).excess(finding.value, finding.side) > each.allowance
+        table = self._context.table if self._context else self._plain
+        return table is not None and any(
+            self._range(table, slot, nan).excess(finding.value, finding.side) > each.allowance
             for each, slot in self._slots.by_hour[hour]
             if each.name == finding.feature and finding.side in each.sides
         )
@@ -198,7 +199,7 @@ class Seasonal:
             )
             found = Comparison(feature, finding, is_tight=bool(by) and usual.width < tight_width)
             finding.day = self._kind
-            finding.is_mistimed = not found.is_tight and self._is_usual_at_another_hour(found)
+            finding.is_mistimed = not found.is_shortfall and self._is_usual_at_another_hour(found)
             if by:
                 finding.predictor, finding.peers = by.predictor.name, by.predictor.peers
             if feature.span_h < 1:
