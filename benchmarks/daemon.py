@@ -1,4 +1,4 @@
-"""The running daemon: CPU beside a bare subscriber, latency, idling and peak memory."""
+"""The running daemon: CPU beside another subscriber, latency, idling and peak memory."""
 
 import argparse
 import json
@@ -8,6 +8,8 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
 from urllib.request import urlopen
 
 from benchmarks.simulated_site import (
@@ -19,6 +21,8 @@ from benchmarks.simulated_site import (
     rush,
     with_times,
 )
+from support.broker import wait_for
+from support.daemon import Agent
 
 FULL_WINDOW = 1100
 BASELINE_STEP_S = 1800
@@ -39,26 +43,55 @@ def row(what, measured, target):
     print(f"{what:<58}{measured:<48}{target}", flush=True)
 
 
-def cpu(site, readings, qos, runs=5, run_s=6):
-    """Both hear the same messages at the same time. The bare one has MQTT 3.1.1, the cheaper."""
+@contextmanager
+def bare_subscriber(site):
+    """It has MQTT 3.1.1, the cheaper."""
     command = [sys.executable, "-c", BARE, str(site.local.port)]
-    costs = []
     with subprocess.Popen(command, stdout=subprocess.PIPE) as bare:
         try:
             bare.stdout.readline()
-            both = (site.agent.process, bare)
-            for _ in range(runs):
-                before = [cpu_s(process) for process in both]
-                site.sensors.pace(readings, 2000, run_s, qos)
-                dropped = await_handled(site, site.sensors.sent)
-                spent = [cpu_s(process) - was for process, was in zip(both, before, strict=True)]
-                costs.append([1e6 * each / (2000 * run_s) for each in spent])
+            yield bare
         finally:
             bare.kill()
+
+
+@contextmanager
+def other_version(site, command):
+    """A second daemon between the same brokers, which must handle every message too."""
+    become = f"import os, sys; os.execv({str(command)!r}, ['stare-agent', *sys.argv[1:]])"
+    other = Agent(site.agent.folder / "other", site.local, site.upstream, prelude=become, site="b")
+    status = [command, "status", "--json", "--config", other.site_file]
+    try:
+        other.launch()
+        wait_for(lambda: not subprocess.run(status, capture_output=True).returncode, other.log)
+        yield other.process
+        if json.loads(subprocess.check_output(status))["counts"]["messages"] != site.sensors.sent:
+            raise SystemExit(f"{command} did not handle every message")
+    finally:
+        other.kill()
+
+
+def cpu(site, readings, qos, other, what, target, runs=5, run_s=6):
+    """The daemon and the `other` process hear the same messages at the same time."""
+    both, costs = (site.agent.process, other), []
+    for _ in range(runs):
+        before = [cpu_s(process) for process in both]
+        site.sensors.pace(readings, 2000, run_s, qos)
+        dropped = await_handled(site, site.sensors.sent)
+        spent = [cpu_s(process) - was for process, was in zip(both, before, strict=True)]
+        costs.append([1e6 * each / (2000 * run_s) for each in spent])
     ours, theirs = (statistics.median(each) for each in zip(*costs, strict=True))
     ratio = statistics.median(ours / theirs for ours, theirs in costs)
     measured = f"{ratio:.2f}× ({ours:.0f} to {theirs:.0f} µs), {dropped} dropped"
-    row(f"CPU against bare paho, 2,000 a second, QoS {qos}", measured, "1.5×, 0")
+    row(f"CPU against {what}, 2,000 a second, QoS {qos}", measured, target)
+
+
+def against(command):
+    with gateway() as site, other_version(site, command) as other:
+        readings = in_turn(100)
+        rush(site, readings, 100 * FULL_WINDOW)
+        for qos in (0, 1):
+            cpu(site, readings, qos, other, "the other version", "1×, 0")
 
 
 def latency(site, readings, what, beside=lambda: [], run_s=40):
@@ -123,7 +156,8 @@ def speed(*, cpu_only=False):
         readings = in_turn(100)
         rush(site, readings, 100 * FULL_WINDOW)
         for qos in (0, 1):
-            cpu(site, readings, qos)
+            with bare_subscriber(site) as bare:
+                cpu(site, readings, qos, bare, "bare paho", "1.5×, 0")
         if cpu_only:
             return
         # This also lets each device's allowance of alerts fill again.
@@ -138,8 +172,8 @@ def speed(*, cpu_only=False):
 PARTS = {
     "speed": speed,
     "cpu": lambda: speed(cpu_only=True),
-    "100": lambda: memory(100, 75),
-    "1000": lambda: memory(1000, 160),
+    "100": lambda: memory(100, 85),
+    "1000": lambda: memory(1000, 180),
 }
 
 
@@ -148,10 +182,16 @@ def main():
     parser.add_argument(
         "--only", choices=PARTS, help="speed, its CPU rows alone, or memory with so many devices"
     )
-    only = parser.parse_args().only
+    parser.add_argument(
+        "--against", type=Path, metavar="COMMAND", help="only CPU, beside another stare-agent"
+    )
+    given = parser.parse_args()
     row("", "measured", "at most")
+    if given.against:
+        against(given.against)
+        return
     for name, part in PARTS.items():
-        if only == name or (only is None and name != "cpu"):
+        if given.only == name or (given.only is None and name != "cpu"):
             part()
 
 

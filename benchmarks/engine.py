@@ -12,7 +12,10 @@ from statistics import median
 import numpy as np
 from river.anomaly import HalfSpaceTrees
 
+from agent.config.detection import Detect
 from agent.config.site import Site, build
+from agent.detect import Mahalanobis
+from agent.engine.alerts import new_stare
 from agent.engine.engine import Engine
 from agent.model.clocks import GatewayTime
 from agent.model.readings import Message, Reading
@@ -78,6 +81,17 @@ def from_values_us(rows: np.ndarray) -> float:
     return cost_us(step, [(Reading("d", values), stamp(n)) for n, values in enumerate(named(rows))])
 
 
+def alert_models_us(rows: np.ndarray) -> float:
+    """Mahalanobis and STARE with the daemon's settings, a reading at a time."""
+    mahalanobis, stare = Mahalanobis(), new_stare(Detect())
+
+    def step(item: tuple[int, list[float]]) -> None:
+        mahalanobis.observe(item[1])
+        stare.add(item[1], EPOCH_S + item[0])
+
+    return cost_us(step, list(enumerate(rows.tolist())))
+
+
 def from_json_us(rows: np.ndarray) -> float:
     return cost_us(partial(handle, new_engine()), messages(rows))
 
@@ -86,6 +100,7 @@ def beside_river(data: Path, runs: int) -> None:
     rows = np.loadtxt(data / "stare" / "DLR.csv", delimiter=",")[:, :-1]
     ways = {
         "River HalfSpaceTrees": river_us,
+        "Mahalanobis and STARE": alert_models_us,
         "engine, from values": from_values_us,
         "engine, from JSON bytes": from_json_us,
     }
@@ -113,6 +128,20 @@ class Load:
         return cost_us(partial(handle, self._engine), batch)
 
 
+def peers_us(members: int) -> float:
+    """Devices of one field in one group, every 15 minutes, after two weeks."""
+    keys = {"sources": [{"topic": "s/{device}"}], "devices": {"*": {"peers": "all"}}}
+    engine = Engine(build({"site": "bench"} | keys, Site), run_id="bench", now=stamp(0))
+    power = np.random.default_rng(1).normal(100, 5, (18 * 96, members)).tolist()
+    steps = [
+        Message(f"s/d{device}", b'{"power": %.1f}' % value, False, stamp(900 * quarter))
+        for quarter, values in enumerate(power)
+        for device, value in enumerate(values)
+    ]
+    cost_us(partial(handle, engine), steps[: 14 * 96 * members])
+    return cost_us(partial(handle, engine), steps[14 * 96 * members :])
+
+
 def ten_times(runs: int) -> None:
     shapes = [(40, 1000, 4), (400, 1000, 4), (40, 10_000, 4), (40, 1000, 40)]
     loads = [Load(*shape) for shape in shapes]
@@ -123,6 +152,8 @@ def ten_times(runs: int) -> None:
     for (devices, window, fields), cost in zip(shapes, costs.T, strict=True):
         ratio = median(cost / costs[:, 0])
         print(f"{devices:9}{window:8}{fields:8}{median(cost):14.1f}{ratio:18.2f}×")
+    few, many = peers_us(5), peers_us(50)
+    print(f"5 and 50 peers: {few:.1f} and {many:.1f} µs a reading, {many / few:.2f}×")
 
 
 def main() -> None:

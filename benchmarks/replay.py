@@ -1,16 +1,20 @@
 """`replay`: its speed against another version's, and its memory against a recording's length."""
 
 import argparse
+import json
 import math
 import os
 import random
 import resource
 import subprocess
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 from statistics import median
 
+from benchmarks import whole_sites, winter_site
+from benchmarks.replayed import plain
 from support.command import COMMAND
 
 _START_S = 1_700_000_000
@@ -50,6 +54,18 @@ def compare(folder: Path, other: Path, rows: int, repeats: int) -> None:
         print(f"{title:24}{ours:8.0f}{theirs:8.0f}{ratio:7.2f}×", flush=True)
 
 
+def compare_site(folder: Path, other: Path) -> None:
+    """The site file has only the keys that every version knows."""
+    winter_site.make(folder / "site", seed=1)
+    replay = whole_sites.replay_of(folder / "site")
+    (config := folder / "site.yaml").write_text(json.dumps(plain(replay.site)))
+    arguments = "replay", replay.write(folder), "--config", config, "--jsonl"
+    with ThreadPoolExecutor() as pool:
+        usages = pool.map(lambda command: usage_of(command, *arguments), (COMMAND, other))
+    ours, theirs = (each.ru_utime + each.ru_stime for each in usages)
+    print(f"{'the site, in CPU s':24}{ours:8.0f}{theirs:8.0f}{theirs / ours:7.2f}×", flush=True)
+
+
 def write_table(path: Path, rows: int) -> None:
     """The hard case: newest first, with decimal commas and day-first dates."""
     noise = random.Random(1)
@@ -86,6 +102,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         if arguments.against:
             compare(Path(folder), arguments.against, arguments.minutes, arguments.repeats)
+            compare_site(Path(folder), arguments.against)
         if arguments.rows:
             print("With --trace and --report:\n      rows  peak MB   CPU s  µs a row  report kB")
         for rows in arguments.rows:

@@ -51,7 +51,7 @@ def main():
         raise SystemExit("the kernel counted no writes; set TMPDIR to a folder on a real disk")
     print(f"simulated          {options.hours:g} hours, {counts['readings']:,} readings")
     print(f"delivered          {delivered:,} messages")
-    print(f"written a day      {written / 1e6 * 24 / options.hours:.0f} MB (target: at most 40)")
+    print(f"written a day      {written / 1e6 * 24 / options.hours:.0f} MB (target: at most 30)")
 
 
 if __name__ == "__main__":
