@@ -1,3 +1,3 @@
 """Finds faults in MQTT sensor streams on a small gateway, and reports them upstream."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"
