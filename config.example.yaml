@@ -46,7 +46,7 @@ local:
 
 # Settings for some devices, by name or glob. Limits work from the first reading.
 #devices:
-#  "freezer*":
+#  "freezer*":                       # only devices that have these fields
 #    units: {temperature: °C}
 #    limits:
 #      temperature: {max: -12, for: 10m}   # critical, unless you add `severity: warning`

@@ -73,6 +73,8 @@ class DeviceCommands:
         labels = self._engine.labels()
         if typed not in labels:
             labels = dict.fromkeys(self._recorder.devices()) | labels
+        if not candidates(typed, labels) and (devices := of_asset(typed, self._engine.assets())):
+            raise AgentError(f"{typed!r} is an asset. Name one of its devices: {listed(devices)}.")
         return find_device(typed, labels)
 
     def acknowledge(self, request: Acknowledge, origin: str | None) -> CommandOutcome:

@@ -133,7 +133,8 @@ def _try_writing(site: Site, connection: Connection) -> Iterator[tuple[bool | No
             why = "MQTT 3.1.1 hides an ACL denial, so look for it at the broker"
             yield None, f"published on {topic}, but could not read it back; {why}"
     why = "Home Assistant and `fleet` would take a test there for the agent's status"
-    yield None, f"did not try {status_topic(site)}, as {why}; allow it like the others"
+    fix = "if the broker has an ACL, allow it like the others"
+    yield None, f"did not try {status_topic(site)}, as {why}; {fix}"
 
 
 def _comes_back(login: Login, packet: Packet) -> bool:

@@ -18,7 +18,7 @@ def gateway_overview(status: Status, zone: tzinfo) -> Overview:
         for each in devices
         if each.device in quiet
     }
-    unheard |= {
+    incomplete = {
         each.device: f"{wording.name(each)}: no good value of {', '.join(each.stale)}"
         for each in devices
         if each.stale and each.device not in quiet
@@ -28,7 +28,7 @@ def gateway_overview(status: Status, zone: tzinfo) -> Overview:
         f"The gateway hears {len(devices) - len(quiet.intersection(d.device for d in devices)):,} "
         f"of {count(len(devices), 'device')}, and has run for {duration(status.uptime_s)}."
     )
-    sections = {"muted": muted, "not heard": unheard}
+    sections = {"muted": muted, "not heard": unheard, "not fully checked": incomplete}
     return Overview(
         totals,
         {key: [((name,), line) for name, line in each.items()] for key, each in sections.items()},

@@ -20,7 +20,7 @@ from agent.model.text import count, duration, moment, natural, printable
 from agent.model.views import EngineView, Row
 from agent.replay.types import Account, Tally
 from agent.status import freshness
-from agent.status.wording import KINDS, ended, fault, quantity
+from agent.status.wording import KINDS, ended, quantity
 
 _SHOWN_INCIDENTS = 20
 _INDENT = 12
@@ -108,11 +108,11 @@ class Printout:
         by_kind = ", ".join(
             f"{kinds[kind]:,} {word}" for kind, word in KINDS.items() if kinds[kind]
         )
-        lines = [f"{count(kinds.total(), 'incident')} would have woken you in {span} ({by_kind}):"]
+        lines = [f"{count(kinds.total(), 'incident')} would have opened in {span} ({by_kind}):"]
         latest = {each.incident: each for each in view.incidents} | self._resolved
         for opened in self._opened.values():
             last = latest.get(opened.incident, opened)
-            what = fault(opened.kind, opened.severity, opened.condition or None)
+            what = f"{opened.condition or KINDS[opened.kind]} ({opened.severity})"
             lines.append(f"  {moment(opened.since, zone)}  {what}, {_outcome(last)}")
             lines += _wrapped(" " * 6, opened.summary, width)
             lines += _wrapped(" " * 6, _end_and_peak(last, zone), width)

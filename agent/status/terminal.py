@@ -128,11 +128,11 @@ def _devices(status: Status) -> list[_Row]:
         "STATE": [_state(each, now) for each in devices],
         "READINGS": [text(f"{each.readings:>8,}") for each in devices],
         "HEARD": [_heard(each, now) for each in devices],
+        "LAST READING": [_values(each, now) for each in devices],
         "LEARNED": [
             text("; ".join(each.learning.split("; ")[:_CLAUSES_SHOWN])) for each in devices
         ],
         "COMPARED WITH": [text(each.compared_with) for each in devices],
-        "LAST READING": [_values(each, now) for each in devices],
     }
     shown = [[text(title, "bold"), *cells] for title, cells in columns.items() if any(cells)]
     return [list(row) for row in zip(*shown, strict=True)]

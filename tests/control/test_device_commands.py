@@ -77,6 +77,7 @@ def test_a_mute_of_an_asset_or_a_glob_says_which_alarms_stay_on(tmp_path):
         assert gateway.states()["freezer-drain"] == "muted"
         assert "2 devices are not muted" in gateway.output("mute", "cold-room", "--for", "0")
         assert "Did you mean 'cold-room'?" in refusal(gateway, "mute", "coldroom", "--for", "1h")
+        assert "is an asset. Name one of its devices" in refusal(gateway, "history", "cold-room")
 
 
 def test_a_name_that_looks_like_a_glob_and_a_label_each_mean_one_device(empty):

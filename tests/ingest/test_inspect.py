@@ -123,7 +123,7 @@ def test_a_replay_calls_a_leak_by_its_name(tmp_path):
     config = site_file(tmp_path, {"preset": "zigbee2mqtt"})
     capture = capture_line("zigbee2mqtt/sink", {"water_leak": True})
     text = run("replay", "--config", config, "-", input=capture).stdout
-    assert "UTC  water leak, still open" in text
+    assert "UTC  water leak (critical), still open" in text
 
 
 def test_a_damaged_capture_still_gives_a_line_for_each_message(tmp_path):

@@ -96,7 +96,7 @@ def test_the_summary_says_what_was_read_and_what_would_have_woken_the_user(job):
     assert "700 readings from 1 device" in summary
     assert "Fields temperature, amps Not used label (ignored) Skipped 1 row" in summary
     opened = [event for event in job.events if event.get("state") == "open"]
-    assert f"{len(opened)} incidents would have woken you" in summary
+    assert f"{len(opened)} incidents would have opened" in summary
     assert all(event["summary"] in summary for event in opened)
 
 

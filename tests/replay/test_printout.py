@@ -107,7 +107,9 @@ def test_schedules_and_times_follow_the_sites_zone(said, options, keys, zone):
     device = {"label": "Freezer", "units": {"temperature": "°C"}, "limits": limit}
     text = said(table(90), *options, **keys, devices={"plant": device})
     assert f"1 Jul 2024, 00:00 {zone} to 1 Jul 2024, 01:29 {zone}" in text
-    assert f"1 Jul 2024, 01:00 {zone} limit broken, still open at the end Freezer" in text
+    assert (
+        f"1 Jul 2024, 01:00 {zone} limit broken (critical), still open at the end Freezer" in text
+    )
     assert "°C" in text
 
 
@@ -116,7 +118,7 @@ def test_an_incident_has_its_true_end_and_its_peak_even_if_it_stays_open(said):
     rows = [f"2024-07-01 00:{n:02},{level}" for n, level in enumerate(levels)]
     limits = {"level": {"max": -12, "for": "2m"}}
     text = said("\n".join(["time,level", *rows]), devices={"log": {"limits": limits}})
-    assert "00:10 UTC limit broken, recovered after 3 min" in text
+    assert "00:10 UTC limit broken (critical), recovered after 3 min" in text
     assert "until 1 Jul 2024, 00:13 UTC; peak 5" in text
     assert "4 min so far; peak 7" in text
 

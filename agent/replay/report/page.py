@@ -184,7 +184,7 @@ class Report:
 
     def _verdict(self, doubts: Sequence[str]) -> tuple[wording.Tone, str]:
         if incidents := self._incidents_by_day.total():
-            return "bad", f"{count(incidents, 'incident')} would have woken you"
+            return "bad", f"{count(incidents, 'incident')} would have opened"
         unjudged = sum(not device.judged for device in self._devices.values())
         if unjudged == len(self._devices):
             return "warning", "No incidents, but no device was judged"

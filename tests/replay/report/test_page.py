@@ -57,7 +57,7 @@ def test_the_command_writes_one_page_that_needs_nothing_else(page, replayed):
     assert page.requests == [replayed[0]]
     assert page.locator("script, img").count() == 0
     assert "Replay of <b>.csv" in page.inner_text("header")
-    assert page.inner_text("h1") == "1 incident would have woken you"
+    assert page.inner_text("h1") == "1 incident would have opened"
     assert f"{GERMAN}: temperature" in page.inner_text("#incidents")
     assert page.locator("#devices tbody th").all_inner_texts() == [GERMAN, SCRIPT]
     assert "never judged" in page.inner_text("#device-2 h2")
@@ -199,7 +199,7 @@ def test_what_does_not_fit_is_counted(monkeypatch):
         report.add_event(event)
 
     html = report.html()
-    assert "10 incidents would have woken you" in html
+    assert "10 incidents would have opened" in html
     assert "lists all 10" in html
     assert "14 readings were judged" in html
 
