@@ -31,7 +31,7 @@ DELIVERED_WAIT_S = 60.0
 """Delivered alerts leave the disk with the next commit, or after this long."""
 SAVE_CHUNK_BYTES = 1 << 20
 """Models are saved in chunks of about this size, one chunk a turn."""
-SAVE_BYTES_A_DAY = 7e6
+SAVE_BYTES_A_DAY = 6e6
 """The daily budget for saving all models, which sets the time from one such save to the next.
 The SD card is written twice this much: once in the write-ahead log, and once in the file."""
 SHORTEST_SAVE_S = 600.0

@@ -82,7 +82,7 @@ def test_models_are_saved_after_calibration_at_intervals_and_at_shutdown(agent, 
     assert readings_after(daemon.kill) == 120
 
 
-@pytest.mark.parametrize(("stored_bytes", "wait_s"), [(0, 600), (700_000, 8640), (7 << 20, 21_600)])
+@pytest.mark.parametrize(("stored_bytes", "wait_s"), [(0, 600), (600_000, 8640), (7 << 20, 21_600)])
 def test_the_first_save_after_a_start_keeps_to_the_daily_budget(tmp_path, stored_bytes, wait_s):
     with closing(open_store(tmp_path)) as store:
         store.put("records", "models:a", bytes(stored_bytes))
