@@ -11,7 +11,7 @@ PROCESS_BYTES = 85_000_000
 _DEVICE_BYTES = 50_000
 _READING_BYTES = 16
 """Each reading in STARE's window takes this for its time and its place in the grid."""
-_FIELD_BYTES = 36_000
+_FIELD_BYTES = 38_000
 """Each field takes this for its baseline, its recent readings and its Field."""
 _PAIR_BYTES = 48
 """Each pair of fields takes this in the covariance and the matrices that are made from it."""
