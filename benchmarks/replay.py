@@ -22,10 +22,11 @@ _DEVICES = 4
 
 
 def usage_of(*command: object) -> resource.struct_rusage:
-    with subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL) as process:
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(list(map(str, command)), **quiet) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
-        raise SystemExit(f"{command[0]} failed")
+        raise SystemExit(f"this failed: {' '.join(map(str, command))}")
     return usage
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from agent.detect.baseline.cusum import Chart, Finding
+from agent.detect.baseline.parameters import FEATURES
 from agent.model.arrays import Floats
 from agent.model.clocks import HOUR_S
 
@@ -37,10 +38,12 @@ class ShiftEnd(Struct):
         finding = chart.latest
         if finding.side * self.shift <= 0:
             self.shift, self.against = finding.side * finding.size, 0.0
-        if finding.end_s == end_s and chart.span_h <= 1:
-            self.against = 0.0
-        # A shift that has shrunk has still lasted into the span of the latest abnormal value.
-        self.time_s = max(self.time_s, finding.end_s - chart.span_h * HOUR_S)
+        # A shift that has shrunk has still lasted into the span of the latest abnormal value. One
+        # that is abnormal only by the narrower allowance of a signal may be chance.
+        if finding.excess > FEATURES[finding.feature].allowance:
+            self.time_s = max(self.time_s, finding.end_s - chart.span_h * HOUR_S)
+            if finding.end_s == end_s and chart.span_h <= 1:
+                self.against = 0.0
         if residual == residual and self.shift:
             gain = 2 * residual / self.shift - 1
             self.against = min(max(self.against - gain, 0.0), _MOST_AGAINST)

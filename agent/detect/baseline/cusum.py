@@ -117,6 +117,14 @@ class Chart(Struct, gc=False):
         """Whether it follows the field's level over periods of time."""
         return bool(self.span_h) and FEATURES[self.latest.feature].is_of_level
 
+    @property
+    def is_unbroken(self) -> bool:
+        """Whether it signals of a fault that has not been absent since it last showed.
+
+        One that has been absent must show as plainly as a new one, or chance would prolong it.
+        """
+        return self.signals and self.lapsed_s < self.latest.end_s
+
     def may_yet_signal(self, time_s: float) -> bool:
         """Whether this is evidence against the field itself, which may yet lead to a signal.
 

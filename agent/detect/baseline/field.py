@@ -542,7 +542,7 @@ class FieldBaseline:
         if isnan(excess):
             return
         signalled = chart is not None and chart.signals
-        allowance = self._allowance(comparison, signalled, since_s)
+        allowance = self._allowance(comparison, chart is not None and chart.is_unbroken, since_s)
         if excess > allowance:
             # A broken relation adds up while it is unclear which of its two fields is to blame.
             if not (comparison.is_to_blame or (finding.basis == "related" and not signalled)):
@@ -565,9 +565,9 @@ class FieldBaseline:
         if self.state.fault:
             extend(self.state.fault.extent, comparison)
 
-    def _allowance(self, comparison: Comparison, signalled: bool, since_s: float) -> float:
+    def _allowance(self, comparison: Comparison, is_unbroken: bool, since_s: float) -> float:
         state, finding, allowance = self.state, comparison.finding, comparison.feature.allowance
-        if signalled:
+        if is_unbroken:
             return self._p.holding_share * allowance
         if finding.excess <= allowance:
             return allowance

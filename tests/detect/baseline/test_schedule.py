@@ -49,6 +49,15 @@ def test_a_wrong_timetable_has_not_recovered_between_its_hours(first, last, days
     assert run.day(end.time) < days[-1] + 2.5
 
 
+def test_a_slightly_low_day_after_a_missed_start_does_not_move_its_end():
+    hour = hours(26, 900)
+    power = np.where(hour // 24 == 23, 3 + 0.1 * noise(len(hour)), heating(hour))
+    power[(hour // 24 == 24) & (power > 20)] *= 0.96
+    run = watch(power, 900)
+    assert run.story == ONE_INCIDENT
+    assert run.day(run.events[1].until) == pytest.approx(23 + 17 / 24, abs=0.1)
+
+
 def test_a_timetable_follows_the_clocks_when_they_change():
     """Lord Howe's go back by half an hour, on 5 April; Berlin's go forward on 29 March."""
     for name in ("Europe/Berlin", "Australia/Lord_Howe"):
