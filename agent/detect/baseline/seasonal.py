@@ -363,7 +363,7 @@ class Seasonal:
         hourly = table[self._slots.named("hour")]
         centres, ranges = hourly[:, _CENTRE], hourly[:, _HIGH] - hourly[:, _LOW]
         swing = np.fmax.reduce(centres, initial=nan) - np.fmin.reduce(centres, initial=nan)
-        return not swing <= reference.median(np.append(ranges, nan))
+        return not swing <= reference.median(np.concatenate((ranges, [nan])))
 
 
 def _has_seen(related: _Regression, slot: int, x: float) -> bool:

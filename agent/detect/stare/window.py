@@ -126,7 +126,7 @@ class Window:
     def times_s(self) -> list[float]:
         """What `time_s` gives for each place."""
         self._pack()
-        later_gaps_s = np.append(self._last_gaps_s(self.size), 0)[:0:-1]
+        later_gaps_s = np.concatenate((self._last_gaps_s(self.size), [0]))[:0:-1]
         since_s = later_gaps_s.cumsum(dtype=np.float64)[::-1].tolist()
         return [round(self._last_s - each, 3) for each in since_s]
 
