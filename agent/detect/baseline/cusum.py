@@ -16,6 +16,7 @@ from agent.model.clocks import HOUR_S
 MAX_FALL = 0.5
 """One value takes no more than this off a chart, however far it lies on the other side."""
 _SHORT_SPAN_H = 3
+"""A chart of at most this span is judged again within hours of its last masked one."""
 
 Basis = Literal["own", "context", "related", "peers"]
 """What a usual range rests on: the field's own past alone, that given a context field, that given

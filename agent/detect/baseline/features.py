@@ -89,6 +89,7 @@ class LikeDays:
         """
         absent = missing | np.isnan(self._values)
         filled = np.where(absent, self.usual[:, None], self._values)
+        # The absent hours of a span are the difference of two of these running counts.
         absences = np.zeros((*absent.shape[:2], absent.shape[2] + 1), int)
         np.cumsum(absent, axis=2, out=absences[:, :, 1:])
         found = np.concatenate([_measure(each, filled) for each in slots.features])

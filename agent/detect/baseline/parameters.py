@@ -83,7 +83,7 @@ FEATURES = {each.name: each for each in (LEVEL, JUMP, NOISE, QUOTED, PEERS_NOW, 
 
 
 class Parameters(Struct, frozen=True):
-    """The first two follow the site file. docs/detection.md says how the others were chosen."""
+    """The first two follow the site file. The others were chosen with `benchmarks.experiment`."""
 
     calibration: int = 400
     """The readings that a number must have had before anything is reported of it."""

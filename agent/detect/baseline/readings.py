@@ -29,6 +29,7 @@ _TAIL = 0.1
 _NOISE_TAIL = 0.25
 """The same for the noise, whose extremes are so alike that more bad blocks can be borne."""
 _TAILS = np.array([_TAIL, _TAIL, _TAIL, _NOISE_TAIL, 0])
+"""The tail for each figure of a block. The longest rest is never left out."""
 _OUTAGE_GAPS = 5
 """A change across a gap this many times the usual one, and over a minute, is no jump."""
 _FIRST_STEP_SHARE = 0.05

@@ -30,6 +30,7 @@ _FIRST_WEEKDAY = 3
 _LEAST_WIDTH = 1e-37
 """Single precision holds no smaller width. A slot with none is not compared."""
 _QUARTILE = 0.25
+"""A mean is usual at an hour if it lies between that hour's quartiles over all days."""
 _REGRESSION_DAYS = 2
 """A regression's residuals count as this many fewer days, for what it has fitted to them."""
 
