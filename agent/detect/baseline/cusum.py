@@ -186,11 +186,9 @@ class Chart(Struct, gc=False):
         A fault that has shown round the clock follows no timetable.
         """
         worst_s, latest_s = self.worst.end_s, self.latest.end_s
-        if not (
-            self.worst.is_mistimed and latest_s - max(self.since_s, self.lapsed_s) < p.recurs_s
-        ):
-            return False
-        return time_s < worst_s + ((latest_s - worst_s) // p.recurs_s + 1) * p.recurs_s
+        unbroken_s = latest_s - max(self.since_s, self.lapsed_s)
+        next_worst_s = worst_s + ((latest_s - worst_s) // p.recurs_s + 1) * p.recurs_s
+        return self.worst.is_mistimed and unbroken_s < p.recurs_s and time_s < next_worst_s
 
     def _calm_periods(self, feature: Feature, p: Parameters) -> float:
         if feature.span_h < 1:

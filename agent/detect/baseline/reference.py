@@ -68,9 +68,7 @@ def variances(series: Floats, low: Floats, high: Floats) -> tuple[Floats, Floats
     clipped = np.minimum(np.maximum(series, low[:, None]), high[:, None])
     steps = clipped[:, 1:] - clipped[:, :-1]
     successive = _sums(steps * steps) / np.maximum(2 * _counts(steps), 1)
-    counts = _counts(clipped)
-    centred = clipped - (_sums(clipped) / np.maximum(counts, 1))[:, None]
-    return successive, _sums(centred * centred) / np.maximum(counts - 1, 1)
+    return successive, (_centred(clipped) ** 2).sum(1) / np.maximum(_counts(clipped) - 1, 1)
 
 
 def independent_share(successive: Floats, plain: Floats) -> Floats:

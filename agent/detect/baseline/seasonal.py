@@ -200,7 +200,7 @@ class Seasonal:
             )
             found = Comparison(feature, finding, is_tight=bool(by) and usual.width < tight_width)
             finding.day = self._kind
-            finding.is_mistimed = not found.is_shortfall and self._is_usual_at_another_hour(found)
+            finding.is_mistimed = finding.excess > 0 and self._is_mistimed(found)
             if by:
                 finding.predictor, finding.peers = by.predictor.name, by.predictor.peers
             if feature.span_h < 1:
@@ -228,13 +228,14 @@ class Seasonal:
                 yield beside
             yield by_itself
 
-    def _is_usual_at_another_hour(self, comparison: Comparison) -> bool:
+    def _is_mistimed(self, comparison: Comparison) -> bool:
         """Whether the field has a timetable, by which it goes about as far as this at times."""
         feature, finding = comparison.feature, comparison.finding
+        if comparison.is_shortfall or not (feature.span_h < 24 and feature.is_of_level):
+            return False
         end, usual = self._ends[int(finding.side > 0)], finding.usual
         is_near = finding.side * (finding.value - end) <= usual.width
-        is_of_hours = feature.span_h < 24 and feature.is_of_level
-        return is_of_hours and is_near and usual.excess(end, finding.side) > feature.allowance
+        return is_near and usual.excess(end, finding.side) > feature.allowance
 
     def _both_ends(self, hour: int, by: _Regression | None, start_s: int) -> tuple[float, float]:
         """The range of a quarter's readings, from the slots of the lowest and the highest."""
