@@ -1,7 +1,6 @@
 """`run`: the daemon."""
 
 import argparse
-import ctypes
 import gc
 
 from agent import VERSION
@@ -11,9 +10,6 @@ from agent.daemon.signals import Signals
 from agent.model.errors import ConfigError
 from agent.site_file import load_located_site, state_dir
 from agent.system.log import log, start_log
-
-_M_ARENA_MAX = -8
-"""The parameter of glibc's `mallopt` that sets the number of heaps."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,22 +28,16 @@ def main(arguments: argparse.Namespace) -> int:
             raise ConfigError(f"{path}: state_dir: this cannot change in a reload; restart instead")
         return site
 
-    _share_one_heap()
     start_log()
     log.info("stare-agent %s for site %s, with its state in %s", VERSION, site.site, folder)
     # Imported late, so that a mistake in the site file is reported at once.
+    from agent.daemon import footprint
+
+    footprint.share_one_heap()
+    footprint.defer_unused_numpy()
     from agent.daemon.loop import Daemon
 
     # What is imported lives for ever, so the collector need not walk it again.
     gc.freeze()
     Daemon(site, folder, reload, signals).run()
     return 0
-
-
-def _share_one_heap() -> None:
-    """Make all threads allocate from one heap.
-
-    glibc gives each its own heap, which gains nothing under the GIL and costs about 2 MB.
-    """
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
-        mallopt(_M_ARENA_MAX, 1)

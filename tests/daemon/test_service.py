@@ -188,6 +188,7 @@ def test_the_daemon_loads_no_library_that_it_does_not_use(agent, sensors):
     assert {"numpy", "scipy.special"} <= loaded
     unused = {"rich", "dateutil", "jinja2", "prometheus_client", "apprise", "google.protobuf"}
     assert not loaded & {*unused, "scipy.stats", "agent.upgrade.migrate"}
+    assert not loaded & {"numpy.f2py.f2py2e", "numpy.testing._private.utils"}
 
 
 def test_requests_throughout_a_start_a_reload_and_a_stop_log_no_error(agent):

@@ -7,6 +7,7 @@ from itertools import combinations
 import msgspec
 from msgspec import inspect
 
+from agent.detect.baseline.experience import Excursion
 from agent.detect.baseline.field import Baseline
 from agent.engine.stored import StoredDevice, StoredModels, StoredOutages, StoredSource
 from agent.history.types import Action, PastIncident, PastMute
@@ -16,9 +17,9 @@ from agent.storage import state_file
 from agent.upgrade.formats import FORMATS
 
 TABLES = {1: "a232bf53d3155c98", 2: "22234b8e3b7b1db2", 3: "22234b8e3b7b1db2"}
-VALUES = {3: "61fde8e9445455bc"}
+VALUES = {3: "c850b5fe93c79407"}
 STORED = [StoredDevice, StoredModels, StoredOutages, StoredSource, Baseline, StoredNotice]
-STORED += [PastIncident, PastMute, Action, StoredAddress]
+STORED += [PastIncident, PastMute, Action, StoredAddress, Excursion]
 
 
 def digest(text):

@@ -10,7 +10,7 @@ day. So an operator can call one incident normal after it has ended, and excuse 
 from collections.abc import Iterable
 from math import inf, isnan
 
-from msgspec import Struct
+from msgspec import Raw, Struct, msgpack
 
 from agent.detect.baseline.cusum import Comparison, Finding
 from agent.detect.baseline.parameters import FEATURES, JUMP, MOVEMENT, Parameters
@@ -45,14 +45,31 @@ class Excursion(Struct, array_like=True, gc=False):
     """If it has been adopted or called normal, for how long after `last_s` its like is quiet."""
 
 
+_unpacked = msgpack.Decoder(list[Excursion]).decode
+
+
+def _packed(excursions: list[Excursion]) -> Raw:
+    return Raw(msgpack.encode(excursions))
+
+
 class Experience(Struct):
     """Memory: MAX_EXCURSIONS for each of a field's charts, and MAX_INCIDENTS extents."""
 
-    by_chart: dict[str, list[Excursion]] = {}
+    by_chart: dict[str, Raw] = {}
+    """Each chart's list of excursions. It is seldom needed, so it stays encoded as it is stored,
+    in a third of the memory."""
     incidents: dict[str, tuple[float, Extent]] = {}
     """By an incident's id, when its fault was last seen, and its extent."""
     called_normal: dict[str, Excursion] = {}
     """By chart, the extents of the incidents that an operator has called normal, together."""
+
+    def __post_init__(self) -> None:
+        # A Raw that has just been decoded would keep the whole stored record in memory.
+        self.by_chart = {key: past.copy() for key, past in self.by_chart.items()}
+
+    def excursions(self, key: str) -> list[Excursion]:
+        """A copy of one chart's excursions, oldest first."""
+        return _unpacked(self.by_chart[key]) if key in self.by_chart else []
 
     def note(self, comparison: Comparison, since_s: float, p: Parameters) -> None:
         """Remember a value that is well beyond its range, as part of any fault since `since_s`."""
@@ -62,8 +79,8 @@ class Experience(Struct):
         excess, furthest = finding.usual.excess(value, finding.side), finding.side * value
         if not (comparison.is_to_blame and excess > comparison.feature.allowance / 2):
             return
-        past = self.by_chart.setdefault(comparison.chart_key, [])
-        accepted = self._accepted(comparison)
+        charts = self._charts_for(comparison)
+        past, accepted = charts[comparison.chart_key], self._accepted(charts, time_s)
         if like := next((each for each in accepted if size <= _reach(each, finding, p)), None):
             like.last_s = time_s
         elif past and not (last := past[-1]).accepted_s and _goes_on(last, comparison, since_s):
@@ -75,6 +92,9 @@ class Experience(Struct):
                 *past[1 - MAX_EXCURSIONS :],
                 Excursion(time_s, time_s, size, excess, furthest),
             ]
+        for key, changed in charts.items():
+            if changed:
+                self.by_chart[key] = _packed(changed)
 
     def accept(self, since_s: float, for_s: float) -> None:
         """Excuse the like of all that has happened since this time.
@@ -82,17 +102,19 @@ class Experience(Struct):
         A new level is excused for every feature of levels, since a long span has yet to see it.
         """
         levels: dict[str, list[Excursion]] = {}
-        for key, past in self.by_chart.items():
+        for key in self.by_chart:
             name, side = key.removesuffix(" related").rsplit(" ", 1)
+            past = self.excursions(key)
             for each in past:
                 if each.last_s >= since_s:
                     each.accepted_s = for_s
                     if name in FEATURES and FEATURES[name].is_of_level:
                         levels.setdefault(f"{ANY_LEVEL} {side}", []).append(each)
+            self.by_chart[key] = _packed(past)
         for key, found in levels.items():
             last_s, size = max(each.last_s for each in found), max(each.size for each in found)
             furthest = max(each.furthest for each in found)
-            self.by_chart[key] = [Excursion(since_s, last_s, size, 0, furthest, for_s)]
+            self.by_chart[key] = _packed([Excursion(since_s, last_s, size, 0, furthest, for_s)])
 
     def remember(self, incident: str, extent: Extent, time_s: float, p: Parameters) -> None:
         """The fault of this incident goes on at this time, and has gone this far."""
@@ -125,9 +147,9 @@ class Experience(Struct):
 
     def accept_way_back(self, jump: Finding) -> None:
         """A jump has been adopted, so for a day the jump back is no news."""
-        past = self.by_chart.setdefault(f"{jump.feature} {-jump.side:+d}", [])
+        key = f"{jump.feature} {-jump.side:+d}"
         back = Excursion(jump.end_s, jump.end_s, jump.size, 0, 0, DAY_S)
-        past[:] = [*past[1 - MAX_EXCURSIONS :], back]
+        self.by_chart[key] = _packed([*self.excursions(key)[1 - MAX_EXCURSIONS :], back])
 
     def allowance(
         self,
@@ -139,8 +161,9 @@ class Experience(Struct):
     ) -> float:
         """The excess that is no news for this field. `peers` includes its own experience."""
         finding, time_s = comparison.finding, comparison.finding.end_s
-        own = self.by_chart.get(comparison.chart_key, ())
-        sizes = [_reach(each, finding, p) for each in self._accepted(comparison)]
+        charts = self._charts_for(comparison)
+        own = charts[comparison.chart_key]
+        sizes = [_reach(each, finding, p) for each in self._accepted(charts, time_s)]
         tail = 0.0
         if not comparison.is_tight:
             over = [e for e in own if not (e.accepted_s or _goes_on(e, comparison, since_s))]
@@ -150,7 +173,7 @@ class Experience(Struct):
             weekly = [
                 _reach(each, finding, p)
                 for member in peers
-                for each in member.by_chart.get(comparison.chart_key, ())
+                for each in member.excursions(comparison.chart_key)
                 if _is_weeks_before(each, time_s, p)
             ]
             sizes.append(_largest(weekly, 2))
@@ -161,14 +184,19 @@ class Experience(Struct):
         routine = finding.usual.centre + finding.side * max(sizes, default=0)
         return max(tail, finding.usual.excess(routine, finding.side))
 
-    def _accepted(self, comparison: Comparison) -> list[Excursion]:
+    def _charts_for(self, comparison: Comparison) -> dict[str, list[Excursion]]:
+        """The excursions that may excuse this value, by their key in `by_chart`."""
         feature, finding = comparison.feature, comparison.finding
         keys = [comparison.chart_key]
         if feature.span_h and feature.column != MOVEMENT:
             keys.append(f"{ANY_LEVEL} {finding.side:+d}")
-        past = [each for key in keys for each in self.by_chart.get(key, ())]
-        past += [self.called_normal[key] for key in keys if key in self.called_normal]
-        return [each for each in past if finding.end_s - each.last_s < each.accepted_s]
+        return {key: self.excursions(key) for key in keys}
+
+    def _accepted(self, charts: dict[str, list[Excursion]], time_s: float) -> list[Excursion]:
+        """What has been adopted or called normal on these charts, and still holds at this time."""
+        past = [each for excursions in charts.values() for each in excursions]
+        past += [self.called_normal[key] for key in charts if key in self.called_normal]
+        return [each for each in past if time_s - each.last_s < each.accepted_s]
 
 
 def extend(extent: Extent, comparison: Comparison) -> None:

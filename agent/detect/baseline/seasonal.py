@@ -24,7 +24,8 @@ from agent.model.arrays import Bools, Floats, Ints
 from agent.model.clocks import HOUR_S
 
 _LOW, _CENTRE, _HIGH, _WIDTH, _SCALE, _SLOPE, _X_LOW, _X_CENTRE, _X_HIGH = range(9)
-"""The columns of a table of references. The last three are the predictor's own usual range."""
+"""The columns of a table of references. The last three are the predictor's own usual range. A table
+with no predictor ends before _SLOPE."""
 _FIRST_WEEKDAY = 3
 """The weekday of day 0, 1 January 1970."""
 _LEAST_WIDTH = 1e-37
@@ -62,7 +63,7 @@ class _Regression(NamedTuple):
 
 
 class Seasonal:
-    """Memory: 8 kB, and as much again for each predictor that helps."""
+    """Memory: 4 kB, and 6 kB for each predictor that helps."""
 
     def __init__(self, hours: Hours, day: Day, resolution: float | None, p: Parameters) -> None:
         """`resolution` is None for a state, whose range is 1 even if it has never changed."""
@@ -254,9 +255,10 @@ class Seasonal:
 
     def _range(self, table: Floats, slot: int, x: float) -> Range:
         """A slot's range for this value of its predictor. For NaN, that for any usual value."""
-        low, centre, high, width, scale, slope, x_low, x_centre, x_high = table[slot].tolist()
-        if not slope:
-            return Range(low, centre, high, width, scale)
+        row = table[slot].tolist()
+        if len(row) == _SLOPE or not row[_SLOPE]:
+            return Range(*row[:_SLOPE])
+        low, centre, high, width, scale, slope, x_low, x_centre, x_high = row
         if isnan(x):
             least, most = sorted((slope * x_low, slope * x_high))
             width += self._p.range_share * (most - least)
@@ -298,7 +300,7 @@ class Seasonal:
         if is_unseen and self._has_timetable(plain):
             # A field with a timetable may have another on a weekday that has not been seen yet.
             return
-        self._plain, self._usual = plain, own.usual
+        self._plain, self._usual = plain, own.usual.astype(np.float32)
 
         def regress(predictor: Predictor, base: Floats, share: float) -> tuple[_Regression, Bools]:
             """The regression, and the slots of the features whose ranges it narrows enough."""
@@ -313,11 +315,12 @@ class Seasonal:
                 )
             )
             helps = both & (ranges[0] < share * ranges[1]) & (widths[0] < widths[1])
-            return _Regression(predictor, theirs.usual, table), helps
+            return _Regression(predictor, theirs.usual.astype(np.float32), table), helps
 
         if day.context:
             context, helps = regress(day.context, plain, p.helps)
-            context.table[~helps] = plain[~helps]
+            context.table[~helps] = 0
+            context.table[~helps, :_SLOPE] = plain[~helps]
             self._context = context if helps.any() else None
         if day.related:
             base = self._context.table if self._context else plain
@@ -328,7 +331,8 @@ class Seasonal:
     def _table(self, samples: Floats, x: Floats | None, scales: Floats, floors: Floats) -> Floats:
         """Each slot's reference, given the predictor `x` if there is one."""
         p, slots = self._p, self._slots
-        table: NDArray[Any] = np.zeros((len(samples), _X_HIGH + 1), np.float32)
+        columns = _SLOPE if x is None else _X_HIGH + 1
+        table: NDArray[Any] = np.empty((len(samples), columns), np.float32)
         if x is not None:
             table[:, _SLOPE] = reference.slopes(samples, x)
             samples = samples - table[:, _SLOPE, None] * x
