@@ -71,8 +71,9 @@ class Aggregates:
         """The latest values of a backlog that is older than the values in `standing`."""
 
     def add_reading(self, row: Joined, measured: Measured) -> None:
+        """Most values follow the last within its quarter, and need less than `add` does."""
         fields = self._device.fields.by_name
-        counted, time, start_s, seconds = None, row.time, 0.0, 0.0
+        counted, time, start_s = None, row.time, None
         for name, value in row.values.items():
             earlier, time = time, joined.time if (joined := fields[name].joined) else row.time
             if row.is_backlog:
@@ -82,9 +83,10 @@ class Aggregates:
             # The fields of one message share both times, so their step is looked at once.
             if before and (before.counted is not counted or time is not earlier):
                 counted = before.counted
-                start_s, seconds = self._step_within_quarter(counted, time)
-            if before and each and seconds and each.start_s == start_s and name not in self._limits:
-                _add_time(each, before.value, seconds)
+                start_s = self._quarter_of_step(counted, time)
+            if before and each and each.start_s == start_s and name not in self._limits:
+                if seconds := time.utc_s - before.counted.utc_s:
+                    _add_time(each, before.value, seconds)
                 _add_value(each, value, before.value)
                 before.value, before.measured_s, before.counted = value, time.utc_s, time
             else:
@@ -155,16 +157,11 @@ class Aggregates:
         other.close(now)
         return found
 
-    def _step_within_quarter(self, earlier: DeviceTime, later: DeviceTime) -> tuple[float, float]:
-        """The start of the later time's quarter, and the seconds between the two times.
-
-        Those are 0 unless they all count, and lie in that quarter.
-        """
-        start_s = later.utc_s // QUARTER_S * QUARTER_S
+    def _quarter_of_step(self, earlier: DeviceTime, later: DeviceTime) -> int | None:
+        """The start of the quarter in which both times lie, if all the time between them counts."""
+        start_s = int(later.utc_s // QUARTER_S) * QUARTER_S
         is_plain = start_s <= earlier.utc_s <= later.utc_s and self._listening_s <= earlier.device_s
-        if is_plain and not has_stepped(earlier, later):
-            return start_s, later.utc_s - earlier.utc_s
-        return start_s, 0.0
+        return start_s if is_plain and not has_stepped(earlier, later) else None
 
     def _may_stand(self) -> bool:
         """A passer-by's last values say nothing of the hours after it has gone."""
