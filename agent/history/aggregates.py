@@ -15,6 +15,7 @@ import logging
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from math import inf
 from typing import TypeVar
 
@@ -25,6 +26,7 @@ from agent.history.columns import (
     COUNT,
     SECONDS,
     START,
+    WIDTH,
     AggregateRow,
     add_up,
     as_array,
@@ -163,15 +165,12 @@ class AggregateHistory:
 
     def of(self, device: str, unfinished: Sequence[Aggregate]) -> "DeviceAggregates":
         """A reader of the device's aggregates, which includes the engine's `unfinished` ones."""
-        recent = self._journal.read(device)
-        for aggregate in (*self._waiting, *unfinished):
-            if aggregate.device == device:
-                recent.setdefault(aggregate.field, []).append(as_row(aggregate))
+        own = (each for each in (*self._waiting, *unfinished) if each.device == device)
+        recent = _as_arrays(chain(self._journal.rows(device), _by_device(own).values()))
         return DeviceAggregates(device, self._days, recent)
 
     def _compact(self, device: str) -> None:
-        for field, listed in self._journal.read(device).items():
-            rows = as_array(listed)
+        for field, rows in _as_arrays(self._journal.rows(device)).items():
             days = rows[:, START] // DAY_S
             for day in sorted(set(days.tolist())):
                 self._days.add(device, field, int(day), rows[days == day])
@@ -181,7 +180,7 @@ class AggregateHistory:
 class DeviceAggregates:
     """Reads one device's aggregates, until the history next changes. Ranges must be finite."""
 
-    def __init__(self, device: str, days: "DayRows", recent: _ByField) -> None:
+    def __init__(self, device: str, days: "DayRows", recent: dict[str, Floats]) -> None:
         self._device = device
         self._days = days
         self._recent = recent
@@ -198,14 +197,14 @@ class DeviceAggregates:
     def series(self, field: str, start_s: float, end_s: float) -> Series:
         days = self._days.days(self._device, start_s, end_s)
         stored = [part for day in days for part in self._days.read(self._device, field, day)]
-        rows = add_up([*stored, as_array(self._recent.get(field, []))])
+        rows = add_up([*stored, self._recent.get(field, as_array([]))])
         return as_series(
             field, rows[(rows[:, START] > start_s - QUARTER_S) & (rows[:, START] < end_s)]
         )
 
     def _recent_days(self, start_s: float, end_s: float) -> Iterator[tuple[str, int]]:
         for field, rows in self._recent.items():
-            for day in {int(each[START] or 0) // DAY_S for each in rows}:
+            for day in set(map(int, np.nan_to_num(rows[:, START]) // DAY_S)):
                 if start_s // DAY_S <= day <= (end_s - 1) // DAY_S:
                     yield field, day
 
@@ -217,6 +216,15 @@ def _by_device(aggregates: Iterable[Aggregate]) -> dict[str, _ByField]:
             as_row(aggregate)
         )
     return found
+
+
+def _as_arrays(parts: Iterable[_ByField]) -> dict[str, Floats]:
+    """Each field's rows. They are converted part by part, since lists take six times the memory."""
+    found: defaultdict[str, bytearray] = defaultdict(bytearray)
+    for by_field in parts:
+        for field, rows in by_field.items():
+            found[field] += as_array(rows).tobytes()
+    return {field: np.frombuffer(data).reshape(-1, WIDTH) for field, data in found.items()}
 
 
 def _compaction_day(now: GatewayTime) -> float:
@@ -258,13 +266,6 @@ class _Journal:
         for self._last_key, device, value in rows:
             self._remember(device, size_on_disk(value, device))
         return True
-
-    def read(self, device: str) -> _ByField:
-        found: _ByField = {}
-        for by_field in self.rows(device):
-            for field, rows in by_field.items():
-                found.setdefault(field, []).extend(rows)
-        return found
 
     def rows(self, device: str, *, newest_first: bool = False) -> Iterator[_ByField]:
         query = "SELECT value FROM history_journal WHERE key = ? AND device = ?"
