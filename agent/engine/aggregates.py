@@ -157,9 +157,9 @@ class Aggregates:
         other.close(now)
         return found
 
-    def _quarter_of_step(self, earlier: DeviceTime, later: DeviceTime) -> int | None:
+    def _quarter_of_step(self, earlier: DeviceTime, later: DeviceTime) -> float | None:
         """The start of the quarter in which both times lie, if all the time between them counts."""
-        start_s = int(later.utc_s // QUARTER_S) * QUARTER_S
+        start_s = later.utc_s // QUARTER_S * QUARTER_S
         is_plain = start_s <= earlier.utc_s <= later.utc_s and self._listening_s <= earlier.device_s
         return start_s if is_plain and not has_stepped(earlier, later) else None
 

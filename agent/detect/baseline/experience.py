@@ -49,7 +49,8 @@ _unpacked = msgpack.Decoder(list[Excursion]).decode
 
 
 def _packed(excursions: list[Excursion]) -> Raw:
-    return Raw(msgpack.encode(excursions))
+    # The copy leaves out the spare room of the encoder's buffer.
+    return Raw(memoryview(msgpack.encode(excursions))).copy()
 
 
 class Experience(Struct):

@@ -33,6 +33,8 @@ class Slots:
         self.by_hour: list[list[tuple[Feature, int]]] = [[] for _ in range(24)]
         for slot, (row, hour) in enumerate(slots):
             self.by_hour[hour].append((features[row], slot))
+        self.of_quarters = [[s for each, s in found if each.span_h < 1] for found in self.by_hour]
+        """By hour, the slots of the features that span less than an hour."""
         self.spans_h = np.array([each.span_h for each in features])[self.rows]
         self.columns = np.array([each.column for each in features])[self.rows]
         self._lags = np.array([each.lag_days for each in features])[self.rows]

@@ -499,7 +499,8 @@ class FieldBaseline:
                 if each.feature is PEERS_NOW and each.finding.excess <= each.feature.allowance:
                     with_peers.add(each.finding.side)
                 self._weigh(each, learn)
-        for each in seasonal.compare(quarter, hour % 24, ends_hour, not learn, bool(state.charts)):
+        charted = {chart.latest.feature for chart in state.charts.values()}
+        for each in seasonal.compare(quarter, hour % 24, ends_hour, not learn, charted):
             if each.feature.span_h < 1 and each.finding.side in with_peers:
                 # What all the peers do for less than an hour is no fault of one of them.
                 each.is_to_blame = False

@@ -4,7 +4,7 @@ Every slot has an *own* reference: the same hour of like days, given a context f
 helps. It may also have a *related* one, given another field of the machine or the peers' median.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from math import inf, isnan, nan
 from typing import Any, NamedTuple
 
@@ -121,18 +121,24 @@ class Seasonal:
         return self._range(by.table, slot, by.predictor.series.quarter(start_s)).centre
 
     def compare(
-        self, quarter: Aggregate, hour: int, ends_hour: bool, is_muted: bool, even_if_usual: bool
+        self,
+        quarter: Aggregate,
+        hour: int,
+        ends_hour: bool,
+        is_muted: bool,
+        charted: Container[str],
     ) -> Iterator[Comparison]:
         """Compare each feature that ends with this quarter, which lies in this hour of today.
 
-        The longer spans leave out the hours of a mute, unless that goes on.
+        The longer spans leave out the hours of a mute, unless that goes on. A usual value may be
+        left out, unless its feature is `charted`.
         """
         if self._plain is None:
             return
         masks = self._hours.two_days_of_masks(self.day) if ends_hour else None
         if masks and is_muted:
             masks = [LEARNED if mask == MUTED else mask for mask in masks]
-        skips_usual = not (even_if_usual or self._context or self._related)
+        has_predictor = self._context or self._related
         for feature, slot in self._slots.by_hour[hour]:
             unmasked = nan
             if feature.span_h < 1:
@@ -149,7 +155,8 @@ class Seasonal:
             else:
                 return
             low, _, high = self._plain[slot, :_WIDTH].tolist()
-            if not (skips_usual and low <= value <= high and isnan(unmasked)):
+            is_usual = low <= value <= high and isnan(unmasked)
+            if has_predictor or feature.name in charted or not is_usual:
                 for each in self._compare_slot(feature, slot, value, quarter, hour, masks):
                     each.unmasked = unmasked
                     yield each
@@ -246,12 +253,13 @@ class Seasonal:
         if by and isnan(x):
             # The predictor has yet to close this quarter.
             x = by.predictor.series.quarter(start_s - QUARTER_S)
-        low, high = (
-            self._range(by.table if by else self._plain, slot, x)
-            for feature, slot in self._slots.by_hour[hour]
-            if feature.span_h < 1
-        )
-        return float(np.fmin(low.low, high.low)), float(np.fmax(low.high, high.high))
+        table, low, high = by.table if by else self._plain, nan, nan
+        for slot in self._slots.of_quarters[hour]:
+            usual = self._range(table, slot, x)
+            # NaN fails every comparison, so a slot with no reference gives way to the other.
+            low = usual.low if isnan(low) or usual.low < low else low
+            high = usual.high if isnan(high) or usual.high > high else high
+        return low, high
 
     def _range(self, table: Floats, slot: int, x: float) -> Range:
         """A slot's range for this value of its predictor. For NaN, that for any usual value."""
