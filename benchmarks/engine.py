@@ -21,7 +21,8 @@ from agent.model.clocks import GatewayTime
 from agent.model.readings import Message, Reading
 
 EPOCH_S = 1_780_000_000.0
-MEASURED = 20_000
+READINGS_EACH = 250
+"""How many readings of each device are timed at once. They make whole slides of STARE."""
 
 
 def new_engine(window: int = 1000) -> Engine:
@@ -112,16 +113,20 @@ def beside_river(data: Path, runs: int) -> None:
 
 
 class Load:
-    """An engine with full windows, which goes on where it left off each time it is measured."""
+    """An engine with full windows, which goes on where it left off each time it is measured.
+
+    Young devices cost more, so each device has as many readings, however many there are.
+    """
 
     def __init__(self, devices: int, window: int, fields: int) -> None:
         self._engine, self._devices, self._sent = new_engine(window), devices, 0
         self._random = np.random.default_rng(1)
         self._mixing = np.eye(fields) + self._random.normal(size=(fields, fields)) / fields
-        for _ in range(devices * window // MEASURED + 1):
-            self.cost_us(MEASURED)
+        for _ in range(window // READINGS_EACH + 1):
+            self.cost_us()
 
-    def cost_us(self, count: int) -> float:
+    def cost_us(self) -> float:
+        count = READINGS_EACH * self._devices
         rows = self._random.normal(size=(count, len(self._mixing))) @ self._mixing
         batch = messages(rows.round(3), self._devices, self._sent)
         self._sent += count
@@ -145,8 +150,7 @@ def peers_us(members: int) -> float:
 def ten_times(runs: int) -> None:
     shapes = [(40, 1000, 4), (400, 1000, 4), (40, 10_000, 4), (40, 1000, 40)]
     loads = [Load(*shape) for shape in shapes]
-    # 50 readings a device is one slide each, so every load pays for its share of slides.
-    costs = np.array([[load.cost_us(MEASURED) for load in loads] for _ in range(runs)])
+    costs = np.array([[load.cost_us() for load in loads] for _ in range(runs)])
     print(f"Gaussian readings as JSON, full windows; median of {runs} runs")
     print("  devices  window  fields  µs a reading  against the first")
     for (devices, window, fields), cost in zip(shapes, costs.T, strict=True):

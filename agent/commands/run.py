@@ -35,6 +35,7 @@ def main(arguments: argparse.Namespace) -> int:
 
     footprint.share_one_heap()
     footprint.defer_unused_numpy()
+    # This imports SciPy, and so must come after the line above.
     from agent.daemon.loop import Daemon
 
     # What is imported lives for ever, so the collector need not walk it again.

@@ -1,4 +1,4 @@
-"""Settings of the process that spare the daemon memory. They must come before its imports."""
+"""Settings of the process that spare the daemon memory. They are made before it starts."""
 
 import ctypes
 import sys

@@ -219,7 +219,7 @@ def _by_device(aggregates: Iterable[Aggregate]) -> dict[str, _ByField]:
 
 
 def _as_arrays(parts: Iterable[_ByField]) -> dict[str, Floats]:
-    """Each field's rows. They are converted part by part, since lists take six times the memory."""
+    """Each field's rows. They are converted part by part, since lists take far more memory."""
     found: defaultdict[str, bytearray] = defaultdict(bytearray)
     for by_field in parts:
         for field, rows in by_field.items():

@@ -75,4 +75,4 @@ class _OneLine(logging.Formatter):
         text = printable(super().format(record)[:MAX_LINE_CHARS])
         if self._journal:
             return f"<{_PRIORITY.get(record.levelno, 3)}>{text}"
-        return f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S')} {record.levelname:<7} {text}"
+        return f"{self.formatTime(record, '%Y-%m-%d %H:%M:%S%z')} {record.levelname:<7} {text}"

@@ -1,5 +1,7 @@
 """What systemd sees: readiness, the watchdog, reload, SIGTERM and the journal."""
 
+import subprocess
+import sys
 import threading
 import time
 from contextlib import suppress
@@ -189,6 +191,16 @@ def test_the_daemon_loads_no_library_that_it_does_not_use(agent, sensors):
     unused = {"rich", "dateutil", "jinja2", "prometheus_client", "apprise", "google.protobuf"}
     assert not loaded & {*unused, "scipy.stats", "agent.upgrade.migrate"}
     assert not loaded & {"numpy.f2py.f2py2e", "numpy.testing._private.utils"}
+
+
+def test_a_deferred_part_of_numpy_works_when_it_is_used():
+    code = (
+        "from agent.daemon.footprint import defer_unused_numpy; defer_unused_numpy(); "
+        "import numpy as np, scipy.special; from numpy.testing import assert_equal; "
+        "assert_equal(np.ma.masked_less([1, 2], 2).sum(), 2); "
+        "print(np.random.default_rng(0).integers(1), round(scipy.special.chdtri(1, 0.05), 2))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "0 3.84\n"
 
 
 def test_requests_throughout_a_start_a_reload_and_a_stop_log_no_error(agent):

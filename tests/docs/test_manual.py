@@ -50,7 +50,7 @@ def test_an_example_loads(example):
 
 def test_links_between_pages_lead_somewhere():
     broken = []
-    for page in PAGES:
+    for page in [*PAGES, CHECKOUT / "CHANGELOG.md"]:
         for name, anchor in re.findall(r"\]\(([\w./-]*)(?:#([\w-]+))?\)", page.read_text("utf-8")):
             target = page.parent / name if name else page
             if not target.exists() or (anchor and anchor not in anchors(target)):

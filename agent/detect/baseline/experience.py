@@ -14,6 +14,7 @@ from msgspec import Raw, Struct, msgpack
 
 from agent.detect.baseline.cusum import Comparison, Finding
 from agent.detect.baseline.parameters import FEATURES, JUMP, MOVEMENT, Parameters
+from agent.model.arrays import pack
 from agent.model.clocks import DAY_S, HOUR_S, WEEK_S
 
 MAX_EXCURSIONS = 24
@@ -50,7 +51,7 @@ _unpacked = msgpack.Decoder(list[Excursion]).decode
 
 def _packed(excursions: list[Excursion]) -> Raw:
     # The copy leaves out the spare room of the encoder's buffer.
-    return Raw(memoryview(msgpack.encode(excursions))).copy()
+    return Raw(memoryview(pack(excursions))).copy()
 
 
 class Experience(Struct):

@@ -7,6 +7,8 @@ import pytest
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
+from agent.detect.baseline.parameters import FEATURES
+from agent.detect.baseline.seasonal import Seasonal
 from support.signals import correlated_in_time, noise
 from support.watch import ONE_INCIDENT, Watch, hours, watch, working
 
@@ -66,6 +68,18 @@ def test_a_restored_detector_goes_on_as_an_unsaved_one_and_stays_small():
     assert {"anomaly adopted", "anomaly recovered", "stuck recovered"} <= set(whole.story)
     assert run.events == whole.events
     assert len(run.anomalies.stored()) < 3 * 20_000
+
+
+def test_leaving_out_usual_values_changes_nothing_that_is_told_or_learned(monkeypatch):
+    hour = hours(30, 1200)
+    rows = 20 + 10 * working(hour)[:, None] + noise(len(hour), 1)
+    rows[1300:1340] -= 8
+    rows[1800:] += np.linspace(0, 9, len(hour) - 1800)[:, None]
+    quick, compare = watch(rows, 1200), Seasonal.compare
+    monkeypatch.setattr(Seasonal, "compare", lambda *given: compare(*given[:-1], FEATURES))
+    plain = watch(rows, 1200)
+    assert quick.story[:2] == ONE_INCIDENT and quick.events == plain.events
+    assert quick.anomalies.stored() == plain.anomalies.stored()
 
 
 @pytest.mark.parametrize("taught", [0, 450])
