@@ -6,12 +6,12 @@ The figures are upper estimates for a device whose windows are full.
 from agent.config.detection import Detect
 from agent.model.readings import MAX_FIELDS
 
-PROCESS_BYTES = 85_000_000
+PROCESS_BYTES = 75_000_000
 """What the daemon takes with no device and short queues: its code and a visited page."""
 _DEVICE_BYTES = 50_000
 _READING_BYTES = 16
 """Each reading in STARE's window takes this for its time and its place in the grid."""
-_FIELD_BYTES = 38_000
+_FIELD_BYTES = 32_000
 """Each field takes this for its baseline, its recent readings and its Field."""
 _PAIR_BYTES = 48
 """Each pair of fields takes this in the covariance and the matrices that are made from it."""
